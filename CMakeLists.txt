@@ -1,0 +1,73 @@
+cmake_minimum_required(VERSION 3.21)
+project(kithrec LANGUAGES CXX)
+
+option(KITHREC_WERROR "Treat warnings in kithrec's own C++ as errors" OFF)
+option(KITHREC_BENCHMARKS "Build the kernel benchmarks in place of the Python modules" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+find_package(OpenMP COMPONENTS CXX)
+if(NOT OpenMP_CXX_FOUND)
+  message(WARNING "OpenMP was not found, so kithrec will use one thread. On macOS, run: brew install libomp")
+endif()
+
+if(MSVC)
+  add_compile_options(/W3 /utf-8 $<$<BOOL:${KITHREC_WERROR}>:/WX>)
+  set(avx2_flags /arch:AVX2)
+else()
+  # Only explicit multiply-adds are fused, so two kernels that add in the same order give the same bits.
+  add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -ffp-contract=off
+                      -fno-math-errno $<$<BOOL:${KITHREC_WERROR}>:-Werror>)
+  set(avx2_flags -march=x86-64-v3)
+endif()
+
+set(instruction_sets generic)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
+  list(APPEND instruction_sets avx2)
+endif()
+
+# One library for each instruction set. They never meet in one binary: the linker would merge Eigen's templates.
+foreach(isa IN LISTS instruction_sets)
+  add_library(kernels_${isa} STATIC
+    cpp/als/solve_rows.cpp
+    cpp/core/dense.cpp
+    cpp/core/eigenbasis.cpp
+    cpp/core/sparse.cpp
+    cpp/rank/top_n.cpp)
+  target_include_directories(kernels_${isa} PUBLIC cpp)
+  target_include_directories(kernels_${isa} SYSTEM PUBLIC third_party/eigen)
+  target_compile_definitions(kernels_${isa} PUBLIC EIGEN_DONT_PARALLELIZE)
+  target_compile_options(kernels_${isa} PUBLIC ${${isa}_flags})
+  if(OpenMP_CXX_FOUND)
+    target_link_libraries(kernels_${isa} PUBLIC OpenMP::OpenMP_CXX)
+  endif()
+endforeach()
+
+if(KITHREC_BENCHMARKS)
+  add_subdirectory(bench/cpp)
+  return()
+endif()
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+
+pybind11_add_module(_cpu cpp/bindings/cpu.cpp)
+install(TARGETS _cpu DESTINATION kithrec/_native)
+
+foreach(isa IN LISTS instruction_sets)
+  pybind11_add_module(_${isa}
+    cpp/bindings/als.cpp
+    cpp/bindings/core.cpp
+    cpp/bindings/module.cpp
+    cpp/bindings/rank.cpp)
+  target_compile_definitions(_${isa} PRIVATE KITHREC_MODULE=_${isa})
+  target_link_libraries(_${isa} PRIVATE kernels_${isa})
+  install(TARGETS _${isa} DESTINATION kithrec/_native)
+endforeach()

@@ -1,0 +1,32 @@
+// One half-epoch of weighted matrix factorisation (Hu, Koren and Volinsky 2008).
+#pragma once
+
+#include "core/parallel.hpp"
+#include "core/views.hpp"
+
+namespace kithrec::als {
+
+// Factor matrices are padded with zero columns to a multiple of this, so that no loop needs a tail.
+inline constexpr Index kFactorMultiple = 8;
+
+// For each row u, the x that minimises Σ_i c_ui (p_ui − x·y_i)² + λ_u |x|², that is, the solution of
+//   (YᵀY + λ_u I + Σ_stored (c_ui − 1) y_i y_iᵀ) x = Σ_stored c_ui p_ui y_i.
+// Y is given in a basis where YᵀY is diagonal, so a product with the matrix costs (entries × factors), with no
+// factors².
+struct Problem {
+  Csr confidence;      // +c for a like (p = 1) and −c for a dislike (p = 0), with c ≥ 1.
+  ConstMatrix fixed;   // Y
+  const float* gram;   // The diagonal of YᵀY.
+  const float* ridge;  // λ_u > 0
+};
+
+struct Effort {
+  int steps;         // The most conjugate-gradient steps for a row.
+  float tolerance;   // A row stops once its residual is this share of its solution, both in the preconditioner's norm.
+  float relaxation;  // A row moves this multiple of the way to its solution. Below 2, the loss cannot rise.
+};
+
+// `solution` holds the starting point, and receives the result.
+void solve_rows(const Problem& problem, const Effort& effort, Matrix solution, const Team& team);
+
+}  // namespace kithrec::als

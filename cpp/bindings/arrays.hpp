@@ -1,0 +1,93 @@
+// Checked views of NumPy arrays. Nothing reaches a kernel without passing through here.
+#pragma once
+
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+
+#include <algorithm>
+#include <limits>
+#include <string>
+
+#include "core/parallel.hpp"
+#include "core/views.hpp"
+
+namespace kithrec::bindings {
+
+namespace py = pybind11;
+using namespace pybind11::literals;
+
+inline constexpr Index kAnySize = -1;
+inline constexpr Index kMostColumns = std::numeric_limits<Column>::max();
+
+inline void require(bool holds, const char* name, const char* rule) {
+  if (!holds) throw py::value_error(std::string(name) + " must " + rule);
+}
+
+// Arrays are never converted: a silent copy would hide a cost, or lose what a kernel writes.
+template <class T>
+T* elements(const py::array& array, const char* name, int dimensions) {
+  using Element = std::remove_const_t<T>;
+  require(py::isinstance<py::array_t<Element>>(array), name, "have the kernel's dtype");
+  require(array.ndim() == dimensions, name, "have the kernel's number of dimensions");
+  require(std::is_const_v<T> || array.writeable(), name, "be writeable");
+  require(reinterpret_cast<std::uintptr_t>(array.data()) % alignof(Element) == 0, name, "be aligned");
+  require(array.size() == 0 || array.shape(dimensions - 1) == 1 || array.strides(dimensions - 1) == sizeof(Element),
+          name, "be contiguous along its last axis");
+  return static_cast<T*>(const_cast<void*>(array.data()));
+}
+
+template <class T>
+T* vector(const py::array& array, const char* name, Index size = kAnySize) {
+  T* data = elements<T>(array, name, 1);
+  require(size == kAnySize || array.size() == size, name, "have the length that the other arguments imply");
+  return data;
+}
+
+template <class T>
+Dense<T> matrix(const py::array& array, const char* name, Index rows = kAnySize, Index cols = kAnySize) {
+  T* data = elements<T>(array, name, 2);
+  require((rows == kAnySize || array.shape(0) == rows) && (cols == kAnySize || array.shape(1) == cols), name,
+          "have the shape that the other arguments imply");
+  constexpr Index kBytes = sizeof(T);
+  const Index bytes = array.shape(0) > 1 && array.shape(1) > 0 ? array.strides(0) : array.shape(1) * kBytes;
+  require(bytes % kBytes == 0 && bytes >= array.shape(1) * kBytes, name, "have rows that do not overlap");
+  return {data, array.shape(0), array.shape(1), bytes / kBytes};
+}
+
+// A vector whose elements all lie in [0, bound).
+inline const Column* indices(const py::array& array, const char* name, Index bound, Index size = kAnySize) {
+  const Column* data = vector<const Column>(array, name, size);
+  std::uint32_t highest = 0;  // A negative index wraps past every bound.
+  for (Index j = 0, end = array.size(); j < end; ++j) highest = std::max(highest, static_cast<std::uint32_t>(data[j]));
+  require(array.size() == 0 || highest < std::min(bound, kMostColumns), name, "lie within bounds");
+  return data;
+}
+
+// From Python's (indptr, indices, values, columns).
+inline Csr csr(const py::tuple& parts, const char* name, Index rows = kAnySize, Index cols = kAnySize) {
+  require(parts.size() == 4, name, "be (indptr, indices, values, columns)");
+  for (int part = 0; part < 3; ++part) require(py::isinstance<py::array>(parts[part]), name, "be made of arrays");
+  const py::array pointers = parts[0];
+  const Index* indptr = vector<const Index>(pointers, name, rows == kAnySize ? kAnySize : rows + 1);
+  const Index height = pointers.size() - 1, width = parts[3].cast<Index>();
+  require(height >= 0 && indptr[0] == 0 && std::is_sorted(indptr, indptr + height + 1), name,
+          "have row pointers that rise from zero");
+  require(width >= 0 && width <= kMostColumns && height <= kMostColumns && (cols == kAnySize || width == cols), name,
+          "have the shape that the other arguments imply");
+  return {indptr, indices(parts[1], name, width, indptr[height]), vector<const float>(parts[2], name, indptr[height]),
+          height, width};
+}
+
+// Runs kernel(team) without the GIL. A pending signal, such as Ctrl-C, stops it with Python's exception.
+template <class Kernel>
+void run(int threads, Kernel&& kernel) {
+  require(threads >= 1 && threads <= 1024, "threads", "lie between 1 and 1024");
+  const Team team{threads, [] {
+                    const py::gil_scoped_acquire acquire;
+                    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+                  }};
+  const py::gil_scoped_release release;
+  kernel(team);
+}
+
+}  // namespace kithrec::bindings

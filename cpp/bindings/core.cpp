@@ -1,0 +1,118 @@
+#include <Eigen/Core>
+
+#include "bindings/arrays.hpp"
+#include "core/dense.hpp"
+#include "core/eigen_views.hpp"
+#include "core/sparse.hpp"
+
+namespace kithrec::bindings {
+namespace {
+
+py::dict build_info() {
+#ifdef _OPENMP
+  constexpr bool kOpenMp = true;
+#else
+  constexpr bool kOpenMp = false;
+#endif
+#ifdef _MSC_VER
+  const std::string compiler = "MSVC " + std::to_string(_MSC_VER);
+#elif defined(__clang__)
+  const std::string compiler = "Clang " __clang_version__;
+#else
+  const std::string compiler = "GCC " __VERSION__;
+#endif
+  return py::dict("compiler"_a = compiler, "eigen"_a = EIGEN_VERSION_STRING, "openmp"_a = kOpenMp);
+}
+
+py::array_t<float> bound_gram(const py::array& tall, int threads) {
+  const auto from = matrix<const float>(tall, "tall");
+  require(from.cols > 0, "tall", "have a column");
+  py::array_t<float> result({from.cols, from.cols});
+  const auto out = matrix<float>(result, "result");
+  run(threads, [&](const Team& team) { gram(from, out, team); });
+  return result;
+}
+
+void bound_multiply(const py::array& tall, const py::array& small, const py::array& out, int threads) {
+  const auto left = matrix<const float>(tall, "tall");
+  const auto right = matrix<const float>(small, "small", left.cols);
+  const auto to = matrix<float>(out, "out", left.rows, right.cols);
+  run(threads, [&](const Team& team) { multiply(left, right, to, team); });
+}
+
+py::tuple bound_eigenbasis(const py::array& symmetric) {
+  const auto from = matrix<const float>(symmetric, "symmetric");
+  require(from.rows == from.cols && from.rows > 0 && as_eigen(from).allFinite(), "symmetric", "be square and finite");
+  py::array_t<float> values(from.rows), vectors({from.rows, from.rows});
+  float* values_out = values.mutable_data();
+  const auto vectors_out = matrix<float>(vectors, "vectors");
+  run(1, [&](const Team&) { eigenbasis(from, values_out, vectors_out); });
+  return py::make_tuple(values, vectors);
+}
+
+void bound_fill_uniform(const py::array& out, std::uint64_t seed, int threads) {
+  const auto to = matrix<float>(out, "out");
+  run(threads, [&](const Team& team) { fill_uniform(to, seed, team); });
+}
+
+struct CsrArrays {
+  CsrArrays(Index rows, Index size) : indptr(rows + 1), indices(size), values(size) {}
+  CsrBuffers buffers() { return {indptr.mutable_data(), indices.mutable_data(), values.mutable_data()}; }
+
+  py::tuple trimmed() {
+    const Index size = indptr.at(indptr.size() - 1);
+    indices.resize({size}, false);
+    values.resize({size}, false);
+    return py::make_tuple(indptr, indices, values);
+  }
+
+  py::array_t<Index> indptr;
+  py::array_t<Column> indices;
+  py::array_t<float> values;
+};
+
+py::tuple bound_compress(const py::array& rows, const py::array& columns, const py::array& values, Index height,
+                         Index width, const std::string& aggregate, int threads) {
+  require(std::min(height, width) >= 0 && std::max(height, width) <= kMostColumns, "the shape", "fit 32 bits");
+  require(aggregate == "sum" || aggregate == "max" || aggregate == "last", "aggregate", "be sum, max or last");
+  const Index size = rows.size();
+  const Triplets triplets{indices(rows, "rows", height), indices(columns, "columns", width, size),
+                          vector<const float>(values, "values", size), size};
+  require(Eigen::Map<const Eigen::VectorXf>(triplets.values, size).allFinite(), "values", "be finite");
+  const auto how = aggregate == "sum" ? Aggregate::kSum : aggregate == "max" ? Aggregate::kMax : Aggregate::kLast;
+  CsrArrays result(height, size);
+  const CsrBuffers out = result.buffers();
+  run(threads, [&](const Team& team) { compress(triplets, height, how, out, team); });
+  return result.trimmed();
+}
+
+py::tuple bound_transpose(const py::tuple& sparse) {
+  const Csr from = csr(sparse, "sparse");
+  CsrArrays result(from.cols, from.size());
+  const CsrBuffers out = result.buffers();
+  run(1, [&](const Team& team) { transpose(from, out, team); });
+  return result.trimmed();
+}
+
+void bound_sparse_multiply(const py::tuple& sparse, const py::array& dense, const py::array& out, int threads) {
+  const Csr left = csr(sparse, "sparse");
+  const auto right = matrix<const float>(dense, "dense", left.cols);
+  const auto to = matrix<float>(out, "out", left.rows, right.cols);
+  run(threads, [&](const Team& team) { sparse_multiply(left, right, to, team); });
+}
+
+}  // namespace
+
+void register_core(py::module_& module) {
+  module.def("build_info", &build_info);
+  module.def("gram", &bound_gram, "tall"_a, "threads"_a);
+  module.def("multiply", &bound_multiply, "tall"_a, "small"_a, "out"_a, "threads"_a);
+  module.def("eigenbasis", &bound_eigenbasis, "symmetric"_a);
+  module.def("fill_uniform", &bound_fill_uniform, "out"_a, "seed"_a, "threads"_a);
+  module.def("compress", &bound_compress, "rows"_a, "columns"_a, "values"_a, "height"_a, "width"_a, "aggregate"_a,
+             "threads"_a);
+  module.def("transpose", &bound_transpose, "sparse"_a);
+  module.def("sparse_multiply", &bound_sparse_multiply, "sparse"_a, "dense"_a, "out"_a, "threads"_a);
+}
+
+}  // namespace kithrec::bindings

@@ -1,0 +1,13 @@
+#include <pybind11/pybind11.h>
+
+namespace kithrec::bindings {
+void register_als(pybind11::module_& module);
+void register_core(pybind11::module_& module);
+void register_rank(pybind11::module_& module);
+}  // namespace kithrec::bindings
+
+PYBIND11_MODULE(KITHREC_MODULE, module) {
+  kithrec::bindings::register_als(module);
+  kithrec::bindings::register_core(module);
+  kithrec::bindings::register_rank(module);
+}

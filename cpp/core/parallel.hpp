@@ -1,0 +1,87 @@
+// The one place that starts threads.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <exception>
+#include <functional>
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+#if defined(__SSE2__) || defined(_M_X64)
+#include <xmmintrin.h>
+#define KITHREC_HAS_MXCSR
+#endif
+
+#include "core/views.hpp"
+
+namespace kithrec {
+
+// Who runs a kernel. `poll` is called now and then on the calling thread, and stops the kernel by throwing.
+struct Team {
+  int threads = 1;
+  std::function<void()> poll = {};
+};
+
+// Subnormal floats are many times slower on x86. Treats them as zero on this thread, until the scope ends.
+class FlushSubnormals {
+#ifdef KITHREC_HAS_MXCSR
+ public:
+  FlushSubnormals() { _mm_setcsr(saved_ | kFlushToZero | kDenormalsAreZero); }
+  ~FlushSubnormals() { _mm_setcsr(saved_); }
+  FlushSubnormals(const FlushSubnormals&) = delete;
+  FlushSubnormals& operator=(const FlushSubnormals&) = delete;
+
+ private:
+  static constexpr unsigned kFlushToZero = 0x8000, kDenormalsAreZero = 0x40;
+  unsigned saved_ = _mm_getcsr();
+#endif
+};
+
+// Calls body(begin, end, thread) for consecutive blocks of `grain` indices that cover [0, count).
+// The blocks do not depend on the number of threads, so neither does a result that is computed block by block.
+// `thread` is below team.threads. The first exception stops further blocks and is thrown again to the caller.
+template <class Body>
+void parallel_for(const Team& team, Index count, Index grain, Body&& body) {
+  using Clock = std::chrono::steady_clock;
+  constexpr auto kPollInterval = std::chrono::milliseconds(50);
+
+  const Index blocks = ceil_div(count, grain);
+  std::atomic<Index> next{0};
+  std::atomic<bool> failed{false};
+  std::exception_ptr failure;
+
+  const auto work = [&](int thread) noexcept {
+    try {
+      const bool polls = thread == 0 && team.poll && blocks > 1;
+      auto last_poll = polls ? Clock::now() : Clock::time_point{};
+      for (Index block = next++; block < blocks && !failed; block = next++) {
+        {
+          [[maybe_unused]] const FlushSubnormals guard;
+          body(block * grain, std::min(count, (block + 1) * grain), thread);
+        }
+        if (polls && Clock::now() - last_poll > kPollInterval) {
+          team.poll();
+          last_poll = Clock::now();
+        }
+      }
+    } catch (...) {
+      if (!failed.exchange(true)) failure = std::current_exception();
+    }
+  };
+
+#ifdef _OPENMP
+  if (team.threads > 1 && blocks > 1) {
+#pragma omp parallel num_threads(team.threads)
+    work(omp_get_thread_num());
+  } else
+#endif
+  {
+    work(0);
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace kithrec

@@ -1,0 +1,34 @@
+// Building, transposing and multiplying compressed sparse rows.
+#pragma once
+
+#include "core/parallel.hpp"
+#include "core/views.hpp"
+
+namespace kithrec {
+
+enum class Aggregate { kSum, kMax, kLast };
+
+struct Triplets {
+  const Column* rows;
+  const Column* columns;
+  const float* values;
+  Index size;
+};
+
+// Writes `rows` sorted rows, in which repeated pairs are merged and pairs that come to zero are left out.
+// `out` has room for every triplet. Only kLast depends on the order of the triplets.
+void compress(const Triplets& triplets, Index rows, Aggregate aggregate, CsrBuffers out, const Team& team);
+
+// The rows of the result are sorted.
+void transpose(const Csr& matrix, CsrBuffers out, const Team& team);
+
+// out = sparse · dense
+void sparse_multiply(const Csr& sparse, ConstMatrix dense, Matrix out, const Team& team);
+
+// How many rows make a task of a few milliseconds at most, for a kernel whose work follows the stored entries.
+inline Index rows_per_task(const Csr& matrix) {
+  constexpr Index kEntriesPerTask = 4096;
+  return std::clamp<Index>(kEntriesPerTask * matrix.rows / (matrix.size() + 1), 1, 256);
+}
+
+}  // namespace kithrec
