@@ -1,0 +1,60 @@
+"""Embeddings and recommendations from sparse "who used what" data.
+
+The public API is the names in ``__all__``. Every other module is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from . import _resources  # noqa: F401  Imported now, so that it sees every later fork.
+from ._errors import KithrecError, KithrecWarning
+
+if TYPE_CHECKING:
+    from . import datasets, split
+    from .data._interactions import Interactions
+    from .evaluation._evaluate import Evaluation, evaluate
+    from .models._base import Model
+    from .models._popularity import Popularity
+    from .models._registry import load
+    from .models._wmf import MF, WMF
+
+__version__ = "0.1.0"
+__all__ = [
+    "MF",
+    "WMF",
+    "Evaluation",
+    "Interactions",
+    "KithrecError",
+    "KithrecWarning",
+    "Model",
+    "Popularity",
+    "datasets",
+    "evaluate",
+    "load",
+    "split",
+]
+
+# Names are imported on first use, so that `kithrec --help` does not wait for pandas.
+_HOMES = {
+    "Evaluation": ".evaluation._evaluate",
+    "Interactions": ".data._interactions",
+    "MF": ".models._wmf",
+    "Model": ".models._base",
+    "Popularity": ".models._popularity",
+    "WMF": ".models._wmf",
+    "evaluate": ".evaluation._evaluate",
+    "load": ".models._registry",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name in _HOMES:
+            globals()[name] = getattr(import_module(_HOMES[name], __name__), name)
+            return globals()[name]
+        if name in __all__:
+            return import_module(f".{name}", __name__)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

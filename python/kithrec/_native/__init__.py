@@ -1,0 +1,23 @@
+"""Chooses the extension module for this CPU."""
+
+import os
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from .._errors import InputError
+from .._messages import listed, quoted
+from ._cpu import supports_avx2
+
+__all__ = ["AVAILABLE", "INSTRUCTION_SET", "kernels", "supports_avx2"]
+
+# The best comes last.
+AVAILABLE = ("generic", "avx2") if supports_avx2() and find_spec("._avx2", __name__) else ("generic",)
+INSTRUCTION_SET = os.environ.get("KITHREC_ISA") or AVAILABLE[-1]
+if INSTRUCTION_SET not in AVAILABLE:
+    raise InputError(f"KITHREC_ISA is {quoted(INSTRUCTION_SET)}. Unset it, or choose from: {listed(AVAILABLE)}.")
+
+if TYPE_CHECKING:
+    from . import _generic as kernels
+else:
+    kernels = import_module(f"._{INSTRUCTION_SET}", __name__)

@@ -1,0 +1,39 @@
+# The headers under cpp/ state each kernel's contract. Arrays are never converted, so dtypes must match.
+from typing import TypeAlias
+
+from .._arrays import Floats, Mask, Offsets, Positions
+
+_CsrArrays: TypeAlias = tuple[Offsets, Positions, Floats]
+_Csr: TypeAlias = tuple[Offsets, Positions, Floats, int]
+_Catalogue: TypeAlias = tuple[Floats, Floats, Positions]
+
+FACTOR_MULTIPLE: int
+
+def build_info() -> dict[str, str | bool]: ...
+def gram(tall: Floats, threads: int) -> Floats: ...
+def multiply(tall: Floats, small: Floats, out: Floats, threads: int) -> None: ...
+def eigenbasis(symmetric: Floats) -> tuple[Floats, Floats]: ...
+def fill_uniform(out: Floats, seed: int, threads: int) -> None: ...
+def compress(
+    rows: Positions, columns: Positions, values: Floats, height: int, width: int, aggregate: str, threads: int
+) -> _CsrArrays: ...
+def transpose(sparse: _Csr) -> _CsrArrays: ...
+def sparse_multiply(sparse: _Csr, dense: Floats, out: Floats, threads: int) -> None: ...
+def solve_rows(
+    confidence: _Csr,
+    fixed: Floats,
+    gram: Floats,
+    ridge: Floats,
+    solution: Floats,
+    steps: int,
+    tolerance: float,
+    relaxation: float,
+    threads: int,
+) -> None: ...
+def build_catalogue(items: Floats, bias: Floats, threads: int) -> _Catalogue: ...
+def top_n(
+    queries: Floats, catalogue: _Catalogue, excluded: _Csr, allowed: Mask | None, n: int, threads: int
+) -> tuple[Positions, Floats, Positions]: ...
+def score_pairs(
+    queries: Floats, items: Floats, bias: Floats, query_rows: Positions, item_rows: Positions, threads: int
+) -> Floats: ...

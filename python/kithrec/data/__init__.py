@@ -1,0 +1,1 @@
+"""Interactions: reading, building, splitting and generating them."""

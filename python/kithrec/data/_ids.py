@@ -1,0 +1,155 @@
+"""Users' own IDs, and the row or column that each stands for."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._arrays import Array, Positions, read_only
+from .._errors import InputError, InputTypeError, TooLargeError, UnknownIdError
+from .._messages import quoted
+
+Id: TypeAlias = int | str | np.integer[Any]
+OneOrMoreIds: TypeAlias = Id | Iterable[Id]
+
+MOST_IDS = 2**31 - 1
+
+_PLAIN_INTEGER = re.compile("0|-?[1-9][0-9]{0,18}")
+
+
+def as_text(value: object) -> str:
+    """The one spelling of an ID: trimmed and in NFC, with 7, 7.0 and "7" alike. A missing ID is ""."""
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value.strip())
+    if isinstance(value, float | np.floating):
+        if value != value:
+            return ""
+        if abs(value) >= 2.0 ** (np.finfo(type(value)).nmant + 1):
+            raise InputError(f"The ID {value} is a float that has lost its last digits. Keep IDs as integers or text.")
+        return str(int(value)) if value == int(value) else str(value)
+    if isinstance(value, Decimal) and value.is_finite() and value == int(value):
+        return str(int(value))
+    if isinstance(value, list | set | dict | np.ndarray):
+        raise InputTypeError(f"An ID must be an integer or text, not a {type(value).__name__}. Give one ID at a time.")
+    return "" if value is None else str(value)
+
+
+def as_integer(text: str) -> int | None:
+    """The int64 that `text` writes the plain way, if there is one."""
+    return int(text) if _PLAIN_INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 else None
+
+
+def _holds_int64(values: Array) -> bool:
+    return values.dtype.kind == "i" or (values.dtype.kind == "u" and values.max(initial=0) < 2**63)
+
+
+def as_texts(values: Array) -> Array:
+    return np.fromiter(map(as_text, values), object, len(values))
+
+
+def normalised(values: Array) -> Array:
+    """The IDs as int64 where every one allows it, and as text otherwise."""
+    if _holds_int64(values):
+        return values.astype(np.int64, copy=False)
+    texts = as_texts(values)
+    try:
+        return np.fromiter(map(as_integer, texts), np.int64, len(texts))
+    except TypeError:  # At the first None.
+        return texts
+
+
+def as_id_array(ids: object) -> Array:
+    """One ID or several, as an array in which no ID was converted to suit another."""
+    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
+        ids = [ids]
+    elif hasattr(ids, "__array__") and not isinstance(ids, Mapping):
+        array = np.atleast_1d(np.asarray(ids))
+        if array.ndim != 1:
+            raise InputTypeError(f"Expected one ID or a list of them, not a table of shape {array.shape}.")
+        return array
+    array = np.fromiter(ids, object)
+    if all(type(value) is int and abs(value) < 2**63 for value in array):
+        return array.astype(np.int64)
+    return array
+
+
+def require_countable(count: int, noun: str) -> None:
+    if count > MOST_IDS:
+        raise TooLargeError(f"The data has {count:,} {noun}s, and the limit is {MOST_IDS:,}. Use a part of it.")
+
+
+class Ids:
+    """Distinct, normalised IDs in row or column order."""
+
+    def __init__(self, values: Array) -> None:
+        self.values = read_only(values)
+        self.are_text = values.dtype == object
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __reduce__(self) -> tuple[type["Ids"], tuple[Array]]:
+        return Ids, (self.values,)
+
+    @cached_property
+    def _by_text(self) -> dict[str, int]:
+        return {text: position for position, text in enumerate(self.values)}
+
+    @cached_property
+    def _by_size(self) -> tuple[Array, Array]:
+        order = np.argsort(self.values, kind="stable").astype(np.int32)
+        return self.values[order], order
+
+    def first_repeat(self) -> object | None:
+        ordered = np.sort(self.values, kind="stable")
+        repeats = ordered[1:][ordered[1:] == ordered[:-1]]
+        return repeats[0] if len(repeats) else None
+
+    def find_one(self, wanted: object) -> int:
+        """The position of an ID, or -1."""
+        text = as_text(wanted)
+        if self.are_text:
+            return self._by_text.get(text, -1)
+        if (number := as_integer(text)) is None:
+            return -1
+        ordered, order = self._by_size
+        place = ordered.searchsorted(number)
+        return int(order[place]) if place < len(ordered) and ordered[place] == number else -1
+
+    def find(self, wanted: Array) -> Positions:
+        """The position of each ID, or -1."""
+        if wanted is self.values:
+            return np.arange(len(self), dtype=np.int32)
+        if self.are_text or not _holds_int64(wanted) or not len(self):
+            return np.fromiter(map(self.find_one, wanted), np.int32, len(wanted))
+        ordered, order = self._by_size
+        wanted = wanted.astype(np.int64, copy=False)
+        places = np.minimum(ordered.searchsorted(wanted), len(ordered) - 1)
+        return np.where(ordered[places] == wanted, order[places], np.int32(-1))
+
+    def require(self, wanted: Array, noun: str, remedy: str = "Check the ID.") -> Positions:
+        positions = self.find(wanted)
+        if len(unknown := wanted[positions < 0]):
+            others = f", nor {len(unknown) - 1:,} more of those asked for" if len(unknown) > 1 else ""
+            raise UnknownIdError(f"The model does not know the {noun} {quoted(unknown[0])}{others}. {remedy}")
+        return positions
+
+
+def merge(groups: list[Array], noun: str, as_text_always: bool = False) -> tuple[Ids, list[Positions]]:
+    """The sorted IDs of all the normalised `groups`, and the position among them of each group's."""
+    if as_text_always or any(group.dtype == object for group in groups):
+        groups = [group if group.dtype == object else as_texts(group) for group in groups]
+        distinct = np.fromiter(sorted({text for group in groups for text in group}), object)  # As UTF-8 bytes sort.
+        places = {text: position for position, text in enumerate(distinct)}
+        positions = [np.fromiter(map(places.__getitem__, group), np.int32, len(group)) for group in groups]
+    else:
+        distinct, inverse = np.unique(np.concatenate(groups), return_inverse=True)
+        positions = np.split(inverse.astype(np.int32), np.cumsum([len(group) for group in groups[:-1]], dtype=int))
+    require_countable(len(distinct), noun)
+    return Ids(distinct), positions

@@ -1,0 +1,288 @@
+"""Who used what."""
+
+import copy
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from .._arrays import Array, Mask, Positions
+from .._errors import InputError, InputTypeError
+from .._limits import Integer
+from .._messages import counted
+from .._paths import PathLike
+from ._assembly import Friends, Meaning, Parts, assemble, wants_text, with_friends
+from ._core import dense_core
+from ._delimited import Dialect
+from ._events import Events
+from ._files import read_files
+from ._frames import read_frame
+from ._graph import Graph
+from ._ids import Id, Ids
+from ._matrices import is_sparse, name_axis, read_matrix
+from ._sparse import SparseRows
+from ._table import Column
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+class Interactions:
+    """A sparse users × items matrix with its IDs, and optionally times and a friendship graph.
+
+    Make one with :meth:`read`, :meth:`from_frame` or :meth:`from_matrix`. It never changes afterwards.
+    A positive value is a like, a negative one a dislike, and zero no interaction.
+
+    Examples
+    --------
+    >>> import kithrec as kr
+    >>> data = kr.Interactions.from_frame({"who": ["b", "a", "b"], "what": [7, 7, 9]})
+    >>> data
+    Interactions(2 users, 2 items, 3 pairs)
+    >>> data.user_ids.tolist(), data.item_ids.tolist()
+    (['a', 'b'], [7, 9])
+    """
+
+    _rows: SparseRows
+    _users: Ids
+    _items: Ids
+    _graph: Graph | None
+    _log: Events | None
+
+    def __init__(self, *_: object, **__: object) -> None:
+        raise InputTypeError("Make an Interactions with Interactions.read, .from_frame or .from_matrix.")
+
+    @classmethod
+    def _of(cls, parts: Parts) -> Self:
+        data = cls.__new__(cls)
+        data._rows, data._users, data._items, data._graph, data._log = parts
+        return data
+
+    @classmethod
+    def read(
+        cls,
+        path: PathLike | Sequence[PathLike],
+        *,
+        user: Column | None = None,
+        item: Column | None = None,
+        value: Column | None = None,
+        time: Column | None = None,
+        ids: Literal["auto", "text"] = "auto",
+        aggregate: Literal["sum", "max", "last"] = "sum",
+        min_value: float | None = None,
+        value_map: Mapping[Any, float] | None = None,
+        friends: Any = None,
+        friend_columns: Sequence[Column] | None = None,
+        directed: bool = False,
+        decimal: Literal[".", ","] = ".",
+        date_format: str | None = None,
+        separator: str | None = None,
+        header: bool | None = None,
+        skip_rows: int | None = None,
+        encoding: str | None = None,
+        quote: str = '"',
+        friend_separator: str | None = None,
+        friend_header: bool | None = None,
+        friend_skip_rows: int | None = None,
+    ) -> Self:
+        """Reads CSV, TSV, Parquet or JSON Lines, gzipped or not: one path, a glob or a list of them.
+
+        The options up to `date_format` are those of :meth:`from_frame`. The rest describe text files.
+
+        Parameters
+        ----------
+        separator, header, skip_rows
+            What parts the fields, whether the first row names the columns, and how many lines come before it.
+            Each is found from the file if None.
+        encoding
+            Any name that Python's ``codecs`` knows. UTF-8 if None; it is never guessed.
+        quote
+            The quotation mark, or ``""`` for a file whose fields hold bare quotation marks.
+        friend_separator, friend_header, friend_skip_rows
+            The same for the friends file. The first two follow `separator` and `header` if None.
+        """
+        meaning = Meaning(user, item, value, time, ids, aggregate, min_value, value_map, decimal, date_format)
+        friend_dialect = Dialect(
+            separator if friend_separator is None else friend_separator,
+            header if friend_header is None else friend_header,
+            friend_skip_rows,
+            encoding,
+            quote,
+            prefix="friend_",
+        )
+        tables = read_files(path, meaning.wanted(), Dialect(separator, header, skip_rows, encoding, quote))
+        return cls._of(assemble(tables, meaning, Friends(friends, friend_columns, directed, friend_dialect)))
+
+    @classmethod
+    def from_frame(
+        cls,
+        frame: Any,
+        *,
+        user: Column | None = None,
+        item: Column | None = None,
+        value: Column | None = None,
+        time: Column | None = None,
+        ids: Literal["auto", "text"] = "auto",
+        aggregate: Literal["sum", "max", "last"] = "sum",
+        min_value: float | None = None,
+        value_map: Mapping[Any, float] | None = None,
+        friends: Any = None,
+        friend_columns: Sequence[Column] | None = None,
+        directed: bool = False,
+        decimal: Literal[".", ","] = ".",
+        date_format: str | None = None,
+    ) -> Self:
+        """Takes a pandas, Polars or Arrow table, or a dict of columns, with a row for each event.
+
+        Parameters
+        ----------
+        user, item
+            Columns, by name or by position from 0. By default, the first two that have no other role.
+        value
+            A column of counts or ratings. Without one, each row counts 1.
+        time
+            A column of numbers or dates, for the splits by time and for ``aggregate="last"``.
+        ids
+            "auto" makes IDs int64 where every one is an integer written the plain way; "text" keeps them text.
+        aggregate
+            How the values of a repeated pair merge. "last" goes by `time`, and then by the order of rows.
+        min_value
+            Events of a lower value are left out. Their users and items keep their IDs.
+        value_map
+            The value of each type of event in the `value` column, such as ``{"view": 1, "buy": 5}``.
+        friends
+            A file or a table with a row for each link, or a square sparse matrix in the order of `user_ids`.
+        friend_columns
+            The two columns of `friends`. By default, its first two.
+        directed
+            Whether the first column follows the second. Otherwise each link holds both ways.
+        decimal, date_format
+            The decimal mark of values, and the ``strptime`` format of times, that are given as text.
+        """
+        meaning = Meaning(user, item, value, time, ids, aggregate, min_value, value_map, decimal, date_format)
+        table = read_frame(frame, meaning.wanted(), "The table")
+        links = Friends(friends, friend_columns, directed, Dialect(prefix="friend_"))
+        return cls._of(assemble([table], meaning, links))
+
+    @classmethod
+    def from_matrix(
+        cls,
+        matrix: Any,
+        *,
+        user_ids: Iterable[Id] | None = None,
+        item_ids: Iterable[Id] | None = None,
+        ids: Literal["auto", "text"] = "auto",
+        friends: Any = None,
+        friend_columns: Sequence[Column] | None = None,
+        directed: bool = False,
+    ) -> Self:
+        """Takes any SciPy sparse matrix of users × items. IDs keep the order given, and default to 0, 1, 2, ...
+
+        The other options are those of :meth:`from_frame`. Users found only in a friends table get rows at the end.
+        """
+        rows = read_matrix(matrix, "The matrix")
+        users = name_axis(user_ids, rows.n_rows, "user", wants_text(ids))
+        items = name_axis(item_ids, rows.n_columns, "item", wants_text(ids))
+        links = Friends(friends, friend_columns, directed, Dialect(prefix="friend_"))
+        return cls._of(with_friends(rows, users, items, links))
+
+    @property
+    def matrix(self) -> "csr_array[np.float32, tuple[int, int]]":
+        """A new float32 matrix of users × items."""
+        return self._rows.to_scipy()
+
+    @property
+    def friends(self) -> "csr_array[np.float32, tuple[int, int]] | None":
+        """A new matrix of users × users, in which row u holds a 1 for each user whom u follows; or None."""
+        return None if self._graph is None else self._graph.links.to_scipy()
+
+    @property
+    def user_ids(self) -> Array:
+        """The ID of each row: int64, or ``str`` objects."""
+        return self._users.values
+
+    @property
+    def item_ids(self) -> Array:
+        """The ID of each column: int64, or ``str`` objects."""
+        return self._items.values
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of users and of items."""
+        return self._rows.shape
+
+    @property
+    def nnz(self) -> int:
+        """The number of distinct pairs."""
+        return self._rows.nnz
+
+    def to_frame(self) -> pd.DataFrame:
+        """Columns ``user, item, value``, a row for each pair; or, with times, a row for each event and ``time``."""
+        rows, log = self._rows, self._log
+        users, items, values = (log.users, log.items, log.values) if log else (rows.row_numbers(), *rows[1:3])
+        columns = {"user": self.user_ids[users], "item": self.item_ids[items], "value": values}
+        return pd.DataFrame(columns | ({"time": log.times} if log else {}))
+
+    def filter(self, *, min_user_items: int = 0, min_item_users: int = 0) -> Self:
+        """Removes users and items with too few pairs, again and again until all that are left have enough."""
+        least = Integer(0)("min_user_items", min_user_items), Integer(0)("min_item_users", min_item_users)
+        users, items = dense_core(self._rows, *least)
+        if not (users.any() and items.any()):
+            raise InputError(f"Nothing is left with min_user_items={least[0]} and min_item_users={least[1]}. Lower them.")
+        new_users, new_items, kept = _renumbering(users), _renumbering(items), np.flatnonzero(users)
+        data = self._with(
+            self._rows.take(kept).with_columns(new_items, int(items.sum())),
+            None if self._log is None else self._log.renumbered(new_users, new_items),
+        )
+        data._users, data._items = Ids(self.user_ids[users]), Ids(self.item_ids[items])
+        if self._graph is not None:
+            data._graph = self._graph._replace(links=self._graph.links.take(kept).with_columns(new_users, len(kept)))
+        return data
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._summary()})"
+
+    def _summary(self) -> str:
+        parts = [counted(self.shape[0], "user"), counted(self.shape[1], "item"), counted(self.nnz, "pair")]
+        if self._graph is not None:
+            links, directed = self._graph
+            parts.append(counted(links.nnz, "directed link") if directed else counted(links.nnz // 2, "friendship"))
+        return ", ".join(parts)
+
+    def _with(self, rows: SparseRows, log: Events | None) -> Self:
+        """Other pairs over the same IDs and graph."""
+        data = copy.copy(self)
+        data._rows, data._log = rows, log
+        return data
+
+    def _with_pairs(self, keep: Mask) -> Self:
+        rows, log = self._rows.where(keep), self._log
+        return self._with(rows, None if log is None else log.select(rows.contains(log.users, log.items)))
+
+    def _with_events(self, log: Events) -> Self:
+        return self._with(log.merged(self.shape), log)
+
+
+def _renumbering(kept: Mask) -> Positions:
+    return np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)
+
+
+def as_interactions(data: object, name: str, users: Ids | None = None, items: Ids | None = None) -> Interactions:
+    """A bare matrix has no IDs to match by, so it must have exactly the `users` and `items` given, in their order."""
+    if isinstance(data, Interactions):
+        return data
+    if not is_sparse(data):
+        raise InputTypeError(
+            f"{name} must be an Interactions or a SciPy sparse matrix, not a {type(data).__name__}. "
+            "Make one with Interactions.read or Interactions.from_frame."
+        )
+    rows = read_matrix(data, name)
+    users = name_axis(None, rows.n_rows, "user", False) if users is None else users
+    items = name_axis(None, rows.n_columns, "item", False) if items is None else items
+    if rows.shape != (len(users), len(items)):
+        raise InputError(
+            f"{name} is {rows.n_rows:,} by {rows.n_columns:,}, and the model needs {len(users):,} by {len(items):,}. "
+            "To match by ID instead, pass an Interactions."
+        )
+    return Interactions._of(Parts(rows, users, items))

@@ -1,0 +1,130 @@
+"""Compressed sparse rows, in the layout that the kernels take."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from .._arrays import Array, Floats, Mask, Offsets, Positions, gather
+from .._errors import InputError
+from .._native import kernels
+from .._resources import thread_count
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+LARGEST_VALUE = float(np.finfo(np.float32).max)
+
+
+class SparseRows(NamedTuple):
+    """Each row's columns are sorted and distinct. The arrays are never changed, so instances share them freely."""
+
+    indptr: Offsets
+    indices: Positions
+    values: Floats
+    n_columns: int
+
+    @classmethod
+    def empty(cls, n_rows: int, n_columns: int) -> "SparseRows":
+        return cls(np.zeros(n_rows + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32), n_columns)
+
+    @classmethod
+    def from_triplets(
+        cls, rows: Array, columns: Array, values: Array | None, shape: tuple[int, int], aggregate: str = "sum"
+    ) -> "SparseRows":
+        """Merges repeated pairs, and leaves out those that come to zero. With no values, each triplet counts 1."""
+        merged = kernels.compress(
+            np.ascontiguousarray(rows, np.int32),
+            np.ascontiguousarray(columns, np.int32),
+            np.ones(len(rows), np.float32) if values is None else np.ascontiguousarray(values, np.float32),
+            *shape,
+            aggregate,
+            thread_count(),
+        )
+        if not np.isfinite(merged[2]).all():
+            raise InputError(f"The values of one pair add up to more than {LARGEST_VALUE:.1e}. Scale them down.")
+        return cls(*merged, shape[1])
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.indptr) - 1
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n_rows, self.n_columns
+
+    @property
+    def nnz(self) -> int:
+        return len(self.indices)
+
+    def lengths(self) -> Offsets:
+        return np.diff(self.indptr)
+
+    def column_counts(self) -> Offsets:
+        counts = np.zeros(self.n_columns, np.int64)
+        np.add.at(counts, self.indices, 1)  # Unlike bincount, makes no 64-bit copy of the indices.
+        return counts
+
+    def row_sums(self) -> Array:
+        sums, filled = np.zeros(self.n_rows), self.lengths() > 0
+        sums[filled] = np.add.reduceat(self.values, self.indptr[:-1][filled], dtype=np.float64)
+        return sums
+
+    def row_numbers(self) -> Positions:
+        """The row of each entry."""
+        return np.repeat(np.arange(self.n_rows, dtype=np.int32), self.lengths())
+
+    def contains(self, rows: Array, columns: Array) -> Mask:
+        """Whether each pair is stored. A row or column of -1 never is."""
+        stored = self.row_numbers().astype(np.int64) * self.n_columns + self.indices
+        wanted = rows.astype(np.int64) * self.n_columns + columns
+        found: Mask = np.append(stored, -1)[np.searchsorted(stored, wanted)] == wanted
+        return found & (rows >= 0) & (columns >= 0)
+
+    def take(self, rows: Array) -> "SparseRows":
+        """The given rows, in that order; -1 gives an empty one."""
+        starts = gather(self.indptr, rows)
+        lengths = gather(self.indptr[1:], rows) - starts
+        indptr = np.concatenate([[0], np.cumsum(lengths)], dtype=np.int64)
+        entries = np.repeat(starts - indptr[:-1], lengths) + np.arange(indptr[-1])
+        return SparseRows(indptr, self.indices[entries], self.values[entries], self.n_columns)
+
+    def where(self, keep: Mask) -> "SparseRows":
+        """The entries for which `keep` holds."""
+        if keep.all():
+            return self
+        indptr = np.searchsorted(np.flatnonzero(keep), self.indptr).astype(np.int64, copy=False)
+        return SparseRows(indptr, self.indices[keep], self.values[keep], self.n_columns)
+
+    def likes(self) -> "SparseRows":
+        return self.where(self.values > 0)
+
+    def dislikes(self) -> "SparseRows":
+        return self.where(self.values < 0)
+
+    def with_values(self, values: Array) -> "SparseRows":
+        return self._replace(values=values.astype(np.float32, copy=False))
+
+    def with_columns(self, new_numbers: Positions, n_columns: int) -> "SparseRows":
+        """Column j becomes column new_numbers[j], or is left out if that is -1."""
+        moved = SparseRows(self.indptr, new_numbers[self.indices], self.values, n_columns)
+        moved = moved.where(moved.indices >= 0)
+        if (np.diff(new_numbers[new_numbers >= 0]) > 0).all():
+            return moved
+        return SparseRows.from_triplets(moved.row_numbers(), moved.indices, moved.values, moved.shape)
+
+    def union(self, other: "SparseRows") -> "SparseRows":
+        """The pairs that either holds, for uses that ignore the values."""
+        if not (self.nnz and other.nnz):
+            return self if self.nnz else other
+        rows = np.concatenate([self.row_numbers(), other.row_numbers()])
+        return SparseRows.from_triplets(rows, np.concatenate([self.indices, other.indices]), None, self.shape, "max")
+
+    def transposed(self) -> "SparseRows":
+        return SparseRows(*kernels.transpose(self), self.n_rows)
+
+    def to_scipy(self) -> "csr_array[np.float32, tuple[int, int]]":
+        from scipy.sparse import csr_array
+
+        index_type = np.int32 if self.nnz < 2**31 else np.int64
+        parts = self.values.copy(), self.indices.astype(index_type), self.indptr.astype(index_type)
+        return csr_array(parts, shape=self.shape)

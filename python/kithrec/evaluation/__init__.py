@@ -1,0 +1,1 @@
+"""Measuring the quality of rankings. A model is known here only as a protocol."""

@@ -1,0 +1,1 @@
+"""The models, and the ranking and saving that they share."""
