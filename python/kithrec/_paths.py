@@ -1,10 +1,11 @@
 """Opening a user's files with clear errors, and writing them whole or not at all."""
 
+import glob
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -24,6 +25,12 @@ def shown(path: PathLike) -> str:
     return printable(os.fspath(path))
 
 
+def matches(path: PathLike) -> list[str]:
+    """The path itself if it exists, and otherwise what it matches as a glob, if anything."""
+    text = os.fspath(as_path(path))
+    return [text] if os.path.lexists(text) else sorted(glob.glob(text, recursive=True)) or [text]  # noqa: PTH207
+
+
 def readable(path: PathLike) -> Path:
     """The path of a regular file that can be opened."""
     file = as_path(path)
@@ -41,13 +48,18 @@ def readable(path: PathLike) -> Path:
     raise FileError(f"{shown(path)} is {kind}.")
 
 
-def require_writable(path: PathLike) -> None:
+def require_writable(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
     """Finds a wrong output path before the work, not after it."""
     target = as_path(path)
     if os.path.isdir(target):  # noqa: PTH112  Path.is_dir raises on a name that is too long.
         raise FileError(f"Cannot write {shown(path)}: it is a folder. Give the name of a file.")
     if not os.path.isdir(target.parent):  # noqa: PTH112
         raise MissingFileError(f"Cannot write {shown(path)}: its folder does not exist. Create it first.")
+    for given in filter(None, inputs):
+        for match in matches(given):
+            with suppress(FileNotFoundError):
+                if target.is_file() and target.samefile(match):
+                    raise FileError(f"Writing {shown(path)} would overwrite an input. Choose another name.")
 
 
 @contextmanager

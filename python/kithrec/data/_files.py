@@ -18,7 +18,7 @@ import pandas as pd
 from .._duckdb import connect
 from .._errors import InputError, TooLargeError
 from .._messages import option, printable
-from .._paths import PathLike, as_path, readable, shown
+from .._paths import PathLike, matches, readable, shown
 from . import _delimited
 from ._delimited import Dialect
 from ._table import Labels, Table, Wanted, choose, table_of
@@ -34,7 +34,7 @@ _NUMBER_TYPE = re.compile("U?(TINYINT|SMALLINT|INTEGER|BIGINT)|FLOAT|DOUBLE")
 def read_files(paths: PathLike | Sequence[PathLike], wanted: list[Wanted], dialect: Dialect) -> list[Table]:
     """A table for each file that has rows. A path that does not exist is tried as a glob."""
     given = paths if isinstance(paths, list | tuple) else [paths]
-    files = [readable(file) for path in given for file in _matches(as_path(path))]
+    files = [readable(file) for path in given for file in matches(path)]
     tables, first_header = [], None
     with connect() as connection, tempfile.TemporaryDirectory(prefix="kithrec-") as scratch:
         for file in files:
@@ -54,11 +54,6 @@ def read_files(paths: PathLike | Sequence[PathLike], wanted: list[Wanted], diale
     if not tables:
         raise InputError(f"{shown(files[0]) if files else 'The list of files'} is empty. It needs a row for each pair.")
     return tables
-
-
-def _matches(path: Path) -> list[str]:
-    text = os.fspath(path)
-    return [text] if os.path.lexists(text) else sorted(glob.glob(text, recursive=True)) or [text]  # noqa: PTH207
 
 
 def _read_or_explain(

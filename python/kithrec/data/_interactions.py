@@ -250,6 +250,16 @@ class Interactions:
             parts.append(counted(links.nnz, "directed link") if directed else counted(links.nnz // 2, "friendship"))
         return ", ".join(parts)
 
+    def _rows_for(self, user_ids: Array, items: Ids) -> SparseRows:
+        """The pairs of the given users, with the columns of `items`. Unknown users get empty rows."""
+        return self._rows.take(self._users.find(user_ids)).with_columns(items.find(self.item_ids), len(items))
+
+    def _links_for(self, user_ids: Array, users: Ids) -> SparseRows:
+        """Whom the given users follow, with the columns of `users`."""
+        if self._graph is None:
+            return SparseRows.empty(len(user_ids), len(users))
+        return self._graph.links.take(self._users.find(user_ids)).with_columns(users.find(self.user_ids), len(users))
+
     def _with(self, rows: SparseRows, log: Events | None) -> Self:
         """Other pairs over the same IDs and graph."""
         data = copy.copy(self)

@@ -80,6 +80,12 @@ class SparseRows(NamedTuple):
         found: Mask = np.append(stored, -1)[np.searchsorted(stored, wanted)] == wanted
         return found & (rows >= 0) & (columns >= 0)
 
+    def row(self, number: int) -> "SparseRows":
+        """As take([number]), but quick enough for a single request."""
+        begin, end = self.indptr[number], self.indptr[number + 1]
+        indptr = np.array([0, end - begin], np.int64)
+        return SparseRows(indptr, self.indices[begin:end], self.values[begin:end], self.n_columns)
+
     def take(self, rows: Array) -> "SparseRows":
         """The given rows, in that order; -1 gives an empty one."""
         starts = gather(self.indptr, rows)

@@ -1,0 +1,98 @@
+"""The commands, and how notes, warnings and errors reach the user."""
+
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, NoReturn
+
+import typer
+
+from .. import __version__
+from .._errors import KithrecError, KithrecWarning
+from .._messages import on_command_line, printable
+from ._demo import demo
+from ._fit import fit
+from ._holdout import evaluate, split
+from ._info import info
+from ._lists import recommend, similar
+
+# Typer has its own copy of Click in some releases and not in others, and exports only this subclass.
+_UsageError: type[Exception] = typer.BadParameter.__mro__[1]
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+for command in (demo, fit, recommend, similar, split, evaluate, info):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _root(context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:
+    """Recommendations and embeddings from a log of who used what. Start with: kithrec demo"""
+    if version or context.invoked_subcommand is None:
+        print(f"kithrec {__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def _tell(message: object) -> None:
+    print(printable(str(message)), file=sys.stderr)
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _tell(record.getMessage())
+
+
+@contextmanager
+def _speaking_to_a_terminal() -> Iterator[None]:
+    logger, handler = logging.getLogger("kithrec"), _Notes()
+    level, token = logger.level, on_command_line.set(True)
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", KithrecWarning)
+            warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {message}")  # type: ignore[assignment]
+            yield
+    finally:
+        on_command_line.reset(token)
+        logger.setLevel(level)
+        logger.removeHandler(handler)
+
+
+def _fail(message: str) -> int:
+    _tell(f"error: {message}")
+    return 2
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Runs one command, and returns its exit status."""
+    try:
+        with _speaking_to_a_terminal():
+            status = app(arguments, prog_name="kithrec", standalone_mode=False)
+        sys.stdout.flush()
+    except KithrecError as error:
+        return _fail(str(error))
+    except _UsageError as error:
+        command = getattr(getattr(error, "ctx", None), "command_path", "kithrec")
+        return _fail(f"{error.format_message()} See: {command} --help")  # type: ignore[attr-defined]
+    except MemoryError:
+        return _fail("Out of memory. Use fewer factors, or a part of the data.")
+    except (KeyboardInterrupt, typer.Abort):
+        return 130
+    except OSError as error:
+        # Python would try the unwritten output again at exit, and print that failure too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        closed_early = isinstance(error, BrokenPipeError)
+        return 1 if closed_early else _fail(f"Cannot write: {error.strerror or error}. Make room, and try again.")
+    return status if isinstance(status, int) else 0
+
+
+def main() -> NoReturn:
+    sys.exit(run())

@@ -1,0 +1,61 @@
+"""kithrec fit"""
+
+from time import perf_counter
+from typing import Annotated
+
+from typer import Option
+
+from .._messages import note, warn
+from .._paths import require_writable, shown
+from ._holdout import quality_beside_popularity
+from ._reading import Files, Reading, assignments, with_reading_flags
+
+
+@with_reading_flags
+def fit(
+    files: Files,
+    output: Annotated[str, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")],
+    *,
+    model: Annotated[str, Option(metavar="NAME", help="wmf, mf or popularity.")] = "wmf",
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="A parameter of the model. May be repeated.")
+    ] = None,
+    holdout: Annotated[
+        float | None, Option(metavar="SHARE", help="First measure quality on this share of each user's items.")
+    ] = None,
+    min_user_items: Annotated[int, Option(metavar="N", help="Leave out users with fewer items.")] = 0,
+    min_item_users: Annotated[int, Option(metavar="N", help="Leave out items with fewer users.")] = 0,
+    seed: Annotated[int, Option(metavar="N", help="Seeds the model and the holdout.")] = 0,
+    reading: Reading,
+) -> None:
+    """Train a model on a log of who used what, and save it."""
+    from .._limits import share
+    from ..data._splits import per_user
+    from ..models._registry import model_named
+    from ._output import write
+
+    learner = model_named(model)()
+    defaults = {"random_state": seed} if "random_state" in learner.get_params() else {}
+    learner.set_params(**defaults | assignments("--set", settings or []))
+    learner._checked(learner.get_params())
+    if holdout is not None:
+        share("--holdout", holdout)
+    require_writable(output, inputs=[*files, reading.friends])
+
+    data = reading.read(files)
+    note(f"Read {data._summary()}.")
+    if min_user_items or min_item_users:
+        data = data.filter(min_user_items=min_user_items, min_item_users=min_item_users)
+        note(f"Kept {data._summary()}.")
+    if reading.friends is not None and not learner._uses_friends:
+        warn(f"{learner._name} does not use friends. Users with no items get popular ones.")
+    if holdout is not None:
+        train, test = per_user(data, test_size=holdout, random_state=seed)
+        write([quality_beside_popularity(learner.fit(train), test)])
+
+    started = perf_counter()
+    learner.fit(data)
+    used = ", ".join(f"{name}={value}" for name, value in learner.params_.items())
+    note(f"Fitted {learner._name}({used}) in {perf_counter() - started:.1f} s.")
+    learner.save(output)
+    note(f"Saved {shown(output)}.")

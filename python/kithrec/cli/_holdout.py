@@ -1,0 +1,103 @@
+"""kithrec split, and kithrec evaluate."""
+
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from .._errors import InputError
+from .._messages import note
+from .._paths import as_path, replacing, shown
+from ._lists import Raw
+from ._reading import Files, ModelFile, Reading, with_reading_flags
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ..data._interactions import Interactions
+    from ..models._base import Model
+
+_SPLIT_FLAGS = {"user": {"test_size"}, "time": {"test_size", "cutoff"}, "last": set[str]()}
+
+
+@with_reading_flags
+def split(
+    files: Files,
+    *,
+    by: Annotated[
+        str, Option(metavar="user|time|last", help="A share of each user's items, the latest events, or each user's last.")
+    ] = "user",
+    test_size: Annotated[float | None, Option(metavar="SHARE", help="The share to hold out. [default: 0.2]")] = None,
+    cutoff: Annotated[str | None, Option(metavar="TIME", help="With --by time: the first moment held out.")] = None,
+    train: Annotated[str, Option(metavar="FILE", help="Where to write the training part.")] = "train.csv",
+    test: Annotated[str, Option(metavar="FILE", help="Where to write the held-out part.")] = "test.csv",
+    seed: Annotated[int, Option(metavar="N", help="Seeds --by user.")] = 0,
+    raw: Raw = False,
+    reading: Reading,
+) -> None:
+    """Split a log into a training file and a test file."""
+    from .._limits import Choice
+    from ..data._splits import by_time, leave_last, per_user
+    from ._output import check_destination, write_file
+
+    given: dict[str, Any] = {"test_size": test_size, "cutoff": cutoff}
+    options = {name: value for name, value in given.items() if value is not None}
+    for name in options.keys() - _SPLIT_FLAGS[Choice(*_SPLIT_FLAGS)("--by", by)]:
+        raise InputError(f"--{name.replace('_', '-')} means nothing with --by {by}. Leave it out.")
+    for path in (train, test):
+        check_destination(path, [*files, reading.friends])
+    if as_path(train).resolve() == as_path(test).resolve():
+        raise InputError("--train and --test are the same file. Give each its own.")
+
+    data = reading.read(files)
+    if by == "user":
+        parts = per_user(data, random_state=seed, **options)
+    else:
+        parts = by_time(data, **options) if by == "time" else leave_last(data)
+    if not parts[1].nnz:
+        raise InputError("Nothing was held out, since each user keeps an item for training. Use more data.")
+    tables = [part.to_frame() for part in parts]
+    if all((table["value"] == 1).all() for table in tables):
+        tables = [table.drop(columns="value") for table in tables]
+    with ExitStack() as both_or_neither:
+        for path, table in zip((train, test), tables, strict=True):
+            write_file([table], both_or_neither.enter_context(replacing(path)), path, raw)
+    flags = " ".join(f"--{name} {name}" for name in tables[0])
+    flags += f" --aggregate {reading.aggregate}" if reading.time and reading.aggregate != "sum" else ""
+    note(f"Wrote {len(tables[0]):,} rows to {shown(train)} and {len(tables[1]):,} to {shown(test)}. Read them with {flags}")
+
+
+@with_reading_flags
+def evaluate(
+    model_file: ModelFile,
+    files: Files,
+    *,
+    metrics: Annotated[
+        list[str] | None, Option("--metric", metavar="NAME@K", help="Such as recall@20 or ndcg@100. May be repeated.")
+    ] = None,
+    exclude: Annotated[str | None, Option(metavar="FILE", help="More pairs to leave out of the ranking.")] = None,
+    history: Annotated[str | None, Option(metavar="FILE", help="Pairs from which to encode their users afresh.")] = None,
+    exclude_seen: Annotated[bool, Option(help="Whether to leave out what a user had in training.")] = True,
+    reading: Reading,
+) -> None:
+    """Measure a model on held-out data, beside popularity."""
+    from ..models._registry import load
+    from ._output import write
+
+    model, held_out = load(model_file), reading.read(files)
+    options: dict[str, Any] = {name: reading.read([path]) for name, path in (("exclude", exclude), ("history", history)) if path}
+    if metrics:
+        options["metrics"] = [name for text in metrics for name in text.split(",")]
+    write([quality_beside_popularity(model, held_out, exclude_seen=exclude_seen, **options)])
+
+
+def quality_beside_popularity(model: "Model", test: "Interactions", **options: Any) -> "pd.DataFrame":
+    import pandas as pd
+
+    from ..evaluation._evaluate import evaluate
+    from ..models._popularity import Popularity
+
+    baseline = Popularity().fit(model._state.training_data())
+    results = {fitted._name: evaluate(fitted, test, **options) for fitted in (model, baseline)}
+    note(f"Tested on {test.nnz:,} pairs: {results[model._name]._summary()}.")
+    return pd.DataFrame([{"model": name, **result} for name, result in results.items()])

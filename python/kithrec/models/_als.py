@@ -1,0 +1,156 @@
+"""Alternating least squares on Σ_ui c_ui (p_ui − x_u·y_i)² + Σ_u λ_u |x_u|² + Σ_i λ_i |y_i|².
+
+The loss does not change when X and Y are rotated together. So before each half-epoch they are rotated until the fixed
+side's Gram matrix is diagonal, which is the form that the row solver takes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._arrays import Array, Floats
+from .._native import kernels
+from ..data._sparse import SparseRows
+
+_STEPS = 3  # Of conjugate gradients, for each row in each half-epoch.
+_OVER_RELAXATION = 1.4  # Moving past each half-epoch's minimum halves the epochs that a given loss takes.
+_TOLERANCE = 1e-5  # Of a row that is solved to convergence.
+_POWER_ITERATIONS = 2
+_NOISE_FLOOR = 1e-8  # Eigenvalues of a float32 Gram matrix below this share of the largest mean nothing.
+
+
+class Side(NamedTuple):
+    """The problem as the users, or the items, see it."""
+
+    confidence: SparseRows  # +c for a like, −c for a dislike.
+    ridge: Floats
+
+
+class Basis(NamedTuple):
+    """Padded factors whose columns are orthogonal."""
+
+    vectors: Floats
+    spectrum: Floats  # The squared norm of each column.
+
+
+def padded(n_rows: int, factors: int) -> Floats:
+    """Zeros, with the columns that the row solver needs added, starting on a cache line."""
+    width = -(-factors // kernels.FACTOR_MULTIPLE) * kernels.FACTOR_MULTIPLE
+    memory = np.zeros(n_rows * width + 16, np.float32)
+    start = -memory.ctypes.data % 64 // 4
+    return memory[start : start + n_rows * width].reshape(n_rows, width)
+
+
+def _padded_copy(vectors: Floats) -> Floats:
+    copy = padded(*vectors.shape)
+    copy[:, : vectors.shape[1]] = vectors
+    return copy
+
+
+def _eigenbasis(gram: Array) -> tuple[Floats, Floats]:
+    if not np.isfinite(gram).all():
+        raise FloatingPointError
+    values, vectors = kernels.eigenbasis(gram.astype(np.float32))
+    return np.maximum(values, 0), vectors
+
+
+def _times(vectors: Floats, small: Array, out: Floats, threads: int) -> Floats:
+    factors = len(small)
+    kernels.multiply(vectors[:, :factors], np.ascontiguousarray(small, np.float32), out[:, :factors], threads)
+    return out
+
+
+def _basis(vectors: Floats, spectrum: Array) -> Basis:
+    return Basis(vectors, np.pad(spectrum.astype(np.float32), (0, vectors.shape[1] - len(spectrum))))
+
+
+def spectral_start(by_user: SparseRows, by_item: SparseRows, factors: int, seed: int, threads: int) -> tuple[Floats, Array]:
+    """Roughly the leading right singular vectors of the likes' confidences, orthonormal, and their singular values.
+
+    Near zero, the loss falls fastest along these, and it falls at all only where the singular value passes the ridge.
+    """
+    by_user, by_item = by_user.likes(), by_item.likes()
+    items, users = padded(by_item.n_rows, factors), padded(by_user.n_rows, factors)
+    kernels.fill_uniform(items[:, :factors], seed, threads)
+    energy = float(np.einsum("i,i", by_user.values, by_user.values, dtype=np.float64))  # At least σ₁².
+    items *= np.float32(1 / energy)  # Keeps the Gram matrix, which goes as σ⁴, within float32.
+    for remaining in reversed(range(_POWER_ITERATIONS)):
+        kernels.sparse_multiply(by_user, items, users, threads)
+        kernels.sparse_multiply(by_item, users, items, threads)
+        values, vectors = _eigenbasis(kernels.gram(items[:, :factors], threads))
+        if not values[0] > 0:
+            raise FloatingPointError
+        norms = np.sqrt(np.maximum(values.astype(np.float64), _NOISE_FLOOR * float(values[0])))
+        _times(items, vectors / norms / (energy if remaining else 1), items, threads)
+    return items, np.sqrt(norms * energy)
+
+
+class Alternation(NamedTuple):
+    """Both sides' factors between epochs. An epoch makes a new one, so an interrupt spoils nothing."""
+
+    users: Floats
+    items: Basis
+    factors: int
+    epochs: int
+
+    @classmethod
+    def start(cls, n_users: int, orthonormal_items: Floats, factors: int, ridge: float) -> "Alternation":
+        orthonormal_items *= np.float32(np.sqrt(ridge))
+        return cls(padded(n_users, factors), _basis(orthonormal_items, np.full(factors, ridge)), factors, 0)
+
+    def next(self, users: Side, items: Side, even_ridge: bool, threads: int) -> "Alternation":
+        """Raises FloatingPointError on overflow."""
+        relaxation = _OVER_RELAXATION if self.epochs else 1.0
+        x, y, fixed = _padded_copy(self.users), padded(items.confidence.n_rows, self.factors), self.items
+        for side, solved, other in ((users, x, y), (items, y, x)):
+            kernels.solve_rows(side.confidence, *fixed, side.ridge, solved, _STEPS, 0, relaxation, threads)
+            gram = kernels.gram(solved[:, : self.factors], threads)
+            for_solved, for_fixed, spectrum = _change_of_basis(gram, fixed.spectrum[: self.factors], even_ridge)
+            _times(fixed.vectors, for_fixed, other, threads)
+            fixed = _basis(_times(solved, for_solved, solved, threads), spectrum)
+        return Alternation(x, fixed, self.factors, self.epochs + 1)
+
+    def converged_users(self, users: Side, threads: int) -> Floats:
+        return _converge(users, self.items, _padded_copy(self.users), threads)
+
+
+def _change_of_basis(gram: Floats, other_spectrum: Floats, balance: bool) -> tuple[Array, Array, Array]:
+    """A and B with A·Bᵀ = I, for the side whose Gram matrix is given and for the other; and the first's new spectrum.
+
+    With one ridge for all rows, |X|² + |Y|² is least for given scores when XᵀX = YᵀY. Alternation alone nears that
+    slowly, so it is imposed: with D = YᵀY and D^½·G·D^½ = V·S²·Vᵀ, both X·D^½·V·S^-½ and Y·D^-½·V·S^½ have Gram S.
+    """
+    if balance and other_spectrum.min() > np.sqrt(_NOISE_FLOOR) * other_spectrum.max() > 1e-12:
+        scale = np.sqrt(other_spectrum.astype(np.float64))[:, None]
+        product = scale * gram * scale.T
+        size = np.trace(product)
+        if 0 < size < np.inf:
+            squares, vectors = _eigenbasis(product / size)
+            if squares[-1] > _NOISE_FLOOR * squares[0]:
+                spectrum = np.sqrt(squares * size)
+                return scale * vectors / np.sqrt(spectrum), vectors / scale * np.sqrt(spectrum), spectrum
+    spectrum, vectors = _eigenbasis(gram)
+    return vectors, vectors, spectrum
+
+
+def _converge(side: Side, fixed: Basis, solution: Floats, threads: int) -> Floats:
+    most_steps = 50 + 4 * solution.shape[1]  # Without rounding, one step for each factor would do.
+    kernels.solve_rows(side.confidence, *fixed, side.ridge, solution, most_steps, _TOLERANCE, 1, threads)
+    return solution
+
+
+class Encoder(NamedTuple):
+    """Solves new rows against fixed items."""
+
+    items: Basis
+    rotation: Floats
+
+    @classmethod
+    def of(cls, item_vectors: Floats, threads: int) -> "Encoder":
+        spectrum, rotation = _eigenbasis(kernels.gram(item_vectors, threads))
+        return cls(_basis(_times(item_vectors, rotation, padded(*item_vectors.shape), threads), spectrum), rotation)
+
+    def encode(self, side: Side, threads: int) -> Floats:
+        shape = side.confidence.n_rows, len(self.rotation)
+        solution = _converge(side, self.items, padded(*shape), threads)
+        return _times(solution, self.rotation.T, np.empty(shape, np.float32), threads)

@@ -1,0 +1,165 @@
+"""The model file: arrays in safetensors, described and checksummed in its metadata. docs/model-file.md has the format."""
+
+import hashlib
+import json
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from .._arrays import Array
+from .._errors import InputError
+from .._messages import printable, quoted
+from .._paths import PathLike, readable, replacing, shown
+from .._resources import require_memory
+from ..data._graph import Graph
+from ..data._ids import Ids
+from ..data._sparse import SparseRows
+from ._fitted import Fitted, Learned, checksum
+
+FORMAT_VERSION = 1
+
+
+class Contents(NamedTuple):
+    model: str
+    given: dict[str, Any]  # The constructor's arguments.
+    fitted: Fitted
+
+
+class DamageError(Exception):
+    """What is wrong with a file, as a clause."""
+
+
+def damaged(path: PathLike, clause: str) -> InputError:
+    cause = printable(clause[:200]).rstrip(".")
+    return InputError(f"{shown(path)} is damaged or is not a kithrec model: {cause}. Restore it, or fit the model again.")
+
+
+def _seal(metadata: dict[str, str]) -> str:
+    rest = {key: value for key, value in metadata.items() if key != "metadata_checksum"}
+    return hashlib.sha256(json.dumps(rest, sort_keys=True).encode()).hexdigest()
+
+
+def _id_arrays(name: str, ids: Ids) -> dict[str, Array]:
+    if not ids.are_text:
+        return {name: ids.values}
+    encoded = [text.encode(errors="surrogatepass") for text in ids.values]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    return {f"{name}.utf8": np.frombuffer(b"".join(encoded), np.uint8), f"{name}.offsets": offsets}
+
+
+def write(path: PathLike, contents: Contents) -> None:
+    fitted = contents.fitted
+    arrays = _id_arrays("user_ids", fitted.users) | _id_arrays("item_ids", fitted.items)
+    arrays |= {f"history.{part}": getattr(fitted.history, part) for part in ("indptr", "indices", "values")}
+    if fitted.graph is not None:
+        arrays |= {"friends.indptr": fitted.graph.links.indptr, "friends.indices": fitted.graph.links.indices}
+    arrays |= {name: getattr(fitted.learned, name) for name in ("user_vectors", "item_vectors", "item_bias")}
+    arrays |= {"popularity": fitted.popularity} | {f"extra.{name}": array for name, array in fitted.learned.extra.items()}
+    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}  # safetensors ignores strides.
+    metadata = {
+        "format_version": str(FORMAT_VERSION),
+        "model": contents.model,
+        "fit_id": fitted.fit_id,
+        "params": json.dumps(contents.given),
+        "fitted_params": json.dumps(fitted.params),
+        "validation_scores": json.dumps(fitted.validation_scores),
+        "directed": json.dumps(fitted.graph is not None and fitted.graph.directed),
+        "checksums": json.dumps({name: checksum(array) for name, array in arrays.items()}),
+    }
+    with replacing(path) as scratch:
+        try:
+            save_file(arrays, scratch, metadata | {"metadata_checksum": _seal(metadata)})
+        except SafetensorError as error:
+            raise OSError(str(error).rpartition("error: ")[2]) from error
+
+
+def read(path: PathLike) -> Contents:
+    file = readable(path)
+    require_memory(file.stat().st_size, f"Loading {shown(path)}", "Use a larger machine.")
+    try:
+        with safe_open(file, framework="numpy") as opened:
+            metadata = opened.metadata() or {}
+            _check_version(path, metadata.get("format_version", ""))
+            if metadata.get("metadata_checksum") != _seal(metadata):
+                raise DamageError("its description fails its checksum")
+            arrays = {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118  Not a dict.
+        if json.loads(metadata["checksums"]) != {name: checksum(array) for name, array in arrays.items()}:
+            raise DamageError("its arrays fail their checksums")
+        return Contents(metadata["model"], dict(json.loads(metadata["params"])), _fitted(metadata, _Arrays(arrays)))
+    except InputError:
+        raise
+    except KeyError as error:
+        raise damaged(path, f"it has no {error}") from None
+    except (DamageError, SafetensorError, ValueError, TypeError, RecursionError) as error:
+        raise damaged(path, str(error)) from None
+
+
+def _check_version(path: PathLike, version: str) -> None:
+    if not version.isdecimal() or int(version) < 1:
+        raise DamageError("it has no format version")
+    if int(version) > FORMAT_VERSION:
+        raise InputError(
+            f"{shown(path)} has format version {quoted(int(version))}, and this kithrec reads up to {FORMAT_VERSION}. "
+            "Upgrade with: pip install --upgrade kithrec"
+        )
+
+
+class _Arrays:
+    """Hands out each array once, checked."""
+
+    def __init__(self, arrays: dict[str, Array]) -> None:
+        self.left = arrays
+
+    def take(self, name: str, dtype: type, *shape: int | None) -> Array:
+        array = self.left.pop(name)
+        fits = array.ndim == len(shape) and all(size in (None, found) for size, found in zip(shape, array.shape, strict=True))
+        if array.dtype != dtype or not fits or (dtype is np.float32 and not np.isfinite(array).all()):
+            raise DamageError(f"{name} has the wrong type, shape or values")
+        return array
+
+    def offsets(self, name: str, count: int | None, total: int) -> Array:
+        offsets = self.take(name, np.int64, None if count is None else count + 1)
+        if len(offsets) == 0 or offsets[0] != 0 or offsets[-1] != total or (offsets[1:] < offsets[:-1]).any():
+            raise DamageError(f"{name} is out of bounds")
+        return offsets
+
+    def ids(self, name: str) -> Ids:
+        if name in self.left:
+            ids = Ids(self.take(name, np.int64, None))
+        else:
+            text = self.take(f"{name}.utf8", np.uint8, None).tobytes()
+            spans = pairwise(self.offsets(f"{name}.offsets", None, len(text)).tolist())
+            ids = Ids(np.fromiter((text[begin:end].decode(errors="surrogatepass") for begin, end in spans), object))
+        if not len(ids) or ids.first_repeat() is not None:
+            raise DamageError(f"{name} is empty or repeats an ID")
+        return ids
+
+    def rows(self, name: str, n_rows: int, n_columns: int, has_values: bool) -> SparseRows:
+        indices = self.take(f"{name}.indices", np.int32, None)
+        indptr = self.offsets(f"{name}.indptr", n_rows, len(indices))
+        falls = np.flatnonzero(indices[1:] <= indices[:-1]) + 1  # Allowed only where a row starts.
+        if indices.min(initial=0) < 0 or indices.max(initial=0) >= n_columns or not np.isin(falls, indptr).all():
+            raise DamageError(f"{name}.indices is out of bounds or out of order")
+        values = self.take(f"{name}.values", np.float32, len(indices)) if has_values else np.ones(len(indices), "f4")
+        return SparseRows(indptr, indices, values, n_columns)
+
+
+def _fitted(metadata: dict[str, str], arrays: _Arrays) -> Fitted:
+    users, items = arrays.ids("user_ids"), arrays.ids("item_ids")
+    history = arrays.rows("history", len(users), len(items), has_values=True)
+    graph = None
+    if "friends.indptr" in arrays.left:
+        graph = Graph(arrays.rows("friends", len(users), len(users), has_values=False), metadata["directed"] == "true")
+    popularity = arrays.take("popularity", np.float32, len(items))
+    params = dict(json.loads(metadata["fitted_params"]))
+    learned = Learned(
+        arrays.take("user_vectors", np.float32, len(users), params.get("factors", 0)),
+        arrays.take("item_vectors", np.float32, len(items), params.get("factors", 0)),
+        arrays.take("item_bias", np.float32, len(items)),
+        {name.removeprefix("extra."): arrays.take(name, np.float32, *array.shape) for name, array in [*arrays.left.items()]},
+    )
+    scores = tuple(map(float, json.loads(metadata["validation_scores"])))
+    return Fitted(users, items, history, graph, popularity, params, learned, scores)

@@ -1,0 +1,72 @@
+"""Everything that a fit leaves behind. It never changes, so a model swaps it whole and any thread may read it."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from .._arrays import Array, Floats
+from ..data._assembly import Parts
+from ..data._graph import Graph
+from ..data._ids import Ids
+from ..data._interactions import Interactions
+from ..data._sparse import SparseRows
+
+_T = TypeVar("_T")
+
+
+class Learned(NamedTuple):
+    """score(u, i) = user_vectors[u] · item_vectors[i] + item_bias[i], unless user_vectors[u] is zero.
+
+    A zero vector means that the model has nothing to go on, and the user is ranked for by popularity.
+    """
+
+    user_vectors: Floats
+    item_vectors: Floats
+    item_bias: Floats
+    extra: dict[str, Floats]  # What else the model needs to encode a new row.
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    users: Ids
+    items: Ids
+    history: SparseRows
+    graph: Graph | None  # Kept only by models that use it.
+    popularity: Floats  # The share of users who like each item.
+    params: dict[str, Any]
+    learned: Learned
+    validation_scores: tuple[float, ...] = ()
+    _derived: dict[object, Any] = field(default_factory=dict, init=False)
+
+    def derived(self, build: Callable[["Fitted", int], _T], threads: int) -> _T:
+        """build(self, threads), computed on first use. Threads that race only repeat the work."""
+        if build not in self._derived:
+            self._derived[build] = build(self, threads)
+        result: _T = self._derived[build]
+        return result
+
+    def training_data(self) -> Interactions:
+        return Interactions._of(Parts(self.history, self.users, self.items, self.graph))
+
+    @cached_property
+    def fit_id(self) -> str:
+        return checksum(self.learned.user_vectors, self.learned.item_vectors, self.learned.item_bias)[:16]
+
+    def __reduce__(self) -> tuple[type["Fitted"], tuple[object, ...]]:
+        return Fitted, tuple(getattr(self, part.name) for part in fields(self) if part.init)
+
+
+def checksum(*arrays: Array) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(f"{array.dtype.name}{list(array.shape)}".encode())
+        digest.update(np.ascontiguousarray(array).reshape(-1).data)
+    return digest.hexdigest()
+
+
+def popularity(history: SparseRows) -> Floats:
+    return (history.likes().column_counts() / history.n_rows).astype(np.float32)

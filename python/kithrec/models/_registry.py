@@ -1,0 +1,42 @@
+"""The table of models, from which files and the command line choose a class."""
+
+from .._errors import InputError
+from .._messages import listed, quoted
+from .._paths import PathLike, shown
+from . import _file
+from ._base import Model
+from ._popularity import Popularity
+from ._wmf import MF, WMF
+
+MODELS: dict[str, type[Model]] = {model._name: model for model in (Popularity, MF, WMF)}
+
+
+def model_named(name: str) -> type[Model]:
+    """In any case, with or without hyphens."""
+    by_plain_name = {known.lower(): model for known, model in MODELS.items()}
+    if (model := by_plain_name.get(name.lower().replace("-", "").replace("_", ""))) is None:
+        raise InputError(f"There is no model {quoted(name)}. Choose from {listed(by_plain_name)}.")
+    return model
+
+
+def load(path: PathLike) -> Model:
+    """Reads a file that :meth:`Model.save` wrote. No code in a file is ever run, and damage is an error."""
+    name, given, fitted = _file.read(path)
+    if name not in MODELS:
+        raise InputError(
+            f"{shown(path)} holds a model that this kithrec does not have, {quoted(name)}. "
+            "Upgrade with: pip install --upgrade kithrec"
+        )
+    model = MODELS[name]()
+    try:
+        model.set_params(**given)._checked(given)
+        if set(fitted.params) != set(model.get_params()) or None in model._checked(fitted.params).values():
+            raise InputError(f"its parameters are not those of {name}")
+    except InputError as error:
+        raise _file.damaged(path, str(error)) from None
+    shapes = {part: array.shape for part, array in fitted.learned.extra.items()}
+    expected = model._extra_shapes(fitted.params, len(fitted.users), len(fitted.items))
+    if shapes != expected or model._uses_friends != (fitted.graph is not None):
+        raise _file.damaged(path, f"its arrays are not those of {name}")
+    model._fitted = fitted
+    return model

@@ -1,0 +1,103 @@
+"""From the arguments of a query, in the caller's IDs, to rows and masks in the model's numbering."""
+
+import numbers
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays import Array, Mask
+from .._errors import InputError, InputTypeError
+from .._messages import counted, listed, option, quoted, warn
+from ..data._frames import read_frame
+from ..data._ids import Ids, OneOrMoreIds, as_id_array, merge
+from ..data._interactions import Interactions, as_interactions
+from ..data._matrices import is_sparse
+from ..data._parsing import parse_ids
+from ..data._sparse import LARGEST_VALUE, SparseRows
+from ..data._table import Wanted
+from ._fitted import Fitted
+
+
+class NewRows(NamedTuple):
+    """People described by what they used and whom they follow."""
+
+    history: SparseRows  # Over the model's items.
+    links: SparseRows  # Over the model's users.
+
+
+def allowed_items(items: Ids, allow: OneOrMoreIds | None, deny: OneOrMoreIds | None) -> Mask | None:
+    """IDs that the model does not know are ignored, since such lists often come from a newer catalogue."""
+    if allow is None and deny is None:
+        return None
+    allowed = np.full(len(items), allow is None)
+    for name, given in (("allow", allow), ("deny", deny)):
+        if given is not None:
+            found = items.find(as_id_array(given))
+            allowed[found[found >= 0]] = name == "allow"
+            if len(found) and found.max() < 0:
+                warn(f"The model knows none of the items of {option(name)}. Check their IDs.")
+    return allowed
+
+
+def _warn_unknown(unknown: Array, noun: str) -> None:
+    if len(unknown):
+        warn(f"Ignored {counted(len(unknown), noun)} that the model does not know: {listed(unknown, 3)}.")
+
+
+def _listed_rows(rows: Sequence[Any], known: Ids, noun: str) -> SparseRows:
+    """Each row is one ID, several, or a mapping of ID to value."""
+    ids = [as_id_array(row).astype(object) for row in rows]
+    values = [value for row, own in zip(rows, ids, strict=True) for value in _values(row, len(own))]
+    wanted = as_id_array([one for own in ids for one in own])
+    columns = known.find(wanted)
+    _warn_unknown(wanted[columns < 0], noun)
+    owners, found = np.repeat(np.arange(len(rows)), [len(own) for own in ids]), columns >= 0
+    return SparseRows.from_triplets(owners[found], columns[found], np.array(values)[found], (len(rows), len(known)))
+
+
+def _values(row: object, length: int) -> list[float]:
+    if not isinstance(row, Mapping):
+        return [1.0] * length
+    for key, value in row.items():
+        if not isinstance(value, numbers.Real) or not abs(value) <= LARGEST_VALUE:
+            raise InputError(f"The value of {quoted(key)} is {quoted(value)}. Give a finite number.")
+    return [float(value) for value in row.values()]
+
+
+def one_person(fitted: Fitted, items: object, friends: OneOrMoreIds | None) -> NewRows:
+    links = _listed_rows([[] if friends is None else as_id_array(friends)], fitted.users, "friend")
+    history = _listed_rows([[] if items is None else items], fitted.items, "item")
+    return NewRows(history, links.with_values(np.ones(links.nnz)))
+
+
+def many_people(fitted: Fitted, new_rows: Any) -> NewRows:
+    if isinstance(new_rows, list | tuple):
+        if any(isinstance(row, str | bytes) or not isinstance(row, Iterable) for row in new_rows):
+            raise InputTypeError("This model encodes rows of items, not texts or single IDs. Pass a list of lists.")
+        return NewRows(_listed_rows(new_rows, fitted.items, "item"), SparseRows.empty(len(new_rows), len(fitted.users)))
+    if is_sparse(new_rows) and new_rows.ndim == 1:
+        new_rows = new_rows.reshape(1, -1)
+    data = as_interactions(new_rows, "The new data", items=fitted.items)
+    history = data._rows_for(data.user_ids, fitted.items)
+    if history.nnz < data.nnz:
+        _warn_unknown(data.item_ids[(fitted.items.find(data.item_ids) < 0) & (data._rows.column_counts() > 0)], "item")
+    return NewRows(history, data._links_for(data.user_ids, fitted.users))
+
+
+def candidate_rows(fitted: Fitted, candidates: Any, users: Array | None) -> tuple[Array, SparseRows]:
+    """The users, as given or else in order of first appearance, and each one's candidate items."""
+    frame = candidates.to_frame() if isinstance(candidates, Interactions) else candidates
+    names = frame if isinstance(frame, Mapping) else getattr(frame, "column_names", getattr(frame, "columns", ()))
+    wanted = [Wanted(role, "candidates", role if role in list(names) else None, "label") for role in ("user", "item")]
+    table = read_frame(frame, wanted, "The table of candidates")
+    owners, offered = parse_ids(table, "user"), parse_ids(table, "item")
+    listed_users, (row_of,) = merge([owners.distinct], "user")
+    column_of = fitted.items.find(offered.distinct)
+    _warn_unknown(offered.distinct[column_of < 0], "candidate item")
+    rows, columns = row_of[owners.codes], column_of[offered.codes]
+    shape = len(listed_users), len(fitted.items)
+    matrix = SparseRows.from_triplets(rows[columns >= 0], columns[columns >= 0], None, shape)
+    if users is None:
+        users = listed_users.values[np.fromiter(dict.fromkeys(row_of.tolist()), np.int64)]
+    return users, matrix.take(listed_users.find(users))
