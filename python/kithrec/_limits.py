@@ -5,6 +5,7 @@ import numbers
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import TypeAlias
 
 import numpy as np
@@ -14,6 +15,14 @@ from ._messages import quoted
 
 Limit: TypeAlias = Callable[[str, object], object]
 RandomState: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+
+
+def as_float(value: object) -> float:
+    """NaN, which fails every comparison, for what is not a real number that a float can hold."""
+    try:
+        return float(value) if isinstance(value, numbers.Real | Decimal | np.bool_) else math.nan
+    except OverflowError:
+        return math.nan
 
 
 def _refusal(name: str, value: object, wanted: str, right_type: bool) -> InputError:
@@ -44,11 +53,10 @@ class Real:
 
     def __call__(self, name: str, value: object) -> float:
         real = isinstance(value, numbers.Real) and not isinstance(value, bool)
-        if isinstance(value, numbers.Real) and real:
-            number = float(value) if -math.inf < value < 1e300 else math.nan
-            left_out = (self.above_low and number == self.low) or (self.below_high and number == self.high)
-            if self.low <= number <= self.high and not left_out:
-                return number
+        number = as_float(value) if real else math.nan
+        left_out = (self.above_low and number == self.low) or (self.below_high and number == self.high)
+        if self.low <= number <= self.high and not left_out:
+            return number
         lower = "above" if self.above_low else "at least"
         upper = "below" if self.below_high else "at most"
         raise _refusal(name, value, f"a number, {lower} {self.low:g} and {upper} {self.high:g}", real)

@@ -33,7 +33,9 @@ for command in (demo, fit, recommend, similar, split, evaluate, info):
 
 
 @app.callback(invoke_without_command=True)
-def _root(context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:
+def _root(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
+) -> None:
     """Recommendations and embeddings from a log of who used what. Start with: kithrec demo"""
     if version or context.invoked_subcommand is None:
         print(f"kithrec {__version__}" if version else context.get_help())
@@ -58,7 +60,7 @@ def _speaking_to_a_terminal() -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", KithrecWarning)
-            warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {message}")  # type: ignore[assignment]
+            warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {message}")
             yield
     finally:
         on_command_line.reset(token)

@@ -25,7 +25,8 @@ def split(
     files: Files,
     *,
     by: Annotated[
-        str, Option(metavar="user|time|last", help="A share of each user's items, the latest events, or each user's last.")
+        str,
+        Option(metavar="user|time|last", help="A share of each user's items, the latest events, or each user's last."),
     ] = "user",
     test_size: Annotated[float | None, Option(metavar="SHARE", help="The share to hold out. [default: 0.2]")] = None,
     cutoff: Annotated[str | None, Option(metavar="TIME", help="With --by time: the first moment held out.")] = None,
@@ -64,7 +65,10 @@ def split(
             write_file([table], both_or_neither.enter_context(replacing(path)), path, raw)
     flags = " ".join(f"--{name} {name}" for name in tables[0])
     flags += f" --aggregate {reading.aggregate}" if reading.time and reading.aggregate != "sum" else ""
-    note(f"Wrote {len(tables[0]):,} rows to {shown(train)} and {len(tables[1]):,} to {shown(test)}. Read them with {flags}")
+    note(
+        f"Wrote {len(tables[0]):,} rows to {shown(train)} and {len(tables[1]):,} to {shown(test)}. "
+        f"Read them with {flags}"
+    )
 
 
 @with_reading_flags
@@ -76,7 +80,9 @@ def evaluate(
         list[str] | None, Option("--metric", metavar="NAME@K", help="Such as recall@20 or ndcg@100. May be repeated.")
     ] = None,
     exclude: Annotated[str | None, Option(metavar="FILE", help="More pairs to leave out of the ranking.")] = None,
-    history: Annotated[str | None, Option(metavar="FILE", help="Pairs from which to encode their users afresh.")] = None,
+    history: Annotated[
+        str | None, Option(metavar="FILE", help="Pairs from which to encode their users afresh.")
+    ] = None,
     exclude_seen: Annotated[bool, Option(help="Whether to leave out what a user had in training.")] = True,
     reading: Reading,
 ) -> None:
@@ -85,7 +91,9 @@ def evaluate(
     from ._output import write
 
     model, held_out = load(model_file), reading.read(files)
-    options: dict[str, Any] = {name: reading.read([path]) for name, path in (("exclude", exclude), ("history", history)) if path}
+    options: dict[str, Any] = {
+        name: reading.read([path]) for name, path in (("exclude", exclude), ("history", history)) if path
+    }
     if metrics:
         options["metrics"] = [name for text in metrics for name in text.split(",")]
     write([quality_beside_popularity(model, held_out, exclude_seen=exclude_seen, **options)])

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 Length: TypeAlias = Annotated[int, Option("-n", metavar="N", min=1, help="The length of each list.")]
 Output: TypeAlias = Annotated[
-    str | None, Option("--output", "-o", metavar="FILE", help="A .csv, .tsv or .parquet file. [default: standard output]")
+    str | None,
+    Option("--output", "-o", metavar="FILE", help="A .csv, .tsv or .parquet file. [default: standard output]"),
 ]
 Raw: TypeAlias = Annotated[bool, Option("--raw", help="Write IDs exactly, even those that a spreadsheet would run.")]
 
@@ -98,5 +99,5 @@ def _read_items(path: str | None, known: "Ids") -> list[str] | None:
     if ids and not found:
         raise InputError(f"The model knows none of the items in {shown(path)}. Give one item ID a line.")
     if found < len(ids):
-        note(f"Ignored {len(ids) - found:,} of the {len(ids):,} lines of {shown(path)}, which are not items of the model.")
+        note(f"Ignored {len(ids) - found:,} of the {len(ids):,} lines of {shown(path)}, as unknown items.")
     return ids

@@ -83,8 +83,12 @@ def _write_parquet(tables: Iterable[pd.DataFrame], file: Path) -> None:
         try:
             for number, table in enumerate(tables):
                 connection.register("part", table)
-                columns = ", ".join(f"#{j + 1}{'::VARCHAR' * _is_text(table[name])} AS \"{name}\"" for j, name in enumerate(table))
-                connection.execute(f"{'INSERT INTO result' if number else 'CREATE TABLE result AS'} SELECT {columns} FROM part")
+                columns = ", ".join(
+                    f'#{j + 1}{"::VARCHAR" * _is_text(table[name])} AS "{name}"' for j, name in enumerate(table)
+                )
+                connection.execute(
+                    f"{'INSERT INTO result' if number else 'CREATE TABLE result AS'} SELECT {columns} FROM part"
+                )
             connection.table("result").write_parquet(str(file))
         except duckdb.IOException as error:
             raise OSError(str(error).rpartition(": ")[2]) from error

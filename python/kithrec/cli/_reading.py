@@ -31,7 +31,9 @@ def _text(metavar: str, help: str) -> Any:
 class Reading:
     """Each field is a flag, and the option of Interactions.read that has its name."""
 
-    user: Annotated[str | None, _text("COLUMN", "The user column: a name, or a position from 0. [default: first]")] = None
+    user: Annotated[str | None, _text("COLUMN", "The user column: a name, or a position from 0. [default: first]")] = (
+        None
+    )
     item: Annotated[str | None, _text("COLUMN", "The item column. [default: second]")] = None
     value: Annotated[str | None, _text("COLUMN", "A column of counts or ratings. Without it each row counts 1.")] = None
     time: Annotated[str | None, _text("COLUMN", "A column of times: numbers, or dates.")] = None
@@ -50,7 +52,9 @@ class Reading:
     encoding: Annotated[str | None, _text("NAME", "Such as cp1252 or utf-16. [default: utf-8]")] = None
     quote: Annotated[str, Option(metavar="CHARACTER", help="The quotation mark, or '' for none.")] = '"'
     friend_separator: Annotated[str | None, _text("CHARACTER", "--separator, for the friends file alone.")] = None
-    friend_header: Annotated[bool | None, Option(help="--header, for the friends file alone.", show_default=False)] = None
+    friend_header: Annotated[bool | None, Option(help="--header, for the friends file alone.", show_default=False)] = (
+        None
+    )
     friend_skip_rows: Annotated[int | None, _text("N", "--skip-rows, for the friends file.")] = None
 
     def read(self, files: list[str]) -> "Interactions":
@@ -77,7 +81,11 @@ def assignments(flag: str, texts: list[str]) -> dict[str, Any]:
 
 
 def _typed(text: str) -> object:
-    parsers: tuple[Callable[[str], object], ...] = (int, float, lambda word: json.loads(word.lower().replace("none", "null")))
+    parsers: tuple[Callable[[str], object], ...] = (
+        int,
+        float,
+        lambda word: json.loads(word.lower().replace("none", "null")),
+    )
     for parse in parsers:
         try:
             return parse(text)
@@ -89,7 +97,9 @@ def _typed(text: str) -> object:
 def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Shows Typer the fields of Reading in place of the command's `reading` parameter."""
     own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "reading"]
-    flags = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in inspect.signature(Reading).parameters.values()]
+    flags = [
+        parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in inspect.signature(Reading).parameters.values()
+    ]
 
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> None:

@@ -141,7 +141,9 @@ def assemble(tables: list[Table], meaning: Meaning, friends: Friends) -> Parts:
         raise InputError(f"No interaction is left of {first.source}: all its values {cause}. Check the value column.")
     if repeats := len(events) - rows.nnz:
         note(f"Merged {counted(repeats, 'repeated row')} by {option('aggregate', meaning.aggregate)}.")
-    return Parts(rows, users, items, friends.graph(users, people_rows[split:]), None if events.times is None else events)
+    return Parts(
+        rows, users, items, friends.graph(users, people_rows[split:]), None if events.times is None else events
+    )
 
 
 def _events(tables: list[Table], meaning: Meaning, users: Positions, items: Positions) -> Events:

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 from .._errors import InputError
 from .._limits import Choice, Integer, flag
 from .._messages import counted, listed, option, quoted, warn
-from ._table import Wanted, is_position
+from ._table import Wanted, choose, is_position
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 # More skipped rows than a title would take means that rows of data were skipped.
 _LONGEST_TITLE = 10
+_UNNAMED = re.compile(r"column\d+")  # What DuckDB calls a column whose header cell is empty.
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,9 @@ def sniff(
     given = {"delim": dialect.separator, "header": header, "skip": dialect.skip_rows}
     settings |= {name: value for name, value in given.items() if value is not None}
     arguments = ", ".join(f"{name} = ${name}" for name in settings)
-    query = f"SELECT Delimiter, SkipRows, HasHeader, Columns FROM sniff_csv($file, hive_partitioning = false, {arguments})"
+    query = (
+        f"SELECT Delimiter, SkipRows, HasHeader, Columns FROM sniff_csv($file, hive_partitioning = false, {arguments})"
+    )
     separator, skipped, header, columns = connection.execute(query, settings | {"file": pattern}).fetchall()[0]
 
     names = [column["name"] for column in columns]
@@ -79,6 +82,11 @@ def sniff(
         if skipped > _LONGEST_TITLE:
             raise InputError(f"{cause}. Even the rows out, or leave them with {dialect.option('skip_rows', skipped)}.")
         warn(f"{cause}, which kithrec skipped. Confirm it with {dialect.option('skip_rows', skipped)}.")
+    if header and names_given and any(map(_UNNAMED.fullmatch, names)):
+        try:
+            choose(source, names, wanted)
+        except InputError as error:
+            raise InputError(f"{error} If that row is a title, pass {dialect.option('skip_rows', 1)}.") from None
     if header and not names_given:
         _check_header(source, columns, wanted, dialect)
     layout = {"delim": separator, "header": header, "skip": skipped, "columns": dict.fromkeys(names, "VARCHAR")}
@@ -101,7 +109,7 @@ def _one_column(connection: "DuckDBPyConnection", pattern: str, source: str, dia
 
 def _check_header(source: str, columns: list[dict[str, str]], wanted: list[Wanted], dialect: Dialect) -> None:
     names = [column["name"] for column in columns]
-    if any(want.column is None for want in wanted) and any(re.fullmatch(r"column\d+", name) for name in names[:2]):
+    if any(want.column is None for want in wanted) and any(map(_UNNAMED.fullmatch, names[:2])):
         raise InputError(
             f"The first row of {source} leaves a column unnamed; its columns are {listed(names)}. If that row is a "
             f"title, pass {dialect.option('skip_rows', 1)}. Otherwise name the columns, with "

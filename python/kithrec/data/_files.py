@@ -26,16 +26,19 @@ from ._table import Labels, Table, Wanted, choose, table_of
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-_READERS = {".parquet": "read_parquet", ".pq": "read_parquet"} | dict.fromkeys((".json", ".jsonl", ".ndjson"), "read_json")
+_READERS = {".parquet": "read_parquet", ".pq": "read_parquet"} | dict.fromkeys(
+    (".json", ".jsonl", ".ndjson"), "read_json"
+)
 _NOT_TABLES = {".xlsx", ".xls", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".tar", ".npz", ".pkl", ".kith"}
 _NUMBER_TYPE = re.compile("U?(TINYINT|SMALLINT|INTEGER|BIGINT)|FLOAT|DOUBLE")
 
 
 def read_files(paths: PathLike | Sequence[PathLike], wanted: list[Wanted], dialect: Dialect) -> list[Table]:
     """A table for each file that has rows. A path that does not exist is tried as a glob."""
-    given = paths if isinstance(paths, list | tuple) else [paths]
+    given: Sequence[Any] = paths if isinstance(paths, list | tuple) else [paths]
     files = [readable(file) for path in given for file in matches(path)]
-    tables, first_header = [], None
+    tables: list[Table] = []
+    first_header = None
     with connect() as connection, tempfile.TemporaryDirectory(prefix="kithrec-") as scratch:
         for file in files:
             table, header = _read_or_explain(connection, file, wanted, dialect, Path(scratch))

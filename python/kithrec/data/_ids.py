@@ -30,7 +30,7 @@ def as_text(value: object) -> str:
     if isinstance(value, float | np.floating):
         if value != value:
             return ""
-        if abs(value) >= 2.0 ** (np.finfo(type(value)).nmant + 1):
+        if abs(float(value)) >= 2.0 ** (np.finfo(type(value)).nmant + 1):
             raise InputError(f"The ID {value} is a float that has lost its last digits. Keep IDs as integers or text.")
         return str(int(value)) if value == int(value) else str(value)
     if isinstance(value, Decimal) and value.is_finite() and value == int(value):

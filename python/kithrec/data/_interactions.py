@@ -229,7 +229,9 @@ class Interactions:
         least = Integer(0)("min_user_items", min_user_items), Integer(0)("min_item_users", min_item_users)
         users, items = dense_core(self._rows, *least)
         if not (users.any() and items.any()):
-            raise InputError(f"Nothing is left with min_user_items={least[0]} and min_item_users={least[1]}. Lower them.")
+            raise InputError(
+                f"Nothing is left with min_user_items={least[0]} and min_item_users={least[1]}. Lower them."
+            )
         new_users, new_items, kept = _renumbering(users), _renumbering(items), np.flatnonzero(users)
         data = self._with(
             self._rows.take(kept).with_columns(new_items, int(items.sum())),

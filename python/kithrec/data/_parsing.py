@@ -1,7 +1,5 @@
 """From a table's columns to IDs, values and times, refusing whatever is missing or ambiguous."""
 
-import math
-import numbers
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,9 +8,10 @@ import pandas as pd
 
 from .._arrays import Array, Floats, gather
 from .._errors import InputError, InputTypeError
+from .._limits import as_float
 from .._messages import listed, option, quoted
 from ._ids import as_text, as_texts, normalised
-from ._sparse import LARGEST_VALUE
+from ._sparse import LARGEST_VALUE, as_values
 from ._table import Labels, Table
 
 
@@ -59,16 +58,16 @@ def parse_values(table: Table, decimal: str) -> Floats:
         else:
             remedy = f"Values must be plain, finite numbers below {LARGEST_VALUE:.0e}. Mend or remove the row."
         raise table.refuse("value", bad, found, remedy)
-    return values.astype(np.float32)
+    return as_values(values)
 
 
 def check_value_map(value_map: Mapping[Any, float]) -> dict[str, float]:
     if not isinstance(value_map, Mapping):
         raise InputTypeError('value_map must be a mapping such as {"view": 1, "buy": 5}.')
     for event, value in value_map.items():
-        if not isinstance(value, numbers.Real) or not math.fabs(value) <= LARGEST_VALUE:
+        if not abs(as_float(value)) <= LARGEST_VALUE:
             raise InputError(f"{option('value_map')} gives {quoted(event)} {quoted(value)}. Give it a finite number.")
-    return {as_text(event): value for event, value in value_map.items()}
+    return {as_text(event): float(value) for event, value in value_map.items()}
 
 
 def map_values(table: Table, value_map: dict[str, float]) -> Floats:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .._errors import FileError, InputError, MissingFileError
-from .._messages import listed, note, printable
+from .._messages import listed, printable
 from .._paths import as_path, replacing, shown
 
 _GROUPLENS = "https://files.grouplens.org/datasets/hetrec2011/"
@@ -26,7 +26,9 @@ class Source:
             if all(path.is_file() for path in local):
                 return local
         if not self.downloads:
-            raise MissingFileError(f"There is no copy of {self.folder}, and no address to get it from. {self._by_hand()}")
+            raise MissingFileError(
+                f"There is no copy of {self.folder}, and no address to get it from. {self._by_hand()}"
+            )
         import pooch
 
         cache = Path(pooch.os_cache("kithrec")) / self.folder
@@ -45,7 +47,6 @@ class Source:
     def _download(self, address: str, checksum: str | None, cache: Path) -> None:
         import pooch
 
-        note(f"Downloading {address}")
         name = address.rpartition("/")[2]
         try:
             file = pooch.retrieve(address, checksum, fname=name, path=cache)
@@ -55,13 +56,17 @@ class Source:
                         with replacing(cache / member) as scratch:
                             scratch.write_bytes(archive.read(member))
         except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
+            if (response := getattr(error, "response", None)) is not None:
+                response.close()
             if cache.is_dir():
                 (cache / name).unlink(missing_ok=True)
             cause = printable(str(error)[:200]).rstrip(".")
             raise FileError(f"Cannot download {address}: {cause}. Try again later. {self._by_hand()}") from None
 
     def _by_hand(self) -> str:
-        return f"To use your own copy, set KITHREC_DATA to a folder that holds {self.folder}/ with {listed(self.files)}."
+        return (
+            f"To use your own copy, set KITHREC_DATA to a folder that holds {self.folder}/ with {listed(self.files)}."
+        )
 
 
 SOURCES = {

@@ -1,6 +1,6 @@
 """Compressed sparse rows, in the layout that the kernels take."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,15 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 LARGEST_VALUE = float(np.finfo(np.float32).max)
+_SMALLEST_VALUE = np.finfo(np.float32).smallest_normal
+
+
+def as_values(numbers: Array) -> Floats:
+    """float32, in which a number too small to hold, such as a long-decayed weight, still does not become zero."""
+    values = np.ascontiguousarray(numbers, np.float32)
+    if numbers.dtype.kind == "f" and (lost := (np.abs(values) < _SMALLEST_VALUE) & (numbers != 0)).any():
+        return np.where(lost, np.copysign(_SMALLEST_VALUE, values), values)
+    return values
 
 
 class SparseRows(NamedTuple):
@@ -35,7 +44,7 @@ class SparseRows(NamedTuple):
         merged = kernels.compress(
             np.ascontiguousarray(rows, np.int32),
             np.ascontiguousarray(columns, np.int32),
-            np.ones(len(rows), np.float32) if values is None else np.ascontiguousarray(values, np.float32),
+            np.ones(len(rows), np.float32) if values is None else as_values(values),
             *shape,
             aggregate,
             thread_count(),
@@ -131,6 +140,6 @@ class SparseRows(NamedTuple):
     def to_scipy(self) -> "csr_array[np.float32, tuple[int, int]]":
         from scipy.sparse import csr_array
 
-        index_type = np.int32 if self.nnz < 2**31 else np.int64
+        index_type: Any = np.int32 if self.nnz < 2**31 else np.int64
         parts = self.values.copy(), self.indices.astype(index_type), self.indptr.astype(index_type)
         return csr_array(parts, shape=self.shape)

@@ -21,7 +21,7 @@ def per_user(
 ) -> tuple[Interactions, Interactions]:
     """Holds out a random share of each user's distinct pairs, and returns ``(train, test)``.
 
-    A user's count is rounded up or down at random, so that the share is right overall. Everyone keeps a pair in `train`.
+    A user's count is rounded up or down at random, so the share is right overall. Everyone keeps a pair in `train`.
     """
     data, rng = as_interactions(data, "data"), _generator(random_state)
     held = _random_pairs(data._rows, _shares(data._rows.lengths(), share("test_size", test_size), rng), rng)
@@ -101,7 +101,7 @@ def _generator(random_state: RandomState) -> np.random.Generator:
 
 def _shares(lengths: Array, fraction: float, rng: np.random.Generator) -> Array:
     counts: Array = np.floor(lengths * fraction + rng.random(len(lengths))).astype(np.int64)
-    return np.minimum(counts, lengths - 1)
+    return counts.clip(max=lengths - 1)
 
 
 def _random_users(lengths: Array, least: int, test_size: float, rng: np.random.Generator) -> Mask:

@@ -64,7 +64,9 @@ def synthetic(
     for start in range(0, events, _BATCH):
         who = owners[start : start + _BATCH]
         draw = rng.random(len(who))
-        taste = np.select([draw < _MAIN_TASTE, draw < _MAIN_TASTE + _SECOND_TASTE], [who % tastes, second_taste[who]], -1)
+        taste = np.select(
+            [draw < _MAIN_TASTE, draw < _MAIN_TASTE + _SECOND_TASTE], [who % tastes, second_taste[who]], -1
+        )
         chosen[start : start + _BATCH] = catalogue.draw(taste, rng)
 
     log = Events(owners, chosen, np.ones(events, np.float32), None, "sum")
@@ -104,5 +106,7 @@ class _Urn:
 
 
 def _names(count: int, tastes: int, suffix: str) -> Array:
-    genres = [_GENRES[t % len(_GENRES)] + (str(t // len(_GENRES) + 1) if t >= len(_GENRES) else "") for t in range(tastes)]
+    genres = [
+        _GENRES[t % len(_GENRES)] + (str(t // len(_GENRES) + 1) if t >= len(_GENRES) else "") for t in range(tastes)
+    ]
     return np.fromiter((f"{genres[j % tastes]}{suffix}-{j // tastes + 1:03}" for j in range(count)), object, count)

@@ -64,7 +64,9 @@ def _basis(vectors: Floats, spectrum: Array) -> Basis:
     return Basis(vectors, np.pad(spectrum.astype(np.float32), (0, vectors.shape[1] - len(spectrum))))
 
 
-def spectral_start(by_user: SparseRows, by_item: SparseRows, factors: int, seed: int, threads: int) -> tuple[Floats, Array]:
+def spectral_start(
+    by_user: SparseRows, by_item: SparseRows, factors: int, seed: int, threads: int
+) -> tuple[Floats, Array]:
     """Roughly the leading right singular vectors of the likes' confidences, orthonormal, and their singular values.
 
     Near zero, the loss falls fastest along these, and it falls at all only where the singular value passes the ridge.

@@ -67,7 +67,9 @@ class Model(Queries):
             validation = as_interactions(validation, "validation", data._users, data._items)
         Metric.parse(metric)
         if callback is not None and not callable(callback):
-            raise InputTypeError(f"callback must be a function of a model and an epoch, not a {type(callback).__name__}.")
+            raise InputTypeError(
+                f"callback must be a function of a model and an epoch, not a {type(callback).__name__}."
+            )
         watch = Watch(
             None if progress is None else flag("progress", progress),
             None if callback is None else lambda epoch: callback(self, epoch),

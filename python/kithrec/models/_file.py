@@ -1,4 +1,4 @@
-"""The model file: arrays in safetensors, described and checksummed in its metadata. docs/model-file.md has the format."""
+"""The model file: safetensors arrays, with checksums in the metadata. docs/model-file.md has the format."""
 
 import hashlib
 import json
@@ -34,7 +34,9 @@ class DamageError(Exception):
 
 def damaged(path: PathLike, clause: str) -> InputError:
     cause = printable(clause[:200]).rstrip(".")
-    return InputError(f"{shown(path)} is damaged or is not a kithrec model: {cause}. Restore it, or fit the model again.")
+    return InputError(
+        f"{shown(path)} is damaged or is not a kithrec model: {cause}. Restore it, or fit the model again."
+    )
 
 
 def _seal(metadata: dict[str, str]) -> str:
@@ -57,7 +59,9 @@ def write(path: PathLike, contents: Contents) -> None:
     if fitted.graph is not None:
         arrays |= {"friends.indptr": fitted.graph.links.indptr, "friends.indices": fitted.graph.links.indices}
     arrays |= {name: getattr(fitted.learned, name) for name in ("user_vectors", "item_vectors", "item_bias")}
-    arrays |= {"popularity": fitted.popularity} | {f"extra.{name}": array for name, array in fitted.learned.extra.items()}
+    arrays |= {"popularity": fitted.popularity} | {
+        f"extra.{name}": array for name, array in fitted.learned.extra.items()
+    }
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}  # safetensors ignores strides.
     metadata = {
         "format_version": str(FORMAT_VERSION),
@@ -115,7 +119,9 @@ class _Arrays:
 
     def take(self, name: str, dtype: type, *shape: int | None) -> Array:
         array = self.left.pop(name)
-        fits = array.ndim == len(shape) and all(size in (None, found) for size, found in zip(shape, array.shape, strict=True))
+        fits = array.ndim == len(shape) and all(
+            size in (None, found) for size, found in zip(shape, array.shape, strict=True)
+        )
         if array.dtype != dtype or not fits or (dtype is np.float32 and not np.isfinite(array).all()):
             raise DamageError(f"{name} has the wrong type, shape or values")
         return array
@@ -159,7 +165,10 @@ def _fitted(metadata: dict[str, str], arrays: _Arrays) -> Fitted:
         arrays.take("user_vectors", np.float32, len(users), params.get("factors", 0)),
         arrays.take("item_vectors", np.float32, len(items), params.get("factors", 0)),
         arrays.take("item_bias", np.float32, len(items)),
-        {name.removeprefix("extra."): arrays.take(name, np.float32, *array.shape) for name, array in [*arrays.left.items()]},
+        {
+            name.removeprefix("extra."): arrays.take(name, np.float32, *array.shape)
+            for name, array in [*arrays.left.items()]
+        },
     )
     scores = tuple(map(float, json.loads(metadata["validation_scores"])))
     return Fitted(users, items, history, graph, popularity, params, learned, scores)

@@ -68,7 +68,9 @@ def top_n(fitted: Fitted, vectors: Floats, excluded: SparseRows, allowed: Mask |
     lists = Lists(np.empty(shape, np.int32), np.empty(shape, np.float32), np.empty(len(vectors), np.int32))
     for chosen, queries, catalogue in ((informed, vectors, _by_score), (~informed, vectors[:, :0], _by_popularity)):
         if len(rows := np.flatnonzero(chosen)):
-            found = kernels.top_n(queries[rows], fitted.derived(catalogue, threads), excluded.take(rows), allowed, n, threads)
+            found = kernels.top_n(
+                queries[rows], fitted.derived(catalogue, threads), excluded.take(rows), allowed, n, threads
+            )
             lists.items[rows], lists.scores[rows], lists.counts[rows] = found
     return lists
 

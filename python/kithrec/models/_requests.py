@@ -1,6 +1,5 @@
 """From the arguments of a query, in the caller's IDs, to rows and masks in the model's numbering."""
 
-import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from .._arrays import Array, Mask
 from .._errors import InputError, InputTypeError
+from .._limits import as_float
 from .._messages import counted, listed, option, quoted, warn
 from ..data._frames import read_frame
 from ..data._ids import Ids, OneOrMoreIds, as_id_array, merge
@@ -60,7 +60,7 @@ def _values(row: object, length: int) -> list[float]:
     if not isinstance(row, Mapping):
         return [1.0] * length
     for key, value in row.items():
-        if not isinstance(value, numbers.Real) or not abs(value) <= LARGEST_VALUE:
+        if not abs(as_float(value)) <= LARGEST_VALUE:
             raise InputError(f"The value of {quoted(key)} is {quoted(value)}. Give a finite number.")
     return [float(value) for value in row.values()]
 

@@ -27,7 +27,9 @@ def statistics(weighting: str, rows: SparseRows) -> dict[str, Floats]:
         return {"idf": (1 + np.log((1 + n_users) / (1 + counts))).astype(np.float32)}
     return {
         "idf": np.log1p((n_users - counts + 0.5) / (counts + 0.5)).astype(np.float32),
-        "mean_length": np.array([np.abs(rows.values).sum(dtype=np.float64) / n_users]).clip(max=1e38).astype(np.float32),
+        "mean_length": np.array([np.abs(rows.values).sum(dtype=np.float64) / n_users])
+        .clip(max=1e38)
+        .astype(np.float32),
     }
 
 

@@ -10,15 +10,16 @@ from .._messages import warn
 from .._resources import require_memory
 from ..data._interactions import Interactions
 from ..data._sparse import SparseRows
-from . import _weighting, _wmf_defaults
+from . import _weighting
 from ._als import Alternation, Encoder, Side, spectral_start
 from ._base import Model
 from ._estimator import SHARED_LIMITS
 from ._fitted import Fitted, Learned
 from ._requests import NewRows
 from ._training import Trainer, divergence
+from ._wmf_defaults import Defaults
 
-_UNWEIGHTED = {"alpha": 0.0, "weighting": "binary", "regularization_exponent": 0.0}
+_UNWEIGHTED: dict[str, Any] = {"alpha": 0.0, "weighting": "binary", "regularization_exponent": 0.0}
 
 
 class _Factorisation(Model):
@@ -155,8 +156,8 @@ class AlsTrainer:
 
     def __init__(self, name: str, rows: SparseRows, params: dict[str, Any]) -> None:
         self._name, self._threads = name, params["threads"]
-        chosen = _UNWEIGHTED | params
-        chosen = _wmf_defaults.before_weighting(chosen, rows)
+        defaults = Defaults(rows)
+        chosen = defaults.before_weighting(_UNWEIGHTED | params)
         factors = chosen["factors"]
         needed = 4 * (factors + 8) * 3 * sum(rows.shape) + 24 * rows.nnz
         require_memory(needed, f"{name} with {factors:,} factors", "Use fewer factors, or filter the data.")
@@ -164,7 +165,7 @@ class AlsTrainer:
         self._extra = _weighting.statistics(chosen["weighting"], rows)
         weights = _weighting.weights(chosen["weighting"], rows, self._extra)
         if chosen["alpha"] is None:
-            chosen["alpha"] = _wmf_defaults.alpha(rows, float(weights.mean(dtype=np.float64)))
+            chosen["alpha"] = defaults.alpha(float(weights.mean(dtype=np.float64)))
         by_user = _confidence(rows, weights, chosen["alpha"])
         by_item = by_user.transposed()
         try:
@@ -172,7 +173,7 @@ class AlsTrainer:
         except FloatingPointError:
             raise divergence(name, 1, self._REMEDY) from None
         if chosen["regularization"] is None:
-            chosen["regularization"] = _wmf_defaults.regularization(rows, singular_values, chosen["alpha"])
+            chosen["regularization"] = defaults.regularization(singular_values, chosen["alpha"])
         elif chosen["regularization"] >= singular_values[0]:
             warn(
                 f"regularization={chosen['regularization']:g} shrinks every factor to zero on this data, so the "

@@ -1,0 +1,27 @@
+#include "als/solve_rows.hpp"
+#include "inputs.hpp"
+
+namespace kithrec::bench {
+namespace {
+
+void SolveRows(benchmark::State& state) {
+  constexpr int kSteps = 3;
+  const Index k = state.range(0);
+  const RandomRows confidence(kUsers, kItems, kEvents, 50);
+  const RandomMatrix fixed(kItems, k, 0.1f), solution(kUsers, k);
+  const std::vector<float> spectrum(k, kItems * 0.01f / 3), ridge(kUsers, 50);
+  for (auto _ : state) {
+    state.PauseTiming();
+    fill_uniform(solution.view, 0, team_of(state));  // A solved row would stop early.
+    state.ResumeTiming();
+    als::solve_rows({confidence.view, fixed.view, spectrum.data(), ridge.data()}, {kSteps, 0, 1}, solution.view,
+                    team_of(state));
+  }
+  // The residual and each step but the last take a dot product and an update for each entry; the last, the product
+  // alone.
+  report_flops(state, (4 * kSteps + 2) * confidence.view.size() * k);
+}
+BENCHMARK(SolveRows)->Apply(factors_and_threads);
+
+}  // namespace
+}  // namespace kithrec::bench

@@ -1,0 +1,29 @@
+import os
+
+import pytest
+
+import kithrec as kr
+
+
+def pytest_collection_modifyitems(items):
+    if not os.environ.get("KITHREC_DATA"):
+        for item in items:
+            if "real_data" in item.keywords:
+                item.add_marker(pytest.mark.skip(reason="needs the public data sets: set KITHREC_DATA to their folder"))
+
+
+@pytest.fixture(scope="session")
+def small():
+    """Text IDs, counts and friends."""
+    return kr.datasets.synthetic(users=120, items=90, events=2400, tastes=4, friends=6, names=True, random_state=0)
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(contents, name="plays.csv"):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(contents.encode() if isinstance(contents, str) else contents)
+        return path
+
+    return write

@@ -1,0 +1,97 @@
+import datetime
+from collections import Counter
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import kithrec as kr
+from tests.support import interactions, links, refused, triples
+
+RANDOM = [kr.split.per_user, kr.split.cold_users, kr.split.new_users]
+
+
+@pytest.fixture(scope="module")
+def data():
+    return kr.datasets.synthetic(users=500, items=300, events=6000, friends=3, times=True, random_state=0)
+
+
+def lengths(part):
+    return np.diff(part.matrix.indptr)
+
+
+@pytest.mark.parametrize("split", [*RANDOM, kr.split.leave_last, kr.split.by_time])
+def test_parts_add_up_and_keep_ids_and_graph(data, split):
+    parts = split(data)
+    assert sum((Counter(triples(part)) for part in parts), Counter()) == triples(data)
+    assert sum(len(part.to_frame()) for part in parts) == 6000
+    for part in parts:
+        assert_array_equal(part.user_ids, data.user_ids)
+        assert_array_equal(part.item_ids, data.item_ids)
+        assert links(part) == links(data)
+
+
+@pytest.mark.parametrize("split", RANDOM)
+def test_random_splits_share_no_pair_and_follow_the_seed(data, split):
+    first, again, other = (split(data, random_state=seed) for seed in (0, 0, 1))
+    assert sum(part.nnz for part in first) == data.nnz
+    assert triples(first[-1]) == triples(again[-1]) != triples(other[-1])
+    for wrong in (0, 1, 20, "0.2"):
+        with refused("test_size must be a number, above 0 and below 1"):
+            split(data, test_size=wrong)
+
+
+def test_per_user_takes_each_users_share_at_random(data):
+    train, test = kr.split.per_user(data, test_size=0.3, random_state=0)
+    assert np.abs(lengths(test) - 0.3 * lengths(data)).max() < 1
+    assert test.nnz / data.nnz == pytest.approx(0.3, abs=0.01)
+    assert lengths(train).min() == 1
+    assert test.matrix.indices.mean() == pytest.approx(train.matrix.indices.mean(), rel=0.07)
+
+
+@pytest.mark.parametrize("keep", [0, 3])
+def test_cold_users(data, keep):
+    train, test = kr.split.cold_users(data, keep=keep, random_state=0)
+    assert set(lengths(train)[lengths(test) > 0]) == {keep}
+    assert np.count_nonzero(lengths(test)) == round(0.2 * np.count_nonzero(lengths(data) > keep))
+
+
+def test_new_users_are_absent_from_training(data):
+    train, history, test = kr.split.new_users(data, random_state=0)
+    assert_array_equal(lengths(history) > 0, lengths(test) > 0)
+    assert_array_equal(lengths(train) == 0, lengths(test) > 0)
+
+
+def test_leave_last_splits_events_and_merges_after():
+    log = interactions(
+        (1, "a", 1, 30), (1, "a", 2, 10), (1, "b", 1, 20), (2, "a", 1, 5), (3, "b", 1, 7), (3, "a", 1, 7)
+    )
+    train, test = kr.split.leave_last(log)
+    assert triples(train) == {(1, "a"): 2, (1, "b"): 1, (2, "a"): 1, (3, "a"): 1}
+    assert triples(test) == {(1, "a"): 1, (3, "b"): 1}
+    assert triples(kr.split.leave_last(log, n=2)[1]) == {(1, "a"): 1, (1, "b"): 1}
+
+
+def test_by_time_never_parts_one_moment(data):
+    train, test = (part.to_frame()["time"] for part in kr.split.by_time(data, test_size=0.25))
+    assert (train.max() < test.min(), len(test)) == (True, 1500)
+    assert kr.split.by_time(interactions(*[(1, item, 1, item // 5) for item in range(10)]))[1].nnz == 5
+
+
+@pytest.mark.parametrize(
+    "cutoff", ["2024-07-01", datetime.date(2024, 7, 1), np.datetime64("2024-07-01"), "2024-07-01T02:00+02:00"]
+)
+def test_by_time_at_a_cutoff(data, cutoff):
+    train, test = (part.to_frame()["time"].dt.month for part in kr.split.by_time(data, cutoff=cutoff))
+    assert (train.max(), test.min()) == (6, 7)
+
+
+def test_splits_by_time_that_cannot_work(data, small):
+    with refused("needs the time of each event.*time="):
+        kr.split.leave_last(small)
+    with refused("leaves one part empty: the events run from 2024-01"):
+        kr.split.by_time(data, cutoff="2030-01-01")
+    with refused("is not a time like the data's"):
+        kr.split.by_time(data, cutoff="1 July")
+    with refused("not both"):
+        kr.split.by_time(data, cutoff="2024-07-01", test_size=0.1)

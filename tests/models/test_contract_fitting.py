@@ -1,0 +1,198 @@
+import copy
+import multiprocessing
+import pickle
+import signal
+import sys
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_array_equal
+from pandas.testing import assert_frame_equal
+
+import kithrec as kr
+from tests.support import refused
+
+
+def assert_same(first, second):
+    for name in ("user_embeddings_", "item_embeddings_", "item_bias_", "user_ids_", "item_ids_"):
+        assert_array_equal(getattr(first, name), getattr(second, name), strict=True)
+    assert_frame_equal(first.recommend(), second.recommend(), check_exact=True)
+
+
+@pytest.fixture(scope="module")
+def large():
+    """Large enough that every kernel has several blocks."""
+    return kr.datasets.synthetic(users=4500, items=900, events=30_000, friends=4, random_state=0)
+
+
+def test_scikit_learns_conventions(kind, make, train):
+    assert set(kind().get_params().values()) == {None}
+    model = make()
+    given = model.get_params()
+    assert not hasattr(model, "params_")
+    assert model.fit(train) is model
+    assert model.get_params() == given
+    assert None not in model.params_.values()
+    assert_same(kind(**model.params_).fit(train), model)
+    assert model.set_params(threads=3).get_params()["threads"] == 3
+    with refused('no parameter "factor". It has '):
+        model.set_params(factor=3)
+    with pytest.raises(TypeError):
+        kind(3)
+
+
+def test_each_parameter_has_limits_that_fit_checks(kind, model, train):
+    for name in kind().get_params():
+        for wrong in (-1, np.nan, np.inf, 10**400, "many", [1]):
+            twin = copy.copy(model).set_params(**{name: wrong})
+            with refused(f"^{name} must be"):
+                twin.fit(train)
+            assert twin.params_ == model.params_
+
+
+@pytest.mark.usefixtures("needs_epochs")
+def test_the_defaults_beat_popularity(kind):
+    train, test = kr.split.per_user(
+        kr.datasets.synthetic(users=600, items=500, events=15_000, friends=6, random_state=1), random_state=0
+    )
+    baseline = kr.evaluate(kr.Popularity().fit(train), test)["ndcg@20"]
+    assert kr.evaluate(kind(random_state=0).fit(train), test)["ndcg@20"] > 1.5 * baseline
+
+
+def test_the_same_seed_gives_the_same_bits_on_any_number_of_threads(make, large):
+    one, two, five = (make(threads=threads, factors=11, epochs=2).fit(large) for threads in (1, 2, 5))
+    assert_same(one, two)
+    assert_same(one, five)
+    assert one.fit_id_ == five.fit_id_
+
+
+@pytest.mark.usefixtures("needs_epochs")
+def test_another_seed_gives_another_fit(make, model, train):
+    assert make(random_state=1).fit(train).fit_id_ != model.fit_id_
+
+
+@pytest.mark.parametrize(
+    "dense",
+    [
+        np.ones((1, 1)),
+        np.ones((1, 5)),
+        np.ones((5, 1)),
+        np.ones((6, 4)),
+        np.eye(5),
+        np.diag([0, 0, 2.0]),
+        np.array([[1e30, 1e-30], [1, -1e30]]),
+        np.diag([1e-38, 1e-60, 1e-300]),
+    ],
+    ids=["one pair", "one user", "one item", "identical rows", "nothing shared", "empty rows", "huge", "tiny"],
+)
+@pytest.mark.parametrize("factors", [None, 20])
+def test_degenerate_data_trains(make, dense, factors):
+    dense = np.pad(dense, [(0, 1), (0, 0)])  # A friend for the first user.
+    friends = sp.coo_array(([1], ([0], [len(dense) - 1])), shape=(len(dense),) * 2)
+    model = make(factors=factors).fit(kr.Interactions.from_matrix(sp.csr_array(dense), friends=friends))
+    table = model.recommend(exclude_seen=False)
+    assert len(table) == (dense >= 0).sum()
+    assert np.isfinite(table["score"]).all()
+
+
+def test_a_bare_matrix_trains_unless_friends_are_needed(kind, make, model, train):
+    if kind._uses_friends:
+        with refused("needs a friendship graph"):
+            make().fit(train.matrix)
+    else:
+        assert_array_equal(make().fit(train.matrix.tocoo()).item_embeddings_, model.item_embeddings_)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (sp.csr_array((3, 3)), "has no like"),
+        (sp.csr_array((0, 0)), "has no like"),
+        (-sp.eye_array(3), "has no like"),
+        ("plays.csv", "Interactions.read"),
+    ],
+)
+def test_bad_data_leaves_the_model_as_it_was(model, data, message):
+    twin = copy.copy(model)
+    with refused(message):
+        twin.fit(data)
+    assert_same(twin, model)
+
+
+@pytest.mark.usefixtures("needs_epochs")
+def test_a_callback_sees_each_epoch_and_can_stop(make, model, train):
+    seen = []
+
+    def watch(watched, epoch):
+        seen.append((epoch, watched.params_["epochs"], len(watched.recommend("nobody"))))
+        return epoch == 4
+
+    assert_same(make(epochs=9).fit(train, callback=watch), model)
+    assert seen == [(epoch, epoch, 10) for epoch in (1, 2, 3, 4)]
+
+
+@pytest.mark.usefixtures("needs_epochs")
+def test_a_callback_that_fails_leaves_the_model_as_it_was(model, small):
+    twin = copy.copy(model)
+    with pytest.raises(ZeroDivisionError):
+        twin.fit(small, callback=lambda _, epoch: 1 / (epoch - 2) > 0)
+    assert_same(twin, model)
+
+
+@pytest.mark.usefixtures("needs_epochs")
+def test_early_stopping_keeps_the_best_epoch(make, small):
+    train, validation = kr.split.per_user(small, random_state=0)
+    model = make(epochs=500).fit(train, validation=validation, metric="recall@5", patience=2)
+    scores, best = model.validation_scores_, model.params_["epochs"]
+    assert (best, len(scores)) == (np.argmax(scores) + 1, best + 2)
+    assert kr.evaluate(model, validation, metrics="recall@5")["recall@5"] == max(scores)
+    assert_same(make(epochs=best).fit(train), model)
+
+
+@pytest.mark.usefixtures("needs_epochs")
+def test_progress_shows_only_when_asked(make, train, capsys):
+    make().fit(train)
+    assert capsys.readouterr() == ("", "")
+    make().fit(train, progress=True)
+    assert "4/4" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs an interval timer")
+@pytest.mark.usefixtures("needs_epochs")
+def test_ctrl_c_keeps_the_last_whole_epoch(make, small):
+    model = make(epochs=1_000_000)
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.4)
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(small)
+    finally:
+        signal.signal(signal.SIGALRM, before)
+    assert_array_equal(model.item_embeddings_, make(epochs=model.params_["epochs"]).fit(small).item_embeddings_)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")
+def test_a_forked_child_fits_and_answers(make, large):
+    parent = make(threads=2, epochs=1).fit(large)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: assert_same(make(threads=2, epochs=1).fit(large), parent)
+    )
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
+
+
+@pytest.mark.parametrize(
+    "seed", [None, 2**64 - 1, np.int32(3), np.random.default_rng(0), np.random.RandomState(0)], ids=type
+)
+def test_files_pickles_and_copies_round_trip(kind, make, train, tmp_path, seed):
+    model = make(random_state=seed, factors=np.int64(5), threads=np.uint8(2)).fit(train)
+    model.recommend()
+    model.save(tmp_path / "model.kith")
+    for twin in (kr.load(tmp_path / "model.kith"), pickle.loads(pickle.dumps(model)), copy.deepcopy(model)):
+        assert (type(twin), twin.params_, twin.fit_id_) == (kind, model.params_, model.fit_id_)
+        assert_same(twin, model)
+        assert_array_equal(twin.transform(train), model.transform(train))

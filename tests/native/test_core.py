@@ -1,0 +1,123 @@
+import mmap
+import os
+import sys
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+
+from tests.support import as_csr, run_python
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (7, 3), (9000, 19), (140_000, 4)])
+def test_gram_and_multiply_match_numpy_with_the_same_bits_on_any_team(kernels, rng, shape):
+    tall = rng.normal(size=(shape[0], shape[1] + 5)).astype(np.float32)[:, : shape[1]]
+    small = rng.normal(size=(shape[1], shape[1])).astype(np.float32)
+    assert_allclose(kernels.gram(tall, 2), tall.T.astype(float) @ tall, atol=1e-5 * shape[0])
+    assert_array_equal(kernels.gram(tall, 1), kernels.gram(tall, 5))
+
+    out, in_place = np.empty(shape, np.float32), tall.copy()
+    kernels.multiply(tall, small, out, 1)
+    kernels.multiply(in_place, small, in_place, 5)
+    assert_allclose(out, tall.astype(float) @ small, atol=1e-4)
+    assert_array_equal(out, in_place)
+
+
+def test_eigenbasis_rebuilds_the_matrix(kernels, rng):
+    half = rng.normal(size=(5, 12)).astype(np.float32)
+    values, vectors = kernels.eigenbasis(half.T @ half)
+    assert_allclose(values, np.linalg.eigvalsh(half.T @ half)[::-1], atol=1e-4)
+    assert_allclose(vectors * values @ vectors.T, half.T @ half, atol=1e-4)
+    assert_allclose(vectors.T @ vectors, np.eye(12), atol=1e-6)
+
+
+def test_uniform_draws_depend_on_the_seed_alone(kernels):
+    first, again, other = np.empty((3, 4000, 10), np.float32)
+    kernels.fill_uniform(first, 1, 1)
+    kernels.fill_uniform(again, 1, 5)
+    kernels.fill_uniform(other, 2, 1)
+    assert_array_equal(first, again)
+    assert_allclose(np.histogram(first, bins=10, range=(-1, 1))[0], 4000, rtol=0.06)
+    correlations = np.corrcoef(np.hstack([first[:-1], first[1:], other[1:]]).T)
+    assert np.abs(correlations - np.eye(30)).max() < 0.07
+
+
+@pytest.mark.parametrize(("aggregate", "merge"), [("sum", sum), ("max", max), ("last", lambda values: values[-1])])
+def test_compress_merges_repeats(kernels, rng, aggregate, merge):
+    rows, columns = rng.integers(600, size=5000, dtype=np.int32), rng.integers(6, size=5000, dtype=np.int32)
+    values = rng.integers(-2, 3, size=5000).astype(np.float32)
+    expected = np.zeros((601, 7))
+    for row, column in set(zip(rows, columns, strict=True)):
+        expected[row, column] = merge(values[(rows == row) & (columns == column)])
+    for found, wanted in zip(
+        kernels.compress(rows, columns, values, 601, 7, aggregate, 2), as_csr(expected), strict=False
+    ):
+        assert_array_equal(found, wanted)
+
+
+def test_transpose_and_sparse_multiply_match_numpy(kernels, rng):
+    dense = sp.random_array((700, 90), density=0.05, rng=rng, dtype=np.float32).toarray()
+    for found, wanted in zip(kernels.transpose(as_csr(dense)), as_csr(dense.T), strict=False):
+        assert_array_equal(found, wanted)
+    right, out = rng.normal(size=(90, 13)).astype(np.float32), np.empty((700, 13), np.float32)
+    kernels.sparse_multiply(as_csr(dense), right, out, 2)
+    assert_allclose(out, dense @ right, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda indptr, indices, values: (indptr, indices + 1, values),
+        lambda indptr, indices, values: (indptr, indices - 1, values),
+        lambda indptr, indices, values: (indptr + 1, indices, values),
+        lambda indptr, indices, values: (indptr[[0, 2, 1, 3]], indices, values),
+        lambda indptr, indices, values: (indptr * 2, indices, values),
+        lambda indptr, indices, values: (indptr[:0], indices, values),
+        lambda indptr, indices, values: (indptr, indices, values[1:]),
+        lambda indptr, indices, values: (indptr, indices.astype(np.int64), values),
+        lambda indptr, indices, values: (indptr, indices[::-1], values),
+    ],
+)
+def test_bindings_refuse_malformed_rows(kernels, spoil):
+    with pytest.raises(ValueError, match="sparse must"):
+        kernels.transpose((*spoil(*as_csr(np.eye(3))[:3]), 3))
+
+
+def test_bindings_refuse_wrong_shapes_and_read_only_outputs(kernels):
+    square = np.eye(3, dtype=np.float32)
+    with pytest.raises(ValueError, match="shape"):
+        kernels.multiply(square, square, square[:2], 1)
+    with pytest.raises(ValueError, match="writeable"):
+        kernels.multiply(square, square, np.broadcast_to(square, (3, 3)), 1)
+
+
+def test_kernels_leave_subnormal_numbers_working(kernels):
+    kernels.gram(np.ones((10_000, 4), np.float32), 2)
+    assert np.float32(1e-38) / np.float32(100) > 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs memory that is mapped but never touched")
+def test_offsets_pass_two_to_the_31(kernels):
+    rows, width = 2**28 + 2, 8
+    no_reserve = getattr(mmap, "MAP_NORESERVE", 0x4000)
+    memory = mmap.mmap(-1, rows * width * 4, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | no_reserve)
+    fixed = np.frombuffer(memory, np.float32).reshape(rows, width)
+    fixed[-1, 0] = 2
+    last = np.array([0, 1]), np.array([rows - 1], np.int32), np.array([3], np.float32), rows
+    out = np.zeros((1, width), np.float32)
+    kernels.sparse_multiply(last, fixed, out, 1)
+    assert out[0, 0] == 6
+    kernels.solve_rows(last, fixed, fixed[-1] ** 2, np.ones(1, np.float32), out, 5, 0, 1, 1)
+    assert out[0, 0] == pytest.approx(3 * 2 / (3 * 2**2 + 1))
+
+
+def test_the_environment_can_force_the_baseline():
+    code = """
+        import kithrec as kr, kithrec._native as native
+        kr.WMF().fit(kr.datasets.synthetic(random_state=0))
+        print(native.kernels.__name__)
+    """
+    assert run_python(code, env=os.environ | {"KITHREC_ISA": "generic"}) == "kithrec._native._generic"
+    with pytest.raises(AssertionError, match='KITHREC_ISA is "avx9"'):
+        run_python(code, env=os.environ | {"KITHREC_ISA": "avx9"})

@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from tests.reference import als
+from tests.support import as_csr
+
+
+def problem(rng, width):
+    """Rows of every length from 0 to 39, with likes and dislikes."""
+    signed = np.zeros((400, 70))
+    for row in range(len(signed)):
+        columns = rng.choice(70, row % 40, replace=False)
+        signed[row, columns] = rng.uniform(1, 30, len(columns)) * rng.choice([1, 1, 1, -1], len(columns))
+    fixed = rng.normal(size=(70, width)) * rng.uniform(0.05, 1, width)
+    spectrum, rotation = np.linalg.eigh(fixed.T @ fixed)
+    ridge = rng.uniform(0.5, 5, len(signed))
+    arguments = as_csr(signed), *(array.astype(np.float32) for array in (fixed @ rotation, spectrum, ridge))
+    return arguments, (signed > 0).astype(float), np.maximum(np.abs(signed), 1)
+
+
+@pytest.mark.parametrize("width", [8, 24, 104])
+def test_enough_steps_reach_the_dense_solution(kernels, rng, width):
+    arguments, targets, confidence = problem(rng, width)
+    solution = rng.normal(size=(len(targets), width)).astype(np.float32)
+    kernels.solve_rows(*arguments, solution, 500, 1e-6, 1, 2)
+    assert_allclose(solution, als.solve(targets, confidence, arguments[1], arguments[3]), atol=5e-4)
+
+
+@pytest.mark.parametrize("steps", [1, 2, 3])
+@pytest.mark.parametrize("relaxation", [1, 1.4, 1.9])
+def test_a_few_steps_lower_every_rows_loss_with_the_same_bits_on_any_team(kernels, rng, steps, relaxation):
+    arguments, targets, confidence = problem(rng, 16)
+    start = rng.normal(size=(len(targets), 16)).astype(np.float32)
+    serial, parallel = start.copy(), start.copy()
+    kernels.solve_rows(*arguments, serial, steps, 0, relaxation, 1)
+    kernels.solve_rows(*arguments, parallel, steps, 0, relaxation, 5)
+    before, after = (als.row_losses(targets, confidence, x, arguments[1], arguments[3]) for x in (start, serial))
+    assert (after < before).all()
+    assert_array_equal(serial, parallel)

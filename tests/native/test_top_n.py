@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from tests.reference import rank
+from tests.support import as_csr
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_lists_match_a_full_sort(kernels, seed):
+    """Small whole numbers make every score exact and ties common; a long tail of norms makes the early stop fire."""
+    rng = np.random.default_rng(seed)
+    n_queries, n_items, factors = rng.integers(1, 40), rng.choice([1, 15, 17, 300, 2500]), rng.choice([0, 1, 5, 33])
+    queries = rng.integers(-3, 4, (n_queries, factors)).astype(np.float32)
+    items = (rng.integers(-2, 3, (n_items, factors)) * np.minimum(rng.zipf(2, (n_items, 1)), 99)).astype(np.float32)
+    bias = (rng.integers(-50, 50, n_items) * rng.choice([0, 1, 20])).astype(np.float32)
+    excluded = rng.random((n_queries, n_items)) < rng.choice([0, 0.1, 1], (n_queries, 1))
+    allowed = rng.random(n_items) < 0.5 if seed % 2 else None
+    n = int(min(rng.choice([1, 10, 400]), n_items))
+
+    catalogue = kernels.build_catalogue(items, bias, 2)
+    found, scores, counts = kernels.top_n(queries, catalogue, as_csr(excluded), allowed, n, 1 + seed % 3)
+    exact = queries @ items.T + bias
+    for query, wanted in enumerate(rank.top_n(exact, excluded if allowed is None else excluded | ~allowed, n)):
+        assert found[query].tolist() == wanted + [-1] * (n - len(wanted))
+        assert counts[query] == len(wanted)
+        assert_array_equal(scores[query, : len(wanted)], exact[query, wanted])
+
+
+def test_the_early_stop_allows_for_rounding_and_pairs_get_the_same_bits(kernels, rng):
+    """Items parallel to the query sit right on the Cauchy–Schwarz bound."""
+    query = rng.normal(size=(1, 100)).astype(np.float32)
+    items = (query * (1 + 1e-7 * rng.normal(size=(3000, 100)))).astype(np.float32)
+    bias, everything = np.zeros(3000, np.float32), np.arange(3000, dtype=np.int32)
+    exact = kernels.score_pairs(query, items, bias, np.zeros_like(everything), everything, 2)
+    assert exact == pytest.approx(items.astype(float) @ query[0], rel=1e-5)
+
+    catalogue, nothing = kernels.build_catalogue(items, bias, 1), np.zeros((1, 3000), bool)
+    found, scores, _ = kernels.top_n(query, catalogue, as_csr(nothing), None, 20, 1)
+    assert found.tolist() == rank.top_n(exact[None], nothing, 20)
+    assert_array_equal(scores[0], exact[found[0]])

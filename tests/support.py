@@ -1,0 +1,62 @@
+import subprocess
+import sys
+import textwrap
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import kithrec as kr
+
+
+@contextmanager
+def refused(pattern, builtin=ValueError):
+    """Expects one line, from an error that is both kithrec's and the built-in."""
+    with pytest.raises(kr.KithrecError, match=pattern) as caught:
+        yield
+    assert isinstance(caught.value, builtin)
+    assert str(caught.value).isprintable()
+
+
+def triples(data):
+    matrix = data.matrix.tocoo()
+    users, items = data.user_ids[matrix.row].tolist(), data.item_ids[matrix.col].tolist()
+    return dict(zip(zip(users, items, strict=True), matrix.data.tolist(), strict=True))
+
+
+def links(data):
+    graph = data.friends.tocoo()
+    return set(zip(data.user_ids[graph.row].tolist(), data.user_ids[graph.col].tolist(), strict=True))
+
+
+def table(*rows, columns=("user", "item", "value", "time")):
+    return dict(zip(columns, map(list, zip(*rows, strict=True)), strict=False))
+
+
+def interactions(*rows, **options):
+    columns = table(*rows)
+    return kr.Interactions.from_frame(columns, **{name: name for name in columns}, **options)
+
+
+def as_csr(dense):
+    """The tuple that kernels take."""
+    matrix = sp.csr_array(dense)
+    return (
+        matrix.indptr.astype(np.int64),
+        matrix.indices.astype(np.int32),
+        matrix.data.astype(np.float32),
+        matrix.shape[1],
+    )
+
+
+def run_python(code, *arguments, env=None):
+    done = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env=env,
+        timeout=120,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
