@@ -39,6 +39,7 @@ foreach(isa IN LISTS instruction_sets)
     cpp/core/dense.cpp
     cpp/core/eigenbasis.cpp
     cpp/core/sparse.cpp
+    cpp/rank/catalogue.cpp
     cpp/rank/top_n.cpp)
   target_include_directories(kernels_${isa} PUBLIC cpp)
   target_include_directories(kernels_${isa} SYSTEM PUBLIC third_party/eigen)

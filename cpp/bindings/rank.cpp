@@ -11,38 +11,49 @@ namespace {
 
 using rank::kPanelItems;
 
+// The vectors, bias, panels, terms and order.
+using CatalogueTuple = std::tuple<py::array, py::array, py::array, py::array, py::array>;
+
 // Panels that start on a cache line, so that no load straddles two.
 py::array aligned_panels(Index panels, Index width) {
-  constexpr Index kLineBytes = 64;
-  py::array_t<float> memory(panels * width + kLineBytes / 4);
+  constexpr Index kLine = 64;
+  py::array_t<std::uint8_t> memory(panels * width + kLine);
   const auto address = reinterpret_cast<std::uintptr_t>(memory.data());
-  return py::array_t<float>({panels, width}, memory.data() + (kLineBytes - address % kLineBytes) / 4, memory);
+  return py::array_t<std::uint8_t>({panels, width}, memory.data() + (kLine - address % kLine), memory);
 }
 
-py::tuple build_catalogue(const py::array& items, const py::array& bias, int threads) {
-  const auto vectors = matrix<const float>(items, "items");
+ConstMatrix finite_vectors(const py::array& array, const char* name) {
+  constexpr Index kMostFactors = 1 << 14;  // Beyond this, rounding errors alone would fill a 16-bit product.
+  const auto vectors = matrix<const float>(array, name);
+  require(vectors.rows <= kMostColumns && vectors.cols <= kMostFactors, name, "be within the limits");
+  require(as_eigen(vectors).allFinite(), name, "be finite");
+  return vectors;
+}
+
+CatalogueTuple build_catalogue(const py::array& items, const py::array& bias, int threads) {
+  const ConstMatrix vectors = finite_vectors(items, "items");
   const float* biases = vector<const float>(bias, "bias", vectors.rows);
-  require(vectors.rows <= kMostColumns, "items", "fit 32 bits");
-  require(as_eigen(vectors).allFinite() && as_eigen(ConstMatrix{biases, 1, vectors.rows, vectors.rows}).allFinite(),
-          "items and bias", "be finite");
+  require(as_eigen(ConstMatrix{biases, 1, vectors.rows, vectors.rows}).allFinite(), "bias", "be finite");
   const Index count = ceil_div(vectors.rows, kPanelItems);
-  const py::array panels = aligned_panels(count, (vectors.cols + 1) * kPanelItems);
-  py::array_t<float> bounds({count, Index{2}});
+  const py::array panels = aligned_panels(count, rank::panel_bytes(vectors.cols));
+  py::array_t<float> terms({count, Index{rank::Catalogue::kTerms}});
   py::array_t<Column> order(vectors.rows);
-  const rank::CatalogueBuffers out{matrix<float>(panels, "panels"), matrix<float>(bounds, "bounds"),
-                                   order.mutable_data(), vectors.rows};
-  run(threads, [&](const Team& team) { rank::build_catalogue(vectors, biases, out, team); });
-  return py::make_tuple(panels, bounds, order);
+  const rank::CatalogueBuffers out{vectors, biases, matrix<std::uint8_t>(panels, "panels"),
+                                   matrix<float>(terms, "terms"), order.mutable_data()};
+  run(threads, [&](const Team& team) { rank::build_catalogue(out, team); });
+  return {items, bias, panels, terms, order};
 }
 
-py::tuple top_n(const py::array& queries, const std::tuple<py::array, py::array, py::array>& catalogue,
-                const py::tuple& excluded, const std::optional<py::array>& allowed, Index n, int threads) {
-  const auto& [panels, bounds, order] = catalogue;
-  const auto vectors = matrix<const float>(queries, "queries");
+py::tuple top_n(const py::array& queries, const CatalogueTuple& catalogue, const py::tuple& excluded,
+                const std::optional<py::array>& allowed, Index n, int threads) {
+  const auto& [item_vectors, bias, panels, terms, order] = catalogue;
+  const ConstMatrix vectors = finite_vectors(queries, "queries");
   const Index items = order.size(), count = ceil_div(items, kPanelItems);
   require(n >= 1 && n <= items, "n", "lie between 1 and the number of items");
-  const rank::Catalogue view{matrix<const float>(panels, "panels", count, (vectors.cols + 1) * kPanelItems),
-                             matrix<const float>(bounds, "bounds", count, 2), indices(order, "order", items), items};
+  const rank::Catalogue view{
+      matrix<const float>(item_vectors, "items", items, vectors.cols), vector<const float>(bias, "bias", items),
+      matrix<const std::uint8_t>(panels, "panels", count, rank::panel_bytes(vectors.cols)),
+      matrix<const float>(terms, "terms", count, rank::Catalogue::kTerms), indices(order, "order", items)};
   const rank::Filter filter{csr(excluded, "excluded", vectors.rows, items),
                             allowed ? vector<const bool>(*allowed, "allowed", items) : nullptr};
 

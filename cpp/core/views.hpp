@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <type_traits>
 
 namespace kithrec {
@@ -41,7 +42,7 @@ struct Csr {
   Index cols = 0;
 
   Index size() const { return indptr[rows]; }
-  Index row_size(Index r) const { return indptr[r + 1] - indptr[r]; }
+  std::span<const Column> row(Index r) const { return {indices + indptr[r], indices + indptr[r + 1]}; }
 };
 
 // Room for a kernel to write compressed sparse rows into.

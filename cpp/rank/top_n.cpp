@@ -2,23 +2,29 @@
 
 #include <cmath>
 #include <limits>
-#include <numeric>
-#include <tuple>
 #include <vector>
 
-#include "core/eigen_views.hpp"
 #include "core/simd.hpp"
+#include "rank/byte_products.hpp"
 
 namespace kithrec::rank {
 namespace {
 
 using namespace simd;
 
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
-constexpr int kPackets = kPanelItems / kLanes;
-constexpr int kTileQueries = 12 / kPackets;  // Twelve accumulators leave four registers for operands.
+constexpr int kTileQueries = 6;  // Twelve registers of sums leave four for operands.
 
-double norm(ConstMatrix matrix, Index row) { return as_eigen(matrix).row(row).cast<double>().norm(); }
+float score(const float* query, const float* item, Index factors, float bias) {
+  Packet even = zero(), odd = zero();
+  Index k = 0;
+  for (; k + 2 * kLanes <= factors; k += 2 * kLanes) {
+    even = madd(load(query + k), load(item + k), even);
+    odd = madd(load(query + k + kLanes), load(item + k + kLanes), odd);
+  }
+  float total = sum(add(even, odd));
+  for (; k < factors; ++k) total += query[k] * item[k];
+  return total + bias;
+}
 
 struct Candidate {
   float score;
@@ -33,32 +39,45 @@ struct Candidate {
 // One query's best items so far, as a heap with the worst on top.
 class Search {
  public:
-  Search(ConstMatrix queries, Index query, const Filter& filter, Index n)
-      : vector_(queries.row(query)),
-        norm_(norm(queries, query)),
-        excluded_begin_(filter.excluded.indices + filter.excluded.indptr[query]),
-        excluded_end_(filter.excluded.indices + filter.excluded.indptr[query + 1]),
+  Search(ConstMatrix queries, Index query, const Catalogue& catalogue, const Filter& filter, Index n)
+      : catalogue_(catalogue),
+        vector_(queries.row(query)),
+        excluded_(filter.excluded.row(query)),
         allowed_(filter.allowed),
         n_(n) {
+    std::vector<std::int8_t> whole(catalogue.panels.cols / kPanelItems);
+    const Rounding rounding = round_to_bytes(vector_, queries.cols, kMostQueryPair, whole.data());
+    norm_ = rounding.norm;
+    scale_ = rounding.scale;
+    pairs_.reserve(whole.size() / 2);
+    for (std::size_t k = 0; k < whole.size(); k += 2) {
+      pairs_.emplace_back(whole[k], whole[k + 1]);
+      offset_ = static_cast<std::int16_t>(offset_ - 128 * (whole[k] + whole[k + 1]));
+    }
+    // In units of the two scales, (q + e)·(y + f) = q·y + e·(y + f) + q·f; and floats may err by K·ε of the norms.
+    const double item_error = catalogue.terms.row(0)[Catalogue::kMostError];
+    margin_ = static_cast<float>(kNorm * (rounding.error + item_error + kNorm * float_error()));
     best_.reserve(n);
   }
 
-  const float* vector() const { return vector_; }
-  float threshold() const { return threshold_; }
+  const FactorPair* pairs() const { return pairs_.data(); }
 
-  // Cauchy–Schwarz: no score from `panel` on passes |q|·norm + bias. A float dot product of K terms may exceed the
-  // true one by K·ε of that magnitude.
-  bool can_improve(const Catalogue& catalogue, Index panel) const {
-    const double reach = norm_ * catalogue.bounds.row(panel)[0], bias = catalogue.bounds.row(panel)[1];
-    const double rounding = static_cast<double>(catalogue.factors() + 4) * std::numeric_limits<float>::epsilon();
-    return reach + bias + rounding * (reach + std::abs(bias)) >= threshold_;
+  // Cauchy–Schwarz: no score from `panel` on passes |q|·norm + bias.
+  bool can_improve(Index panel) const {
+    const float* terms = catalogue_.terms.row(panel);
+    return norm_ * terms[Catalogue::kMostNorm] * (1 + float_error()) + terms[Catalogue::kMostBias] >= threshold_;
   }
 
-  void offer(const Catalogue& catalogue, Index panel, const float* scores) {
-    const Index first = panel * kPanelItems;
-    for (Index lane = 0; lane < std::min(kPanelItems, catalogue.items - first); ++lane) {
-      if (scores[lane] >= threshold_) offer({scores[lane], catalogue.order[first + lane]});
+  EIGEN_ALWAYS_INLINE void offer(Index panel, const std::int16_t* products) {
+    const float* terms = catalogue_.terms.row(panel);
+    float bounds[kPanelItems];
+    for (Index j = 0; j < kPanelItems; ++j) {
+      const float most = static_cast<float>(static_cast<std::int16_t>(products[j] + offset_)) + margin_;
+      bounds[j] = most * scale_ * terms[Catalogue::kScales + j] + terms[Catalogue::kBiases + j];
     }
+    Packet highest = load(bounds);
+    for (Index j = kLanes; j < kPanelItems; j += kLanes) highest = max(highest, load(bounds + j));
+    if (any_at_least(highest, threshold_)) offer_each(panel * kPanelItems, bounds);
   }
 
   void write(const Ranking& out, Index query) {
@@ -72,113 +91,61 @@ class Search {
   }
 
  private:
-  void offer(Candidate candidate) {
-    if (allowed_ && !allowed_[candidate.item]) return;
-    if (std::binary_search(excluded_begin_, excluded_end_, candidate.item)) return;
-    if (std::ssize(best_) == n_) {
-      if (!(candidate < best_.front())) return;
-      std::pop_heap(best_.begin(), best_.end());
-      best_.pop_back();
-    }
-    best_.push_back(candidate);
-    std::push_heap(best_.begin(), best_.end());
-    if (std::ssize(best_) == n_) threshold_ = best_.front().score;
+  double float_error() const {
+    return static_cast<double>(catalogue_.vectors.cols + 16) * std::numeric_limits<float>::epsilon();
   }
 
+  EIGEN_DONT_INLINE void offer_each(Index first, const float* bounds) {
+    const ConstMatrix items = catalogue_.vectors;
+    for (Index j = 0; j < std::min(kPanelItems, items.rows - first); ++j) {
+      if (bounds[j] < threshold_) continue;
+      const Column item = catalogue_.order[first + j];
+      if (allowed_ && !allowed_[item]) continue;
+      const Candidate candidate{score(vector_, items.row(item), items.cols, catalogue_.bias[item]), item};
+      const bool full = std::ssize(best_) == n_;
+      if (std::isnan(candidate.score) || (full && !(candidate < best_.front()))) continue;
+      if (std::ranges::binary_search(excluded_, item)) continue;
+      if (full) {
+        std::pop_heap(best_.begin(), best_.end());
+        best_.pop_back();
+      }
+      best_.push_back(candidate);
+      std::push_heap(best_.begin(), best_.end());
+      if (std::ssize(best_) == n_) threshold_ = best_.front().score;
+    }
+  }
+
+  const Catalogue& catalogue_;
   const float* vector_;
-  double norm_;
-  const Column *excluded_begin_, *excluded_end_;
+  std::span<const Column> excluded_;
   const bool* allowed_;
   Index n_;
-  float threshold_ = -kInfinity;
+  double norm_;
+  float scale_, margin_;
+  std::int16_t offset_ = 0;  // Takes the items' 128 out of a product.
+  float threshold_ = -std::numeric_limits<float>::infinity();
+  std::vector<FactorPair> pairs_;
   std::vector<Candidate> best_;
 };
 
-// Scores `count` queries against `panels` panels in registers; only scores that reach a threshold go to memory.
-template <int count, int panels>
-void scan_tile(Search* const* searches, const Catalogue& catalogue, Index first) {
-  constexpr int kWidth = panels * kPackets;
-  const float* panel = catalogue.panels.row(first);
-  const Index stride = catalogue.panels.stride, factors = catalogue.factors();
-  const auto items = [&](int p) { return load(panel + p / kPackets * stride + p % kPackets * kLanes); };
-
-  const float* vectors[count];
-  Packet scores[count][kWidth];
-  for (int q = 0; q < count; ++q) {
-    vectors[q] = searches[q]->vector();
-    for (int p = 0; p < kWidth; ++p) scores[q][p] = items(p);
-  }
-  for (Index k = 0; k < factors; ++k) {
-    panel += kPanelItems;
-    for (int q = 0; q < count; ++q) {
-      const Packet factor = broadcast(vectors[q][k]);
-      for (int p = 0; p < kWidth; ++p) scores[q][p] = madd(factor, items(p), scores[q][p]);
-    }
-  }
-
-  float spilled[count][panels * kPanelItems];
-  unsigned promising = 0;
-  for (int q = 0; q < count; ++q) {
-    Packet highest = scores[q][0];
-    for (int p = 1; p < kWidth; ++p) highest = max(highest, scores[q][p]);
-    if (!any_at_least(highest, searches[q]->threshold())) continue;
-    promising |= 1u << q;
-    for (int p = 0; p < kWidth; ++p) store(spilled[q] + p * kLanes, scores[q][p]);
-  }
-  for (int q = 0; promising >> q; ++q) {
-    if (!(promising >> q & 1)) continue;
-    for (int p = 0; p < panels; ++p) searches[q]->offer(catalogue, first + p, spilled[q] + p * kPanelItems);
-  }
-}
-
-void scan(const std::vector<Search*>& searches, const Catalogue& catalogue, Index begin, Index end) {
-  Index q = 0;
-  for (; q + kTileQueries <= std::ssize(searches); q += kTileQueries) {
-    for (Index panel = begin; panel < end; ++panel) scan_tile<kTileQueries, 1>(&searches[q], catalogue, panel);
-  }
-  // A lone query takes several panels at once, to have enough independent sums in flight.
-  constexpr int kLonePanels = 8 / kPackets;
-  for (; q < std::ssize(searches); ++q) {
-    Index panel = begin;
-    for (; panel + kLonePanels <= end; panel += kLonePanels) scan_tile<1, kLonePanels>(&searches[q], catalogue, panel);
-    for (; panel < end; ++panel) scan_tile<1, 1>(&searches[q], catalogue, panel);
+template <int count>
+void scan(Search* const* searches, const Catalogue& catalogue, Index begin, Index end) {
+  const FactorPair* queries[count];
+  for (int q = 0; q < count; ++q) queries[q] = searches[q]->pairs();
+  for (Index panel = begin; panel < end; ++panel) {
+    std::int16_t products[count][kPanelItems];
+    byte_products<count>(queries, catalogue.panels.row(panel), catalogue.panels.cols / (2 * kPanelItems), products);
+    for (int q = 0; q < count; ++q) searches[q]->offer(panel, products[q]);
   }
 }
 
 }  // namespace
 
-void build_catalogue(ConstMatrix items, const float* bias, const CatalogueBuffers& out, const Team& team) {
-  std::vector<float> norms(items.rows);
-  parallel_for(team, items.rows, 1024, [&](Index begin, Index end, int) {
-    for (Index i = begin; i < end; ++i) norms[i] = static_cast<float>(norm(items, i));
-  });
-  std::iota(out.order, out.order + items.rows, 0);
-  std::sort(out.order, out.order + items.rows,
-            [&](Column a, Column b) { return std::tuple(norms[b], bias[b], a) < std::tuple(norms[a], bias[a], b); });
-
-  parallel_for(team, out.panels.rows, 64, [&](Index begin, Index end, int) {
-    as_eigen(out.panels.slice(begin, end)).setZero();
-    for (Index position = begin * kPanelItems; position < std::min(items.rows, end * kPanelItems); ++position) {
-      const Column item = out.order[position];
-      float* lane = out.panels.row(position / kPanelItems) + position % kPanelItems;
-      lane[0] = bias[item];
-      for (Index k = 0; k < items.cols; ++k) lane[(k + 1) * kPanelItems] = items.row(item)[k];
-    }
-  });
-
-  float largest_bias = -kInfinity;
-  for (Index position = items.rows - 1; position >= 0; --position) {
-    largest_bias = std::max(largest_bias, bias[out.order[position]]);
-    out.bounds.row(position / kPanelItems)[0] = norms[out.order[position]];
-    out.bounds.row(position / kPanelItems)[1] = largest_bias;
-  }
-}
-
 void top_n(ConstMatrix queries, const Catalogue& catalogue, const Filter& filter, const Ranking& out,
            const Team& team) {
   // A block of panels stays in cache while all of a task's queries pass over it. A task is at most a few billion
   // multiply-adds, so that an interrupt is seen soon.
-  constexpr Index kBlockPanels = 16, kTaskWork = Index{1} << 32;
+  constexpr Index kBlockPanels = 8, kTaskWork = Index{1} << 32;
   const Index panels = catalogue.panels.rows;
   const Index tiles = std::min(kTaskWork / (kTileQueries * (panels * catalogue.panels.cols + 4096 * out.items.cols)),
                                ceil_div(queries.rows, Index{kTileQueries} * 4 * team.threads));
@@ -188,11 +155,16 @@ void top_n(ConstMatrix queries, const Catalogue& catalogue, const Filter& filter
     std::vector<Search> searches;
     std::vector<Search*> active;
     searches.reserve(end - begin);
-    for (Index q = begin; q < end; ++q) active.push_back(&searches.emplace_back(queries, q, filter, out.items.cols));
+    for (Index q = begin; q < end; ++q)
+      active.push_back(&searches.emplace_back(queries, q, catalogue, filter, out.items.cols));
 
-    for (Index panel = 0; panel < panels && !active.empty(); panel += kBlockPanels) {
-      std::erase_if(active, [&](const Search* search) { return !search->can_improve(catalogue, panel); });
-      scan(active, catalogue, panel, std::min(panels, panel + kBlockPanels));
+    for (Index first = 0; first < panels && !active.empty(); first += kBlockPanels) {
+      std::erase_if(active, [&](const Search* search) { return !search->can_improve(first); });
+      const Index last = std::min(panels, first + kBlockPanels);
+      Index q = 0;
+      for (; q + kTileQueries <= std::ssize(active); q += kTileQueries)
+        scan<kTileQueries>(&active[q], catalogue, first, last);
+      for (; q < std::ssize(active); ++q) scan<1>(&active[q], catalogue, first, last);
     }
     for (Index q = begin; q < end; ++q) searches[q - begin].write(out, q);
   });
@@ -200,21 +172,9 @@ void top_n(ConstMatrix queries, const Catalogue& catalogue, const Filter& filter
 
 void score_pairs(ConstMatrix queries, ConstMatrix items, const float* bias, const Pairs& pairs, float* out,
                  const Team& team) {
-  constexpr int kInFlight = 4;  // Each sum is one chain of multiply-adds, in top_n's order, so run several at once.
   parallel_for(team, pairs.size, 4096, [&](Index begin, Index end, int) {
-    for (Index first = begin; first < end; first += kInFlight) {
-      const float *query[kInFlight], *item[kInFlight];
-      Packet score[kInFlight];
-      for (int i = 0; i < kInFlight; ++i) {
-        const Index pair = std::min(first + i, end - 1);
-        query[i] = queries.row(pairs.queries[pair]);
-        item[i] = items.row(pairs.items[pair]);
-        score[i] = broadcast(bias[pairs.items[pair]]);
-      }
-      for (Index k = 0; k < items.cols; ++k) {
-        for (int i = 0; i < kInFlight; ++i) score[i] = madd(broadcast(query[i][k]), broadcast(item[i][k]), score[i]);
-      }
-      for (int i = 0; i < kInFlight && first + i < end; ++i) out[first + i] = Eigen::internal::pfirst(score[i]);
+    for (Index j = begin; j < end; ++j) {
+      out[j] = score(queries.row(pairs.queries[j]), items.row(pairs.items[j]), items.cols, bias[pairs.items[j]]);
     }
   });
 }

@@ -1,29 +1,14 @@
 // Exact top-N by score(q, i) = q · item_i + bias_i, without a queries × items array.
+//
+// Rounded vectors give an upper bound on each score. Only an item whose bound reaches a query's list is scored in
+// floats.
 #pragma once
-
-#include <cstdint>
 
 #include "core/parallel.hpp"
 #include "core/views.hpp"
+#include "rank/catalogue.hpp"
 
 namespace kithrec::rank {
-
-inline constexpr Index kPanelItems = 16;
-
-// Items by falling norm, in panels of kPanelItems. The last panel is padded.
-template <class Float, class Item>
-struct BasicCatalogue {
-  Dense<Float> panels;  // A row a panel: kPanelItems biases, then kPanelItems values of each factor in turn.
-  Dense<Float> bounds;  // A row a panel: the largest norm and the largest bias from that panel on.
-  Item* order;          // The item at each position.
-  Index items;
-
-  Index factors() const { return panels.cols / kPanelItems - 1; }
-};
-using Catalogue = BasicCatalogue<const float, const Column>;
-using CatalogueBuffers = BasicCatalogue<float, Column>;
-
-void build_catalogue(ConstMatrix items, const float* bias, const CatalogueBuffers& out, const Team& team);
 
 struct Filter {
   Csr excluded;         // For each query, the sorted items that it must not get.

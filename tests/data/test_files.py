@@ -96,9 +96,10 @@ def test_the_first_two_columns_are_the_default_and_a_note_says_so(write, caplog)
     assert triples(read(write("1,2,5\n3,4,6\n"), value=2)) == {(1, 2): 5, (3, 4): 6}
 
 
-def test_a_doubtful_header_is_shown(write):
-    path = write("ann,Can\nbo,Neu\n")
-    with pytest.warns(kr.KithrecWarning, match=r"\(ann, Can\) was taken as a header.*header=False"):
+@pytest.mark.parametrize("line_end", ["\n", ",\n"])
+def test_a_doubtful_header_is_shown(write, line_end):
+    path = write(f"ann,Can{line_end}bo,Neu{line_end}")
+    with pytest.warns(kr.KithrecWarning, match=r"\(ann, Can.*\) was taken as a header.*header=False"):
         assert read(path).nnz == 1
     assert read(path, header=False).nnz == 2
 
@@ -187,7 +188,7 @@ def test_times_order_the_events(write, early, late, options):
         (CLEAN, {"user": "user", "item": 0}, "both column"),
         (CLEAN + ",Neu,1\n", NAMES, 'no user ID in column "user", data row 4'),
         (CLEAN + "cy, ,1\n", NAMES, "no item ID"),
-        (CLEAN + "cy,Neu,\n", NAMES, 'in column "plays", data row 4'),
+        (CLEAN + "cy,Neu,\n", NAMES, 'nothing in column "plays", data row 4'),
         (CLEAN + "cy,Neu,NaN\n", NAMES, "nan in column.*finite"),
         (CLEAN + "cy,Neu,-inf\n", NAMES, "-inf in column"),
         (CLEAN + "cy,Neu,1e39\n", NAMES, "below 3e"),

@@ -39,3 +39,24 @@ def test_the_early_stop_allows_for_rounding_and_pairs_get_the_same_bits(kernels,
     found, scores, _ = kernels.top_n(query, catalogue, as_csr(nothing), None, 20, 1)
     assert found.tolist() == rank.top_n(exact[None], nothing, 20)
     assert_array_equal(scores[0], exact[found[0]])
+
+
+@pytest.mark.parametrize("factors", [1, 2, 3, 64, 301, 2048])
+@pytest.mark.parametrize("shape", ["normal", "one large factor", "constant", "any scale", "near twins", "bias rules"])
+def test_rounding_to_bytes_never_loses_an_item(kernels, rng, factors, shape):
+    vectors, bias = rng.normal(size=(607, factors)), np.zeros(600)
+    if shape == "one large factor":
+        vectors[:, :2] *= 1000
+    elif shape == "constant":
+        vectors = rng.choice([-1, 1], (607, 1)) + 0.003 * vectors
+    elif shape == "any scale":
+        vectors *= 10 ** rng.uniform(-36, 12, (607, 1))
+    elif shape == "near twins":
+        vectors = vectors[0] + 0.01 * vectors
+    elif shape == "bias rules":
+        bias = 1e7 + rng.normal(size=600)
+    queries, items, bias = vectors[:7].astype(np.float32), vectors[7:].astype(np.float32), bias.astype(np.float32)
+    exact = kernels.score_pairs(queries, items, bias, *np.indices((7, 600), np.int32).reshape(2, -1), 1).reshape(7, 600)
+    nothing = np.zeros((7, 600), bool)
+    found = kernels.top_n(queries, kernels.build_catalogue(items, bias, 1), as_csr(nothing), None, 10, 1)[0]
+    assert found.tolist() == rank.top_n(exact, nothing, 10)

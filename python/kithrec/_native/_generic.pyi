@@ -1,11 +1,11 @@
 # The headers under cpp/ state each kernel's contract. Arrays are never converted, so dtypes must match.
 from typing import TypeAlias
 
-from .._arrays import Floats, Mask, Offsets, Positions
+from .._arrays import Array, Floats, Mask, Offsets, Positions
 
 _CsrArrays: TypeAlias = tuple[Offsets, Positions, Floats]
 _Csr: TypeAlias = tuple[Offsets, Positions, Floats, int]
-_Catalogue: TypeAlias = tuple[Floats, Floats, Positions]
+_Catalogue: TypeAlias = tuple[Array, ...]
 
 FACTOR_MULTIPLE: int
 

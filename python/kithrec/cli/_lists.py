@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 from typer import Option
 
 from .._errors import InputError
-from .._messages import note
+from .._messages import note, warn
 from .._paths import readable, shown
 from ._reading import ModelFile
 
@@ -96,7 +96,9 @@ def _read_items(path: str | None, known: "Ids") -> list[str] | None:
     except (UnicodeError, csv.Error):
         raise InputError(f"{shown(path)} is not UTF-8 text. Save it as that, with one item ID a line.") from None
     found = sum(known.find_one(one) >= 0 for one in ids)
-    if ids and not found:
+    if not ids:
+        warn(f"{shown(path)} lists no item.")
+    elif not found:
         raise InputError(f"The model knows none of the items in {shown(path)}. Give one item ID a line.")
     if found < len(ids):
         note(f"Ignored {len(ids) - found:,} of the {len(ids):,} lines of {shown(path)}, as unknown items.")

@@ -70,11 +70,15 @@ def sniff(
     settings |= {name: value for name, value in given.items() if value is not None}
     arguments = ", ".join(f"{name} = ${name}" for name in settings)
     query = (
-        f"SELECT Delimiter, SkipRows, HasHeader, Columns FROM sniff_csv($file, hive_partitioning = false, {arguments})"
+        f"SELECT Delimiter, SkipRows, HasHeader, Columns FROM sniff_csv($file, hive_partitioning = false, {arguments}"
     )
-    separator, skipped, header, columns = connection.execute(query, settings | {"file": pattern}).fetchall()[0]
+    separator, skipped, header, columns = connection.execute(f"{query})", settings | {"file": pattern}).fetchall()[0]
 
     names = [column["name"] for column in columns]
+    if not header and "header" not in settings and all(column["type"] == "VARCHAR" for column in columns):
+        # An empty cell in the first row, as a trailing separator leaves, must not change how that row is taken.
+        columns = connection.execute(f"{query}, header = true)", settings | {"file": pattern}).fetchall()[0][3]
+        header, names = True, [column["name"] for column in columns]
     if len(names) == 1:
         raise _one_column(connection, pattern, source, dialect)
     if skipped and dialect.skip_rows is None:

@@ -128,11 +128,11 @@ def _fetch(connection: "DuckDBPyConnection", column: str, stored: str, want: Wan
 
     if _NUMBER_TYPE.fullmatch(stored) or (want.kind == "time" and stored.startswith(("TIMESTAMP", "DATE"))):
         return select(column)
+    # Columns of plain numbers are parsed here, for speed. Any other goes to Python as text, to be parsed or refused.
+    if want.kind in ("label", "time") and all_rows(f"TRY_CAST({column} AS BIGINT)::VARCHAR = {column}::VARCHAR"):
+        return select(f"{column}::BIGINT")
     if want.kind == "label":
         return _fetch_labels(connection, f"{column}::VARCHAR")
-    # Columns of plain numbers are parsed here, for speed. Any other goes to Python as text, to be parsed or refused.
-    if want.kind == "time" and all_rows(f"TRY_CAST({column} AS BIGINT)::VARCHAR = {column}::VARCHAR"):
-        return select(f"{column}::BIGINT")
     if want.kind == "number" and all_rows(f"TRY_CAST({column} AS DOUBLE) IS NOT NULL"):
         return select(f"{column}::DOUBLE")
     return select(f"{column}::VARCHAR")

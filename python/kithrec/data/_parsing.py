@@ -27,7 +27,7 @@ def parse_ids(table: Table, role: str) -> Labels:
 
 def _first(column: "pd.Series[Any]", bad: Array) -> str:
     value = column.iloc[int(bad.argmax())]
-    return "nothing" if value is None or value is pd.NA or value is pd.NaT else quoted(value)
+    return "nothing" if pd.isna(value) and (column.dtype.kind != "f" or value is pd.NA) else quoted(value)
 
 
 def _stripped(column: "pd.Series[Any]") -> "pd.Series[Any]":

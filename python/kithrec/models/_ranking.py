@@ -11,7 +11,7 @@ from .._resources import require_memory
 from ..data._sparse import SparseRows
 from ._fitted import Fitted
 
-_Catalogue: TypeAlias = tuple[Floats, Floats, Positions]
+_Catalogue: TypeAlias = tuple[Array, ...]
 
 _BYTES_A_RESULT = 64  # In the kernel's arrays, and then in a table.
 

@@ -1,0 +1,46 @@
+// Items prepared for search: rounded to bytes, which bound a score four times as fast as floats compute it.
+#pragma once
+
+#include <cstdint>
+
+#include "core/parallel.hpp"
+#include "core/views.hpp"
+
+namespace kithrec::rank {
+
+inline constexpr Index kPanelItems = 32;
+
+// A vector is scale · (whole numbers + error). The whole numbers' norm is at most kNorm, so by Cauchy–Schwarz the dot
+// product of two such vectors fits 16 bits, and it does not matter if partial sums wrap.
+inline constexpr double kNorm = 181;
+
+struct Rounding {
+  float scale;
+  double norm;   // Of the vector.
+  double error;  // The norm of the error.
+};
+
+// No two neighbours 2j and 2j + 1 of `out` add up to more than `most` in size. `out` has an even length.
+Rounding round_to_bytes(const float* vector, Index factors, int most, std::int8_t* out);
+
+// Items by falling norm, in panels of kPanelItems. The last panel is padded.
+template <class Byte, class Float, class Item>
+struct BasicCatalogue {
+  // A row of `terms` holds each item's scale, each item's bias, and then these, over the panel and all after it.
+  enum Term { kScales = 0, kBiases = kPanelItems, kMostNorm = 2 * kPanelItems, kMostBias, kMostError, kTerms };
+
+  ConstMatrix vectors;
+  const float* bias;
+  Dense<Byte> panels;  // A row a panel: for each pair of factors, each item's two whole numbers, plus 128.
+  Dense<Float> terms;
+  Item* order;  // The item at each position.
+};
+using Catalogue = BasicCatalogue<const std::uint8_t, const float, const Column>;
+using CatalogueBuffers = BasicCatalogue<std::uint8_t, float, Column>;
+
+constexpr Index panel_bytes(Index factors) { return ceil_div(factors, 2) * 2 * kPanelItems; }
+
+// Fills the panels, terms and order from the vectors and bias.
+void build_catalogue(const CatalogueBuffers& catalogue, const Team& team);
+
+}  // namespace kithrec::rank

@@ -1,0 +1,64 @@
+"""Every example in the docs and the docstrings runs."""
+
+import doctest
+import importlib
+import pkgutil
+import re
+import shlex
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import kithrec as kr
+from kithrec.cli._app import run
+from tests.support import links
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def commands(page):
+    return [
+        line for block in blocks(page, "sh") for line in block.splitlines() if re.match("kithrec (?!reproduce)", line)
+    ]
+
+
+@pytest.fixture
+def example_files(small, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    small.to_frame().set_axis(["user", "artist", "plays"], axis=1).to_csv("plays.csv", index=False)
+    pd.DataFrame(sorted(links(small)), columns=["user", "friend"]).to_csv("friends.csv", index=False)
+
+
+@pytest.mark.usefixtures("example_files")
+@pytest.mark.filterwarnings("ignore:The first row of friends.csv")
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python") or commands(page)], ids=lambda page: page.name
+)
+def test_examples_run(page):
+    exec("\n".join(blocks(page, "python")), {})
+    for command in commands(page):
+        assert run(shlex.split(command, comments=True)[1:]) == 0, command
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        linked = page.parent / target if target else page
+        assert linked.exists()
+        if anchor:
+            headings = re.findall("^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_docstring_examples_hold():
+    names = [module.name for module in pkgutil.walk_packages(kr.__path__, "kithrec.")]
+    modules = [importlib.import_module(name) for name in names if "__main__" not in name and "_native" not in name]
+    results = [doctest.testmod(module) for module in modules]
+    assert sum(result.attempted for result in results) > 10
+    assert sum(result.failed for result in results) == 0
