@@ -39,8 +39,15 @@ foreach(isa IN LISTS instruction_sets)
     cpp/core/dense.cpp
     cpp/core/eigenbasis.cpp
     cpp/core/sparse.cpp
+    cpp/graph/rewire.cpp
     cpp/rank/catalogue.cpp
-    cpp/rank/top_n.cpp)
+    cpp/rank/top_n.cpp
+    cpp/rbm/lazy_rows.cpp
+    cpp/rbm/mean_field.cpp
+    cpp/rbm/sampler.cpp
+    cpp/rbm/top_layer.cpp
+    cpp/rbm/train.cpp
+    cpp/rbm/visible_layer.cpp)
   target_include_directories(kernels_${isa} PUBLIC cpp)
   target_include_directories(kernels_${isa} SYSTEM PUBLIC third_party/eigen)
   target_compile_definitions(kernels_${isa} PUBLIC EIGEN_DONT_PARALLELIZE)
@@ -66,8 +73,10 @@ foreach(isa IN LISTS instruction_sets)
   pybind11_add_module(_${isa}
     cpp/bindings/als.cpp
     cpp/bindings/core.cpp
+    cpp/bindings/graph.cpp
     cpp/bindings/module.cpp
-    cpp/bindings/rank.cpp)
+    cpp/bindings/rank.cpp
+    cpp/bindings/rbm.cpp)
   target_compile_definitions(_${isa} PRIVATE KITHREC_MODULE=_${isa})
   target_link_libraries(_${isa} PRIVATE kernels_${isa})
   install(TARGETS _${isa} DESTINATION kithrec/_native)

@@ -31,6 +31,8 @@ bench: .venv/.kithrec .venv/.group-bench
 	$(BIN)/python -m bench.rank
 	$(BIN)/python -m bench.scale
 	$(BIN)/python -m bench.quality
+	$(BIN)/python -m bench.rbm
+	$(BIN)/python -m bench.friends
 
 # Needs Google Benchmark, such as Debian's libbenchmark-dev. ISA=generic runs the baseline.
 ISA ?= avx2

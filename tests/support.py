@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 import textwrap
@@ -17,6 +18,21 @@ def refused(pattern, builtin=ValueError):
         yield
     assert isinstance(caught.value, builtin)
     assert str(caught.value).isprintable()
+
+
+@contextmanager
+def interrupted_after(seconds):
+    """Presses Ctrl-C, and expects it to come through."""
+    if sys.platform == "win32":
+        pytest.skip("needs an interval timer")
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+            signal.setitimer(signal.ITIMER_REAL, seconds)
+            yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
 
 
 def triples(data):

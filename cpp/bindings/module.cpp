@@ -3,11 +3,15 @@
 namespace kithrec::bindings {
 void register_als(pybind11::module_& module);
 void register_core(pybind11::module_& module);
+void register_graph(pybind11::module_& module);
 void register_rank(pybind11::module_& module);
+void register_rbm(pybind11::module_& module);
 }  // namespace kithrec::bindings
 
 PYBIND11_MODULE(KITHREC_MODULE, module) {
   kithrec::bindings::register_als(module);
   kithrec::bindings::register_core(module);
+  kithrec::bindings::register_graph(module);
   kithrec::bindings::register_rank(module);
+  kithrec::bindings::register_rbm(module);
 }

@@ -24,6 +24,19 @@ class RandomStream {
   // Uniform on [0, 1).
   float uniform() { return static_cast<float>(static_cast<std::int32_t>(bits() >> 40)) * 0x1p-24f; }
 
+  // Uniform on (0, 1], in steps of 2⁻³¹ near zero. A 32-bit hash of a counter, so that the loop runs in registers; the
+  // multipliers are those of MurmurHash3's finaliser.
+  void fill_uniform(float* out, std::int64_t count) {
+    const std::uint64_t key = bits();
+    const auto start = static_cast<std::uint32_t>(key), salt = static_cast<std::uint32_t>(key >> 32);
+    for (std::int32_t j = 0; j < static_cast<std::int32_t>(count); ++j) {
+      std::uint32_t z = start + static_cast<std::uint32_t>(j) * 0x9e3779b9;
+      z = (z ^ (z >> 16)) * 0x85ebca6b;
+      z = (z ^ (z >> 13) ^ salt) * 0xc2b2ae35;
+      out[j] = static_cast<float>(static_cast<std::int32_t>((z ^ (z >> 16)) >> 1 | 1)) * 0x1p-31f;
+    }
+  }
+
  private:
   std::uint64_t state_ = 0;
 };

@@ -5,6 +5,12 @@
 
 #include "core/views.hpp"
 
+// GCC warns whenever a register type is a template's argument.
+#ifdef __GNUC__
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wignored-attributes"
+#endif
+
 namespace kithrec::simd {
 
 using Packet = Eigen::internal::packet_traits<float>::type;
@@ -16,6 +22,8 @@ EIGEN_ALWAYS_INLINE Packet broadcast(float value) { return Eigen::internal::pset
 EIGEN_ALWAYS_INLINE Packet zero() { return broadcast(0.0f); }
 EIGEN_ALWAYS_INLINE Packet add(Packet a, Packet b) { return Eigen::internal::padd(a, b); }
 EIGEN_ALWAYS_INLINE Packet mul(Packet a, Packet b) { return Eigen::internal::pmul(a, b); }
+EIGEN_ALWAYS_INLINE Packet div(Packet a, Packet b) { return Eigen::internal::pdiv(a, b); }
+EIGEN_ALWAYS_INLINE Packet min(Packet a, Packet b) { return Eigen::internal::pmin(a, b); }
 EIGEN_ALWAYS_INLINE Packet max(Packet a, Packet b) { return Eigen::internal::pmax(a, b); }
 EIGEN_ALWAYS_INLINE float sum(Packet a) { return Eigen::internal::predux(a); }
 
@@ -24,6 +32,33 @@ EIGEN_ALWAYS_INLINE Packet madd(Packet a, Packet b, Packet c) { return Eigen::in
 
 EIGEN_ALWAYS_INLINE bool any_at_least(Packet a, float threshold) {
   return Eigen::internal::predux_any(Eigen::internal::pcmp_le(broadcast(threshold), a));
+}
+
+EIGEN_ALWAYS_INLINE bool any_below(Packet a, float threshold) {
+  return Eigen::internal::predux_any(Eigen::internal::pcmp_lt(a, broadcast(threshold)));
+}
+
+// exp(−z), with z held within ±80: 2ⁿ times a Taylor polynomial of what is left. NaN stays NaN.
+EIGEN_ALWAYS_INLINE Packet exp_minus(Packet z) {
+  using namespace Eigen::internal;
+  using Integers = unpacket_traits<Packet>::integer_packet;
+  constexpr float kLog2E = 1.44269504f, kLn2 = 0.693147181f;
+  const Packet shift = broadcast(0x1.8p23f + 127);  // Adding it rounds, and leaves n + 127 in the low bits.
+  z = min(max(z, broadcast(-80)), broadcast(80));
+  const Packet shifted = madd(z, broadcast(-kLog2E), shift);
+  const Packet rest = psub(mul(psub(shifted, shift), broadcast(-kLn2)), z);
+  Packet power = broadcast(1.0f / 720);
+  for (const float term : {1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1.0f, 1.0f})
+    power = madd(power, rest, broadcast(term));
+  return mul(power, preinterpret<Packet>(plogical_shift_left<23>(preinterpret<Integers>(shifted))));
+}
+
+// Of kLanes by kLanes floats.
+EIGEN_ALWAYS_INLINE void transpose_block(const float* from, Index from_stride, float* to, Index to_stride) {
+  Eigen::internal::PacketBlock<Packet, kLanes> block;
+  for (Index j = 0; j < kLanes; ++j) block.packet[j] = load(from + j * from_stride);
+  Eigen::internal::ptranspose(block);
+  for (Index j = 0; j < kLanes; ++j) store(to + j * to_stride, block.packet[j]);
 }
 
 // out[i] = sum(parts[i]), for four packets.
@@ -38,7 +73,18 @@ EIGEN_ALWAYS_INLINE void sum4(const Packet* parts, float* out) {
 
 EIGEN_ALWAYS_INLINE void prefetch(const float* from, Index count) {
   constexpr Index kFloatsPerLine = 16;
-  for (Index k = 0; k < count; k += kFloatsPerLine) Eigen::internal::prefetch(from + k);
+  for (Index k = 0; k < count; k += kFloatsPerLine) {
+#ifdef __GNUC__
+    __builtin_prefetch(from + k);
+    __asm__ volatile("");  // Or GCC deletes the loop as having no effect.
+#else
+    Eigen::internal::prefetch(from + k);
+#endif
+  }
 }
 
 }  // namespace kithrec::simd
+
+#ifdef __GNUC__
+#pragma GCC diagnostic pop
+#endif

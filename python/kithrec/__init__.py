@@ -10,27 +10,37 @@ from . import _resources  # noqa: F401  Imported now, so that it sees every late
 from ._errors import KithrecError, KithrecWarning
 
 if TYPE_CHECKING:
-    from . import datasets, split
+    from . import datasets, social, split
     from .data._interactions import Interactions
     from .evaluation._evaluate import Evaluation, evaluate
+    from .evaluation._significance import PairedTest, paired_t_test
     from .models._base import Model
     from .models._popularity import Popularity
+    from .models._rbm import RBM, SocialRBMDeep, SocialRBMWing
     from .models._registry import load
+    from .models._social_wmf import SocialWMF
     from .models._wmf import MF, WMF
 
 __version__ = "0.1.0"
 __all__ = [
     "MF",
+    "RBM",
     "WMF",
     "Evaluation",
     "Interactions",
     "KithrecError",
     "KithrecWarning",
     "Model",
+    "PairedTest",
     "Popularity",
+    "SocialRBMDeep",
+    "SocialRBMWing",
+    "SocialWMF",
     "datasets",
     "evaluate",
     "load",
+    "paired_t_test",
+    "social",
     "split",
 ]
 
@@ -40,10 +50,16 @@ _HOMES = {
     "Interactions": ".data._interactions",
     "MF": ".models._wmf",
     "Model": ".models._base",
+    "PairedTest": ".evaluation._significance",
     "Popularity": ".models._popularity",
+    "RBM": ".models._rbm",
+    "SocialRBMDeep": ".models._rbm",
+    "SocialRBMWing": ".models._rbm",
+    "SocialWMF": ".models._social_wmf",
     "WMF": ".models._wmf",
     "evaluate": ".evaluation._evaluate",
     "load": ".models._registry",
+    "paired_t_test": ".evaluation._significance",
 }
 
 if not TYPE_CHECKING:

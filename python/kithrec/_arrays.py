@@ -27,3 +27,10 @@ def gather(values: _A, positions: Array, absent: object = 0) -> _A:
     present = positions >= 0
     result[present] = values[positions[present]]
     return result
+
+
+def unit_rows(vectors: Floats) -> Floats:
+    """A row of zeros stays so."""
+    norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))[:, None]
+    unit: Floats = np.divide(vectors, norms, out=np.zeros_like(vectors), where=norms > 0, casting="same_kind")
+    return unit

@@ -13,7 +13,7 @@ import kithrec as kr
 from kithrec.cli import _lists
 from kithrec.cli._app import run
 from kithrec.cli._reading import Reading
-from tests.support import triples
+from tests.support import links, triples
 
 USER = "jazz-fan-001"
 
@@ -88,6 +88,21 @@ def test_recommend_with_filters_and_for_someone_new(cli):
     )
 
 
+@pytest.mark.parametrize(
+    ("flag", "kind"),
+    [("", kr.SocialWMF), ("--model social-rbm-wing", kr.SocialRBMWing), ("--model SocialRBMDeep", kr.SocialRBMDeep)],
+)
+def test_friends_give_newcomers_their_taste(cli, small, flag, kind):
+    jazz_fans = [user for user in small.user_ids if user.startswith("jazz")][:8]
+    pd.DataFrame([*links(small), *(("new", user) for user in jazz_fans)]).to_csv(
+        "friends.csv", header=False, index=False
+    )
+    cli(f"fit plays.csv --friends friends.csv --no-friend-header {flag} -o social.kith")
+    assert type(kr.load("social.kith")) is kind
+    for who in ("--user new", " ".join(f"--for-friend {user}" for user in jazz_fans)):
+        assert parsed(cli(f"recommend social.kith -n 10 {who}").out)["item"].str.startswith("jazz").sum() >= 5
+
+
 def test_similar(cli):
     model = kr.load("model.kith")
     pd.testing.assert_frame_equal(
@@ -128,6 +143,7 @@ def test_info_and_help(cli):
         ("fit plays.csv --set factors=0 -o model.kith", "factors must be"),
         ("fit plays.csv --set factors -o model.kith", "NAME=VALUE"),
         ("fit plays.csv --set rank=3 -o model.kith", 'no parameter "rank"'),
+        ("fit plays.csv --model social-wmf -o model.kith", "needs a friendship graph. Give one with --friends"),
         ("fit plays.csv --model svd -o model.kith", 'no model "svd"'),
         ("fit plays.csv --holdout 20 -o model.kith", "--holdout must be"),
         ("fit plays.csv -o nowhere/model.kith", "folder does not exist"),

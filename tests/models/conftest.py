@@ -18,7 +18,7 @@ def make(kind):
     """Builds a quick, seeded model, with those of the settings that it takes."""
 
     def make(**settings):
-        settings = {"factors": 6, "epochs": 4, "random_state": 0} | settings
+        settings = {"factors": 6, "epochs": 4, "pretraining_epochs": 2, "random_state": 0} | settings
         return kind(**{name: value for name, value in settings.items() if name in kind().get_params()})
 
     return make

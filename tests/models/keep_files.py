@@ -14,7 +14,14 @@ folder = Path(__file__).parent / "files" / f"v{FORMAT_VERSION}"
 folder.mkdir(parents=True, exist_ok=True)
 source = kr.datasets.synthetic(users=6, items=8, events=24, tastes=2, friends=2, random_state=0)
 data = kr.Interactions.from_matrix(source.matrix, user_ids=[*"abcdeé"], friends=source.friends)
-settings = {"factors": 3, "epochs": 3, "weighting": "bm25", "regularization_exponent": 0.5, "random_state": 0}
+settings = {
+    "factors": 3,
+    "epochs": 3,
+    "pretraining_epochs": 2,
+    "weighting": "bm25",
+    "regularization_exponent": 0.5,
+    "random_state": 0,
+}
 
 for name, kind in MODELS.items():
     if not (path := folder / f"{name}.kith").exists():

@@ -1,7 +1,6 @@
 import copy
 import multiprocessing
 import pickle
-import signal
 import sys
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import kithrec as kr
-from tests.support import refused
+from tests.support import interrupted_after, refused
 
 
 def assert_same(first, second):
@@ -155,20 +154,17 @@ def test_progress_shows_only_when_asked(make, train, capsys):
     make().fit(train)
     assert capsys.readouterr() == ("", "")
     make().fit(train, progress=True)
-    assert "4/4" in capsys.readouterr().err
+    assert "100%" in capsys.readouterr().err
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs an interval timer")
 @pytest.mark.usefixtures("needs_epochs")
 def test_ctrl_c_keeps_the_last_whole_epoch(make, small):
-    model = make(epochs=1_000_000)
-    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        signal.setitimer(signal.ITIMER_REAL, 0.4)
-        with pytest.raises(KeyboardInterrupt):
+    model, delay = make(epochs=1_000_000), 0.1
+    while not hasattr(model, "params_"):  # An interrupt before the first epoch ends leaves the model unfitted.
+        delay *= 2
+        assert delay < 30
+        with interrupted_after(delay):
             model.fit(small)
-    finally:
-        signal.signal(signal.SIGALRM, before)
     assert_array_equal(model.item_embeddings_, make(epochs=model.params_["epochs"]).fit(small).item_embeddings_)
 
 

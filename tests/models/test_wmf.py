@@ -1,6 +1,3 @@
-import signal
-import sys
-
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -9,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import kithrec as kr
 from kithrec._native import kernels
 from tests.reference import als
-from tests.support import as_csr, refused
+from tests.support import as_csr, interrupted_after, refused
 
 
 @pytest.fixture(scope="module")
@@ -101,21 +98,15 @@ def test_friends_are_not_ignored_in_silence(small):
         kr.WMF().fit(small).recommend_for(friends=["jazz-fan-001"])
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs an interval timer")
 @pytest.mark.parametrize("threads", [1, 2])
 def test_ctrl_c_stops_inside_a_half_epoch(threads):
     rng = np.random.default_rng(0)
     rows, fixed = as_csr(rng.uniform(2, 1e4, (20_000, 200))), rng.normal(size=(200, 512)).astype(np.float32)
     solution = np.zeros((20_000, 512), np.float32)
-    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        signal.setitimer(signal.ITIMER_REAL, 0.2)
-        with pytest.raises(KeyboardInterrupt):
-            kernels.solve_rows(
-                rows, fixed, np.ones(512, np.float32), np.ones(20_000, np.float32), solution, 100, 0, 1, threads
-            )
-    finally:
-        signal.signal(signal.SIGALRM, before)
+    with interrupted_after(0.2):
+        kernels.solve_rows(
+            rows, fixed, np.ones(512, np.float32), np.ones(20_000, np.float32), solution, 100, 0, 1, threads
+        )
     assert (solution[0].any(), solution[-1].any()) == (True, False)
 
 

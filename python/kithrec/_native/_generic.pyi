@@ -7,6 +7,14 @@ _CsrArrays: TypeAlias = tuple[Offsets, Positions, Floats]
 _Csr: TypeAlias = tuple[Offsets, Positions, Floats, int]
 _Catalogue: TypeAlias = tuple[Array, ...]
 
+# The structs of cpp/rbm, field by field.
+_Schedule: TypeAlias = tuple[float, float, float]
+_Sparsity: TypeAlias = tuple[float, float]
+_Weights: TypeAlias = tuple[Floats, Floats, Offsets]
+_Middle: TypeAlias = tuple[int, Floats, _Sparsity]
+_Top: TypeAlias = tuple[_Weights, _Csr, _Sparsity, int]
+_Epoch: TypeAlias = tuple[Positions, int, _Schedule, int, int, Offsets]
+
 FACTOR_MULTIPLE: int
 
 def build_info() -> dict[str, str | bool]: ...
@@ -37,3 +45,22 @@ def top_n(
 def score_pairs(
     queries: Floats, items: Floats, bias: Floats, query_rows: Positions, item_rows: Positions, threads: int
 ) -> Floats: ...
+def rewire(sources: Positions, targets: Positions, directed: bool, attempts: int, seed: int) -> None: ...
+def rbm_train(
+    data: _Csr,
+    visible: _Weights,
+    input_scale: float,
+    middle: _Middle,
+    top: _Top | None,
+    epoch: _Epoch,
+    interruptible: bool,
+    threads: int,
+) -> None: ...
+def rbm_pretrain_top(activations: Floats, middle: _Middle, top: _Top, epoch: _Epoch, threads: int) -> None: ...
+def rbm_read_out(layer: _Weights, schedule: _Schedule, step: int, threads: int) -> tuple[Floats, Floats]: ...
+def rbm_mean_field(
+    units: _Csr, weights: Floats, biases: Floats, factors: int, rounds: int, inputs: Floats, threads: int
+) -> None: ...
+def rbm_count_samples(
+    layer: _Weights, schedule: _Schedule, hidden: Floats, steps: int, seed: int, threads: int
+) -> Offsets: ...

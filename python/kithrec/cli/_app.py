@@ -18,6 +18,7 @@ from ._fit import fit
 from ._holdout import evaluate, split
 from ._info import info
 from ._lists import recommend, similar
+from ._reproduce import reproduce
 
 # Typer has its own copy of Click in some releases and not in others, and exports only this subclass.
 _UsageError: type[Exception] = typer.BadParameter.__mro__[1]
@@ -28,7 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for command in (demo, fit, recommend, similar, split, evaluate, info):
+for command in (demo, fit, recommend, similar, split, evaluate, reproduce, info):
     app.command()(command)
 
 

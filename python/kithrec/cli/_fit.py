@@ -5,10 +5,16 @@ from typing import Annotated
 
 from typer import Option
 
+from .._errors import InputError
 from .._messages import note, warn
 from .._paths import require_writable, shown
 from ._holdout import quality_beside_popularity
 from ._reading import Files, Reading, assignments, with_reading_flags
+
+_MODEL_HELP = (
+    "wmf, social-wmf, rbm, social-rbm-wing, social-rbm-deep, mf or popularity. "
+    "[default: wmf; with --friends, social-wmf]"
+)
 
 
 @with_reading_flags
@@ -16,7 +22,7 @@ def fit(
     files: Files,
     output: Annotated[str, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")],
     *,
-    model: Annotated[str, Option(metavar="NAME", help="wmf, mf or popularity.")] = "wmf",
+    model: Annotated[str | None, Option(metavar="NAME", help=_MODEL_HELP)] = None,
     settings: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="A parameter of the model. May be repeated.")
     ] = None,
@@ -34,10 +40,12 @@ def fit(
     from ..models._registry import model_named
     from ._output import write
 
-    learner = model_named(model)()
+    learner = model_named(model or ("wmf" if reading.friends is None else "social-wmf"))()
     defaults = {"random_state": seed} if "random_state" in learner.get_params() else {}
     learner.set_params(**defaults | assignments("--set", settings or []))
     learner._checked(learner.get_params())
+    if learner._uses_friends and reading.friends is None:
+        raise InputError(f"{learner._name} needs a friendship graph. Give one with --friends.")
     if holdout is not None:
         share("--holdout", holdout)
     require_writable(output, inputs=[*files, reading.friends])

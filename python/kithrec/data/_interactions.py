@@ -10,7 +10,7 @@ import pandas as pd
 from .._arrays import Array, Mask, Positions
 from .._errors import InputError, InputTypeError
 from .._limits import Integer
-from .._messages import counted
+from .._messages import counted, option
 from .._paths import PathLike
 from ._assembly import Friends, Meaning, Parts, assemble, wants_text, with_friends
 from ._core import dense_core
@@ -251,6 +251,11 @@ class Interactions:
             links, directed = self._graph
             parts.append(counted(links.nnz, "directed link") if directed else counted(links.nnz // 2, "friendship"))
         return ", ".join(parts)
+
+    def _required_graph(self, needed_by: str) -> Graph:
+        if self._graph is None or not self._graph.links.nnz:
+            raise InputError(f"{needed_by} needs a friendship graph. Give the data one with {option('friends')}.")
+        return self._graph
 
     def _rows_for(self, user_ids: Array, items: Ids) -> SparseRows:
         """The pairs of the given users, with the columns of `items`. Unknown users get empty rows."""

@@ -134,6 +134,12 @@ class SparseRows(NamedTuple):
         rows = np.concatenate([self.row_numbers(), other.row_numbers()])
         return SparseRows.from_triplets(rows, np.concatenate([self.indices, other.indices]), None, self.shape, "max")
 
+    def beside(self, right: "SparseRows") -> "SparseRows":
+        rows = np.concatenate([self.row_numbers(), right.row_numbers()])
+        columns = np.concatenate([self.indices, right.indices + self.n_columns])
+        shape = self.n_rows, self.n_columns + right.n_columns
+        return SparseRows.from_triplets(rows, columns, np.concatenate([self.values, right.values]), shape)
+
     def transposed(self) -> "SparseRows":
         return SparseRows(*kernels.transpose(self), self.n_rows)
 

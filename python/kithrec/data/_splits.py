@@ -24,7 +24,7 @@ def per_user(
     A user's count is rounded up or down at random, so the share is right overall. Everyone keeps a pair in `train`.
     """
     data, rng = as_interactions(data, "data"), _generator(random_state)
-    held = _random_pairs(data._rows, _shares(data._rows.lengths(), share("test_size", test_size), rng), rng)
+    held = random_pairs(data._rows, _shares(data._rows.lengths(), share("test_size", test_size), rng), rng)
     return data._with_pairs(~held), data._with_pairs(held)
 
 
@@ -37,7 +37,7 @@ def cold_users(
     """
     data, rng, keep = as_interactions(data, "data"), _generator(random_state), Integer(0, 2**31)("keep", keep)
     lengths = data._rows.lengths()
-    held = _random_pairs(data._rows, (lengths - keep) * _random_users(lengths, keep + 1, test_size, rng), rng)
+    held = random_pairs(data._rows, (lengths - keep) * _random_users(lengths, keep + 1, test_size, rng), rng)
     return data._with_pairs(~held), data._with_pairs(held)
 
 
@@ -53,7 +53,7 @@ def new_users(
     lengths = data._rows.lengths()
     chosen = _random_users(lengths, 2, test_size, rng)
     counts = np.maximum(_shares(lengths, 1 - share("history_size", history_size), rng), 1)
-    held, absent = _random_pairs(data._rows, counts * chosen, rng), np.repeat(chosen, lengths)
+    held, absent = random_pairs(data._rows, counts * chosen, rng), np.repeat(chosen, lengths)
     return data._with_pairs(~absent), data._with_pairs(absent & ~held), data._with_pairs(held)
 
 
@@ -114,7 +114,7 @@ def _random_users(lengths: Array, least: int, test_size: float, rng: np.random.G
     return chosen
 
 
-def _random_pairs(rows: SparseRows, counts: Array, rng: np.random.Generator) -> Mask:
+def random_pairs(rows: SparseRows, counts: Array, rng: np.random.Generator) -> Mask:
     """Marks counts[u] random entries of each row u."""
     owners = rows.row_numbers()
     shuffled = np.argsort(owners.astype(np.int64) << 32 | rng.integers(2**32, size=rows.nnz), kind="stable")

@@ -11,6 +11,7 @@ import numpy as np
 from .._arrays import Array, Floats
 from .._native import kernels
 from ..data._sparse import SparseRows
+from ._padding import padded, padded_copy
 
 _STEPS = 3  # Of conjugate gradients, for each row in each half-epoch.
 _OVER_RELAXATION = 1.4  # Moving past each half-epoch's minimum halves the epochs that a given loss takes.
@@ -31,20 +32,6 @@ class Basis(NamedTuple):
 
     vectors: Floats
     spectrum: Floats  # The squared norm of each column.
-
-
-def padded(n_rows: int, factors: int) -> Floats:
-    """Zeros, with the columns that the row solver needs added, starting on a cache line."""
-    width = -(-factors // kernels.FACTOR_MULTIPLE) * kernels.FACTOR_MULTIPLE
-    memory = np.zeros(n_rows * width + 16, np.float32)
-    start = -memory.ctypes.data % 64 // 4
-    return memory[start : start + n_rows * width].reshape(n_rows, width)
-
-
-def _padded_copy(vectors: Floats) -> Floats:
-    copy = padded(*vectors.shape)
-    copy[:, : vectors.shape[1]] = vectors
-    return copy
 
 
 def _eigenbasis(gram: Array) -> tuple[Floats, Floats]:
@@ -103,7 +90,7 @@ class Alternation(NamedTuple):
     def next(self, users: Side, items: Side, even_ridge: bool, threads: int) -> "Alternation":
         """Raises FloatingPointError on overflow."""
         relaxation = _OVER_RELAXATION if self.epochs else 1.0
-        x, y, fixed = _padded_copy(self.users), padded(items.confidence.n_rows, self.factors), self.items
+        x, y, fixed = padded_copy(self.users), padded(items.confidence.n_rows, self.factors), self.items
         for side, solved, other in ((users, x, y), (items, y, x)):
             kernels.solve_rows(side.confidence, *fixed, side.ridge, solved, _STEPS, 0, relaxation, threads)
             gram = kernels.gram(solved[:, : self.factors], threads)
@@ -113,7 +100,7 @@ class Alternation(NamedTuple):
         return Alternation(x, fixed, self.factors, self.epochs + 1)
 
     def converged_users(self, users: Side, threads: int) -> Floats:
-        return _converge(users, self.items, _padded_copy(self.users), threads)
+        return _converge(users, self.items, padded_copy(self.users), threads)
 
 
 def _change_of_basis(gram: Floats, other_spectrum: Floats, balance: bool) -> tuple[Array, Array, Array]:

@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 
 from .._errors import InputError, InputTypeError
 from .._limits import Integer, flag, seed
-from .._messages import option
 from .._paths import PathLike
 from ..data._interactions import Interactions, as_interactions
 from ..evaluation._evaluate import evaluate
@@ -107,6 +106,6 @@ class Model(Queries):
         data = as_interactions(given, "The training data")
         if not (data._rows.values > 0).any():
             raise InputError("The training data has no like. It needs at least one pair with a positive value.")
-        if self._uses_friends and (data._graph is None or not data._graph.links.nnz):
-            raise InputError(f"{self._name} needs a friendship graph. Give the data one with {option('friends')}.")
+        if self._uses_friends:
+            data._required_graph(self._name)
         return data

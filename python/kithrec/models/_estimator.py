@@ -25,6 +25,10 @@ class Estimator:
     _fitted: Fitted | None = None
     threads: int | None
 
+    def _store(self, scope: dict[str, Any]) -> None:
+        """Keeps a constructor's arguments, given its locals()."""
+        vars(self).update({name: value for name, value in scope.items() if name != "self"})
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments, as they were given."""
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}

@@ -39,10 +39,13 @@ class Popularity(Model):
 
 
 @dataclass
-class _Count:
+class _Count(Trainer):
     data: Interactions
     params: dict[str, Any]
-    epochs_done: int = 0
+
+    @property
+    def epochs_done(self) -> int:
+        return 0
 
     def run_epoch(self) -> None:
         raise AssertionError("Popularity has no epochs.")

@@ -198,9 +198,11 @@ class Queries(Estimator):
         vectors, seen = gather(fitted.learned.user_vectors, rows), fitted.history.take(rows)
         excluded = _left_out(seen, exclude_seen).union(also_excluded)
         if history is not None:
-            given = NewRows(history._rows_for(users, fitted.items), history._links_for(users, fitted.users))
+            given = NewRows.of_users(fitted, history, users)
             fresh = np.flatnonzero((given.history.lengths() > 0) | (rows < 0))
-            vectors[fresh] = self._vectors(fitted, NewRows(given.history.take(fresh), given.links.take(fresh)))
+            vectors[fresh] = self._vectors(
+                fitted, NewRows(given.history.take(fresh), given.links.take(fresh), rows[fresh])
+            )
             excluded = excluded.union(_left_out(given.history, exclude_seen))
         return _ranking.top_n(fitted, vectors, excluded, None, n, self._thread_count()).items, excluded
 

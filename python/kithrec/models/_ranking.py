@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._arrays import Array, Floats, Mask, Positions
+from .._arrays import Array, Floats, Mask, Positions, unit_rows
 from .._messages import counted
 from .._native import kernels
 from .._resources import require_memory
@@ -38,17 +38,15 @@ def _by_popularity(fitted: Fitted, threads: int) -> _Catalogue:
 
 
 def _by_item_direction(fitted: Fitted, threads: int) -> _Catalogue:
-    return kernels.build_catalogue(_unit(fitted.learned.item_vectors), np.zeros(len(fitted.items), np.float32), threads)
+    return kernels.build_catalogue(
+        unit_rows(fitted.learned.item_vectors), np.zeros(len(fitted.items), np.float32), threads
+    )
 
 
 def _by_user_direction(fitted: Fitted, threads: int) -> _Catalogue:
-    return kernels.build_catalogue(_unit(fitted.learned.user_vectors), np.zeros(len(fitted.users), np.float32), threads)
-
-
-def _unit(vectors: Floats) -> Floats:
-    norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))[:, None]
-    unit: Floats = np.divide(vectors, norms, out=np.zeros_like(vectors), where=norms > 0, casting="same_kind")
-    return unit
+    return kernels.build_catalogue(
+        unit_rows(fitted.learned.user_vectors), np.zeros(len(fitted.users), np.float32), threads
+    )
 
 
 def _require_room(queries: int, n: int) -> None:
@@ -103,5 +101,5 @@ def nearest(fitted: Fitted, side: Literal["user", "item"], rows: Positions, n: i
     _require_room(len(rows), n)
     catalogue = fitted.derived(_by_user_direction if side == "user" else _by_item_direction, threads)
     itself = SparseRows(np.arange(len(rows) + 1, dtype=np.int64), rows, np.ones(len(rows), np.float32), len(vectors))
-    found, cosines, counts = kernels.top_n(_unit(vectors[rows]), catalogue, itself, None, n, threads)
+    found, cosines, counts = kernels.top_n(unit_rows(vectors[rows]), catalogue, itself, None, n, threads)
     return Lists(found, np.clip(cosines, -1, 1), counts)

@@ -6,9 +6,13 @@ from .._paths import PathLike, shown
 from . import _file
 from ._base import Model
 from ._popularity import Popularity
+from ._rbm import RBM, SocialRBMDeep, SocialRBMWing
+from ._social_wmf import SocialWMF
 from ._wmf import MF, WMF
 
-MODELS: dict[str, type[Model]] = {model._name: model for model in (Popularity, MF, WMF)}
+MODELS: dict[str, type[Model]] = {
+    model._name: model for model in (Popularity, MF, WMF, SocialWMF, RBM, SocialRBMWing, SocialRBMDeep)
+}
 
 
 def model_named(name: str) -> type[Model]:

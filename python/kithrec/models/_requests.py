@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, Mask
+from .._arrays import Array, Mask, Positions
 from .._errors import InputError, InputTypeError
 from .._limits import as_float
 from .._messages import counted, listed, option, quoted, warn
 from ..data._frames import read_frame
+from ..data._graph import Graph
 from ..data._ids import Ids, OneOrMoreIds, as_id_array, merge
 from ..data._interactions import Interactions, as_interactions
 from ..data._matrices import is_sparse
@@ -24,6 +25,30 @@ class NewRows(NamedTuple):
 
     history: SparseRows  # Over the model's items.
     links: SparseRows  # Over the model's users.
+    own: Positions  # Which of the model's users each one is, or -1 for someone new.
+
+    @classmethod
+    def of_strangers(cls, fitted: Fitted, history: SparseRows, links: SparseRows | None = None) -> "NewRows":
+        links = SparseRows.empty(history.n_rows, len(fitted.users)) if links is None else links
+        return cls(history, links, np.full(history.n_rows, -1, np.int32))
+
+    @classmethod
+    def of_training(cls, history: SparseRows, graph: Graph | None) -> "NewRows":
+        links = SparseRows.empty(history.n_rows, history.n_rows) if graph is None else graph.links
+        return cls(history, links, np.arange(history.n_rows, dtype=np.int32))
+
+    @classmethod
+    def of_users(cls, fitted: Fitted, data: Interactions, user_ids: Array) -> "NewRows":
+        """If `data` has no graph, users whom the model knows keep the friends that they had in training."""
+        own, links = fitted.users.find(user_ids), data._links_for(user_ids, fitted.users)
+        if data._graph is None and fitted.graph is not None:
+            links = fitted.graph.links.take(own)
+        return cls(data._rows_for(user_ids, fitted.items), links, own)
+
+    def circle(self) -> SparseRows:
+        """Whom each one follows, and themselves if the model knows them."""
+        known = np.flatnonzero(self.own >= 0)
+        return self.links.union(SparseRows.from_triplets(known, self.own[known], None, self.links.shape))
 
 
 def allowed_items(items: Ids, allow: OneOrMoreIds | None, deny: OneOrMoreIds | None) -> Mask | None:
@@ -68,21 +93,23 @@ def _values(row: object, length: int) -> list[float]:
 def one_person(fitted: Fitted, items: object, friends: OneOrMoreIds | None) -> NewRows:
     links = _listed_rows([[] if friends is None else as_id_array(friends)], fitted.users, "friend")
     history = _listed_rows([[] if items is None else items], fitted.items, "item")
-    return NewRows(history, links.with_values(np.ones(links.nnz)))
+    return NewRows.of_strangers(fitted, history, links.with_values(np.ones(links.nnz)))
 
 
 def many_people(fitted: Fitted, new_rows: Any) -> NewRows:
     if isinstance(new_rows, list | tuple):
         if any(isinstance(row, str | bytes) or not isinstance(row, Iterable) for row in new_rows):
             raise InputTypeError("This model encodes rows of items, not texts or single IDs. Pass a list of lists.")
-        return NewRows(_listed_rows(new_rows, fitted.items, "item"), SparseRows.empty(len(new_rows), len(fitted.users)))
+        return NewRows.of_strangers(fitted, _listed_rows(new_rows, fitted.items, "item"))
     if is_sparse(new_rows) and new_rows.ndim == 1:
         new_rows = new_rows.reshape(1, -1)
     data = as_interactions(new_rows, "The new data", items=fitted.items)
-    history = data._rows_for(data.user_ids, fitted.items)
-    if history.nnz < data.nnz:
+    if data is not new_rows:
+        return NewRows.of_strangers(fitted, data._rows)
+    rows = NewRows.of_users(fitted, data, data.user_ids)
+    if rows.history.nnz < data.nnz:
         _warn_unknown(data.item_ids[(fitted.items.find(data.item_ids) < 0) & (data._rows.column_counts() > 0)], "item")
-    return NewRows(history, data._links_for(data.user_ids, fitted.users))
+    return rows
 
 
 def candidate_rows(fitted: Fitted, candidates: Any, users: Array | None) -> tuple[Array, SparseRows]:

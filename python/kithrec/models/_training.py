@@ -1,8 +1,9 @@
 """The epoch loop that every model shares: progress, callbacks, early stopping and Ctrl-C."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any
 
 from tqdm import tqdm
 
@@ -10,17 +11,21 @@ from .._errors import InputError
 from ._fitted import Fitted, Learned
 
 
-class Trainer(Protocol):
+class Trainer(ABC):
     """One fit in progress."""
 
     params: dict[str, Any]  # Every parameter, with those left to the data now chosen.
+    pretraining: tuple[int, Iterable[None]] = 0, ()  # How many epochs come first, and what runs them one by one.
 
     @property
+    @abstractmethod
     def epochs_done(self) -> int: ...
 
+    @abstractmethod
     def run_epoch(self) -> None:
         """If it is interrupted, the trainer is left as it was after the last whole epoch."""
 
+    @abstractmethod
     def snapshot(self, hurried: bool) -> Learned:
         """The model as it stands, in arrays of its own. It does not alter the course of the fit.
 
@@ -58,8 +63,13 @@ def train(
 
     epochs = trainer.params.get("epochs", 0)
     hidden = None if watch.progress is None and epochs else not (watch.progress and epochs)
+    first_epochs, pretraining = trainer.pretraining
     try:
-        with tqdm(total=epochs, desc=name, unit="epoch", disable=hidden, delay=0 if watch.progress else 0.5) as bar:
+        with tqdm(
+            total=first_epochs + epochs, desc=name, unit="epoch", disable=hidden, delay=0 if watch.progress else 0.5
+        ) as bar:
+            for _ in pretraining:
+                bar.update()
             for epoch in range(1, epochs + 1):
                 trainer.run_epoch()
                 if watch.validate or watch.should_stop:

@@ -22,7 +22,7 @@ from ._wmf_defaults import Defaults
 _UNWEIGHTED: dict[str, Any] = {"alpha": 0.0, "weighting": "binary", "regularization_exponent": 0.0}
 
 
-class _Factorisation(Model):
+class Factorisation(Model):
     _limits: ClassVar[dict[str, Limit]] = SHARED_LIMITS | {
         "alpha": Real(0, 1e9),
         "regularization": Real(1e-9, 1e12),
@@ -45,7 +45,7 @@ class _Factorisation(Model):
         return {"mean_confidence": (1,)} | _weighting.statistic_shapes((_UNWEIGHTED | params)["weighting"], n_items)
 
 
-class WMF(_Factorisation):
+class WMF(Factorisation):
     """Weighted matrix factorisation (Hu, Koren and Volinsky 2008), the model to try first.
 
     It minimises ``Σ c (p − x·y)² + Σ λ |x|² + Σ λ |y|²`` over all pairs. A like has ``p = 1``, a dislike ``p = 0``, and
@@ -94,17 +94,10 @@ class WMF(_Factorisation):
         threads: int | None = None,
         random_state: RandomState = None,
     ) -> None:
-        self.factors = factors
-        self.alpha = alpha
-        self.regularization = regularization
-        self.regularization_exponent = regularization_exponent
-        self.weighting = weighting
-        self.epochs = epochs
-        self.threads = threads
-        self.random_state = random_state
+        self._store(locals())
 
 
-class MF(_Factorisation):
+class MF(Factorisation):
     """Matrix factorisation of the likes as ones and all else as zeros: :class:`WMF` with ``alpha = 0``.
 
     The parameters are those of :class:`WMF`.
@@ -121,11 +114,7 @@ class MF(_Factorisation):
         threads: int | None = None,
         random_state: RandomState = None,
     ) -> None:
-        self.factors = factors
-        self.regularization = regularization
-        self.epochs = epochs
-        self.threads = threads
-        self.random_state = random_state
+        self._store(locals())
 
 
 def _encoder(fitted: Fitted, threads: int) -> Encoder:
@@ -151,7 +140,7 @@ def _ridge(relative_confidence: Array, params: dict[str, Any]) -> Floats:
     return ridge.clip(max=1e30).astype(np.float32)
 
 
-class AlsTrainer:
+class AlsTrainer(Trainer):
     _REMEDY = 'Use weighting="log" for large values, a smaller alpha or more regularization.'
 
     def __init__(self, name: str, rows: SparseRows, params: dict[str, Any]) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._arrays import Array
 from ..data._sparse import SparseRows
+from ._data_shape import effective_count, rounded
 
 _FIXED = {"epochs": 6, "weighting": "log", "regularization_exponent": 0.0}
 _MOST_FACTORS = 128
@@ -14,29 +15,20 @@ _ALPHA_SCALE = 2.5
 _RIDGE_SHARE, _UNWEIGHTED_RIDGE_SHARE = (1.3, 1.0), (6.0, 1.5)  # A scale and a ceiling.
 
 
-def _rounded(value: float, low: float, high: float) -> float:
-    return float(f"{min(max(value, low), high):.3g}")
-
-
-def _effective_count(sizes: Array) -> float:
-    """How many equal members would make two random pairs share a member as often: (Σ n)² / Σ n²."""
-    return float(sizes.sum()) ** 2 / float(np.square(sizes, dtype=np.float64).sum())
-
-
 class Defaults:
     def __init__(self, rows: SparseRows) -> None:
         by_user, by_item = rows.lengths(), rows.column_counts()
         self._density = rows.nnz / int(np.count_nonzero(by_user)) / int(np.count_nonzero(by_item))
-        self._effective_items = _effective_count(by_item)
+        self._effective_items = effective_count(by_item)
         # Factors past this many have little left to learn.
-        self._useful_factors = math.ceil(min(self._effective_items, _effective_count(by_user)) / 2)
+        self._useful_factors = math.ceil(min(self._effective_items, effective_count(by_user)) / 2)
 
     def before_weighting(self, params: dict[str, Any]) -> dict[str, Any]:
         defaults = _FIXED | {"factors": min(8 * math.ceil(self._useful_factors / 8), _MOST_FACTORS)}
         return {name: defaults.get(name) if value is None else value for name, value in params.items()}
 
     def alpha(self, mean_weight: float) -> float:
-        return _rounded(_ALPHA_SCALE / math.sqrt(self._density) / max(mean_weight, 1e-30), 0, 1e9)
+        return rounded(_ALPHA_SCALE / math.sqrt(self._density) / max(mean_weight, 1e-30), 0, 1e9)
 
     def regularization(self, singular_values: Array, alpha: float) -> float:
         """A factor survives if its singular value passes the ridge, so the ridge is a share of the last one's.
@@ -46,4 +38,4 @@ class Defaults:
         factors = min(len(singular_values), self._useful_factors)
         scale, most = _RIDGE_SHARE if alpha else _UNWEIGHTED_RIDGE_SHARE
         share = min(scale * math.sqrt(factors / self._effective_items), most)
-        return _rounded(min(share * singular_values[factors - 1], singular_values[0] / 2), 1e-9, 1e12)
+        return rounded(min(share * singular_values[factors - 1], singular_values[0] / 2), 1e-9, 1e12)

@@ -1,0 +1,69 @@
+"""Whether a difference between two models is more than chance."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._arrays import Array
+from .._errors import InputError, InputTypeError
+from .._messages import listed
+from ._evaluate import Evaluation
+
+
+@dataclass(frozen=True)
+class PairedTest:
+    """The mean of first − second, its 95% confidence interval, the two-sided p-value, and the number of pairs."""
+
+    difference: float
+    interval: tuple[float, float]
+    p_value: float
+    pairs: int
+
+
+def paired_t_test(
+    first: Evaluation | Sequence[float] | Array,
+    second: Evaluation | Sequence[float] | Array,
+    *,
+    metric: str | None = None,
+) -> PairedTest:
+    """Student's paired t-test between two models.
+
+    Two results of :func:`evaluate` are paired by user, on `metric` (by default the first one). Two lists of numbers,
+    such as one score for each split, are paired by position.
+
+    Examples
+    --------
+    >>> import kithrec as kr
+    >>> round(kr.paired_t_test([0.31, 0.29, 0.33], [0.30, 0.27, 0.30]).p_value, 3)
+    0.074
+    """
+    from scipy.special import stdtr, stdtrit
+
+    differences = _differences(first, second, metric)
+    if len(differences) < 2 or not np.isfinite(differences).all():
+        raise InputError("A paired t-test needs two or more pairs of finite numbers. Give it more users or splits.")
+    mean, freedom = float(differences.mean()), len(differences) - 1
+    error = float(differences.std(ddof=1)) / len(differences) ** 0.5
+    p_value = float(2 * stdtr(freedom, -abs(mean) / error)) if error else float(mean == 0)
+    margin = error * float(stdtrit(freedom, 0.975))
+    return PairedTest(mean, (mean - margin, mean + margin), p_value, len(differences))
+
+
+def _differences(first: object, second: object, metric: str | None) -> Array:
+    if isinstance(first, Evaluation) and isinstance(second, Evaluation):
+        shared = [name for name in first.per_user if name in second.per_user]
+        if (metric := metric or next(map(str, shared), None)) is None or metric not in shared:
+            raise InputError(
+                f"Name a metric that both results have for each user. They share: {listed(shared) or 'none'}."
+            )
+        if set(first.per_user.index) != set(second.per_user.index):
+            raise InputError("The two results are for different users. Evaluate both models on the same test data.")
+        return np.asarray(first.per_user[metric] - second.per_user[metric])
+    try:
+        pairs = np.array([first, second], np.float64)
+    except (TypeError, ValueError):
+        pairs = np.empty(0)
+    if pairs.ndim != 2:
+        raise InputTypeError("A paired t-test takes two results of evaluate, or two lists of as many numbers.")
+    return np.asarray(pairs[0] - pairs[1])

@@ -1,0 +1,173 @@
+"""Training the RBMs: the arrays that the kernels update in place, and the stages that they go through."""
+
+import math
+from collections.abc import Callable, Iterator
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays import Array, Floats, Offsets
+from .._native import kernels
+from ..data._sparse import SparseRows
+from ._fitted import Learned
+from ._padding import padded, padded_copy
+from ._training import Trainer, divergence
+
+_REMEDY = "Use a smaller learning_rate or weight_decay."
+_SHORT_EPOCH = 0.2  # Seconds. A shorter epoch is let finish on Ctrl-C, which spares a copy of the weights before each.
+
+
+class Machine(NamedTuple):
+    """An RBM's parameters as they stand, with a row of weights for each visible or top unit."""
+
+    weights: Floats
+    visible_bias: Floats
+    hidden_bias: Floats
+    top_weights: Floats | None = None
+    top_bias: Floats | None = None
+
+
+def sigmoid(inputs: Floats) -> Floats:
+    """In place."""
+    with np.errstate(over="ignore", under="ignore"):
+        np.exp(np.negative(inputs, out=inputs), out=inputs)
+        inputs += 1
+        return np.reciprocal(inputs, out=inputs)
+
+
+def weighted_sums(rows: SparseRows, weights: Floats, threads: int) -> Floats:
+    """Σ weights[i] over each row's entries, padded."""
+    sums = padded(rows.n_rows, weights.shape[1])
+    kernels.sparse_multiply(
+        rows.with_values(np.ones(rows.nnz, np.float32)), weights, sums[:, : weights.shape[1]], threads
+    )
+    return sums
+
+
+class _Layer(NamedTuple):
+    """The fields of Weights in cpp/rbm/lazy_rows.hpp."""
+
+    rows: Floats
+    scalars: Floats
+    steps: Offsets
+
+    @classmethod
+    def of(cls, weights: Floats, bias: Array) -> "_Layer":
+        """At step 0, with no velocity."""
+        rows = padded(len(weights), 2 * padded(0, weights.shape[1]).shape[1])
+        rows[:, : weights.shape[1]] = weights
+        scalars = np.zeros((len(weights), 3), np.float32)
+        scalars[:, 0] = bias
+        return cls(rows, scalars, np.zeros(len(weights), np.int64))
+
+
+class _Stage:
+    """A run of epochs with one clock and one stream of random numbers."""
+
+    def __init__(self, number: int, users: Array, hidden_bias: Array, params: dict[str, Any]) -> None:
+        self._params, self._users = params, users.astype(np.int32)
+        self._seed = int(np.random.SeedSequence([params["random_state"], number]).generate_state(1, np.uint64)[0])
+        self._schedule = params["learning_rate"], params["momentum"], params["weight_decay"]
+        self._bias = padded_copy(np.stack([hidden_bias, np.zeros_like(hidden_bias)]).astype(np.float32))
+        self._step = np.zeros(1, np.int64)
+        self.middle = params["factors"], self._bias, (params["sparsity_target"], params["sparsity_penalty"])
+
+    @property
+    def hidden_bias(self) -> Floats:
+        return self._bias[0, : self._params["factors"]].copy()
+
+    @property
+    def epochs_done(self) -> int:
+        return int(self._step[0]) // math.ceil(len(self._users) / int(self._params["batch_size"]))
+
+    def next_epoch(self) -> Any:
+        order = np.random.default_rng([self._seed, self.epochs_done]).permutation(self._users)
+        return order, self._params["batch_size"], self._schedule, self._params["gibbs_steps"], self._seed, self._step
+
+    def read(self, layer: _Layer) -> tuple[Floats, Floats]:
+        weights, bias = kernels.rbm_read_out(layer, self._schedule, int(self._step[0]), self._params["threads"])
+        return np.ascontiguousarray(weights[:, : self._params["factors"]]), bias
+
+
+class RbmTrainer(Trainer):
+    """`visible` holds each user's visible units; `top_units`, for SocialRBM-Deep, the top units that exist for them."""
+
+    def __init__(
+        self,
+        name: str,
+        params: dict[str, Any],
+        visible: SparseRows,
+        users: Array,
+        top_units: SparseRows | None,
+        finish: Callable[[Machine], Learned],
+    ) -> None:
+        self.params, self._name, self._finish = params, name, finish
+        self._data, self._users, self._top_units = visible, users, top_units
+        frequencies = (visible.take(users).column_counts() + 0.1) / (len(users) + 0.2)
+        self._visible = _Layer.of(self._random_weights(visible.n_columns, 0), np.log(frequencies / (1 - frequencies)))
+        self._top = None if top_units is None else _Layer.of(self._random_weights(top_units.n_columns, 1), np.zeros(1))
+        self._stage = _Stage(0, users, np.zeros(params["factors"]), params)
+        self._kept: tuple[int, Machine] | None = None  # As it was after that many epochs.
+        self._epoch_seconds = np.inf
+        self._pretrained = not params.get("pretraining_epochs")
+        if not self._pretrained:
+            self.pretraining = 2 * params["pretraining_epochs"], self._pretrain()
+
+    def _random_weights(self, units: int, layer: int) -> Floats:
+        weights = np.empty((units, self.params["factors"]), np.float32)
+        kernels.fill_uniform(weights, self.params["random_state"] ^ layer << 63, self.params["threads"])
+        weights *= np.float32(self.params["initial_scale"] * np.sqrt(3))
+        return weights
+
+    def _top_part(self) -> Any:
+        sparsity = self.params["top_sparsity_target"], self.params["top_sparsity_penalty"]
+        return self._top, self._top_units, sparsity, self.params["mean_field_steps"]
+
+    def _pretrain(self) -> Iterator[None]:
+        """Each layer as an RBM of its own, with its input to the middle layer doubled for want of the other's."""
+        assert self._top is not None
+        params, lower, threads = self.params, self._stage, self.params["threads"]
+        for _ in range(params["pretraining_epochs"]):
+            kernels.rbm_train(self._data, self._visible, 2, lower.middle, None, lower.next_epoch(), True, threads)
+            yield
+        weights, visible_bias = lower.read(self._visible)
+        activations = weighted_sums(self._data, weights, threads)
+        activations[:, : params["factors"]] = sigmoid(2 * activations[:, : params["factors"]] + lower.hidden_bias)
+        means = activations[self._users, : params["factors"]].mean(axis=0, dtype=np.float64).clip(1e-4, 1 - 1e-4)
+
+        upper = _Stage(1, self._users, np.log(means / (1 - means)), params)
+        for _ in range(params["pretraining_epochs"]):
+            kernels.rbm_pretrain_top(activations, upper.middle, self._top_part(), upper.next_epoch(), threads)
+            yield
+        # The middle layer's input is then the mean of the two that it had.
+        self._visible, self._top = _Layer.of(weights, visible_bias), _Layer.of(*upper.read(self._top))
+        self._stage = _Stage(2, self._users, (lower.hidden_bias + upper.hidden_bias) / 2, params)
+        self._pretrained = True
+
+    @property
+    def epochs_done(self) -> int:
+        return self._stage.epochs_done if self._pretrained else 0
+
+    def run_epoch(self) -> None:
+        stage, started = self._stage, perf_counter()
+        interruptible = self._epoch_seconds > _SHORT_EPOCH
+        self._kept = (stage.epochs_done, self._machine()) if interruptible and stage.epochs_done else None
+        top = None if self._top is None else self._top_part()
+        kernels.rbm_train(
+            self._data, self._visible, 1, stage.middle, top, stage.next_epoch(), interruptible, self.params["threads"]
+        )
+        self._epoch_seconds = perf_counter() - started
+        if not np.isfinite(stage.hidden_bias).all():
+            raise divergence(self._name, stage.epochs_done, _REMEDY)
+
+    def _machine(self) -> Machine:
+        top = () if self._top is None else self._stage.read(self._top)
+        return Machine(*self._stage.read(self._visible), self._stage.hidden_bias, *top)
+
+    def snapshot(self, hurried: bool) -> Learned:
+        cut_short = self._kept is not None and self._kept[0] == self.epochs_done
+        machine = self._kept[1] if self._kept and cut_short else self._machine()
+        if not all(part is None or np.abs(part).max() < 1e30 for part in machine):
+            raise divergence(self._name, self.epochs_done, _REMEDY)
+        return self._finish(machine)

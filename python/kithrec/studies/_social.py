@@ -1,0 +1,72 @@
+"""The experiments of Nguyen and Lauw 2016: what to run."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from .. import __version__
+from .._extras import require_extra
+from ..data import _loaders
+from ..data._interactions import Interactions
+from ..data._rewiring import rewire
+from ..data._splits import per_user
+from ..evaluation._evaluate import evaluate
+from ..evaluation._friends import friend_map
+from ..models import _rbm_defaults
+from ..models._registry import MODELS
+from ._runner import Job, run_all
+from ._social_report import LENGTHS, RBMS, write_report
+from ._social_tuned import TUNED
+
+LOADERS: dict[str, Callable[[], Interactions]] = {"Delicious": _loaders.delicious, "Last.fm": _loaders.lastfm}
+
+
+@cache
+def _data(name: str) -> Interactions:
+    return LOADERS[name]()
+
+
+def jobs(splits: int, quick: bool) -> list[Job]:
+    """Split j uses seed j for the split, the model and the random graph."""
+    runs = []
+    for data in LOADERS:
+        for model in RBMS:
+            paper = {name: value for name, value in _rbm_defaults.PAPER.items() if name in MODELS[model]().get_params()}
+            runs += [(data, model, "paper", paper), (data, model, "tuned", TUNED[data][model])]
+            runs += [(data, model, "random graph", paper)] * MODELS[model]._uses_friends
+        runs += [(data, model, "default", {}) for model in ("Popularity", "WMF", "SocialWMF")]
+    return [
+        {"data": data, "model": model, "kind": kind, "split": split, "version": __version__}
+        | {
+            "params": {
+                name: value // 10 if quick and name.endswith("epochs") else value for name, value in params.items()
+            }
+        }
+        for split in range(splits)
+        for data, model, kind, params in runs
+    ]
+
+
+def run(job: Job) -> dict[str, Any]:
+    data = _data(job["data"])
+    train, test = per_user(data, test_size=0.2, random_state=job["split"])
+    if job["kind"] == "random graph":
+        train = rewire(train, random_state=job["split"])
+    model = MODELS[job["model"]]().set_params(threads=1, **job["params"])
+    if "random_state" in model.get_params():
+        model.set_params(random_state=job["split"])
+    started = perf_counter()
+    model.fit(train, progress=False)
+    seconds = perf_counter() - started
+    recalls = evaluate(model, test, metrics=[f"recall@{length}" for length in LENGTHS])
+    found = {"seconds": seconds, "friend_map": friend_map(model, data), **recalls}
+    return {name: round(value, 7) for name, value in found.items()}
+
+
+def reproduce(folder: Path, splits: int, quick: bool) -> Path:
+    """Runs what is not done yet, and returns the path of the report."""
+    require_extra("matplotlib", "report", "Drawing the study's figures")
+    data = {name: _data(name) for name in LOADERS}
+    return write_report(run_all(run, jobs(splits, quick), folder / "runs.jsonl"), data, folder, quick)
