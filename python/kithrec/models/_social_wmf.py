@@ -83,7 +83,7 @@ class SocialWMF(Factorisation):
 
 
 def _votes(own: Floats, everyone: NewRows) -> dict[str, Floats]:
-    return votes(own, own.any(axis=1), everyone.links)
+    return votes(own, np.count_nonzero(own, axis=1) > 0, everyone.links)
 
 
 def _leaned(own: Floats, rows: NewRows, extra: dict[str, Floats], params: dict[str, Any], threads: int) -> Floats:

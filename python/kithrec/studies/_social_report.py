@@ -189,8 +189,8 @@ def _sections(everything: list[Results], data: dict[str, Interactions], folder: 
     yield _sizes(data)
     yield "## Tables 2 and 3, Figure 4: Recall@M"
     yield (
-        "Cells are the mean ± standard deviation over splits. † marks a gain over RBM (for SocialWMF, over WMF), and § a "
-        "gain over Wing: one mark at the 0.05 level and two at 0.01, by two-sided t-tests paired by split."
+        "Cells are the mean ± standard deviation over splits. † marks a gain over RBM (for SocialWMF, over WMF), and § "
+        "a gain over Wing: one mark at the 0.05 level and two at 0.01, by two-sided t-tests paired by split."
     )
     for results in everything:
         figure = f"recall-{results.name.lower().replace('.', '')}.png"
