@@ -1,4 +1,4 @@
-// Items prepared for search: rounded to bytes, which bound a score four times as fast as floats compute it.
+// Items prepared for search: rounded to bytes, of which a register holds four times as many as floats.
 #pragma once
 
 #include <cstdint>

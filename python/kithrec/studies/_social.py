@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
 from .. import __version__
@@ -57,11 +56,9 @@ def run(job: Job) -> dict[str, Any]:
     model = MODELS[job["model"]]().set_params(threads=1, **job["params"])
     if "random_state" in model.get_params():
         model.set_params(random_state=job["split"])
-    started = perf_counter()
     model.fit(train, progress=False)
-    seconds = perf_counter() - started
     recalls = evaluate(model, test, metrics=[f"recall@{length}" for length in LENGTHS])
-    found = {"seconds": seconds, "friend_map": friend_map(model, data), **recalls}
+    found = {"friend_map": friend_map(model, data), **recalls}
     return {name: round(value, 7) for name, value in found.items()}
 
 
