@@ -35,6 +35,7 @@ endif()
 # One library for each instruction set. They never meet in one binary: the linker would merge Eigen's templates.
 foreach(isa IN LISTS instruction_sets)
   add_library(kernels_${isa} STATIC
+    cpp/als/exposure.cpp
     cpp/als/solve_rows.cpp
     cpp/core/dense.cpp
     cpp/core/eigenbasis.cpp

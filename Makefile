@@ -33,6 +33,8 @@ bench: .venv/.kithrec .venv/.group-bench
 	$(BIN)/python -m bench.quality
 	$(BIN)/python -m bench.rbm
 	$(BIN)/python -m bench.friends
+	$(BIN)/python -m bench.exposure
+	$(BIN)/python -m bench.documents
 
 # Needs Google Benchmark, such as Debian's libbenchmark-dev. ISA=generic runs the baseline.
 ISA ?= avx2

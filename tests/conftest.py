@@ -22,8 +22,16 @@ def small():
 def write(tmp_path):
     def write(contents, name="plays.csv"):
         path = tmp_path / name
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(contents.encode() if isinstance(contents, str) else contents)
         return path
 
     return write
+
+
+@pytest.fixture(scope="session")
+def texts(small):
+    """A text for each user of `small`, in words such as jazz007."""
+    pairs = small.to_frame()
+    words = (pairs["item"].str.replace("-", "") + " ").str.repeat(pairs["value"].clip(upper=3).astype(int))
+    return words.groupby(pairs["user"]).sum().reindex(small.user_ids).tolist()

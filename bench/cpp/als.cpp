@@ -1,3 +1,4 @@
+#include "als/exposure.hpp"
 #include "als/solve_rows.hpp"
 #include "inputs.hpp"
 
@@ -22,6 +23,21 @@ void SolveRows(benchmark::State& state) {
   report_flops(state, (4 * kSteps + 2) * confidence.view.size() * k);
 }
 BENCHMARK(SolveRows)->Apply(factors_and_threads);
+
+void ExposureStep(benchmark::State& state) {
+  constexpr Index kRows = 2000;
+  const Index k = state.range(0);
+  const RandomRows likes(kRows, kItems, 50 * kRows, 1);
+  const RandomMatrix rows(kRows, k, 0.2f), fixed(kItems, k, 0.2f), pull(kRows, k);
+  const std::vector<float> row_odds(kRows, 1), column_odds(kItems, 0.05f);
+  std::vector<double> exposed(kRows);
+  for (auto _ : state) {
+    als::exposure_step({likes.view, rows.view, fixed.view, row_odds.data(), column_odds.data(), 1}, pull.view,
+                       exposed.data(), team_of(state));
+  }
+  report_flops(state, 4 * kRows * kItems * k);
+}
+BENCHMARK(ExposureStep)->Apply(factors_and_threads);
 
 }  // namespace
 }  // namespace kithrec::bench

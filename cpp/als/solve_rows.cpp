@@ -32,12 +32,12 @@ class RowSolver {
       std::fill_n(x, width_, 0.0f);  // The right-hand side is zero.
       return;
     }
-    conjugate_gradients(problem_.ridge[row], x);
+    conjugate_gradients(problem_.ridge[row], problem_.pull.data ? problem_.pull.row(row) : nullptr, x);
   }
 
  private:
   // Preconditioned by D = YᵀY + λI, which leaves the identity plus a term whose rank is the row's length.
-  void conjugate_gradients(float ridge, float* x) {
+  void conjugate_gradients(float ridge, const float* pull, float* x) {
     float *diagonal = vector(0), *inverse = vector(1), *residual = vector(2), *direction = vector(3);
     float *product = vector(4), *move = vector(5);
 
@@ -50,6 +50,7 @@ class RowSolver {
       store(move + k, zero());
       size = madd(dx, load(x + k), size);
     });
+    if (pull) each_packet([&](Index k) { store(residual + k, add(load(residual + k), load(pull + k))); });
     sweep<Sweep::kResidual>(x, residual);
 
     Packet total = zero();

@@ -1,3 +1,8 @@
+#include <pybind11/stl.h>
+
+#include <optional>
+
+#include "als/exposure.hpp"
 #include "als/solve_rows.hpp"
 #include "bindings/arrays.hpp"
 
@@ -5,14 +10,34 @@ namespace kithrec::bindings {
 namespace {
 
 void solve_rows(const py::tuple& confidence, const py::array& fixed, const py::array& gram, const py::array& ridge,
-                const py::array& solution, int steps, float tolerance, float relaxation, int threads) {
+                const py::array& solution, int steps, float tolerance, float relaxation, int threads,
+                const std::optional<py::array>& pull) {
   const Csr rows = csr(confidence, "confidence");
   const auto y = matrix<const float>(fixed, "fixed", rows.cols);
   require(y.cols > 0 && y.cols % als::kFactorMultiple == 0, "fixed", "be padded to a multiple of FACTOR_MULTIPLE");
   const als::Problem problem{rows, y, vector<const float>(gram, "gram", y.cols),
-                             vector<const float>(ridge, "ridge", rows.rows)};
+                             vector<const float>(ridge, "ridge", rows.rows),
+                             pull ? matrix<const float>(*pull, "pull", rows.rows, y.cols) : ConstMatrix{}};
   const auto x = matrix<float>(solution, "solution", rows.rows, y.cols);
   run(threads, [&](const Team& team) { als::solve_rows(problem, {steps, tolerance, relaxation}, x, team); });
+}
+
+py::array_t<double> exposure_step(const py::tuple& likes, const py::array& rows, const py::array& fixed,
+                                  const py::array& row_odds, const py::array& column_odds, float precision,
+                                  const py::array& pull, int threads) {
+  const Csr stored = csr(likes, "likes");
+  const auto x = matrix<const float>(rows, "rows", stored.rows);
+  const als::Exposure problem{stored,
+                              x,
+                              matrix<const float>(fixed, "fixed", stored.cols, x.cols),
+                              vector<const float>(row_odds, "row_odds", stored.rows),
+                              vector<const float>(column_odds, "column_odds", stored.cols),
+                              precision};
+  const auto to = matrix<float>(pull, "pull", x.rows, x.cols);
+  py::array_t<double> exposed(x.rows);
+  double* exposed_out = exposed.mutable_data();
+  run(threads, [&](const Team& team) { als::exposure_step(problem, to, exposed_out, team); });
+  return exposed;
 }
 
 }  // namespace
@@ -20,7 +45,9 @@ void solve_rows(const py::tuple& confidence, const py::array& fixed, const py::a
 void register_als(py::module_& module) {
   module.attr("FACTOR_MULTIPLE") = als::kFactorMultiple;
   module.def("solve_rows", &solve_rows, "confidence"_a, "fixed"_a, "gram"_a, "ridge"_a, "solution"_a, "steps"_a,
-             "tolerance"_a, "relaxation"_a, "threads"_a);
+             "tolerance"_a, "relaxation"_a, "threads"_a, "pull"_a = py::none());
+  module.def("exposure_step", &exposure_step, "likes"_a, "rows"_a, "fixed"_a, "row_odds"_a, "column_odds"_a,
+             "precision"_a, "pull"_a, "threads"_a);
 }
 
 }  // namespace kithrec::bindings

@@ -11,10 +11,13 @@ from ._errors import KithrecError, KithrecWarning
 
 if TYPE_CHECKING:
     from . import datasets, social, split
+    from .data._corpus import Corpus
     from .data._interactions import Interactions
     from .evaluation._evaluate import Evaluation, evaluate
     from .evaluation._significance import PairedTest, paired_t_test
     from .models._base import Model
+    from .models._expomf import ExpoMF
+    from .models._nvdm import NVDM
     from .models._popularity import Popularity
     from .models._rbm import RBM, SocialRBMDeep, SocialRBMWing
     from .models._registry import load
@@ -24,9 +27,12 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "MF",
+    "NVDM",
     "RBM",
     "WMF",
+    "Corpus",
     "Evaluation",
+    "ExpoMF",
     "Interactions",
     "KithrecError",
     "KithrecWarning",
@@ -46,10 +52,13 @@ __all__ = [
 
 # Names are imported on first use, so that `kithrec --help` does not wait for pandas.
 _HOMES = {
+    "Corpus": ".data._corpus",
     "Evaluation": ".evaluation._evaluate",
+    "ExpoMF": ".models._expomf",
     "Interactions": ".data._interactions",
     "MF": ".models._wmf",
     "Model": ".models._base",
+    "NVDM": ".models._nvdm",
     "PairedTest": ".evaluation._significance",
     "Popularity": ".models._popularity",
     "RBM": ".models._rbm",

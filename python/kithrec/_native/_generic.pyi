@@ -37,7 +37,18 @@ def solve_rows(
     tolerance: float,
     relaxation: float,
     threads: int,
+    pull: Floats | None = None,
 ) -> None: ...
+def exposure_step(
+    likes: _Csr,
+    rows: Floats,
+    fixed: Floats,
+    row_odds: Floats,
+    column_odds: Floats,
+    precision: float,
+    pull: Floats,
+    threads: int,
+) -> Array: ...
 def build_catalogue(items: Floats, bias: Floats, threads: int) -> _Catalogue: ...
 def top_n(
     queries: Floats, catalogue: _Catalogue, excluded: _Csr, allowed: Mask | None, n: int, threads: int

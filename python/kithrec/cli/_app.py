@@ -14,6 +14,7 @@ from .. import __version__
 from .._errors import KithrecError, KithrecWarning
 from .._messages import on_command_line, printable
 from ._demo import demo
+from ._embed import embed
 from ._fit import fit
 from ._holdout import evaluate, split
 from ._info import info
@@ -29,7 +30,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for command in (demo, fit, recommend, similar, split, evaluate, reproduce, info):
+for command in (demo, fit, recommend, similar, embed, split, evaluate, reproduce, info):
     app.command()(command)
 
 

@@ -1,7 +1,7 @@
 """kithrec fit"""
 
 from time import perf_counter
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 from typer import Option
 
@@ -11,8 +11,16 @@ from .._paths import require_writable, shown
 from ._holdout import quality_beside_popularity
 from ._reading import Files, Reading, assignments, with_reading_flags
 
+if TYPE_CHECKING:
+    from ..data._interactions import Interactions
+    from ..models._base import Model
+
+Settings: TypeAlias = Annotated[
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="A parameter of the model. May be repeated.")
+]
+
 _MODEL_HELP = (
-    "wmf, social-wmf, rbm, social-rbm-wing, social-rbm-deep, mf or popularity. "
+    "wmf, social-wmf, expomf, rbm, social-rbm-wing, social-rbm-deep, nvdm, mf or popularity. "
     "[default: wmf; with --friends, social-wmf]"
 )
 
@@ -23,9 +31,7 @@ def fit(
     output: Annotated[str, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")],
     *,
     model: Annotated[str | None, Option(metavar="NAME", help=_MODEL_HELP)] = None,
-    settings: Annotated[
-        list[str] | None, Option("--set", metavar="NAME=VALUE", help="A parameter of the model. May be repeated.")
-    ] = None,
+    settings: Settings = None,
     holdout: Annotated[
         float | None, Option(metavar="SHARE", help="First measure quality on this share of each user's items.")
     ] = None,
@@ -37,13 +43,9 @@ def fit(
     """Train a model on a log of who used what, and save it."""
     from .._limits import share
     from ..data._splits import per_user
-    from ..models._registry import model_named
     from ._output import write
 
-    learner = model_named(model or ("wmf" if reading.friends is None else "social-wmf"))()
-    defaults = {"random_state": seed} if "random_state" in learner.get_params() else {}
-    learner.set_params(**defaults | assignments("--set", settings or []))
-    learner._checked(learner.get_params())
+    learner = unfitted(model or ("wmf" if reading.friends is None else "social-wmf"), settings, seed)
     if learner._uses_friends and reading.friends is None:
         raise InputError(f"{learner._name} needs a friendship graph. Give one with --friends.")
     if holdout is not None:
@@ -61,9 +63,23 @@ def fit(
         train, test = per_user(data, test_size=holdout, random_state=seed)
         write([quality_beside_popularity(learner.fit(train), test)])
 
+    fit_and_report(learner, data).save(output)
+    note(f"Saved {shown(output)}.")
+
+
+def unfitted(name: str, settings: list[str] | None, seed: int) -> "Model":
+    from ..models._registry import model_named
+
+    learner = model_named(name)()
+    defaults = {"random_state": seed} if "random_state" in learner.get_params() else {}
+    learner.set_params(**defaults | assignments("--set", settings or []))
+    learner._checked(learner.get_params())
+    return learner
+
+
+def fit_and_report(learner: "Model", data: "Interactions") -> "Model":
     started = perf_counter()
     learner.fit(data)
     used = ", ".join(f"{name}={value}" for name, value in learner.params_.items())
     note(f"Fitted {learner._name}({used}) in {perf_counter() - started:.1f} s.")
-    learner.save(output)
-    note(f"Saved {shown(output)}.")
+    return learner

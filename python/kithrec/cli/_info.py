@@ -4,17 +4,21 @@ import platform
 from importlib.metadata import version
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from .. import __version__
+from .._errors import InputError
 from .._messages import printable
 
 
 def info(
     model_file: Annotated[str | None, Argument(metavar="[MODEL]", help="A model file to describe.")] = None,
+    topics: Annotated[bool, Option("--topics", help="List the top words or items of its rotated factors.")] = False,
 ) -> None:
     """Describe this build of kithrec, or a model file."""
-    facts = _build() if model_file is None else _model(model_file)
+    if topics and model_file is None:
+        raise InputError("--topics needs a model file. Name one.")
+    facts = _build() if model_file is None else (_topics if topics else _model)(model_file)
     width = max(map(len, facts))
     for name, value in facts.items():
         print(printable(f"{name:<{width}}  {value}"))
@@ -47,3 +51,10 @@ def _model(path: str) -> dict[str, object]:
         "trained on": model._state.training_data()._summary(),
         **{name: f"{value}{' (chosen by kithrec)' * (given[name] is None)}" for name, value in model.params_.items()},
     }
+
+
+def _topics(path: str) -> dict[str, object]:
+    from ..models._registry import load
+
+    table = load(path).top_words(rotate=True)
+    return {str(factor): " ".join(map(str, words)) for factor, words in table.groupby("factor")["word"]}

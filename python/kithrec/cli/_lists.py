@@ -9,7 +9,7 @@ from typer import Option
 from .._errors import InputError
 from .._messages import note, warn
 from .._paths import readable, shown
-from ._reading import ModelFile
+from ._reading import ModelFile, text_option
 
 if TYPE_CHECKING:
     from .._arrays import Array
@@ -34,6 +34,9 @@ def recommend(
     users: Annotated[list[str] | None, _ids("--user", "A user of the model. Without any, everyone.")] = None,
     for_items: Annotated[list[str] | None, _ids("--for-item", "An item that a new user has used.")] = None,
     for_friends: Annotated[list[str] | None, _ids("--for-friend", "A user whom a new user follows.")] = None,
+    for_text: Annotated[
+        str | None, text_option("TEXT", "A text, to list the words that it lacks and suggests.")
+    ] = None,
     n: Length = 10,
     allow: Annotated[str | None, Option(metavar="FILE", help="The only items that may appear, one a line.")] = None,
     deny: Annotated[str | None, Option(metavar="FILE", help="Items that may not appear, one a line.")] = None,
@@ -48,12 +51,16 @@ def recommend(
 
     if users and (for_items or for_friends):
         raise InputError("--user asks for users of the model, and --for-item or --for-friend for someone new. Use one.")
+    if for_text is not None and (users or for_items or for_friends or allow or deny or not exclude_seen):
+        raise InputError("--for-text takes no users, items, friends or filters. Leave them out.")
     check_destination(output, [model_file, allow, deny])
     model = load(model_file)
     items = model._state.items
     options: dict[str, Any] = {"n": n, "exclude_seen": exclude_seen}
     options |= {"allow": _read_items(allow, items), "deny": _read_items(deny, items)}
-    if for_items or for_friends:
+    if for_text is not None:
+        write([model.complete(for_text, n).drop(columns="text")], output, raw)
+    elif for_items or for_friends:
         write([model.recommend_for(for_items, friends=for_friends, **options)], output, raw)
     else:
         options["on_unknown"] = on_unknown
@@ -65,18 +72,22 @@ def similar(
     model_file: ModelFile,
     items: Annotated[list[str] | None, _ids("--item", "An item. Without any --item or --user, every item.")] = None,
     users: Annotated[list[str] | None, _ids("--user", "A user, to find users like them.")] = None,
+    text: Annotated[str | None, text_option("TEXT", "A new text, to find the documents most like it.")] = None,
     n: Length = 10,
     output: Output = None,
     raw: Raw = False,
 ) -> None:
-    """Find the items most like an item, or the users most like a user."""
+    """Find the items most like an item, the users most like a user, or the documents most like a text."""
     from ..models._registry import load
     from ._output import check_destination, write
 
-    if items and users:
-        raise InputError("Give --item or --user, not both.")
+    if bool(items) + bool(users) + (text is not None) > 1:
+        raise InputError("Give only one of --item, --user and --text.")
     check_destination(output, [model_file])
     model = load(model_file)
+    if text is not None:
+        write([model.nearest_documents(text, n).drop(columns="text")], output, raw)
+        return
     batches: Any = [users or items] if users or items else _batches(model.item_ids_, n)
     write(((model.similar_users if users else model.similar_items)(batch, n) for batch in batches), output, raw)
 

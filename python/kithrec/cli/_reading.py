@@ -20,10 +20,10 @@ Files: TypeAlias = Annotated[
 ]
 ModelFile: TypeAlias = Annotated[str, Argument(metavar="MODEL", help="A file that `kithrec fit` wrote.")]
 
-_NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
+NAMED_SEPARATORS: dict[str | None, str] = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
-def _text(metavar: str, help: str) -> Any:
+def text_option(metavar: str, help: str) -> Any:
     return Option(metavar=metavar, help=help, show_default=False)
 
 
@@ -31,38 +31,42 @@ def _text(metavar: str, help: str) -> Any:
 class Reading:
     """Each field is a flag, and the option of Interactions.read that has its name."""
 
-    user: Annotated[str | None, _text("COLUMN", "The user column: a name, or a position from 0. [default: first]")] = (
-        None
-    )
-    item: Annotated[str | None, _text("COLUMN", "The item column. [default: second]")] = None
-    value: Annotated[str | None, _text("COLUMN", "A column of counts or ratings. Without it each row counts 1.")] = None
-    time: Annotated[str | None, _text("COLUMN", "A column of times: numbers, or dates.")] = None
+    user: Annotated[
+        str | None, text_option("COLUMN", "The user column: a name, or a position from 0. [default: first]")
+    ] = None
+    item: Annotated[str | None, text_option("COLUMN", "The item column. [default: second]")] = None
+    value: Annotated[
+        str | None, text_option("COLUMN", "A column of counts or ratings. Without it each row counts 1.")
+    ] = None
+    time: Annotated[str | None, text_option("COLUMN", "A column of times: numbers, or dates.")] = None
     ids: Annotated[str, Option(metavar="auto|text", help="With text, IDs are never taken for integers.")] = "auto"
     aggregate: Annotated[str, Option(metavar="sum|max|last", help="How the values of a repeated pair merge.")] = "sum"
-    min_value: Annotated[float | None, _text("NUMBER", "Leave out events of a lower value.")] = None
-    value_map: Annotated[list[str] | None, _text("EVENT=VALUE,...", "The value of each type of event.")] = None
-    friends: Annotated[str | None, _text("FILE", "A table of links between users.")] = None
-    friend_columns: Annotated[str | None, _text("A,B", "Its two columns. [default: first two]")] = None
+    min_value: Annotated[float | None, text_option("NUMBER", "Leave out events of a lower value.")] = None
+    value_map: Annotated[list[str] | None, text_option("EVENT=VALUE,...", "The value of each type of event.")] = None
+    friends: Annotated[str | None, text_option("FILE", "A table of links between users.")] = None
+    friend_columns: Annotated[str | None, text_option("A,B", "Its two columns. [default: first two]")] = None
     directed: Annotated[bool, Option("--directed", help="The first column follows the second, not both ways.")] = False
     decimal: Annotated[str, Option(metavar=".|,", help="The decimal mark of values.")] = "."
-    date_format: Annotated[str | None, _text("FORMAT", "The format of times, such as %d/%m/%Y. [default: ISO]")] = None
-    separator: Annotated[str | None, _text("CHARACTER", "What parts the fields; or tab, or space.")] = None
+    date_format: Annotated[
+        str | None, text_option("FORMAT", "The format of times, such as %d/%m/%Y. [default: ISO]")
+    ] = None
+    separator: Annotated[str | None, text_option("CHARACTER", "What parts the fields; or tab, or space.")] = None
     header: Annotated[bool | None, Option(help="Whether the first row names the columns.", show_default=False)] = None
-    skip_rows: Annotated[int | None, _text("N", "Lines to skip above the table.")] = None
-    encoding: Annotated[str | None, _text("NAME", "Such as cp1252 or utf-16. [default: utf-8]")] = None
+    skip_rows: Annotated[int | None, text_option("N", "Lines to skip above the table.")] = None
+    encoding: Annotated[str | None, text_option("NAME", "Such as cp1252 or utf-16. [default: utf-8]")] = None
     quote: Annotated[str, Option(metavar="CHARACTER", help="The quotation mark, or '' for none.")] = '"'
-    friend_separator: Annotated[str | None, _text("CHARACTER", "--separator, for the friends file alone.")] = None
+    friend_separator: Annotated[str | None, text_option("CHARACTER", "--separator, for the friends file alone.")] = None
     friend_header: Annotated[bool | None, Option(help="--header, for the friends file alone.", show_default=False)] = (
         None
     )
-    friend_skip_rows: Annotated[int | None, _text("N", "--skip-rows, for the friends file.")] = None
+    friend_skip_rows: Annotated[int | None, text_option("N", "--skip-rows, for the friends file.")] = None
 
     def read(self, files: list[str]) -> "Interactions":
         from ..data._interactions import Interactions
 
         options = dataclasses.asdict(self)
         for name in ("separator", "friend_separator"):
-            options[name] = _NAMED_SEPARATORS.get(options[name], options[name])
+            options[name] = NAMED_SEPARATORS.get(options[name], options[name])
         options["friend_columns"] = None if self.friend_columns is None else self.friend_columns.split(",")
         pairs = [pair for text in self.value_map or () for pair in text.split(",")]
         options["value_map"] = assignments("--value-map", pairs) or None

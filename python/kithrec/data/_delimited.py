@@ -79,7 +79,7 @@ def sniff(
         # An empty cell in the first row, as a trailing separator leaves, must not change how that row is taken.
         columns = connection.execute(f"{query}, header = true)", settings | {"file": pattern}).fetchall()[0][3]
         header, names = True, [column["name"] for column in columns]
-    if len(names) == 1:
+    if len(names) == 1 and len(wanted) > 1:
         raise _one_column(connection, pattern, source, dialect)
     if skipped and dialect.skip_rows is None:
         cause = f"{source} begins with {counted(skipped, 'row')} unlike the rest"
@@ -103,7 +103,7 @@ def _one_column(connection: "DuckDBPyConnection", pattern: str, source: str, dia
     query += " auto_detect = false, strict_mode = false, hive_partitioning = false) WHERE trim(line) <> '' LIMIT 1"
     lines = connection.execute(query, [pattern, "\x1f"]).fetchall()
     if not lines:
-        return InputError(f"{source} is empty. It needs a row for each pair.")
+        return InputError(f"{source} is empty. It needs rows of data.")
     return InputError(
         f"{source} does not split into even columns; it begins {quoted(lines[0][0])}. Name its separator with "
         f"{dialect.option('separator')} (which also finds any row with too few or too many fields), or skip a title "
@@ -141,6 +141,8 @@ def explain(message: str, source: str, dialect: Dialect) -> InputError | None:
             f"{source}{line} has {'more' if int(widths[2]) > int(widths[1]) else 'fewer'} fields than the "
             f"{widths[1]} of the rows before it. Mend that row, or check {dialect.option('separator')}."
         )
+    if "Maximum line size" in message:
+        return InputError(f"{source}{line} is longer than 2 MB. Close its quotation marks, or use Parquet for it.")
     if "unterminated quote" in message:
         return InputError(f"{source}{line} has a stray quotation mark. Mend it, or pass {option('quote', '')}.")
     if "sniffing file" in message or "CSV Parser state machine" in message:

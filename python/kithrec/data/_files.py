@@ -55,7 +55,7 @@ def read_files(paths: PathLike | Sequence[PathLike], wanted: list[Wanted], diale
                 )
             tables.append(table)
     if not tables:
-        raise InputError(f"{shown(files[0]) if files else 'The list of files'} is empty. It needs a row for each pair.")
+        raise InputError(f"{shown(files[0]) if files else 'The list of files'} is empty. It needs rows of data.")
     return tables
 
 
@@ -83,7 +83,7 @@ def _read(
     if suffix in _NOT_TABLES:
         raise InputError(f"{source} is a {suffix} file. Unpack it or save it as CSV, Parquet or JSON Lines.")
     if file.stat().st_size == 0:
-        raise InputError(f"{source} is empty. It needs a row for each pair.")
+        raise InputError(f"{source} is empty. It needs rows of data.")
     reader = _READERS.get(suffix, "read_csv")
     if dialect.encoding is not None and reader != "read_parquet":
         file = _delimited.transcode(file, source, dialect.encoding, scratch / "utf-8")
@@ -107,8 +107,9 @@ def _read(
 
     selected = ", ".join(f"#{j + 1} AS c{place}" for place, j in enumerate(positions))
     arguments = "".join(f", {name} = ${name}" for name in settings)
-    # A spreadsheet saves a blank row as separators alone.
-    filled = " OR ".join(f"#{j + 1} IS NOT NULL" for j in range(len(names))) if reader == "read_csv" else "true"
+    # A spreadsheet saves a blank row as separators alone. In a single column of texts, it is an empty document.
+    skips_blanks = reader == "read_csv" and len(names) > 1
+    filled = " OR ".join(f"#{j + 1} IS NOT NULL" for j in range(len(names))) if skips_blanks else "true"
     connection.execute(
         f"CREATE OR REPLACE TEMP TABLE chosen AS SELECT {selected} "
         f"FROM {reader}($file, hive_partitioning = false{arguments}) WHERE {filled}",

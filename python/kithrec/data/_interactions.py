@@ -23,6 +23,7 @@ from ._ids import Id, Ids
 from ._matrices import is_sparse, name_axis, read_matrix
 from ._sparse import SparseRows
 from ._table import Column
+from ._tokeniser import Tokeniser
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -49,6 +50,7 @@ class Interactions:
     _items: Ids
     _graph: Graph | None
     _log: Events | None
+    _tokeniser: Tokeniser | None = None  # Of a Corpus whose items are words.
 
     def __init__(self, *_: object, **__: object) -> None:
         raise InputTypeError("Make an Interactions with Interactions.read, .from_frame or .from_matrix.")

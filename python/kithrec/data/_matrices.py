@@ -56,14 +56,17 @@ def read_graph(matrix: Any, n_users: int, directed: bool) -> Graph:
     return Graph.from_links(links.row_numbers(), links.indices, n_users, directed)
 
 
-def name_axis(given: object, count: int, noun: str, as_text_always: bool) -> Ids:
+def name_axis(given: object, count: int, noun: str, as_text_always: bool, argument: str | None = None) -> Ids:
     """The IDs of a matrix's rows or columns, in the order given."""
+    argument = argument or f"{noun}_ids"
     values = np.arange(count, dtype=np.int64) if given is None else normalised(as_id_array(given)).copy()
     ids = Ids(as_texts(values) if as_text_always else values)
     if len(ids) != count:
-        raise InputError(f"{noun}_ids has {len(ids):,} IDs for {count:,} {noun}s. Give one each; rows are users.")
+        raise InputError(
+            f"{argument} has {len(ids):,} IDs for {count:,} {noun}s. Give one each; rows are users or documents."
+        )
     if ids.are_text and (blank := ids.find_one("")) >= 0:
-        raise InputError(f"{noun}_ids has no ID at position {blank:,}. Fill it in.")
+        raise InputError(f"{argument} has no ID at position {blank:,}. Fill it in.")
     if given is not None and (repeat := ids.first_repeat()) is not None:
-        raise InputError(f"{noun}_ids has {quoted(repeat)} more than once. Give each {noun} an ID of its own.")
+        raise InputError(f"{argument} has {quoted(repeat)} more than once. Give each {noun} an ID of its own.")
     return ids

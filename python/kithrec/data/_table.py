@@ -51,7 +51,7 @@ class Table:
 
     @property
     def n_rows(self) -> int:
-        return len(next(iter(self.labels.values())).codes)
+        return len(next(iter(self.labels.values())).codes if self.labels else next(iter(self.plain.values())))
 
     def refuse(self, role: str, bad: Mask, fault: str, remedy: str) -> InputError:
         """The error for the rows that are `bad`."""
@@ -93,7 +93,7 @@ def choose(source: str, names: Sequence[object], wanted: Sequence[Wanted]) -> li
     if -1 in positions:
         role = wanted[positions.index(-1)].role
         raise InputError(f"{source} has no column left for the {role}. Its columns are {listed(names)}.")
-    if positions[0] == positions[1]:
+    if len(positions) > 1 and positions[0] == positions[1]:
         raise InputError(
             f"The {wanted[0].role} and the {wanted[1].role} are both column {quoted(names[positions[0]])} "
             f"of {source}. Name two different columns."

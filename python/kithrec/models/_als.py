@@ -13,11 +13,20 @@ from .._native import kernels
 from ..data._sparse import SparseRows
 from ._padding import padded, padded_copy
 
-_STEPS = 3  # Of conjugate gradients, for each row in each half-epoch.
-_OVER_RELAXATION = 1.4  # Moving past each half-epoch's minimum halves the epochs that a given loss takes.
-_TOLERANCE = 1e-5  # Of a row that is solved to convergence.
 _POWER_ITERATIONS = 2
 _NOISE_FLOOR = 1e-8  # Eigenvalues of a float32 Gram matrix below this share of the largest mean nothing.
+
+
+class Effort(NamedTuple):
+    """As in cpp/als/solve_rows.hpp. With no number of steps, a row takes as many as it needs."""
+
+    steps: int | None
+    tolerance: float
+    relaxation: float
+
+
+TRAINING = Effort(3, 0, 1.4)  # Moving past each half-epoch's minimum halves the epochs that a given loss takes.
+CONVERGED = Effort(None, 1e-5, 1)
 
 
 class Side(NamedTuple):
@@ -49,6 +58,26 @@ def _times(vectors: Floats, small: Array, out: Floats, threads: int) -> Floats:
 
 def _basis(vectors: Floats, spectrum: Array) -> Basis:
     return Basis(vectors, np.pad(spectrum.astype(np.float32), (0, vectors.shape[1] - len(spectrum))))
+
+
+def rotated(vectors: Floats, rotation: Array, threads: int) -> Floats:
+    """In a padded array of its own."""
+    return _times(vectors, rotation, padded(len(vectors), len(rotation)), threads)
+
+
+def diagonalised(vectors: Floats, gram: Floats, threads: int) -> tuple[Basis, Floats]:
+    """The vectors in the eigenbasis of `gram`, and the rotation that took them there."""
+    spectrum, rotation = _eigenbasis(gram)
+    return _basis(rotated(vectors, rotation, threads), spectrum), rotation
+
+
+def solve(
+    side: Side, fixed: Basis, solution: Floats, effort: Effort, threads: int, pull: Floats | None = None
+) -> Floats:
+    """Moves `solution`, and returns it."""
+    steps = effort.steps or 50 + 4 * solution.shape[1]  # Without rounding, one step for each factor would do.
+    kernels.solve_rows(side.confidence, *fixed, side.ridge, solution, steps, *effort[1:], threads, pull)
+    return solution
 
 
 def spectral_start(
@@ -89,10 +118,10 @@ class Alternation(NamedTuple):
 
     def next(self, users: Side, items: Side, even_ridge: bool, threads: int) -> "Alternation":
         """Raises FloatingPointError on overflow."""
-        relaxation = _OVER_RELAXATION if self.epochs else 1.0
+        effort = TRAINING if self.epochs else TRAINING._replace(relaxation=1.0)
         x, y, fixed = padded_copy(self.users), padded(items.confidence.n_rows, self.factors), self.items
         for side, solved, other in ((users, x, y), (items, y, x)):
-            kernels.solve_rows(side.confidence, *fixed, side.ridge, solved, _STEPS, 0, relaxation, threads)
+            solve(side, fixed, solved, effort, threads)
             gram = kernels.gram(solved[:, : self.factors], threads)
             for_solved, for_fixed, spectrum = _change_of_basis(gram, fixed.spectrum[: self.factors], even_ridge)
             _times(fixed.vectors, for_fixed, other, threads)
@@ -100,7 +129,7 @@ class Alternation(NamedTuple):
         return Alternation(x, fixed, self.factors, self.epochs + 1)
 
     def converged_users(self, users: Side, threads: int) -> Floats:
-        return _converge(users, self.items, padded_copy(self.users), threads)
+        return solve(users, self.items, padded_copy(self.users), CONVERGED, threads)
 
 
 def _change_of_basis(gram: Floats, other_spectrum: Floats, balance: bool) -> tuple[Array, Array, Array]:
@@ -122,12 +151,6 @@ def _change_of_basis(gram: Floats, other_spectrum: Floats, balance: bool) -> tup
     return vectors, vectors, spectrum
 
 
-def _converge(side: Side, fixed: Basis, solution: Floats, threads: int) -> Floats:
-    most_steps = 50 + 4 * solution.shape[1]  # Without rounding, one step for each factor would do.
-    kernels.solve_rows(side.confidence, *fixed, side.ridge, solution, most_steps, _TOLERANCE, 1, threads)
-    return solution
-
-
 class Encoder(NamedTuple):
     """Solves new rows against fixed items."""
 
@@ -136,10 +159,9 @@ class Encoder(NamedTuple):
 
     @classmethod
     def of(cls, item_vectors: Floats, threads: int) -> "Encoder":
-        spectrum, rotation = _eigenbasis(kernels.gram(item_vectors, threads))
-        return cls(_basis(_times(item_vectors, rotation, padded(*item_vectors.shape), threads), spectrum), rotation)
+        return cls(*diagonalised(item_vectors, kernels.gram(item_vectors, threads), threads))
 
     def encode(self, side: Side, threads: int) -> Floats:
         shape = side.confidence.n_rows, len(self.rotation)
-        solution = _converge(side, self.items, padded(*shape), threads)
+        solution = solve(side, self.items, padded(*shape), CONVERGED, threads)
         return _times(solution, self.rotation.T, np.empty(shape, np.float32), threads)

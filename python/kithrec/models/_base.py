@@ -7,15 +7,14 @@ from .._errors import InputError, InputTypeError
 from .._limits import Integer, flag, seed
 from .._paths import PathLike
 from ..data._interactions import Interactions, as_interactions
-from ..evaluation._evaluate import evaluate
 from ..evaluation._metrics import Metric
-from . import _file
+from . import _file, _validation
 from ._fitted import Fitted, Learned, popularity
-from ._queries import Queries
+from ._text_queries import TextQueries
 from ._training import Trainer, Watch, train
 
 
-class Model(Queries):
+class Model(TextQueries):
     """What all models have in common: ``score(u, i) = user vector · item vector + item bias``.
 
     A parameter left None is chosen from the data, and `params_` shows the choice. This class is for type annotations
@@ -24,6 +23,7 @@ class Model(Queries):
 
     _name: ClassVar[str]  # In model files, whatever a subclass is called.
     _patience: ClassVar[int] = 3
+    _row_metrics: ClassVar[tuple[str, ...]] = ()  # Methods that score whole held-out rows, and can stop a fit.
 
     def _start(self, data: Interactions, params: dict[str, Any]) -> Trainer:
         """`params` are checked, and have the seed and the thread count filled in."""
@@ -52,7 +52,8 @@ class Model(Queries):
         ----------
         validation
             Held-out data. The epoch with the best `metric` on it is kept, and the fit stops after `patience` epochs
-            without a better one (by default a number that suits the model).
+            without a better one (by default a number that suits the model). If it holds new users or documents, four
+            fifths of each are encoded and the rest ranked.
         progress
             Whether to show a bar on standard error. None shows one on a terminal, once a fit takes a while.
         callback
@@ -64,7 +65,8 @@ class Model(Queries):
         data = self._trainable(data)
         if validation is not None:
             validation = as_interactions(validation, "validation", data._users, data._items)
-        Metric.parse(metric)
+        if metric not in self._row_metrics:
+            Metric.parse(metric)
         if callback is not None and not callable(callback):
             raise InputTypeError(
                 f"callback must be a function of a model and an epoch, not a {type(callback).__name__}."
@@ -72,7 +74,7 @@ class Model(Queries):
         watch = Watch(
             None if progress is None else flag("progress", progress),
             None if callback is None else lambda epoch: callback(self, epoch),
-            None if validation is None else lambda: evaluate(self, validation, metrics=metric)[metric],
+            None if validation is None else _validation.scorer(self, data, validation, metric),
             metric,
             self._patience if patience is None else Integer(1)("patience", patience),
         )
@@ -82,7 +84,7 @@ class Model(Queries):
 
         def wrap(learned: Learned) -> Fitted:
             used = trainer.params | ({"epochs": trainer.epochs_done} if "epochs" in params else {})
-            return Fitted(data._users, data._items, data._rows, graph, shares, used, learned)
+            return Fitted(data._users, data._items, data._rows, graph, shares, used, learned, (), data._tokeniser)
 
         before = self._fitted
         try:

@@ -17,6 +17,7 @@ from .._resources import require_memory
 from ..data._graph import Graph
 from ..data._ids import Ids
 from ..data._sparse import SparseRows
+from ..data._tokeniser import Tokeniser
 from ._fitted import Fitted, Learned, checksum
 
 FORMAT_VERSION = 1
@@ -71,6 +72,7 @@ def write(path: PathLike, contents: Contents) -> None:
         "fitted_params": json.dumps(fitted.params),
         "validation_scores": json.dumps(fitted.validation_scores),
         "directed": json.dumps(fitted.graph is not None and fitted.graph.directed),
+        "tokeniser": json.dumps(fitted.tokeniser and vars(fitted.tokeniser)),
         "checksums": json.dumps({name: checksum(array) for name, array in arrays.items()}),
     }
     with replacing(path) as scratch:
@@ -171,4 +173,13 @@ def _fitted(metadata: dict[str, str], arrays: _Arrays) -> Fitted:
         },
     )
     scores = tuple(map(float, json.loads(metadata["validation_scores"])))
-    return Fitted(users, items, history, graph, popularity, params, learned, scores)
+    tokeniser = _tokeniser(json.loads(metadata.get("tokeniser", "null")), items)
+    return Fitted(users, items, history, graph, popularity, params, learned, scores, tokeniser)
+
+
+def _tokeniser(settings: Any, words: Ids) -> Tokeniser | None:
+    if settings is None:
+        return None
+    if not (words.are_text and all(isinstance(value, bool) for value in dict(settings).values())):
+        raise DamageError("its tokeniser does not fit its words")
+    return Tokeniser(**settings)

@@ -10,10 +10,12 @@ import numpy as np
 
 from .._arrays import Array, Floats
 from ..data._assembly import Parts
+from ..data._corpus import Corpus
 from ..data._graph import Graph
 from ..data._ids import Ids
 from ..data._interactions import Interactions
 from ..data._sparse import SparseRows
+from ..data._tokeniser import Tokeniser
 
 _T = TypeVar("_T")
 
@@ -40,6 +42,7 @@ class Fitted:
     params: dict[str, Any]
     learned: Learned
     validation_scores: tuple[float, ...] = ()
+    tokeniser: Tokeniser | None = None  # Where the items are words.
     _derived: dict[object, Any] = field(default_factory=dict, init=False)
 
     def derived(self, build: Callable[["Fitted", int], _T], threads: int) -> _T:
@@ -50,6 +53,8 @@ class Fitted:
         return result
 
     def training_data(self) -> Interactions:
+        if self.tokeniser is not None:
+            return Corpus._counted(self.history, self.users, self.items, None, self.tokeniser)
         return Interactions._of(Parts(self.history, self.users, self.items, self.graph))
 
     @cached_property

@@ -19,7 +19,7 @@ from ._estimator import Estimator
 from ._fitted import Fitted
 from ._requests import NewRows
 
-_LIST_LENGTH = Integer(1)
+LIST_LENGTH = Integer(1)
 
 
 class Queries(Estimator):
@@ -57,7 +57,7 @@ class Queries(Estimator):
         on_unknown
             What a user who was not in training gets: an error, popular items, or no rows.
         """
-        fitted, n, threads = self._state, _LIST_LENGTH("n", n), self._thread_count()
+        fitted, n, threads = self._state, LIST_LENGTH("n", n), self._thread_count()
         Choice("raise", "popular", "skip")("on_unknown", on_unknown)
         allowed = _requests.allowed_items(fitted.items, allow, deny)
         asked, offered = None if users is None else as_id_array(users), None
@@ -82,7 +82,7 @@ class Queries(Estimator):
             open_to_user = ~excluded.contains(offered.row_numbers(), offered.indices)
             offered = offered.where(open_to_user if allowed is None else open_to_user & allowed[offered.indices])
             found = _ranking.rerank(fitted, rows, offered, n, threads)
-        return _frame("user", _own_ids(fitted.users, asked, rows), "item", fitted.items, found)
+        return result_table("user", _own_ids(fitted.users, asked, rows), "item", fitted.items, found)
 
     def recommend_arrays(
         self,
@@ -104,7 +104,7 @@ class Queries(Estimator):
             fitted.learned.user_vectors[row : row + 1],
             _left_out(fitted.history.row(row), exclude_seen),
             _requests.allowed_items(fitted.items, allow, deny),
-            _LIST_LENGTH("n", n),
+            LIST_LENGTH("n", n),
             self._thread_count(),
         )
         return fitted.items.values[items[0, : counts[0]]], scores[0, : counts[0]]
@@ -129,7 +129,7 @@ class Queries(Estimator):
         friends
             Users of the model whom they follow. Only social models use them.
         """
-        fitted, n, threads = self._state, _LIST_LENGTH("n", n), self._thread_count()
+        fitted, n, threads = self._state, LIST_LENGTH("n", n), self._thread_count()
         many = isinstance(items, Interactions) or is_sparse(items)
         if many and friends is not None:
             raise InputError("friends= describes one person. For many, give the Interactions a friendship graph.")
@@ -139,7 +139,7 @@ class Queries(Estimator):
         excluded, allowed = _left_out(rows.history, exclude_seen), _requests.allowed_items(fitted.items, allow, deny)
         found = _ranking.top_n(fitted, self._vectors(fitted, rows), excluded, allowed, n, threads).flattened()
         people = items.user_ids if isinstance(items, Interactions) else np.arange(rows.history.n_rows)
-        table = _frame("user", people, "item", fitted.items, found)
+        table = result_table("user", people, "item", fitted.items, found)
         return table if many else table.drop(columns="user")
 
     def score(self, users: OneOrMoreIds, items: OneOrMoreIds) -> Floats:
@@ -165,7 +165,8 @@ class Queries(Estimator):
         """A vector for each new row, as float32 rows × factors.
 
         `new_rows` is an `Interactions`, matched by ID; a list with the item IDs of each row, or a mapping of ID to
-        value; or a sparse matrix with a column for each of `item_ids_`, in that order.
+        value; or a sparse matrix with a column for each of `item_ids_`, in that order. A list of strings is
+        texts, for a model fitted to a `Corpus`.
         """
         fitted = self._state
         return self._vectors(fitted, _requests.many_people(fitted, new_rows))
@@ -177,15 +178,15 @@ class Queries(Estimator):
         return vectors
 
     def _similar(self, side: Literal["user", "item"], asked: OneOrMoreIds | None, n: int) -> pd.DataFrame:
-        fitted, n = self._state, _LIST_LENGTH("n", n)
+        fitted, n = self._state, LIST_LENGTH("n", n)
         ids = fitted.users if side == "user" else fitted.items
         rows = ids.require(ids.values if asked is None else as_id_array(asked), side)
         vectors = fitted.learned.user_vectors if side == "user" else fitted.learned.item_vectors
         if len(blank := ids.values[rows[~vectors[rows].any(axis=1)]]):
             whom = f"{counted(len(blank), side)} ({listed(blank, 3)})"
             warn(f"{type(self).__name__} learned no vector for {whom}, so every similarity to them is 0.")
-        found = _ranking.nearest(fitted, side, rows, n, self._thread_count()).flattened()
-        return _frame(side, ids.values[rows], "similar", ids, found)
+        found = _ranking.nearest_to(fitted, side, vectors[rows], rows, n, self._thread_count()).flattened()
+        return result_table(side, ids.values[rows], "similar", ids, found)
 
     def _known_ids(self) -> tuple[Ids, Ids]:
         return self._state.users, self._state.items
@@ -221,7 +222,7 @@ def _own_ids(known: Ids, asked: Array, rows: Positions) -> Array:
     return np.where(rows >= 0, known.values[rows].astype(spelled.dtype), spelled)
 
 
-def _frame(
+def result_table(
     query_name: str, query_ids: Array, result_name: str, results: Ids, found: tuple[Array, Positions, Array, Floats]
 ) -> pd.DataFrame:
     queries, positions, ranks, scores = found

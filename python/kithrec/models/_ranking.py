@@ -94,12 +94,15 @@ def rerank(
     return queries[kept], candidates.indices[order[kept]], ranks[kept], scores[order[kept]]
 
 
-def nearest(fitted: Fitted, side: Literal["user", "item"], rows: Positions, n: int, threads: int) -> Lists:
-    """By cosine, leaving out each row itself."""
-    vectors = fitted.learned.user_vectors if side == "user" else fitted.learned.item_vectors
-    n = min(n, len(vectors))
-    _require_room(len(rows), n)
+def nearest_to(
+    fitted: Fitted, side: Literal["user", "item"], queries: Floats, own: Positions | None, n: int, threads: int
+) -> Lists:
+    """By cosine, leaving out each query's `own` row."""
+    count = len(fitted.users if side == "user" else fitted.items)
+    _require_room(len(queries), n := min(n, count))
     catalogue = fitted.derived(_by_user_direction if side == "user" else _by_item_direction, threads)
-    itself = SparseRows(np.arange(len(rows) + 1, dtype=np.int64), rows, np.ones(len(rows), np.float32), len(vectors))
-    found, cosines, counts = kernels.top_n(unit_rows(vectors[rows]), catalogue, itself, None, n, threads)
+    itself = SparseRows.empty(len(queries), count)
+    if own is not None:
+        itself = SparseRows(np.arange(len(own) + 1, dtype=np.int64), own, np.ones(len(own), np.float32), count)
+    found, cosines, counts = kernels.top_n(unit_rows(queries), catalogue, itself, None, n, threads)
     return Lists(found, np.clip(cosines, -1, 1), counts)

@@ -5,13 +5,15 @@ from .._messages import listed, quoted
 from .._paths import PathLike, shown
 from . import _file
 from ._base import Model
+from ._expomf import ExpoMF
+from ._nvdm import NVDM
 from ._popularity import Popularity
 from ._rbm import RBM, SocialRBMDeep, SocialRBMWing
 from ._social_wmf import SocialWMF
 from ._wmf import MF, WMF
 
 MODELS: dict[str, type[Model]] = {
-    model._name: model for model in (Popularity, MF, WMF, SocialWMF, RBM, SocialRBMWing, SocialRBMDeep)
+    model._name: model for model in (Popularity, MF, WMF, SocialWMF, ExpoMF, RBM, SocialRBMWing, SocialRBMDeep, NVDM)
 }
 
 

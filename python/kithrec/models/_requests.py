@@ -9,6 +9,7 @@ from .._arrays import Array, Mask, Positions
 from .._errors import InputError, InputTypeError
 from .._limits import as_float
 from .._messages import counted, listed, option, quoted, warn
+from ..data._corpus import warn_of_empty
 from ..data._frames import read_frame
 from ..data._graph import Graph
 from ..data._ids import Ids, OneOrMoreIds, as_id_array, merge
@@ -17,6 +18,7 @@ from ..data._matrices import is_sparse
 from ..data._parsing import parse_ids
 from ..data._sparse import LARGEST_VALUE, SparseRows
 from ..data._table import Wanted
+from ..data._tokeniser import Counter, Tokeniser, as_documents, is_texts
 from ._fitted import Fitted
 
 
@@ -96,10 +98,30 @@ def one_person(fitted: Fitted, items: object, friends: OneOrMoreIds | None) -> N
     return NewRows.of_strangers(fitted, history, links.with_values(np.ones(links.nnz)))
 
 
+def tokeniser_of(fitted: Fitted) -> Tokeniser:
+    if fitted.tokeniser is None:
+        raise InputTypeError(
+            "This model encodes rows of items, not texts. Pass a list of lists, or fit it to a Corpus."
+        )
+    return fitted.tokeniser
+
+
+def _counter(fitted: Fitted, threads: int) -> Counter:
+    return tokeniser_of(fitted).counter(fitted.items)
+
+
+def counted_texts(fitted: Fitted, texts: Any) -> NewRows:
+    counts = fitted.derived(_counter, 1)(as_documents([texts] if isinstance(texts, str) else texts))
+    warn_of_empty(counts, np.arange(counts.n_rows))
+    return NewRows.of_strangers(fitted, counts)
+
+
 def many_people(fitted: Fitted, new_rows: Any) -> NewRows:
+    if is_texts(new_rows):
+        return counted_texts(fitted, new_rows)
     if isinstance(new_rows, list | tuple):
         if any(isinstance(row, str | bytes) or not isinstance(row, Iterable) for row in new_rows):
-            raise InputTypeError("This model encodes rows of items, not texts or single IDs. Pass a list of lists.")
+            raise InputTypeError("Each new row is a list of items, not a single ID. Pass a list of lists.")
         return NewRows.of_strangers(fitted, _listed_rows(new_rows, fitted.items, "item"))
     if is_sparse(new_rows) and new_rows.ndim == 1:
         new_rows = new_rows.reshape(1, -1)

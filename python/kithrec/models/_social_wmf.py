@@ -97,7 +97,7 @@ class _SocialTrainer(AlsTrainer):
         params = params | {"friend_fade": params["friend_fade"] or 4.0}
         if params["friend_strength"] is None:
             params["friend_strength"] = _best_strength(data, params)
-        super().__init__(name, data._rows, params)
+        super().__init__(name, data, params)
         self._everyone = NewRows.of_training(data._rows, data._graph)
 
     def snapshot(self, hurried: bool) -> Learned:

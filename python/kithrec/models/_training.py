@@ -1,5 +1,6 @@
 """The epoch loop that every model shares: progress, callbacks, early stopping and Ctrl-C."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -76,7 +77,7 @@ def train(
                     publish(latest := state(hurried=False))
                 if watch.validate:
                     scores.append(watch.validate())
-                    best = latest if scores[-1] > max(scores[:-1], default=-1) else best
+                    best = latest if scores[-1] > max(scores[:-1], default=-math.inf) else best
                     publish(latest := replace(state(hurried=False), validation_scores=tuple(scores)))
                     bar.set_postfix({watch.metric: f"{scores[-1]:.4f}"}, refresh=False)
                 bar.update()

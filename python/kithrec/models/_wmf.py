@@ -6,8 +6,8 @@ import numpy as np
 
 from .._arrays import Array, Floats
 from .._limits import Choice, Limit, RandomState, Real
-from .._messages import warn
 from .._resources import require_memory
+from ..data._corpus import Corpus
 from ..data._interactions import Interactions
 from ..data._sparse import SparseRows
 from . import _weighting
@@ -31,7 +31,7 @@ class Factorisation(Model):
     }
 
     def _start(self, data: Interactions, params: dict[str, Any]) -> Trainer:
-        return AlsTrainer(self._name, data._rows, params)
+        return AlsTrainer(self._name, data, params)
 
     def _encode(self, fitted: Fitted, rows: NewRows, threads: int) -> Floats:
         params, extra = _UNWEIGHTED | fitted.params, fitted.learned.extra
@@ -143,9 +143,9 @@ def _ridge(relative_confidence: Array, params: dict[str, Any]) -> Floats:
 class AlsTrainer(Trainer):
     _REMEDY = 'Use weighting="log" for large values, a smaller alpha or more regularization.'
 
-    def __init__(self, name: str, rows: SparseRows, params: dict[str, Any]) -> None:
-        self._name, self._threads = name, params["threads"]
-        defaults = Defaults(rows)
+    def __init__(self, name: str, data: Interactions, params: dict[str, Any]) -> None:
+        self._name, self._threads, rows = name, params["threads"], data._rows
+        defaults = Defaults(rows, isinstance(data, Corpus))
         chosen = defaults.before_weighting(_UNWEIGHTED | params)
         factors = chosen["factors"]
         needed = 4 * (factors + 8) * 3 * sum(rows.shape) + 24 * rows.nnz
@@ -163,11 +163,8 @@ class AlsTrainer(Trainer):
             raise divergence(name, 1, self._REMEDY) from None
         if chosen["regularization"] is None:
             chosen["regularization"] = defaults.regularization(singular_values, chosen["alpha"])
-        elif chosen["regularization"] >= singular_values[0]:
-            warn(
-                f"regularization={chosen['regularization']:g} shrinks every factor to zero on this data, so the "
-                f"rankings will mean little. Leave it unset, or keep it well below {singular_values[0]:.3g}."
-            )
+        else:
+            defaults.warn_of_collapse(chosen["regularization"], singular_values[0])
 
         totals = _total_confidence(by_user), _total_confidence(by_item)
         self._extra["mean_confidence"] = np.array([totals[0].mean()], np.float32)

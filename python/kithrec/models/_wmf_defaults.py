@@ -6,25 +6,30 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array
+from .._messages import warn
 from ..data._sparse import SparseRows
 from ._data_shape import effective_count, rounded
 
-_FIXED = {"epochs": 6, "weighting": "log", "regularization_exponent": 0.0}
+_FIXED = {"epochs": 6, "regularization_exponent": 0.0}
 _MOST_FACTORS = 128
 _ALPHA_SCALE = 2.5
 _RIDGE_SHARE, _UNWEIGHTED_RIDGE_SHARE = (1.3, 1.0), (6.0, 1.5)  # A scale and a ceiling.
 
 
 class Defaults:
-    def __init__(self, rows: SparseRows) -> None:
+    def __init__(self, rows: SparseRows, is_text: bool) -> None:
+        self._is_text = is_text
         by_user, by_item = rows.lengths(), rows.column_counts()
         self._density = rows.nnz / int(np.count_nonzero(by_user)) / int(np.count_nonzero(by_item))
         self._effective_items = effective_count(by_item)
         # Factors past this many have little left to learn.
         self._useful_factors = math.ceil(min(self._effective_items, effective_count(by_user)) / 2)
 
+    def factors(self) -> int:
+        return min(8 * math.ceil(self._useful_factors / 8), _MOST_FACTORS)
+
     def before_weighting(self, params: dict[str, Any]) -> dict[str, Any]:
-        defaults = _FIXED | {"factors": min(8 * math.ceil(self._useful_factors / 8), _MOST_FACTORS)}
+        defaults = _FIXED | {"factors": self.factors(), "weighting": "tfidf" if self._is_text else "log"}
         return {name: defaults.get(name) if value is None else value for name, value in params.items()}
 
     def alpha(self, mean_weight: float) -> float:
@@ -39,3 +44,11 @@ class Defaults:
         scale, most = _RIDGE_SHARE if alpha else _UNWEIGHTED_RIDGE_SHARE
         share = min(scale * math.sqrt(factors / self._effective_items), most)
         return rounded(min(share * singular_values[factors - 1], singular_values[0] / 2), 1e-9, 1e12)
+
+    @staticmethod
+    def warn_of_collapse(regularization: float, ceiling: float) -> None:
+        if regularization >= ceiling:
+            warn(
+                f"regularization={regularization:g} shrinks every factor to zero on this data, so the rankings will "
+                f"mean little. Leave it unset, or keep it well below {ceiling:.3g}."
+            )

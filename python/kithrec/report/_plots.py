@@ -1,9 +1,10 @@
-"""Line charts, side by side."""
+"""The studies' figures."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from .._arrays import Array
 from .._paths import replacing
 
 
@@ -33,5 +34,29 @@ def save_panels(path: Path, title: str, panels: dict[str, list[Line]], x_label: 
         axes.set(xlabel=x_label, ylabel=y_label)
         axes.grid(alpha=0.3)
         axes.legend(fontsize="small")
+    with replacing(path) as scratch:
+        figure.savefig(scratch, format="png", dpi=100)
+
+
+def save_exposure(
+    path: Path, title: str, word: str, place: int, *, prior: Array, neutral: Array, posterior: Array
+) -> None:
+    """Words come in order of their prior, and the one at `place` is named."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(10.4, 4.3), layout="constrained")
+    figure.suptitle(title, parse_math=False)
+    whole, relative = figure.subplots(1, 2)
+    whole.plot(prior, ".", color="C0", ms=3, label="Prior")
+    whole.plot(posterior, ".", color="black", ms=3, label="Posterior")
+    whole.set(yscale="log", ylabel="Probability of exposure")
+    whole.legend()
+    relative.plot(posterior / neutral, ".", color="black", ms=3)
+    relative.set(ylabel="Posterior, over that at a score of 0")
+    for axes, height in ((whole, posterior[place]), (relative, posterior[place] / neutral[place])):
+        arrow = {"arrowstyle": "->", "color": "C3"}
+        axes.annotate(word, (place, height), (-90, -45), textcoords="offset points", color="C3", arrowprops=arrow)
+        axes.set(xlabel="Words, from the rarest")
+        axes.grid(alpha=0.3)
     with replacing(path) as scratch:
         figure.savefig(scratch, format="png", dpi=100)

@@ -1,0 +1,121 @@
+"""kithrec embed"""
+
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from .._errors import InputError
+from .._messages import counted, note
+from .._paths import as_path, matches, replacing, require_writable, shown
+from ._fit import Settings, fit_and_report, unfitted
+from ._lists import Raw
+from ._reading import NAMED_SEPARATORS, text_option
+
+if TYPE_CHECKING:
+    from .._arrays import Floats
+    from ..data._corpus import Corpus
+
+_STOP_WORDS = {"english": "english", "none": None}
+
+
+def embed(
+    sources: Annotated[
+        list[str], Argument(metavar="SOURCE...", help="A folder of texts; or CSV, Parquet or JSON Lines, a text a row.")
+    ],
+    output: Annotated[
+        str | None,
+        Option("--output", "-o", metavar="FILE", help="A .npy, .parquet or .csv file. [default: standard output]"),
+    ] = None,
+    *,
+    using: Annotated[str | None, text_option("MODEL", "Embed with this saved model, in place of fitting one.")] = None,
+    model: Annotated[str | None, text_option("NAME", "wmf, expomf, nvdm, mf or rbm. [default: wmf]")] = None,
+    settings: Settings = None,
+    save: Annotated[str | None, text_option("MODEL", "Where to save the fitted model.")] = None,
+    seed: Annotated[int, Option(metavar="N", help="Seeds the model.")] = 0,
+    normalize: Annotated[bool, Option(help="Whether to scale each vector to unit length.")] = True,
+    text: Annotated[str, Option(metavar="COLUMN", help="The column of texts.")] = "text",
+    id: Annotated[str | None, text_option("COLUMN", "A column of IDs. [default: the row, from 0]")] = None,
+    label: Annotated[str | None, text_option("COLUMN", "A column to copy into the output.")] = None,
+    pattern: Annotated[str, Option(metavar="GLOB", help="The files to take from a folder.")] = "*",
+    max_words: Annotated[int | None, text_option("N", "Keep the N words in most texts. [default: 10000]")] = None,
+    min_documents: Annotated[int | None, text_option("N", "Leave out words in fewer texts.")] = None,
+    max_share: Annotated[float | None, text_option("SHARE", "Leave out words in a larger share of the texts.")] = None,
+    stop_words: Annotated[
+        str | None, text_option("english|none|A,B,...", "Words to leave out. [default: english]")
+    ] = None,
+    lowercase: Annotated[bool | None, Option(help="Whether to ignore case. [default: yes]", show_default=False)] = None,
+    strip_accents: Annotated[
+        bool | None, Option(help="Whether to ignore accents. [default: no]", show_default=False)
+    ] = None,
+    separator: Annotated[str | None, text_option("CHARACTER", "What parts the fields; or tab.")] = None,
+    header: Annotated[bool | None, Option(help="Whether the first row names the columns.", show_default=False)] = None,
+    skip_rows: Annotated[int | None, text_option("N", "Lines to skip above the table.")] = None,
+    encoding: Annotated[str | None, text_option("NAME", "Such as cp1252 or latin-1. [default: utf-8]")] = None,
+    quote: Annotated[str, Option(metavar="CHARACTER", help="The quotation mark, or '' for none.")] = '"',
+    raw: Raw = False,
+) -> None:
+    """Turn texts into vectors."""
+    from .._arrays import unit_rows
+    from ..data._corpus import Corpus, read_documents
+    from ..data._delimited import Dialect
+    from ..data._text_sources import read_folder
+    from ..models._registry import load
+    from ..models._requests import tokeniser_of
+    from ._output import check_destination
+
+    counting: dict[str, Any] = {"max_words": max_words, "min_documents": min_documents, "max_share": max_share}
+    counting |= {"stop_words": stop_words, "lowercase": lowercase, "strip_accents": strip_accents}
+    counting = {name: value for name, value in counting.items() if value is not None}
+    for name, value in (counting | {"model": model, "set": settings, "save": save}).items():
+        if using is not None and value is not None:
+            raise InputError(
+                f"--{name.replace('_', '-')} is for fitting a model, and --using takes a fitted one. Drop one."
+            )
+    if stop_words is not None:
+        counting["stop_words"] = _STOP_WORDS.get(stop_words.lower(), [word.strip() for word in stop_words.split(",")])
+    for path in filter(None, (output, save, _ids_file(output))):
+        require_writable(path, [*sources, using])
+    check_destination(None if _ids_file(output) else output, [])
+    learner = unfitted(model or "wmf", settings, seed) if using is None else load(using)
+    if using is not None:
+        tokeniser_of(learner._state)
+        counting["like"] = learner._state.training_data()
+    if "factors" not in learner.get_params():
+        raise InputError(f"{learner._name} has no vectors. Use another model.")
+
+    found = [match for source in sources for match in matches(source)]
+    if len(found) == 1 and as_path(found[0]).is_dir():
+        documents = read_folder(found[0], pattern, encoding)
+    else:
+        dialect = Dialect(NAMED_SEPARATORS.get(separator, separator), header, skip_rows, encoding, quote)
+        documents = read_documents(sources, text, id, label, dialect)
+    corpus = Corpus._from_documents(documents, counting)
+    note(f"Read {corpus._summary()}.")
+    vectors = learner.transform(corpus) if using else fit_and_report(learner, corpus).user_embeddings_
+    if save is not None:
+        learner.save(save)
+        note(f"Saved {shown(save)}.")
+    _write(unit_rows(vectors) if normalize else vectors, corpus, output, raw)
+
+
+def _ids_file(output: str | None) -> str | None:
+    """A .npy file holds one array, so its IDs go beside it."""
+    return f"{output[:-4]}.ids.csv" if output is not None and output.lower().endswith(".npy") else None
+
+
+def _write(vectors: "Floats", corpus: "Corpus", output: str | None, raw: bool) -> None:
+    import numpy as np
+    import pandas as pd
+
+    from ._output import write, write_file
+
+    names = pd.DataFrame({"id": corpus.user_ids} | ({} if corpus.labels is None else {"label": corpus.labels}))
+    if output is not None and (beside := _ids_file(output)):
+        with ExitStack() as both_or_neither:
+            write_file([names], both_or_neither.enter_context(replacing(beside)), beside, raw)
+            with both_or_neither.enter_context(replacing(output)).open("wb") as stream:
+                np.save(stream, vectors)
+        note(f"Wrote {counted(len(vectors), 'vector')} to {shown(output)}, and their IDs to {shown(beside)}.")
+    else:
+        write([pd.concat([names, pd.DataFrame(vectors).add_prefix("factor_")], axis=1)], output, raw)

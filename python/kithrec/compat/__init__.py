@@ -1,0 +1,1 @@
+"""kithrec behind the interfaces of other libraries."""

@@ -1,0 +1,195 @@
+"""Exposure matrix factorisation."""
+
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .._arrays import Array, Floats
+from .._limits import Choice, Limit, RandomState, Real
+from .._messages import warn
+from .._resources import require_memory
+from ..data._corpus import Corpus
+from ..data._ids import Id, as_id_array
+from ..data._interactions import Interactions
+from ..data._sparse import SparseRows
+from ._als import spectral_start
+from ._base import Model
+from ._data_shape import rounded
+from ._estimator import SHARED_LIMITS
+from ._exposure_em import FOLD_IN_ROUNDS, Prior, UserSolver, epoch
+from ._fitted import Fitted, Learned
+from ._requests import NewRows
+from ._training import Trainer, divergence
+from ._wmf_defaults import Defaults
+
+_FIXED = {"epochs": 6, "prior": "constant", "precision": 1.0, "prior_strength": 1.0}
+_LEAST_EXPOSURE, _MOST_EXPOSURE = 1e-6, 0.99
+_FLOPS_A_THREAD, _LONG_RUN = 4e10, 1800  # A core with AVX2; seconds.
+
+
+class ExpoMF(Model):
+    """Exposure matrix factorisation (Liang, Charlin, McInerney and Blei 2016).
+
+    A user meets item i with probability μ_i, and only then likes it or not. So an absent pair counts as far as the user
+    probably met the item, and the better the item would suit them, the less probable that is. It sees likes alone, as
+    ones. **An epoch takes time in proportion to users × items**; a fit that would take hours says so first.
+
+    Parameters
+    ----------
+    prior
+        Whether μ is "constant", in proportion to the item's "frequency", or "learned".
+    mean_exposure
+        The mean of μ over the items; for "learned", the start and the mode of its Beta prior.
+    prior_strength
+        For "learned": the weight of that Beta prior, where 1 is as much as all the users have.
+    precision
+        λ_y, the inverse variance of a like around its score.
+    regularization
+        λ_θ = λ_β, the inverse variance of the vectors.
+    factors, epochs, threads, random_state
+        As for :class:`WMF`.
+
+    Examples
+    --------
+    >>> import kithrec as kr
+    >>> model = kr.ExpoMF(random_state=0).fit(kr.datasets.synthetic(random_state=0))
+    >>> model.exposure(0).columns.tolist()
+    ['item', 'seen', 'score', 'prior', 'posterior']
+    """
+
+    _name = "ExpoMF"
+    _limits: ClassVar[dict[str, Limit]] = SHARED_LIMITS | {
+        "prior": Choice("constant", "frequency", "learned"),
+        "mean_exposure": Real(_LEAST_EXPOSURE, _MOST_EXPOSURE),
+        "prior_strength": Real(0, 1e6),
+        "precision": Real(1e-3, 1e3),
+        "regularization": Real(1e-9, 1e12),
+    }
+
+    def __init__(
+        self,
+        *,
+        factors: int | None = None,
+        prior: Literal["constant", "frequency", "learned"] | None = None,
+        mean_exposure: float | None = None,
+        prior_strength: float | None = None,
+        precision: float | None = None,
+        regularization: float | None = None,
+        epochs: int | None = None,
+        threads: int | None = None,
+        random_state: RandomState = None,
+    ) -> None:
+        self._store(locals())
+
+    def exposure(self, user: Id) -> pd.DataFrame:
+        """How probable it is that a user met each item, as columns ``item, seen, score, prior, posterior``."""
+        fitted = self._state
+        (row,) = fitted.users.require(as_id_array([user]), "user")
+        learned, seen = fitted.learned, np.zeros(len(fitted.items), bool)
+        seen[fitted.history.row(row).likes().indices] = True
+        scores, prior = learned.item_vectors @ learned.user_vectors[row], learned.extra["exposure"]
+        posterior = np.where(seen, np.float32(1), self._prior().posterior(scores))
+        columns = {"seen": seen, "score": scores, "prior": prior, "posterior": posterior}
+        return pd.DataFrame({"item": fitted.items.values} | columns)
+
+    def _prior(self) -> Prior:
+        return _terms(self._state.learned.extra["exposure"], self._state.params)[0]
+
+    def _start(self, data: Interactions, params: dict[str, Any]) -> Trainer:
+        return _ExposureTrainer(data._rows.likes(), params, isinstance(data, Corpus))
+
+    def _encode(self, fitted: Fitted, rows: NewRows, threads: int) -> Floats:
+        return fitted.derived(_fitted_solver, threads).encode(rows.history.likes(), threads)
+
+    @classmethod
+    def _extra_shapes(cls, params: dict[str, Any], n_users: int, n_items: int) -> dict[str, tuple[int, ...]]:
+        return {"exposure": (n_items,)}
+
+
+def _terms(exposure: Floats, params: dict[str, Any]) -> tuple[Prior, float]:
+    return Prior.of(exposure, params["precision"]), params["regularization"] / params["precision"]
+
+
+def _fitted_solver(fitted: Fitted, threads: int) -> UserSolver:
+    return UserSolver.of(fitted.learned.item_vectors, *_terms(fitted.learned.extra["exposure"], fitted.params), threads)
+
+
+def _bounded(exposure: Array) -> Floats:
+    return exposure.clip(_LEAST_EXPOSURE, _MOST_EXPOSURE).astype(np.float32)
+
+
+def _warn_if_long(shape: tuple[int, int], params: dict[str, Any]) -> None:
+    passes = 2 * params["epochs"] + FOLD_IN_ROUNDS - 2
+    seconds = passes * 4 * shape[0] * shape[1] * (params["factors"] + 10) / _FLOPS_A_THREAD / params["threads"]
+    if seconds > _LONG_RUN:
+        warn(
+            f"ExpoMF visits all {shape[0]:,} × {shape[1]:,} pairs in each epoch, and will take about "
+            f"{seconds / 3600:,.1f} hours. Filter the data, or use WMF, whose time follows the stored pairs."
+        )
+
+
+class _State(NamedTuple):
+    users: Floats
+    items: Floats
+    exposure: Floats
+    epochs: int
+
+
+class _ExposureTrainer(Trainer):
+    _REMEDY = "Use more regularization, or a larger mean_exposure."
+
+    def __init__(self, likes: SparseRows, params: dict[str, Any], is_text: bool) -> None:
+        defaults = Defaults(likes, is_text)
+        fixed: dict[str, Any] = _FIXED | {"factors": defaults.factors()}
+        chosen: dict[str, Any] = {name: fixed.get(name) if value is None else value for name, value in params.items()}
+        self.params = chosen
+        factors, threads = chosen["factors"], chosen["threads"]
+        needed = 4 * (factors + 8) * 6 * sum(likes.shape) + 32 * likes.nnz
+        require_memory(needed, f"ExpoMF with {factors:,} factors", "Use fewer factors, or filter the data.")
+        _warn_if_long(likes.shape, chosen)
+
+        # While scores are small, this is WMF with alpha = 1 / odds, and a ridge that is p⁰ times WMF's.
+        self._likes = likes.with_values(np.ones(likes.nnz))
+        self._by_item = self._likes.transposed()
+        start, singular_values = spectral_start(self._likes, self._by_item, factors, chosen["random_state"], threads)
+        if chosen["mean_exposure"] is None:
+            odds = np.sqrt(2 * np.pi / chosen["precision"]) / defaults.alpha(1)
+            chosen["mean_exposure"] = rounded(odds / (1 + odds), _LEAST_EXPOSURE, _MOST_EXPOSURE)
+        if chosen["regularization"] is None:
+            chosen["regularization"] = rounded(chosen["precision"] * defaults.regularization(singular_values, 1), 1e-9)
+        else:
+            defaults.warn_of_collapse(chosen["regularization"], singular_values[0] * chosen["precision"])
+
+        counts = self._by_item.lengths()
+        shape = counts / counts.mean() if chosen["prior"] == "frequency" else np.ones(len(counts))
+        exposure = _bounded(chosen["mean_exposure"] * shape)
+        prior, ridge = _terms(exposure, chosen)
+        items = start[:, :factors] * np.float32(np.sqrt(ridge / prior.posterior().mean()))
+        self._now = _State(np.zeros((likes.n_rows, factors), np.float32), items, exposure, 0)
+
+    @property
+    def epochs_done(self) -> int:
+        return self._now.epochs
+
+    def run_epoch(self) -> None:
+        params, (users, items, exposure, epochs) = self.params, self._now
+        try:
+            users, items, exposed = epoch(
+                self._likes, self._by_item, users, items, *_terms(exposure, params), params["threads"]
+            )
+        except FloatingPointError:
+            raise divergence("ExpoMF", epochs + 1, self._REMEDY) from None
+        if params["prior"] == "learned":  # The mode of Beta(1 + s·U·m, 1 + s·U·(1 − m)) after Σ p successes in U.
+            strength = params["prior_strength"]
+            exposure = _bounded((strength * params["mean_exposure"] + exposed / len(users)) / (strength + 1))
+        self._now = _State(users, items, exposure, epochs + 1)
+
+    def snapshot(self, hurried: bool) -> Learned:
+        users, items, exposure, threads = *self._now[:3], self.params["threads"]
+        users, items = np.ascontiguousarray(users), np.ascontiguousarray(items)
+        if not hurried:
+            users = UserSolver.of(items, *_terms(exposure, self.params), threads).encode(self._likes, threads)
+        if not np.isfinite(users).all():
+            raise divergence("ExpoMF", self.epochs_done, self._REMEDY)
+        return Learned(users, items, np.zeros(len(items), np.float32), {"exposure": exposure})

@@ -1,0 +1,130 @@
+"""Training NVDM with PyTorch, which only this module imports."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from .._arrays import Array, Floats
+from .._errors import InputError
+from .._messages import printable, quoted
+from ..data._sparse import SparseRows
+from ._fitted import Learned
+from ._nvdm_network import LOG_VARIANCE_RANGE, layer_shapes
+from ._training import Trainer, divergence
+
+
+def _first_weights(params: dict[str, Any], targets: SparseRows) -> dict[str, Array]:
+    """The decoder starts as the best model that ignores z."""
+    rng, n_items = np.random.default_rng(params["random_state"]), targets.n_columns
+    shapes = layer_shapes(params, n_items) | {"item_vectors": (n_items, params["factors"])}
+    weights = {
+        name: rng.normal(0, math.sqrt(2 / sum(shape)), shape) if len(shape) == 2 else np.zeros(shape)
+        for name, shape in shapes.items()
+    }
+    weights[f"bias_{params['hidden_layers']}"][params["factors"] :] = -3  # Noise would drown the first small means.
+    means = (np.bincount(targets.indices, targets.values, n_items) + 0.1) / (targets.n_rows + 0.2)
+    if params["likelihood"] == "gaussian":
+        variance = np.square(targets.values, dtype=np.float64).sum() / targets.n_rows / n_items
+        weights["log_noise_variance"][:] = np.log(variance)
+        weights["item_vectors"] *= np.sqrt(variance)
+        return weights | {"item_bias": means}
+    return weights | {"item_bias": np.log(means / (1 - means if params["likelihood"] == "bernoulli" else means.sum()))}
+
+
+class NvdmTrainer(Trainer):
+    """`inputs` and `targets` have the same entries, and no empty row."""
+
+    def __init__(
+        self,
+        params: dict[str, Any],
+        inputs: SparseRows,
+        targets: SparseRows,
+        finish: Callable[[dict[str, Floats]], Learned],
+    ) -> None:
+        self.params, self._inputs, self._targets, self._finish = params, inputs, targets, finish
+        self._device = params["device"]
+        try:
+            torch.zeros(1, device=self._device)
+        except (RuntimeError, AssertionError, ImportError) as error:
+            cause = printable(str(error).partition("\n")[0][:120]).rstrip(".")
+            raise InputError(f'PyTorch cannot use the device {quoted(self._device)}: {cause}. Use "cpu".') from None
+        self._weights = {
+            name: torch.tensor(array, dtype=torch.float32, device=self._device, requires_grad=True)
+            for name, array in _first_weights(params, targets).items()
+        }
+        groups = [
+            {"params": [array for array in self._weights.values() if array.ndim == ndim], "weight_decay": decay}
+            for ndim, decay in ((2, params["weight_decay"]), (1, 0))
+        ]
+        self._optimiser = torch.optim.AdamW(groups, params["learning_rate"], fused=True)
+        self._kept: tuple[int, dict[str, Floats]] = 0, {}  # As it was after that many epochs.
+
+    @property
+    def epochs_done(self) -> int:
+        return self._kept[0]
+
+    def run_epoch(self) -> None:
+        params, epoch = self.params, self.epochs_done
+        rng = np.random.default_rng([params["random_state"], epoch + 1])
+        order = rng.permutation(self._inputs.n_rows)
+        batches = np.array_split(order, math.ceil(len(order) / params["batch_size"]))
+        threads = torch.get_num_threads()
+        torch.set_num_threads(params["threads"])
+        try:
+            with torch.enable_grad():
+                for step, batch in enumerate(batches, 1):
+                    warmth = (epoch + step / len(batches)) / params["anneal_epochs"] if params["anneal_epochs"] else 1
+                    self._optimiser.zero_grad()
+                    self._differentiate(batch, params["beta"] * min(warmth, 1), rng)
+                    self._optimiser.step()
+        finally:
+            torch.set_num_threads(threads)
+        arrays = {name: array.detach().cpu().numpy().copy() for name, array in self._weights.items()}
+        if not all(np.abs(array).max() < 1e15 for array in arrays.values()):
+            raise divergence("NVDM", epoch + 1, "Use a smaller learning_rate.")
+        self._kept = epoch + 1, arrays
+
+    def _differentiate(self, batch: Array, beta: float, rng: np.random.Generator) -> None:
+        """The gradient of the batch's Σ −E_q log p(x | z) + beta·KL(q ‖ N(0, I)), from one draw of each z."""
+        params, weights = self.params, self._weights
+        rows, real = self._inputs.take(batch), self._targets.take(batch)
+        owners, columns = self._on_device(rows.row_numbers()), self._on_device(rows.indices)
+
+        kept = (rng.random(rows.nnz, np.float32) >= params["dropout"]) / np.float32(1 - params["dropout"])
+        starts, dropped = self._on_device(rows.indptr[:-1].astype(np.int32)), self._on_device(rows.values * kept)
+        values = functional.embedding_bag(columns, weights["weights_0"], starts, mode="sum", per_sample_weights=dropped)
+        values = values + weights["bias_0"]
+        for layer in range(1, params["hidden_layers"] + 1):
+            values = torch.addmm(weights[f"bias_{layer}"], values.tanh(), weights[f"weights_{layer}"])
+        mean, log_variance = values.chunk(2, dim=1)
+        log_variance = log_variance.clamp(*LOG_VARIANCE_RANGE)
+        noise = self._on_device(rng.standard_normal((len(batch), params["factors"]), np.float32))
+        scores = functional.linear(
+            mean + noise * (log_variance / 2).exp(), weights["item_vectors"], weights["item_bias"]
+        )
+        penalty = beta * (mean**2 + log_variance.exp() - log_variance - 1).sum() / 2
+
+        # For each likelihood, the slope in the scores is the expected row less the real one. Written out, it takes
+        # half as many passes over the dense batch as autograd would.
+        with torch.no_grad():
+            if params["likelihood"] == "multinomial":
+                lengths = self._on_device(real.row_sums().astype(np.float32))
+                slope = scores.softmax(dim=1).mul_(lengths[:, None])
+            else:
+                slope = scores.sigmoid() if params["likelihood"] == "bernoulli" else scores.clone()
+            slope[owners, columns] -= self._on_device(real.values)
+        if params["likelihood"] == "gaussian":
+            log_noise = weights["log_noise_variance"][0].clamp(min=LOG_VARIANCE_RANGE[0])
+            penalty = penalty + (slope.ravel().dot(slope.ravel()) / log_noise.exp() + slope.numel() * log_noise) / 2
+            slope /= log_noise.detach().exp()
+        torch.autograd.backward([scores, penalty], [slope, None])
+
+    def _on_device(self, array: Array) -> Any:
+        return torch.from_numpy(array).to(self._device)
+
+    def snapshot(self, hurried: bool) -> Learned:
+        return self._finish(dict(self._kept[1]))
