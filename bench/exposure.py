@@ -53,7 +53,7 @@ def main() -> None:
     train, test = split("lastfm")
     model, seconds, megabytes = in_new_process(own_fit, options.epochs, options.threads)
     params, likes, by_item = model.params_, train.matrix, train.matrix.T.tocsr()
-    trainer: Any = model._start(train, params)
+    trainer: Any = model._start(train, params, None)
     users, items = trainer._now.users, trainer._now.items
     start, times = log_posterior(likes, users, items, params), []
     with threadpool_limits(options.threads):

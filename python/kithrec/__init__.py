@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from . import datasets, social, split
     from .data._corpus import Corpus
     from .data._interactions import Interactions
+    from .data._names import ItemNames
     from .evaluation._evaluate import Evaluation, evaluate
     from .evaluation._significance import PairedTest, paired_t_test
     from .models._base import Model
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from .models._registry import load
     from .models._social_wmf import SocialWMF
     from .models._wmf import MF, WMF
+    from .selection._comparison import Comparison, compare
+    from .selection._tuning import Tuning, tune
 
 __version__ = "0.1.0"
 __all__ = [
@@ -30,10 +33,12 @@ __all__ = [
     "NVDM",
     "RBM",
     "WMF",
+    "Comparison",
     "Corpus",
     "Evaluation",
     "ExpoMF",
     "Interactions",
+    "ItemNames",
     "KithrecError",
     "KithrecWarning",
     "Model",
@@ -42,20 +47,25 @@ __all__ = [
     "SocialRBMDeep",
     "SocialRBMWing",
     "SocialWMF",
+    "Tuning",
+    "compare",
     "datasets",
     "evaluate",
     "load",
     "paired_t_test",
     "social",
     "split",
+    "tune",
 ]
 
 # Names are imported on first use, so that `kithrec --help` does not wait for pandas.
 _HOMES = {
+    "Comparison": ".selection._comparison",
     "Corpus": ".data._corpus",
     "Evaluation": ".evaluation._evaluate",
     "ExpoMF": ".models._expomf",
     "Interactions": ".data._interactions",
+    "ItemNames": ".data._names",
     "MF": ".models._wmf",
     "Model": ".models._base",
     "NVDM": ".models._nvdm",
@@ -65,10 +75,13 @@ _HOMES = {
     "SocialRBMDeep": ".models._rbm",
     "SocialRBMWing": ".models._rbm",
     "SocialWMF": ".models._social_wmf",
+    "Tuning": ".selection._tuning",
     "WMF": ".models._wmf",
+    "compare": ".selection._comparison",
     "evaluate": ".evaluation._evaluate",
     "load": ".models._registry",
     "paired_t_test": ".evaluation._significance",
+    "tune": ".selection._tuning",
 }
 
 if not TYPE_CHECKING:

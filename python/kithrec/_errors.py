@@ -17,6 +17,10 @@ class InputTypeError(InputError, TypeError):
     pass
 
 
+class DivergenceError(InputError):
+    pass
+
+
 class UnknownIdError(KithrecError, KeyError):
     def __str__(self) -> str:
         return str(self.args[0])  # KeyError would put the message in quotes.

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 import kithrec as kr
-from kithrec.cli import _lists
 from kithrec.cli._reading import Reading
+from kithrec.models import _serving
 from tests.support import links, triples
 
 USER = "jazz-fan-001"
@@ -53,7 +53,7 @@ def test_every_reading_option_has_a_flag(cli):
 
 
 def test_recommend_matches_python_in_each_format(cli, monkeypatch):
-    monkeypatch.setattr(_lists, "_BATCH_ROWS", 100)
+    monkeypatch.setattr(_serving, "_BATCH_ROWS", 100)
     expected = kr.load("model.kith").recommend(n=3)
     pd.testing.assert_frame_equal(parsed(cli("recommend model.kith -n 3").out), expected)
     for name, read in [("a.parquet", pd.read_parquet), ("a.csv.gz", pd.read_csv), ("a.tsv", pd.read_table)]:

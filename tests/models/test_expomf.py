@@ -14,7 +14,7 @@ SETTINGS = {"factors": 5, "mean_exposure": 0.3, "regularization": 2.0, "random_s
 @pytest.mark.parametrize("prior", ["constant", "frequency", "learned"])
 def test_it_climbs_to_where_a_dense_em_does(small, prior, precision):
     model = kr.ExpoMF(prior=prior, precision=precision, prior_strength=0.5, epochs=1, threads=1, **SETTINGS).fit(small)
-    trainer, likes = model._start(small, model.params_), small.matrix.toarray() > 0
+    trainer, likes = model._start(small, model.params_, None), small.matrix.toarray() > 0
     beta = (1 + 0.5 * len(likes) * 0.3, 1 + 0.5 * len(likes) * 0.7) if prior == "learned" else None
 
     def height(state):

@@ -73,7 +73,7 @@ def test_the_samplers_gradient_against_finite_differences(likelihood):
 @pytest.mark.parametrize("layers", [0, 2])
 def test_pytorch_follows_the_slope_of_the_bound_that_the_arrays_report(counts, likelihood, layers):
     model = fitted(counts, likelihood=likelihood, hidden_layers=layers, hidden_size=10, epochs=1)
-    trainer, state = model._start(counts, model.params_), model._state
+    trainer, state = model._start(counts, model.params_, None), model._state
     trainer.run_epoch()
     trainer._optimiser.zero_grad()
     trainer._differentiate(np.tile(np.arange(counts.shape[0]), 200), 1.0, np.random.default_rng(0))

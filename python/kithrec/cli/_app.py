@@ -13,13 +13,17 @@ import typer
 from .. import __version__
 from .._errors import KithrecError, KithrecWarning
 from .._messages import on_command_line, printable
+from ._compare import compare
 from ._demo import demo
 from ._embed import embed
+from ._explain import explain
+from ._export import export
 from ._fit import fit
 from ._holdout import evaluate, split
 from ._info import info
 from ._lists import recommend, similar
 from ._reproduce import reproduce
+from ._update import update
 
 # Typer has its own copy of Click in some releases and not in others, and exports only this subclass.
 _UsageError: type[Exception] = typer.BadParameter.__mro__[1]
@@ -30,7 +34,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for command in (demo, fit, recommend, similar, embed, split, evaluate, reproduce, info):
+for command in (
+    demo,
+    fit,
+    compare,
+    recommend,
+    similar,
+    explain,
+    update,
+    export,
+    embed,
+    split,
+    evaluate,
+    reproduce,
+    info,
+):
     app.command()(command)
 
 

@@ -57,12 +57,12 @@ def embed(
 ) -> None:
     """Turn texts into vectors."""
     from .._arrays import unit_rows
+    from .._tables import check_destination
     from ..data._corpus import Corpus, read_documents
     from ..data._delimited import Dialect
     from ..data._text_sources import read_folder
     from ..models._registry import load
     from ..models._requests import tokeniser_of
-    from ._output import check_destination
 
     counting: dict[str, Any] = {"max_words": max_words, "min_documents": min_documents, "max_share": max_share}
     counting |= {"stop_words": stop_words, "lowercase": lowercase, "strip_accents": strip_accents}
@@ -76,11 +76,11 @@ def embed(
         counting["stop_words"] = _STOP_WORDS.get(stop_words.lower(), [word.strip() for word in stop_words.split(",")])
     for path in filter(None, (output, save, _ids_file(output))):
         require_writable(path, [*sources, using])
-    check_destination(None if _ids_file(output) else output, [])
+    check_destination(None if _ids_file(output) else output)
     learner = unfitted(model or "wmf", settings, seed) if using is None else load(using)
     if using is not None:
         tokeniser_of(learner._state)
-        counting["like"] = learner._state.training_data()
+        counting["like"] = learner._state.as_data()
     if "factors" not in learner.get_params():
         raise InputError(f"{learner._name} has no vectors. Use another model.")
 
@@ -108,7 +108,8 @@ def _write(vectors: "Floats", corpus: "Corpus", output: str | None, raw: bool) -
     import numpy as np
     import pandas as pd
 
-    from ._output import write, write_file
+    from .._tables import write_file
+    from ._output import write
 
     names = pd.DataFrame({"id": corpus.user_ids} | ({} if corpus.labels is None else {"label": corpus.labels}))
     if output is not None and (beside := _ids_file(output)):

@@ -1,15 +1,16 @@
 """kithrec fit"""
 
 from time import perf_counter
-from typing import TYPE_CHECKING, Annotated, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 from typer import Option
 
 from .._errors import InputError
+from .._extras import require_extra
 from .._messages import note, warn
 from .._paths import require_writable, shown
 from ._holdout import quality_beside_popularity
-from ._reading import Files, Reading, assignments, with_reading_flags
+from ._reading import Files, Reading, assignments, text_option, with_flag_groups
 
 if TYPE_CHECKING:
     from ..data._interactions import Interactions
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 Settings: TypeAlias = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="A parameter of the model. May be repeated.")
 ]
+LeastItems: TypeAlias = Annotated[int, Option(metavar="N", help="Leave out users with fewer items.")]
+LeastUsers: TypeAlias = Annotated[int, Option(metavar="N", help="Leave out items with fewer users.")]
 
 _MODEL_HELP = (
     "wmf, social-wmf, expomf, rbm, social-rbm-wing, social-rbm-deep, nvdm, mf or popularity. "
@@ -25,7 +28,7 @@ _MODEL_HELP = (
 )
 
 
-@with_reading_flags
+@with_flag_groups
 def fit(
     files: Files,
     output: Annotated[str, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")],
@@ -35,14 +38,23 @@ def fit(
     holdout: Annotated[
         float | None, Option(metavar="SHARE", help="First measure quality on this share of each user's items.")
     ] = None,
-    min_user_items: Annotated[int, Option(metavar="N", help="Leave out users with fewer items.")] = 0,
-    min_item_users: Annotated[int, Option(metavar="N", help="Leave out items with fewer users.")] = 0,
-    seed: Annotated[int, Option(metavar="N", help="Seeds the model and the holdout.")] = 0,
+    tune: Annotated[bool, Option("--tune", help="Search for the best values of the parameters not --set.")] = False,
+    tune_trials: Annotated[
+        int | None, text_option("N", "The most trials. [default: 30, unless --tune-seconds]")
+    ] = None,
+    tune_seconds: Annotated[float | None, text_option("N", "The most time for the search.")] = None,
+    tune_metric: Annotated[str | None, text_option("NAME@K", "What to maximise. [default: ndcg@20]")] = None,
+    tune_log: Annotated[str | None, text_option("FILE", "Keeps the trials, so that the search can resume.")] = None,
+    histories: Annotated[bool, Option(help="Whether the file keeps histories and friends.")] = True,
+    min_user_items: LeastItems = 0,
+    min_item_users: LeastUsers = 0,
+    seed: Annotated[int, Option(metavar="N", help="Seeds the model, the holdout and the search.")] = 0,
     reading: Reading,
 ) -> None:
     """Train a model on a log of who used what, and save it."""
     from .._limits import share
     from ..data._splits import per_user
+    from ..selection import _tuning
     from ._output import write
 
     learner = unfitted(model or ("wmf" if reading.friends is None else "social-wmf"), settings, seed)
@@ -50,21 +62,39 @@ def fit(
         raise InputError(f"{learner._name} needs a friendship graph. Give one with --friends.")
     if holdout is not None:
         share("--holdout", holdout)
-    require_writable(output, inputs=[*files, reading.friends])
+    given: dict[str, Any] = {"trials": tune_trials, "seconds": tune_seconds, "metric": tune_metric, "log": tune_log}
+    search = {name: value for name, value in given.items() if value is not None}
+    if tune or search:
+        require_extra("optuna", "tune", "Tuning")
+    for path in filter(None, (output, tune_log)):
+        require_writable(path, inputs=[*files, reading.friends])
 
+    data = read_filtered(files, reading, min_user_items, min_item_users)
+    if reading.friends is not None and not learner._uses_friends:
+        warn(f"{learner._name} does not use friends. Users with no items get popular ones.")
+    train, test = (data, None) if holdout is None else per_user(data, test_size=holdout, random_state=seed)
+    if tune or search:
+        learner = _tuning.tune(learner, train, random_state=seed, **search).model
+    elif test is not None:
+        learner.fit(train)
+    if test is not None:
+        write([quality_beside_popularity(learner, test)])
+
+    if test is None and (tune or search):
+        note(f"Fitted {_described(learner)}.")
+    else:
+        fit_and_report(learner, data)
+    learner.save(output, histories=histories)
+    note(f"Saved {shown(output)}.")
+
+
+def read_filtered(files: list[str], reading: Reading, min_user_items: int, min_item_users: int) -> "Interactions":
     data = reading.read(files)
     note(f"Read {data._summary()}.")
     if min_user_items or min_item_users:
         data = data.filter(min_user_items=min_user_items, min_item_users=min_item_users)
         note(f"Kept {data._summary()}.")
-    if reading.friends is not None and not learner._uses_friends:
-        warn(f"{learner._name} does not use friends. Users with no items get popular ones.")
-    if holdout is not None:
-        train, test = per_user(data, test_size=holdout, random_state=seed)
-        write([quality_beside_popularity(learner.fit(train), test)])
-
-    fit_and_report(learner, data).save(output)
-    note(f"Saved {shown(output)}.")
+    return data
 
 
 def unfitted(name: str, settings: list[str] | None, seed: int) -> "Model":
@@ -80,6 +110,9 @@ def unfitted(name: str, settings: list[str] | None, seed: int) -> "Model":
 def fit_and_report(learner: "Model", data: "Interactions") -> "Model":
     started = perf_counter()
     learner.fit(data)
-    used = ", ".join(f"{name}={value}" for name, value in learner.params_.items())
-    note(f"Fitted {learner._name}({used}) in {perf_counter() - started:.1f} s.")
+    note(f"Fitted {_described(learner)} in {perf_counter() - started:.1f} s.")
     return learner
+
+
+def _described(learner: "Model") -> str:
+    return f"{learner._name}({', '.join(f'{name}={value}' for name, value in learner.params_.items())})"

@@ -9,7 +9,7 @@ from .._errors import InputError
 from .._messages import note
 from .._paths import as_path, replacing, shown
 from ._lists import Raw
-from ._reading import Files, ModelFile, Reading, with_reading_flags
+from ._reading import Files, ModelFile, Reading, with_flag_groups
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _SPLIT_FLAGS = {"user": {"test_size"}, "time": {"test_size", "cutoff"}, "last": set[str]()}
 
 
-@with_reading_flags
+@with_flag_groups
 def split(
     files: Files,
     *,
@@ -38,8 +38,8 @@ def split(
 ) -> None:
     """Split a log into a training file and a test file."""
     from .._limits import Choice
+    from .._tables import check_destination, write_file
     from ..data._splits import by_time, leave_last, per_user
-    from ._output import check_destination, write_file
 
     given: dict[str, Any] = {"test_size": test_size, "cutoff": cutoff}
     options = {name: value for name, value in given.items() if value is not None}
@@ -64,14 +64,14 @@ def split(
         for path, table in zip((train, test), tables, strict=True):
             write_file([table], both_or_neither.enter_context(replacing(path)), path, raw)
     flags = " ".join(f"--{name} {name}" for name in tables[0])
-    flags += f" --aggregate {reading.aggregate}" if reading.time and reading.aggregate != "sum" else ""
+    flags += f" --aggregate {reading.aggregate}" if reading.time and reading.aggregate not in (None, "sum") else ""
     note(
         f"Wrote {len(tables[0]):,} rows to {shown(train)} and {len(tables[1]):,} to {shown(test)}. "
         f"Read them with {flags}"
     )
 
 
-@with_reading_flags
+@with_flag_groups
 def evaluate(
     model_file: ModelFile,
     files: Files,
@@ -105,7 +105,8 @@ def quality_beside_popularity(model: "Model", test: "Interactions", **options: A
     from ..evaluation._evaluate import evaluate
     from ..models._popularity import Popularity
 
-    baseline = Popularity().fit(model._state.training_data())
+    model._state.histories("measuring it beside popularity")
+    baseline = Popularity().fit(model._state.as_data())
     results = {fitted._name: evaluate(fitted, test, **options) for fitted in (model, baseline)}
     note(f"Tested on {test.nnz:,} pairs: {results[model._name]._summary()}.")
     return pd.DataFrame([{"model": name, **result} for name, result in results.items()])

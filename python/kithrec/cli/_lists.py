@@ -1,7 +1,7 @@
 """kithrec recommend, and kithrec similar."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 from typer import Option
@@ -9,11 +9,14 @@ from typer import Option
 from .._errors import InputError
 from .._messages import note, warn
 from .._paths import readable, shown
-from ._reading import ModelFile, text_option
+from ._naming import Naming
+from ._reading import ModelFile, text_option, with_flag_groups
 
 if TYPE_CHECKING:
-    from .._arrays import Array
+    import pandas as pd
+
     from ..data._ids import Ids
+    from ..data._names import ItemNames
 
 Length: TypeAlias = Annotated[int, Option("-n", metavar="N", min=1, help="The length of each list.")]
 Output: TypeAlias = Annotated[
@@ -22,18 +25,17 @@ Output: TypeAlias = Annotated[
 ]
 Raw: TypeAlias = Annotated[bool, Option("--raw", help="Write IDs exactly, even those that a spreadsheet would run.")]
 
-_BATCH_ROWS = 500_000
 
-
-def _ids(flag: str, help: str) -> Any:
+def id_option(flag: str, help: str) -> Any:
     return Option(flag, metavar="ID", help=f"{help} May be repeated.")
 
 
+@with_flag_groups
 def recommend(
     model_file: ModelFile,
-    users: Annotated[list[str] | None, _ids("--user", "A user of the model. Without any, everyone.")] = None,
-    for_items: Annotated[list[str] | None, _ids("--for-item", "An item that a new user has used.")] = None,
-    for_friends: Annotated[list[str] | None, _ids("--for-friend", "A user whom a new user follows.")] = None,
+    users: Annotated[list[str] | None, id_option("--user", "A user of the model. Without any, everyone.")] = None,
+    for_items: Annotated[list[str] | None, id_option("--for-item", "An item that a new user has used.")] = None,
+    for_friends: Annotated[list[str] | None, id_option("--for-friend", "A user whom a new user follows.")] = None,
     for_text: Annotated[
         str | None, text_option("TEXT", "A text, to list the words that it lacks and suggests.")
     ] = None,
@@ -44,73 +46,81 @@ def recommend(
     on_unknown: Annotated[str, Option(metavar="raise|popular|skip", help="What an unknown user gets.")] = "raise",
     output: Output = None,
     raw: Raw = False,
+    *,
+    naming: Naming,
 ) -> None:
     """Recommend items to users of a model, or to someone new."""
+    from .._tables import check_destination
     from ..models._registry import load
-    from ._output import check_destination, write
 
     if users and (for_items or for_friends):
         raise InputError("--user asks for users of the model, and --for-item or --for-friend for someone new. Use one.")
     if for_text is not None and (users or for_items or for_friends or allow or deny or not exclude_seen):
         raise InputError("--for-text takes no users, items, friends or filters. Leave them out.")
-    check_destination(output, [model_file, allow, deny])
+    check_destination(output, [model_file, allow, deny, naming.names])
     model = load(model_file)
-    items = model._state.items
-    options: dict[str, Any] = {"n": n, "exclude_seen": exclude_seen}
-    options |= {"allow": _read_items(allow, items), "deny": _read_items(deny, items)}
+    items, names = model._state.items, naming.read(model.item_ids_)
+    options: dict[str, Any] = {"exclude_seen": exclude_seen}
+    options |= {
+        name: read_ids(path, items, "item") for name, path in (("allow", allow), ("deny", deny)) if path is not None
+    }
     if for_text is not None:
-        write([model.complete(for_text, n).drop(columns="text")], output, raw)
+        _write([model.complete(for_text, n).drop(columns="text")], names, output, raw)
     elif for_items or for_friends:
-        write([model.recommend_for(for_items, friends=for_friends, **options)], output, raw)
+        _write([model.recommend_for(for_items, friends=for_friends, n=n, **options)], names, output, raw)
     else:
-        options["on_unknown"] = on_unknown
-        batches: Any = [users] if users else _batches(model.user_ids_, n)
-        write((model.recommend(batch, **options) for batch in batches), output, raw)
+        _write(model._lists(users or None, n, options | {"on_unknown": on_unknown}), names, output, raw)
 
 
+@with_flag_groups
 def similar(
     model_file: ModelFile,
-    items: Annotated[list[str] | None, _ids("--item", "An item. Without any --item or --user, every item.")] = None,
-    users: Annotated[list[str] | None, _ids("--user", "A user, to find users like them.")] = None,
+    items: Annotated[
+        list[str] | None, id_option("--item", "An item. Without any --item or --user, every item.")
+    ] = None,
+    users: Annotated[list[str] | None, id_option("--user", "A user, to find users like them.")] = None,
     text: Annotated[str | None, text_option("TEXT", "A new text, to find the documents most like it.")] = None,
     n: Length = 10,
     output: Output = None,
     raw: Raw = False,
+    *,
+    naming: Naming,
 ) -> None:
     """Find the items most like an item, the users most like a user, or the documents most like a text."""
+    from .._tables import check_destination
     from ..models._registry import load
-    from ._output import check_destination, write
+    from ..models._serving import batches
 
     if bool(items) + bool(users) + (text is not None) > 1:
         raise InputError("Give only one of --item, --user and --text.")
-    check_destination(output, [model_file])
+    check_destination(output, [model_file, naming.names])
     model = load(model_file)
+    names = naming.read(model.item_ids_)
     if text is not None:
-        write([model.nearest_documents(text, n).drop(columns="text")], output, raw)
+        _write([model.nearest_documents(text, n).drop(columns="text")], names, output, raw)
         return
-    batches: Any = [users or items] if users or items else _batches(model.item_ids_, n)
-    write(((model.similar_users if users else model.similar_items)(batch, n) for batch in batches), output, raw)
+    parts: Any = [users or items] if users or items else batches(model.item_ids_, n)
+    _write(((model.similar_users if users else model.similar_items)(part, n) for part in parts), names, output, raw)
 
 
-def _batches(ids: "Array", n: int) -> Iterator["Array"]:
-    size = max(_BATCH_ROWS // n, 1)
-    return (ids[start : start + size] for start in range(0, len(ids), size))
+def _write(tables: Iterable["pd.DataFrame"], names: "ItemNames | None", output: str | None, raw: bool) -> None:
+    from ._output import write
+
+    write(tables if names is None else map(names._shown_in, tables), output, raw)
 
 
-def _read_items(path: str | None, known: "Ids") -> list[str] | None:
+def read_ids(path: str, known: "Ids", noun: str) -> list[str]:
     """A line is an ID; or, if the model knows no such ID, a row of CSV whose first field is one."""
-    if path is None:
-        return None
     try:
         lines = [line for line in readable(path).read_text(encoding="utf-8-sig").split("\n") if line.strip(" \t,;")]
         ids = [line if known.find_one(line) >= 0 else next(csv.reader([line]))[0] for line in lines]
     except (UnicodeError, csv.Error):
-        raise InputError(f"{shown(path)} is not UTF-8 text. Save it as that, with one item ID a line.") from None
+        raise InputError(f"{shown(path)} is not UTF-8 text. Save it as that, with one {noun} ID a line.") from None
     found = sum(known.find_one(one) >= 0 for one in ids)
     if not ids:
-        warn(f"{shown(path)} lists no item.")
+        warn(f"{shown(path)} lists no {noun}.")
     elif not found:
-        raise InputError(f"The model knows none of the items in {shown(path)}. Give one item ID a line.")
+        raise InputError(f"The model knows none of the {noun}s in {shown(path)}. Give one {noun} ID a line.")
     if found < len(ids):
-        note(f"Ignored {len(ids) - found:,} of the {len(ids):,} lines of {shown(path)}, as unknown items.")
+        note(f"Ignored {len(ids) - found:,} of the {len(ids):,} lines of {shown(path)}, as unknown {noun}s.")
     return ids

@@ -13,6 +13,7 @@ from .._errors import InputError
 from .._messages import quoted
 
 if TYPE_CHECKING:
+    from ..data._assembly import Friends
     from ..data._interactions import Interactions
 
 Files: TypeAlias = Annotated[
@@ -40,13 +41,13 @@ class Reading:
     ] = None
     time: Annotated[str | None, text_option("COLUMN", "A column of times: numbers, or dates.")] = None
     ids: Annotated[str, Option(metavar="auto|text", help="With text, IDs are never taken for integers.")] = "auto"
-    aggregate: Annotated[str, Option(metavar="sum|max|last", help="How the values of a repeated pair merge.")] = "sum"
+    aggregate: Annotated[str | None, text_option("sum|max|last", "How a repeated pair merges. [default: sum]")] = None
     min_value: Annotated[float | None, text_option("NUMBER", "Leave out events of a lower value.")] = None
     value_map: Annotated[list[str] | None, text_option("EVENT=VALUE,...", "The value of each type of event.")] = None
     friends: Annotated[str | None, text_option("FILE", "A table of links between users.")] = None
     friend_columns: Annotated[str | None, text_option("A,B", "Its two columns. [default: first two]")] = None
     directed: Annotated[bool, Option("--directed", help="The first column follows the second, not both ways.")] = False
-    decimal: Annotated[str, Option(metavar=".|,", help="The decimal mark of values.")] = "."
+    decimal: Annotated[str | None, text_option(".|,", "The decimal mark of values. [default: .]")] = None
     date_format: Annotated[
         str | None, text_option("FORMAT", "The format of times, such as %d/%m/%Y. [default: ISO]")
     ] = None
@@ -64,13 +65,35 @@ class Reading:
     def read(self, files: list[str]) -> "Interactions":
         from ..data._interactions import Interactions
 
+        return Interactions.read(files, **self._options())
+
+    def read_events(self, files: list[str], defaults: dict[str, Any]) -> "Interactions":
+        """Without the friends file, and with `defaults` for the flags that were not given."""
+        from ..data._interactions import Interactions
+
+        own = {name: value for name, value in self._options().items() if not name.startswith("friend")}
+        return Interactions.read(files, **defaults | own)
+
+    def links(self) -> "Friends | None":
+        """The friends file alone."""
+        from ..data._assembly import Friends
+        from ..data._delimited import Dialect
+
+        given = self._options()
+        separator, header = (given.get(f"friend_{name}", given.get(name)) for name in ("separator", "header"))
+        dialect = Dialect(separator, header, self.friend_skip_rows, self.encoding, self.quote, prefix="friend_")
+        return (
+            None if self.friends is None else Friends(self.friends, given.get("friend_columns"), self.directed, dialect)
+        )
+
+    def _options(self) -> dict[str, Any]:
         options = dataclasses.asdict(self)
         for name in ("separator", "friend_separator"):
             options[name] = NAMED_SEPARATORS.get(options[name], options[name])
         options["friend_columns"] = None if self.friend_columns is None else self.friend_columns.split(",")
         pairs = [pair for text in self.value_map or () for pair in text.split(",")]
         options["value_map"] = assignments("--value-map", pairs) or None
-        return Interactions.read(files, **options)
+        return {name: value for name, value in options.items() if value is not None}
 
 
 def assignments(flag: str, texts: list[str]) -> dict[str, Any]:
@@ -98,18 +121,20 @@ def _typed(text: str) -> object:
     return text
 
 
-def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows Typer the fields of Reading in place of the command's `reading` parameter."""
-    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "reading"]
-    flags = [
-        parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in inspect.signature(Reading).parameters.values()
-    ]
+def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer the fields of each parameter that is a dataclass, such as Reading, in place of that parameter."""
+    parameters = inspect.signature(command).parameters
+    groups = [name for name, own in parameters.items() if dataclasses.is_dataclass(own.annotation)]
+    flags = {name: inspect.signature(parameters[name].annotation).parameters for name in groups}
+    shown = [own for name, own in parameters.items() if name not in groups]
+    shown += [flag.replace(kind=flag.KEYWORD_ONLY) for group in flags.values() for flag in group.values()]
 
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> None:
-        reading = Reading(**{flag.name: arguments.pop(flag.name) for flag in flags})
-        command(reading=reading, **arguments)
+        for name, group in flags.items():
+            arguments[name] = parameters[name].annotation(**{flag: arguments.pop(flag) for flag in group})
+        command(**arguments)
 
-    wrapper.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *flags]}
+    wrapper.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in shown}
     return wrapper

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,8 @@ class Parts(NamedTuple):
     users: Ids
     items: Ids
     graph: Graph | None = None
-    log: Events | None = None  # Kept only where there are times.
+    log: Events | None = None  # Kept only where there are times, or events that cancel earlier ones.
+    reading: Mapping[str, Any] = MappingProxyType({})  # The options by which more events would be read alike.
 
 
 def wants_text(ids: str) -> bool:
@@ -70,6 +72,21 @@ class Meaning:
             wanted.append(Wanted("time", "time", self.time, "time"))
         return wanted
 
+    def for_later_events(self) -> dict[str, Any]:
+        """The options on which IDs and values depend, as JSON can hold them."""
+        kept: dict[str, Any] = {"user": self.user, "item": self.item, "value": self.value, "aggregate": self.aggregate}
+        if self.value is not None:
+            kept["decimal"] = self.decimal
+            kept["min_value"] = None if self.min_value is None else float(self.min_value)
+            kept["value_map"] = None if self.value_map is None else check_value_map(self.value_map)
+        if self.aggregate == "last":
+            kept |= {"time": self.time, "date_format": self.date_format}
+        return {
+            name: int(given) if isinstance(given, np.integer) else given
+            for name, given in kept.items()
+            if given is not None
+        }
+
 
 @dataclass(frozen=True)
 class Friends:
@@ -107,7 +124,7 @@ def _with_rows(table: Table) -> Table:
     return table
 
 
-def _link_ends(tables: list[Table]) -> list[Labels]:
+def link_ends(tables: list[Table]) -> list[Labels]:
     return [parse_ids(table, role) for table in tables for role in ("user", "friend")]
 
 
@@ -125,7 +142,7 @@ def assemble(tables: list[Table], meaning: Meaning, friends: Friends) -> Parts:
     note(f"{first.source}: took {taken}" + (f"; did not use {listed(first.unused)}." if first.unused else "."))
 
     link_tables, as_text = friends.tables(), wants_text(meaning.ids)
-    people = [parse_ids(table, "user") for table in tables] + _link_ends(link_tables)
+    people = [parse_ids(table, "user") for table in tables] + link_ends(link_tables)
     things = [parse_ids(table, "item") for table in tables]
     users, user_positions = merge([column.distinct for column in people], "user", as_text)
     items, item_positions = merge([column.distinct for column in things], "item", as_text)
@@ -141,9 +158,8 @@ def assemble(tables: list[Table], meaning: Meaning, friends: Friends) -> Parts:
         raise InputError(f"No interaction is left of {first.source}: all its values {cause}. Check the value column.")
     if repeats := len(events) - rows.nnz:
         note(f"Merged {counted(repeats, 'repeated row')} by {option('aggregate', meaning.aggregate)}.")
-    return Parts(
-        rows, users, items, friends.graph(users, people_rows[split:]), None if events.times is None else events
-    )
+    log = None if events.times is None and events.values.all() else events
+    return Parts(rows, users, items, friends.graph(users, people_rows[split:]), log, meaning.for_later_events())
 
 
 def _events(tables: list[Table], meaning: Meaning, users: Positions, items: Positions) -> Events:
@@ -181,7 +197,7 @@ def with_friends(rows: SparseRows, users: Ids, items: Ids, friends: Friends) -> 
     tables = friends.tables()
     if not tables:
         return Parts(rows, users, items, friends.graph(users, []))
-    ends = _link_ends(tables)
+    ends = link_ends(tables)
     everyone, (own, *linked) = merge([users.values] + [end.distinct for end in ends], "user")
     check_match(tables[0].source, everyone, own, _joined(linked))
     order = np.concatenate([own, np.setdiff1d(np.arange(len(everyone)), own)])

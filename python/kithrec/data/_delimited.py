@@ -29,7 +29,7 @@ class Dialect:
     skip_rows: int | None = None
     encoding: str | None = None
     quote: str = '"'
-    prefix: str = ""  # Of the first three options' names: the friends file has its own.
+    prefix: str = ""  # Of the options' names, where a command reads a second file.
 
     def __post_init__(self) -> None:
         if self.separator is not None and not (isinstance(self.separator, str) and 1 <= len(self.separator) <= 4):
@@ -42,11 +42,13 @@ class Dialect:
         Choice('"', "'", "")("quote", self.quote)
 
     def option(self, name: str, value: object = None) -> str:
-        return option(self.prefix + name, value)
+        is_shared = self.prefix == "friend_" and name in ("encoding", "quote")
+        return option(name if is_shared else self.prefix + name, value)
 
 
-def transcode(file: Path, source: str, encoding: str, to: Path) -> Path:
+def transcode(file: Path, source: str, dialect: Dialect, to: Path) -> Path:
     """Copies `file` as UTF-8, with one kind of line end."""
+    encoding = dialect.encoding
     opener: Any = gzip.open if file.suffix.lower() == ".gz" else open
     try:
         with opener(file, "rt", encoding=encoding) as text, to.open("w", encoding="utf-8", newline="") as copy:
@@ -54,7 +56,9 @@ def transcode(file: Path, source: str, encoding: str, to: Path) -> Path:
     except (LookupError, TypeError):
         raise InputError(f'{quoted(encoding)} is not an encoding. Give a name such as "cp1252" or "utf-16".') from None
     except UnicodeError:
-        raise InputError(f"{source} is not in {encoding}. Name its encoding with {option('encoding')}.") from None
+        raise InputError(
+            f"{source} is not in {encoding}. Name its encoding with {dialect.option('encoding')}."
+        ) from None
     return to
 
 
@@ -133,8 +137,8 @@ def explain(message: str, source: str, dialect: Dialect) -> InputError | None:
     line = f", line {int(found[1]):,}" if (found := re.search(r"Error on Line: (\d+)", message)) else ""
     if "Invalid unicode" in message:
         return InputError(
-            f"{source}{line} is not UTF-8 text. Name its encoding, such as {option('encoding', 'cp1252')} or "
-            f"{option('encoding', 'utf-16')}."
+            f"{source}{line} is not UTF-8 text. Name its encoding, such as {dialect.option('encoding', 'cp1252')} or "
+            f"{dialect.option('encoding', 'utf-16')}."
         )
     if widths := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message):
         return InputError(
@@ -144,11 +148,11 @@ def explain(message: str, source: str, dialect: Dialect) -> InputError | None:
     if "Maximum line size" in message:
         return InputError(f"{source}{line} is longer than 2 MB. Close its quotation marks, or use Parquet for it.")
     if "unterminated quote" in message:
-        return InputError(f"{source}{line} has a stray quotation mark. Mend it, or pass {option('quote', '')}.")
+        return InputError(f"{source}{line} has a stray quotation mark. Mend it, or pass {dialect.option('quote', '')}.")
     if "sniffing file" in message or "CSV Parser state machine" in message:
         return InputError(
             f"{source} does not read as a table. Check for rows of uneven width, a title "
-            f"({dialect.option('skip_rows')}), stray quotation marks ({option('quote', '')}) or mixed line ends "
-            f"({option('encoding', 'utf-8')} evens them)."
+            f"({dialect.option('skip_rows')}), stray quotation marks ({dialect.option('quote', '')}) or mixed line ends "
+            f"({dialect.option('encoding', 'utf-8')} evens them)."
         )
     return None

@@ -86,7 +86,7 @@ def _read(
         raise InputError(f"{source} is empty. It needs rows of data.")
     reader = _READERS.get(suffix, "read_csv")
     if dialect.encoding is not None and reader != "read_parquet":
-        file = _delimited.transcode(file, source, dialect.encoding, scratch / "utf-8")
+        file = _delimited.transcode(file, source, dialect, scratch / "utf-8")
     pattern = glob.escape(os.fspath(file.absolute()))
 
     if reader == "read_csv":

@@ -50,6 +50,7 @@ class Interactions:
     _items: Ids
     _graph: Graph | None
     _log: Events | None
+    _reading: dict[str, Any]
     _tokeniser: Tokeniser | None = None  # Of a Corpus whose items are words.
 
     def __init__(self, *_: object, **__: object) -> None:
@@ -58,7 +59,8 @@ class Interactions:
     @classmethod
     def _of(cls, parts: Parts) -> Self:
         data = cls.__new__(cls)
-        data._rows, data._users, data._items, data._graph, data._log = parts
+        data._rows, data._users, data._items, data._graph, data._log = parts[:5]
+        data._reading = dict(parts.reading)
         return data
 
     @classmethod
@@ -221,7 +223,7 @@ class Interactions:
 
     def to_frame(self) -> pd.DataFrame:
         """Columns ``user, item, value``, a row for each pair; or, with times, a row for each event and ``time``."""
-        rows, log = self._rows, self._log
+        rows, log = self._rows, self._log if self._log and self._log.times is not None else None
         users, items, values = (log.users, log.items, log.values) if log else (rows.row_numbers(), *rows[1:3])
         columns = {"user": self.user_ids[users], "item": self.item_ids[items], "value": values}
         return pd.DataFrame(columns | ({"time": log.times} if log else {}))
@@ -234,14 +236,11 @@ class Interactions:
             raise InputError(
                 f"Nothing is left with min_user_items={least[0]} and min_item_users={least[1]}. Lower them."
             )
-        new_users, new_items, kept = _renumbering(users), _renumbering(items), np.flatnonzero(users)
-        data = self._with(
-            self._rows.take(kept).with_columns(new_items, int(items.sum())),
-            None if self._log is None else self._log.renumbered(new_users, new_items),
-        )
+        log = None if self._log is None else self._log.renumbered(_renumbering(users), _renumbering(items))
+        data = self._with(self._rows.without(~users, ~items), log)
         data._users, data._items = Ids(self.user_ids[users]), Ids(self.item_ids[items])
         if self._graph is not None:
-            data._graph = self._graph._replace(links=self._graph.links.take(kept).with_columns(new_users, len(kept)))
+            data._graph = self._graph._replace(links=self._graph.links.without(~users, ~users))
         return data
 
     def __repr__(self) -> str:

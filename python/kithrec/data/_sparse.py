@@ -127,6 +127,11 @@ class SparseRows(NamedTuple):
             return moved
         return SparseRows.from_triplets(moved.row_numbers(), moved.indices, moved.values, moved.shape)
 
+    def without(self, rows: Mask, columns: Mask) -> "SparseRows":
+        """Less the marked rows and columns, with the others numbered anew."""
+        numbers = np.where(columns, -1, np.cumsum(~columns) - 1).astype(np.int32)
+        return self.take(np.flatnonzero(~rows)).with_columns(numbers, int((~columns).sum()))
+
     def union(self, other: "SparseRows") -> "SparseRows":
         """The pairs that either holds, for uses that ignore the values."""
         if not (self.nnz and other.nnz):
@@ -142,6 +147,12 @@ class SparseRows(NamedTuple):
 
     def transposed(self) -> "SparseRows":
         return SparseRows(*kernels.transpose(self), self.n_rows)
+
+    def columns_as_rows(self, columns: Positions) -> "SparseRows":
+        """As transposed().take(columns), for ascending `columns`, without moving the other entries."""
+        numbers = np.full(self.n_columns, -1, np.int32)
+        numbers[columns] = np.arange(len(columns))
+        return self.with_columns(numbers, len(columns)).transposed()
 
     def to_scipy(self) -> "csr_array[np.float32, tuple[int, int]]":
         from scipy.sparse import csr_array

@@ -21,6 +21,10 @@ DEFAULT_METRICS = ("recall@20", "ndcg@20", "precision@20", "map@20", "hit_rate@2
 _BATCH_CELLS = 1 << 22  # Users × ranks in memory at once.
 
 
+class NothingToScoreError(InputError):
+    pass
+
+
 class Rankable(Protocol):
     def _known_ids(self) -> tuple[Ids, Ids]:
         """The model's users and items."""
@@ -149,7 +153,7 @@ def evaluate(
     if not scored.any():
         remedy = f"Hold out other pairs, or score repeat use with {option('exclude_seen', False)}."
         cause = f"Every held-out pair was seen in training or excluded. {remedy}"
-        raise InputError(cause if likes.nnz else "The held-out data has no like. Hold out more of the data.")
+        raise NothingToScoreError(cause if likes.nnz else "The held-out data has no like. Hold out more of the data.")
     per_user = pd.DataFrame({name: column[scored] for name, column in values.items()}, pd.Index(user_ids[scored]))
     unknown = users.find(user_ids) < 0
     if history is not None:

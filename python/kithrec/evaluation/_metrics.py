@@ -43,6 +43,9 @@ class Metric(NamedTuple):
     kind: str
     k: int
 
+    def __str__(self) -> str:
+        return f"{self.kind}@{self.k}"
+
     @classmethod
     def parse(cls, name: object) -> "Metric":
         found = re.fullmatch(r"(\w+)@([1-9][0-9]{0,8})", name.strip().lower()) if isinstance(name, str) else None

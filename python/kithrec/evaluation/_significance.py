@@ -38,9 +38,16 @@ def paired_t_test(
     >>> round(kr.paired_t_test([0.31, 0.29, 0.33], [0.30, 0.27, 0.30]).p_value, 3)
     0.074
     """
+    return _t_test(_differences(first, second, metric))
+
+
+def mean_interval(values: Array) -> tuple[float, float]:
+    return _t_test(values).interval
+
+
+def _t_test(differences: Array) -> PairedTest:
     from scipy.special import stdtr, stdtrit
 
-    differences = _differences(first, second, metric)
     if len(differences) < 2 or not np.isfinite(differences).all():
         raise InputError("A paired t-test needs two or more pairs of finite numbers. Give it more users or splits.")
     mean, freedom = float(differences.mean()), len(differences) - 1

@@ -27,6 +27,7 @@ class Effort(NamedTuple):
 
 TRAINING = Effort(3, 0, 1.4)  # Moving past each half-epoch's minimum halves the epochs that a given loss takes.
 CONVERGED = Effort(None, 1e-5, 1)
+ROUGH = Effort(None, 3e-2, 1)
 
 
 class Side(NamedTuple):
@@ -34,6 +35,9 @@ class Side(NamedTuple):
 
     confidence: SparseRows  # +c for a like, −c for a dislike.
     ridge: Floats
+
+    def take(self, rows: Array) -> "Side":
+        return Side(self.confidence.take(rows), self.ridge[rows])
 
 
 class Basis(NamedTuple):
@@ -116,6 +120,11 @@ class Alternation(NamedTuple):
         orthonormal_items *= np.float32(np.sqrt(ridge))
         return cls(padded(n_users, factors), _basis(orthonormal_items, np.full(factors, ridge)), factors, 0)
 
+    @classmethod
+    def resume(cls, users: Floats, items: Floats, threads: int) -> "Alternation":
+        basis, rotation = diagonalised(items, kernels.gram(items, threads), threads)
+        return cls(rotated(users, rotation, threads), basis, items.shape[1], 0)
+
     def next(self, users: Side, items: Side, even_ridge: bool, threads: int) -> "Alternation":
         """Raises FloatingPointError on overflow."""
         effort = TRAINING if self.epochs else TRAINING._replace(relaxation=1.0)
@@ -161,7 +170,24 @@ class Encoder(NamedTuple):
     def of(cls, item_vectors: Floats, threads: int) -> "Encoder":
         return cls(*diagonalised(item_vectors, kernels.gram(item_vectors, threads), threads))
 
-    def encode(self, side: Side, threads: int) -> Floats:
+    def encode(self, side: Side, threads: int, start: Floats | None = None, effort: Effort = CONVERGED) -> Floats:
         shape = side.confidence.n_rows, len(self.rotation)
-        solution = solve(side, self.items, padded(*shape), CONVERGED, threads)
+        solution = padded(*shape) if start is None else rotated(start, self.rotation, threads)
+        solve(side, self.items, solution, effort, threads)
         return _times(solution, self.rotation.T, np.empty(shape, np.float32), threads)
+
+
+def solve_few(side: Side, fixed: Floats, gram: Floats, start: Floats | None, effort: Effort, threads: int) -> Floats:
+    """As Encoder.encode, rotating only those rows of `fixed` that the side touches."""
+    touched = side.confidence.column_counts() > 0
+    places = (np.cumsum(touched) - 1).astype(np.int32)
+    narrow = side.confidence._replace(indices=places[side.confidence.indices], n_columns=int(touched.sum()))
+    encoder = Encoder(*diagonalised(fixed[touched], gram, threads))
+    return encoder.encode(Side(narrow, side.ridge), threads, start, effort)
+
+
+def onto_basis(users: Floats, items: Floats, old_users: Floats, old_items: Floats) -> tuple[Floats, Floats]:
+    """Both sides under the rotation that brings them nearest to the old ones (orthogonal Procrustes)."""
+    left, _, right = np.linalg.svd((users.T @ old_users + items.T @ old_items).astype(np.float64))
+    rotation = (left @ right).astype(np.float32)
+    return users @ rotation, items @ rotation

@@ -1,20 +1,29 @@
 """The base of every model. A subclass says how to fit, and how to encode a new row."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 from .._errors import InputError, InputTypeError
 from .._limits import Integer, flag, seed
+from .._messages import counted, listed, option, warn
 from .._paths import PathLike
+from ..data._ids import OneOrMoreIds
 from ..data._interactions import Interactions, as_interactions
 from ..evaluation._metrics import Metric
-from . import _file, _validation
+from . import _changes, _file, _validation
+from ._changes import Change
+from ._explaining import Explanations
 from ._fitted import Fitted, Learned, popularity
+from ._ranges import Range
+from ._serving import Serving
 from ._text_queries import TextQueries
 from ._training import Trainer, Watch, train
 
+_SHAPING = "factors", "hidden_layers", "hidden_size", "group_size"
 
-class Model(TextQueries):
+
+class Model(TextQueries, Explanations, Serving):
     """What all models have in common: ``score(u, i) = user vector · item vector + item bias``.
 
     A parameter left None is chosen from the data, and `params_` shows the choice. This class is for type annotations
@@ -24,10 +33,31 @@ class Model(TextQueries):
     _name: ClassVar[str]  # In model files, whatever a subclass is called.
     _patience: ClassVar[int] = 3
     _row_metrics: ClassVar[tuple[str, ...]] = ()  # Methods that score whole held-out rows, and can stop a fit.
+    _places_items: ClassVar[bool] = False  # Whether `_revise` gives new items their vectors.
 
-    def _start(self, data: Interactions, params: dict[str, Any]) -> Trainer:
-        """`params` are checked, and have the seed and the thread count filled in."""
+    def _start(self, data: Interactions, params: dict[str, Any], old: Learned | None) -> Trainer:
+        """`params` are checked, and have the seed and the thread count filled in.
+
+        For a warm start, `old` is the last fit in the order of `data`, with zeros for what it did not know.
+        """
         raise NotImplementedError
+
+    def _revise(self, change: Change, threads: int) -> None:
+        """Brings the arrays of `change.fitted`, which are its own, up to date."""
+        rows = change.everyone().take(change.users)
+        change.fitted.learned.user_vectors[change.users] = self._encode(change.fitted, rows, threads)
+
+    def _ranges(self, data: Interactions, defaults: dict[str, Any]) -> dict[str, Range]:
+        """What `tune` searches, around the `defaults` of a fit to `data`. It chooses the epochs by itself."""
+        return {}
+
+    def _coupled(self, data: Interactions, defaults: dict[str, Any], point: dict[str, Any]) -> dict[str, Any]:
+        """The settings for a `point` within the ranges, where the best value of one follows that of another."""
+        return point
+
+    def _dense_seconds(self, data: Interactions) -> float:
+        """Roughly how long a fit takes, for a model whose time follows users × items."""
+        return 0
 
     @classmethod
     def _extra_shapes(cls, params: dict[str, Any], n_users: int, n_items: int) -> dict[str, tuple[int, ...]]:
@@ -43,6 +73,7 @@ class Model(TextQueries):
         patience: int | None = None,
         progress: bool | None = None,
         callback: Callable[[Self, int], object] | None = None,
+        warm_start: bool = False,
     ) -> Self:
         """Learns from an `Interactions`, or from a sparse matrix of users × items.
 
@@ -58,10 +89,11 @@ class Model(TextQueries):
             Whether to show a bar on standard error. None shows one on a terminal, once a fit takes a while.
         callback
             Called after each epoch with the model, which can be queried, and the epoch from 1. True stops the fit.
+        warm_start
+            Whether to go on from the last fit, matched by ID, with the settings that it chose. The new vectors then
+            keep the basis of the old ones.
         """
-        params = self._checked(self.get_params()) | {"threads": self._thread_count()}
-        if "random_state" in params:
-            params["random_state"] = seed("random_state", params["random_state"])
+        self._checked(self.get_params())
         data = self._trainable(data)
         if validation is not None:
             validation = as_interactions(validation, "validation", data._users, data._items)
@@ -79,13 +111,7 @@ class Model(TextQueries):
             self._patience if patience is None else Integer(1)("patience", patience),
         )
 
-        trainer, shares = self._start(data, params), popularity(data._rows)
-        graph = data._graph if self._uses_friends else None
-
-        def wrap(learned: Learned) -> Fitted:
-            used = trainer.params | ({"epochs": trainer.epochs_done} if "epochs" in params else {})
-            return Fitted(data._users, data._items, data._rows, graph, shares, used, learned, (), data._tokeniser)
-
+        trainer, wrap = self._begin(data, flag("warm_start", warm_start))
         before = self._fitted
         try:
             train(self._name, trainer, wrap, lambda fitted: setattr(self, "_fitted", fitted), watch)
@@ -94,15 +120,94 @@ class Model(TextQueries):
             raise
         return self
 
-    def save(self, path: PathLike) -> None:
+    def update(
+        self,
+        new_events: Any = None,
+        *,
+        friends: Any = None,
+        remove_users: OneOrMoreIds | None = None,
+        remove_items: OneOrMoreIds | None = None,
+        refit: bool = False,
+    ) -> Self:
+        """Adds to the stored histories, and solves again only the users and items that this touches.
+
+        New IDs go after the old ones. If it fails, the model stays as it was.
+
+        Parameters
+        ----------
+        new_events
+            An `Interactions`; or a file or a table, which is read with the columns and options of the training data.
+            A pair that the model already has is merged by the training data's `aggregate`.
+        friends
+            New links, as a file or a table whose first two columns are users.
+        remove_users, remove_items
+            IDs to take out, with their vectors, pairs and links, including any in `new_events`.
+        refit
+            Whether to train on all the stored histories instead, with a warm start. The RBMs and NVDM need that to
+            place new items.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> model = kr.WMF().fit(kr.datasets.synthetic(names=True, random_state=0))
+        >>> model.update({"user": ["newcomer"], "item": ["jazz-001"]}).user_ids_[-1]
+        'newcomer'
+        """
+        if not flag("refit", refit) and all(part is None for part in (new_events, friends, remove_users, remove_items)):
+            raise InputError("There is nothing to update with. Give new events, new friends, or IDs to remove.")
+        change = _changes.apply(self, new_events, friends, remove_users, remove_items)
+        if refit:
+            self._fitted = self._frozen().fit(change.fitted.as_data(), warm_start=True)._state
+            return self
+        if len(new := change.fitted.items.values[change.new_items]) and not self._places_items:
+            raise InputError(
+                f"{self._name} cannot place {counted(len(new), 'new item')} ({listed(new, 3)}) without training. "
+                f"Pass {option('refit', True)}, or leave out their events."
+            )
+        self._fitted = _changes.settled(self, change)
+        return self
+
+    def save(self, path: PathLike, *, histories: bool = True) -> None:
         """Writes the model to one file, which :func:`kithrec.load` reads. An old file is replaced whole or not at all.
 
-        The file holds every user's ID and history, so guard it as you do the data.
+        The file holds every user's ID, history and friends, so guard it as you do the data. ``histories=False`` leaves
+        out the last two, though a user's vector still tells much of their taste.
         """
         fitted, given = self._state, self.get_params()
+        if not flag("histories", histories):
+            if fitted.history is not None and fitted.history.dislikes().nnz:
+                warn(f"Dislikes are left out with the histories. To keep them from a list, use {option('deny')}.")
+            fitted = replace(fitted, history=None, graph=None)
         if not isinstance(given.get("random_state"), int | None):
             given["random_state"] = fitted.params["random_state"]  # A generator is saved as the seed drawn from it.
         _file.write(path, _file.Contents(self._name, self._checked(given), fitted))
+
+    def _begin(self, data: Interactions, warm: bool = False) -> tuple[Trainer, Callable[[Learned], Fitted]]:
+        """A trainer before its first epoch, and what makes a fitted state of each of its snapshots."""
+        params, old = self._checked(self.get_params()) | {"threads": self._thread_count()}, None
+        if warm:
+            params, old = self._as_last_fitted(params), _changes.realigned(self, self._state, data._users, data._items)
+            if not (self._state.items.find(data.item_ids[data._rows.likes().column_counts() > 0]) >= 0).any():
+                raise InputError("The data has none of the model's items, so a warm start has nothing to go on from.")
+        if "random_state" in params:
+            params["random_state"] = seed("random_state", params["random_state"])
+        trainer = self._start(data, params, old)
+        known = data._users, data._items, data._rows, data._graph if self._uses_friends else None
+        shares = popularity(data._rows)
+
+        def wrap(learned: Learned) -> Fitted:
+            used = trainer.params | ({"epochs": trainer.epochs_done} if "epochs" in params else {})
+            return Fitted(*known, shares, used, learned, (), data._tokeniser, data._reading)
+
+        return trainer, wrap
+
+    def _as_last_fitted(self, params: dict[str, Any]) -> dict[str, Any]:
+        last = self._state.params
+        for name in _SHAPING:
+            if params.get(name) not in (None, last.get(name)):
+                raise InputError(f"A warm start cannot change {name} from {last[name]} to {params[name]}. Fit afresh.")
+        afresh = "epochs", "device"
+        return {name: last[name] if value is None and name not in afresh else value for name, value in params.items()}
 
     def _trainable(self, given: object) -> Interactions:
         data = as_interactions(given, "The training data")

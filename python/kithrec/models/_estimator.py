@@ -1,5 +1,6 @@
 """A model's parameters and its fitted state, by scikit-learn's conventions."""
 
+import copy
 import inspect
 from typing import Any, ClassVar, Self
 
@@ -53,6 +54,10 @@ class Estimator:
 
     def _thread_count(self) -> int:
         return thread_count(None if self.threads is None else Integer(1, MOST_THREADS)("threads", self.threads))
+
+    def _frozen(self) -> Self:
+        """A model that shares this one's state, and that a later fit or update of either leaves alone."""
+        return copy.copy(self)
 
     @property
     def _state(self) -> Fitted:

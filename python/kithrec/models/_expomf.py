@@ -13,19 +13,22 @@ from ..data._corpus import Corpus
 from ..data._ids import Id, as_id_array
 from ..data._interactions import Interactions
 from ..data._sparse import SparseRows
-from ._als import spectral_start
+from ._als import onto_basis, spectral_start
 from ._base import Model
-from ._data_shape import rounded
+from ._changes import Change
+from ._data_shape import dense_seconds, rounded
 from ._estimator import SHARED_LIMITS
-from ._exposure_em import FOLD_IN_ROUNDS, Prior, UserSolver, epoch
+from ._explaining import Shares
+from ._exposure_em import FOLD_IN_ROUNDS, ItemSolver, Prior, UserSolver, epoch
 from ._fitted import Fitted, Learned
+from ._ranges import OneOf, Range, Scale, factor_range
 from ._requests import NewRows
 from ._training import Trainer, divergence
 from ._wmf_defaults import Defaults
 
 _FIXED = {"epochs": 6, "prior": "constant", "precision": 1.0, "prior_strength": 1.0}
 _LEAST_EXPOSURE, _MOST_EXPOSURE = 1e-6, 0.99
-_FLOPS_A_THREAD, _LONG_RUN = 4e10, 1800  # A core with AVX2; seconds.
+_LONG_RUN = 1800  # Seconds.
 
 
 class ExpoMF(Model):
@@ -59,6 +62,7 @@ class ExpoMF(Model):
     """
 
     _name = "ExpoMF"
+    _places_items = _has_exact_shares = True
     _limits: ClassVar[dict[str, Limit]] = SHARED_LIMITS | {
         "prior": Choice("constant", "frequency", "learned"),
         "mean_exposure": Real(_LEAST_EXPOSURE, _MOST_EXPOSURE),
@@ -87,7 +91,7 @@ class ExpoMF(Model):
         fitted = self._state
         (row,) = fitted.users.require(as_id_array([user]), "user")
         learned, seen = fitted.learned, np.zeros(len(fitted.items), bool)
-        seen[fitted.history.row(row).likes().indices] = True
+        seen[fitted.histories("exposure").row(row).likes().indices] = True
         scores, prior = learned.item_vectors @ learned.user_vectors[row], learned.extra["exposure"]
         posterior = np.where(seen, np.float32(1), self._prior().posterior(scores))
         columns = {"seen": seen, "score": scores, "prior": prior, "posterior": posterior}
@@ -96,11 +100,44 @@ class ExpoMF(Model):
     def _prior(self) -> Prior:
         return _terms(self._state.learned.extra["exposure"], self._state.params)[0]
 
-    def _start(self, data: Interactions, params: dict[str, Any]) -> Trainer:
-        return _ExposureTrainer(data._rows.likes(), params, isinstance(data, Corpus))
+    def _start(self, data: Interactions, params: dict[str, Any], old: Learned | None) -> Trainer:
+        return _ExposureTrainer(data._rows.likes(), params, isinstance(data, Corpus), old)
 
     def _encode(self, fitted: Fitted, rows: NewRows, threads: int) -> Floats:
         return fitted.derived(_fitted_solver, threads).encode(rows.history.likes(), threads)
+
+    def _revise(self, change: Change, threads: int) -> None:
+        """The changed users, then the changed items against them, and then those users again."""
+        (users, items, _, extra), params, likes = change.fitted.learned, change.fitted.params, change.history.likes()
+        extra["exposure"][change.new_items] = _first_exposure(likes.column_counts(), params)[change.new_items]
+        (prior, ridge), by_user = _terms(extra["exposure"], params), likes.take(change.users)
+        users[change.users] = UserSolver.of(items, prior, ridge, threads).encode(by_user, threads)
+        solver = ItemSolver.of(users, prior._replace(odds=prior.odds[change.items]), ridge, threads)
+        items[change.items] = solver.refine(likes.columns_as_rows(change.items), items[change.items], threads)
+        users[change.users] = UserSolver.of(items, prior, ridge, threads).encode(by_user, threads)
+
+    def _shares(self, fitted: Fitted, row: NewRows, item: int, threads: int) -> Shares:
+        return Shares(fitted.derived(_fitted_solver, threads).shares(row.history.likes().indices, item))
+
+    def _ranges(self, data: Interactions, defaults: dict[str, Any]) -> dict[str, Range]:
+        return {
+            "factors": factor_range(defaults),
+            "prior": OneOf(("constant", "frequency", "learned")),
+            "mean_exposure": Scale.around(defaults["mean_exposure"], 4, 4),
+            "prior_strength": Scale.around(defaults["prior_strength"], 4, 4),
+            "precision": Scale.around(defaults["precision"], 3, 3),
+            "regularization": Scale.around(defaults["regularization"], 8, 3),
+        }
+
+    def _coupled(self, data: Interactions, defaults: dict[str, Any], point: dict[str, Any]) -> dict[str, Any]:
+        """Only the ridge over the precision enters a solve."""
+        ratio = (defaults | point)["precision"] / defaults["precision"]
+        return point | ({"regularization": point["regularization"] * ratio} if "regularization" in point else {})
+
+    def _dense_seconds(self, data: Interactions) -> float:
+        given = {name: value for name, value in self.get_params().items() if value is not None}
+        usual: dict[str, Any] = _FIXED | {"factors": Defaults(data._rows, False).factors()}
+        return _seconds(data.shape, usual | given | {"threads": self._thread_count()})
 
     @classmethod
     def _extra_shapes(cls, params: dict[str, Any], n_users: int, n_items: int) -> dict[str, tuple[int, ...]]:
@@ -119,10 +156,17 @@ def _bounded(exposure: Array) -> Floats:
     return exposure.clip(_LEAST_EXPOSURE, _MOST_EXPOSURE).astype(np.float32)
 
 
+def _first_exposure(counts: Array, params: dict[str, Any]) -> Floats:
+    shape = counts / counts.mean() if params["prior"] == "frequency" else np.ones(len(counts))
+    return _bounded(params["mean_exposure"] * shape)
+
+
+def _seconds(shape: tuple[int, int], params: dict[str, Any]) -> float:
+    return dense_seconds(shape, params["factors"], 2 * params["epochs"] + FOLD_IN_ROUNDS - 2, params["threads"])
+
+
 def _warn_if_long(shape: tuple[int, int], params: dict[str, Any]) -> None:
-    passes = 2 * params["epochs"] + FOLD_IN_ROUNDS - 2
-    seconds = passes * 4 * shape[0] * shape[1] * (params["factors"] + 10) / _FLOPS_A_THREAD / params["threads"]
-    if seconds > _LONG_RUN:
+    if (seconds := _seconds(shape, params)) > _LONG_RUN:
         warn(
             f"ExpoMF visits all {shape[0]:,} × {shape[1]:,} pairs in each epoch, and will take about "
             f"{seconds / 3600:,.1f} hours. Filter the data, or use WMF, whose time follows the stored pairs."
@@ -139,11 +183,11 @@ class _State(NamedTuple):
 class _ExposureTrainer(Trainer):
     _REMEDY = "Use more regularization, or a larger mean_exposure."
 
-    def __init__(self, likes: SparseRows, params: dict[str, Any], is_text: bool) -> None:
+    def __init__(self, likes: SparseRows, params: dict[str, Any], is_text: bool, old: Learned | None) -> None:
         defaults = Defaults(likes, is_text)
         fixed: dict[str, Any] = _FIXED | {"factors": defaults.factors()}
         chosen: dict[str, Any] = {name: fixed.get(name) if value is None else value for name, value in params.items()}
-        self.params = chosen
+        self.params, self._old = chosen, old
         factors, threads = chosen["factors"], chosen["threads"]
         needed = 4 * (factors + 8) * 6 * sum(likes.shape) + 32 * likes.nnz
         require_memory(needed, f"ExpoMF with {factors:,} factors", "Use fewer factors, or filter the data.")
@@ -161,12 +205,12 @@ class _ExposureTrainer(Trainer):
         else:
             defaults.warn_of_collapse(chosen["regularization"], singular_values[0] * chosen["precision"])
 
-        counts = self._by_item.lengths()
-        shape = counts / counts.mean() if chosen["prior"] == "frequency" else np.ones(len(counts))
-        exposure = _bounded(chosen["mean_exposure"] * shape)
+        exposure = _first_exposure(self._by_item.lengths(), chosen)
         prior, ridge = _terms(exposure, chosen)
         items = start[:, :factors] * np.float32(np.sqrt(ridge / prior.posterior().mean()))
         self._now = _State(np.zeros((likes.n_rows, factors), np.float32), items, exposure, 0)
+        if old is not None:
+            self._now = _State(old.user_vectors, old.item_vectors, exposure, 0)
 
     @property
     def epochs_done(self) -> int:
@@ -188,6 +232,8 @@ class _ExposureTrainer(Trainer):
     def snapshot(self, hurried: bool) -> Learned:
         users, items, exposure, threads = *self._now[:3], self.params["threads"]
         users, items = np.ascontiguousarray(users), np.ascontiguousarray(items)
+        if self._old is not None:
+            users, items = onto_basis(users, items, self._old.user_vectors, self._old.item_vectors)
         if not hurried:
             users = UserSolver.of(items, *_terms(exposure, self.params), threads).encode(self._likes, threads)
         if not np.isfinite(users).all():

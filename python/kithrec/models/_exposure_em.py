@@ -71,6 +71,61 @@ class UserSolver(NamedTuple):
             self.step(likes, users, CONVERGED, threads)
         return np.ascontiguousarray(rotated(users, self.rotation.T, threads)[:, : len(self.rotation)])
 
+    def shares(self, liked: Array, item: int) -> Array:
+        """One user's score of `item`, split over the `liked` items.
+
+        With the posteriors held, each round of `encode` is linear: x' = M⁻¹(Σ_liked y + D·x). So the score is
+        w·Σ_liked y, and w comes from taking the item's vector back through the rounds.
+        """
+        factors, neutral = len(self.rotation), self.prior.posterior()
+        y = self.items.vectors[:, :factors]
+        used = y[liked].astype(np.float64)
+        system = np.diag(self.items.spectrum[:factors] + self.ridge) + (used.T * (1 - neutral[liked])) @ used
+
+        def pull(gap: Array, vector: Array) -> Array:
+            return np.asarray((gap * (y @ vector.astype(np.float32))).astype(np.float32) @ y)
+
+        gaps, x = [], np.linalg.solve(system, used.sum(axis=0))
+        for _ in range(FOLD_IN_ROUNDS - 1):
+            gaps.append(neutral - self.prior.posterior(y @ x.astype(np.float32)))
+            gaps[-1][liked] = 0
+            x = np.linalg.solve(system, used.sum(axis=0) + pull(gaps[-1], x))
+        terms = [np.linalg.solve(system, y[item])]
+        for gap in reversed(gaps):
+            terms.append(np.linalg.solve(system, pull(gap, terms[-1])))
+        return np.asarray(used @ np.sum(terms, axis=0))
+
+
+class ItemSolver(NamedTuple):
+    """Steps for the items that `prior` describes, against users rotated so that their Gram matrix is diagonal."""
+
+    users: Basis
+    rotation: Floats
+    prior: Prior
+    ridge: float
+
+    @classmethod
+    def of(cls, users: Floats, prior: Prior, ridge: float, threads: int) -> "ItemSolver":
+        return cls(*diagonalised(users, kernels.gram(users, threads), threads), prior, ridge)
+
+    def step(self, by_item: SparseRows, items: Floats, effort: Effort, threads: int) -> Array:
+        """Moves padded `items`, which are in the rotated basis. Returns each one's Σ_u p before the move."""
+        factors, pull, (odds, precision) = len(self.rotation), np.zeros_like(items), self.prior
+        y, x, ones = items[:, :factors], self.users.vectors[:, :factors], np.ones(by_item.n_columns, np.float32)
+        exposed = kernels.exposure_step(by_item, y, x, odds, ones, precision, pull[:, :factors], threads)
+        # An item's p⁰ is the same for every user. Divided by it, the item's equation is WMF's with c = 1 / p⁰.
+        confidence = (1 / self.prior.posterior()).astype(np.float32)
+        pull *= confidence[:, None]
+        side = Side(by_item.with_values(np.repeat(confidence, by_item.lengths())), np.float32(self.ridge) * confidence)
+        solve(side, self.users, items, effort, threads, pull)
+        return np.asarray(exposed + by_item.lengths())
+
+    def refine(self, by_item: SparseRows, items: Floats, threads: int) -> Floats:
+        y = rotated(items, self.rotation, threads)
+        for _ in range(FOLD_IN_ROUNDS):
+            self.step(by_item, y, CONVERGED, threads)
+        return rotated(y, self.rotation.T, threads)[:, : len(self.rotation)]
+
 
 def epoch(
     likes: SparseRows, by_item: SparseRows, users: Floats, items: Floats, prior: Prior, ridge: float, threads: int
@@ -81,17 +136,9 @@ def epoch(
     x = rotated(users, solver.rotation, threads)
     solver.step(likes, x, effort, threads)
 
-    # An item's p⁰ is the same for every user. Divided by it, the item's equation is WMF's with c = 1 / p⁰.
-    fixed, rotation = diagonalised(x[:, :factors], kernels.gram(x[:, :factors], threads), threads)
-    y = rotated(solver.items.vectors, rotation, threads)
-    users, items, pull = fixed.vectors[:, :factors], y[:, :factors], np.zeros_like(y)
-    ones, confidence = np.ones(len(users), np.float32), (1 / prior.posterior()).astype(np.float32)
-    exposed = kernels.exposure_step(
-        by_item, items, users, prior.odds, ones, prior.precision, pull[:, :factors], threads
-    )
-    pull *= confidence[:, None]
-    side = Side(by_item.with_values(np.repeat(confidence, by_item.lengths())), np.float32(ridge) * confidence)
-    solve(side, fixed, y, effort, threads, pull)
-    if not np.isfinite(items).all():
+    item_solver = ItemSolver.of(x[:, :factors], prior, ridge, threads)
+    y = rotated(solver.items.vectors, item_solver.rotation, threads)
+    exposed = item_solver.step(by_item, y, effort, threads)
+    if not np.isfinite(y).all():
         raise FloatingPointError
-    return users, items, exposed + by_item.lengths()
+    return item_solver.users.vectors[:, :factors], y[:, :factors], exposed

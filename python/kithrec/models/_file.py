@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from dataclasses import fields
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from .._errors import InputError
 from .._messages import printable, quoted
 from .._paths import PathLike, readable, replacing, shown
 from .._resources import require_memory
+from ..data._assembly import Meaning
 from ..data._graph import Graph
 from ..data._ids import Ids
 from ..data._sparse import SparseRows
@@ -56,7 +58,8 @@ def _id_arrays(name: str, ids: Ids) -> dict[str, Array]:
 def write(path: PathLike, contents: Contents) -> None:
     fitted = contents.fitted
     arrays = _id_arrays("user_ids", fitted.users) | _id_arrays("item_ids", fitted.items)
-    arrays |= {f"history.{part}": getattr(fitted.history, part) for part in ("indptr", "indices", "values")}
+    if fitted.history is not None:
+        arrays |= {f"history.{part}": getattr(fitted.history, part) for part in ("indptr", "indices", "values")}
     if fitted.graph is not None:
         arrays |= {"friends.indptr": fitted.graph.links.indptr, "friends.indices": fitted.graph.links.indices}
     arrays |= {name: getattr(fitted.learned, name) for name in ("user_vectors", "item_vectors", "item_bias")}
@@ -73,6 +76,7 @@ def write(path: PathLike, contents: Contents) -> None:
         "validation_scores": json.dumps(fitted.validation_scores),
         "directed": json.dumps(fitted.graph is not None and fitted.graph.directed),
         "tokeniser": json.dumps(fitted.tokeniser and vars(fitted.tokeniser)),
+        "reading": json.dumps(fitted.reading),
         "checksums": json.dumps({name: checksum(array) for name, array in arrays.items()}),
     }
     with replacing(path) as scratch:
@@ -157,8 +161,9 @@ class _Arrays:
 
 def _fitted(metadata: dict[str, str], arrays: _Arrays) -> Fitted:
     users, items = arrays.ids("user_ids"), arrays.ids("item_ids")
-    history = arrays.rows("history", len(users), len(items), has_values=True)
-    graph = None
+    history, graph = None, None
+    if "history.indptr" in arrays.left:
+        history = arrays.rows("history", len(users), len(items), has_values=True)
     if "friends.indptr" in arrays.left:
         graph = Graph(arrays.rows("friends", len(users), len(users), has_values=False), metadata["directed"] == "true")
     popularity = arrays.take("popularity", np.float32, len(items))
@@ -174,7 +179,10 @@ def _fitted(metadata: dict[str, str], arrays: _Arrays) -> Fitted:
     )
     scores = tuple(map(float, json.loads(metadata["validation_scores"])))
     tokeniser = _tokeniser(json.loads(metadata.get("tokeniser", "null")), items)
-    return Fitted(users, items, history, graph, popularity, params, learned, scores, tokeniser)
+    reading = dict(json.loads(metadata.get("reading", "{}")))
+    if not reading.keys() <= {option.name for option in fields(Meaning)}:
+        raise DamageError("it has an unknown option for reading")
+    return Fitted(users, items, history, graph, popularity, params, learned, scores, tokeniser, reading)
 
 
 def _tokeniser(settings: Any, words: Ids) -> Tokeniser | None:

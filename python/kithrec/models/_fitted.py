@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from .._arrays import Array, Floats
+from .._errors import InputError
 from ..data._assembly import Parts
 from ..data._corpus import Corpus
 from ..data._graph import Graph
@@ -36,13 +37,14 @@ class Learned(NamedTuple):
 class Fitted:
     users: Ids
     items: Ids
-    history: SparseRows
-    graph: Graph | None  # Kept only by models that use it.
+    history: SparseRows | None  # None in a model saved without histories.
+    graph: Graph | None  # Kept only by models that use it, and only beside the histories.
     popularity: Floats  # The share of users who like each item.
     params: dict[str, Any]
     learned: Learned
     validation_scores: tuple[float, ...] = ()
     tokeniser: Tokeniser | None = None  # Where the items are words.
+    reading: dict[str, Any] = field(default_factory=dict)  # The options by which the training data was read.
     _derived: dict[object, Any] = field(default_factory=dict, init=False)
 
     def derived(self, build: Callable[["Fitted", int], _T], threads: int) -> _T:
@@ -52,10 +54,17 @@ class Fitted:
         result: _T = self._derived[build]
         return result
 
-    def training_data(self) -> Interactions:
+    def histories(self, job: str, remedy: str = "Use a file saved with them.") -> SparseRows:
+        if self.history is None:
+            raise InputError(f"This model was saved without histories and friends, and {job} needs them. {remedy}")
+        return self.history
+
+    def as_data(self) -> Interactions:
+        """The training data. Without histories, it has the IDs and no pairs."""
+        rows = SparseRows.empty(len(self.users), len(self.items)) if self.history is None else self.history
         if self.tokeniser is not None:
-            return Corpus._counted(self.history, self.users, self.items, None, self.tokeniser)
-        return Interactions._of(Parts(self.history, self.users, self.items, self.graph))
+            return Corpus._counted(rows, self.users, self.items, None, self.tokeniser)
+        return Interactions._of(Parts(rows, self.users, self.items, self.graph, None, self.reading))
 
     @cached_property
     def fit_id(self) -> str:

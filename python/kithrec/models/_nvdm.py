@@ -19,8 +19,10 @@ from ..data._interactions import Interactions
 from ..data._sparse import SparseRows
 from . import _nvdm_likelihood, _nvdm_network, _requests, _weighting
 from ._base import Model
+from ._data_shape import dense_seconds
 from ._estimator import SHARED_LIMITS
 from ._fitted import Fitted, Learned
+from ._ranges import OneOf, Range, Scale, Span, factor_range
 from ._requests import NewRows
 from ._training import Trainer
 
@@ -156,8 +158,8 @@ class NVDM(Model):
             estimates[batch] = estimator(decoder, x, mean[batch], log_variance[batch], rng=rng)
         return estimates, targets.row_sums()
 
-    def _start(self, data: Interactions, params: dict[str, Any]) -> Trainer:
-        likes, is_text = data._rows.likes(), isinstance(data, Corpus)
+    def _start(self, data: Interactions, params: dict[str, Any], old: Learned | None) -> Trainer:
+        likes, is_text = data._rows.likes(), isinstance(data, Corpus) or bool(old and old.extra["has_counts"][0])
         filled = likes.take(np.flatnonzero(likes.lengths()))
         defaults = _defaults(filled.n_rows, is_text, params["batch_size"])
         params = {name: defaults[name] if value is None else value for name, value in params.items()}
@@ -177,7 +179,24 @@ class NVDM(Model):
             return Learned(_means(likes, extra, params, params["threads"]), item_vectors, item_bias, extra)
 
         inputs = _nvdm_network.inputs(filled, params["weighting"], kept)
-        return NvdmTrainer(params, inputs, _nvdm_network.targets(filled, params["likelihood"], is_text), finish)
+        return NvdmTrainer(params, inputs, _nvdm_network.targets(filled, params["likelihood"], is_text), finish, old)
+
+    def _ranges(self, data: Interactions, defaults: dict[str, Any]) -> dict[str, Range]:
+        return {
+            "factors": factor_range(defaults),
+            "hidden_layers": OneOf((0, 1)),
+            "likelihood": OneOf(("multinomial", "bernoulli", "gaussian")),
+            "weighting": OneOf(("binary", "log", "tfidf")),
+            "beta": Span(0, 1),
+            "dropout": Span(0, 0.8),
+            "learning_rate": Scale.around(defaults["learning_rate"], 4, 4),
+            "weight_decay": Span(0, 0.3),
+        }
+
+    def _dense_seconds(self, data: Interactions) -> float:
+        given = {name: value for name, value in self.get_params().items() if value is not None}
+        params = _defaults(data.shape[0], False, None) | given
+        return dense_seconds(data.shape, params["factors"], 3 * params["epochs"], self._thread_count())
 
     def _encode(self, fitted: Fitted, rows: NewRows, threads: int) -> Floats:
         return _means(rows.history.likes(), fitted.learned.extra, fitted.params, threads)

@@ -35,6 +35,17 @@ def _first_weights(params: dict[str, Any], targets: SparseRows) -> dict[str, Arr
     return weights | {"item_bias": np.log(means / (1 - means if params["likelihood"] == "bernoulli" else means.sum()))}
 
 
+def _resumed(first: dict[str, Array], old: Learned) -> dict[str, Array]:
+    """Only new items keep their `first` weights."""
+    last, new = (
+        old.extra | {"item_vectors": old.item_vectors, "item_bias": old.item_bias},
+        ~old.item_vectors.any(axis=1),
+    )
+    for name in ("weights_0", "item_vectors", "item_bias"):
+        last[name][new] = first[name][new]
+    return {name: last[name] for name in first}
+
+
 class NvdmTrainer(Trainer):
     """`inputs` and `targets` have the same entries, and no empty row."""
 
@@ -44,6 +55,7 @@ class NvdmTrainer(Trainer):
         inputs: SparseRows,
         targets: SparseRows,
         finish: Callable[[dict[str, Floats]], Learned],
+        old: Learned | None,
     ) -> None:
         self.params, self._inputs, self._targets, self._finish = params, inputs, targets, finish
         self._device = params["device"]
@@ -52,9 +64,10 @@ class NvdmTrainer(Trainer):
         except (RuntimeError, AssertionError, ImportError) as error:
             cause = printable(str(error).partition("\n")[0][:120]).rstrip(".")
             raise InputError(f'PyTorch cannot use the device {quoted(self._device)}: {cause}. Use "cpu".') from None
+        first = _first_weights(params, targets)
         self._weights = {
             name: torch.tensor(array, dtype=torch.float32, device=self._device, requires_grad=True)
-            for name, array in _first_weights(params, targets).items()
+            for name, array in (first if old is None else _resumed(first, old)).items()
         }
         groups = [
             {"params": [array for array in self._weights.values() if array.ndim == ndim], "weight_decay": decay}

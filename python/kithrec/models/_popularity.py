@@ -8,6 +8,7 @@ import numpy as np
 from .._arrays import Floats
 from ..data._interactions import Interactions
 from ._base import Model
+from ._changes import Change
 from ._fitted import Fitted, Learned, popularity
 from ._requests import NewRows
 from ._training import Trainer
@@ -27,12 +28,16 @@ class Popularity(Model):
     """
 
     _name = "Popularity"
+    _places_items = True
 
     def __init__(self, *, threads: int | None = None) -> None:
         self.threads = threads
 
-    def _start(self, data: Interactions, params: dict[str, Any]) -> Trainer:
+    def _start(self, data: Interactions, params: dict[str, Any], old: Learned | None) -> Trainer:
         return _Count(data, params)
+
+    def _revise(self, change: Change, threads: int) -> None:
+        change.fitted.learned.item_bias[:] = change.fitted.popularity
 
     def _encode(self, fitted: Fitted, rows: NewRows, threads: int) -> Floats:
         return np.empty((rows.history.n_rows, 0), np.float32)

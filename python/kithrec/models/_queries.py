@@ -74,7 +74,7 @@ class Queries(Estimator):
             note(f"Skipped {counted(len(rows) - len(known), 'unknown user')}.")
             asked, rows, offered = asked[known], rows[known], None if offered is None else offered.take(known)
 
-        excluded = _left_out(fitted.history.take(rows), exclude_seen)
+        excluded = _left_out(_histories(fitted, rows, exclude_seen), exclude_seen)
         if offered is None:
             vectors = gather(fitted.learned.user_vectors, rows)
             found = _ranking.top_n(fitted, vectors, excluded, allowed, n, threads).flattened()
@@ -99,10 +99,11 @@ class Queries(Estimator):
         if (row := fitted.users.find_one(user)) < 0 or on_unknown not in ("raise", "popular", "skip"):
             table = self.recommend([user], n, exclude_seen=exclude_seen, allow=allow, deny=deny, on_unknown=on_unknown)
             return table["item"].to_numpy(fitted.items.values.dtype, copy=True), table["score"].to_numpy(copy=True)
+        own = _histories(fitted, np.array([row]), exclude_seen) if fitted.history is None else fitted.history.row(row)
         items, scores, counts = _ranking.top_n(
             fitted,
             fitted.learned.user_vectors[row : row + 1],
-            _left_out(fitted.history.row(row), exclude_seen),
+            _left_out(own, exclude_seen),
             _requests.allowed_items(fitted.items, allow, deny),
             LIST_LENGTH("n", n),
             self._thread_count(),
@@ -196,16 +197,21 @@ class Queries(Estimator):
     ) -> tuple[Positions, SparseRows]:
         fitted = self._state
         rows = fitted.users.find(users)
-        vectors, seen = gather(fitted.learned.user_vectors, rows), fitted.history.take(rows)
+        vectors, seen = gather(fitted.learned.user_vectors, rows), _histories(fitted, rows, exclude_seen)
         excluded = _left_out(seen, exclude_seen).union(also_excluded)
         if history is not None:
             given = NewRows.of_users(fitted, history, users)
             fresh = np.flatnonzero((given.history.lengths() > 0) | (rows < 0))
-            vectors[fresh] = self._vectors(
-                fitted, NewRows(given.history.take(fresh), given.links.take(fresh), rows[fresh])
-            )
+            vectors[fresh] = self._vectors(fitted, given.take(fresh))
             excluded = excluded.union(_left_out(given.history, exclude_seen))
         return _ranking.top_n(fitted, vectors, excluded, None, n, self._thread_count()).items, excluded
+
+
+def _histories(fitted: Fitted, rows: Array, exclude_seen: bool) -> SparseRows:
+    if fitted.history is None and not (exclude_seen and (rows >= 0).any()):
+        return SparseRows.empty(len(rows), len(fitted.items))
+    remedy = f"Pass {option('exclude_seen', False)}, and list seen items with {option('deny')}."
+    return fitted.histories("leaving out what a user has seen", remedy).take(rows)
 
 
 def _left_out(history: SparseRows, exclude_seen: bool) -> SparseRows:

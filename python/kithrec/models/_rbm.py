@@ -13,10 +13,12 @@ from ..data._interactions import Interactions
 from ..data._sparse import SparseRows
 from . import _rbm_defaults
 from ._base import Model
+from ._changes import Change
 from ._estimator import SHARED_LIMITS
 from ._fitted import Fitted, Learned
-from ._friends_taste import friends_taste, vote_shapes, votes
+from ._friends_taste import friends_taste, own_vectors, recast, vote_shapes, votes
 from ._padding import padded_copy
+from ._ranges import Range, Scale, Span, factor_range
 from ._rbm_training import Machine, RbmTrainer, sigmoid, weighted_sums
 from ._requests import NewRows
 from ._training import Trainer
@@ -67,7 +69,7 @@ class _Boltzmann(Model):
         preset = {name: value for name, value in _rbm_defaults.PAPER.items() if name in model.get_params()}
         return model.set_params(**preset | overrides)
 
-    def _start(self, data: Interactions, params: dict[str, Any]) -> Trainer:
+    def _start(self, data: Interactions, params: dict[str, Any], old: Learned | None) -> Trainer:
         everyone = NewRows.of_training(data._rows, data._graph)
         likes = data._rows.likes()
         params = _rbm_defaults.chosen(params, likes)
@@ -96,7 +98,28 @@ class _Boltzmann(Model):
 
         # A user with no likes is missing data, not someone who likes nothing, and is left out of training.
         visible, top_units = self._units(likes, everyone, params)
-        return RbmTrainer(self._name, params, visible, np.flatnonzero(likes.lengths()), top_units, finish)
+        start = None if old is None else self._machine(old)
+        return RbmTrainer(self._name, params, visible, np.flatnonzero(likes.lengths()), top_units, finish, start)
+
+    def _revise(self, change: Change, threads: int) -> None:
+        if self._uses_friends:
+            learned, everyone = change.fitted.learned, change.everyone()
+            has_likes, means = everyone.history.likes().lengths() > 0, own_vectors(learned.extra)
+            means[change.users] = self._hidden(learned, change.fitted.params, everyone.take(change.users), threads)
+            listeners = recast(learned.extra, means, has_likes, everyone.links, change.users)
+            change = change._replace(users=np.union1d(change.users, listeners[~has_likes[listeners]]))
+        super()._revise(change, threads)
+
+    def _ranges(self, data: Interactions, defaults: dict[str, Any]) -> dict[str, Range]:
+        ranges = {
+            name: Scale.around(defaults[name], 4, 4) for name in ("learning_rate", "weight_decay", "initial_scale")
+        }
+        return ranges | {
+            "factors": factor_range(defaults),
+            "momentum": Span(0.5, 0.9),
+            "sparsity_target": Span(0.05, 0.5),
+            "sparsity_penalty": Span(0, 2),
+        }
 
     def _encode(self, fitted: Fitted, rows: NewRows, threads: int) -> Floats:
         means = self._hidden(fitted.learned, fitted.params, rows, threads)
@@ -125,6 +148,9 @@ class _Boltzmann(Model):
 
     def _extra(self, machine: Machine, n_items: int) -> dict[str, Floats]:
         return {"hidden_bias": machine.hidden_bias}
+
+    def _machine(self, learned: Learned) -> Machine:
+        return Machine(learned.item_vectors, learned.item_bias, learned.extra["hidden_bias"])
 
     @classmethod
     def _extra_shapes(cls, params: dict[str, Any], n_users: int, n_items: int) -> dict[str, tuple[int, ...]]:
@@ -189,6 +215,11 @@ class SocialRBMWing(_Boltzmann):
     def _extra(self, machine: Machine, n_items: int) -> dict[str, Floats]:
         social = {"social_weights": machine.weights[n_items:], "social_bias": machine.visible_bias[n_items:]}
         return super()._extra(machine, n_items) | social
+
+    def _machine(self, learned: Learned) -> Machine:
+        weights = np.vstack([learned.item_vectors, learned.extra["social_weights"]])
+        bias = np.concatenate([learned.item_bias, learned.extra["social_bias"]])
+        return Machine(weights, bias, learned.extra["hidden_bias"])
 
 
 class SocialRBMDeep(_Boltzmann):
@@ -256,6 +287,10 @@ class SocialRBMDeep(_Boltzmann):
             "social_weights": machine.top_weights,
             "social_bias": machine.top_bias,
         }
+
+    def _machine(self, learned: Learned) -> Machine:
+        top = learned.extra["social_weights"], learned.extra["social_bias"]
+        return Machine(learned.item_vectors, learned.item_bias, learned.extra["hidden_bias"], *top)
 
 
 def _groups(circle: SparseRows, size: int) -> SparseRows:

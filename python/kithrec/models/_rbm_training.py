@@ -90,6 +90,14 @@ class _Stage:
         return np.ascontiguousarray(weights[:, : self._params["factors"]]), bias
 
 
+def _resumed(weights: Floats, bias: Array, old: Any) -> tuple[Floats, Array]:
+    """Units that the last fit had take its weights and biases."""
+    if old is not None:
+        known = old[0].any(axis=1)
+        weights[known], bias[known] = old[0][known], old[1][known]
+    return weights, bias
+
+
 class RbmTrainer(Trainer):
     """`visible` holds each user's visible units; `top_units`, for SocialRBM-Deep, the top units that exist for them."""
 
@@ -101,16 +109,20 @@ class RbmTrainer(Trainer):
         users: Array,
         top_units: SparseRows | None,
         finish: Callable[[Machine], Learned],
+        old: Machine | None,
     ) -> None:
         self.params, self._name, self._finish = params, name, finish
         self._data, self._users, self._top_units = visible, users, top_units
         frequencies = (visible.take(users).column_counts() + 0.1) / (len(users) + 0.2)
-        self._visible = _Layer.of(self._random_weights(visible.n_columns, 0), np.log(frequencies / (1 - frequencies)))
-        self._top = None if top_units is None else _Layer.of(self._random_weights(top_units.n_columns, 1), np.zeros(1))
-        self._stage = _Stage(0, users, np.zeros(params["factors"]), params)
+        lower = self._random_weights(visible.n_columns, 0), np.log(frequencies / (1 - frequencies))
+        self._visible, self._top = _Layer.of(*_resumed(*lower, old and old[:2])), None
+        if top_units is not None:
+            upper = self._random_weights(top_units.n_columns, 1), np.zeros(top_units.n_columns)
+            self._top = _Layer.of(*_resumed(*upper, old and old[3:]))
+        self._stage = _Stage(0, users, np.zeros(params["factors"]) if old is None else old.hidden_bias, params)
         self._kept: tuple[int, Machine] | None = None  # As it was after that many epochs.
         self._epoch_seconds = np.inf
-        self._pretrained = not params.get("pretraining_epochs")
+        self._pretrained = old is not None or not params.get("pretraining_epochs")
         if not self._pretrained:
             self.pretraining = 2 * params["pretraining_epochs"], self._pretrain()
 

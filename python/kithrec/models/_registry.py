@@ -42,7 +42,7 @@ def load(path: PathLike) -> Model:
         raise _file.damaged(path, str(error)) from None
     shapes = {part: array.shape for part, array in fitted.learned.extra.items()}
     expected = model._extra_shapes(fitted.params, len(fitted.users), len(fitted.items))
-    if shapes != expected or model._uses_friends != (fitted.graph is not None):
+    if shapes != expected or (fitted.graph is not None) != (model._uses_friends and fitted.history is not None):
         raise _file.damaged(path, f"its arrays are not those of {name}")
     model._fitted = fitted
     return model

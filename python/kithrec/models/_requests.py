@@ -45,7 +45,12 @@ class NewRows(NamedTuple):
         own, links = fitted.users.find(user_ids), data._links_for(user_ids, fitted.users)
         if data._graph is None and fitted.graph is not None:
             links = fitted.graph.links.take(own)
+        elif data._graph is None and "votes" in fitted.learned.extra and (own >= 0).any():
+            fitted.histories("encoding a known user with their friends", "Give the new data a friendship graph.")
         return cls(data._rows_for(user_ids, fitted.items), links, own)
+
+    def take(self, rows: Array) -> "NewRows":
+        return NewRows(self.history.take(rows), self.links.take(rows), self.own[rows])
 
     def circle(self) -> SparseRows:
         """Whom each one follows, and themselves if the model knows them."""

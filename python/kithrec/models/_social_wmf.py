@@ -14,11 +14,14 @@ from ..data._ids import Ids
 from ..data._interactions import Interactions
 from ..data._splits import random_pairs
 from ..evaluation._evaluate import evaluate
+from ._changes import Change
+from ._explaining import Shares
 from ._fitted import Fitted, Learned
-from ._friends_taste import friends_taste, vote_shapes, votes
+from ._friends_taste import friends_shares, friends_taste, own_vectors, recast, vote_shapes, votes
+from ._ranges import Range, Scale, Span
 from ._requests import NewRows
 from ._training import Trainer
-from ._wmf import WMF, AlsTrainer, Factorisation
+from ._wmf import WMF, AlsTrainer, Factorisation, revise_factors
 
 _STRENGTHS = (0.0, 0.1, 0.25, 0.5, 0.8, 1.2)
 _UNTESTED_STRENGTH = 0.5
@@ -71,11 +74,29 @@ class SocialWMF(Factorisation):
     ) -> None:
         self._store(locals())
 
-    def _start(self, data: Interactions, params: dict[str, Any]) -> Trainer:
-        return _SocialTrainer(self._name, data, params)
+    def _start(self, data: Interactions, params: dict[str, Any], old: Learned | None) -> Trainer:
+        return _SocialTrainer(self._name, data, params, old and old._replace(user_vectors=own_vectors(old.extra)))
 
     def _encode(self, fitted: Fitted, rows: NewRows, threads: int) -> Floats:
         return _leaned(super()._encode(fitted, rows, threads), rows, fitted.learned.extra, fitted.params, threads)
+
+    def _revise(self, change: Change, threads: int) -> None:
+        learned, everyone = change.fitted.learned, change.everyone()
+        revise_factors(change, own := own_vectors(learned.extra), threads)
+        users = recast(learned.extra, own, own.any(axis=1).astype(bool), everyone.links, change.users)
+        rows = everyone.take(users)
+        learned.user_vectors[users] = _leaned(own[users], rows, learned.extra, change.fitted.params, threads)
+
+    def _shares(self, fitted: Fitted, row: NewRows, item: int, threads: int) -> Shares:
+        friends, average = friends_shares(row.links.indices, fitted.learned.extra, fitted.learned.item_vectors[item])
+        lean = float(_lean(row, fitted.params)[0])
+        return Shares(super()._shares(fitted, row, item, threads).items, lean * friends, lean * average)
+
+    def _ranges(self, data: Interactions, defaults: dict[str, Any]) -> dict[str, Range]:
+        """Narrow, since these two matter most to newcomers, of whom a validation split has few."""
+        strength, fade = defaults["friend_strength"], defaults["friend_fade"]
+        own = {"friend_strength": Span(strength / 2, max(2 * strength, 0.1)), "friend_fade": Scale.around(fade, 2, 4)}
+        return super()._ranges(data, defaults) | own
 
     @classmethod
     def _extra_shapes(cls, params: dict[str, Any], n_users: int, n_items: int) -> dict[str, tuple[int, ...]]:
@@ -86,18 +107,22 @@ def _votes(own: Floats, everyone: NewRows) -> dict[str, Floats]:
     return votes(own, np.count_nonzero(own, axis=1) > 0, everyone.links)
 
 
-def _leaned(own: Floats, rows: NewRows, extra: dict[str, Floats], params: dict[str, Any], threads: int) -> Floats:
+def _lean(rows: NewRows, params: dict[str, Any]) -> Floats:
     lean = params["friend_strength"] / (1 + (rows.history.likes().lengths() / params["friend_fade"]) ** 2)
-    leaned: Floats = own + lean.astype(np.float32)[:, None] * friends_taste(rows.links, extra, threads)
+    return np.asarray(lean, np.float32)
+
+
+def _leaned(own: Floats, rows: NewRows, extra: dict[str, Floats], params: dict[str, Any], threads: int) -> Floats:
+    leaned: Floats = own + _lean(rows, params)[:, None] * friends_taste(rows.links, extra, threads)
     return leaned
 
 
 class _SocialTrainer(AlsTrainer):
-    def __init__(self, name: str, data: Interactions, params: dict[str, Any]) -> None:
+    def __init__(self, name: str, data: Interactions, params: dict[str, Any], old: Learned | None) -> None:
         params = params | {"friend_fade": params["friend_fade"] or 4.0}
         if params["friend_strength"] is None:
             params["friend_strength"] = _best_strength(data, params)
-        super().__init__(name, data, params)
+        super().__init__(name, data, params, old)
         self._everyone = NewRows.of_training(data._rows, data._graph)
 
     def snapshot(self, hurried: bool) -> Learned:

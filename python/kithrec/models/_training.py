@@ -8,7 +8,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from .._errors import InputError
+from .._errors import DivergenceError
 from ._fitted import Fitted, Learned
 
 
@@ -34,8 +34,8 @@ class Trainer(ABC):
         """
 
 
-def divergence(model: str, epoch: int, remedy: str) -> InputError:
-    return InputError(f"{model} diverged in epoch {epoch}: its weights overflowed. {remedy}")
+def divergence(model: str, epoch: int, remedy: str) -> DivergenceError:
+    return DivergenceError(f"{model} diverged in epoch {epoch}: its weights overflowed. {remedy}")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The score by which a fit stops early."""
 
-import copy
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -55,7 +54,7 @@ def _completion(model: "Model", rows: SparseRows, items: Ids, metric: str) -> Ca
     known, test = per_user(Interactions._of(Parts(rows, Ids(np.arange(rows.n_rows)), items)), random_state=0)
 
     def score() -> float:
-        fitted, stand_in = model._state, copy.copy(model)
+        fitted, stand_in = model._state, model._frozen()
         learned = fitted.learned._replace(
             user_vectors=model._vectors(fitted, NewRows.of_strangers(fitted, known._rows))
         )

@@ -48,3 +48,7 @@ def weights(weighting: str, rows: SparseRows, kept: dict[str, Floats]) -> Floats
     if weighting in ("tfidf", "bm25"):
         sizes *= kept["idf"][rows.indices]
     return sizes
+
+
+def mean_weight(weighting: str, rows: SparseRows) -> float:
+    return max(float(weights(weighting, rows, statistics(weighting, rows)).mean(dtype=np.float64)), 1e-30)

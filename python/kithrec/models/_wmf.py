@@ -6,15 +6,19 @@ import numpy as np
 
 from .._arrays import Array, Floats
 from .._limits import Choice, Limit, RandomState, Real
+from .._native import kernels
 from .._resources import require_memory
 from ..data._corpus import Corpus
 from ..data._interactions import Interactions
 from ..data._sparse import SparseRows
 from . import _weighting
-from ._als import Alternation, Encoder, Side, spectral_start
+from ._als import CONVERGED, ROUGH, Alternation, Encoder, Side, onto_basis, solve_few, spectral_start
 from ._base import Model
+from ._changes import Change
 from ._estimator import SHARED_LIMITS
+from ._explaining import Shares
 from ._fitted import Fitted, Learned
+from ._ranges import OneOf, Range, Scale, Span, factor_range
 from ._requests import NewRows
 from ._training import Trainer, divergence
 from ._wmf_defaults import Defaults
@@ -23,6 +27,7 @@ _UNWEIGHTED: dict[str, Any] = {"alpha": 0.0, "weighting": "binary", "regularizat
 
 
 class Factorisation(Model):
+    _places_items = _has_exact_shares = True
     _limits: ClassVar[dict[str, Limit]] = SHARED_LIMITS | {
         "alpha": Real(0, 1e9),
         "regularization": Real(1e-9, 1e12),
@@ -30,15 +35,42 @@ class Factorisation(Model):
         "weighting": Choice(*_weighting.WEIGHTINGS),
     }
 
-    def _start(self, data: Interactions, params: dict[str, Any]) -> Trainer:
-        return AlsTrainer(self._name, data, params)
+    def _start(self, data: Interactions, params: dict[str, Any], old: Learned | None) -> Trainer:
+        return AlsTrainer(self._name, data, params, old)
 
     def _encode(self, fitted: Fitted, rows: NewRows, threads: int) -> Floats:
-        params, extra = _UNWEIGHTED | fitted.params, fitted.learned.extra
-        weights = _weighting.weights(params["weighting"], rows.history, extra)
-        confidence = _confidence(rows.history, weights, params["alpha"])
-        side = Side(confidence, _ridge(_total_confidence(confidence) / extra["mean_confidence"], params))
-        return fitted.derived(_encoder, threads).encode(side, threads)
+        return fitted.derived(_encoder, threads).encode(_user_side(fitted, rows.history), threads)
+
+    def _revise(self, change: Change, threads: int) -> None:
+        revise_factors(change, change.fitted.learned.user_vectors, threads)
+
+    def _shares(self, fitted: Fitted, row: NewRows, item: int, threads: int) -> Shares:
+        """x = A⁻¹ Σ c_j y_j over the likes, so item j has the share c_j y_j·A⁻¹y (Hu et al., section 5)."""
+        (confidence, ridge), items = _user_side(fitted, row.history), fitted.learned.item_vectors
+        used, c = items[confidence.indices].astype(np.float64), confidence.values.astype(np.float64)
+        system = fitted.derived(_gram, threads) + (used.T * (np.abs(c) - 1)) @ used + ridge[0] * np.eye(items.shape[1])
+        return Shares((c * (used @ np.linalg.lstsq(system, items[item])[0]))[c > 0])
+
+    def _ranges(self, data: Interactions, defaults: dict[str, Any]) -> dict[str, Range]:
+        ranges = {"factors": factor_range(defaults), "regularization": Scale.around(defaults["regularization"], 8, 3)}
+        if "alpha" not in defaults:
+            return ranges
+        weightings = ("log", "tfidf", "bm25") if (np.abs(data._rows.values) == 1).all() else _weighting.WEIGHTINGS
+        return ranges | {
+            "alpha": Scale.around(defaults["alpha"], 8, 8),
+            "regularization_exponent": Span(0, 1),
+            "weighting": OneOf(weightings),
+        }
+
+    def _coupled(self, data: Interactions, defaults: dict[str, Any], point: dict[str, Any]) -> dict[str, Any]:
+        """As in the defaults, alpha goes inversely as the mean weight, and the ridge as the mean confidence."""
+        if "alpha" not in defaults:
+            return point
+        old, new = (_weighting.mean_weight(own["weighting"], data._rows) for own in (defaults, defaults | point))
+        coupled = point | ({"alpha": point["alpha"] * old / new} if "alpha" in point else {})
+        if "regularization" in point:
+            coupled["regularization"] *= (1 + (defaults | coupled)["alpha"] * new) / (1 + defaults["alpha"] * old)
+        return coupled
 
     @classmethod
     def _extra_shapes(cls, params: dict[str, Any], n_users: int, n_items: int) -> dict[str, tuple[int, ...]]:
@@ -121,6 +153,37 @@ def _encoder(fitted: Fitted, threads: int) -> Encoder:
     return Encoder.of(fitted.learned.item_vectors, threads)
 
 
+def _gram(fitted: Fitted, threads: int) -> Floats:
+    return kernels.gram(fitted.learned.item_vectors, threads)
+
+
+def _user_side(fitted: Fitted, history: SparseRows) -> Side:
+    params, extra = _UNWEIGHTED | fitted.params, fitted.learned.extra
+    confidence = _confidence(history, _weighting.weights(params["weighting"], history, extra), params["alpha"])
+    return Side(confidence, _ridge(_total_confidence(confidence) / extra["mean_confidence"], params))
+
+
+def revise_factors(change: Change, users: Floats, threads: int) -> None:
+    """Solves the changed `users`, then the changed items against them, and then those users to convergence."""
+    fitted, params = change.fitted, _UNWEIGHTED | change.fitted.params
+    items, extra = fitted.learned.item_vectors, fitted.learned.extra
+    if "idf" in extra and len(change.new_items):
+        idf = _weighting.statistics(params["weighting"], change.history)["idf"]
+        extra["idf"][change.new_items] = idf[change.new_items]
+    everyone = _user_side(fitted, change.history)
+    by_user, by_item = everyone.take(change.users), everyone.confidence.columns_as_rows(change.items)
+    mean_total = (np.abs(everyone.confidence.values).sum(dtype=np.float64) - change.history.nnz) / len(items) + len(
+        users
+    )
+    item_side = Side(by_item, _ridge(_total_confidence(by_item) / mean_total, params))
+
+    gram, before = kernels.gram(items, threads), items[change.items]
+    users[change.users] = solve_few(by_user, items, gram, users[change.users], ROUGH, threads)
+    items[change.items] = after = solve_few(item_side, users, kernels.gram(users, threads), before, ROUGH, threads)
+    gram += kernels.gram(after, threads) - kernels.gram(before, threads)
+    users[change.users] = solve_few(by_user, items, gram, users[change.users], CONVERGED, threads)
+
+
 def _confidence(rows: SparseRows, weights: Floats, alpha: float) -> SparseRows:
     """Overwrites `weights`. An overflow is found later, as vectors that are not finite."""
     with np.errstate(over="ignore"):
@@ -143,8 +206,8 @@ def _ridge(relative_confidence: Array, params: dict[str, Any]) -> Floats:
 class AlsTrainer(Trainer):
     _REMEDY = 'Use weighting="log" for large values, a smaller alpha or more regularization.'
 
-    def __init__(self, name: str, data: Interactions, params: dict[str, Any]) -> None:
-        self._name, self._threads, rows = name, params["threads"], data._rows
+    def __init__(self, name: str, data: Interactions, params: dict[str, Any], old: Learned | None) -> None:
+        self._name, self._threads, self._old, rows = name, params["threads"], old, data._rows
         defaults = Defaults(rows, isinstance(data, Corpus))
         chosen = defaults.before_weighting(_UNWEIGHTED | params)
         factors = chosen["factors"]
@@ -171,7 +234,10 @@ class AlsTrainer(Trainer):
         self._users = Side(by_user, _ridge(totals[0] / self._extra["mean_confidence"], chosen))
         self._items = Side(by_item, _ridge(totals[1] / totals[1].mean(), chosen))
         self._even_ridge = chosen["regularization_exponent"] == 0
-        self._now = Alternation.start(rows.n_rows, start, factors, chosen["regularization"])
+        if old is None:
+            self._now = Alternation.start(rows.n_rows, start, factors, chosen["regularization"])
+        else:
+            self._now = Alternation.resume(old.user_vectors, old.item_vectors, self._threads)
         self.params = {name: chosen[name] for name in params}
 
     @property
@@ -189,4 +255,6 @@ class AlsTrainer(Trainer):
         if not hurried and not np.isfinite(users).all():
             raise divergence(self._name, self.epochs_done, self._REMEDY)
         users, items = (np.ascontiguousarray(side[:, : self._now.factors]) for side in (users, self._now.items.vectors))
+        if self._old is not None:
+            users, items = onto_basis(users, items, self._old.user_vectors, self._old.item_vectors)
         return Learned(users, items, np.zeros(len(items), np.float32), self._extra)

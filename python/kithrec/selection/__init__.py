@@ -1,0 +1,1 @@
+"""Choosing settings, and choosing a model."""

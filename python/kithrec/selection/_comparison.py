@@ -1,0 +1,250 @@
+"""Choosing among models."""
+
+import math
+import warnings
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
+from time import monotonic
+from typing import Any, Literal
+
+import pandas as pd
+from tqdm import tqdm
+
+from .._errors import DivergenceError, InputError, InputTypeError, KithrecWarning, TooLargeError
+from .._extras import require_extra
+from .._limits import Choice, RandomState, Real, flag, seed, share
+from .._messages import note, quoted, warn
+from .._paths import PathLike, replacing
+from ..data._interactions import Interactions, as_interactions
+from ..data._names import ItemNames, as_names
+from ..data._splits import by_time, leave_last
+from ..evaluation._evaluate import Evaluation, evaluate
+from ..evaluation._metrics import COVERAGE, Metric
+from ..evaluation._significance import mean_interval, paired_t_test
+from ..models._base import Model
+from ..models._registry import MODELS, model_named
+from ..report._findings import Findings, Measures
+from . import _diagnostics
+from ._diagnostics import Split
+from ._holdout import at_random, sampled
+from ._stepping import Fit, OutOfTimeError, unfitted_like
+
+# Those likeliest to win for their time come first, each with the least multiple of WMF's time that it takes.
+_USUAL = {"Popularity": 0, "WMF": 0, "SocialWMF": 1.5, "ExpoMF": 1, "SocialRBMDeep": 8, "RBM": 4, "MF": 1, "NVDM": 4}
+_VALIDATION_SHARE = 0.125  # Of what the test leaves.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """What :func:`compare` found.
+
+    Attributes
+    ----------
+    table
+        A row for each model, in order of ``validation`` score. The column named after the metric has the test score,
+        and ``low`` and ``high`` its 95% interval over users. ``difference`` and ``p_value`` are from a t-test, paired
+        by user, against the first row. ``coverage`` is the share of items in any list, and ``seconds`` the time to fit.
+        A model whose ``status`` is not "finished" has no figures.
+    best
+        The model of the first row, fitted to all the data.
+    """
+
+    table: pd.DataFrame
+    best: Model
+    _findings: Findings
+
+    def to_html(self, path: PathLike | None = None, *, names: ItemNames | None = None) -> str:
+        """One page that needs no other file, written to `path` if one is given. It needs the extra ``report``.
+
+        The page shows a few users' IDs and histories. `names` replace the items' IDs.
+        """
+        require_page()
+        from ..report._page import render
+
+        page = render(self._findings, as_names(names) or ItemNames({}))
+        if path is not None:
+            with replacing(path) as scratch:
+                scratch.write_text(page, encoding="utf-8")
+        return page
+
+    def __repr__(self) -> str:
+        return self.table.to_string(index=False, float_format="{:.4f}".format, na_rep="")
+
+
+def require_page() -> None:
+    for module in ("jinja2", "matplotlib"):
+        require_extra(module, "report", "The HTML page")
+
+
+def compare(
+    data: Any,
+    *,
+    models: Iterable[Model | str] | Mapping[str, Model] | None = None,
+    seconds: float = 90,
+    metric: str = "recall@20",
+    by: Literal["user", "time", "last"] = "user",
+    test_size: float = 0.2,
+    progress: bool | None = None,
+    random_state: RandomState = None,
+) -> Comparison:
+    """Splits the data in three, fits models to one part, chooses on the second and reports on the third.
+
+    Parameters
+    ----------
+    models
+        Models or their names, or a mapping of label to model. By default, those that suit the data, with no settings.
+        Popularity is always among them.
+    seconds
+        The budget. A model that would overrun it is stopped, and listed as "out of time". Popularity, the first other
+        model and the last fit of the best always run.
+    metric
+        What decides, such as "ndcg@10".
+    by, test_size
+        Hold out this share of each "user"'s pairs, or of the events by "time"; or each user's "last" event.
+    progress
+        Whether to show a bar on standard error. None shows one on a terminal.
+    random_state
+        Seeds the split, and each model that has no seed of its own.
+
+    Examples
+    --------
+    >>> import kithrec as kr
+    >>> result = kr.compare(kr.datasets.synthetic(random_state=0), models=["wmf"], random_state=0)
+    >>> result.table["model"].tolist()
+    ['WMF', 'Popularity']
+    """
+    deadline = monotonic() + Real(0, 1e9, above_low=True)("seconds", seconds)
+    kind, k = Metric.parse(metric)
+    if kind == COVERAGE:
+        raise InputError('Coverage has no value for each user, so it cannot decide. Use a metric such as "recall@20".')
+    hidden = None if progress is None else not flag("progress", progress)
+    data, drawn = as_interactions(data, "data"), seed("random_state", random_state)
+    entrants = {label: unfitted_like(model, drawn) for label, model in _entrants(models, data).items()}
+    for model in entrants.values():
+        model._checked(model.get_params())
+        model._trainable(data)
+
+    race = _Race(_split(data, Choice("user", "time", "last")("by", by), test_size, drawn), Metric(kind, k), deadline)
+    friends, has_graph = None, _has_graph(data)
+    with (
+        tqdm(entrants.items(), desc="Comparing", unit="model", disable=hidden) as bar,
+        warnings.catch_warnings(action="ignore", category=KithrecWarning),  # The last fit gives its own.
+    ):
+        for place, (label, model) in enumerate(bar):
+            bar.set_postfix_str(label)
+            race.run(label, model, must_finish=place < 2, least=_USUAL[model._name] if models is None else 0)
+            if has_graph and model._name == "SocialWMF" and label in race.results and friends is None:
+                with suppress(OutOfTimeError):
+                    friends = _diagnostics.friends_help(model, race.split, race.metric, drawn, race.deadline)
+    for label, cause in race.failures.items():
+        warn(f"{label} failed, and was left out: {cause}")
+
+    table = race.table(list(entrants))
+    winner = str(table["model"][0])
+    note(f"{winner} did best on the validation data. Fitting it to all the data.")
+    best = entrants[winner].fit(data, progress=progress)
+    results = {label: race.results[label].measures for label in table["model"] if label in race.results}
+    baseline = next(iter(entrants))
+    return Comparison(
+        table,
+        best,
+        _diagnostics.findings(data, race.split, race.metric, table, results, baseline, friends, best, drawn),
+    )
+
+
+def _has_graph(data: Interactions) -> bool:
+    return data._graph is not None and data._graph.links.nnz > 0
+
+
+def _entrants(given: Any, data: Interactions) -> dict[str, Model]:
+    """By label, with Popularity first."""
+    if given is None:
+        suit = [name for name in _USUAL if _has_graph(data) or not MODELS[name]._uses_friends]
+        given = [name for name in suit if name != "NVDM" or find_spec("torch")]
+    if isinstance(given, str | Model) or not isinstance(given, Iterable):
+        given = [given]
+    entrants: dict[str, Model] = {}
+    for label, entry in given.items() if isinstance(given, Mapping) else ((None, entry) for entry in given):
+        model = model_named(entry)() if isinstance(entry, str) else entry
+        if not isinstance(model, Model):
+            raise InputTypeError(f"models takes kithrec models, such as WMF(), or their names, not {quoted(entry)}.")
+        label = str(repr(model).removesuffix("()") if label is None else label)
+        if entrants.setdefault(label, model) is not model:
+            raise InputError(f"models has {quoted(label)} twice. List it once.")
+    baseline = next((label for label, model in entrants.items() if model._name == "Popularity"), None)
+    if baseline is None and "Popularity" in entrants:
+        raise InputError('The label "Popularity" is kept for the baseline. Use another.')
+    return {baseline or "Popularity": MODELS["Popularity"]()} | entrants
+
+
+def _split(data: Interactions, by: str, test_size: float, drawn: int) -> Split:
+    def cut(whole: Interactions, size: float, own_seed: int) -> tuple[Interactions, Interactions]:
+        if by == "user":
+            return at_random(whole, size, own_seed)
+        rest, held = by_time(whole, test_size=size) if by == "time" else leave_last(whole)
+        return rest, sampled(held, own_seed)
+
+    rest, test = cut(data, share("test_size", test_size), drawn)
+    return Split(*cut(rest, _VALIDATION_SHARE, drawn ^ 1), test, by)
+
+
+@dataclass(frozen=True)
+class _Result:
+    validation: float
+    test: Evaluation
+    measures: Measures
+    seconds: float
+
+
+class _Race:
+    def __init__(self, split: Split, metric: Metric, deadline: float) -> None:
+        self.split, self.metric, self._end = split, metric, deadline
+        self.results: dict[str, _Result] = {}
+        self.failures: dict[str, str] = {}
+        self._scoring_seconds = 0.0
+
+    @property
+    def deadline(self) -> float:
+        """For the next fit, leaving time to score it and to fit the leader again."""
+        leader = max(self.results.values(), key=lambda result: result.validation)
+        return self._end - 1.3 * leader.seconds - self._scoring_seconds
+
+    def run(self, label: str, model: Model, must_finish: bool, least: float) -> None:
+        started, name = monotonic(), str(self.metric)
+        deadline = math.inf if must_finish else self.deadline
+        if least and started + least * self.results.get("WMF", self.results["Popularity"]).seconds > deadline:
+            return
+        try:
+            fit = Fit(model, self.split.train, deadline)
+            fitted = fit.until(fit.params.get("epochs", 0))
+        except OutOfTimeError:
+            return
+        except (DivergenceError, TooLargeError) as error:
+            self.failures[label] = str(error)
+            return
+        seconds = monotonic() - started
+        validation = evaluate(fitted, self.split.validation, metrics=name)[name]
+        self.results[label] = _Result(validation, *_diagnostics.measure(fitted, self.split, self.metric), seconds)
+        self._scoring_seconds = monotonic() - started - seconds
+
+    def table(self, labels: list[str]) -> pd.DataFrame:
+        name, rows = str(self.metric), []
+        ranked = sorted(self.results.items(), key=lambda entry: -entry[1].validation)  # A tie goes to the earlier.
+        for label, result in ranked:
+            low, high = mean_interval(result.test.per_user[name].to_numpy())
+            against = paired_t_test(result.test, ranked[0][1].test, metric=name)
+            rows.append(
+                {"model": label, "validation": result.validation, name: result.test[name], "low": low, "high": high}
+                | {"difference": against.difference, "p_value": math.nan if label == ranked[0][0] else against.p_value}
+                | {
+                    "coverage": result.test[f"{COVERAGE}@{self.metric.k}"],
+                    "seconds": result.seconds,
+                    "status": "finished",
+                }
+            )
+        left = [label for label in labels if label not in self.results]
+        return pd.DataFrame(
+            rows + [{"model": one, "status": "failed" if one in self.failures else "out of time"} for one in left]
+        )

@@ -1,0 +1,146 @@
+"""The measurements behind a comparison's page."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .._arrays import Array
+from ..data._interactions import Interactions
+from ..data._splits import random_pairs
+from ..evaluation._evaluate import Evaluation, NothingToScoreError, evaluate
+from ..evaluation._metrics import COVERAGE, Metric
+from ..evaluation._significance import paired_t_test
+from ..models._base import Model
+from ..models._wmf import WMF
+from ..report._findings import Findings, FriendsEffect, Group, Measures, Sample
+from ._holdout import MOST_SCORED_USERS
+from ._stepping import Fit, unfitted_like
+
+_LIST_LENGTHS = 1, 2, 5, 10, 20, 50, 100
+_SHORT_HISTORIES = 0, 3
+_LEAST_GROUP = 10
+_SAMPLE_LENGTH = 5
+
+
+class Split(NamedTuple):
+    train: Interactions
+    validation: Interactions
+    test: Interactions
+    by: str
+
+
+def measure(model: Model, split: Split, metric: Metric) -> tuple[Evaluation, Measures]:
+    recalls = {k: f"recall@{k}" for k in _LIST_LENGTHS if k <= split.train.shape[1]}
+    names = [str(metric), f"{COVERAGE}@{metric.k}", *recalls.values()]
+    test = evaluate(model, split.test, metrics=names, exclude=split.validation)
+    curve = {k: test[name] for k, name in recalls.items()}
+    by_history, by_popularity = _by_history(test.per_user[str(metric)], split), _by_popularity(model, split, metric.k)
+    return test, Measures(curve, list(by_history), list(by_popularity))
+
+
+def _span(low: int, high: int) -> str:
+    return f"{low:,}" if low == high else f"{low:,}–{high:,}"
+
+
+def _by_history(scores: "pd.Series[float]", split: Split) -> Iterator[Group]:
+    """Groups hold a fifth of the users, as nearly as ties allow."""
+    lengths = split.train._rows.likes().lengths()[split.train._users.find(scores.index.to_numpy())]
+    edges = np.unique(np.quantile(lengths, [0.2, 0.4, 0.6, 0.8, 1], method="lower"))
+    for low, high in pairwise([-1, *edges]):
+        members = (lengths > low) & (lengths <= high)
+        yield Group(_span(lengths[members].min(), high), int(members.sum()), float(scores[members].mean()))
+
+
+def _by_popularity(model: Model, split: Split, k: int) -> Iterator[Group]:
+    """Recall of the held-out items of each band, in the same lists. A band holds a third of the training likes."""
+    counts, held = split.train._rows.likes().column_counts(), split.test._rows
+    ascending = np.sort(counts)
+    edges = np.unique(ascending[np.searchsorted(ascending.cumsum(), counts.sum() * np.array([1, 2, 3]) // 3)])
+    for low, high in pairwise([-1, *edges]):
+        members = (counts > low) & (counts <= high)
+        try:
+            part = split.test._with(held.where(members[held.indices]), None)
+            recall = evaluate(model, part, metrics=f"recall@{k}", exclude=split.validation)[f"recall@{k}"]
+        except NothingToScoreError:
+            continue
+        yield Group(_span(counts[members].min(), high), int(members.sum()), recall)
+
+
+def friends_help(social: Model, split: Split, metric: Metric, seed: int, deadline: float) -> list[FriendsEffect]:
+    """Cuts some users' histories short, and fits with and without the graph. Those users are tested on what was cut."""
+    rng, likes = np.random.default_rng(seed), split.train._rows.likes()
+    lengths, name = likes.lengths(), str(metric)
+    eligible = rng.permutation(np.flatnonzero(lengths > max(_SHORT_HISTORIES)))
+    size = min(len(eligible) // 10, MOST_SCORED_USERS // 4)
+    groups = dict(zip(_SHORT_HISTORIES, np.split(eligible[: 2 * size], 2), strict=True)) if size >= _LEAST_GROUP else {}
+    kept = lengths.copy()
+    for length, users in groups.items():
+        kept[users] = length
+    known, is_cut = random_pairs(likes, kept, rng), kept < lengths
+    tests = {
+        f"{length} items" if length else "No items": likes.where(~known & np.isin(likes.row_numbers(), users))
+        for length, users in groups.items()
+    } | {"A full history": split.test._rows.where(~is_cut[split.test._rows.row_numbers()])}
+
+    settings = {own: value for own, value in social.get_params().items() if own in WMF().get_params()}
+    fits = [
+        Fit(model, split.train._with(likes.where(known), None), deadline)
+        for model in (social, unfitted_like(WMF(**settings), seed))
+    ]
+    models, effects = [fit.until(fit.params["epochs"]) for fit in fits], []
+    for label, rows in tests.items():
+        try:
+            a, b = (
+                evaluate(one, split.test._with(rows, None), metrics=name, exclude=split.validation) for one in models
+            )
+        except NothingToScoreError:
+            continue
+        if len(a.per_user) >= _LEAST_GROUP:
+            effects.append(FriendsEffect(label, len(a.per_user), b[name], a[name], paired_t_test(a, b).p_value))
+    return effects
+
+
+def _samples(best: Model, data: Interactions, seed: int) -> Iterator[Sample]:
+    """Random users from each quarter by length of history, so that none is picked for a good result."""
+    likes, rng = data._rows.likes(), np.random.default_rng(seed)
+    lengths = likes.lengths()
+    active = np.flatnonzero(lengths)
+    for quarter in np.array_split(active[np.argsort(lengths[active], kind="stable")], min(len(active), 4)):
+        user = int(rng.choice(quarter))
+        own = likes.row(user)
+        strongest = own.indices[np.argsort(-own.values, kind="stable")[:_SAMPLE_LENGTH]]
+        recommended = best.recommend_arrays(data.user_ids[user], _SAMPLE_LENGTH)[0]
+        yield Sample(data.user_ids[user], own.nnz, data.item_ids[strongest], recommended)
+
+
+def findings(
+    data: Interactions,
+    split: Split,
+    metric: Metric,
+    table: pd.DataFrame,
+    measures: dict[str, Measures],
+    baseline: str,
+    friends: list[FriendsEffect] | None,
+    best: Model,
+    seed: int,
+) -> Findings:
+    likes = data._rows.likes()
+    counts: Array = likes.column_counts()
+    top = np.argsort(-counts, kind="stable")[:10]
+    return Findings(
+        metric=metric,
+        split=split.by,
+        pairs=(split.train.nnz, split.validation.nnz, split.test.nnz),
+        table=table.copy(),
+        baseline=baseline,
+        measures=measures,
+        history_lengths=likes.lengths(),
+        item_counts=counts,
+        links=None if data._graph is None else data._graph.links.nnz // (1 if data._graph.directed else 2),
+        top_items=(data.item_ids[top], counts[top]),
+        friends=friends,
+        samples=list(_samples(best, data, seed)),
+    )
