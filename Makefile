@@ -35,6 +35,7 @@ bench: .venv/.kithrec .venv/.group-bench
 	$(BIN)/python -m bench.friends
 	$(BIN)/python -m bench.exposure
 	$(BIN)/python -m bench.documents
+	$(BIN)/python -m bench.daily_use
 
 # Needs Google Benchmark, such as Debian's libbenchmark-dev. ISA=generic runs the baseline.
 ISA ?= avx2

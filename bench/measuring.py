@@ -60,5 +60,5 @@ def alternating(jobs: Mapping[str, Callable[[], object]], repeats: int) -> dict[
     return {name: median(runs[1:]) for name, runs in seconds.items()}
 
 
-def show(title: str, rows: list[dict[str, Any]]) -> None:
+def show(title: str, rows: list[dict[str, Any]] | pd.DataFrame) -> None:
     print(f"\n{title}\n{pd.DataFrame(rows).to_string(index=False, float_format='{:.4g}'.format)}", flush=True)

@@ -29,14 +29,19 @@ def commands(page):
 
 
 @pytest.fixture
-def example_files(small, tmp_path, monkeypatch):
+def example_files(small, texts, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     small.to_frame().set_axis(["user", "artist", "plays"], axis=1).to_csv("plays.csv", index=False)
     pd.DataFrame(sorted(links(small)), columns=["user", "friend"]).to_csv("friends.csv", index=False)
+    Path("today.csv").write_text("user,artist,plays\nnewcomer,jazz-001,3\njazz-fan-002,folk-001,1\n")
+    pd.DataFrame({"id": small.item_ids, "name": map(str.title, small.item_ids)}).to_csv("names.csv", index=False)
+    for user, text in zip(small.user_ids, texts, strict=True):
+        Path("posts", user[:4]).mkdir(parents=True, exist_ok=True)
+        Path("posts", user[:4], f"{user}.txt").write_text(text)
 
 
 @pytest.mark.usefixtures("example_files")
-@pytest.mark.filterwarnings("ignore:The first row of friends.csv")
+@pytest.mark.filterwarnings("ignore:The first row of (friends|names).csv")
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python") or commands(page)], ids=lambda page: page.name
 )

@@ -14,7 +14,7 @@ inline constexpr Index kFactorMultiple = 8;
 // Y is given in a basis where YᵀY is diagonal, so a product with the matrix costs (entries × factors), with no
 // factors².
 struct Problem {
-  Csr confidence;         // +c for a like (p = 1) and −c for a dislike (p = 0), with c ≥ 1.
+  Csr confidence;         // +c for a like (p = 1) and −c for a dislike (p = 0), with c > 0.
   ConstMatrix fixed;      // Y
   const float* gram;      // The diagonal of YᵀY.
   const float* ridge;     // λ_u > 0

@@ -79,7 +79,7 @@ def _write_parquet(parts: Iterable[pd.DataFrame], file: Path) -> None:
         import duckdb
 
         connection.execute("SET threads = 1")  # More would hold their rows back in memory, to keep the order.
-        files = []
+        files: list[str] = []
         try:
             for table in parts:
                 texts = [name for name in table if is_text(table[name])]

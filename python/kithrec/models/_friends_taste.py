@@ -15,8 +15,7 @@ def vote_shapes(n_users: int, factors: int) -> dict[str, tuple[int, ...]]:
 
 def _weights(has_likes: Mask, links: SparseRows) -> Floats:
     """Someone whom many follow says less about each of them, and someone with no likes says nothing."""
-    weights: Floats = has_likes / np.sqrt(np.maximum(links.column_counts(), 1), dtype=np.float32)
-    return weights
+    return np.asarray(has_likes / np.sqrt(np.maximum(links.column_counts(), 1), dtype=np.float32), np.float32)
 
 
 def votes(vectors: Floats, has_likes: Mask, links: SparseRows) -> dict[str, Floats]:

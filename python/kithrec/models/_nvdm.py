@@ -38,7 +38,7 @@ def _device(name: str, value: object) -> str:
 
 def _defaults(rows: int, is_text: bool, batch_size: int | None) -> dict[str, Any]:
     batch_size = batch_size or min(math.ceil(rows / 10), 200)
-    epochs = 15
+    epochs = min(max(math.ceil(300 * batch_size / rows), 15), 30) if is_text else 15  # Few texts make few steps.
     shared = {"factors": 100, "hidden_layers": 0, "hidden_size": 300, "likelihood": "multinomial", "device": "cpu"}
     schedule = {"epochs": epochs, "anneal_epochs": epochs // 4, "batch_size": batch_size, "learning_rate": 0.005}
     text = {"weighting": "tfidf", "beta": 1.0, "dropout": 0.3, "weight_decay": 0.0}
@@ -73,7 +73,7 @@ class NVDM(Model):
     --------
     >>> import kithrec as kr
     >>> data = kr.datasets.synthetic(users=200, items=100, events=3000, random_state=0)
-    >>> model = kr.NVDM(factors=8, epochs=10, random_state=0).fit(data)
+    >>> model = kr.NVDM(factors=8, beta=1, epochs=30, random_state=0).fit(data)
     >>> model.perplexity(data) < 100
     True
     """

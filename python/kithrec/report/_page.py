@@ -17,7 +17,7 @@ from ._findings import Findings, Group
 _SIGNIFICANT = 0.05
 _MEANINGS = {
     "recall": "the share of a user's hidden items that are among the first {k} recommended",
-    "capped_recall": "how many of a user's hidden items are among the first {k} recommended, out of as many as could be",
+    "capped_recall": "how many of a user's hidden items are among the first {k}, out of as many as could be",
     "precision": "the share of the first {k} recommendations that are among the user's hidden items",
     "map": "a score for finding a user's hidden items early among the first {k} recommended",
     "ndcg": "a score for finding a user's hidden items early among the first {k} recommended",
@@ -51,7 +51,10 @@ def _verdict(found: Findings) -> Iterator[str]:
     if len(ahead := others.index[(others["p_value"] < _SIGNIFICANT) & (others["difference"] > 0)]):
         yield f"It was chosen before the test, on which {', '.join(ahead)} did better."
     if found.friends:
-        yield _friends_verdict(found)
+        helps = any(one.p_value < _SIGNIFICANT and one.with_friends > one.alone for one in found.friends)
+        yield _friends_verdict(found) + " If you have many such users, prefer SocialWMF." * (
+            helps and best != "SocialWMF"
+        )
 
 
 def _friends_verdict(found: Findings) -> str:

@@ -19,7 +19,7 @@ from ..report._findings import Findings, FriendsEffect, Group, Measures, Sample
 from ._holdout import MOST_SCORED_USERS
 from ._stepping import Fit, unfitted_like
 
-_LIST_LENGTHS = 1, 2, 5, 10, 20, 50, 100
+_LIST_LENGTHS = 1, 5, 10, 20, 50, 100
 _SHORT_HISTORIES = 0, 3
 _LEAST_GROUP = 10
 _SAMPLE_LENGTH = 5
@@ -49,6 +49,8 @@ def _by_history(scores: "pd.Series[float]", split: Split) -> Iterator[Group]:
     """Groups hold a fifth of the users, as nearly as ties allow."""
     lengths = split.train._rows.likes().lengths()[split.train._users.find(scores.index.to_numpy())]
     edges = np.unique(np.quantile(lengths, [0.2, 0.4, 0.6, 0.8, 1], method="lower"))
+    if len(edges) == 1 and lengths.min() < edges[0]:  # Nearly all have the longest history.
+        edges = np.append(lengths[lengths < edges[0]].max(), edges)
     for low, high in pairwise([-1, *edges]):
         members = (lengths > low) & (lengths <= high)
         yield Group(_span(lengths[members].min(), high), int(members.sum()), float(scores[members].mean()))

@@ -1,0 +1,80 @@
+"""implicit's objective on kithrec's solver. A stored value v has confidence |alpha·v|, and is a like if v > 0."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Array, Floats
+from .._errors import InputError
+from .._native import kernels
+from ..data._matrices import is_sparse, read_matrix
+from ..data._sparse import SparseRows
+from ..models._als import CONVERGED, Alternation, Side, solve_few, spectral_start
+
+_LEAST_RIDGE = 1e-6  # The solver needs one above 0.
+_LEAST_FOR_KERNEL = 16  # Fewer rows do not repay a change of basis.
+
+
+def _single(array: Array) -> Floats:
+    return np.ascontiguousarray(array, np.float32)
+
+
+def rows_of(matrix: Any, name: str, n_rows: int | None, n_columns: int) -> SparseRows:
+    """With `n_columns` columns. A matrix may have more or fewer, so long as those past the end are empty."""
+    rows = read_matrix(matrix.reshape(1, -1) if is_sparse(matrix) and matrix.ndim == 1 else matrix, name)
+    if n_rows not in (None, rows.n_rows):
+        raise InputError(f"{name} has {rows.n_rows:,} rows for {n_rows:,} IDs. Give one row each, as in {name}[ids].")
+    if rows.nnz and rows.indices.max() >= n_columns:
+        raise InputError(f"{name} uses column {rows.indices.max():,}, and the model has {n_columns:,}. Fit it again.")
+    return rows._replace(n_columns=n_columns)
+
+
+def side_of(rows: SparseRows, alpha: float, ridge: float) -> Side:
+    with np.errstate(over="ignore"):  # Found later, as factors that are not finite.
+        confidence = rows.with_values(rows.values * np.float32(alpha))
+    return Side(confidence, np.full(rows.n_rows, max(ridge, _LEAST_RIDGE), np.float32))
+
+
+def epochs(
+    users: Side, factors: int, given: tuple[Array | None, Array | None], seed: int, threads: int
+) -> Iterator[tuple[Floats, Floats]]:
+    """The factors at the start, which is from those `given`, and after each epoch. Raises FloatingPointError."""
+    by_user, ridge = users.confidence, float(users.ridge[0])
+    items = Side(by_user.transposed(), np.full(by_user.n_columns, ridge, np.float32))
+    if given[1] is None:
+        start, _ = spectral_start(by_user, items.confidence, factors, seed, threads)
+        now = Alternation.start(by_user.n_rows, start, factors, max(ridge, 1))
+    else:
+        x = np.zeros((by_user.n_rows, factors)) if given[0] is None else given[0]
+        now = Alternation.resume(_single(x), _single(given[1]), threads)
+    while True:
+        yield now.users[:, :factors], now.items.vectors[:, :factors]
+        now = now.next(users, items, True, threads)
+
+
+def system(side: Side, row: int, fixed: Array, gram: Array) -> tuple[Array, Array]:
+    """A row's matrix, and each stored entry's term of its right-hand side."""
+    own = side.confidence.row(row)
+    used = fixed[own.indices].astype(np.float64)
+    matrix = gram + (used.T * (np.abs(own.values) - 1)) @ used + side.ridge[row] * np.eye(len(gram))
+    return matrix, used * np.maximum(own.values, 0)[:, None]
+
+
+def solved(side: Side, fixed: Array, gram: Array, threads: int) -> Array:
+    if (count := side.confidence.n_rows) >= _LEAST_FOR_KERNEL:
+        return solve_few(side, _single(fixed), _single(gram), None, CONVERGED, threads).astype(fixed.dtype, copy=False)
+    systems = (system(side, row, fixed, gram) for row in range(count))
+    vectors = [np.linalg.solve(matrix, terms.sum(axis=0)) for matrix, terms in systems]
+    return np.array(vectors, fixed.dtype).reshape(count, len(gram))
+
+
+def mean_loss(side: Side, users: Floats, items: Floats, threads: int) -> float:
+    """The objective over the total confidence of all pairs."""
+    rows, no_bias = side.confidence, np.zeros(len(items), np.float32)
+    scores = kernels.score_pairs(users, items, no_bias, rows.row_numbers(), rows.indices, threads).astype(np.float64)
+    x, y = (kernels.gram(vectors, threads).astype(np.float64) for vectors in (users, items))
+    confidence = np.abs(rows.values, dtype=np.float64)
+    stored = (confidence * ((rows.values > 0) - scores) ** 2 - scores**2).sum()
+    total = (x * y).sum() + stored + side.ridge[0] * (x.trace() + y.trace())
+    return float(total / (confidence.sum() + len(users) * len(items) - rows.nnz))

@@ -1,0 +1,75 @@
+"""Top-N lists as implicit shapes them: row numbers, always N of them, from factors that the caller may have changed."""
+
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Array, Mask, Positions
+from .._errors import InputError, KithrecError
+from .._native import kernels
+from .._resources import require_memory
+from ..data._sparse import SparseRows
+
+_LEAST_FOR_KERNEL = 48  # Fewer queries do not repay the building of a catalogue.
+_NO_SCORE = np.finfo(np.float32).min
+
+
+class RowNumberError(KithrecError, IndexError):
+    pass
+
+
+def row_numbers(given: Any, count: int, name: str, lowest: int | None = None) -> Array:
+    """By default they may count from the end, as NumPy's do."""
+    numbers = np.atleast_1d(np.asarray(sorted(given) if isinstance(given, set | frozenset) else given))
+    if numbers.ndim != 1 or (numbers.size and numbers.dtype.kind not in "iu"):
+        raise RowNumberError(f"{name} takes row numbers. To use your own IDs, see kithrec.WMF.")
+    if len(wrong := numbers[(numbers >= count) | (numbers < (-count if lowest is None else lowest))]):
+        raise RowNumberError(f"{name} has {wrong[0]}, and the model's rows go from 0 to {count - 1}.")
+    return numbers.astype(np.int64)
+
+
+def restriction(count: int, noun: str, only: Any, never: Any) -> Mask | None:
+    if only is not None and never is not None and len(never):
+        raise InputError(f"Give {noun}s or filter_{noun}s, not both.")
+    if only is None and never is None:
+        return None
+    allowed = np.full(count, only is None)
+    if only is None:
+        allowed[row_numbers(never, count, f"filter_{noun}s")] = False
+    else:
+        allowed[row_numbers(only, count, f"{noun}s", lowest=0)] = True
+    return allowed
+
+
+def top_n(
+    queries: Array,
+    vectors: Array,
+    norms: Array | None,
+    excluded: SparseRows,
+    allowed: Mask | None,
+    n: int,
+    threads: int,
+) -> tuple[Positions, Array]:
+    """By inner product, over `norms` if there are any. Where too few are left, a list ends in -1s."""
+    require_memory(24 * len(queries) * n, f"Making lists of {n:,}", "Ask for shorter lists, or for fewer at a time.")
+    found, scores = np.full((len(queries), n), -1, np.int32), np.full((len(queries), n), _NO_SCORE, vectors.dtype)
+    if not (most := min(n, len(vectors))):
+        return found, scores
+    if len(queries) >= _LEAST_FOR_KERNEL:
+        scaled = np.ascontiguousarray(vectors if norms is None else vectors / norms[:, None], np.float32)
+        catalogue = kernels.build_catalogue(scaled, np.zeros(len(scaled), np.float32), threads)
+        found[:, :most], best, _ = kernels.top_n(
+            np.ascontiguousarray(queries, np.float32), catalogue, excluded, allowed, most, threads
+        )
+        scores[:, :most] = best
+    else:
+        dense = queries @ vectors.T if norms is None else queries @ vectors.T / norms
+        dense[excluded.row_numbers(), excluded.indices] = -np.inf
+        if allowed is not None:
+            dense[:, ~allowed] = -np.inf
+        for row, own in enumerate(dense):
+            reach = np.flatnonzero(own >= np.partition(own, -most)[-most])
+            best = reach[np.argsort(-own[reach], kind="stable")[:most]]
+            found[row, :most], scores[row, :most] = np.where(own[best] > -np.inf, best, -1), own[best]
+    scores[found < 0] = _NO_SCORE
+    return found, scores

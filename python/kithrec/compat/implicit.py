@@ -1,0 +1,317 @@
+"""The interface of implicit 0.7's ALS, on kithrec's kernels."""
+
+import os
+import zlib
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from itertools import islice
+from time import perf_counter
+from typing import Any, Self
+from zipfile import BadZipFile
+
+import numpy as np
+from numpy.lib.npyio import NpzFile
+from tqdm import tqdm
+
+from .._arrays import Array, Positions
+from .._errors import InputError, NotFittedError
+from .._limits import Integer, RandomState, Real, seed
+from .._messages import quoted, warn
+from .._paths import readable, replacing, shown
+from .._resources import MOST_THREADS, require_memory, thread_count
+from ..data._ids import MOST_IDS
+from ..data._matrices import read_matrix
+from ..data._sparse import SparseRows
+from ..models._als import Side, onto_basis
+from ..models._estimator import MOST_FACTORS
+from ..models._training import divergence
+from . import _confidences
+from ._fixed_lists import restriction, row_numbers, top_n
+
+__all__ = ["AlternatingLeastSquares"]
+
+_SETTINGS = (
+    "factors",
+    "regularization",
+    "alpha",
+    "use_native",
+    "use_cg",
+    "cg_steps",
+    "iterations",
+    "calculate_training_loss",
+    "num_threads",
+)
+
+
+def _norms(vectors: Array) -> Array:
+    return np.asarray(np.maximum(np.linalg.norm(vectors, axis=-1), 1e-10))
+
+
+def _gram(vectors: Array) -> Array:
+    return np.asarray(vectors.T @ vectors)
+
+
+class AlternatingLeastSquares:
+    """Takes the place of ``implicit.als.AlternatingLeastSquares``: users and items are row and column numbers.
+
+    As there, a stored value ``v`` has the confidence ``alpha·|v|``, and is a dislike if it is negative. `use_native`
+    and `use_cg` change nothing, and training is in float32 on the CPU.
+
+    Examples
+    --------
+    >>> import kithrec as kr
+    >>> plays = kr.datasets.synthetic(random_state=0).matrix
+    >>> model = AlternatingLeastSquares(factors=16, random_state=0)
+    >>> model.fit(plays, show_progress=False)
+    >>> ids, scores = model.recommend([0, 1], plays[[0, 1]], N=5)
+    >>> ids.shape
+    (2, 5)
+    """
+
+    def __init__(
+        self,
+        factors: int = 100,
+        regularization: float = 0.01,
+        alpha: float = 1.0,
+        dtype: Any = np.float32,
+        use_native: bool = True,
+        use_cg: bool = True,
+        use_gpu: bool = False,
+        iterations: int = 15,
+        calculate_training_loss: bool = False,
+        num_threads: int = 0,
+        random_state: RandomState = None,
+    ) -> None:
+        if use_gpu:
+            warn("kithrec trains on the CPU, so use_gpu was ignored.")
+        self.factors, self.regularization, self.alpha, self.dtype = factors, regularization, alpha, np.dtype(dtype)
+        self.use_native, self.use_cg, self.cg_steps, self.iterations = use_native, use_cg, 3, iterations
+        self.calculate_training_loss, self.num_threads = calculate_training_loss, num_threads
+        self.random_state = random_state
+        self.fit_callback: Callable[[int, float, float | None], object] | None = None
+        self.user_factors: Any = None
+        self.item_factors: Any = None
+        self._derived: dict[tuple[str, object], tuple[Array, Array]] = {}
+
+    def fit(
+        self,
+        user_items: Any,
+        show_progress: bool = True,
+        callback: Callable[[int, float, float | None], object] | None = None,
+    ) -> None:
+        """Goes on from `item_factors`, if they are set. `callback` gets each epoch's number, seconds and loss."""
+        factors, threads = Integer(1, MOST_FACTORS)("factors", self.factors), self._threads()
+        iterations, callback = Integer(0)("iterations", self.iterations), callback or self.fit_callback
+        side, given = self._side(read_matrix(user_items, "user_items")), (self.user_factors, self.item_factors)
+        if not (side.confidence.values > 0).any():
+            raise InputError("user_items has no like. It needs at least one pair with a positive value.")
+        for name, old, count in zip(("user_factors", "item_factors"), given, side.confidence.shape, strict=True):
+            if old is not None and np.shape(old) != (count, factors):
+                raise InputError(f"{name} has the shape {np.shape(old)}, not {count, factors}. Set it to None.")
+        require_memory(12 * (factors + 8) * sum(side.confidence.shape), "This fit", "Use fewer factors.")
+
+        done, states = 0, _confidences.epochs(side, factors, given, seed("random_state", self.random_state), threads)
+        try:
+            state, started = next(states), perf_counter()
+            with tqdm(total=iterations, disable=not show_progress) as bar:
+                for state in islice(states, iterations):
+                    loss = _confidences.mean_loss(side, *state, threads) if self.calculate_training_loss else None
+                    bar.set_postfix({} if loss is None else {"loss": loss}, refresh=False)
+                    bar.update()
+                    if callback:
+                        self._keep(state, given)
+                        callback(done, perf_counter() - started, loss)
+                    done, started = done + 1, perf_counter()
+        except FloatingPointError:
+            self.user_factors, self.item_factors = given
+            raise divergence("ALS", done + 1, "Use a smaller alpha or more regularization.") from None
+        self._keep(state, given)
+
+    def recommend(
+        self,
+        userid: Any,
+        user_items: Any,
+        N: int = 10,
+        filter_already_liked_items: bool = True,
+        filter_items: Any = None,
+        recalculate_user: bool = False,
+        items: Any = None,
+    ) -> tuple[Positions, Array]:
+        """``(ids, scores)`` for one user or several. `user_items` has one row for each of them."""
+        vectors = self._factors("item")
+        queries = self.recalculate_user(userid, user_items) if recalculate_user else self._stored("user", userid)
+        seen = SparseRows.empty(np.size(userid), len(vectors))
+        if filter_already_liked_items:
+            seen = _confidences.rows_of(user_items, "user_items", *seen.shape)
+        return self._lists("item", queries, None, seen, N, items, filter_items)
+
+    def similar_items(
+        self,
+        itemid: Any,
+        N: int = 10,
+        recalculate_item: bool = False,
+        item_users: Any = None,
+        filter_items: Any = None,
+        items: Any = None,
+    ) -> tuple[Positions, Array]:
+        """``(ids, cosines)``, with the item itself among them."""
+        queries = self.recalculate_item(itemid, item_users) if recalculate_item else self._stored("item", itemid)
+        return self._lists("item", queries, self.item_norms, None, N, items, filter_items)
+
+    def similar_users(
+        self, userid: Any, N: int = 10, filter_users: Any = None, users: Any = None
+    ) -> tuple[Positions, Array]:
+        """``(ids, cosines)``, with the user among them."""
+        return self._lists("user", self._stored("user", userid), self.user_norms, None, N, users, filter_users)
+
+    def recalculate_user(self, userid: Any, user_items: Any) -> Array:
+        """The best factors for each row of `user_items`, against the items as they are."""
+        return self._solved(userid, user_items, "user_items", "item")
+
+    def recalculate_item(self, itemid: Any, item_users: Any) -> Array:
+        """The best factors for each row of `item_users`, against the users as they are."""
+        return self._solved(itemid, item_users, "item_users", "user")
+
+    def partial_fit_users(self, userids: Any, user_items: Any) -> None:
+        """Stores the factors of :meth:`recalculate_user`, and adds rows for new users."""
+        self.user_factors = self._with_rows("user", userids, self.recalculate_user(userids, user_items))
+
+    def partial_fit_items(self, itemids: Any, item_users: Any) -> None:
+        """Stores the factors of :meth:`recalculate_item`, and adds rows for new items."""
+        self.item_factors = self._with_rows("item", itemids, self.recalculate_item(itemids, item_users))
+
+    def explain(
+        self, userid: int, user_items: Any, itemid: int, user_weights: Any = None, N: int = 10
+    ) -> tuple[float, list[tuple[int, float]], Any]:
+        """The score, the `N` largest ``(item, share)`` of it, and `user_weights` for the next call about this user.
+
+        Here `user_items` is the whole matrix.
+        """
+        from scipy.linalg import cho_factor, cho_solve
+
+        items, own = self._factors("item"), user_items.tocsr()[row_numbers(userid, user_items.shape[0], "userid")]
+        side = self._side(_confidences.rows_of(own, "user_items", 1, len(items)))
+        matrix, terms = _confidences.system(side, 0, items, self.YtY)
+        weights = cho_factor(matrix) if user_weights is None else user_weights
+        liked = side.confidence.values > 0
+        shares = terms[liked] @ cho_solve(weights, self._stored("item", itemid))
+        largest = np.argsort(-shares, kind="stable")[:N]
+        named = zip(side.confidence.indices[liked][largest].tolist(), shares[largest].tolist(), strict=True)
+        return float(shares.sum()), list(named), weights
+
+    @property
+    def user_norms(self) -> Array:
+        """The length of each user's factors."""
+        return self._of("user", _norms)
+
+    @property
+    def item_norms(self) -> Array:
+        """The length of each item's factors."""
+        return self._of("item", _norms)
+
+    @property
+    def XtX(self) -> Array:
+        """The Gram matrix of the users' factors."""
+        return self._of("user", _gram)
+
+    @property
+    def YtY(self) -> Array:
+        """The Gram matrix of the items' factors."""
+        return self._of("item", _gram)
+
+    def save(self, fileobj_or_path: Any) -> None:
+        """Writes a file that implicit also loads. As there, a path gains the suffix .npz."""
+        kept = {name: getattr(self, name) for name in (*_SETTINGS, "user_factors", "item_factors")}
+        if isinstance(self.random_state, int | np.integer):  # A generator would need a pickle.
+            kept["random_state"] = self.random_state
+        arrays: Any = {name: value for name, value in kept.items() if value is not None} | {"dtype": self.dtype.name}
+        if not isinstance(fileobj_or_path, str | os.PathLike):
+            np.savez(fileobj_or_path, **arrays)
+            return
+        with replacing(_with_suffix(fileobj_or_path)) as scratch, scratch.open("wb") as stream:
+            np.savez(stream, **arrays)
+
+    @classmethod
+    def load(cls, fileobj_or_path: Any) -> Self:
+        """Reads a file of either library. No pickle is ever loaded, so a seed saved as one is left out."""
+        is_path, model = isinstance(fileobj_or_path, str | os.PathLike), cls()
+        source = readable(_with_suffix(fileobj_or_path)) if is_path else fileobj_or_path
+        try:
+            with source.open("rb") if is_path else nullcontext(source) as stream, NpzFile(stream) as saved:
+                vars(model).update({name: saved[name].item() for name in _SETTINGS if name in saved})
+                model.dtype = np.dtype(str(saved["dtype"]))
+                model.user_factors, model.item_factors = (saved.get(f"{side}_factors") for side in ("user", "item"))
+                with suppress(KeyError, ValueError):
+                    model.random_state = int(saved["random_state"])
+            for side in (model.user_factors, model.item_factors):
+                if side is not None and (side.shape[1:] != (model.factors,) or not np.isfinite(side).all()):
+                    raise ValueError("its factors have the wrong shape or values")
+        except (BadZipFile, EOFError, KeyError, TypeError, ValueError, zlib.error) as error:
+            name = shown(source) if is_path else "The file"
+            raise InputError(f"{name} is not an ALS model's .npz file: {quoted(error)}. Save it again.") from None
+        return model
+
+    def _threads(self) -> int:
+        return thread_count(Integer(0, MOST_THREADS)("num_threads", self.num_threads) or None)
+
+    def _side(self, rows: SparseRows) -> Side:
+        alpha = Real(0, 1e9, above_low=True)("alpha", self.alpha)
+        return _confidences.side_of(rows, alpha, Real(0, 1e12)("regularization", self.regularization))
+
+    def _keep(self, state: tuple[Any, Any], given: tuple[Any, Any]) -> None:
+        if given[1] is not None:
+            state = onto_basis(*state, np.zeros_like(state[0]) if given[0] is None else given[0], given[1])
+        self.user_factors, self.item_factors = (np.array(side, self.dtype, order="C") for side in state)
+
+    def _factors(self, side: str) -> Array:
+        if (vectors := getattr(self, f"{side}_factors")) is None:
+            raise NotFittedError("This AlternatingLeastSquares is not fitted yet. Call fit first.")
+        return np.asarray(vectors)
+
+    def _of(self, side: str, build: Callable[[Array], Array]) -> Array:
+        """Kept until the factors are replaced."""
+        vectors, kept = self._factors(side), self._derived.get((side, build))
+        if kept is None or kept[0] is not vectors:
+            kept = self._derived[side, build] = vectors, build(vectors)
+        return kept[1]
+
+    def _stored(self, side: str, ids: Any) -> Array:
+        vectors = self._factors(side)
+        found: Array = vectors[row_numbers(ids, len(vectors), f"{side}id")]
+        return found if np.ndim(ids) else found[0]
+
+    def _solved(self, ids: Any, matrix: Any, name: str, other: str) -> Array:
+        fixed = self._factors(other)
+        side = self._side(_confidences.rows_of(matrix, name, np.size(ids), len(fixed)))
+        vectors = _confidences.solved(side, fixed, self._of(other, _gram), self._threads())
+        if not np.isfinite(vectors).all():
+            raise InputError(f"The values of {name} are too large. Give them on the training data's scale.")
+        return vectors if np.ndim(ids) else vectors[0]
+
+    def _with_rows(self, side: str, ids: Any, new: Array) -> Array:
+        vectors, rows = self._factors(side), row_numbers(ids, MOST_IDS, f"{side}ids", lowest=0)
+        if (added := int(rows.max(initial=0)) + 1 - len(vectors)) > 0:
+            require_memory(added * vectors[0].nbytes, f"Adding {added:,} {side}s", "Number them without gaps.")
+            vectors = np.pad(vectors, [(0, added), (0, 0)])
+        vectors[rows] = new
+        self._derived = {key: kept for key, kept in self._derived.items() if key[0] != side}
+        return vectors
+
+    def _lists(
+        self, side: str, queries: Array, norms: Array | None, seen: SparseRows | None, n: int, only: Any, never: Any
+    ) -> tuple[Positions, Array]:
+        vectors, n, rows = self._factors(side), Integer(0)("N", n), np.atleast_2d(queries)
+        found, scores = top_n(
+            rows if norms is None else rows / _norms(rows)[:, None],
+            vectors,
+            norms,
+            SparseRows.empty(len(rows), len(vectors)) if seen is None else seen,
+            restriction(len(vectors), side, only, never),
+            n if only is None or norms is not None else min(n, len(only)),
+            self._threads(),
+        )
+        return (found, scores) if queries.ndim == 2 else (found[0], scores[0])
+
+
+def _with_suffix(path: Any) -> str:
+    return str(os.fspath(path)).removesuffix(".npz") + ".npz"
