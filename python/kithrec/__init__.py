@@ -10,7 +10,7 @@ from . import _resources  # noqa: F401  Imported now, so that it sees every late
 from ._errors import KithrecError, KithrecWarning
 
 if TYPE_CHECKING:
-    from . import datasets, social, split
+    from . import datasets, distributed, social, split
     from .data._corpus import Corpus
     from .data._interactions import Interactions
     from .data._names import ItemNames
@@ -50,6 +50,7 @@ __all__ = [
     "Tuning",
     "compare",
     "datasets",
+    "distributed",
     "evaluate",
     "load",
     "paired_t_test",

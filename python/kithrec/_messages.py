@@ -4,7 +4,8 @@ import inspect
 import logging
 import re
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import islice
 
@@ -14,6 +15,7 @@ from ._errors import KithrecWarning
 note = logging.getLogger("kithrec").info
 
 on_command_line = ContextVar("on_command_line", default=False)
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 
 # Control characters, line separators, the marks that reorder text on a screen, and lone surrogates.
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -53,8 +55,22 @@ def option(name: str, value: object = None) -> str:
     return f"--{flag}" if value is None else f"--{flag} {quoted(value)}"
 
 
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Keeps this thread's warnings for someone else to give."""
+    messages: list[str] = []
+    token = _collected.set(messages)
+    try:
+        yield messages
+    finally:
+        _collected.reset(token)
+
+
 def warn(message: str) -> None:
     """Warns at the first line outside kithrec."""
+    if (messages := _collected.get()) is not None:
+        messages.append(message)
+        return
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith("kithrec."):
         frame, level = frame.f_back, level + 1

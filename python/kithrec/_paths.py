@@ -4,7 +4,7 @@ import glob
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
@@ -60,6 +60,16 @@ def require_writable(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> 
             with suppress(FileNotFoundError):
                 if target.is_file() and target.samefile(match):
                     raise FileError(f"Writing {shown(path)} would overwrite an input. Choose another name.")
+
+
+def require_distinct_outputs(paths: Iterable[PathLike | None], inputs: Sequence[PathLike | None]) -> None:
+    """As require_writable, for each output of a command."""
+    taken = set()
+    for path in filter(None, paths):
+        require_writable(path, inputs)
+        if (target := as_path(path).resolve()) in taken:
+            raise FileError(f"Two outputs are both {shown(path)}. Give each a file of its own.")
+        taken.add(target)
 
 
 @contextmanager

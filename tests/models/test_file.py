@@ -12,7 +12,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import kithrec as kr
-from kithrec.models import _file
+from kithrec.models import _file, _sealed
 from kithrec.models._fitted import checksum
 from tests.support import interactions, refused, run_python
 
@@ -32,7 +32,7 @@ def rewrite(path, arrays=None, **metadata):
         metadata = file.metadata() | metadata
     arrays = {name: array for name, array in (load_file(path) | (arrays or {})).items() if array is not None}
     metadata["checksums"] = json.dumps({name: checksum(array) for name, array in arrays.items()})
-    save_file(arrays, path, metadata | {"metadata_checksum": _file._seal(metadata)})
+    save_file(arrays, path, metadata | {"metadata_checksum": _sealed.seal(metadata)})
 
 
 def test_each_model_has_a_kept_file_in_the_current_format(kind):

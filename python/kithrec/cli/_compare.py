@@ -4,9 +4,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from .._errors import InputError
 from .._messages import note, warn
-from .._paths import as_path, require_writable, shown
+from .._paths import require_distinct_outputs, shown
 from ._fit import LeastItems, LeastUsers, read_filtered
 from ._naming import Naming
 from ._reading import Files, Reading, text_option, with_flag_groups
@@ -48,10 +47,7 @@ def compare(
             raise
         page = None
         warn(f"There will be only a table. {error}")
-    for path in filter(None, (page, save)):
-        require_writable(path, [*files, reading.friends, naming.names])
-    if page and save and as_path(page).resolve() == as_path(save).resolve():
-        raise InputError("The page and --save are the same file. Give each its own.")
+    require_distinct_outputs([page, save], [*files, reading.friends, naming.names])
 
     data = read_filtered(files, reading, min_user_items, min_item_users)
     names = naming.read(data.item_ids)

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from .._errors import InputError
 from .._messages import counted, note
-from .._paths import as_path, matches, replacing, require_writable, shown
+from .._paths import as_path, matches, replacing, require_distinct_outputs, shown
 from ._fit import Settings, fit_and_report, unfitted
 from ._lists import Raw
 from ._reading import NAMED_SEPARATORS, text_option
@@ -74,8 +74,7 @@ def embed(
             )
     if stop_words is not None:
         counting["stop_words"] = _STOP_WORDS.get(stop_words.lower(), [word.strip() for word in stop_words.split(",")])
-    for path in filter(None, (output, save, _ids_file(output))):
-        require_writable(path, [*sources, using])
+    require_distinct_outputs([output, save, _ids_file(output)], [*sources, using])
     check_destination(None if _ids_file(output) else output)
     learner = unfitted(model or "wmf", settings, seed) if using is None else load(using)
     if using is not None:

@@ -8,7 +8,8 @@ from typer import Option
 from .._errors import InputError
 from .._extras import require_extra
 from .._messages import note, warn
-from .._paths import require_writable, shown
+from .._paths import as_path, require_distinct_outputs, shown
+from ._cluster import Cluster
 from ._holdout import quality_beside_popularity
 from ._reading import Files, Reading, assignments, text_option, with_flag_groups
 
@@ -46,16 +47,17 @@ def fit(
     tune_metric: Annotated[str | None, text_option("NAME@K", "What to maximise. [default: ndcg@20]")] = None,
     tune_log: Annotated[str | None, text_option("FILE", "Keeps the trials, so that the search can resume.")] = None,
     histories: Annotated[bool, Option(help="Whether the file keeps histories and friends.")] = True,
+    checkpoint: Annotated[
+        str | None, text_option("FILE", "Keeps the fit's state until it ends, so that it can resume after a kill.")
+    ] = None,
     min_user_items: LeastItems = 0,
     min_item_users: LeastUsers = 0,
     seed: Annotated[int, Option(metavar="N", help="Seeds the model, the holdout and the search.")] = 0,
+    cluster: Cluster,
     reading: Reading,
 ) -> None:
     """Train a model on a log of who used what, and save it."""
     from .._limits import share
-    from ..data._splits import per_user
-    from ..selection import _tuning
-    from ._output import write
 
     learner = unfitted(model or ("wmf" if reading.friends is None else "social-wmf"), settings, seed)
     if learner._uses_friends and reading.friends is None:
@@ -66,26 +68,60 @@ def fit(
     search = {name: value for name, value in given.items() if value is not None}
     if tune or search:
         require_extra("optuna", "tune", "Tuning")
-    for path in filter(None, (output, tune_log)):
-        require_writable(path, inputs=[*files, reading.friends])
+    require_distinct_outputs([output, tune_log, checkpoint], inputs=[*files, reading.friends])
 
-    data = read_filtered(files, reading, min_user_items, min_item_users)
-    if reading.friends is not None and not learner._uses_friends:
-        warn(f"{learner._name} does not use friends. Users with no items get popular ones.")
-    train, test = (data, None) if holdout is None else per_user(data, test_size=holdout, random_state=seed)
-    if tune or search:
-        learner = _tuning.tune(learner, train, random_state=seed, **search).model
-    elif test is not None:
-        learner.fit(train)
-    if test is not None:
-        write([quality_beside_popularity(learner, test)])
-
-    if test is None and (tune or search):
-        note(f"Fitted {_described(learner)}.")
+    if cluster:
+        cluster.refuse({"--friends": reading.friends, "--holdout": holdout, "--tune": tune or search})
+        cluster.refuse({"--min-user-items": min_user_items, "--min-item-users": min_item_users})
+        _fit_on_cluster(learner, files, reading, cluster, histories, checkpoint)
     else:
-        fit_and_report(learner, data)
+        data = read_filtered(files, reading, min_user_items, min_item_users)
+        if reading.friends is not None and not learner._uses_friends:
+            warn(f"{learner._name} does not use friends. Users with no items get popular ones.")
+        learner = _fit_here(learner, data, holdout, search if tune or search else None, seed, checkpoint)
     learner.save(output, histories=histories)
     note(f"Saved {shown(output)}.")
+    if checkpoint is not None:
+        as_path(checkpoint).unlink(missing_ok=True)
+
+
+def _fit_here(
+    learner: "Model",
+    data: "Interactions",
+    holdout: float | None,
+    search: dict[str, Any] | None,
+    seed: int,
+    checkpoint: str | None,
+) -> "Model":
+    from ..data._splits import per_user
+    from ._output import write
+
+    train, test = (data, None) if holdout is None else per_user(data, test_size=holdout, random_state=seed)
+    if search is not None:
+        from ..selection._tuning import tune
+
+        learner = tune(learner, train, random_state=seed, **search).model
+        if test is None:
+            note(f"Fitted {_described(learner)}.")
+            return learner
+    if test is not None:
+        write([quality_beside_popularity(learner.fit(train) if search is None else learner, test)])
+    return fit_and_report(learner, data, checkpoint)
+
+
+def _fit_on_cluster(
+    learner: "Model", files: list[str], reading: Reading, cluster: Cluster, histories: bool, checkpoint: str | None
+) -> None:
+    from ..data._files import expanded
+    from ..distributed import _fitting
+
+    _fitting.require_supported(learner)
+    expanded(files)  # Finds a missing file before a cluster starts.
+    options = {name: value for name, value in reading.options().items() if value != getattr(Reading, name)}
+    with cluster.client() as client:
+        started = perf_counter()
+        _fitting.fit(learner, files, client, histories=histories, checkpoint=checkpoint, **options)
+        note(f"Read and fitted {_described(learner)} in {perf_counter() - started:.1f} s.")
 
 
 def read_filtered(files: list[str], reading: Reading, min_user_items: int, min_item_users: int) -> "Interactions":
@@ -107,9 +143,9 @@ def unfitted(name: str, settings: list[str] | None, seed: int) -> "Model":
     return learner
 
 
-def fit_and_report(learner: "Model", data: "Interactions") -> "Model":
+def fit_and_report(learner: "Model", data: "Interactions", checkpoint: str | None = None) -> "Model":
     started = perf_counter()
-    learner.fit(data)
+    learner.fit(data, checkpoint=checkpoint)
     note(f"Fitted {_described(learner)} in {perf_counter() - started:.1f} s.")
     return learner
 

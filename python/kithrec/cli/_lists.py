@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 from typer import Option
@@ -9,6 +10,7 @@ from typer import Option
 from .._errors import InputError
 from .._messages import note, warn
 from .._paths import readable, shown
+from ._cluster import Cluster
 from ._naming import Naming
 from ._reading import ModelFile, text_option, with_flag_groups
 
@@ -44,9 +46,13 @@ def recommend(
     deny: Annotated[str | None, Option(metavar="FILE", help="Items that may not appear, one a line.")] = None,
     exclude_seen: Annotated[bool, Option(help="Whether to leave out what a user already has.")] = True,
     on_unknown: Annotated[str, Option(metavar="raise|popular|skip", help="What an unknown user gets.")] = "raise",
+    seen: Annotated[
+        list[str] | None, text_option("FILE", "On a cluster: events to leave out, in place of the model's histories.")
+    ] = None,
     output: Output = None,
     raw: Raw = False,
     *,
+    cluster: Cluster,
     naming: Naming,
 ) -> None:
     """Recommend items to users of a model, or to someone new."""
@@ -57,14 +63,27 @@ def recommend(
         raise InputError("--user asks for users of the model, and --for-item or --for-friend for someone new. Use one.")
     if for_text is not None and (users or for_items or for_friends or allow or deny or not exclude_seen):
         raise InputError("--for-text takes no users, items, friends or filters. Leave them out.")
-    check_destination(output, [model_file, allow, deny, naming.names])
+    if cluster:
+        cluster.refuse({"--user": users, "--for-item": for_items, "--for-friend": for_friends, "--for-text": for_text})
+        if output is None or Path(output).suffix.lower() not in ("", ".parquet"):
+            raise InputError("A cluster writes a folder of Parquet files. Name one, as in: -o lists.parquet")
+    elif seen:
+        raise InputError("--seen is read by a cluster. Add --workers or --scheduler.")
+    else:
+        check_destination(output, [model_file, allow, deny, naming.names])
     model = load(model_file)
     items, names = model._state.items, naming.read(model.item_ids_)
     options: dict[str, Any] = {"exclude_seen": exclude_seen}
     options |= {
         name: read_ids(path, items, "item") for name, path in (("allow", allow), ("deny", deny)) if path is not None
     }
-    if for_text is not None:
+    if cluster:
+        from ..distributed import write_recommendations
+
+        with cluster.client() as client:
+            write_recommendations(model, str(output), client, n, seen=seen or None, names=names, **options)
+        note(f"Wrote {shown(str(output))}.")
+    elif for_text is not None:
         _write([model.complete(for_text, n).drop(columns="text")], names, output, raw)
     elif for_items or for_friends:
         _write([model.recommend_for(for_items, friends=for_friends, n=n, **options)], names, output, raw)

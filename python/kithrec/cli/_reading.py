@@ -65,13 +65,13 @@ class Reading:
     def read(self, files: list[str]) -> "Interactions":
         from ..data._interactions import Interactions
 
-        return Interactions.read(files, **self._options())
+        return Interactions.read(files, **self.options())
 
     def read_events(self, files: list[str], defaults: dict[str, Any]) -> "Interactions":
         """Without the friends file, and with `defaults` for the flags that were not given."""
         from ..data._interactions import Interactions
 
-        own = {name: value for name, value in self._options().items() if not name.startswith("friend")}
+        own = {name: value for name, value in self.options().items() if not name.startswith("friend")}
         return Interactions.read(files, **defaults | own)
 
     def links(self) -> "Friends | None":
@@ -79,14 +79,14 @@ class Reading:
         from ..data._assembly import Friends
         from ..data._delimited import Dialect
 
-        given = self._options()
+        given = self.options()
         separator, header = (given.get(f"friend_{name}", given.get(name)) for name in ("separator", "header"))
         dialect = Dialect(separator, header, self.friend_skip_rows, self.encoding, self.quote, prefix="friend_")
         return (
             None if self.friends is None else Friends(self.friends, given.get("friend_columns"), self.directed, dialect)
         )
 
-    def _options(self) -> dict[str, Any]:
+    def options(self) -> dict[str, Any]:
         options = dataclasses.asdict(self)
         for name in ("separator", "friend_separator"):
             options[name] = NAMED_SEPARATORS.get(options[name], options[name])

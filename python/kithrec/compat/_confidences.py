@@ -8,9 +8,10 @@ import numpy as np
 from .._arrays import Array, Floats
 from .._errors import InputError
 from .._native import kernels
+from ..data._blocks import Whole
 from ..data._matrices import is_sparse, read_matrix
 from ..data._sparse import SparseRows
-from ..models._als import CONVERGED, Alternation, Side, solve_few, spectral_start
+from ..models._als import CONVERGED, Alternation, Half, Side, solve_few, spectral_start
 
 _LEAST_RIDGE = 1e-6  # The solver needs one above 0.
 _LEAST_FOR_KERNEL = 16  # Fewer rows do not repay a change of basis.
@@ -37,16 +38,16 @@ def side_of(rows: SparseRows, alpha: float, ridge: float) -> Side:
 
 
 def epochs(
-    users: Side, factors: int, given: tuple[Array | None, Array | None], seed: int, threads: int
+    side: Side, factors: int, given: tuple[Array | None, Array | None], seed: int, threads: int
 ) -> Iterator[tuple[Floats, Floats]]:
     """The factors at the start, which is from those `given`, and after each epoch. Raises FloatingPointError."""
-    by_user, ridge = users.confidence, float(users.ridge[0])
-    items = Side(by_user.transposed(), np.full(by_user.n_columns, ridge, np.float32))
+    by_user, ridge = Whole(side.confidence), float(side.ridge[0])
+    users, items = Half(by_user, side.ridge), Half(by_user.transposed(), np.full(by_user.shape[1], ridge, np.float32))
     if given[1] is None:
         start, _ = spectral_start(by_user, items.confidence, factors, seed, threads)
-        now = Alternation.start(by_user.n_rows, start, factors, max(ridge, 1))
+        now = Alternation.start(len(side.ridge), start, factors, max(ridge, 1))
     else:
-        x = np.zeros((by_user.n_rows, factors)) if given[0] is None else given[0]
+        x = np.zeros((len(side.ridge), factors)) if given[0] is None else given[0]
         now = Alternation.resume(_single(x), _single(given[1]), threads)
     while True:
         yield now.users[:, :factors], now.items.vectors[:, :factors]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, Positions
+from .._arrays import Array, Floats, Positions
 from .._errors import InputError
 from .._limits import Choice, Real, flag
 from .._messages import counted, listed, note, option, quoted, warn
@@ -136,11 +136,13 @@ def _recoded(columns: list[Labels], positions: list[Positions]) -> list[Position
     return [position[column.codes] for column, position in zip(columns, positions, strict=True)]
 
 
-def assemble(tables: list[Table], meaning: Meaning, friends: Friends) -> Parts:
-    first = _with_rows(tables[0])
-    taken = ", ".join(f"{role} from {quoted(name)}" for role, name in first.names.items())
-    note(f"{first.source}: took {taken}" + (f"; did not use {listed(first.unused)}." if first.unused else "."))
+def columns_taken(table: Table) -> str:
+    taken = ", ".join(f"{role} from {quoted(name)}" for role, name in table.names.items())
+    return f"{table.source}: took {taken}" + (f"; did not use {listed(table.unused)}." if table.unused else ".")
 
+
+def assemble(tables: list[Table], meaning: Meaning, friends: Friends) -> Parts:
+    note(columns_taken(first := _with_rows(tables[0])))
     link_tables, as_text = friends.tables(), wants_text(meaning.ids)
     people = [parse_ids(table, "user") for table in tables] + link_ends(link_tables)
     things = [parse_ids(table, "item") for table in tables]
@@ -151,45 +153,58 @@ def assemble(tables: list[Table], meaning: Meaning, friends: Friends) -> Parts:
         check_match(link_tables[0].source, users, _joined(user_positions[:split]), _joined(user_positions[split:]))
     people_rows = _recoded(people, user_positions)
 
-    events = _events(tables, meaning, _joined(people_rows[:split]), _joined(_recoded(things, item_positions)))
+    values, tally = event_values(tables, meaning)
+    tally.report(meaning, first.source)
+    times = (
+        None if meaning.time is None else joined_times([parse_times(table, meaning.date_format) for table in tables])
+    )
+    owners, used = _joined(people_rows[:split]), _joined(_recoded(things, item_positions))
+    events = Events(owners, used, values, times, meaning.aggregate).in_order()
     rows = events.merged((len(users), len(items)))
-    if not rows.nnz:
-        cause = "come to zero" if meaning.min_value is None else f"are below {option('min_value', meaning.min_value)}"
-        raise InputError(f"No interaction is left of {first.source}: all its values {cause}. Check the value column.")
-    if repeats := len(events) - rows.nnz:
-        note(f"Merged {counted(repeats, 'repeated row')} by {option('aggregate', meaning.aggregate)}.")
+    report_merging(len(events), rows.nnz, meaning, first.source)
     log = None if events.times is None and events.values.all() else events
     return Parts(rows, users, items, friends.graph(users, people_rows[split:]), log, meaning.for_later_events())
 
 
-def _events(tables: list[Table], meaning: Meaning, users: Positions, items: Positions) -> Events:
+class Tally(NamedTuple):
+    rows: int
+    low: int  # Below min_value.
+    zeros: int
+
+    def report(self, meaning: Meaning, source: str) -> None:
+        if self.low:
+            note(f"Left out {counted(self.low, 'row')} below {option('min_value', meaning.min_value)}.")
+        if 0 < self.zeros < self.rows:
+            tell = warn if meaning.value_map is None else note
+            tell(f"Left out {counted(self.zeros, 'row')} of {source} with the value 0, which means no interaction.")
+
+
+def event_values(tables: list[Table], meaning: Meaning) -> tuple[Floats, Tally]:
+    """Zero for an event that is left out."""
     if meaning.value_map is not None:
         values = _joined([map_values(table, check_value_map(meaning.value_map)) for table in tables])
     elif meaning.value is not None:
         values = _joined([parse_values(table, meaning.decimal) for table in tables])
     else:
-        values = np.ones(len(users), np.float32)
-
+        values = np.ones(sum(table.n_rows for table in tables), np.float32)
+    n_low = 0
     if meaning.min_value is not None and (low := values < np.float32(meaning.min_value)).any():
-        note(f"Left out {counted(int(low.sum()), 'row')} below {option('min_value', meaning.min_value)}.")
-        zeros, values = int(np.count_nonzero(values[~low] == 0)), np.where(low, np.float32(0), values)
-    else:
-        zeros = len(values) - int(np.count_nonzero(values))
-    if 0 < zeros < len(values):
-        tell = warn if meaning.value_map is None else note
-        tell(f"Left out {counted(zeros, 'row')} of {tables[0].source} with the value 0, which means no interaction.")
+        n_low, values = int(low.sum()), np.where(low, np.float32(0), values)
+    return values, Tally(len(values), n_low, len(values) - int(np.count_nonzero(values)) - n_low)
 
-    times = None
-    if meaning.time is not None:
-        parsed = [parse_times(table, meaning.date_format) for table in tables]
-        if len({part.dtype.kind == "M" for part in parsed}) > 1:
-            raise InputError("Some of the files have dates for times, and some have numbers. Make them alike.")
-        times = _joined(parsed)
-    events = Events(users, items, values, times, meaning.aggregate)
-    if times is not None:
-        events = events.select(np.argsort(times, kind="stable"))
-    # With "last", a zero stays in the log, because it cancels what came before it.
-    return events if meaning.aggregate == "last" or values.all() else events.select(events.values != 0)
+
+def joined_times(parts: list[Array]) -> Array:
+    if len({part.dtype.kind == "M" for part in parts}) > 1:
+        raise InputError("Some of the files have dates for times, and some have numbers. Make them alike.")
+    return _joined(parts)
+
+
+def report_merging(events: int, pairs: int, meaning: Meaning, source: str) -> None:
+    if not pairs:
+        cause = "come to zero" if meaning.min_value is None else f"are below {option('min_value', meaning.min_value)}"
+        raise InputError(f"No interaction is left of {source}: all its values {cause}. Check the value column.")
+    if events > pairs:
+        note(f"Merged {counted(events - pairs, 'repeated row')} by {option('aggregate', meaning.aggregate)}.")
 
 
 def with_friends(rows: SparseRows, users: Ids, items: Ids, friends: Friends) -> Parts:

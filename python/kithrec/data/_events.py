@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from .._arrays import Array, Floats, Positions
 from ._sparse import SparseRows
 
@@ -22,6 +24,11 @@ class Events:
     def select(self, which: Array) -> "Events":
         times = None if self.times is None else self.times[which]
         return replace(self, users=self.users[which], items=self.items[which], values=self.values[which], times=times)
+
+    def in_order(self) -> "Events":
+        """From the order of reading. With "last", a zero stays, because it cancels what came before it."""
+        events = self if self.times is None else self.select(np.argsort(self.times, kind="stable"))
+        return events if self.aggregate == "last" or self.values.all() else events.select(events.values != 0)
 
     def renumbered(self, new_users: Positions, new_items: Positions) -> "Events":
         """Leaves out the events of users and items whose new number is -1."""

@@ -10,7 +10,7 @@ import tempfile
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,30 +33,51 @@ _NOT_TABLES = {".xlsx", ".xls", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".tar
 _NUMBER_TYPE = re.compile("U?(TINYINT|SMALLINT|INTEGER|BIGINT)|FLOAT|DOUBLE")
 
 
-def read_files(paths: PathLike | Sequence[PathLike], wanted: list[Wanted], dialect: Dialect) -> list[Table]:
-    """A table for each file that has rows. A path that does not exist is tried as a glob."""
+class Layout(NamedTuple):
+    """That of the first file, which later ones follow."""
+
+    source: str
+    header: bool
+    names: dict[str, str]
+
+
+def expanded(paths: PathLike | Sequence[PathLike]) -> list[Path]:
+    """A path that does not exist is tried as a glob."""
     given: Sequence[Any] = paths if isinstance(paths, list | tuple) else [paths]
-    files = [readable(file) for path in given for file in matches(path)]
+    return [readable(file) for path in given for file in matches(path)]
+
+
+def nothing_in(files: list[Path]) -> InputError:
+    return InputError(f"{shown(files[0]) if files else 'The list of files'} is empty. It needs rows of data.")
+
+
+def read_files(paths: PathLike | Sequence[PathLike], wanted: list[Wanted], dialect: Dialect) -> list[Table]:
+    """A table for each file that has rows."""
+    tables, _ = read_tables(files := expanded(paths), wanted, dialect, None)
+    if not tables:
+        raise nothing_in(files)
+    return tables
+
+
+def read_tables(
+    files: list[Path], wanted: list[Wanted], dialect: Dialect, first: Layout | None
+) -> tuple[list[Table], Layout | None]:
     tables: list[Table] = []
-    first_header = None
     with connect() as connection, tempfile.TemporaryDirectory(prefix="kithrec-") as scratch:
         for file in files:
+            if first is not None and first.header:  # By name, in case the columns come in another order.
+                wanted = [want._replace(column=first.names[want.role]) for want in wanted]
             table, header = _read_or_explain(connection, file, wanted, dialect, Path(scratch))
             if not table.n_rows:
                 continue
-            if not tables:
-                first_header = header
-                # Later files are read by name, in case their columns come in another order.
-                wanted = [want._replace(column=table.names[want.role]) if header else want for want in wanted]
-            elif header != first_header:
+            first = first or Layout(table.source, header, table.names)
+            if header != first.header:
                 raise InputError(
-                    f"{table.source} seems to have a header, and {tables[0].source} none. "
+                    f"{table.source} seems to have a header, and {first.source} none. "
                     f"Make them alike, or pass {dialect.option('header', False)}."
                 )
             tables.append(table)
-    if not tables:
-        raise InputError(f"{shown(files[0]) if files else 'The list of files'} is empty. It needs rows of data.")
-    return tables
+    return tables, first
 
 
 def _read_or_explain(

@@ -106,6 +106,14 @@ class Ids:
         order = np.argsort(self.values, kind="stable").astype(np.int32)
         return self.values[order], order
 
+    def packed(self) -> dict[str, Array]:
+        """As arrays of numbers, by the suffix of each one's name in a file."""
+        if not self.are_text:
+            return {"": self.values}
+        encoded = [text.encode(errors="surrogatepass") for text in self.values]
+        offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+        return {".utf8": np.frombuffer(b"".join(encoded), np.uint8), ".offsets": offsets}
+
     def first_repeat(self) -> object | None:
         ordered = np.sort(self.values, kind="stable")
         repeats = ordered[1:][ordered[1:] == ordered[:-1]]

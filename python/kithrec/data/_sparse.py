@@ -74,9 +74,24 @@ class SparseRows(NamedTuple):
         return counts
 
     def row_sums(self) -> Array:
-        sums, filled = np.zeros(self.n_rows), self.lengths() > 0
-        sums[filled] = np.add.reduceat(self.values, self.indptr[:-1][filled], dtype=np.float64)
+        return self._summed(self.values, np.float64)
+
+    def _summed(self, terms: Array, dtype: type) -> Array:
+        sums: Array = np.zeros(self.n_rows, dtype)
+        filled = self.lengths() > 0
+        sums[filled] = np.add.reduceat(terms, self.indptr[:-1][filled], dtype=dtype)
         return sums
+
+    def absolute_sum(self) -> float:
+        return float(np.abs(self.values).sum(dtype=np.float64))
+
+    def row_digests(self) -> Array:
+        """A number for each row that changes, all but surely, with any of its entries."""
+        mixed = self.indices.astype(np.uint32) * np.uint32(0x9E3779B1)
+        mixed ^= mixed >> 15
+        mixed += self.values.view(np.uint32)
+        mixed *= np.uint32(0x85EBCA6B)
+        return self._summed(mixed ^ mixed >> 13, np.uint32)
 
     def row_numbers(self) -> Positions:
         """The row of each entry."""
@@ -126,6 +141,13 @@ class SparseRows(NamedTuple):
         if (np.diff(new_numbers[new_numbers >= 0]) > 0).all():
             return moved
         return SparseRows.from_triplets(moved.row_numbers(), moved.indices, moved.values, moved.shape)
+
+    def narrowed(self, touched: Mask) -> "SparseRows":
+        """Less the columns that are not `touched`, which are empty."""
+        if touched.all():
+            return self
+        places = np.cumsum(touched, dtype=np.int32) - np.int32(1)
+        return self._replace(indices=places.take(self.indices), n_columns=int(touched.sum()))
 
     def without(self, rows: Mask, columns: Mask) -> "SparseRows":
         """Less the marked rows and columns, with the others numbered anew."""

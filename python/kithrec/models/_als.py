@@ -4,12 +4,14 @@ The loss does not change when X and Y are rotated together. So before each half-
 side's Gram matrix is diagonal, which is the form that the row solver takes.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from .._arrays import Array, Floats
 from .._native import kernels
+from ..data._blocks import Blocks
 from ..data._sparse import SparseRows
 from ._padding import padded, padded_copy
 
@@ -84,21 +86,45 @@ def solve(
     return solution
 
 
-def spectral_start(
-    by_user: SparseRows, by_item: SparseRows, factors: int, seed: int, threads: int
-) -> tuple[Floats, Array]:
+class Half(NamedTuple):
+    """A Side whose rows may be anywhere."""
+
+    confidence: Blocks
+    ridge: Floats
+
+    def solve(self, fixed: Basis, solution: Floats, effort: Effort, threads: int) -> Floats:
+        kernel = partial(_solve_block, fixed.spectrum, effort)
+        self.confidence.against(kernel, fixed.vectors, solution, threads, self.ridge)
+        return solution
+
+
+def _solve_block(
+    spectrum: Floats, effort: Effort, rows: SparseRows, fixed: Floats, solution: Floats, threads: int, ridge: Floats
+) -> None:
+    solve(Side(rows, ridge), Basis(fixed, np.require(spectrum, requirements="A")), solution, effort, threads)
+
+
+def _likes_times(rows: SparseRows, dense: Floats, out: Floats, threads: int) -> None:
+    kernels.sparse_multiply(rows.likes(), dense, out, threads)
+
+
+def _likes_energy(rows: SparseRows) -> float:
+    values = rows.likes().values
+    return float(np.einsum("i,i", values, values, dtype=np.float64))
+
+
+def spectral_start(by_user: Blocks, by_item: Blocks, factors: int, seed: int, threads: int) -> tuple[Floats, Array]:
     """Roughly the leading right singular vectors of the likes' confidences, orthonormal, and their singular values.
 
     Near zero, the loss falls fastest along these, and it falls at all only where the singular value passes the ridge.
     """
-    by_user, by_item = by_user.likes(), by_item.likes()
-    items, users = padded(by_item.n_rows, factors), padded(by_user.n_rows, factors)
+    users, items = (padded(count, factors) for count in by_user.shape)
     kernels.fill_uniform(items[:, :factors], seed, threads)
-    energy = float(np.einsum("i,i", by_user.values, by_user.values, dtype=np.float64))  # At least σ₁².
+    energy = by_user.total(_likes_energy)  # At least σ₁².
     items *= np.float32(1 / energy)  # Keeps the Gram matrix, which goes as σ⁴, within float32.
     for remaining in reversed(range(_POWER_ITERATIONS)):
-        kernels.sparse_multiply(by_user, items, users, threads)
-        kernels.sparse_multiply(by_item, users, items, threads)
+        by_user.against(_likes_times, items, users, threads)
+        by_item.against(_likes_times, users, items, threads)
         values, vectors = _eigenbasis(kernels.gram(items[:, :factors], threads))
         if not values[0] > 0:
             raise FloatingPointError
@@ -125,20 +151,20 @@ class Alternation(NamedTuple):
         basis, rotation = diagonalised(items, kernels.gram(items, threads), threads)
         return cls(rotated(users, rotation, threads), basis, items.shape[1], 0)
 
-    def next(self, users: Side, items: Side, even_ridge: bool, threads: int) -> "Alternation":
+    def next(self, users: Half, items: Half, even_ridge: bool, threads: int) -> "Alternation":
         """Raises FloatingPointError on overflow."""
         effort = TRAINING if self.epochs else TRAINING._replace(relaxation=1.0)
-        x, y, fixed = padded_copy(self.users), padded(items.confidence.n_rows, self.factors), self.items
+        x, y, fixed = padded_copy(self.users), padded(len(items.ridge), self.factors), self.items
         for side, solved, other in ((users, x, y), (items, y, x)):
-            solve(side, fixed, solved, effort, threads)
+            side.solve(fixed, solved, effort, threads)
             gram = kernels.gram(solved[:, : self.factors], threads)
             for_solved, for_fixed, spectrum = _change_of_basis(gram, fixed.spectrum[: self.factors], even_ridge)
             _times(fixed.vectors, for_fixed, other, threads)
             fixed = _basis(_times(solved, for_solved, solved, threads), spectrum)
         return Alternation(x, fixed, self.factors, self.epochs + 1)
 
-    def converged_users(self, users: Side, threads: int) -> Floats:
-        return solve(users, self.items, padded_copy(self.users), CONVERGED, threads)
+    def converged_users(self, users: Half, threads: int) -> Floats:
+        return users.solve(self.items, padded_copy(self.users), CONVERGED, threads)
 
 
 def _change_of_basis(gram: Floats, other_spectrum: Floats, balance: bool) -> tuple[Array, Array, Array]:
@@ -180,10 +206,8 @@ class Encoder(NamedTuple):
 def solve_few(side: Side, fixed: Floats, gram: Floats, start: Floats | None, effort: Effort, threads: int) -> Floats:
     """As Encoder.encode, rotating only those rows of `fixed` that the side touches."""
     touched = side.confidence.column_counts() > 0
-    places = (np.cumsum(touched) - 1).astype(np.int32)
-    narrow = side.confidence._replace(indices=places[side.confidence.indices], n_columns=int(touched.sum()))
     encoder = Encoder(*diagonalised(fixed[touched], gram, threads))
-    return encoder.encode(Side(narrow, side.ridge), threads, start, effort)
+    return encoder.encode(Side(side.confidence.narrowed(touched), side.ridge), threads, start, effort)
 
 
 def onto_basis(users: Floats, items: Floats, old_users: Floats, old_items: Floats) -> tuple[Floats, Floats]:

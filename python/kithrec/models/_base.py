@@ -1,26 +1,34 @@
 """The base of every model. A subclass says how to fit, and how to encode a new row."""
 
+import numbers
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 from .._errors import InputError, InputTypeError
 from .._limits import Integer, flag, seed
-from .._messages import counted, listed, option, warn
+from .._messages import counted, listed, option, quoted, warn
 from .._paths import PathLike
 from ..data._ids import OneOrMoreIds
 from ..data._interactions import Interactions, as_interactions
 from ..evaluation._metrics import Metric
 from . import _changes, _file, _validation
 from ._changes import Change
+from ._checkpoint import Checkpoint, digest
 from ._explaining import Explanations
 from ._fitted import Fitted, Learned, popularity
 from ._ranges import Range
 from ._serving import Serving
 from ._text_queries import TextQueries
-from ._training import Trainer, Watch, train
+from ._training import Trainer, Training, Watch, wrapper
 
 _SHAPING = "factors", "hidden_layers", "hidden_size", "group_size"
+
+
+def require_likes(has_any: object) -> None:
+    if not has_any:
+        raise InputError("The training data has no like. It needs at least one pair with a positive value.")
 
 
 class Model(TextQueries, Explanations, Serving):
@@ -74,6 +82,7 @@ class Model(TextQueries, Explanations, Serving):
         progress: bool | None = None,
         callback: Callable[[Self, int], object] | None = None,
         warm_start: bool = False,
+        checkpoint: PathLike | None = None,
     ) -> Self:
         """Learns from an `Interactions`, or from a sparse matrix of users × items.
 
@@ -92,6 +101,9 @@ class Model(TextQueries, Explanations, Serving):
         warm_start
             Whether to go on from the last fit, matched by ID, with the settings that it chose. The new vectors then
             keep the basis of the old ones.
+        checkpoint
+            A file that keeps the fit's state after epochs. The same call then goes on from it, after a kill or with
+            more `epochs`.
         """
         self._checked(self.get_params())
         data = self._trainable(data)
@@ -99,25 +111,19 @@ class Model(TextQueries, Explanations, Serving):
             validation = as_interactions(validation, "validation", data._users, data._items)
         if metric not in self._row_metrics:
             Metric.parse(metric)
-        if callback is not None and not callable(callback):
-            raise InputTypeError(
-                f"callback must be a function of a model and an epoch, not a {type(callback).__name__}."
-            )
-        watch = Watch(
-            None if progress is None else flag("progress", progress),
-            None if callback is None else lambda epoch: callback(self, epoch),
-            None if validation is None else _validation.scorer(self, data, validation, metric),
-            metric,
-            self._patience if patience is None else Integer(1)("patience", patience),
+        watch = replace(
+            self._watch(progress, callback),
+            validate=None if validation is None else _validation.scorer(self, data, validation, metric),
+            metric=metric,
+            patience=self._patience if patience is None else Integer(1)("patience", patience),
         )
-
-        trainer, wrap = self._begin(data, flag("warm_start", warm_start))
-        before = self._fitted
-        try:
-            train(self._name, trainer, wrap, lambda fitted: setattr(self, "_fitted", fitted), watch)
-        except Exception:
-            self._fitted = before
-            raise
+        warm = flag("warm_start", warm_start)
+        if checkpoint is not None:
+            links = [data._graph.links] if self._uses_friends and data._graph is not None else []
+            held = validation and [metric, digest(validation._users, validation._items, validation._rows)]
+            subject = digest(data._users, data._items, data._rows, *links), held, warm and self.fit_id_
+            watch = replace(watch, checkpoint=self._checkpoint(checkpoint, *subject))
+        self._train(*self._begin(data, warm, watch.checkpoint), watch)
         return self
 
     def update(
@@ -182,24 +188,54 @@ class Model(TextQueries, Explanations, Serving):
             given["random_state"] = fitted.params["random_state"]  # A generator is saved as the seed drawn from it.
         _file.write(path, _file.Contents(self._name, self._checked(given), fitted))
 
-    def _begin(self, data: Interactions, warm: bool = False) -> tuple[Trainer, Callable[[Learned], Fitted]]:
-        """A trainer before its first epoch, and what makes a fitted state of each of its snapshots."""
-        params, old = self._checked(self.get_params()) | {"threads": self._thread_count()}, None
+    def _watch(self, progress: bool | None, callback: Callable[[Self, int], object] | None) -> Watch:
+        if callback is not None and not callable(callback):
+            raise InputTypeError(f"callback must be a function of a model and an epoch, not {quoted(callback)}.")
+        should_stop = None if callback is None else partial(callback, self)
+        return Watch(None if progress is None else flag("progress", progress), should_stop)
+
+    def _checkpoint(self, path: PathLike, data: str, validation: object = None, warm: object = False) -> Checkpoint:
+        """A generator counts as no seed, so that the fit goes on with the one that it drew."""
+        given = self.get_params()
+        if not isinstance(given.get("random_state"), numbers.Integral):
+            given.pop("random_state", None)
+        return Checkpoint(path, self._checked(given), [self._name, data, validation, warm])
+
+    def _settled_params(self, warm: bool, checkpoint: Checkpoint | None) -> dict[str, Any]:
+        params = self._checked(self.get_params()) | {"threads": self._thread_count()}
         if warm:
-            params, old = self._as_last_fitted(params), _changes.realigned(self, self._state, data._users, data._items)
+            params = self._as_last_fitted(params)
+        if "random_state" in params:
+            drawn = None if checkpoint is None else checkpoint.seed
+            params["random_state"] = seed("random_state", params["random_state"] if drawn is None else drawn)
+        return params
+
+    def _begin(
+        self, data: Interactions, warm: bool = False, checkpoint: Checkpoint | None = None
+    ) -> tuple[Trainer, Callable[[Learned], Fitted]]:
+        """A trainer before its first epoch, and what makes a fitted state of each of its snapshots."""
+        params, old = self._settled_params(warm, checkpoint), None
+        if warm:
+            old = _changes.realigned(self, self._state, data._users, data._items)
             if not (self._state.items.find(data.item_ids[data._rows.likes().column_counts() > 0]) >= 0).any():
                 raise InputError("The data has none of the model's items, so a warm start has nothing to go on from.")
-        if "random_state" in params:
-            params["random_state"] = seed("random_state", params["random_state"])
         trainer = self._start(data, params, old)
-        known = data._users, data._items, data._rows, data._graph if self._uses_friends else None
-        shares = popularity(data._rows)
+        known = (
+            data._users,
+            data._items,
+            data._rows,
+            data._graph if self._uses_friends else None,
+            popularity(data._rows),
+        )
+        return trainer, wrapper(trainer, partial(Fitted, *known, tokeniser=data._tokeniser, reading=data._reading))
 
-        def wrap(learned: Learned) -> Fitted:
-            used = trainer.params | ({"epochs": trainer.epochs_done} if "epochs" in params else {})
-            return Fitted(*known, shares, used, learned, (), data._tokeniser, data._reading)
-
-        return trainer, wrap
+    def _train(self, trainer: Trainer, wrap: Callable[[Learned], Fitted], watch: Watch) -> None:
+        before = self._fitted
+        try:
+            Training(trainer, wrap, partial(setattr, self, "_fitted"), watch).run(self._name)
+        except Exception:
+            self._fitted = before
+            raise
 
     def _as_last_fitted(self, params: dict[str, Any]) -> dict[str, Any]:
         last = self._state.params
@@ -211,8 +247,7 @@ class Model(TextQueries, Explanations, Serving):
 
     def _trainable(self, given: object) -> Interactions:
         data = as_interactions(given, "The training data")
-        if not (data._rows.values > 0).any():
-            raise InputError("The training data has no like. It needs at least one pair with a positive value.")
+        require_likes((data._rows.values > 0).any())
         if self._uses_friends:
             data._required_graph(self._name)
         return data

@@ -9,6 +9,7 @@ from .._arrays import Array, Floats
 from .._limits import Choice, Limit, RandomState, Real
 from .._messages import warn
 from .._resources import require_memory
+from ..data._blocks import Whole
 from ..data._corpus import Corpus
 from ..data._ids import Id, as_id_array
 from ..data._interactions import Interactions
@@ -196,7 +197,8 @@ class _ExposureTrainer(Trainer):
         # While scores are small, this is WMF with alpha = 1 / odds, and a ridge that is p⁰ times WMF's.
         self._likes = likes.with_values(np.ones(likes.nnz))
         self._by_item = self._likes.transposed()
-        start, singular_values = spectral_start(self._likes, self._by_item, factors, chosen["random_state"], threads)
+        sides = Whole(self._likes), Whole(self._by_item)
+        start, singular_values = spectral_start(*sides, factors, chosen["random_state"], threads)
         if chosen["mean_exposure"] is None:
             odds = np.sqrt(2 * np.pi / chosen["precision"]) / defaults.alpha(1)
             chosen["mean_exposure"] = rounded(odds / (1 + odds), _LEAST_EXPOSURE, _MOST_EXPOSURE)
@@ -228,6 +230,12 @@ class _ExposureTrainer(Trainer):
             strength = params["prior_strength"]
             exposure = _bounded((strength * params["mean_exposure"] + exposed / len(users)) / (strength + 1))
         self._now = _State(users, items, exposure, epochs + 1)
+
+    def state(self) -> dict[str, Array]:
+        return self._now._asdict() | {"epochs": np.array([self.epochs_done])}
+
+    def restore(self, state: dict[str, Array]) -> None:
+        self._now = _State(state["users"], state["items"], state["exposure"], int(state["epochs"][0]))
 
     def snapshot(self, hurried: bool) -> Learned:
         users, items, exposure, threads = *self._now[:3], self.params["threads"]

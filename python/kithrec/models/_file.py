@@ -1,26 +1,24 @@
 """The model file: safetensors arrays, with checksums in the metadata. docs/model-file.md has the format."""
 
-import hashlib
 import json
 from dataclasses import fields
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
 
 from .._arrays import Array
 from .._errors import InputError
 from .._messages import printable, quoted
-from .._paths import PathLike, readable, replacing, shown
-from .._resources import require_memory
+from .._paths import PathLike, shown
 from ..data._assembly import Meaning
 from ..data._graph import Graph
 from ..data._ids import Ids
 from ..data._sparse import SparseRows
 from ..data._tokeniser import Tokeniser
-from ._fitted import Fitted, Learned, checksum
+from . import _sealed
+from ._fitted import Fitted, Learned
+from ._sealed import DamageError
 
 FORMAT_VERSION = 1
 
@@ -31,10 +29,6 @@ class Contents(NamedTuple):
     fitted: Fitted
 
 
-class DamageError(Exception):
-    """What is wrong with a file, as a clause."""
-
-
 def damaged(path: PathLike, clause: str) -> InputError:
     cause = printable(clause[:200]).rstrip(".")
     return InputError(
@@ -42,17 +36,8 @@ def damaged(path: PathLike, clause: str) -> InputError:
     )
 
 
-def _seal(metadata: dict[str, str]) -> str:
-    rest = {key: value for key, value in metadata.items() if key != "metadata_checksum"}
-    return hashlib.sha256(json.dumps(rest, sort_keys=True).encode()).hexdigest()
-
-
 def _id_arrays(name: str, ids: Ids) -> dict[str, Array]:
-    if not ids.are_text:
-        return {name: ids.values}
-    encoded = [text.encode(errors="surrogatepass") for text in ids.values]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-    return {f"{name}.utf8": np.frombuffer(b"".join(encoded), np.uint8), f"{name}.offsets": offsets}
+    return {name + suffix: array for suffix, array in ids.packed().items()}
 
 
 def write(path: PathLike, contents: Contents) -> None:
@@ -66,7 +51,6 @@ def write(path: PathLike, contents: Contents) -> None:
     arrays |= {"popularity": fitted.popularity} | {
         f"extra.{name}": array for name, array in fitted.learned.extra.items()
     }
-    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}  # safetensors ignores strides.
     metadata = {
         "format_version": str(FORMAT_VERSION),
         "model": contents.model,
@@ -77,33 +61,19 @@ def write(path: PathLike, contents: Contents) -> None:
         "directed": json.dumps(fitted.graph is not None and fitted.graph.directed),
         "tokeniser": json.dumps(fitted.tokeniser and vars(fitted.tokeniser)),
         "reading": json.dumps(fitted.reading),
-        "checksums": json.dumps({name: checksum(array) for name, array in arrays.items()}),
     }
-    with replacing(path) as scratch:
-        try:
-            save_file(arrays, scratch, metadata | {"metadata_checksum": _seal(metadata)})
-        except SafetensorError as error:
-            raise OSError(str(error).rpartition("error: ")[2]) from error
+    _sealed.write(path, arrays, metadata)
 
 
 def read(path: PathLike) -> Contents:
-    file = readable(path)
-    require_memory(file.stat().st_size, f"Loading {shown(path)}", "Use a larger machine.")
     try:
-        with safe_open(file, framework="numpy") as opened:
-            metadata = opened.metadata() or {}
-            _check_version(path, metadata.get("format_version", ""))
-            if metadata.get("metadata_checksum") != _seal(metadata):
-                raise DamageError("its description fails its checksum")
-            arrays = {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118  Not a dict.
-        if json.loads(metadata["checksums"]) != {name: checksum(array) for name, array in arrays.items()}:
-            raise DamageError("its arrays fail their checksums")
+        arrays, metadata = _sealed.read(path, lambda metadata: _check_version(path, metadata.get("format_version", "")))
         return Contents(metadata["model"], dict(json.loads(metadata["params"])), _fitted(metadata, _Arrays(arrays)))
     except InputError:
         raise
     except KeyError as error:
         raise damaged(path, f"it has no {error}") from None
-    except (DamageError, SafetensorError, ValueError, TypeError, RecursionError) as error:
+    except (DamageError, ValueError, TypeError, RecursionError) as error:
         raise damaged(path, str(error)) from None
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from .._arrays import Array, Floats
 from .._errors import InputError
 from ..data._assembly import Parts
+from ..data._blocks import Blocks
 from ..data._corpus import Corpus
 from ..data._graph import Graph
 from ..data._ids import Ids
@@ -82,5 +83,10 @@ def checksum(*arrays: Array) -> str:
     return digest.hexdigest()
 
 
-def popularity(history: SparseRows) -> Floats:
-    return (history.likes().column_counts() / history.n_rows).astype(np.float32)
+def _like_counts(rows: SparseRows) -> Array:
+    return rows.likes().column_counts()
+
+
+def popularity(history: SparseRows | Blocks) -> Floats:
+    counts = history.total(_like_counts) if isinstance(history, Blocks) else _like_counts(history)
+    return np.asarray(counts / history.shape[0], np.float32)

@@ -139,5 +139,21 @@ class NvdmTrainer(Trainer):
     def _on_device(self, array: Array) -> Any:
         return torch.from_numpy(array).to(self._device)
 
+    def state(self) -> dict[str, Array]:
+        state: dict[str, Array] = {"epochs": np.array([self.epochs_done]), **self._kept[1]}
+        for name, weights in self._weights.items():
+            state |= {f"{name}/{part}": array.cpu().numpy() for part, array in self._optimiser.state[weights].items()}
+        return state
+
+    def restore(self, state: dict[str, Array]) -> None:
+        for name, weights in self._weights.items():
+            weights.detach().copy_(self._on_device(state[name]))
+            own = {key.partition("/")[2]: array for key, array in state.items() if key.startswith(f"{name}/")}
+            self._optimiser.state[weights] = {
+                part: self._on_device(array.reshape(() if part == "step" else array.shape))
+                for part, array in own.items()
+            }
+        self._kept = int(state["epochs"][0]), {name: state[name] for name in self._weights}
+
     def snapshot(self, hurried: bool) -> Learned:
         return self._finish(dict(self._kept[1]))

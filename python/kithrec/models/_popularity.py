@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Floats
+from .._arrays import Array, Floats
 from ..data._interactions import Interactions
 from ._base import Model
 from ._changes import Change
@@ -54,6 +54,12 @@ class _Count(Trainer):
 
     def run_epoch(self) -> None:
         raise AssertionError("Popularity has no epochs.")
+
+    def state(self) -> dict[str, Array]:
+        return {}
+
+    def restore(self, state: dict[str, Array]) -> None:
+        raise AssertionError("Popularity saves no checkpoint.")
 
     def snapshot(self, hurried: bool) -> Learned:
         users, items = (np.empty((count, 0), np.float32) for count in self.data.shape)

@@ -15,6 +15,7 @@ from ._padding import padded, padded_copy
 from ._training import Trainer, divergence
 
 _REMEDY = "Use a smaller learning_rate or weight_decay."
+_DEEP_STAGES = 3  # The lower layer, the upper, and both.
 _SHORT_EPOCH = 0.2  # Seconds. A shorter epoch is let finish on Ctrl-C, which spares a copy of the weights before each.
 
 
@@ -81,6 +82,9 @@ class _Stage:
     def epochs_done(self) -> int:
         return int(self._step[0]) // math.ceil(len(self._users) / int(self._params["batch_size"]))
 
+    def arrays(self) -> dict[str, Array]:
+        return {"bias": self._bias, "step": self._step}
+
     def next_epoch(self) -> Any:
         order = np.random.default_rng([self._seed, self.epochs_done]).permutation(self._users)
         return order, self._params["batch_size"], self._schedule, self._params["gibbs_steps"], self._seed, self._step
@@ -119,12 +123,16 @@ class RbmTrainer(Trainer):
         if top_units is not None:
             upper = self._random_weights(top_units.n_columns, 1), np.zeros(top_units.n_columns)
             self._top = _Layer.of(*_resumed(*upper, old and old[3:]))
-        self._stage = _Stage(0, users, np.zeros(params["factors"]) if old is None else old.hidden_bias, params)
+        self._stages = [_Stage(0, users, np.zeros(params["factors"]) if old is None else old.hidden_bias, params)]
         self._kept: tuple[int, Machine] | None = None  # As it was after that many epochs.
         self._epoch_seconds = np.inf
-        self._pretrained = old is not None or not params.get("pretraining_epochs")
-        if not self._pretrained:
+        self._has_pretraining = old is None and bool(params.get("pretraining_epochs"))
+        if self._has_pretraining:
             self.pretraining = 2 * params["pretraining_epochs"], self._pretrain()
+
+    @property
+    def _stage(self) -> _Stage:
+        return self._stages[-1]
 
     def _random_weights(self, units: int, layer: int) -> Floats:
         weights = np.empty((units, self.params["factors"]), np.float32)
@@ -139,8 +147,8 @@ class RbmTrainer(Trainer):
     def _pretrain(self) -> Iterator[None]:
         """Each layer as an RBM of its own, with its input to the middle layer doubled for want of the other's."""
         assert self._top is not None
-        params, lower, threads = self.params, self._stage, self.params["threads"]
-        for _ in range(params["pretraining_epochs"]):
+        params, lower, threads = self.params, self._stages[0], self.params["threads"]
+        for _ in range(lower.epochs_done, params["pretraining_epochs"]):
             kernels.rbm_train(self._data, self._visible, 2, lower.middle, None, lower.next_epoch(), True, threads)
             yield
         weights, visible_bias = lower.read(self._visible)
@@ -148,18 +156,19 @@ class RbmTrainer(Trainer):
         activations[:, : params["factors"]] = sigmoid(2 * activations[:, : params["factors"]] + lower.hidden_bias)
         means = activations[self._users, : params["factors"]].mean(axis=0, dtype=np.float64).clip(1e-4, 1 - 1e-4)
 
-        upper = _Stage(1, self._users, np.log(means / (1 - means)), params)
-        for _ in range(params["pretraining_epochs"]):
+        if len(self._stages) == 1:
+            self._stages.append(_Stage(1, self._users, np.log(means / (1 - means)), params))
+        upper = self._stages[1]
+        for _ in range(upper.epochs_done, params["pretraining_epochs"]):
             kernels.rbm_pretrain_top(activations, upper.middle, self._top_part(), upper.next_epoch(), threads)
             yield
         # The middle layer's input is then the mean of the two that it had.
         self._visible, self._top = _Layer.of(weights, visible_bias), _Layer.of(*upper.read(self._top))
-        self._stage = _Stage(2, self._users, (lower.hidden_bias + upper.hidden_bias) / 2, params)
-        self._pretrained = True
+        self._stages.append(_Stage(2, self._users, (lower.hidden_bias + upper.hidden_bias) / 2, params))
 
     @property
     def epochs_done(self) -> int:
-        return self._stage.epochs_done if self._pretrained else 0
+        return 0 if self._has_pretraining and len(self._stages) < _DEEP_STAGES else self._stage.epochs_done
 
     def run_epoch(self) -> None:
         stage, started = self._stage, perf_counter()
@@ -172,6 +181,20 @@ class RbmTrainer(Trainer):
         self._epoch_seconds = perf_counter() - started
         if not np.isfinite(stage.hidden_bias).all():
             raise divergence(self._name, stage.epochs_done, _REMEDY)
+
+    def state(self) -> dict[str, Array]:
+        """The very arrays that the kernels update."""
+        parts = {"visible": self._visible._asdict(), "top": {} if self._top is None else self._top._asdict()}
+        parts |= {f"stage {number}": stage.arrays() for number, stage in enumerate(self._stages)}
+        return {f"{part}/{name}": array for part, own in parts.items() for name, array in own.items()}
+
+    def restore(self, state: dict[str, Array]) -> None:
+        while f"stage {len(self._stages)}/step" in state:
+            self._stages.append(_Stage(len(self._stages), self._users, np.zeros(self.params["factors"]), self.params))
+        for name, array in self.state().items():
+            array[...] = state[name]
+        left = self.pretraining[0] - sum(stage.epochs_done for stage in self._stages[:2])
+        self.pretraining = (0, ()) if self.epochs_done else (left, self.pretraining[1])
 
     def _machine(self) -> Machine:
         top = () if self._top is None else self._stage.read(self._top)

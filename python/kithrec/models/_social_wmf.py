@@ -10,10 +10,13 @@ from .._arrays import Floats
 from .._errors import KithrecWarning
 from .._limits import Limit, RandomState, Real
 from ..data._assembly import Parts
+from ..data._blocks import Whole
+from ..data._corpus import Corpus
 from ..data._ids import Ids
 from ..data._interactions import Interactions
 from ..data._splits import random_pairs
 from ..evaluation._evaluate import evaluate
+from ._als_training import AlsTrainer
 from ._changes import Change
 from ._explaining import Shares
 from ._fitted import Fitted, Learned
@@ -21,7 +24,7 @@ from ._friends_taste import friends_shares, friends_taste, own_vectors, recast, 
 from ._ranges import Range, Scale, Span
 from ._requests import NewRows
 from ._training import Trainer
-from ._wmf import WMF, AlsTrainer, Factorisation, revise_factors
+from ._wmf import WMF, Factorisation, revise_factors
 
 _STRENGTHS = (0.0, 0.1, 0.25, 0.5, 0.8, 1.2)
 _UNTESTED_STRENGTH = 0.5
@@ -122,7 +125,7 @@ class _SocialTrainer(AlsTrainer):
         params = params | {"friend_fade": params["friend_fade"] or 4.0}
         if params["friend_strength"] is None:
             params["friend_strength"] = _best_strength(data, params)
-        super().__init__(name, data, params, old)
+        super().__init__(name, Whole(data._rows), isinstance(data, Corpus), params, old)
         self._everyone = NewRows.of_training(data._rows, data._graph)
 
     def snapshot(self, hurried: bool) -> Learned:

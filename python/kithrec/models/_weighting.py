@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._arrays import Floats
+from ..data._blocks import Blocks
 from ..data._sparse import SparseRows
 
 WEIGHTINGS = ("binary", "linear", "log", "bm25", "tfidf")
@@ -18,7 +19,7 @@ def statistic_shapes(weighting: str, n_items: int) -> dict[str, tuple[int, ...]]
     return by_weighting.get(weighting, {})
 
 
-def statistics(weighting: str, rows: SparseRows) -> dict[str, Floats]:
+def statistics(weighting: str, rows: SparseRows | Blocks) -> dict[str, Floats]:
     """What a weighting keeps from the training data, so that new rows are weighted alike."""
     if weighting not in ("tfidf", "bm25"):
         return {}
@@ -27,9 +28,7 @@ def statistics(weighting: str, rows: SparseRows) -> dict[str, Floats]:
         return {"idf": (1 + np.log((1 + n_users) / (1 + counts))).astype(np.float32)}
     return {
         "idf": np.log1p((n_users - counts + 0.5) / (counts + 0.5)).astype(np.float32),
-        "mean_length": np.array([np.abs(rows.values).sum(dtype=np.float64) / n_users])
-        .clip(max=1e38)
-        .astype(np.float32),
+        "mean_length": np.array([min(rows.absolute_sum() / n_users, 1e38)], np.float32),
     }
 
 
@@ -50,5 +49,9 @@ def weights(weighting: str, rows: SparseRows, kept: dict[str, Floats]) -> Floats
     return sizes
 
 
+def total_weight(weighting: str, kept: dict[str, Floats], rows: SparseRows) -> float:
+    return float(weights(weighting, rows, kept).sum(dtype=np.float64))
+
+
 def mean_weight(weighting: str, rows: SparseRows) -> float:
-    return max(float(weights(weighting, rows, statistics(weighting, rows)).mean(dtype=np.float64)), 1e-30)
+    return max(total_weight(weighting, statistics(weighting, rows), rows) / rows.nnz, 1e-30)

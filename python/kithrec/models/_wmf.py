@@ -4,15 +4,16 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from .._arrays import Array, Floats
+from .._arrays import Floats
 from .._limits import Choice, Limit, RandomState, Real
 from .._native import kernels
-from .._resources import require_memory
+from ..data._blocks import Whole
 from ..data._corpus import Corpus
 from ..data._interactions import Interactions
 from ..data._sparse import SparseRows
 from . import _weighting
-from ._als import CONVERGED, ROUGH, Alternation, Encoder, Side, onto_basis, solve_few, spectral_start
+from ._als import CONVERGED, ROUGH, Encoder, Side, solve_few
+from ._als_training import UNWEIGHTED, AlsTrainer, confidences, ridges, total_confidence
 from ._base import Model
 from ._changes import Change
 from ._estimator import SHARED_LIMITS
@@ -20,10 +21,7 @@ from ._explaining import Shares
 from ._fitted import Fitted, Learned
 from ._ranges import OneOf, Range, Scale, Span, factor_range
 from ._requests import NewRows
-from ._training import Trainer, divergence
-from ._wmf_defaults import Defaults
-
-_UNWEIGHTED: dict[str, Any] = {"alpha": 0.0, "weighting": "binary", "regularization_exponent": 0.0}
+from ._training import Trainer
 
 
 class Factorisation(Model):
@@ -36,7 +34,7 @@ class Factorisation(Model):
     }
 
     def _start(self, data: Interactions, params: dict[str, Any], old: Learned | None) -> Trainer:
-        return AlsTrainer(self._name, data, params, old)
+        return AlsTrainer(self._name, Whole(data._rows), isinstance(data, Corpus), params, old)
 
     def _encode(self, fitted: Fitted, rows: NewRows, threads: int) -> Floats:
         return fitted.derived(_encoder, threads).encode(_user_side(fitted, rows.history), threads)
@@ -74,7 +72,7 @@ class Factorisation(Model):
 
     @classmethod
     def _extra_shapes(cls, params: dict[str, Any], n_users: int, n_items: int) -> dict[str, tuple[int, ...]]:
-        return {"mean_confidence": (1,)} | _weighting.statistic_shapes((_UNWEIGHTED | params)["weighting"], n_items)
+        return {"mean_confidence": (1,)} | _weighting.statistic_shapes((UNWEIGHTED | params)["weighting"], n_items)
 
 
 class WMF(Factorisation):
@@ -158,103 +156,25 @@ def _gram(fitted: Fitted, threads: int) -> Floats:
 
 
 def _user_side(fitted: Fitted, history: SparseRows) -> Side:
-    params, extra = _UNWEIGHTED | fitted.params, fitted.learned.extra
-    confidence = _confidence(history, _weighting.weights(params["weighting"], history, extra), params["alpha"])
-    return Side(confidence, _ridge(_total_confidence(confidence) / extra["mean_confidence"], params))
+    params, extra = UNWEIGHTED | fitted.params, fitted.learned.extra
+    confidence = confidences(params, extra, history)
+    return Side(confidence, ridges(total_confidence(confidence) / extra["mean_confidence"], params))
 
 
 def revise_factors(change: Change, users: Floats, threads: int) -> None:
     """Solves the changed `users`, then the changed items against them, and then those users to convergence."""
-    fitted, params = change.fitted, _UNWEIGHTED | change.fitted.params
+    fitted, params = change.fitted, UNWEIGHTED | change.fitted.params
     items, extra = fitted.learned.item_vectors, fitted.learned.extra
     if "idf" in extra and len(change.new_items):
         idf = _weighting.statistics(params["weighting"], change.history)["idf"]
         extra["idf"][change.new_items] = idf[change.new_items]
     everyone = _user_side(fitted, change.history)
     by_user, by_item = everyone.take(change.users), everyone.confidence.columns_as_rows(change.items)
-    mean_total = (np.abs(everyone.confidence.values).sum(dtype=np.float64) - change.history.nnz) / len(items) + len(
-        users
-    )
-    item_side = Side(by_item, _ridge(_total_confidence(by_item) / mean_total, params))
+    mean_total = (everyone.confidence.absolute_sum() - change.history.nnz) / len(items) + len(users)
+    item_side = Side(by_item, ridges(total_confidence(by_item) / mean_total, params))
 
     gram, before = kernels.gram(items, threads), items[change.items]
     users[change.users] = solve_few(by_user, items, gram, users[change.users], ROUGH, threads)
     items[change.items] = after = solve_few(item_side, users, kernels.gram(users, threads), before, ROUGH, threads)
     gram += kernels.gram(after, threads) - kernels.gram(before, threads)
     users[change.users] = solve_few(by_user, items, gram, users[change.users], CONVERGED, threads)
-
-
-def _confidence(rows: SparseRows, weights: Floats, alpha: float) -> SparseRows:
-    """Overwrites `weights`. An overflow is found later, as vectors that are not finite."""
-    with np.errstate(over="ignore"):
-        weights *= np.float32(alpha)
-    weights += 1
-    return rows.with_values(np.copysign(weights, rows.values, out=weights))
-
-
-def _total_confidence(confidence: SparseRows) -> Array:
-    """Σ c over all of a row's pairs, stored or not."""
-    totals: Array = confidence.with_values(np.abs(confidence.values)).row_sums() - confidence.lengths()
-    return totals + confidence.n_columns
-
-
-def _ridge(relative_confidence: Array, params: dict[str, Any]) -> Floats:
-    ridge: Array = params["regularization"] * relative_confidence ** params["regularization_exponent"]
-    return ridge.clip(max=1e30).astype(np.float32)
-
-
-class AlsTrainer(Trainer):
-    _REMEDY = 'Use weighting="log" for large values, a smaller alpha or more regularization.'
-
-    def __init__(self, name: str, data: Interactions, params: dict[str, Any], old: Learned | None) -> None:
-        self._name, self._threads, self._old, rows = name, params["threads"], old, data._rows
-        defaults = Defaults(rows, isinstance(data, Corpus))
-        chosen = defaults.before_weighting(_UNWEIGHTED | params)
-        factors = chosen["factors"]
-        needed = 4 * (factors + 8) * 3 * sum(rows.shape) + 24 * rows.nnz
-        require_memory(needed, f"{name} with {factors:,} factors", "Use fewer factors, or filter the data.")
-
-        self._extra = _weighting.statistics(chosen["weighting"], rows)
-        weights = _weighting.weights(chosen["weighting"], rows, self._extra)
-        if chosen["alpha"] is None:
-            chosen["alpha"] = defaults.alpha(float(weights.mean(dtype=np.float64)))
-        by_user = _confidence(rows, weights, chosen["alpha"])
-        by_item = by_user.transposed()
-        try:
-            start, singular_values = spectral_start(by_user, by_item, factors, chosen["random_state"], self._threads)
-        except FloatingPointError:
-            raise divergence(name, 1, self._REMEDY) from None
-        if chosen["regularization"] is None:
-            chosen["regularization"] = defaults.regularization(singular_values, chosen["alpha"])
-        else:
-            defaults.warn_of_collapse(chosen["regularization"], singular_values[0])
-
-        totals = _total_confidence(by_user), _total_confidence(by_item)
-        self._extra["mean_confidence"] = np.array([totals[0].mean()], np.float32)
-        self._users = Side(by_user, _ridge(totals[0] / self._extra["mean_confidence"], chosen))
-        self._items = Side(by_item, _ridge(totals[1] / totals[1].mean(), chosen))
-        self._even_ridge = chosen["regularization_exponent"] == 0
-        if old is None:
-            self._now = Alternation.start(rows.n_rows, start, factors, chosen["regularization"])
-        else:
-            self._now = Alternation.resume(old.user_vectors, old.item_vectors, self._threads)
-        self.params = {name: chosen[name] for name in params}
-
-    @property
-    def epochs_done(self) -> int:
-        return self._now.epochs
-
-    def run_epoch(self) -> None:
-        try:
-            self._now = self._now.next(self._users, self._items, self._even_ridge, self._threads)
-        except FloatingPointError:
-            raise divergence(self._name, self.epochs_done + 1, self._REMEDY) from None
-
-    def snapshot(self, hurried: bool) -> Learned:
-        users = self._now.users if hurried else self._now.converged_users(self._users, self._threads)
-        if not hurried and not np.isfinite(users).all():
-            raise divergence(self._name, self.epochs_done, self._REMEDY)
-        users, items = (np.ascontiguousarray(side[:, : self._now.factors]) for side in (users, self._now.items.vectors))
-        if self._old is not None:
-            users, items = onto_basis(users, items, self._old.user_vectors, self._old.item_vectors)
-        return Learned(users, items, np.zeros(len(items), np.float32), self._extra)

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._arrays import Array
 from .._messages import warn
+from ..data._blocks import Blocks
 from ..data._sparse import SparseRows
 from ._data_shape import effective_count, rounded
 
@@ -17,10 +18,10 @@ _RIDGE_SHARE, _UNWEIGHTED_RIDGE_SHARE = (1.3, 1.0), (6.0, 1.5)  # A scale and a 
 
 
 class Defaults:
-    def __init__(self, rows: SparseRows, is_text: bool) -> None:
+    def __init__(self, rows: SparseRows | Blocks, is_text: bool) -> None:
         self._is_text = is_text
         by_user, by_item = rows.lengths(), rows.column_counts()
-        self._density = rows.nnz / int(np.count_nonzero(by_user)) / int(np.count_nonzero(by_item))
+        self._density = int(by_user.sum()) / int(np.count_nonzero(by_user)) / int(np.count_nonzero(by_item))
         self._effective_items = effective_count(by_item)
         # Factors past this many have little left to learn.
         self._useful_factors = math.ceil(min(self._effective_items, effective_count(by_user)) / 2)

@@ -1,0 +1,206 @@
+import os
+import signal
+import socket
+import sys
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+
+import kithrec as kr
+from kithrec.cli._app import run
+from kithrec.distributed import _cluster, _reading, _spread
+from tests.support import refused, triples
+
+pytestmark = pytest.mark.filterwarnings("ignore:Left out")
+
+
+def assert_same(found, expected):
+    assert found.params_ == expected.params_
+    assert (found.user_ids_.tolist(), found.item_ids_.tolist()) == (
+        expected.user_ids_.tolist(),
+        expected.item_ids_.tolist(),
+    )
+    np.testing.assert_equal(found._state.learned, expected._state.learned)
+    np.testing.assert_equal(found._state.popularity, expected._state.popularity)
+
+
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        (kr.WMF(), {}),
+        (kr.MF(), {"value": "value", "aggregate": "max"}),
+        (kr.WMF(weighting="bm25", regularization_exponent=0.5), {"value": "value"}),
+        (kr.WMF(weighting="tfidf", factors=5), {"value": "value", "time": "time", "aggregate": "last", "min_value": 2}),
+        (kr.WMF(weighting="linear"), {"value": "value", "aggregate": "last"}),
+    ],
+    ids=str,
+)
+def test_a_cluster_gives_the_local_fit(client, files, tmp_path, monkeypatch, model, options):
+    monkeypatch.setattr(_reading, "_BLOCK_EVENTS", 600)  # More blocks than are in flight at once.
+    data = kr.Interactions.read(files, **options)
+    local = type(model)(**model.set_params(epochs=2, random_state=0).get_params()).fit(data)
+    kr.distributed.fit(model, files, client, **options).save(tmp_path / "m.kith")
+    assert_same(loaded := kr.load(tmp_path / "m.kith"), local)
+    assert triples(loaded._state.as_data()) == triples(data)
+    assert loaded._state.reading == local._state.reading
+
+
+def test_a_dask_dataframe_with_empty_partitions(client, events):
+    frame = dd.from_pandas(events.sort_values("user").reset_index(drop=True), npartitions=5)
+    frame = frame[frame["user"] > "f"]
+    model = kr.distributed.fit(kr.WMF(random_state=0), frame, client, value="value", histories=False)
+    data = kr.Interactions.from_frame(events[events["user"] > "f"], value="value")
+    assert_same(model, kr.WMF(random_state=0).fit(data))
+    assert model._state.history is None
+
+
+@pytest.mark.parametrize("contents", [["u,i\n1,5\n"], ["u,i\n10,5\n9,6\n", "u,i\n007,5\n9,5\n"]])
+def test_tiny_files_and_ids_that_are_text_in_one_file_only(client, write, contents):
+    paths = [write(text, f"{number}.csv") for number, text in enumerate(contents)]
+    local = kr.WMF(random_state=0).fit(kr.Interactions.read(paths, header=True))
+    assert_same(kr.distributed.fit(kr.WMF(random_state=0), paths, client, header=True), local)
+
+
+def test_a_block_is_sent_only_the_rows_that_it_touches(client, write, monkeypatch):
+    sent, submit = [], _cluster.Cluster.submit
+
+    def spy(self, function, *inputs, **options):
+        if getattr(function, "func", None) is _spread._against:
+            sent.append(len(function.args[1]))
+        return submit(self, function, *inputs, **options)
+
+    monkeypatch.setattr(_cluster.Cluster, "submit", spy)
+    path = write("u,i\n" + "".join(f"{user},{user + 2 * step}\n" for user in range(20) for step in range(3)))
+    kr.distributed.fit(kr.WMF(epochs=1), path, client)
+    assert set(sent) == {10, 12}  # Half of the 20 users, and of the 24 items.
+
+
+def test_a_workers_warnings_and_errors_reach_the_user(client, write):
+    with pytest.warns(kr.KithrecWarning, match="header=False"):
+        model = kr.distributed.fit(kr.WMF(), write("ann,tea\nbob,jam\n"), client)
+    before = model._state
+    for contents, options, message in [
+        ("u,i,v\n1,2,3\n1,3,x\n", {"value": "v"}, r'"x" in column "v", data row 2'),
+        ("u,i\n1,2\n", {"item": "artist"}, 'no column "artist"'),
+        ("u,i,v\n1,2,-1\n", {"value": "v"}, "no like"),
+        ("u,i,v\n1,2,0\n", {"value": "v"}, "come to zero"),
+        ("u,i\n", {"header": True}, "is empty"),
+        ("u,i\n1,2\n", {"friends": "f.csv"}, "does not take friends="),
+    ]:
+        with refused(message):
+            kr.distributed.fit(model, write(contents), client, **options)
+    assert model._state is before
+    with refused("diverged"):
+        model = kr.WMF(alpha=1e9, weighting="linear")
+        kr.distributed.fit(model, write("u,i,v\n1,2,1e38\n"), client, value="v")
+    with refused("fits MF and WMF"):
+        kr.distributed.fit(kr.RBM(), "x.csv", client)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
+def test_a_worker_killed_in_mid_epoch_changes_nothing(client, files, monkeypatch):
+    submit, halves, victim = _cluster.Cluster.submit, [], min(client.run(os.getpid).values())
+
+    def kill_in_the_second_epoch(self, function, *inputs, **options):
+        future = submit(self, function, *inputs, **options)
+        if getattr(function, "func", None) is _spread._against:
+            halves.append(1)
+            if len(halves) == 2 * (4 + 3):
+                os.kill(victim, signal.SIGKILL)
+        return future
+
+    monkeypatch.setattr(_cluster.Cluster, "submit", kill_in_the_second_epoch)
+    model = kr.distributed.fit(kr.WMF(random_state=0), files, client)
+    assert_same(model, kr.WMF(random_state=0).fit(data := kr.Interactions.read(files)))
+    assert triples(model._state.as_data()) == triples(data)
+    client.wait_for_workers(2, 60)
+    assert victim not in client.run(os.getpid).values()
+
+
+def test_a_checkpoint_passes_between_a_machine_and_a_cluster(client, files, tmp_path):
+    data, path, epochs = kr.Interactions.read(files), tmp_path / "state", []
+    kr.WMF(epochs=2, random_state=0).fit(data, checkpoint=path)
+    model = kr.WMF(epochs=4, random_state=0)
+    kr.distributed.fit(model, files, client, checkpoint=path, callback=lambda model, epoch: epochs.append(epoch))
+    assert epochs == [3, 4]
+    assert_same(model, kr.WMF(epochs=4, random_state=0).fit(data))
+    assert_same(kr.WMF(random_state=0).fit(data, checkpoint=path), kr.WMF(random_state=0).fit(data))
+
+
+@pytest.mark.parametrize("kind", [kr.WMF, kr.RBM, kr.Popularity])
+def test_lists_for_everyone(client, files, tmp_path, kind):
+    model = kind().fit(kr.Interactions.read(files, value="value"))
+    with pytest.warns(kr.KithrecWarning, match="Dislikes"):
+        model.save(tmp_path / "m.kith", histories=False)
+    bare = kr.load(tmp_path / "m.kith")
+    expected = model.recommend(n=4, deny="jazz-001")
+    for folder, source, seen in (("a", model, None), ("b", bare, files)):
+        kr.distributed.write_recommendations(source, tmp_path / folder, client, 4, deny="jazz-001", seen=seen)
+        found = pd.read_parquet(tmp_path / folder).sort_values(["user", "rank"], ignore_index=True)
+        pd.testing.assert_frame_equal(found, expected, check_dtype=False, check_exact=True)
+    with refused("seen="):
+        kr.distributed.write_recommendations(bare, tmp_path / "c", client)
+    with refused("new folder", OSError):
+        kr.distributed.write_recommendations(model, tmp_path / "a", client)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "b", "m.kith"]
+
+
+def test_another_version_on_a_worker_is_refused(client, files):
+    def set_version(version):
+        kr.__version__ = version
+
+    worker = min(client.nthreads())
+    client.run(set_version, "0.0.1", workers=[worker])
+    try:
+        with refused(f"{worker} has kithrec 0.0.1", ConnectionError):
+            kr.distributed.fit(kr.WMF(), files, client)
+    finally:
+        client.run(set_version, kr.__version__)
+
+
+def test_a_local_cluster_listens_on_loopback_and_leaves_nothing(files, tmp_path):
+    def everyone():
+        return [
+            own for own in (psutil.Process(), *psutil.Process().children(True)) if "tracker" not in str(own.cmdline())
+        ]
+
+    environment, before = dict(os.environ), everyone()
+    with kr.distributed.local_cluster(1):
+        sockets = [own for process in everyone() for own in process.net_connections() if own.status == "LISTEN"]
+        assert {own.laddr.ip for own in sockets} == {"127.0.0.1"}
+    assert dict(os.environ) == environment
+    assert everyone() == before
+
+
+def test_the_command_line(client, files, tmp_path, capsys):
+    path, lists, on_cluster = (
+        str(tmp_path / "m.kith"),
+        str(tmp_path / "lists"),
+        ["--scheduler", client.scheduler.address],
+    )
+    assert run(["fit", files, "--value", "value", "--no-histories", "-o", path, *on_cluster]) == 0
+    local = kr.WMF(random_state=0).fit(kr.Interactions.read(files, value="value"))
+    assert_same(kr.load(path), local)
+    assert run(["recommend", path, "--seen", files, "-n", "1", "-o", lists, *on_cluster]) == 0
+    assert pd.read_parquet(lists).sort_values("user")["item"].tolist() == local.recommend(n=1)["item"].tolist()
+    capsys.readouterr()
+    for flags, message in [
+        (["--item", "x"], "Name one with --item"),
+        (["--tune"], "--tune does not work on a cluster"),
+    ]:
+        assert run(["fit", files, "-o", path, *on_cluster, *flags]) == 2
+        assert message in capsys.readouterr().err
+
+
+def test_an_unreachable_scheduler(files, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(_cluster, "_CONNECT_SECONDS", 0.5)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        assert run(["fit", files, "--scheduler", address, "-o", str(tmp_path / "m.kith")]) == 2
+    assert capsys.readouterr().err.splitlines() == [
+        f'error: No Dask scheduler answers at "{address}". Start one, and give its address as tcp://HOST:PORT.'
+    ]
