@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.21)
 project(kithrec LANGUAGES CXX)
 
 option(KITHREC_WERROR "Treat warnings in kithrec's own C++ as errors" OFF)
+option(KITHREC_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 option(KITHREC_BENCHMARKS "Build the kernel benchmarks in place of the Python modules" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -25,6 +26,14 @@ else()
   add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -ffp-contract=off
                       -fno-math-errno $<$<BOOL:${KITHREC_WERROR}>:-Werror>)
   set(avx2_flags -march=x86-64-v3)
+endif()
+
+if(KITHREC_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -DNDEBUG -D_GLIBCXX_ASSERTIONS")
+  add_compile_options(${sanitizers})
+  add_link_options(${sanitizers})
+  set(CMAKE_STRIP "")
 endif()
 
 set(instruction_sets generic)

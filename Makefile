@@ -8,7 +8,12 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 NATIVE := CMakeLists.txt $(shell find cpp -type f)
 OWN_CPP := $(shell find cpp bench/cpp -name '*.cpp' -o -name '*.hpp')
 
-.PHONY: demo test lint format bench bench-kernels clean
+# Python with the sanitized build in place of the editable one, whose hook -S leaves out.
+SANITIZED = LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 \
+	PYTHONPATH=build/sanitized:$(wildcard .venv/lib/python*/site-packages) $(BIN)/python -S
+
+.PHONY: demo test lint format sanitize fuzz packages bench bench-kernels clean
 
 demo: .venv/.kithrec
 	$(BIN)/kithrec demo
@@ -26,6 +31,22 @@ format: .venv/.group-lint
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(OWN_CPP)
 
+sanitize: build/sanitized .venv/.kithrec .venv/.group-test
+	$(SANITIZED) -m pytest --capture=sys tests/native
+
+SECONDS_EACH ?= 600
+fuzz: build/sanitized .venv/.kithrec .venv/.group-test
+	$(SANITIZED) -m tests.faults.fuzz_bindings --seconds $(SECONDS_EACH)
+	$(SANITIZED) -m tests.faults.fuzz_model_file --seconds $(SECONDS_EACH)
+
+packages: .venv/.group-build
+	tests/packaging/check.sh $(CHECKS)
+
+build/sanitized: .venv/.group-build $(NATIVE) $(shell find python -name '*.py')
+	rm -rf $@
+	$(BIN)/python -m pip install --quiet --no-build-isolation --no-deps --target $@ . \
+		-Cbuild-dir=build/sanitize -Ccmake.define.KITHREC_SANITIZE=ON -Cinstall.strip=false
+
 bench: .venv/.kithrec .venv/.group-bench
 	$(BIN)/python -m bench.fit
 	$(BIN)/python -m bench.rank
@@ -36,6 +57,7 @@ bench: .venv/.kithrec .venv/.group-bench
 	$(BIN)/python -m bench.exposure
 	$(BIN)/python -m bench.documents
 	$(BIN)/python -m bench.daily_use
+	$(BIN)/python -m bench.cluster
 
 # Needs Google Benchmark, such as Debian's libbenchmark-dev. ISA=generic runs the baseline.
 ISA ?= avx2

@@ -84,7 +84,8 @@ def updates(seeds: range) -> None:
 def adapter(seeds: range) -> None:
     train, test = split("gowalla")
     likes, rows = sp.csr_matrix(train.matrix), []
-    for settings in ({}, {"alpha": 50, "regularization": 50}):
+    cases: list[dict[str, Any]] = [{}, {"alpha": 50, "regularization": 50}]
+    for settings in cases:
         for seed in seeds:
             for name, kind in (("kithrec", Adapter), ("implicit", Implicit)):
                 with threadpool_limits(1, "blas"):

@@ -69,7 +69,7 @@ def top_n(
             dense[:, ~allowed] = -np.inf
         for row, own in enumerate(dense):
             reach = np.flatnonzero(own >= np.partition(own, -most)[-most])
-            best = reach[np.argsort(-own[reach], kind="stable")[:most]]
-            found[row, :most], scores[row, :most] = np.where(own[best] > -np.inf, best, -1), own[best]
+            kept = reach[np.argsort(-own[reach], kind="stable")[:most]]
+            found[row, :most], scores[row, :most] = np.where(own[kept] > -np.inf, kept, -1), own[kept]
     scores[found < 0] = _NO_SCORE
     return found, scores

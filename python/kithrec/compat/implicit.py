@@ -235,7 +235,7 @@ class AlternatingLeastSquares:
     def load(cls, fileobj_or_path: Any) -> Self:
         """Reads a file of either library. No pickle is ever loaded, so a seed saved as one is left out."""
         is_path, model = isinstance(fileobj_or_path, str | os.PathLike), cls()
-        source = readable(_with_suffix(fileobj_or_path)) if is_path else fileobj_or_path
+        source: Any = readable(_with_suffix(fileobj_or_path)) if is_path else fileobj_or_path
         try:
             with source.open("rb") if is_path else nullcontext(source) as stream, NpzFile(stream) as saved:
                 vars(model).update({name: saved[name].item() for name in _SETTINGS if name in saved})

@@ -98,8 +98,7 @@ def _aligned(value: Any) -> Any:
     """An array that came over the wire may start at any byte, which the kernels refuse."""
     if not isinstance(value, SparseRows):
         return value
-    indptr, indices, values = (np.require(array, requirements="A") for array in value[:3])
-    return SparseRows(indptr, indices, values, value.n_columns)
+    return SparseRows._make([*(np.require(array, requirements="A") for array in value[:3]), value.n_columns])
 
 
 def worker_threads() -> int:

@@ -129,7 +129,9 @@ def _all_ids(cluster: Cluster, pieces: list[Future], noun: str, as_text: bool) -
 
 def _deal_events(n_blocks: int, piece: _Piece, users: Ids, items: Ids) -> list[list[Array]]:
     """Events whose IDs are not among those given are left out."""
-    arrays = [ids.find(own.distinct)[own.codes] for ids, own in ((users, piece.users), (items, piece.items))]
+    arrays: list[Array] = [
+        ids.find(own.distinct)[own.codes] for ids, own in ((users, piece.users), (items, piece.items))
+    ]
     arrays += [piece.values] if piece.times is None else [piece.values, piece.times]
     if not (known := (arrays[0] >= 0) & (arrays[1] >= 0)).all():
         arrays = [array[known] for array in arrays]
