@@ -21,11 +21,14 @@ endif()
 if(MSVC)
   add_compile_options(/W3 /utf-8 $<$<BOOL:${KITHREC_WERROR}>:/WX>)
   set(avx2_flags /arch:AVX2)
+  set(avx512_flags /arch:AVX512)
 else()
   # Only explicit multiply-adds are fused, so two kernels that add in the same order give the same bits.
   add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -ffp-contract=off
                       -fno-math-errno $<$<BOOL:${KITHREC_WERROR}>:-Werror>)
   set(avx2_flags -march=x86-64-v3)
+  # GCC 12 warns of the undefined registers in its own AVX-512 intrinsics.
+  set(avx512_flags -march=x86-64-v4 $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized -Wno-maybe-uninitialized>)
 endif()
 
 if(KITHREC_SANITIZE)
@@ -38,7 +41,7 @@ endif()
 
 set(instruction_sets generic)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
-  list(APPEND instruction_sets avx2)
+  list(APPEND instruction_sets avx2 avx512)
 endif()
 
 # One library for each instruction set. They never meet in one binary: the linker would merge Eigen's templates.
@@ -87,6 +90,7 @@ foreach(isa IN LISTS instruction_sets)
     cpp/bindings/module.cpp
     cpp/bindings/rank.cpp
     cpp/bindings/rbm.cpp)
+  set_target_properties(_${isa} PROPERTIES UNITY_BUILD ON)  # pybind11's headers are most of each file's time.
   target_compile_definitions(_${isa} PRIVATE KITHREC_MODULE=_${isa})
   target_link_libraries(_${isa} PRIVATE kernels_${isa})
   install(TARGETS _${isa} DESTINATION kithrec/_native)

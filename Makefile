@@ -13,7 +13,7 @@ SANITIZED = LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-
 	ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 \
 	PYTHONPATH=build/sanitized:$(wildcard .venv/lib/python*/site-packages) $(BIN)/python -S
 
-.PHONY: demo test lint format sanitize fuzz packages bench bench-kernels clean
+.PHONY: demo test lint docs format sanitize fuzz packages bench bench-kernels clean
 
 demo: .venv/.kithrec
 	$(BIN)/kithrec demo
@@ -25,7 +25,11 @@ lint: .venv/.kithrec .venv/.group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/clang-format --dry-run --Werror $(OWN_CPP)
+
+docs: .venv/.group-docs
+	$(BIN)/mkdocs build --strict
 
 format: .venv/.group-lint
 	$(BIN)/ruff format .
@@ -47,19 +51,11 @@ build/sanitized: .venv/.group-build $(NATIVE) $(shell find python -name '*.py')
 	$(BIN)/python -m pip install --quiet --no-build-isolation --no-deps --target $@ . \
 		-Cbuild-dir=build/sanitize -Ccmake.define.KITHREC_SANITIZE=ON -Cinstall.strip=false
 
+BENCHMARKS ?= quality grid fit pipeline rank overheads scale friends rbm exposure documents daily_use cluster
 bench: .venv/.kithrec .venv/.group-bench
-	$(BIN)/python -m bench.fit
-	$(BIN)/python -m bench.rank
-	$(BIN)/python -m bench.scale
-	$(BIN)/python -m bench.quality
-	$(BIN)/python -m bench.rbm
-	$(BIN)/python -m bench.friends
-	$(BIN)/python -m bench.exposure
-	$(BIN)/python -m bench.documents
-	$(BIN)/python -m bench.daily_use
-	$(BIN)/python -m bench.cluster
+	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m bench.$$name; done
 
-# Needs Google Benchmark, such as Debian's libbenchmark-dev. ISA=generic runs the baseline.
+# Needs Google Benchmark, such as Debian's libbenchmark-dev. ISA is generic, avx2 or avx512.
 ISA ?= avx2
 bench-kernels: .venv/.group-build
 	$(BIN)/cmake -S . -B build/bench -G Ninja -DCMAKE_BUILD_TYPE=Release -DKITHREC_BENCHMARKS=ON -DKITHREC_WERROR=$(WERROR)

@@ -1,8 +1,7 @@
 """One objective, as kithrec, implicit and irspack each spell it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import count
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,8 +11,10 @@ from irspack.recommenders.ials import IALSRecommender
 from numpy.typing import NDArray
 
 import kithrec as kr
+from kithrec._native import kernels
 
 Factors: TypeAlias = tuple[NDArray[np.float32], NDArray[np.float32]]
+Watch: TypeAlias = Callable[[Callable[[], Factors]], None]  # Called after each epoch, with a way to get the factors.
 
 
 @dataclass(frozen=True)
@@ -26,50 +27,62 @@ class Problem:
 
     def loss(self, factors: Factors) -> float:
         """Σ c (p − x·y)² + λ (|X|² + |Y|²), as the sum over all pairs with p = 0 and c = 1, corrected where stored."""
-        users, items = (side.astype(np.float64) for side in factors)
-        pairs = self.likes.tocoo()
-        parts = np.array_split(np.arange(pairs.nnz), pairs.nnz // 20_000 + 1)
-        scores = np.concatenate([np.einsum("ij,ij->i", users[pairs.row[p]], items[pairs.col[p]]) for p in parts])
+        users, items = map(np.ascontiguousarray, factors)
+        rows = np.repeat(np.arange(len(users), dtype=np.int32), np.diff(self.likes.indptr))
+        columns, no_bias = self.likes.indices.astype(np.int32), np.zeros(len(items), np.float32)
+        scores = kernels.score_pairs(users, items, no_bias, rows, columns, self.threads).astype(np.float64)
+        x, y = (kernels.gram(side, self.threads).astype(np.float64) for side in (users, items))
         stored = ((1 + self.alpha) * (1 - scores) ** 2 - scores**2).sum()
-        return float(
-            ((users.T @ users) * (items.T @ items)).sum() + stored + self.ridge * ((users**2).sum() + (items**2).sum())
-        )
+        return float((x * y).sum() + stored + self.ridge * (x.trace() + y.trace()))
+
+    @classmethod
+    def derived(cls, matrix: Any, factors: int, threads: int) -> "Problem":
+        """With WMF's own alpha and ridge for the likes of `matrix`."""
+        likes = sp.csr_matrix(matrix > 0, dtype=np.float32)
+        params = kr.WMF(factors=factors, epochs=1, threads=threads, random_state=0).fit(likes, progress=False).params_
+        return cls(likes, factors, params["alpha"], params["regularization"], threads)
 
 
-def _kithrec(problem: Problem, first: int) -> Iterator[Factors]:
-    for epochs in count(first):
-        model = kr.WMF(factors=problem.factors, alpha=problem.alpha, regularization=problem.ridge, epochs=epochs)
-        model.set_params(threads=problem.threads, random_state=0).fit(problem.likes)
-        yield model.user_embeddings_, model.item_embeddings_
+def _kithrec(problem: Problem, epochs: int, watch: None = None) -> Factors:
+    model = kr.WMF(factors=problem.factors, alpha=problem.alpha, regularization=problem.ridge, epochs=epochs)
+    model.set_params(threads=problem.threads, random_state=0).fit(problem.likes, progress=False)
+    return model.user_embeddings_, model.item_embeddings_
 
 
-def _implicit(problem: Problem, first: int, cg_steps: int = 3) -> Iterator[Factors]:
+def implicit_model(problem: Problem, epochs: int, cg_steps: int = 3) -> Any:
     model = AlternatingLeastSquares(
-        problem.factors, problem.ridge, problem.alpha + 1, iterations=first, num_threads=problem.threads, random_state=0
+        problem.factors,
+        problem.ridge,
+        problem.alpha + 1,
+        iterations=epochs,
+        num_threads=problem.threads,
+        random_state=0,
     )
     model.cg_steps = cg_steps
-    while True:
-        model.fit(problem.likes, show_progress=False)  # It goes on from the factors that it has.
-        model.iterations = 1
-        yield model.user_factors, model.item_factors
+    return model
 
 
-def _irspack(problem: Problem, first: int, **settings: Any) -> Iterator[Factors]:
+def _implicit(problem: Problem, epochs: int, watch: Watch | None = None, **settings: Any) -> Factors:
+    model = implicit_model(problem, epochs, **settings)
+    model.fit(problem.likes, False, watch and (lambda *_: watch(lambda: (model.user_factors, model.item_factors))))
+    return model.user_factors, model.item_factors
+
+
+def _irspack(problem: Problem, epochs: int, watch: Watch | None = None, **settings: Any) -> Factors:
     objective = {"alpha0": 1, "nu": 0, "reg": problem.ridge, "loss_type": "ORIGINAL", "n_components": problem.factors}
     model = IALSRecommender(problem.likes * problem.alpha, n_threads=problem.threads, **objective, **settings)
     model.start_learning()
-    for epoch in count(1):
+    for _ in range(epochs):
         model.run_epoch()
-        if epoch >= first:
-            yield model.get_user_embedding(), model.get_item_embedding()
+        if watch:
+            watch(lambda: (model.get_user_embedding(), model.get_item_embedding()))
+    return model.get_user_embedding(), model.get_item_embedding()
 
 
-# Each yields the factors after `first` epochs, and then after each further one.
-FITS: dict[str, Callable[..., Iterator[Factors]]] = {"kithrec": _kithrec, "implicit": _implicit, "irspack": _irspack}
+FITS: dict[str, Callable[..., Factors]] = {"kithrec": _kithrec, "implicit": _implicit, "irspack": _irspack}
 
 # Each peer is timed in whichever of these is fastest for it. The first is its default.
 SET_UPS: dict[str, list[dict[str, Any]]] = {
-    "kithrec": [{}],
     "implicit": [{}, {"cg_steps": 2}, {"cg_steps": 5}],
     "irspack": [{}, {"max_cg_steps": 2}, {"max_cg_steps": 5}, {"init_std": 1}, {"solver_type": "IALSPP"}],
 }

@@ -21,7 +21,6 @@ DATA_SETS: dict[str, Callable[[], kr.Interactions]] = {
     "delicious": kr.datasets.delicious,
     "filmtrust": kr.datasets.filmtrust,
     "yelp": kr.datasets.yelp,
-    "synthetic": lambda: kr.datasets.synthetic(users=20_000, items=10_000, events=1_000_000, random_state=0),
 }
 DATA_NAMES = [*DATA_SETS, "gowalla"]
 
@@ -49,15 +48,15 @@ def in_new_process(function: Callable[..., T], *arguments: Any) -> T:
         return pool.submit(function, *arguments).result()
 
 
-def alternating(jobs: Mapping[str, Callable[[], object]], repeats: int) -> dict[str, float]:
-    """The median seconds of each job, run in turn after one round of warming up."""
+def alternating(jobs: Mapping[str, Callable[[], object]], repeats: int, warm_up: bool = True) -> dict[str, float]:
+    """The median seconds of each job, run in turn."""
     seconds: dict[str, list[float]] = {name: [] for name in jobs}
-    for _ in range(repeats + 1):
+    for _ in range(repeats + warm_up):
         for name, job in jobs.items():
             started = perf_counter()
             job()
             seconds[name].append(perf_counter() - started)
-    return {name: median(runs[1:]) for name, runs in seconds.items()}
+    return {name: median(runs[warm_up:]) for name, runs in seconds.items()}
 
 
 def show(title: str, rows: list[dict[str, Any]] | pd.DataFrame) -> None:

@@ -7,6 +7,7 @@ from sklearn.neural_network import BernoulliRBM
 from threadpoolctl import threadpool_limits
 
 import kithrec as kr
+from kithrec.studies._social_tuned import TUNED
 
 from .measuring import in_new_process, measured, show, split
 
@@ -27,6 +28,11 @@ def own_epoch(name: str, model: type[kr.RBM], threads: int) -> float:
     return float(seconds / (own.params_["epochs"] + own.params_.get("pretraining_epochs", 0)))
 
 
+def tuned_epoch(name: str, threads: int) -> float:
+    own = kr.RBM(**TUNED[{"lastfm": "Last.fm", "delicious": "Delicious"}[name]]["RBM"], threads=threads, random_state=0)
+    return float(measured(partial(own.fit, split(name)[0], progress=False))[1] / own.params_["epochs"])
+
+
 def large_fit(model: type[kr.RBM], threads: int) -> tuple[float, float]:
     data = kr.datasets.synthetic(users=100_000, items=100_000, events=3_200_000, friends=10, random_state=0)
     short = {"epochs": 1} | ({"pretraining_epochs": 1} if "pretraining_epochs" in model().get_params() else {})
@@ -40,6 +46,7 @@ def main() -> None:
     for name in ("lastfm", "delicious"):
         peer = in_new_process(peer_epoch, name, threads)
         own = {model.__name__: in_new_process(own_epoch, name, model, threads) for model in MODELS}
+        own["RBM, tuned"] = in_new_process(tuned_epoch, name, threads)
         rows = [
             {"model": model, "ms": 1000 * seconds, "times as fast": peer / seconds} for model, seconds in own.items()
         ]

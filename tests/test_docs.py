@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 import pkgutil
 import re
 import shlex
@@ -35,6 +36,8 @@ def example_files(small, texts, tmp_path, monkeypatch):
     pd.DataFrame(sorted(links(small)), columns=["user", "friend"]).to_csv("friends.csv", index=False)
     Path("today.csv").write_text("user,artist,plays\nnewcomer,jazz-001,3\njazz-fan-002,folk-001,1\n")
     pd.DataFrame({"id": small.item_ids, "name": map(str.title, small.item_ids)}).to_csv("names.csv", index=False)
+    Path("events").mkdir()
+    small.to_frame().to_parquet("events/0.parquet")
     for user, text in zip(small.user_ids, texts, strict=True):
         Path("posts", user[:4]).mkdir(parents=True, exist_ok=True)
         Path("posts", user[:4], f"{user}.txt").write_text(text)
@@ -67,3 +70,11 @@ def test_docstring_examples_hold():
     results = [doctest.testmod(module) for module in modules]
     assert sum(result.attempted for result in results) > 10
     assert sum(result.failed for result in results) == 0
+
+
+def test_the_api_page_and_the_type_stubs_have_every_public_name():
+    listed = set(re.findall(r"^::: kithrec\.(.*)", (ROOT / "docs/api.md").read_text("utf-8"), re.MULTILINE))
+    modules = {name: own for name in kr.__all__ if inspect.ismodule(own := getattr(kr, name))}
+    public = {*kr.__all__} - {*modules} | {f"{name}.{own}" for name in modules for own in modules[name].__all__}
+    assert public == {name for name in listed if not name.startswith("compat.")}
+    assert set(re.findall(r" import (\w+) as \1", inspect.getsource(kr))) == set(kr._HOMES)

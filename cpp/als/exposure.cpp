@@ -3,7 +3,7 @@
 #include <array>
 #include <vector>
 
-#include "core/simd.hpp"
+#include "core/product.hpp"
 
 namespace kithrec::als {
 namespace {
@@ -11,41 +11,13 @@ namespace {
 using namespace simd;
 
 // A tile's rows lie along the lanes, so Y is read in place, one broadcast at a time, and is never packed.
-constexpr Index kPackets = 3, kTileRows = kPackets * kLanes, kTileColumns = 48;
+constexpr Index kTileRows = kProductWidth, kTileColumns = 48;
 
-struct alignas(32) Lanes {
+struct alignas(sizeof(Packet)) Lanes {
   float row[kTileRows];
 };
 
-// out[j] (+)= Σ_d scalars[j·across + d·along] · lanes[d], for `count` values of j, with the sums in registers.
-template <int count, bool adds>
-EIGEN_ALWAYS_INLINE void product_block(const float* scalars, Index across, Index along, const Lanes* lanes, Index depth,
-                                       Lanes* out) {
-  Packet sums[count][kPackets];
-  for (auto& line : sums) std::fill_n(line, kPackets, zero());
-  for (Index d = 0; d < depth; ++d, scalars += along) {
-    Packet from[kPackets];
-    for (Index p = 0; p < kPackets; ++p) from[p] = load(lanes[d].row + p * kLanes);
-    for (int j = 0; j < count; ++j) {
-      const Packet scalar = broadcast(scalars[j * across]);
-      for (Index p = 0; p < kPackets; ++p) sums[j][p] = madd(scalar, from[p], sums[j][p]);
-    }
-  }
-  for (int j = 0; j < count; ++j) {
-    for (Index p = 0; p < kPackets; ++p) {
-      float* to = out[j].row + p * kLanes;
-      store(to, adds ? add(load(to), sums[j][p]) : sums[j][p]);
-    }
-  }
-}
-
-template <bool adds>
-EIGEN_DONT_INLINE void product(const float* scalars, Index across, Index along, const Lanes* lanes, Index depth,
-                               Lanes* out, Index count) {
-  Index j = 0;
-  for (; j + 4 <= count; j += 4) product_block<4, adds>(scalars + j * across, across, along, lanes, depth, out + j);
-  for (; j < count; ++j) product_block<1, adds>(scalars + j * across, across, along, lanes, depth, out + j);
-}
+Matrix as_rows(Lanes* lanes, Index count) { return {reinterpret_cast<float*>(lanes), count, kTileRows, kTileRows}; }
 
 class Tile {
  public:
@@ -60,9 +32,10 @@ class Tile {
 
   void add_columns(Index first, Index count) {
     const ConstMatrix& y = problem_.fixed;
-    product<false>(y.row(first), y.stride, 1, vectors_.data(), y.cols, cells_.data(), count);
+    const Matrix cells = as_rows(cells_.data(), count);
+    product<false>({y.row(first), y.stride, 1, as_rows(vectors_.data(), y.cols), cells});
     scores_to_weights(first, count);
-    product<true>(y.row(first), 1, y.stride, cells_.data(), count, pull_.data(), y.cols);
+    product<true>({y.row(first), 1, y.stride, cells, as_rows(pull_.data(), y.cols)});
   }
 
   void write(Matrix pull, double* exposed) const {

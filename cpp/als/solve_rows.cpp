@@ -10,7 +10,6 @@ namespace kithrec::als {
 namespace {
 
 using namespace simd;
-static_assert(kFactorMultiple % kLanes == 0);
 
 // What a sweep over a row's stored entries computes from a vector v, with w = c − 1.
 enum class Sweep {

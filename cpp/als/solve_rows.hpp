@@ -6,16 +6,13 @@
 
 namespace kithrec::als {
 
-// Factor matrices are padded with zero columns to a multiple of this, so that no loop needs a tail.
-inline constexpr Index kFactorMultiple = 8;
-
 // For each row u, the x that minimises Σ_i c_ui (p_ui − x·y_i)² + λ_u |x|², that is, the solution of
 //   (YᵀY + λ_u I + Σ_stored (c_ui − 1) y_i y_iᵀ) x = Σ_stored c_ui p_ui y_i + pull_u.
 // Y is given in a basis where YᵀY is diagonal, so a product with the matrix costs (entries × factors), with no
 // factors².
 struct Problem {
   Csr confidence;         // +c for a like (p = 1) and −c for a dislike (p = 0), with c > 0.
-  ConstMatrix fixed;      // Y
+  ConstMatrix fixed;      // Y, padded to a multiple of simd::kFactorMultiple.
   const float* gram;      // The diagonal of YᵀY.
   const float* ridge;     // λ_u > 0
   ConstMatrix pull = {};  // Zero where it has no data. A row with no like is set to zero whatever its pull.

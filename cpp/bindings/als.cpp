@@ -5,6 +5,7 @@
 #include "als/exposure.hpp"
 #include "als/solve_rows.hpp"
 #include "bindings/arrays.hpp"
+#include "core/simd.hpp"
 
 namespace kithrec::bindings {
 namespace {
@@ -14,7 +15,7 @@ void solve_rows(const py::tuple& confidence, const py::array& fixed, const py::a
                 const std::optional<py::array>& pull) {
   const Csr rows = csr(confidence, "confidence");
   const auto y = matrix<const float>(fixed, "fixed", rows.cols);
-  require(y.cols > 0 && y.cols % als::kFactorMultiple == 0, "fixed", "be padded to a multiple of FACTOR_MULTIPLE");
+  require(y.cols > 0 && y.cols % simd::kFactorMultiple == 0, "fixed", "be padded to a multiple of FACTOR_MULTIPLE");
   const als::Problem problem{rows, y, vector<const float>(gram, "gram", y.cols),
                              vector<const float>(ridge, "ridge", rows.rows),
                              pull ? matrix<const float>(*pull, "pull", rows.rows, y.cols) : ConstMatrix{}};
@@ -43,7 +44,7 @@ py::array_t<double> exposure_step(const py::tuple& likes, const py::array& rows,
 }  // namespace
 
 void register_als(py::module_& module) {
-  module.attr("FACTOR_MULTIPLE") = als::kFactorMultiple;
+  module.attr("FACTOR_MULTIPLE") = simd::kFactorMultiple;
   module.def("solve_rows", &solve_rows, "confidence"_a, "fixed"_a, "gram"_a, "ridge"_a, "solution"_a, "steps"_a,
              "tolerance"_a, "relaxation"_a, "threads"_a, "pull"_a = py::none());
   module.def("exposure_step", &exposure_step, "likes"_a, "rows"_a, "fixed"_a, "row_odds"_a, "column_odds"_a,

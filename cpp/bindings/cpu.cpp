@@ -34,18 +34,29 @@ unsigned saved_registers() {
 #endif
 }
 
+bool has(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
 // x86-64-v3, with an operating system that saves the 256-bit registers.
 bool supports_avx2() {
   constexpr unsigned kFmaMovbeOsxsaveAvxF16c = 1u << 12 | 1u << 22 | 1u << 27 | 1u << 28 | 1u << 29;
   constexpr unsigned kBmiAvx2Bmi2 = 1u << 3 | 1u << 5 | 1u << 8, kLzcnt = 1u << 5, kXmmYmm = 6;
-  const auto has = [](unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; };
   return cpuid(0)[kEax] >= 7 && has(cpuid(1)[kEcx], kFmaMovbeOsxsaveAvxF16c) && has(cpuid(7)[kEbx], kBmiAvx2Bmi2) &&
          has(cpuid(0x80000001)[kEcx], kLzcnt) && has(saved_registers(), kXmmYmm);
 }
+
+// x86-64-v4, likewise.
+bool supports_avx512() {
+  constexpr unsigned kFDqCdBwVl = 1u << 16 | 1u << 17 | 1u << 28 | 1u << 30 | 1u << 31, kMasksZmm = 0xe0;
+  return supports_avx2() && has(cpuid(7)[kEbx], kFDqCdBwVl) && has(saved_registers(), kMasksZmm);
+}
 #else
 bool supports_avx2() { return false; }
+bool supports_avx512() { return false; }
 #endif
 
 }  // namespace
 
-PYBIND11_MODULE(_cpu, module) { module.def("supports_avx2", &supports_avx2); }
+PYBIND11_MODULE(_cpu, module) {
+  module.def("supports_avx2", &supports_avx2);
+  module.def("supports_avx512", &supports_avx512);
+}

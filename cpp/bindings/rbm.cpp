@@ -19,7 +19,7 @@ using TopTuple = std::tuple<WeightsTuple, py::tuple, SparsityTuple, int>;
 using EpochTuple = std::tuple<py::array, Index, ScheduleTuple, int, std::uint64_t, py::array>;
 
 void require_width(Index width, Index factors) {
-  require(width > 0 && width % rbm::kWidthMultiple == 0, "the width", "be a multiple of FACTOR_MULTIPLE");
+  require(width > 0 && width % simd::kFactorMultiple == 0, "the width", "be a multiple of FACTOR_MULTIPLE");
   require(factors >= 1 && factors <= width, "factors", "fit the width");
 }
 
@@ -57,12 +57,14 @@ rbm::Epoch epoch_of(const EpochTuple& parts, Index users) {
   require(order.size() >= 1 && order.size() <= kMostColumns &&
               ceil_div(order.size(), batch_size) * gibbs_steps < kMostColumns,
           "users", "make at least one sweep, and fewer than 2^31");
+  Index* clock = vector<Index>(step, "step", 1);
+  require(*clock >= 0 && *clock < Index{1} << 62, "step", "be a count");
   return {{indices(order, "users", users), static_cast<std::size_t>(order.size())},
           batch_size,
           schedule_of(schedule),
           gibbs_steps,
           seed,
-          vector<Index>(step, "step", 1)};
+          clock};
 }
 
 void train(const py::tuple& data, const WeightsTuple& visible, float input_scale, const MiddleTuple& middle,

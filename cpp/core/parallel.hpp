@@ -23,6 +23,7 @@ namespace kithrec {
 struct Team {
   int threads = 1;
   std::function<void()> poll = {};
+  bool pinned = false;  // Whether block b always goes to the same thread, whose cache then holds its data.
 };
 
 // Subnormal floats are many times slower on x86. Treats them as zero on this thread, until the scope ends.
@@ -53,11 +54,12 @@ void parallel_for(const Team& team, Index count, Index grain, Body&& body) {
   std::atomic<bool> failed{false};
   std::exception_ptr failure;
 
-  const auto work = [&](int thread) noexcept {
+  const auto work = [&](int thread, int threads) noexcept {
     try {
       const bool polls = thread == 0 && team.poll && blocks > 1;
       auto last_poll = polls ? Clock::now() : Clock::time_point{};
-      for (Index block = next++; block < blocks && !failed; block = next++) {
+      for (Index block = team.pinned ? thread : next++; block < blocks && !failed;
+           block = team.pinned ? block + threads : next++) {
         {
           [[maybe_unused]] const FlushSubnormals guard;
           body(block * grain, std::min(count, (block + 1) * grain), thread);
@@ -75,11 +77,11 @@ void parallel_for(const Team& team, Index count, Index grain, Body&& body) {
 #ifdef _OPENMP
   if (team.threads > 1 && blocks > 1) {
 #pragma omp parallel num_threads(team.threads)
-    work(omp_get_thread_num());
+    work(omp_get_thread_num(), omp_get_num_threads());
   } else
 #endif
   {
-    work(0);
+    work(0, 1);
   }
   if (failure) std::rethrow_exception(failure);
 }

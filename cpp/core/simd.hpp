@@ -16,6 +16,9 @@ namespace kithrec::simd {
 using Packet = Eigen::internal::packet_traits<float>::type;
 inline constexpr Index kLanes = Eigen::internal::packet_traits<float>::size;
 
+// Rows of factors are padded with zeros to a multiple of this, so that no loop needs a tail.
+inline constexpr Index kFactorMultiple = kLanes < 8 ? 8 : kLanes;
+
 EIGEN_ALWAYS_INLINE Packet load(const float* from) { return Eigen::internal::ploadu<Packet>(from); }
 EIGEN_ALWAYS_INLINE void store(float* to, Packet value) { Eigen::internal::pstoreu(to, value); }
 EIGEN_ALWAYS_INLINE Packet broadcast(float value) { return Eigen::internal::pset1<Packet>(value); }
@@ -63,7 +66,13 @@ EIGEN_ALWAYS_INLINE void transpose_block(const float* from, Index from_stride, f
 
 // out[i] = sum(parts[i]), for four packets.
 EIGEN_ALWAYS_INLINE void sum4(const Packet* parts, float* out) {
-#if defined(EIGEN_VECTORIZE_AVX) && !defined(EIGEN_VECTORIZE_AVX512)
+#if defined(EIGEN_VECTORIZE_AVX512)
+  const auto pairs = [](Packet a, Packet b) { return add(_mm512_unpacklo_ps(a, b), _mm512_unpackhi_ps(a, b)); };
+  const Packet first = pairs(parts[0], parts[1]), second = pairs(parts[2], parts[3]);
+  const Packet quarters = add(_mm512_shuffle_ps(first, second, 0x44), _mm512_shuffle_ps(first, second, 0xee));
+  const __m256 halves = _mm256_add_ps(_mm512_castps512_ps256(quarters), _mm512_extractf32x8_ps(quarters, 1));
+  _mm_storeu_ps(out, _mm_add_ps(_mm256_castps256_ps128(halves), _mm256_extractf128_ps(halves, 1)));
+#elif defined(EIGEN_VECTORIZE_AVX)
   const __m256 halves = _mm256_hadd_ps(_mm256_hadd_ps(parts[0], parts[1]), _mm256_hadd_ps(parts[2], parts[3]));
   _mm_storeu_ps(out, _mm_add_ps(_mm256_castps256_ps128(halves), _mm256_extractf128_ps(halves, 1)));
 #else

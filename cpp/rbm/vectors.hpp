@@ -1,4 +1,4 @@
-// Arithmetic on short vectors whose length is padded to a multiple of kWidthMultiple.
+// Arithmetic on short vectors whose length is padded to a multiple of simd::kFactorMultiple.
 #pragma once
 
 #include <algorithm>
@@ -8,9 +8,6 @@
 #include "core/simd.hpp"
 
 namespace kithrec::rbm {
-
-inline constexpr Index kWidthMultiple = 8;
-static_assert(kWidthMultiple % simd::kLanes == 0);
 
 inline float sigmoid(float z) { return 1 / (1 + std::exp(-z)); }
 

@@ -9,7 +9,7 @@ constexpr Index kPrefetchDistance = 4;
 
 // Each part has a sum for every user of a batch, so a part must have enough units to be worth it.
 int log2_parts_for(Index units) {
-  constexpr Index kLeastUnits = 2048, kMostLog2 = 3;
+  constexpr Index kLeastUnits = 2048, kMostLog2 = 2;
   return static_cast<int>(
       std::min<Index>(std::bit_width(static_cast<std::uint64_t>(units / (2 * kLeastUnits))), kMostLog2));
 }
@@ -25,7 +25,7 @@ VisibleLayer::VisibleLayer(const Weights& weights, const Schedule& schedule, Ind
                            Index step, const Team& team)
     : rows_(weights, schedule),
       log2_parts_(log2_parts_for(rows_.size())),
-      team_{std::min(team.threads, 1 << log2_parts_), team.poll},
+      team_{std::min(team.threads, 1 << log2_parts_), team.poll, true},
       heads_(rows_.size(), -1),
       parts_(std::size_t{1} << log2_parts_) {
   if (step == 0) {

@@ -6,7 +6,7 @@ import pytest
 from kithrec._native import AVAILABLE
 
 
-@pytest.fixture(params=["generic", "avx2"])
+@pytest.fixture(params=["generic", "avx2", "avx512"])
 def kernels(request):
     if request.param not in AVAILABLE:
         pytest.skip(f"this CPU cannot run {request.param}")

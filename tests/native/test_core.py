@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tests.support import as_csr, run_python
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (7, 3), (9000, 19), (140_000, 4)])
+@pytest.mark.parametrize("shape", [(1, 1), (7, 3), (101, 64), (2003, 150), (9000, 19), (140_000, 4)])
 def test_gram_and_multiply_match_numpy_with_the_same_bits_on_any_team(kernels, rng, shape):
     tall = rng.normal(size=(shape[0], shape[1] + 5)).astype(np.float32)[:, : shape[1]]
     small = rng.normal(size=(shape[1], shape[1])).astype(np.float32)
@@ -99,7 +99,8 @@ def test_kernels_leave_subnormal_numbers_working(kernels):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs memory that is mapped but never touched")
 def test_offsets_pass_two_to_the_31(kernels):
-    rows, width = 2**28 + 2, 8
+    width = kernels.FACTOR_MULTIPLE
+    rows = 2**31 // width + 2
     no_reserve = getattr(mmap, "MAP_NORESERVE", 0x4000)
     memory = mmap.mmap(-1, rows * width * 4, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | no_reserve)
     fixed = np.frombuffer(memory, np.float32).reshape(rows, width)

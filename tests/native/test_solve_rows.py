@@ -19,8 +19,9 @@ def problem(rng, width):
     return arguments, (signed > 0).astype(float), np.maximum(np.abs(signed), 1)
 
 
-@pytest.mark.parametrize("width", [8, 24, 104])
-def test_enough_steps_reach_the_dense_solution(kernels, rng, width):
+@pytest.mark.parametrize("factors", [8, 24, 104])
+def test_enough_steps_reach_the_dense_solution(kernels, rng, factors):
+    width = factors + -factors % kernels.FACTOR_MULTIPLE
     arguments, targets, confidence = problem(rng, width)
     solution = rng.normal(size=(len(targets), width)).astype(np.float32)
     kernels.solve_rows(*arguments, solution, 500, 1e-6, 1, 2)

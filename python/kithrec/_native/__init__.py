@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 
 from .._errors import InputError
 from .._messages import listed, quoted
-from ._cpu import supports_avx2
+from ._cpu import supports_avx2, supports_avx512
 
 __all__ = ["AVAILABLE", "INSTRUCTION_SET", "kernels", "supports_avx2"]
 
 # The best comes last.
-AVAILABLE = ("generic", "avx2") if supports_avx2() and find_spec("._avx2", __name__) else ("generic",)
+_RUNS = {"generic": True, "avx2": supports_avx2(), "avx512": supports_avx512()}
+AVAILABLE = tuple(name for name, runs in _RUNS.items() if runs and find_spec(f"._{name}", __name__))
 INSTRUCTION_SET = os.environ.get("KITHREC_ISA") or AVAILABLE[-1]
 if INSTRUCTION_SET not in AVAILABLE:
     raise InputError(f"KITHREC_ISA is {quoted(INSTRUCTION_SET)}. Unset it, or choose from: {listed(AVAILABLE)}.")

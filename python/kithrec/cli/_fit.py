@@ -9,6 +9,7 @@ from .._errors import InputError
 from .._extras import require_extra
 from .._messages import note, warn
 from .._paths import as_path, require_distinct_outputs, shown
+from ..models import MODEL_HOMES
 from ._cluster import Cluster
 from ._holdout import quality_beside_popularity
 from ._reading import Files, Reading, assignments, text_option, with_flag_groups
@@ -23,10 +24,7 @@ Settings: TypeAlias = Annotated[
 LeastItems: TypeAlias = Annotated[int, Option(metavar="N", help="Leave out users with fewer items.")]
 LeastUsers: TypeAlias = Annotated[int, Option(metavar="N", help="Leave out items with fewer users.")]
 
-_MODEL_HELP = (
-    "wmf, social-wmf, expomf, rbm, social-rbm-wing, social-rbm-deep, nvdm, mf or popularity. "
-    "[default: wmf; with --friends, social-wmf]"
-)
+_MODEL_HELP = f"{', '.join(MODEL_HOMES)}; in any case, with or without hyphens. [default: WMF; with --friends, SocialWMF]"
 
 
 @with_flag_groups

@@ -122,8 +122,9 @@ class SparseRows(NamedTuple):
         """The entries for which `keep` holds."""
         if keep.all():
             return self
-        indptr = np.searchsorted(np.flatnonzero(keep), self.indptr).astype(np.int64, copy=False)
-        return SparseRows(indptr, self.indices[keep], self.values[keep], self.n_columns)
+        entries = np.flatnonzero(keep)
+        indptr = np.searchsorted(entries, self.indptr).astype(np.int64, copy=False)
+        return SparseRows(indptr, self.indices.take(entries), self.values.take(entries), self.n_columns)
 
     def likes(self) -> "SparseRows":
         return self.where(self.values > 0)
@@ -172,9 +173,20 @@ class SparseRows(NamedTuple):
 
     def columns_as_rows(self, columns: Positions) -> "SparseRows":
         """As transposed().take(columns), for ascending `columns`, without moving the other entries."""
-        numbers = np.full(self.n_columns, -1, np.int32)
-        numbers[columns] = np.arange(len(columns))
-        return self.with_columns(numbers, len(columns)).transposed()
+        is_wanted = np.zeros(self.n_columns, bool)
+        is_wanted[columns] = True
+        return self.where(is_wanted.take(self.indices)).narrowed(is_wanted).transposed()
+
+    def with_rows(self, rows: Array, new: "SparseRows", n_rows: int) -> "SparseRows":
+        """With `new` in place of the ascending `rows`, which may lie past the end."""
+        old_lengths, is_new = np.pad(self.lengths(), (0, n_rows - self.n_rows)), np.zeros(n_rows, bool)
+        lengths, is_new[rows] = old_lengths.copy(), True
+        lengths[rows] = new.lengths()
+        kept, fresh = np.repeat(~is_new, old_lengths), np.repeat(is_new, lengths)
+        indices, values = np.empty(len(fresh), np.int32), np.empty(len(fresh), np.float32)
+        for whole, old, added in ((indices, self.indices, new.indices), (values, self.values, new.values)):
+            whole[~fresh], whole[fresh] = old[kept], added
+        return SparseRows(np.concatenate([[0], np.cumsum(lengths)], dtype=np.int64), indices, values, new.n_columns)
 
     def to_scipy(self) -> "csr_array[np.float32, tuple[int, int]]":
         from scipy.sparse import csr_array

@@ -59,10 +59,9 @@ def _unpacked(bits: Array, count: int) -> Mask:
 def _against(
     kernel: Callable[..., object], fixed: Floats, out: Floats, by_row: list[Array], block: SparseRows, touched: Array
 ) -> Floats:
-    out = padded_copy(out)
-    narrow = block.narrowed(_unpacked(touched, block.n_columns))
-    kernel(narrow, padded_copy(fixed), out, worker_threads(), *map(np.array, by_row))
-    return out
+    result, narrow = padded_copy(out), block.narrowed(_unpacked(touched, block.n_columns))
+    kernel(narrow, padded_copy(fixed), result, worker_threads(), *map(np.array, by_row))
+    return np.ascontiguousarray(result[:, : out.shape[1]])
 
 
 class Spread(Blocks):

@@ -101,7 +101,8 @@ class Half(NamedTuple):
 def _solve_block(
     spectrum: Floats, effort: Effort, rows: SparseRows, fixed: Floats, solution: Floats, threads: int, ridge: Floats
 ) -> None:
-    solve(Side(rows, ridge), Basis(fixed, np.require(spectrum, requirements="A")), solution, effort, threads)
+    # A worker's CPU may pad rows further than the driver's.
+    solve(Side(rows, ridge), Basis(fixed, padded_copy(spectrum[None])[0]), solution, effort, threads)
 
 
 def _likes_times(rows: SparseRows, dense: Floats, out: Floats, threads: int) -> None:
@@ -206,8 +207,9 @@ class Encoder(NamedTuple):
 def solve_few(side: Side, fixed: Floats, gram: Floats, start: Floats | None, effort: Effort, threads: int) -> Floats:
     """As Encoder.encode, rotating only those rows of `fixed` that the side touches."""
     touched = side.confidence.column_counts() > 0
-    encoder = Encoder(*diagonalised(fixed[touched], gram, threads))
-    return encoder.encode(Side(side.confidence.narrowed(touched), side.ridge), threads, start, effort)
+    if 2 * np.count_nonzero(touched) < len(touched):  # Copying a row costs as much as rotating it.
+        side, fixed = Side(side.confidence.narrowed(touched), side.ridge), fixed[touched]
+    return Encoder(*diagonalised(fixed, gram, threads)).encode(side, threads, start, effort)
 
 
 def onto_basis(users: Floats, items: Floats, old_users: Floats, old_items: Floats) -> tuple[Floats, Floats]:

@@ -87,11 +87,12 @@ class AlsTrainer(Trainer):
             raise divergence(self._name, self.epochs_done + 1, self._REMEDY) from None
 
     def state(self) -> dict[str, Array]:
-        users, (items, spectrum), _, epochs = self._now
-        return {"users": users, "items": items, "spectrum": spectrum, "epochs": np.array([epochs])}
+        users, (items, spectrum), factors, epochs = self._now
+        padded = {"users": users, "items": items, "spectrum": spectrum}
+        return {name: array[..., :factors] for name, array in padded.items()} | {"epochs": np.array([epochs])}
 
     def restore(self, state: dict[str, Array]) -> None:
-        items = Basis(padded_copy(state["items"]), state["spectrum"])
+        items = Basis(padded_copy(state["items"]), padded_copy(state["spectrum"][None])[0])
         self._now = Alternation(padded_copy(state["users"]), items, self._now.factors, int(state["epochs"][0]))
 
     def snapshot(self, hurried: bool) -> Learned:

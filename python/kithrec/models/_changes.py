@@ -190,9 +190,12 @@ def _extended(known: Ids, noun: str, *groups: Array) -> Ids:
 def _merged(
     old: SparseRows, rows: Array, columns: Array, values: Array, shape: tuple[int, int], aggregate: str
 ) -> SparseRows:
-    parts = zip((old.row_numbers(), old.indices, old.values), (rows, columns, values), strict=True)
-    rows, columns, values = map(np.concatenate, parts)
-    return SparseRows.from_triplets(rows, columns, values, shape, aggregate)
+    changed, places = np.unique(rows, return_inverse=True)
+    before = old.take(np.where(changed < old.n_rows, changed, -1))
+    parts = zip((before.row_numbers(), before.indices, before.values), (places, columns, values), strict=True)
+    places, columns, values = map(np.concatenate, parts)
+    after = SparseRows.from_triplets(places, columns, values, (len(changed), shape[1]), aggregate)
+    return old.with_rows(changed, after, shape[0])
 
 
 def _marked(positions: Array, count: int) -> Mask:

@@ -62,6 +62,9 @@ class _Layer(NamedTuple):
         scalars[:, 0] = bias
         return cls(rows, scalars, np.zeros(len(weights), np.int64))
 
+    def arrays(self, factors: int) -> dict[str, Array]:
+        return self._asdict() | {"rows": self.rows.reshape(len(self.rows), 2, -1)[..., :factors]}
+
 
 class _Stage:
     """A run of epochs with one clock and one stream of random numbers."""
@@ -83,7 +86,7 @@ class _Stage:
         return int(self._step[0]) // math.ceil(len(self._users) / int(self._params["batch_size"]))
 
     def arrays(self) -> dict[str, Array]:
-        return {"bias": self._bias, "step": self._step}
+        return {"bias": self._bias[:, : self._params["factors"]], "step": self._step}
 
     def next_epoch(self) -> Any:
         order = np.random.default_rng([self._seed, self.epochs_done]).permutation(self._users)
@@ -183,8 +186,9 @@ class RbmTrainer(Trainer):
             raise divergence(self._name, stage.epochs_done, _REMEDY)
 
     def state(self) -> dict[str, Array]:
-        """The very arrays that the kernels update."""
-        parts = {"visible": self._visible._asdict(), "top": {} if self._top is None else self._top._asdict()}
+        """Views of the very arrays that the kernels update."""
+        layers = {"visible": self._visible, "top": self._top}
+        parts = {name: layer.arrays(self.params["factors"]) for name, layer in layers.items() if layer is not None}
         parts |= {f"stage {number}": stage.arrays() for number, stage in enumerate(self._stages)}
         return {f"{part}/{name}": array for part, own in parts.items() for name, array in own.items()}
 

@@ -1,19 +1,15 @@
-"""The table of models, from which files and the command line choose a class."""
+"""From a model's name, or its file, to its class."""
+
+from importlib import import_module
 
 from .._errors import InputError
 from .._messages import listed, quoted
 from .._paths import PathLike, shown
-from . import _file
+from . import MODEL_HOMES, _file
 from ._base import Model
-from ._expomf import ExpoMF
-from ._nvdm import NVDM
-from ._popularity import Popularity
-from ._rbm import RBM, SocialRBMDeep, SocialRBMWing
-from ._social_wmf import SocialWMF
-from ._wmf import MF, WMF
 
 MODELS: dict[str, type[Model]] = {
-    model._name: model for model in (Popularity, MF, WMF, SocialWMF, ExpoMF, RBM, SocialRBMWing, SocialRBMDeep, NVDM)
+    name: getattr(import_module(f".{home}", __package__), name) for name, home in MODEL_HOMES.items()
 }
 
 

@@ -32,7 +32,7 @@ class Trainer(ABC):
 
     @abstractmethod
     def state(self) -> dict[str, Array]:
-        """Everything that the epochs have changed."""
+        """Everything that the epochs have changed, without the padding, which differs between CPUs."""
 
     @abstractmethod
     def restore(self, state: dict[str, Array]) -> None:

@@ -1,0 +1,1 @@
+from ._generic import *  # noqa: F403
