@@ -27,9 +27,7 @@ def recalls(name: str, seed: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--data", choices=DATA_NAMES, nargs="+", default=DATA_NAMES
-    )
+    parser.add_argument("--data", choices=DATA_NAMES, nargs="+", default=DATA_NAMES)
     rows = []
     for name in parser.parse_args().data:
         runs = [recalls(name, seed) for seed in range(5)]

@@ -1,4 +1,4 @@
-"""Alters the arguments of real calls. A kernel must answer or refuse; under the sanitizers, any stray access ends the run."""
+"""Alters the arguments of real calls. A kernel must answer or refuse; the sanitizers catch any stray access."""
 
 import copy
 from contextlib import ExitStack

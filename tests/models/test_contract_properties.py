@@ -11,13 +11,14 @@ from kithrec._limits import Choice, Integer, Real
 SIZES = [1, 2, 3, 7, 8, 9, 31, 33, 70]
 
 
-def random_data(rng):
-    shape = rng.choice(SIZES, 2)
+def random_data(rng, needs_link):
+    shape = np.maximum(rng.choice(SIZES, 2), [1 + needs_link, 1])
     scale = 10.0 ** rng.choice([-30, -3, 0, 0, 0, 3, 6])
     dense = (rng.random(shape) < rng.choice([0.03, 0.3, 1])) * rng.choice([-1, 1, 1, 2, 50], shape) * scale
     dense[rng.integers(shape[0]), rng.integers(shape[1])] = scale
-    friends = sp.csr_array(rng.random((shape[0], shape[0])) < rng.choice([0, 0.1, 1]))
-    return kr.Interactions.from_matrix(sp.csr_array(dense), friends=friends, directed=bool(rng.integers(2)))
+    links = rng.random((shape[0], shape[0])) < rng.choice([0, 0.1, 1])
+    links[0, -1] |= needs_link
+    return kr.Interactions.from_matrix(sp.csr_array(dense), friends=sp.csr_array(links), directed=bool(rng.integers(2)))
 
 
 def random_setting(rng, limit):
@@ -34,7 +35,7 @@ def random_setting(rng, limit):
 @pytest.mark.parametrize("seed", range(25))
 def test_a_fit_diverges_by_name_or_keeps_every_promise(kind, make, seed, tmp_path):
     rng = np.random.default_rng([seed, *kind.__name__.encode()])
-    data, free = random_data(rng), sorted(kind().get_params().keys() - {"random_state", "device"})
+    data, free = random_data(rng, kind._uses_friends), sorted(kind().get_params().keys() - {"random_state", "device"})
     settings = {name: random_setting(rng, kind._limits[name]) for name in free if rng.random() < 0.4}
     try:
         model = make(**settings | {"factors": int(rng.choice(SIZES))}).fit(data)

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import stat
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
@@ -76,6 +78,10 @@ def test_every_cut_and_every_changed_byte_is_refused(path):
         {"item_ids": np.array([1, 1, 3])},
         {"item_vectors": np.ones((3, 3), np.float32)},
         {"item_vectors": np.full((3, 2), np.nan, np.float32)},
+        {"item_vectors": np.full((3, 2), 1e20, np.float32)},
+        {"history.values": np.zeros(4, np.float32)},
+        {"extra.idf": np.full(3, -1, np.float32)},
+        {"extra.mean_confidence": np.zeros(1, np.float32)},
         {"item_bias": np.zeros(3)},
         {"popularity": None},
         {"extra.idf": None},
@@ -105,6 +111,29 @@ def test_descriptions_that_cannot_be_followed(path, metadata, message):
     rewrite(path, **metadata)
     with refused(message):
         kr.load(path)
+
+
+@pytest.mark.parametrize("exposure", [-1, 1])
+def test_an_exposure_that_is_no_probability_is_refused(path, exposure):
+    shutil.copy(KEPT_FILES / "v1/ExpoMF.kith", path)
+    rewrite(path, {"extra.exposure": np.full_like(load_file(path)["extra.exposure"], exposure)})
+    with refused("extra.exposure is out of range"):
+        kr.load(path)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_history_whose_confidence_overflows_is_not_explained(path):
+    kr.WMF(factors=2, alpha=9, weighting="linear").fit(kr.load(path)._state.as_data()).save(path)
+    rewrite(path, {"history.values": np.full(4, 3e38, np.float32)})
+    with refused("too large to explain"):
+        kr.load(path).explain("ann", 3)
+
+
+@pytest.mark.parametrize("weighting", ["linear", "bm25"])
+def test_the_smallest_values_make_a_file_that_loads(path, weighting):
+    matrix = sp.csr_array(np.array([[1e-45, 1e-60, 0], [0, 1e-45, 1e-45], [1e-60, 0, 0]]))
+    kr.WMF(factors=1, alpha=1, weighting=weighting).fit(matrix).save(path)
+    assert len(kr.load(path).recommend(n=1)) == 3
 
 
 def test_missing_files_and_folders(path):

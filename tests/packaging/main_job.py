@@ -1,4 +1,4 @@
-"""Run by an installed kithrec that has no extras, outside the checkout. Arguments: the instruction set to expect, if any."""
+"""Run by an installed kithrec that has no extras, outside the checkout. It may be told the instruction set to expect."""
 
 import contextlib
 import io

@@ -24,7 +24,9 @@ Settings: TypeAlias = Annotated[
 LeastItems: TypeAlias = Annotated[int, Option(metavar="N", help="Leave out users with fewer items.")]
 LeastUsers: TypeAlias = Annotated[int, Option(metavar="N", help="Leave out items with fewer users.")]
 
-_MODEL_HELP = f"{', '.join(MODEL_HOMES)}; in any case, with or without hyphens. [default: WMF; with --friends, SocialWMF]"
+_MODEL_HELP = (
+    f"{', '.join(MODEL_HOMES)}; in any case, with or without hyphens. [default: WMF; with --friends, SocialWMF]"
+)
 
 
 @with_flag_groups

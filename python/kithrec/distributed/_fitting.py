@@ -69,7 +69,7 @@ def fit(
                 watch = replace(watch, checkpoint=model._checkpoint(checkpoint, digest(users, items, rows)))
             trainer = AlsTrainer(model._name, rows, False, model._settled_params(False, watch.checkpoint), None)
             known = partial(Fitted, users, items, None, None, shares, reading=kept_options)
-            model._train(trainer, wrapper(trainer, known), watch)
+            model._train(trainer, wrapper(model._name, trainer, known), watch)
             del trainer
             if histories:
                 model._fitted = replace(model._state, history=rows.gathered())

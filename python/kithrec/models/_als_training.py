@@ -40,7 +40,7 @@ def ridges(relative_confidence: Array, params: dict[str, Any]) -> Floats:
 
 
 class AlsTrainer(Trainer):
-    _REMEDY = 'Use weighting="log" for large values, a smaller alpha or more regularization.'
+    remedy = 'Use weighting="log" for large values, a smaller alpha or more regularization.'
 
     def __init__(self, name: str, rows: Blocks, is_text: bool, params: dict[str, Any], old: Learned | None) -> None:
         self._name, self._threads, self._old = name, params["threads"], old
@@ -59,7 +59,7 @@ class AlsTrainer(Trainer):
         try:
             start, singular_values = spectral_start(by_user, by_item, factors, chosen["random_state"], self._threads)
         except FloatingPointError:
-            raise divergence(name, 1, self._REMEDY) from None
+            raise divergence(name, 1, self.remedy) from None
         if chosen["regularization"] is None:
             chosen["regularization"] = defaults.regularization(singular_values, chosen["alpha"])
         else:
@@ -84,7 +84,7 @@ class AlsTrainer(Trainer):
         try:
             self._now = self._now.next(self._users, self._items, self._even_ridge, self._threads)
         except FloatingPointError:
-            raise divergence(self._name, self.epochs_done + 1, self._REMEDY) from None
+            raise divergence(self._name, self.epochs_done + 1, self.remedy) from None
 
     def state(self) -> dict[str, Array]:
         users, (items, spectrum), factors, epochs = self._now
@@ -97,8 +97,8 @@ class AlsTrainer(Trainer):
 
     def snapshot(self, hurried: bool) -> Learned:
         users = self._now.users if hurried else self._now.converged_users(self._users, self._threads)
-        if not hurried and not np.isfinite(users).all():
-            raise divergence(self._name, self.epochs_done, self._REMEDY)
+        if self._old is not None and not np.isfinite(users).all():  # The rotation would fail first.
+            raise divergence(self._name, self.epochs_done, self.remedy)
         users, items = (np.ascontiguousarray(side[:, : self._now.factors]) for side in (users, self._now.items.vectors))
         if self._old is not None:
             users, items = onto_basis(users, items, self._old.user_vectors, self._old.item_vectors)

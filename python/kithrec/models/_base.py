@@ -227,7 +227,9 @@ class Model(TextQueries, Explanations, Serving):
             data._graph if self._uses_friends else None,
             popularity(data._rows),
         )
-        return trainer, wrapper(trainer, partial(Fitted, *known, tokeniser=data._tokeniser, reading=data._reading))
+        return trainer, wrapper(
+            self._name, trainer, partial(Fitted, *known, tokeniser=data._tokeniser, reading=data._reading)
+        )
 
     def _train(self, trainer: Trainer, wrap: Callable[[Learned], Fitted], watch: Watch) -> None:
         before = self._fitted

@@ -17,7 +17,7 @@ from ..data._ids import Ids, OneOrMoreIds, as_id_array, as_integer, as_texts, no
 from ..data._interactions import Interactions, as_interactions
 from ..data._matrices import is_sparse
 from ..data._sparse import SparseRows
-from ._fitted import Fitted, Learned, popularity
+from ._fitted import Fitted, Learned, is_bounded, popularity
 from ._requests import NewRows
 
 if TYPE_CHECKING:
@@ -89,10 +89,7 @@ def settled(model: "Model", change: Change) -> Fitted:
     learned = change.fitted.learned
     try:
         model._revise(change, model._thread_count())
-        if not (
-            np.isfinite(learned.user_vectors[change.users]).all()
-            and np.isfinite(learned.item_vectors[change.items]).all()
-        ):
+        if not is_bounded(learned.user_vectors[change.users], learned.item_vectors[change.items]):
             raise FloatingPointError
     except FloatingPointError:
         raise InputError(

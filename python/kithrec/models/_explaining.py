@@ -56,7 +56,10 @@ class Explanations(Queries):
 
         history = fitted.histories("explain").take(rows)
         links = SparseRows.empty(1, len(fitted.users)) if fitted.graph is None else fitted.graph.links.take(rows)
-        shares = self._shares(fitted, NewRows(history, links, rows), int(columns[0]), threads)
+        try:
+            shares = self._shares(fitted, NewRows(history, links, rows), int(columns[0]), threads)
+        except (FloatingPointError, np.linalg.LinAlgError):
+            raise InputError("This user's values are too large to explain. Fit again, with smaller values.") from None
         kinds = ["item"] * len(shares.items) + ["friend"] * len(shares.friends)
         ids = fitted.items.values[history.likes().indices].tolist() + fitted.users.values[links.indices].tolist()
         values, unnamed = np.concatenate([shares.items, shares.friends]), {"average friend": shares.average_friend}

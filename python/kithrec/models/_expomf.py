@@ -182,7 +182,7 @@ class _State(NamedTuple):
 
 
 class _ExposureTrainer(Trainer):
-    _REMEDY = "Use more regularization, or a larger mean_exposure."
+    remedy = "Use more regularization, or a larger mean_exposure."
 
     def __init__(self, likes: SparseRows, params: dict[str, Any], is_text: bool, old: Learned | None) -> None:
         defaults = Defaults(likes, is_text)
@@ -225,7 +225,7 @@ class _ExposureTrainer(Trainer):
                 self._likes, self._by_item, users, items, *_terms(exposure, params), params["threads"]
             )
         except FloatingPointError:
-            raise divergence("ExpoMF", epochs + 1, self._REMEDY) from None
+            raise divergence("ExpoMF", epochs + 1, self.remedy) from None
         if params["prior"] == "learned":  # The mode of Beta(1 + s·U·m, 1 + s·U·(1 − m)) after Σ p successes in U.
             strength = params["prior_strength"]
             exposure = _bounded((strength * params["mean_exposure"] + exposed / len(users)) / (strength + 1))
@@ -244,6 +244,4 @@ class _ExposureTrainer(Trainer):
             users, items = onto_basis(users, items, self._old.user_vectors, self._old.item_vectors)
         if not hurried:
             users = UserSolver.of(items, *_terms(exposure, self.params), threads).encode(self._likes, threads)
-        if not np.isfinite(users).all():
-            raise divergence("ExpoMF", self.epochs_done, self._REMEDY)
         return Learned(users, items, np.zeros(len(items), np.float32), {"exposure": exposure})

@@ -17,10 +17,13 @@ from ..data._ids import Ids
 from ..data._sparse import SparseRows
 from ..data._tokeniser import Tokeniser
 from . import _sealed
-from ._fitted import Fitted, Learned
+from ._fitted import Fitted, Learned, is_bounded
 from ._sealed import DamageError
 
 FORMAT_VERSION = 1
+
+# Queries divide by these statistics, or take their roots. Each lies strictly between its bounds.
+_STATISTICS = {"exposure": (0, 1), "idf": (0, 100), "mean_confidence": (0, np.inf), "mean_length": (0, np.inf)}
 
 
 class Contents(NamedTuple):
@@ -126,6 +129,8 @@ class _Arrays:
         if indices.min(initial=0) < 0 or indices.max(initial=0) >= n_columns or not np.isin(falls, indptr).all():
             raise DamageError(f"{name}.indices is out of bounds or out of order")
         values = self.take(f"{name}.values", np.float32, len(indices)) if has_values else np.ones(len(indices), "f4")
+        if not values.all():
+            raise DamageError(f"{name}.values holds a zero")
         return SparseRows(indptr, indices, values, n_columns)
 
 
@@ -147,9 +152,14 @@ def _fitted(metadata: dict[str, str], arrays: _Arrays) -> Fitted:
             for name, array in [*arrays.left.items()]
         },
     )
+    if not is_bounded(learned.user_vectors, learned.item_vectors, learned.item_bias):
+        raise DamageError("its vectors are too large")
+    for name, (low, high) in _STATISTICS.items():
+        if name in learned.extra and not ((low < learned.extra[name]) & (learned.extra[name] < high)).all():
+            raise DamageError(f"extra.{name} is out of range")
     scores = tuple(map(float, json.loads(metadata["validation_scores"])))
-    tokeniser = _tokeniser(json.loads(metadata.get("tokeniser", "null")), items)
-    reading = dict(json.loads(metadata.get("reading", "{}")))
+    tokeniser = _tokeniser(json.loads(metadata["tokeniser"]), items)
+    reading = dict(json.loads(metadata["reading"]))
     if not reading.keys() <= {option.name for option in fields(Meaning)}:
         raise DamageError("it has an unknown option for reading")
     return Fitted(users, items, history, graph, popularity, params, learned, scores, tokeniser, reading)

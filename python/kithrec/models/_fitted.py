@@ -21,6 +21,8 @@ from ..data._tokeniser import Tokeniser
 
 _T = TypeVar("_T")
 
+_LARGEST = 1e14  # A sum of 2³¹ squares of it fits in float32.
+
 
 class Learned(NamedTuple):
     """score(u, i) = user_vectors[u] · item_vectors[i] + item_bias[i], unless user_vectors[u] is zero.
@@ -32,6 +34,11 @@ class Learned(NamedTuple):
     item_vectors: Floats
     item_bias: Floats
     extra: dict[str, Floats]  # What else the model needs to encode a new row.
+
+
+def is_bounded(*vectors: Floats) -> bool:
+    """Holds for the vectors of every fit, update and loaded file, so that no score or Gram matrix overflows."""
+    return all(own.min(initial=0) >= -_LARGEST and own.max(initial=0) <= _LARGEST for own in vectors)
 
 
 @dataclass(frozen=True, eq=False)

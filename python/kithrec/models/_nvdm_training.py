@@ -49,6 +49,8 @@ def _resumed(first: dict[str, Array], old: Learned) -> dict[str, Array]:
 class NvdmTrainer(Trainer):
     """`inputs` and `targets` have the same entries, and no empty row."""
 
+    remedy = "Use a smaller learning_rate."
+
     def __init__(
         self,
         params: dict[str, Any],
@@ -98,7 +100,7 @@ class NvdmTrainer(Trainer):
             torch.set_num_threads(threads)
         arrays = {name: array.detach().cpu().numpy().copy() for name, array in self._weights.items()}
         if not all(np.abs(array).max() < 1e15 for array in arrays.values()):
-            raise divergence("NVDM", epoch + 1, "Use a smaller learning_rate.")
+            raise divergence("NVDM", epoch + 1, self.remedy)
         self._kept = epoch + 1, arrays
 
     def _differentiate(self, batch: Array, beta: float, rng: np.random.Generator) -> None:

@@ -14,7 +14,6 @@ from ._fitted import Learned
 from ._padding import padded, padded_copy
 from ._training import Trainer, divergence
 
-_REMEDY = "Use a smaller learning_rate or weight_decay."
 _DEEP_STAGES = 3  # The lower layer, the upper, and both.
 _SHORT_EPOCH = 0.2  # Seconds. A shorter epoch is let finish on Ctrl-C, which spares a copy of the weights before each.
 
@@ -108,6 +107,8 @@ def _resumed(weights: Floats, bias: Array, old: Any) -> tuple[Floats, Array]:
 class RbmTrainer(Trainer):
     """`visible` holds each user's visible units; `top_units`, for SocialRBM-Deep, the top units that exist for them."""
 
+    remedy = "Use a smaller learning_rate or weight_decay."
+
     def __init__(
         self,
         name: str,
@@ -183,7 +184,7 @@ class RbmTrainer(Trainer):
         )
         self._epoch_seconds = perf_counter() - started
         if not np.isfinite(stage.hidden_bias).all():
-            raise divergence(self._name, stage.epochs_done, _REMEDY)
+            raise divergence(self._name, stage.epochs_done, self.remedy)
 
     def state(self) -> dict[str, Array]:
         """Views of the very arrays that the kernels update."""
@@ -208,5 +209,5 @@ class RbmTrainer(Trainer):
         cut_short = self._kept is not None and self._kept[0] == self.epochs_done
         machine = self._kept[1] if self._kept and cut_short else self._machine()
         if not all(part is None or np.abs(part).max() < 1e30 for part in machine):
-            raise divergence(self._name, self.epochs_done, _REMEDY)
+            raise divergence(self._name, self.epochs_done, self.remedy)
         return self._finish(machine)

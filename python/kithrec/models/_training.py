@@ -13,13 +13,14 @@ from .._errors import DivergenceError, InputError
 from .._messages import note
 from .._paths import shown
 from ._checkpoint import Checkpoint, Progress
-from ._fitted import Fitted, Learned
+from ._fitted import Fitted, Learned, is_bounded
 
 
 class Trainer(ABC):
     """One fit in progress."""
 
     params: dict[str, Any]  # Every parameter, with those left to the data now chosen.
+    remedy = ""  # For a fit that diverges.
     pretraining: tuple[int, Iterable[None]] = 0, ()  # How many epochs come first, and what runs them one by one.
 
     @property
@@ -137,10 +138,12 @@ class Training:
             checkpoint.save(Progress(self._trainer.state(), self._scores, best), self._trainer.params["random_state"])
 
 
-def wrapper(trainer: Trainer, known: Callable[..., Fitted]) -> Callable[[Learned], Fitted]:
+def wrapper(name: str, trainer: Trainer, known: Callable[..., Fitted]) -> Callable[[Learned], Fitted]:
     """`known` makes a fitted state from `params` and `learned`."""
 
     def wrap(learned: Learned) -> Fitted:
+        if not is_bounded(learned.user_vectors, learned.item_vectors, learned.item_bias):
+            raise divergence(name, trainer.epochs_done, trainer.remedy)
         used = trainer.params | ({"epochs": trainer.epochs_done} if "epochs" in trainer.params else {})
         return known(params=used, learned=learned)
 

@@ -47,6 +47,8 @@ class Factorisation(Model):
         (confidence, ridge), items = _user_side(fitted, row.history), fitted.learned.item_vectors
         used, c = items[confidence.indices].astype(np.float64), confidence.values.astype(np.float64)
         system = fitted.derived(_gram, threads) + (used.T * (np.abs(c) - 1)) @ used + ridge[0] * np.eye(items.shape[1])
+        if not np.isfinite(system).all():
+            raise FloatingPointError
         return Shares((c * (used @ np.linalg.lstsq(system, items[item])[0]))[c > 0])
 
     def _ranges(self, data: Interactions, defaults: dict[str, Any]) -> dict[str, Range]:
