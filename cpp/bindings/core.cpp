@@ -86,11 +86,11 @@ py::tuple bound_compress(const py::array& rows, const py::array& columns, const 
   return result.trimmed();
 }
 
-py::tuple bound_transpose(const py::tuple& sparse) {
+py::tuple bound_transpose(const py::tuple& sparse, int threads) {
   const Csr from = csr(sparse, "sparse");
   CsrArrays result(from.cols, from.size());
   const CsrBuffers out = result.buffers();
-  run(1, [&](const Team& team) { transpose(from, out, team); });
+  run(threads, [&](const Team& team) { transpose(from, out, team); });
   return result.trimmed();
 }
 
@@ -111,7 +111,7 @@ void register_core(py::module_& module) {
   module.def("fill_uniform", &bound_fill_uniform, "out"_a, "seed"_a, "threads"_a);
   module.def("compress", &bound_compress, "rows"_a, "columns"_a, "values"_a, "height"_a, "width"_a, "aggregate"_a,
              "threads"_a);
-  module.def("transpose", &bound_transpose, "sparse"_a);
+  module.def("transpose", &bound_transpose, "sparse"_a, "threads"_a);
   module.def("sparse_multiply", &bound_sparse_multiply, "sparse"_a, "dense"_a, "out"_a, "threads"_a);
 }
 

@@ -58,11 +58,22 @@ def test_compress_merges_repeats(kernels, rng, aggregate, merge):
 
 def test_transpose_and_sparse_multiply_match_numpy(kernels, rng):
     dense = sp.random_array((700, 90), density=0.05, rng=rng, dtype=np.float32).toarray()
-    for found, wanted in zip(kernels.transpose(as_csr(dense)), as_csr(dense.T), strict=False):
+    for found, wanted in zip(kernels.transpose(as_csr(dense), 2), as_csr(dense.T), strict=False):
         assert_array_equal(found, wanted)
-    right, out = rng.normal(size=(90, 13)).astype(np.float32), np.empty((700, 13), np.float32)
+    right, out = rng.normal(size=(90, 37)).astype(np.float32), np.empty((700, 37), np.float32)
     kernels.sparse_multiply(as_csr(dense), right, out, 2)
     assert_allclose(out, dense @ right, atol=1e-5)
+
+
+@pytest.mark.parametrize(("size", "threads"), [(200_003, 5), (2_200_001, 2)])
+def test_sorts_that_threads_share_keep_the_order_of_entries(kernels, rng, size, threads):
+    rows, columns = 3 * rng.integers(2000, size=size, dtype=np.int32), rng.integers(900, size=size, dtype=np.int32)
+    values, expected = np.arange(1, size + 1, dtype=np.float32), np.zeros((6001, 900), np.float32)
+    np.maximum.at(expected, (rows, columns), values)
+    merged = kernels.compress(rows, columns, values, *expected.shape, "last", threads)
+    for found, dense in ((merged, expected), (kernels.transpose((*merged, 900), threads), expected.T)):
+        for part, wanted in zip(found, as_csr(dense), strict=False):
+            assert_array_equal(part, wanted)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +92,7 @@ def test_transpose_and_sparse_multiply_match_numpy(kernels, rng):
 )
 def test_bindings_refuse_malformed_rows(kernels, spoil):
     with pytest.raises(ValueError, match="sparse must"):
-        kernels.transpose((*spoil(*as_csr(np.eye(3))[:3]), 3))
+        kernels.transpose((*spoil(*as_csr(np.eye(3))[:3]), 3), 1)
 
 
 def test_bindings_refuse_wrong_shapes_and_read_only_outputs(kernels):

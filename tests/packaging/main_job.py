@@ -1,4 +1,4 @@
-"""Run by an installed kithrec that has no extras, outside the checkout. It may be told the instruction set to expect."""
+"""Run by an installed kithrec that has no extras, outside the checkout. An argument names the module to expect."""
 
 import contextlib
 import io

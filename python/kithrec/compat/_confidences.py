@@ -42,7 +42,10 @@ def epochs(
 ) -> Iterator[tuple[Floats, Floats]]:
     """The factors at the start, which is from those `given`, and after each epoch. Raises FloatingPointError."""
     by_user, ridge = Whole(side.confidence), float(side.ridge[0])
-    users, items = Half(by_user, side.ridge), Half(by_user.transposed(), np.full(by_user.shape[1], ridge, np.float32))
+    users, items = (
+        Half(by_user, side.ridge),
+        Half(by_user.transposed(threads), np.full(by_user.shape[1], ridge, np.float32)),
+    )
     if given[1] is None:
         start, _ = spectral_start(by_user, items.confidence, factors, seed, threads)
         now = Alternation.start(len(side.ridge), start, factors, max(ridge, 1))

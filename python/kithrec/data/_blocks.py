@@ -33,7 +33,7 @@ class Blocks(ABC):
     def mapped(self, function: Callable[[SparseRows], SparseRows]) -> "Blocks": ...
 
     @abstractmethod
-    def transposed(self) -> "Blocks": ...
+    def transposed(self, threads: int) -> "Blocks": ...
 
     @abstractmethod
     def against(self, kernel: Callable[..., object], fixed: Floats, out: Floats, threads: int, *by_row: Array) -> None:
@@ -75,8 +75,8 @@ class Whole(Blocks):
     def mapped(self, function: Callable[[SparseRows], SparseRows]) -> "Whole":
         return Whole(function(self.rows))
 
-    def transposed(self) -> "Whole":
-        return Whole(self.rows.transposed())
+    def transposed(self, threads: int) -> "Whole":
+        return Whole(self.rows.transposed(threads))
 
     def against(self, kernel: Callable[..., object], fixed: Floats, out: Floats, threads: int, *by_row: Array) -> None:
         kernel(self.rows, fixed, out, threads, *by_row)

@@ -168,8 +168,8 @@ class SparseRows(NamedTuple):
         shape = self.n_rows, self.n_columns + right.n_columns
         return SparseRows.from_triplets(rows, columns, np.concatenate([self.values, right.values]), shape)
 
-    def transposed(self) -> "SparseRows":
-        return SparseRows(*kernels.transpose(self), self.n_rows)
+    def transposed(self, threads: int = 1) -> "SparseRows":
+        return SparseRows(*kernels.transpose(self, threads), self.n_rows)
 
     def columns_as_rows(self, columns: Positions) -> "SparseRows":
         """As transposed().take(columns), for ascending `columns`, without moving the other entries."""

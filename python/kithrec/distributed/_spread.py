@@ -92,7 +92,7 @@ class Spread(Blocks):
     def mapped(self, function: Callable[[SparseRows], SparseRows]) -> "Spread":
         return Spread(self._cluster, list(self._tasks(function)), self._shape)
 
-    def transposed(self) -> "Spread":
+    def transposed(self, threads: int) -> "Spread":
         count, shape = len(self.blocks), self._shape[::-1]
         hands = [self._cluster.submit(partial(_deal_columns, b, count), block) for b, block in enumerate(self.blocks)]
         return Spread(self._cluster, shuffled(self._cluster, hands, count, partial(_join_columns, shape, count)), shape)

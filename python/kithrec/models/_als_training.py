@@ -55,7 +55,7 @@ class AlsTrainer(Trainer):
             total_weight = rows.total(partial(_weighting.total_weight, chosen["weighting"], self._extra))
             chosen["alpha"] = defaults.alpha(total_weight / int(rows.lengths().sum()))
         by_user = rows.mapped(partial(confidences, dict(chosen), dict(self._extra)))
-        by_item = by_user.transposed()
+        by_item = by_user.transposed(self._threads)
         try:
             start, singular_values = spectral_start(by_user, by_item, factors, chosen["random_state"], self._threads)
         except FloatingPointError:

@@ -190,8 +190,8 @@ def _merged(
     changed, places = np.unique(rows, return_inverse=True)
     before = old.take(np.where(changed < old.n_rows, changed, -1))
     parts = zip((before.row_numbers(), before.indices, before.values), (places, columns, values), strict=True)
-    places, columns, values = map(np.concatenate, parts)
-    after = SparseRows.from_triplets(places, columns, values, (len(changed), shape[1]), aggregate)
+    owners, columns, values = map(np.concatenate, parts)
+    after = SparseRows.from_triplets(owners, columns, values, (len(changed), shape[1]), aggregate)
     return old.with_rows(changed, after, shape[0])
 
 

@@ -196,7 +196,7 @@ class _ExposureTrainer(Trainer):
 
         # While scores are small, this is WMF with alpha = 1 / odds, and a ridge that is p⁰ times WMF's.
         self._likes = likes.with_values(np.ones(likes.nnz))
-        self._by_item = self._likes.transposed()
+        self._by_item = self._likes.transposed(threads)
         sides = Whole(self._likes), Whole(self._by_item)
         start, singular_values = spectral_start(*sides, factors, chosen["random_state"], threads)
         if chosen["mean_exposure"] is None:
