@@ -53,6 +53,7 @@ def test_files_as_people_save_them_give_the_clean_result(write, text):
         ),
         (CLEAN.encode("cp1252"), 'line 2 is not UTF-8.*encoding="cp1252"', {"encoding": "cp1252"}),
         (CLEAN.encode("utf-16"), 'not UTF-8.*encoding="utf-16"', {"encoding": "utf-16"}),
+        (CLEAN.replace("\n", "\r\n").encode("utf-16"), 'encoding="utf-16"', {"encoding": "utf-16"}),
         (CLEAN.replace("\n", "\r\n", 2), "mixed line ends", {"encoding": "utf-8"}),
         ("Plays by week,,\n" + CLEAN, 'no column "user".*skip_rows=', {"skip_rows": 1}),
     ],

@@ -43,7 +43,7 @@ nehalem() {
 
 oldest() { # The floor of each dependency and extra.
   local floors
-  floors="$(sed -n '/^dependencies/,/^\[project.scripts/p' "$root/pyproject.toml" | grep -oP '[\w\[\],]+>=[\d.]+' | sed 's/>=/==/')"
+  floors="$(sed -n '/^dependencies/,/^\[project.scripts/p' "$root/pyproject.toml" | grep -oP '[\w\[\],-]+>=[\d.]+' | sed 's/>=/==/')"
   # shellcheck disable=SC2086
   fresh oldest "$(the_wheel)" $floors pytest faiss-cpu fastapi 'implicit==0.7.*' playwright polars uvicorn
   (cd "$root" && "$work/oldest/bin/python" -m pytest --quiet -p no:cacheprovider -W default)
@@ -67,8 +67,9 @@ aarch64() {
     -DPython_EXECUTABLE="$root/.venv/bin/python" -Dpybind11_DIR="$("$root/.venv/bin/python" -m pybind11 --cmakedir)" >/dev/null
   "$root/.venv/bin/cmake" --build cross
   for module in _cpu _generic; do cp cross/$module.*so site/kithrec/_native/$module.so; done
-  (cd "$root" && PYTHONPATH="$work/site" qemu-aarch64 -L "$work/arm" "$work/arm/usr/bin/$python" \
-    -m pytest --quiet -p no:cacheprovider tests/native)
+  # The test left out starts another Python, which qemu cannot.
+  (cd "$root" && PYTHONPATH="$work/site" qemu-aarch64 -cpu cortex-a72 -L "$work/arm" "$work/arm/usr/bin/$python" \
+    -m pytest --quiet -p no:cacheprovider tests/native -k "not the_environment")
 }
 
 for check in ${*:-build wheel sdist checkout neighbours nehalem oldest aarch64}; do

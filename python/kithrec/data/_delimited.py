@@ -152,7 +152,8 @@ def explain(message: str, source: str, dialect: Dialect) -> InputError | None:
     if "sniffing file" in message or "CSV Parser state machine" in message:
         return InputError(
             f"{source} does not read as a table. Check for rows of uneven width, a title "
-            f"({dialect.option('skip_rows')}), stray quotation marks ({dialect.option('quote', '')}) or mixed "
-            f"line ends ({dialect.option('encoding', 'utf-8')} evens them)."
+            f"({dialect.option('skip_rows')}), stray quotation marks ({dialect.option('quote', '')}), a spreadsheet's "
+            f"Unicode text ({dialect.option('encoding', 'utf-16')}) or mixed line ends "
+            f"({dialect.option('encoding', 'utf-8')} evens them)."
         )
     return None
