@@ -35,7 +35,7 @@ def write_parts(data: kr.Interactions, folder: Path, pairs: int | None = None) -
 
 
 def generated(folder: Path, pairs: int, users: int, items: int) -> str:
-    data = kr.datasets.synthetic(users=users, items=items, events=pairs * 5 // 4, random_state=0)
+    data = kr.datasets.synthetic(users=users, items=items, events=pairs * 3 // 2, random_state=0)
     return write_parts(data, folder, pairs)
 
 
