@@ -11,6 +11,7 @@ from time import perf_counter
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 import psutil
 import scipy.sparse as sp
 
@@ -20,7 +21,7 @@ from kithrec.models._als_training import AlsTrainer
 from .libraries import Problem
 from .measuring import in_new_process, measured, show, split
 
-FILE_ROWS = 2_000_000
+FILE_ROWS, REPEATS = 2_000_000, 3
 
 
 def write_parts(data: kr.Interactions, folder: Path, pairs: int | None = None) -> str:
@@ -83,8 +84,9 @@ def epochs(folder: Path) -> None:
     rows = []
     for pairs in (20_000_000, 40_000_000):
         files = in_new_process(generated, folder / f"epochs-{pairs}", pairs, 400_000, 40_000)
-        rows += [{"pairs": pairs, "workers": n} | in_new_process(timed_epochs, files, n) for n in (0, 2)]
-    show("400,000 users, 40,000 items, 64 factors", rows)
+        rows += [{"pairs": pairs, "workers": n} | in_new_process(timed_epochs, files, n) for n in (0, 2) * REPEATS]
+    medians = pd.DataFrame(rows).groupby(["pairs", "workers"], as_index=False).median()
+    show("400,000 users, 40,000 items, 64 factors", medians)
 
 
 def whole_command(files: str, output: Path) -> dict[str, float]:
@@ -97,11 +99,10 @@ def whole_command(files: str, output: Path) -> dict[str, float]:
 
 
 def one_machine(folder: Path) -> None:
-    rows = []
-    for pairs in (10_000_000, 100_000_000):
-        files = in_new_process(generated, folder / f"large-{pairs}", pairs, pairs // 50, pairs // 500)
-        rows.append({"pairs": pairs} | in_new_process(whole_command, files, folder / "model.kith"))
-    show("From Parquet to a saved model, 64 factors", rows)
+    sizes = 10_000_000, 100_000_000
+    files = {n: in_new_process(generated, folder / f"large-{n}", n, n // 50, n // 500) for n in sizes}
+    rows = [{"pairs": n} | in_new_process(whole_command, files[n], folder / f"{n}.kith") for n in sizes * REPEATS]
+    show("From Parquet to a saved model, 64 factors", pd.DataFrame(rows).groupby("pairs", as_index=False).median())
 
 
 def main() -> None:

@@ -38,7 +38,7 @@ def tuning(seeds: range) -> None:
 def gowalla(seeds: range) -> None:
     """One search, and then the chosen settings with each seed."""
     (train, test), started = split("gowalla"), perf_counter()
-    found = kr.tune(kr.WMF(factors=512, weighting="binary", epochs=8), train, trials=20, random_state=0)
+    found = kr.tune(kr.WMF(factors=1024, epochs=4), train, trials=25, metric="recall@20", random_state=0)
     print(f"{found!r} in {perf_counter() - started:.0f} s")
     recalls = [kr.evaluate(found.model.set_params(random_state=seed).fit(train), test)["recall@20"] for seed in seeds]
     show("Gowalla, tuned", [{"recall@20": np.mean(recalls), "deviation": np.std(recalls)}])

@@ -11,6 +11,8 @@ namespace {
 
 using namespace simd;
 
+constexpr Index kCachedFloats = Index{1} << 18;  // A second-level cache's worth.
+
 // What a sweep over a row's stored entries computes from a vector v, with w = c − 1.
 enum class Sweep {
   kResidual,   // out += Σ (c·p − w (y·v)) y
@@ -97,6 +99,9 @@ class RowSolver {
   float sweep(const float* v, float* out) {
     float curvature = 0;
     Index j = begin_;
+    const bool outgrows_cache = (end_ - begin_) * width_ > kCachedFloats;
+    if (outgrows_cache) fetched_ = begin_;
+    cold_ = kind == Sweep::kResidual || outgrows_cache;
     for (; j + 8 <= end_; j += 8) curvature += sweep_group<kind, 8>(j, v, out);
     for (; j < end_; j += 4) curvature += sweep_group<kind, 4>(j, v, out);
     return curvature;
@@ -113,7 +118,7 @@ class RowSolver {
       y[i] = problem_.fixed.row(entries.indices[count == 8 ? first + i : std::min(first + i, end_ - 1)]);
       parts[i] = zero();
     }
-    fetch_ahead(kind == Sweep::kResidual ? std::max<Index>(first + 16 - fetched_, 0) : count / 2);
+    fetch_ahead(cold_ ? std::max<Index>(first + 16 - fetched_, 0) : count / 2);
 
     each_packet([&](Index k) {
       const Packet vk = load(v + k);
@@ -160,6 +165,7 @@ class RowSolver {
   const Index width_;
   Eigen::MatrixXf storage_;
   Index begin_ = 0, end_ = 0, fetched_ = 0;
+  bool cold_ = true;  // Whether this sweep's rows of Y have to come from memory.
 };
 
 }  // namespace

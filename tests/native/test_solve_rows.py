@@ -39,3 +39,11 @@ def test_a_few_steps_lower_every_rows_loss_with_the_same_bits_on_any_team(kernel
     before, after = (als.row_losses(targets, confidence, x, arguments[1], arguments[3]) for x in (start, serial))
     assert (after < before).all()
     assert_array_equal(serial, parallel)
+
+
+def test_rows_too_long_for_the_cache_reach_the_dense_solution(kernels, rng):
+    signed = rng.uniform(1, 30, (3, 20_001)) * (rng.random((3, 20_001)) < [[1], [0.001], [0.9]])
+    fixed = np.linalg.qr(rng.normal(size=(20_001, 16)))[0].astype(np.float32, order="C")
+    ones, solution = np.ones(16, np.float32), np.zeros((3, 16), np.float32)
+    kernels.solve_rows(as_csr(signed), fixed, ones, ones[:3], solution, 50, 1e-6, 1, 2)
+    assert_allclose(solution, als.solve((signed > 0).astype(float), np.maximum(signed, 1), fixed, ones[:3]), atol=5e-4)

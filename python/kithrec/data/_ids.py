@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from .._arrays import Array, Positions, read_only
 from .._errors import InputError, InputTypeError, TooLargeError, UnknownIdError
@@ -149,6 +150,16 @@ class Ids:
         return positions
 
 
+def numbered(integers: Array) -> tuple[Positions, Array]:
+    """Each one's position among the distinct ones, and those in order."""
+    if not len(integers) or integers.min() < 0 or integers.max() >= 4 * len(integers):
+        positions, distinct = pd.factorize(integers, sort=True)
+        return positions.astype(np.int32), distinct
+    present = np.zeros(int(integers.max()) + 1, bool)  # Serial numbers index a table, far smaller than a hash's.
+    present[integers] = True
+    return (np.cumsum(present, dtype=np.int32) - np.int32(1))[integers], np.flatnonzero(present)
+
+
 def merge(groups: list[Array], noun: str, as_text_always: bool = False) -> tuple[Ids, list[Positions]]:
     """The sorted IDs of all the normalised `groups`, and the position among them of each group's."""
     if as_text_always or any(group.dtype == object for group in groups):
@@ -157,7 +168,7 @@ def merge(groups: list[Array], noun: str, as_text_always: bool = False) -> tuple
         places = {text: position for position, text in enumerate(distinct)}
         positions = [np.fromiter(map(places.__getitem__, group), np.int32, len(group)) for group in groups]
     else:
-        distinct, inverse = np.unique(np.concatenate(groups), return_inverse=True)
-        positions = np.split(inverse.astype(np.int32), np.cumsum([len(group) for group in groups[:-1]], dtype=int))
+        inverse, distinct = numbered(np.concatenate(groups))
+        positions = np.split(inverse, np.cumsum([len(group) for group in groups[:-1]], dtype=int))
     require_countable(len(distinct), noun)
     return Ids(distinct), positions

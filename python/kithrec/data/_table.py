@@ -10,7 +10,7 @@ import pandas as pd
 from .._arrays import Array, Mask
 from .._errors import InputError, InputTypeError
 from .._messages import counted, listed, option, quoted
-from ._ids import as_text
+from ._ids import as_text, numbered
 
 Column: TypeAlias = str | int
 
@@ -34,6 +34,8 @@ class Labels(NamedTuple):
     def of(cls, column: "Labels | pd.Series[Any]") -> "Labels":
         if isinstance(column, Labels):
             return column
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind == "i":
+            return cls(*numbered(column.to_numpy()))
         try:
             codes, distinct = pd.factorize(column)
         except TypeError:

@@ -57,7 +57,8 @@ def local_cluster(workers: int) -> Iterator["Client"]:
             local_directory=stack.enter_context(tempfile.TemporaryDirectory(prefix="kithrec-")),
             silence_logs=logging.CRITICAL,
         )
-        yield stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
+        client = Client(stack.enter_context(cluster), set_as_default=False, direct_to_workers=True)
+        yield stack.enter_context(client)
 
 
 @contextmanager

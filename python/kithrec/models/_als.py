@@ -38,9 +38,6 @@ class Side(NamedTuple):
     confidence: SparseRows  # +c for a like, −c for a dislike.
     ridge: Floats
 
-    def take(self, rows: Array) -> "Side":
-        return Side(self.confidence.take(rows), self.ridge[rows])
-
 
 class Basis(NamedTuple):
     """Padded factors whose columns are orthogonal."""

@@ -170,9 +170,9 @@ def revise_factors(change: Change, users: Floats, threads: int) -> None:
     if "idf" in extra and len(change.new_items):
         idf = _weighting.statistics(params["weighting"], change.history)["idf"]
         extra["idf"][change.new_items] = idf[change.new_items]
-    everyone = _user_side(fitted, change.history)
-    by_user, by_item = everyone.take(change.users), everyone.confidence.columns_as_rows(change.items)
-    mean_total = (everyone.confidence.absolute_sum() - change.history.nnz) / len(items) + len(users)
+    everyone = confidences(params, extra, change.history)
+    by_user, by_item = _user_side(fitted, change.history.take(change.users)), everyone.columns_as_rows(change.items)
+    mean_total = (everyone.absolute_sum() - everyone.nnz) / len(items) + len(users)
     item_side = Side(by_item, ridges(total_confidence(by_item) / mean_total, params))
 
     gram, before = kernels.gram(items, threads), items[change.items]

@@ -55,7 +55,7 @@ def save_exposure(
     relative.set(ylabel="Posterior, over that at a score of 0")
     for axes, height in ((whole, posterior[place]), (relative, posterior[place] / neutral[place])):
         arrow = {"arrowstyle": "->", "color": "C3"}
-        axes.annotate(word, (place, height), (-20, -45), textcoords="offset points", color="C3", arrowprops=arrow)
+        axes.annotate(word, (place, height), (-5, -45), textcoords="offset points", color="C3", arrowprops=arrow)
         axes.set(xlabel="Words, from the rarest")
         axes.grid(alpha=0.3)
     with replacing(path) as scratch:
