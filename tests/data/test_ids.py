@@ -10,8 +10,8 @@ from kithrec.data._ids import numbered
     [(0, 50, np.int64), (90, 128, np.int8), (-5, 50, np.int32), (0, 2**63, np.int64), (-(2**63), 0, np.int64)],
 )
 @pytest.mark.parametrize("count", [0, 1, 300])
-def test_integers_are_numbered_in_order_however_they_are_spread(rng, low, high, dtype, count):
-    integers = rng.integers(low, high, count, dtype)
+def test_integers_are_numbered_in_order_however_they_are_spread(low, high, dtype, count):
+    integers = np.random.default_rng(0).integers(low, high, count, dtype)
     positions, distinct = numbered(integers)
     assert_array_equal(distinct, np.unique(integers))
     assert_array_equal(distinct[positions], integers)
