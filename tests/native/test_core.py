@@ -4,7 +4,6 @@ import sys
 
 import numpy as np
 import pytest
-import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.support import as_csr, run_python
@@ -57,7 +56,7 @@ def test_compress_merges_repeats(kernels, rng, aggregate, merge):
 
 
 def test_transpose_and_sparse_multiply_match_numpy(kernels, rng):
-    dense = sp.random_array((700, 90), density=0.05, rng=rng, dtype=np.float32).toarray()
+    dense = rng.random((700, 90), np.float32) * (rng.random((700, 90)) < 0.05)
     for found, wanted in zip(kernels.transpose(as_csr(dense), 2), as_csr(dense.T), strict=False):
         assert_array_equal(found, wanted)
     right, out = rng.normal(size=(90, 37)).astype(np.float32), np.empty((700, 37), np.float32)
