@@ -101,16 +101,16 @@ class RowSolver {
     Index j = begin_;
     const bool outgrows_cache = (end_ - begin_) * width_ > kCachedFloats;
     if (outgrows_cache) fetched_ = begin_;
-    cold_ = kind == Sweep::kResidual || outgrows_cache;
-    for (; j + 8 <= end_; j += 8) curvature += sweep_group<kind, 8>(j, v, out);
-    for (; j < end_; j += 4) curvature += sweep_group<kind, 4>(j, v, out);
+    const bool cold = kind == Sweep::kResidual || outgrows_cache;  // The rows of Y have to come from memory.
+    for (; j + 8 <= end_; j += 8) curvature += sweep_group<kind, 8>(j, cold, v, out);
+    for (; j < end_; j += 4) curvature += sweep_group<kind, 4>(j, cold, v, out);
     return curvature;
   }
 
   // Takes `count` entries at once, so that v and `out` are loaded once for all of them. Past the row's end, the last
   // entry stands in, with no weight.
   template <Sweep kind, int count>
-  EIGEN_ALWAYS_INLINE float sweep_group(Index first, const float* v, float* out) {
+  EIGEN_ALWAYS_INLINE float sweep_group(Index first, bool cold, const float* v, float* out) {
     const Csr& entries = problem_.confidence;
     const float* y[count];
     Packet parts[count];
@@ -118,7 +118,7 @@ class RowSolver {
       y[i] = problem_.fixed.row(entries.indices[count == 8 ? first + i : std::min(first + i, end_ - 1)]);
       parts[i] = zero();
     }
-    fetch_ahead(cold_ ? std::max<Index>(first + 16 - fetched_, 0) : count / 2);
+    fetch_ahead(cold ? std::max<Index>(first + 16 - fetched_, 0) : count / 2);
 
     each_packet([&](Index k) {
       const Packet vk = load(v + k);
@@ -165,7 +165,6 @@ class RowSolver {
   const Index width_;
   Eigen::MatrixXf storage_;
   Index begin_ = 0, end_ = 0, fetched_ = 0;
-  bool cold_ = true;  // Whether this sweep's rows of Y have to come from memory.
 };
 
 }  // namespace
