@@ -1,0 +1,138 @@
+"""Keeps what the installed kithrec stores and offers, for the tests to hold every later commit to.
+
+Run once at each release, and never again for that folder: python -m tests.releases.record FOLDER
+"""
+
+import json
+import pickle
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+import kithrec as kr
+from kithrec.compat.implicit import AlternatingLeastSquares
+from kithrec.compat.sklearn import Embedder
+from tests.releases import surface
+from tests.releases.answers import answers
+
+SETTINGS = {
+    "factors": 3,
+    "epochs": 3,
+    "pretraining_epochs": 2,
+    "weighting": "bm25",
+    "regularization_exponent": 0.5,
+    "prior": "frequency",
+    "threads": 1,
+    "random_state": 0,
+}
+TEXTS = [
+    "Brew green tea in a warm pot, then pour the tea",
+    "The café brews coffee and tea for owners",
+    "Bake oat bread in a warm oven",
+    "Bread and jam, with a pot of coffee",
+    "Café owners bake bread, and sell jam",
+]
+TUNED = "WMF", "ExpoMF"
+
+
+def model_classes():
+    values = (getattr(kr, name) for name in sorted(kr.__all__))
+    return [own for own in values if isinstance(own, type) and issubclass(own, kr.Model) and own is not kr.Model]
+
+
+def quick(kind, **settings):
+    return kind(**{name: value for name, value in (SETTINGS | settings).items() if name in kind().get_params()})
+
+
+def read_events(folder):
+    columns = {name: name for name in ("user", "item", "value", "time")}
+    return kr.Interactions.read(folder / "events.csv", friends=folder / "friends.csv", header=True, **columns)
+
+
+def resume_search(name, folder, log, trials):
+    model = getattr(kr, name)(factors=3, threads=1)
+    return kr.tune(model, read_events(folder), trials=trials, log=log, random_state=0)
+
+
+def write_inputs(folder):
+    source = kr.datasets.synthetic(users=10, items=14, events=70, tastes=2, friends=3, times=True, random_state=0)
+    users = pd.Series([*"abcdefghié"], source.user_ids)
+    events = source.to_frame()
+    events.loc[::17, "value"] *= -1
+    events.assign(user=events["user"].map(users)).to_csv(folder / "events.csv", index=False)
+    followers, followed = source.friends.nonzero()
+    links = {"user": users.to_numpy()[followers], "friend": users.to_numpy()[followed]}
+    pd.DataFrame(links).to_csv(folder / "friends.csv", index=False)
+    (folder / "today.csv").write_text("user,item,value\na,3,2\nnew,1,1\nnew,2,4\n")
+
+    # IDs as pandas writes a column that had gaps, and every option that a model remembers.
+    orders = {"event": ["view", "buy", "buy", "look"] * 15, "customer": events["user"][:60] + 95.0}
+    orders |= {"product": events["item"][:60], "day": [f"{1 + row // 3:02}/03/2024" for row in range(60)]}
+    pd.DataFrame(orders).to_csv(folder / "orders.csv", index=False)
+    today = "event,customer,product,day\nbuy,100.0,3,25/03/2024\nlook,100.0,1,25/03/2024\nbuy,7.0,2,26/03/2024\n"
+    (folder / "today-orders.csv").write_text(today)
+
+
+def objects(folder):
+    data = read_events(folder)
+    train, test = kr.split.per_user(data, random_state=0)
+    corpus = kr.Corpus.from_texts(TEXTS, labels=[*"aabba"], strip_accents=True)
+    orders = kr.Interactions.read(
+        folder / "orders.csv",
+        user="customer",
+        item="product",
+        value="event",
+        value_map={"look": 0.5, "view": 1, "buy": 5},
+        min_value=1,
+        aggregate="last",
+        time="day",
+        date_format="%d/%m/%Y",
+    )
+    adapter = AlternatingLeastSquares(factors=3, regularization=0.5, alpha=2.0, iterations=3, random_state=0)
+    adapter.fit(data.matrix, show_progress=False)
+    adapter.similar_items(0)  # Its pickle then holds what it derived.
+    evaluations = [kr.evaluate(quick(kind).fit(train), test, metrics="ndcg@5") for kind in (kr.WMF, kr.Popularity)]
+    return {kind.__name__: quick(kind).fit(data) for kind in model_classes()} | {
+        "orders-WMF": quick(kr.WMF).fit(orders),
+        "validated-ExpoMF": quick(kr.ExpoMF, prior="learned").fit(train, validation=test),
+        "documents-WMF": quick(kr.WMF, weighting=None).fit(corpus),
+        "documents-ExpoMF": quick(kr.ExpoMF).fit(corpus),
+        "documents-NVDM": quick(kr.NVDM, hidden_layers=1, hidden_size=4).fit(corpus),
+        "unfitted": kr.ExpoMF(prior="learned"),
+        "Interactions": data,
+        "Corpus": corpus,
+        "ItemNames": kr.ItemNames({1: "Tea", 2: "Jam"}),
+        "Evaluation": evaluations[0],
+        "PairedTest": kr.paired_t_test(*evaluations, metric="ndcg@5"),
+        "Comparison": kr.compare(data, models=[quick(kr.WMF), quick(kr.SocialWMF)], metric="ndcg@5", random_state=0),
+        "Tuning": [resume_search(name, folder, folder / f"tuning-{name}.json", 3) for name in TUNED][-1],
+        "Embedder": Embedder(quick(kr.WMF)).fit(TEXTS),
+        "adapter": adapter,
+    }
+
+
+def write_json(path, entries):
+    lines = [f"{json.dumps(name)}: {json.dumps(value)}" for name, value in entries.items()]
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def record(folder):
+    folder.mkdir()
+    write_inputs(folder)
+    found = {}
+    for name, kept in objects(folder).items():
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(kept, protocol=5))
+        found[name] = answers(kept, name, folder)
+        if hasattr(kept, "save") and name != "unfitted":
+            kept.save(folder / (f"{name}.kith" if isinstance(kept, kr.Model) else f"{name}.npz"))
+    bare = folder / "no-histories-SocialWMF.kith"
+    kr.load(folder / "SocialWMF.kith").save(bare, histories=False)
+    found[bare.stem] = answers(kr.load(bare), bare.stem, folder)
+    write_json(folder / "answers.json", found)
+    write_json(folder / "names.json", surface.python_names())
+    write_json(folder / "flags.json", surface.command_flags())
+
+
+if __name__ == "__main__":
+    record(Path(sys.argv[1]))
