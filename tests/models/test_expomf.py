@@ -48,16 +48,38 @@ def test_folding_in_nears_the_em_solution(small):
     assert_allclose(model.user_embeddings_, users, atol=0.01)
 
 
-def test_exposure_follows_bayes_rule_and_the_prior_follows_frequency(small):
-    model = kr.ExpoMF(prior="frequency", precision=3, **SETTINGS | {"mean_exposure": 0.05}).fit(small)
+@pytest.mark.parametrize("ranking", ["preference", "click"])
+def test_exposure_follows_bayes_rule_and_the_prior_follows_frequency(small, ranking):
+    model = kr.ExpoMF(prior="frequency", precision=3, ranking=ranking, **SETTINGS | {"mean_exposure": 0.05}).fit(small)
     likes, user = small.matrix.toarray() > 0, small.user_ids[7]
     table = model.exposure(user)
     assert (table["item"].tolist(), table["seen"].tolist()) == (small.item_ids.tolist(), likes[7].tolist())
     assert_allclose(table["prior"], (0.05 * likes.sum(axis=0) / likes.sum(axis=0).mean()).clip(1e-6), rtol=1e-5)
-    expected = expomf.posterior(likes[7], model.score(user, small.item_ids), table["prior"], 3)
+    weight = table["prior"] if ranking == "click" else 1
+    expected = expomf.posterior(likes[7], model.score(user, small.item_ids) / weight, table["prior"], 3)
     assert_allclose(table["posterior"], expected, rtol=1e-4)
     with refused("does not know the user", KeyError):
         model.exposure("stranger")
+
+
+@pytest.mark.parametrize("prior", ["frequency", "learned"])
+@pytest.mark.parametrize("step", ["fit", "update", "refit"])
+def test_the_expected_click_is_the_prior_times_the_preference(small, prior, step):
+    user, today = small.user_ids[7], {"user": [*small.user_ids[:3], "new"], "item": ["fresh"] * 3 + [small.item_ids[0]]}
+    models = [kr.ExpoMF(prior=prior, ranking=ranking, **SETTINGS).fit(small) for ranking in ("preference", "click")]
+    plain, click = models if step == "fit" else (model.update(today, refit=step == "refit") for model in models)
+    exposure, items = plain.exposure(user)["prior"].to_numpy(), plain.item_ids_
+    assert_allclose(click.score(user, items), exposure * plain.score(user, items), atol=1e-4)
+    assert_allclose(click.transform([items[:5]]), plain.transform([items[:5]]), atol=1e-4)
+    shares = [model.explain(user, items[3]).query("kind == 'item'")["share"] for model in (plain, click)]
+    assert_allclose(shares[1], exposure[3] * shares[0], atol=1e-4)
+
+
+def test_the_default_ranking_follows_the_prior(small):
+    chosen = [
+        kr.ExpoMF(prior=prior, epochs=1).fit(small).params_["ranking"] for prior in (None, "frequency", "learned")
+    ]
+    assert chosen == ["preference", "click", "preference"]
 
 
 def test_it_sees_likes_alone_as_ones(small):

@@ -115,3 +115,17 @@ def test_commands_and_flags_are_kept(release):
     for command, flags in recorded(release, "flags").items():
         assert {name: new[command].get(name) for name in flags} == flags, command
         assert [name for name, own in new[command].items() if name not in flags and own["required"]] == [], command
+
+
+@each_file("*ExpoMF.kith", "*ExpoMF.pickle")
+def test_a_parameter_that_a_release_lacked_keeps_the_old_behaviour(path):
+    model = LOADERS[path.suffix](path)
+    assert (model.get_params()["ranking"], model.params_["ranking"]) == ("preference", "preference")
+
+
+@each_release
+def test_every_new_parameter_has_a_value_for_what_was_stored_without_it(release):
+    old = recorded(release, "names")
+    for kind in record.model_classes():
+        if (parameters := old.get(f"kithrec.{kind.__name__}")) is not None:
+            assert kind().get_params().keys() - {own["name"] for own in parameters} <= kind._added.keys(), kind

@@ -18,7 +18,7 @@ def reproduce(
     ] = None,
     splits: Annotated[
         int | None,
-        Option(metavar="N", min=2, max=100, help="[default: 10 for social, 3 for documents; fewer with --quick]"),
+        Option(metavar="N", min=2, max=100, help="[default: 10 for social, 5 for documents; fewer with --quick]"),
     ] = None,
     quick: Annotated[bool, Option("--quick", help="A small trial: minutes in place of an hour.")] = False,
 ) -> None:
@@ -26,7 +26,7 @@ def reproduce(
     from .._limits import Choice
     from ..studies import _documents, _social
 
-    run, full, few = {"social": (_social.reproduce, 10, 3), "documents": (_documents.reproduce, 3, 2)}[
+    run, full, few = {"social": (_social.reproduce, 10, 3), "documents": (_documents.reproduce, 5, 2)}[
         Choice("social", "documents")("STUDY", study)
     ]
     report = run(as_path(output or f"{study}-study{'-quick' * quick}"), splits or (few if quick else full), quick)

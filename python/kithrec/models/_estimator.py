@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 from .._arrays import Array, Floats, read_only
@@ -23,8 +24,15 @@ SHARED_LIMITS: dict[str, Limit] = {
 
 class Estimator:
     _limits: ClassVar[dict[str, Limit]] = SHARED_LIMITS  # Has an entry for each of the constructor's parameters.
+    # Each parameter that a release lacked, with the value that keeps the behaviour of what that release stored.
+    _added: ClassVar[dict[str, Any]] = {}
     _fitted: Fitted | None = None
     threads: int | None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(self._added | state)
+        if (fitted := self._fitted) is not None and self._added.keys() - fitted.params.keys():
+            self._fitted = replace(fitted, params=self._added | fitted.params)
 
     def _store(self, scope: dict[str, Any]) -> None:
         """Keeps a constructor's arguments, given its locals()."""

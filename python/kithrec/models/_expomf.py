@@ -51,6 +51,9 @@ class ExpoMF(Model):
         λ_y, the inverse variance of a like around its score.
     regularization
         λ_θ = λ_β, the inverse variance of the vectors.
+    ranking
+        Whether a score is the "preference" θ·β, or the expected "click" μ·θ·β, for which an item's vector is μβ.
+        By default it is the click under the prior "frequency", and otherwise the preference.
     factors, epochs, threads, random_state
         As for :class:`WMF`.
 
@@ -70,7 +73,9 @@ class ExpoMF(Model):
         "prior_strength": Real(0, 1e6),
         "precision": Real(1e-3, 1e3),
         "regularization": Real(1e-9, 1e12),
+        "ranking": Choice("preference", "click"),
     }
+    _added: ClassVar[dict[str, Any]] = {"ranking": "preference"}
 
     def __init__(
         self,
@@ -81,6 +86,7 @@ class ExpoMF(Model):
         prior_strength: float | None = None,
         precision: float | None = None,
         regularization: float | None = None,
+        ranking: Literal["preference", "click"] | None = None,
         epochs: int | None = None,
         threads: int | None = None,
         random_state: RandomState = None,
@@ -88,20 +94,27 @@ class ExpoMF(Model):
         self._store(locals())
 
     def exposure(self, user: Id) -> pd.DataFrame:
-        """How probable it is that a user met each item, as columns ``item, seen, score, prior, posterior``."""
+        """How probable it is that a user met each item, as columns ``item, seen, score, prior, posterior``.
+
+        ``score`` is the preference θ·β, whatever the `ranking`.
+        """
         fitted = self._state
         (row,) = fitted.users.require(as_id_array([user]), "user")
         learned, seen = fitted.learned, np.zeros(len(fitted.items), bool)
         seen[fitted.histories("exposure").row(row).likes().indices] = True
-        scores, prior = learned.item_vectors @ learned.user_vectors[row], learned.extra["exposure"]
-        posterior = np.where(seen, np.float32(1), self._prior().posterior(scores))
+        scores = unweighted_items(learned, fitted.params) @ learned.user_vectors[row]
+        prior = learned.extra["exposure"]
+        posterior = np.where(seen, np.float32(1), _terms(prior, fitted.params)[0].posterior(scores))
         columns = {"seen": seen, "score": scores, "prior": prior, "posterior": posterior}
         return pd.DataFrame({"item": fitted.items.values} | columns)
 
     def _prior(self) -> Prior:
-        return _terms(self._state.learned.extra["exposure"], self._state.params)[0]
+        fitted = self._state
+        return _terms(fitted.learned.extra["exposure"], fitted.params)[0]
 
     def _start(self, data: Interactions, params: dict[str, Any], old: Learned | None) -> Trainer:
+        if old is not None:
+            old = old._replace(item_vectors=unweighted_items(old, self._state.params))
         return _ExposureTrainer(data._rows.likes(), params, isinstance(data, Corpus), old)
 
     def _encode(self, fitted: Fitted, rows: NewRows, threads: int) -> Floats:
@@ -109,16 +122,20 @@ class ExpoMF(Model):
 
     def _revise(self, change: Change, threads: int) -> None:
         """The changed users, then the changed items against them, and then those users again."""
-        (users, items, _, extra), params, likes = change.fitted.learned, change.fitted.params, change.history.likes()
+        learned, params, likes = change.fitted.learned, change.fitted.params, change.history.likes()
+        users, items, extra = learned.user_vectors, unweighted_items(learned, params), learned.extra
         extra["exposure"][change.new_items] = _first_exposure(likes.column_counts(), params)[change.new_items]
         (prior, ridge), by_user = _terms(extra["exposure"], params), likes.take(change.users)
         users[change.users] = UserSolver.of(items, prior, ridge, threads).encode(by_user, threads)
         solver = ItemSolver.of(users, prior._replace(odds=prior.odds[change.items]), ridge, threads)
         items[change.items] = solver.refine(likes.columns_as_rows(change.items), items[change.items], threads)
         users[change.users] = UserSolver.of(items, prior, ridge, threads).encode(by_user, threads)
+        learned.item_vectors[change.items] = _weighted(items[change.items], extra["exposure"][change.items], params)
 
     def _shares(self, fitted: Fitted, row: NewRows, item: int, threads: int) -> Shares:
-        return Shares(fitted.derived(_fitted_solver, threads).shares(row.history.likes().indices, item))
+        shares = fitted.derived(_fitted_solver, threads).shares(row.history.likes().indices, item)
+        is_click = fitted.params["ranking"] == "click"
+        return Shares(shares * fitted.learned.extra["exposure"][item] if is_click else shares)
 
     def _ranges(self, data: Interactions, defaults: dict[str, Any]) -> dict[str, Range]:
         return {
@@ -149,8 +166,21 @@ def _terms(exposure: Floats, params: dict[str, Any]) -> tuple[Prior, float]:
     return Prior.of(exposure, params["precision"]), params["regularization"] / params["precision"]
 
 
+def _weighted(items: Floats, exposure: Floats, params: dict[str, Any]) -> Floats:
+    """From β to the vectors that rank."""
+    return items * exposure[:, None] if params["ranking"] == "click" else items
+
+
+def unweighted_items(learned: Learned, params: dict[str, Any]) -> Floats:
+    """β. An item that is new to the model has zeros for both its vector and its exposure."""
+    if params["ranking"] == "preference":
+        return learned.item_vectors
+    return learned.item_vectors / _bounded(learned.extra["exposure"])[:, None]
+
+
 def _fitted_solver(fitted: Fitted, threads: int) -> UserSolver:
-    return UserSolver.of(fitted.learned.item_vectors, *_terms(fitted.learned.extra["exposure"], fitted.params), threads)
+    items = unweighted_items(fitted.learned, fitted.params)
+    return UserSolver.of(items, *_terms(fitted.learned.extra["exposure"], fitted.params), threads)
 
 
 def _bounded(exposure: Array) -> Floats:
@@ -188,6 +218,7 @@ class _ExposureTrainer(Trainer):
         defaults = Defaults(likes, is_text)
         fixed: dict[str, Any] = _FIXED | {"factors": defaults.factors()}
         chosen: dict[str, Any] = {name: fixed.get(name) if value is None else value for name, value in params.items()}
+        chosen["ranking"] = chosen["ranking"] or ("click" if chosen["prior"] == "frequency" else "preference")
         self.params, self._old = chosen, old
         factors, threads = chosen["factors"], chosen["threads"]
         needed = 4 * (factors + 8) * 6 * sum(likes.shape) + 32 * likes.nnz
@@ -244,4 +275,5 @@ class _ExposureTrainer(Trainer):
             users, items = onto_basis(users, items, self._old.user_vectors, self._old.item_vectors)
         if not hurried:
             users = UserSolver.of(items, *_terms(exposure, self.params), threads).encode(self._likes, threads)
+        items = _weighted(items, exposure, self.params)
         return Learned(users, items, np.zeros(len(items), np.float32), {"exposure": exposure})

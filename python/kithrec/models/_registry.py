@@ -1,5 +1,6 @@
 """From a model's name, or its file, to its class."""
 
+from dataclasses import replace
 from importlib import import_module
 
 from .._errors import InputError
@@ -30,6 +31,12 @@ def load(path: PathLike) -> Model:
             "Upgrade with: pip install --upgrade kithrec"
         )
     model = MODELS[name]()
+    if unknown := sorted(given.keys() - model.get_params().keys()):
+        raise InputError(
+            f"{shown(path)} is damaged, or comes from a newer kithrec: {name} has no parameter {quoted(unknown[0])}. "
+            "Upgrade with: pip install --upgrade kithrec"
+        )
+    given, fitted = model._added | given, replace(fitted, params=model._added | fitted.params)
     try:
         model.set_params(**given)._checked(given)
         if set(fitted.params) != set(model.get_params()) or None in model._checked(fitted.params).values():

@@ -1,6 +1,7 @@
 """The trials of a search, kept in a file so that it resumes after a kill."""
 
 import json
+from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -26,17 +27,20 @@ class TrialLog:
     trials: list[Trial] = field(default_factory=list)
 
     @classmethod
-    def resumed(cls, path: PathLike | None, subject: str, seed: int, is_seed_given: bool) -> "TrialLog":
+    def resumed(
+        cls, path: PathLike | None, subject: Callable[[Collection[str] | None], str], seed: int, is_seed_given: bool
+    ) -> "TrialLog":
+        """`subject` takes the names of the parameters that the model had when the log began, or None for today's."""
         if path is not None:
             require_writable(path)
         if path is None or not as_path(path).exists() or not readable(path).stat().st_size:
-            return cls(subject, seed)
+            return cls(subject(None), seed)
         try:
             saved = json.loads(readable(path).read_text("utf-8"))
             log = cls(**saved | {"trials": [Trial(**trial) for trial in saved["trials"]]})
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{shown(path)} is not a log of a search. Move it away, or name another file.") from None
-        if log.subject != subject or (is_seed_given and log.seed != seed):
+        if log.subject != subject(log.defaults) or (is_seed_given and log.seed != seed):
             raise InputError(
                 f"{shown(path)} is the log of a search with another model, data, metric or seed. "
                 "Move it away, or name another file."

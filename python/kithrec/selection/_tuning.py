@@ -3,8 +3,9 @@
 import json
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 from time import monotonic
 from typing import Any, Generic, TypeVar
 
@@ -108,8 +109,10 @@ def tune(
     if validation is not None:
         validation = as_interactions(validation, "validation", data._users, data._items)
 
-    subject = _subject(model, metric, data, validation)
+    subject = partial(_subject, model, metric, [data, validation])
     history = TrialLog.resumed(log, subject, seed("random_state", random_state), random_state is not None)
+    if history.trials:  # A search goes on with the behaviour that it began with.
+        model = model._frozen().set_params(**_added_since(model, history.defaults))
     train, held = at_random(data, _VALIDATION_SHARE, history.seed) if validation is None else (data, validation)
     search = _Search(unfitted_like(model, history.seed), train, held, metric, history)
     deadline = monotonic() + budget - sum(trial.seconds for trial in history.trials)
@@ -133,8 +136,15 @@ def tune(
     return Tuning(refitted, dict(params), best, first, table.rename_axis("trial"))
 
 
-def _subject(model: Model, metric: str, *parts: Interactions | None) -> str:
+def _added_since(model: Model, names: Collection[str]) -> dict[str, Any]:
+    return {name: value for name, value in model._added.items() if name not in names}
+
+
+def _subject(model: Model, metric: str, parts: list[Interactions | None], names: Collection[str] | None) -> str:
     given = model._checked(unfitted_like(model, 0, threads=None).get_params())
+    for name, value in ({} if names is None else _added_since(model, names)).items():
+        if given[name] in (None, value):
+            del given[name]
     matrices = [rows for part in parts if part for rows in (part._rows, *([part._graph.links] if part._graph else []))]
     words = np.frombuffer(json.dumps([model._name, given, metric]).encode(), np.uint8)
     return checksum(words, *(array for rows in matrices for array in rows[:3]))

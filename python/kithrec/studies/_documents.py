@@ -18,20 +18,25 @@ from ..data._splits import per_user
 from ..evaluation._evaluate import evaluate
 from ..evaluation._probe import Labelled, linear_probe, supervised_mlp
 from ..models._base import Model
-from ..models._expomf import ExpoMF
+from ..models._expomf import ExpoMF, unweighted_items
 from ..models._registry import MODELS
 from . import _documents_paper as paper
-from ._documents_report import PREPARATIONS, write_report
+from ._documents_report import BY_PREFERENCE, PREPARATIONS, write_report
 from ._runner import Job, run_all
 
 FACTORS = 100
 _MOST_EPOCHS, _QUICK_EPOCHS = 20, 3
 
 # The settings tried for each row. Validation accuracy chooses among them, seed by seed.
+_EXPOSURES = [{"prior": "frequency", "mean_exposure": mean} for mean in (0.1, 0.4)]
 _FACTORISATIONS: dict[str, tuple[str, list[dict[str, Any]]]] = {
     "MF": ("MF", [{}]),
     "WMF": ("WMF", [{"weighting": "binary"}]),
-    "ExpoMF": ("ExpoMF", [{"prior": "frequency", "mean_exposure": mean} for mean in (0.1, 0.4)]),
+    "ExpoMF": ("ExpoMF", [params | {"ranking": "click"} for params in _EXPOSURES]),
+}
+_ADDED_TO_COMPLETION: dict[str, tuple[str, list[dict[str, Any]]]] = {
+    BY_PREFERENCE: ("ExpoMF", [params | {"ranking": "preference"} for params in _EXPOSURES]),
+    "Popularity": ("Popularity", [{}]),
 }
 
 
@@ -65,7 +70,7 @@ def jobs(seeds: int, quick: bool) -> list[Job]:
                 planned += [
                     shared | {"task": "complete", "preparation": way, "row": row, "model": model, "params": params}
                     for way in PREPARATIONS
-                    for row, (model, grid) in (_FACTORISATIONS | {"Popularity": ("Popularity", [{}])}).items()
+                    for row, (model, grid) in (_FACTORISATIONS | _ADDED_TO_COMPLETION).items()
                     for params in grid
                 ]
     return planned
@@ -131,7 +136,8 @@ def _exposure(job: Job, fit: Corpus, stopping: Corpus, *_: Corpus) -> dict[str, 
     lacking = ~fit._rows.contains(np.arange(len(lengths)), np.full(len(lengths), word)) & (lengths > 0)
     in_group = lacking & (fit.labels == paper.GROUP)
     prior = model._prior()
-    ratios = prior._replace(odds=prior.odds[word]).posterior(model.user_embeddings_ @ model.item_embeddings_[word])
+    preferences = model.user_embeddings_ @ unweighted_items(model._state.learned, model.params_)[word]
+    ratios = prior._replace(odds=prior.odds[word]).posterior(preferences)
     ratios /= prior.posterior()[word]
     found: dict[str, Any] = {"in group": ratios[in_group].mean(), "elsewhere": ratios[lacking & ~in_group].mean()}
     if job["seed"] == 0:  # The figure shows the post of median length, so that it is not picked for its result.

@@ -14,6 +14,7 @@ from ..report._plots import save_exposure
 from . import _documents_paper as paper
 
 PREPARATIONS = "No stop words", "Stop words kept", "Stop words and headers kept"
+BY_PREFERENCE = "ExpoMF, by preference"
 _SHALLOW, _DEEP = ("1-layer AE", "1-layer β-VAE", "1-layer VAE"), ("AE", "β-VAE", "VAE")
 _ADDED = "WMF on TF-IDF", "ExpoMF, constant prior", "LSA", "Full TF-IDF"
 
@@ -73,7 +74,7 @@ def _completion_table(runs: pd.DataFrame) -> str:
         own = Chosen(runs, "complete", paper.LOW, preparation)
         rows += [
             [row, preparation, *(_cell(own.values([row], name)) for name in (*paper.COMPLETION_METRICS, "recall@20"))]
-            for row in (*paper.COMPLETION, "Popularity")
+            for row in (*paper.COMPLETION, BY_PREFERENCE, "Popularity")
         ]
     return table(["Model", "Text", "Recall@20", "Recall@50", "NDCG@100", "MAP@100", "Uncapped Recall@20"], rows)
 
@@ -101,7 +102,8 @@ def _sections(runs: pd.DataFrame, folder: Path) -> Iterator[str]:
     yield (
         "In the low-data regime. A test post is encoded from a random four fifths of its distinct words, and the other "
         "words of the vocabulary are ranked. Recall@k is hits / min(k, held-out words); the uncapped one is hits / "
-        "held-out words. Cells are the mean ± standard deviation over seeds."
+        "held-out words. ExpoMF ranks by the expected click, unless its row says otherwise. Cells are the mean ± "
+        "standard deviation over seeds."
     )
     yield _completion_table(runs)
     yield "## Table 2: test accuracy of a linear classifier"
