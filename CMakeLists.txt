@@ -13,6 +13,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
+find_package(Threads REQUIRED)
 find_package(OpenMP COMPONENTS CXX)
 if(NOT OpenMP_CXX_FOUND)
   message(WARNING "OpenMP was not found, so kithrec will use one thread. On macOS, run: brew install libomp")
@@ -66,7 +67,7 @@ foreach(isa IN LISTS instruction_sets)
   target_compile_definitions(kernels_${isa} PUBLIC EIGEN_DONT_PARALLELIZE)
   target_compile_options(kernels_${isa} PUBLIC ${${isa}_flags})
   if(OpenMP_CXX_FOUND)
-    target_link_libraries(kernels_${isa} PUBLIC OpenMP::OpenMP_CXX)
+    target_link_libraries(kernels_${isa} PUBLIC OpenMP::OpenMP_CXX Threads::Threads)
   endif()
 endforeach()
 
@@ -81,6 +82,10 @@ set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
 
 pybind11_add_module(_cpu cpp/bindings/cpu.cpp)
 install(TARGETS _cpu DESTINATION kithrec/_native)
+
+pybind11_add_module(_watchdog cpp/bindings/watchdog.cpp)
+target_link_libraries(_watchdog PRIVATE Threads::Threads)
+install(TARGETS _watchdog DESTINATION kithrec)
 
 foreach(isa IN LISTS instruction_sets)
   pybind11_add_module(_${isa}

@@ -1,3 +1,4 @@
+import logging
 import os
 
 import pytest
@@ -16,6 +17,12 @@ def pytest_collection_modifyitems(items):
 def small():
     """Text IDs, counts and friends."""
     return kr.datasets.synthetic(users=120, items=90, events=2400, tastes=4, friends=6, names=True, random_state=0)
+
+
+@pytest.fixture
+def notes(caplog):
+    caplog.set_level(logging.INFO, "kithrec")
+    return caplog
 
 
 @pytest.fixture

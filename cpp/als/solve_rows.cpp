@@ -12,6 +12,7 @@ namespace {
 using namespace simd;
 
 constexpr Index kCachedFloats = Index{1} << 18;  // A second-level cache's worth.
+constexpr float kHeavyConfidence = 1000, kMostExtraEffort = 10;
 
 // What a sweep over a row's stored entries computes from a vector v, with w = c − 1.
 enum class Sweep {
@@ -28,15 +29,23 @@ class RowSolver {
   void solve(Index row, float* x) {
     begin_ = problem_.confidence.indptr[row];
     end_ = problem_.confidence.indptr[row + 1];
-    if (std::none_of(problem_.confidence.values + begin_, problem_.confidence.values + end_,
-                     [](float c) { return c > 0; })) {
+    const Eigen::Map<const Eigen::ArrayXf> values(problem_.confidence.values + begin_, end_ - begin_);
+    if (!(values > 0).any()) {
       std::fill_n(x, width_, 0.0f);  // The right-hand side is zero.
       return;
     }
+    steps_ = steps_for(values.abs().maxCoeff());
     conjugate_gradients(problem_.ridge[row], problem_.pull.data ? problem_.pull.row(row) : nullptr, x);
   }
 
  private:
+  // The condition number grows as the largest confidence, and the steps that a given progress takes as its root.
+  Index steps_for(float heaviest) const {
+    if (!(heaviest > kHeavyConfidence)) return effort_.steps;
+    const float multiple = std::min(std::sqrt(heaviest / kHeavyConfidence), kMostExtraEffort);
+    return static_cast<Index>(static_cast<float>(effort_.steps) * multiple);
+  }
+
   // Preconditioned by D = YᵀY + λI, which leaves the identity plus a term whose rank is the row's length.
   void conjugate_gradients(float ridge, const float* pull, float* x) {
     float *diagonal = vector(0), *inverse = vector(1), *residual = vector(2), *direction = vector(3);
@@ -63,7 +72,7 @@ class RowSolver {
     float kept = 0;             // The share of the last direction in the next.
     float scale = sum(size);    // xᵀ D x
 
-    for (int step = 1; step <= effort_.steps && !(energy <= effort_.tolerance * effort_.tolerance * scale); ++step) {
+    for (Index step = 1; step <= steps_ && !(energy <= effort_.tolerance * effort_.tolerance * scale); ++step) {
       total = zero();
       each_packet([&](Index k) {
         const Packet p = madd(broadcast(kept), load(direction + k), mul(load(residual + k), load(inverse + k)));
@@ -72,7 +81,7 @@ class RowSolver {
         store(product + k, dp);
         total = madd(dp, p, total);
       });
-      const bool last = step == effort_.steps;
+      const bool last = step == steps_;
       const float curvature = sum(total) + (last ? sweep<Sweep::kCurvature>(direction, product)
                                                  : sweep<Sweep::kProduct>(direction, product));
       if (curvature == 0) break;
@@ -164,7 +173,7 @@ class RowSolver {
   const Effort effort_;
   const Index width_;
   Eigen::MatrixXf storage_;
-  Index begin_ = 0, end_ = 0, fetched_ = 0;
+  Index begin_ = 0, end_ = 0, fetched_ = 0, steps_ = 0;
 };
 
 }  // namespace

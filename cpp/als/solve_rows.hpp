@@ -18,6 +18,7 @@ struct Problem {
   ConstMatrix pull = {};  // Zero where it has no data. A row with no like is set to zero whatever its pull.
 };
 
+// A row with a confidence above 1,000 is ill-conditioned, and gets up to ten times the steps.
 struct Effort {
   int steps;         // The most conjugate-gradient steps for a row.
   float tolerance;   // A row stops once its residual is this share of its solution, both in the preconditioner's norm.

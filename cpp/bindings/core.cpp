@@ -24,6 +24,16 @@ py::dict build_info() {
   return py::dict("compiler"_a = compiler, "eigen"_a = EIGEN_VERSION_STRING, "openmp"_a = kOpenMp);
 }
 
+// The processors among which OpenMP binds its threads, or 0 if it binds none.
+int bound_cores() {
+  int cores = 0;
+#if defined(_OPENMP) && _OPENMP >= 201511
+  for (int place = 0; place < omp_get_num_places(); ++place) cores += omp_get_place_num_procs(place);
+  cores = std::min(cores, omp_get_num_procs());  // Places may overlap.
+#endif
+  return cores;
+}
+
 py::array_t<float> bound_gram(const py::array& tall, int threads) {
   const auto from = matrix<const float>(tall, "tall");
   require(from.cols > 0, "tall", "have a column");
@@ -105,6 +115,8 @@ void bound_sparse_multiply(const py::tuple& sparse, const py::array& dense, cons
 
 void register_core(py::module_& module) {
   module.def("build_info", &build_info);
+  module.def("bound_cores", &bound_cores);
+  module.def("use_plain_threads", [](bool plain) { plain_threads = plain; }, "plain"_a);
   module.def("gram", &bound_gram, "tall"_a, "threads"_a);
   module.def("multiply", &bound_multiply, "tall"_a, "small"_a, "out"_a, "threads"_a);
   module.def("eigenbasis", &bound_eigenbasis, "symmetric"_a);

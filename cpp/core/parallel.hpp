@@ -6,6 +6,8 @@
 #include <chrono>
 #include <exception>
 #include <functional>
+#include <thread>
+#include <vector>
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -25,6 +27,23 @@ struct Team {
   std::function<void()> poll = {};
   bool pinned = false;  // Whether block b always goes to the same thread, whose cache then holds its data.
 };
+
+// Whether each loop starts threads of its own. OpenMP's pool is quicker, but a forked child would wait on it for ever.
+inline std::atomic<bool> plain_threads{false};
+
+// Calls work(thread, threads) for each thread, and on this one for any that the system refuses to start.
+inline void on_plain_threads(int threads, const std::function<void(int, int)>& work) {
+  std::vector<std::thread> others;
+  others.reserve(threads - 1);
+  int started = 1;
+  try {
+    for (; started < threads; ++started) others.emplace_back(std::cref(work), started, threads);
+  } catch (const std::exception&) {
+  }
+  work(0, threads);
+  for (int thread = started; thread < threads; ++thread) work(thread, threads);
+  for (auto& other : others) other.join();
+}
 
 // Subnormal floats are many times slower on x86. Treats them as zero on this thread, until the scope ends.
 class FlushSubnormals {
@@ -75,7 +94,9 @@ void parallel_for(const Team& team, Index count, Index grain, Body&& body) {
   };
 
 #ifdef _OPENMP
-  if (team.threads > 1 && blocks > 1) {
+  if (team.threads > 1 && blocks > 1 && plain_threads) {
+    on_plain_threads(static_cast<int>(std::min<Index>(team.threads, blocks)), work);
+  } else if (team.threads > 1 && blocks > 1) {
 #pragma omp parallel num_threads(team.threads)
     work(omp_get_thread_num(), omp_get_num_threads());
   } else

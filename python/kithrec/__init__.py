@@ -6,7 +6,7 @@ The public API is the names in ``__all__``. Every other module is private.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from . import _resources  # noqa: F401  Imported now, so that it sees every later fork.
+from . import _forks  # noqa: F401  Imported now, so that it sees every later fork.
 from ._errors import KithrecError, KithrecWarning
 from .models import MODEL_HOMES as _MODEL_HOMES
 

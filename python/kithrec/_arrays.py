@@ -29,6 +29,24 @@ def gather(values: _A, positions: Array, absent: object = 0) -> _A:
     return result
 
 
+def renumbering(kept: Mask) -> Positions:
+    """The new number of each, once those that are not `kept` are gone; -1 for those."""
+    return np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)
+
+
+def distinct_values(column: Any) -> tuple[Array, Array]:
+    """As pandas.factorize, which in pandas 2 takes texts that differ only after a NUL for the same."""
+    import pandas as pd
+
+    codes, distinct = pd.factorize(column)
+    distinct = np.asarray(distinct)
+    if distinct.dtype == object and any(isinstance(value, str) and "\0" in value for value in distinct):
+        # With a value that is not text among them, it compares Python's objects.
+        codes, distinct = pd.factorize(np.append(np.asarray(column, object), np.array([None], object)))
+        return codes[:-1], distinct
+    return codes, distinct
+
+
 def unit_rows(vectors: Floats) -> Floats:
     """A row of zeros stays so."""
     norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))[:, None]

@@ -1,14 +1,17 @@
 """DuckDB, set up so that it stays off the network and out of the working folder."""
 
+import glob
 import platform
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ._errors import KithrecError
 from ._native import supports_avx2
+from ._paths import utf8_name
 from ._resources import thread_count
 
 if TYPE_CHECKING:
@@ -34,10 +37,21 @@ def connect() -> Iterator["DuckDBPyConnection"]:
             "threads": thread_count(),
         }
         with duckdb.connect(config=settings) as connection:
-            connection.execute("SET enable_progress_bar = false")
             try:
+                connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
                 yield connection
-            except RuntimeError as error:
-                if isinstance(error.__cause__, KeyboardInterrupt):
+            except Exception as error:
+                if is_interrupt(error):
                     raise KeyboardInterrupt from None
                 raise
+
+
+def is_interrupt(error: BaseException) -> bool:
+    """DuckDB wraps Ctrl-C in errors of its own."""
+    is_wrapped = isinstance(error.__cause__ or error.__context__, KeyboardInterrupt)
+    return is_wrapped or type(error).__name__ == "InterruptException" or "KeyboardInterrupt" in str(error)[:60]
+
+
+def pattern_for(file: Path, scratch: Path) -> str:
+    """DuckDB takes a path as a glob."""
+    return glob.escape(utf8_name(file, scratch))

@@ -1,11 +1,12 @@
-"""Opening a user's files with clear errors, and writing them whole or not at all."""
+"""Finding and opening a user's files with clear errors."""
 
 import glob
 import os
-import shutil
+import re
+import stat
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
@@ -13,6 +14,8 @@ from ._errors import FileError, InputTypeError, MissingFileError
 from ._messages import printable
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+_NOT_UTF8 = re.compile("[\ud800-\udfff]")  # How Python holds the bytes of a name that do not decode.
 
 
 def as_path(path: object) -> Path:
@@ -28,73 +31,66 @@ def shown(path: PathLike) -> str:
 def matches(path: PathLike) -> list[str]:
     """The path itself if it exists, and otherwise what it matches as a glob, if anything."""
     text = os.fspath(as_path(path))
-    return [text] if os.path.lexists(text) else sorted(glob.glob(text, recursive=True)) or [text]  # noqa: PTH207
+    return [text] if os.path.lexists(text) else globbed(text) or [text]
+
+
+def folders_within(top: Path, hidden: tuple[str, ...] = (".",)) -> Iterator[tuple[Path, list[str]]]:
+    """`top` and each folder below it, with the names of its files. Links are followed, but to no folder twice."""
+    visited, linked = set(), [top]
+    while linked:  # Links wait until last, so that a folder is found under its own name if it has one.
+        for folder, inner, names in os.walk(linked.pop(0), onerror=_refuse_folder):
+            if (place := os.path.realpath(folder)) in visited:
+                inner.clear()
+                continue
+            visited.add(place)
+            inner[:] = sorted(name for name in inner if not name.startswith(hidden))
+            linked += [own for own in map(Path(folder).joinpath, inner) if own.is_symlink()]
+            yield Path(folder), names
+
+
+def _refuse_folder(error: OSError) -> None:
+    raise FileError(f"Cannot read {shown(error.filename)}: {error.strerror}. Check the path and its permissions.")
+
+
+def globbed(pattern: str) -> list[str]:
+    """As glob.glob, whose ** follows a loop of links round and round, and so finds each file many times."""
+    parts = Path(pattern).parts
+    if "**" not in parts:
+        return sorted(glob.glob(pattern))  # noqa: PTH207
+    before, after = parts[: parts.index("**")], parts[parts.index("**") + 1 :] or ("*",)
+    tops = [Path(top) for top in globbed(str(Path(*before))) if os.path.isdir(top)]  # noqa: PTH112
+    folders = [glob.escape(str(folder)) for top in tops for folder, _ in folders_within(top)]
+    return sorted({match for folder in folders for match in globbed(str(Path(folder, *after)))})
+
+
+def utf8_name(path: Path, scratch: Path) -> str:
+    """The absolute path; or, since DuckDB and safetensors open only UTF-8 names, a link to it in `scratch`."""
+    if not _NOT_UTF8.search(name := os.fspath(path.absolute())):
+        return name
+    (link := Path(tempfile.mkdtemp(dir=scratch), "link")).symlink_to(name)
+    return os.fspath(link)
+
+
+@contextmanager
+def utf8_named(path: Path) -> Iterator[str]:
+    """As utf8_name, with a scratch folder of its own if it needs one."""
+    if not _NOT_UTF8.search(name := os.fspath(path.absolute())):
+        yield name
+        return
+    with tempfile.TemporaryDirectory(prefix="kithrec-") as scratch:
+        yield utf8_name(path, Path(scratch))
 
 
 def readable(path: PathLike) -> Path:
     """The path of a regular file that can be opened."""
     file = as_path(path)
     try:
-        if not file.exists():
-            raise FileNotFoundError
-        if file.is_file():
+        if stat.S_ISREG(file.stat().st_mode):
             file.open("rb").close()
             return file
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError, ValueError):
         raise MissingFileError(f"{shown(path)} does not exist. Check the path.") from None
     except OSError as error:
         raise FileError(f"Cannot read {shown(path)}: {error.strerror}. Check the path and its permissions.") from None
     kind = "a folder. Name a file in it" if file.is_dir() else "a pipe or a device. Save its contents to a file first"
     raise FileError(f"{shown(path)} is {kind}.")
-
-
-def require_writable(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
-    """Finds a wrong output path before the work, not after it."""
-    target = as_path(path)
-    if os.path.isdir(target):  # noqa: PTH112  Path.is_dir raises on a name that is too long.
-        raise FileError(f"Cannot write {shown(path)}: it is a folder. Give the name of a file.")
-    if not os.path.isdir(target.parent):  # noqa: PTH112
-        raise MissingFileError(f"Cannot write {shown(path)}: its folder does not exist. Create it first.")
-    for given in filter(None, inputs):
-        for match in matches(given):
-            with suppress(FileNotFoundError):
-                if target.is_file() and target.samefile(match):
-                    raise FileError(f"Writing {shown(path)} would overwrite an input. Choose another name.")
-
-
-def require_distinct_outputs(paths: Iterable[PathLike | None], inputs: Sequence[PathLike | None]) -> None:
-    """As require_writable, for each output of a command."""
-    taken = set()
-    for path in filter(None, paths):
-        require_writable(path, inputs)
-        if (target := as_path(path).resolve()) in taken:
-            raise FileError(f"Two outputs are both {shown(path)}. Give each a file of its own.")
-        taken.add(target)
-
-
-@contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """Yields a scratch path, whose contents become `path` only if the block ends well."""
-    require_writable(path)
-    target = as_path(path)
-    try:
-        is_stream = target.exists() and not target.is_file()  # A rename would replace the device or pipe itself.
-        target = target if is_stream else target.resolve()
-        with tempfile.TemporaryDirectory(prefix=".kithrec-", dir=None if is_stream else target.parent) as folder:
-            scratch = Path(folder, "part")
-            scratch.touch()
-            mode = (target if target.is_file() else scratch).stat().st_mode  # The old file's, or the umask's.
-            yield scratch
-            with scratch.open("r+b") as written:
-                if is_stream:
-                    with target.open("wb") as stream:
-                        shutil.copyfileobj(written, stream)
-                    return
-                os.fsync(written.fileno())
-            scratch.chmod(mode)
-            scratch.replace(target)
-    except (FileError, BrokenPipeError):
-        raise
-    except OSError as error:
-        cause = printable(error.strerror or str(error)).rstrip(".")
-        raise FileError(f"Cannot write {shown(path)}: {cause}. Make room, or choose another place.") from error

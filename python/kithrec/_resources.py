@@ -12,22 +12,11 @@ MOST_THREADS = 1024
 
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
-_forked = False
-
-
-def _note_fork() -> None:
-    global _forked
-    _forked = True
-
-
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_note_fork)
+_BINDING = "OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY"
 
 
 def thread_count(asked: int | None = None) -> int:
     """The argument, else OMP_NUM_THREADS, else the cores that affinity and the cgroup quota allow."""
-    if _forked:
-        return 1  # libgomp hangs in a forked child that asks for more.
     if asked is None:
         outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
         asked = int(outermost) if outermost.isdecimal() and int(outermost) > 0 else _usable_cores()
@@ -37,6 +26,10 @@ def thread_count(asked: int | None = None) -> int:
 @cache
 def _usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if any(map(os.environ.get, _BINDING)):  # OpenMP then pins the main thread, whose mask shows one place.
+        from ._native import kernels
+
+        cores = max(cores, kernels.bound_cores())
     quotas = _cgroup_numbers("", "cpu.max") + _cgroup_numbers("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")
     return min([cores] + [max(1, quota // period) for quota, period in quotas if quota > 0])
 

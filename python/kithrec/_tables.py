@@ -3,18 +3,23 @@
 import glob
 import gzip
 import os
+import re
 import tempfile
+import zlib
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
 
+from ._arrays import distinct_values
 from ._duckdb import connect
 from ._errors import InputError
 from ._messages import UNPRINTABLE, counted, option, printable, warn
-from ._paths import PathLike, replacing, require_writable, shown
+from ._outputs import replacing, require_kind, require_writable
+from ._paths import PathLike, as_path, shown, utf8_named
 
 _SUFFIXES = (".csv", ".tsv", ".parquet")
 
@@ -26,6 +31,29 @@ def check_destination(path: PathLike | None, inputs: Iterable[str | None] = (), 
         if Path(path).suffix and not os.fspath(path).lower().endswith(known):
             *others, last = *also, *_SUFFIXES
             raise InputError(f"Cannot tell the format of {shown(path)}. End its name in {', '.join(others)} or {last}.")
+
+
+def require_table_of(path: PathLike | None, kind: str, column: str) -> None:
+    """Refuses to replace a table that lacks `column`, and so is not an earlier output but someone's data."""
+    if path is not None:
+        require_kind(path, kind, (), lambda _: column in _column_names(as_path(path)))
+
+
+def _column_names(file: Path) -> list[str]:
+    """Of a table as this module writes it."""
+    if file.suffix.lower() != ".parquet":
+        with (
+            suppress(OSError, EOFError, zlib.error),
+            (gzip.open if file.suffix.lower() == ".gz" else open)(file, "rb") as stream,
+        ):
+            return re.split("[,\t]", stream.readline(1 << 16).decode(errors="replace").strip())
+        return []
+    with connect() as connection, utf8_named(file) as name:
+        import duckdb
+
+        with suppress(duckdb.Error):
+            return connection.read_parquet(glob.escape(name), hive_partitioning=False).columns
+        return []
 
 
 def write_table(parts: Iterable[pd.DataFrame], path: PathLike, raw: bool) -> None:
@@ -60,7 +88,7 @@ def write_delimited(parts: Iterable[pd.DataFrame], stream: TextIO, separator: st
     escaped: set[object] = set()
     for number, table in enumerate(parts):
         for name in [] if raw else [name for name in table if is_text(table[name])]:
-            codes, distinct = pd.factorize(table[name])
+            codes, distinct = distinct_values(table[name])
             safe = np.array([*map(_harmless, distinct), None], object)  # An empty cell has the code -1.
             if changed := {text for text, written in zip(distinct, safe[:-1], strict=True) if text != written}:
                 escaped |= changed
@@ -75,7 +103,7 @@ def write_delimited(parts: Iterable[pd.DataFrame], stream: TextIO, separator: st
 
 def _write_parquet(parts: Iterable[pd.DataFrame], file: Path) -> None:
     """DuckDB cannot append to a Parquet file. So each part gets one of its own, and those are streamed into one."""
-    with connect() as connection, tempfile.TemporaryDirectory(dir=file.parent) as folder:
+    with connect() as connection, utf8_named(file.parent) as parent, tempfile.TemporaryDirectory(dir=parent) as folder:
         import duckdb
 
         connection.execute("SET threads = 1")  # More would hold their rows back in memory, to keep the order.
@@ -90,6 +118,6 @@ def _write_parquet(parts: Iterable[pd.DataFrame], file: Path) -> None:
                 files.append(str(Path(folder, str(len(files))).absolute()))
                 connection.sql(f"SELECT {columns} FROM part").write_parquet(files[-1])
             joined = connection.read_parquet(list(map(glob.escape, files)), hive_partitioning=False, union_by_name=True)
-            joined.write_parquet(str(file))
+            joined.write_parquet(str(Path(parent, file.name)))
         except duckdb.IOException as error:
             raise OSError(str(error).rpartition(": ")[2]) from error

@@ -143,7 +143,7 @@ def test_info_and_help(cli):
         ),
         ("recommend model.kith -n 0", "-n"),
         ("recommend model.kith -o out.xlsx", "End its name in .csv"),
-        ("recommend model.kith --deny plays.csv", "knows none of the items"),
+        ("recommend model.kith --allow model.kith", "is not UTF-8 text"),
         ("recommend model.kith --user a --for-item b", "Use one"),
         ("similar model.kith --item nothing", 'item "nothing"'),
         ("split plays.csv --by time", "Name its column with --time"),

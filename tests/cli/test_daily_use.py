@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import kithrec as kr
-from tests.support import refused
 
 
 def shown(output):
@@ -52,8 +51,12 @@ def test_names_replace_ids_and_stay_text(cli, names, command, column):
 def test_names_that_do_not_fit_are_refused(cli, write):
     write("id,title\n1,Tea\n", "other.csv")
     assert "names none of the items" in cli("recommend model.kith --names other.csv", status=2).err
-    with refused('both "Tea" and "Jam"'):
-        kr.ItemNames.from_frame({"id": [1, 1], "name": ["Tea", "Jam"]})
+
+
+def test_an_item_with_several_names_keeps_its_commonest():
+    with pytest.warns(kr.KithrecWarning, match='"1" is "Jam", not "Tea"'):
+        names = kr.ItemNames.from_frame({"id": [1, 1, 1], "name": ["Tea", "Jam", "Jam"]})
+    assert names.apply(pd.DataFrame({"item": [1]}))["item"].tolist() == ["Jam"]
 
 
 def test_update_in_place(cli, write):

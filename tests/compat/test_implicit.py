@@ -2,6 +2,7 @@
 
 import io
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from implicit.cpu.als import AlternatingLeastSquares as Real
 
 import kithrec as kr
 from kithrec.compat.implicit import AlternatingLeastSquares as Ours
+from tests.reference import als
 from tests.support import refused
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*BLAS is configured")
@@ -208,3 +210,54 @@ def test_mistakes_are_named(pair, plays):
         Ours(alpha=1e9).fit(plays * 1e30, show_progress=False)
     with pytest.warns(kr.KithrecWarning, match="CPU"):
         Ours(use_gpu=True)
+
+
+def test_raw_counts_times_forty_reach_implicits_loss():
+    rng = np.random.default_rng(7)
+    used = rng.random((500, 300)) < 2 / np.arange(2, 302) ** 0.8
+    confidence = 40 * np.ceil(rng.lognormal(5, 2, used.shape)) * used
+    losses = []
+    for kind in (Ours, Real):
+        model = kind(factors=16, random_state=0)
+        model.fit(sp.csr_matrix(confidence, dtype=np.float32), show_progress=False)
+        losses.append(als.loss(used, np.maximum(confidence, 1), model.user_factors, model.item_factors, 0.01, 0.01))
+    assert losses[0] < losses[1]
+
+
+@pytest.mark.parametrize("rows", [[3], list(range(60))])
+def test_float16_factors_answer_as_their_float32_copies(plays, rows):
+    plays = sp.hstack([plays, sp.csr_matrix((120, 1))], format="csr")
+    narrow, wide = fitted(Ours, plays, dtype=np.float16), Ours(**SETTINGS)
+    wide.user_factors, wide.item_factors = narrow.user_factors.astype("f4"), narrow.item_factors.astype("f4")
+    assert narrow.item_factors.dtype == np.float16
+    assert_alike(narrow.similar_items(rows), wide.similar_items(rows))
+    assert_alike(narrow.recommend(rows, plays[rows], N=100), wide.recommend(rows, plays[rows], N=100))
+
+
+def test_a_transposed_matrix_is_named(plays):
+    with refused("transposed"):
+        fitted(Ours, plays[:50].T.tocsr()).recommend(0, plays[0])
+    with pytest.warns(kr.KithrecWarning, match="transposed"):
+        fitted(Ours, plays.T.tocsr()).recommend(0, plays[0])
+
+
+def test_a_mask_may_stand_for_row_numbers(pair, plays):
+    model, mask = pair[0], np.arange(90) % 3 == 0
+    assert_alike(*(own.recommend(2, plays[2], filter_items=mask) for own in pair))
+    assert_alike(model.similar_items(2, 40, items=mask), model.similar_items(2, 40, items=np.flatnonzero(mask)))
+    with refused("mask of 89 values", IndexError):
+        model.recommend(2, plays[2], filter_items=mask[1:])
+
+
+def test_candidates_ignore_items_newer_than_the_model(pair, plays):
+    live, candidates = sp.hstack([plays[2], [[1.0]]], format="csr"), np.arange(0, 90, 2)
+    assert_alike(*(own.recommend(2, live.copy(), items=candidates) for own in pair))
+    with refused("uses column 90.*Fit it again"):
+        pair[0].recommend(2, live)
+
+
+def test_partial_fits_from_several_threads_all_take_effect(pair, plays):
+    model = pair[0]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda row: model.partial_fit_users([120 + row * 500], plays[row]), range(100)))
+    assert_alike([model.user_factors[120::500]], [model.recalculate_user(range(100), plays[:100])])

@@ -24,6 +24,10 @@ read = kr.Interactions.read
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", "|"),
         CLEAN.replace(",", " , "),
+        CLEAN.replace(",", "::"),
+        CLEAN.replace(",", " "),
+        CLEAN.replace(",", "   ").replace("\n", " \n "),
+        CLEAN.replace("\nbo", "\n   \nbo") + " \t\n",
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("\n", "\n\n"),
@@ -45,7 +49,7 @@ def test_files_as_people_save_them_give_the_clean_result(write, text):
 @pytest.mark.parametrize(
     ("contents", "cause", "remedy"),
     [
-        (CLEAN.replace(",", " "), "separator=", {"separator": " "}),
+        (CLEAN.replace(",", "~"), "separator=", {"separator": "~"}),
         (
             CLEAN.replace(",", ";").replace(".", ","),
             r'"1,5" in column "plays", data row 2.*decimal=","',
@@ -55,7 +59,6 @@ def test_files_as_people_save_them_give_the_clean_result(write, text):
         (CLEAN.encode("utf-16"), 'not UTF-8.*encoding="utf-16"', {"encoding": "utf-16"}),
         (CLEAN.replace("\n", "\r\n").encode("utf-16"), 'encoding="utf-16"', {"encoding": "utf-16"}),
         (CLEAN.replace("\n", "\r\n", 2), "mixed line ends", {"encoding": "utf-8"}),
-        ("Plays by week,,\n" + CLEAN, 'no column "user".*skip_rows=', {"skip_rows": 1}),
     ],
 )
 def test_an_ambiguous_file_names_the_option_that_settles_it(write, contents, cause, remedy):
@@ -65,7 +68,19 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(write, contents, cau
 
 
 @pytest.mark.parametrize(
-    "name", ["a.csv.gz", "a.tsv", "a.parquet", "a.jsonl", "a.jsonl.gz", "A.CSV", "p[1].csv", "u=9/a'b.csv"]
+    "name",
+    [
+        "a.csv.gz",
+        "A.CSV.GZ",
+        "a.parquet.gz",
+        "a.tsv",
+        "a.parquet",
+        "a.jsonl",
+        "a.jsonl.gz",
+        "A.CSV",
+        "p[1].csv",
+        "u=9/a'b.csv",
+    ],
 )
 def test_each_format_and_odd_file_name(write, name):
     frame = pd.DataFrame([(*pair, plays) for pair, plays in EXPECTED.items()], columns=["u", 'a"; DROP', "v"])
@@ -76,7 +91,7 @@ def test_each_format_and_odd_file_name(write, name):
         contents = (
             frame.to_json(orient="records", lines=True) if "json" in name else frame.to_csv(index=False)
         ).encode()
-    path = write(gzip.compress(contents) if name.endswith(".gz") else contents, name)
+    path = write(gzip.compress(contents) if name.lower().endswith(".gz") else contents, name)
     assert triples(read(path, user="u", item='a"; DROP', value="v")) == EXPECTED
 
 
@@ -106,15 +121,17 @@ def test_a_doubtful_header_is_shown(write, line_end):
 
 
 def test_an_index_column_or_title_is_not_taken_for_users(write):
+    assert triples(read(write(",user,item\n0,5,6\n1,7,8\n"))) == {(5, 6): 1, (7, 8): 1}
     with refused("leaves a column unnamed.*user= and item="):
-        read(write(",user,item\n0,5,6\n1,7,8\n"))
+        read(write(",who,what\n0,5,6\n1,7,8\n"))
     with refused("leaves a column unnamed.*skip_rows=1"):
-        read(write("Export,,\n" + CLEAN))
+        read(write("Export,,\nwho,what,plays\nann,Can,2\n"))
 
 
-def test_skipped_rows_are_reported(write):
+@pytest.mark.parametrize("title", ["Plays by week\n", "Plays by week,,\n"])
+def test_skipped_rows_are_reported(write, title):
     with pytest.warns(kr.KithrecWarning, match="begins with 1 row unlike the rest.*skip_rows=1"):
-        assert triples(read(write("Plays by week\n" + CLEAN), **NAMES)) == EXPECTED
+        assert triples(read(write(title + CLEAN), **NAMES)) == EXPECTED
     with refused("begins with 50 rows unlike the rest"):
         read(write("1,2\n" * 50 + "1,2,3\n" * 500))
 
@@ -155,10 +172,10 @@ def test_bare_quotation_marks(write):
 
 
 def test_the_friends_file_shares_ids_and_has_options_of_its_own(write):
-    plays, friends = write("user,item\n7,1\n8,1\n"), write("7 x\n8 7\n", "friends.txt")
+    plays, friends = write("user,item\n7,1\n8,1\n"), write("7~x\n8~7\n", "friends.txt")
     with refused("friends.txt does not split.*friend_separator="):
         read(plays, friends=friends)
-    data = read(plays, friends=friends, friend_separator=" ", friend_header=False, directed=True)
+    data = read(plays, friends=friends, friend_separator="~", friend_header=False, directed=True)
     assert links(data) == {("7", "x"), ("8", "7")}
 
 
@@ -210,9 +227,11 @@ def test_bad_contents_get_one_clear_line(write, contents, options, message):
 def test_files_that_are_not_tables(write, tmp_path):
     with refused("nowhere.csv does not exist", FileNotFoundError):
         read(tmp_path / "nowhere.csv")
-    with refused("is a folder", OSError):
+    with refused("is a folder with no data", OSError):
         read(tmp_path)
-    with refused("save it as CSV"):
+    with refused("Unpack it or save it as CSV"):
+        read(write(b"PK", "plays.zip"))
+    with refused("Cannot read .*plays.xlsx as excel"):
         read(write(b"PK", "plays.xlsx"))
     with refused("Cannot read .*plays.parquet"):
         read(write(CLEAN, "plays.parquet"))
@@ -220,11 +239,14 @@ def test_files_that_are_not_tables(write, tmp_path):
         read(write('{"user": 1, "items": [1, 2]}\n', "plays.jsonl"))
 
 
-@pytest.mark.parametrize("kept", [0.5, 0.999])
-def test_a_cut_gzip_file_is_refused(write, kept):
-    whole = gzip.compress(("user,item\n" + "".join(f"{n},{n * 7919 % 1009}\n" for n in range(50_000))).encode())
-    with refused("plays.csv.gz"):
-        read(write(whole[: int(kept * len(whole))], "plays.csv.gz"))
+@pytest.mark.parametrize(("name", "row"), [("plays.csv.gz", "{},{}\n"), ("plays.jsonl.gz", '{{"u":{},"i":{}}}\n')])
+def test_a_cut_or_damaged_gzip_file_is_refused(write, name, row):
+    text = "".join(row.format(n, n * 7919 % 1009) for n in range(20_000)).encode()
+    packed, stored = gzip.compress(text), gzip.compress(text, compresslevel=0)
+    assert read(write(stored, name)).nnz == 20_000
+    for spoiled in (packed[: len(packed) // 2], packed[:-4], stored.replace(b"19999", b"19998")):
+        with refused(f"Cannot read .*{name}.*Check that it is whole"):
+            read(write(spoiled, name))
 
 
 def test_duckdb_2_is_not_imported_on_a_cpu_that_it_would_crash(write, monkeypatch):

@@ -62,13 +62,14 @@ def test_new_users_are_absent_from_training(data):
     assert_array_equal(lengths(train) == 0, lengths(test) > 0)
 
 
-def test_leave_last_splits_events_and_merges_after():
+def test_leave_last_splits_events_and_merges_after(notes):
     log = interactions(
         (1, "a", 1, 30), (1, "a", 2, 10), (1, "b", 1, 20), (2, "a", 1, 5), (3, "b", 1, 7), (3, "a", 1, 7)
     )
     train, test = kr.split.leave_last(log)
-    assert triples(train) == {(1, "a"): 2, (1, "b"): 1, (2, "a"): 1, (3, "a"): 1}
-    assert triples(test) == {(1, "a"): 1, (3, "b"): 1}
+    assert triples(train) == {(1, "a"): 2, (1, "b"): 1, (2, "a"): 1, (3, "b"): 1}
+    assert triples(test) == {(1, "a"): 1, (3, "a"): 1}  # At one time, rows keep their order, whatever the items' IDs.
+    assert "For 1 user, the split cuts a basket" in notes.text
     assert triples(kr.split.leave_last(log, n=2)[1]) == {(1, "a"): 1, (1, "b"): 1}
 
 

@@ -20,10 +20,11 @@ EFFORTS = {
     "rbm_mean_field": [(4,)],
     "rbm_count_samples": [(3,)],
 }
+TAKE_NO_ARRAY = {"build_info", "bound_cores", "use_plain_threads"}
 
 
 def recorded_calls():
-    calls = {name: [] for name, value in vars(kernels).items() if callable(value) and name != "build_info"}
+    calls = {name: [] for name, value in vars(kernels).items() if callable(value) and name not in TAKE_NO_ARRAY}
 
     def recorder(name, kernel):
         def record(*arguments):

@@ -25,6 +25,7 @@ def test_the_first_cases_of_each_fuzzer(fuzzer, cases):
 def test_a_save_killed_at_any_moment_leaves_the_old_file_or_the_new(tmp_path):
     data, path, rng = kr.datasets.synthetic(random_state=0), tmp_path / "m.kith", np.random.default_rng(0)
     models, found = [kr.WMF(epochs=1, random_state=seed).fit(data) for seed in (0, 1)], set()
+    leftovers = []
     started = time.monotonic()
     models[0].save(path)
     one_save = time.monotonic() - started
@@ -40,5 +41,8 @@ def test_a_save_killed_at_any_moment_leaves_the_old_file_or_the_new(tmp_path):
         os.kill(child, signal.SIGKILL)
         assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL
         found.add(kr.load(path).fit_id_)
+        leftovers += tmp_path.glob(".kithrec-*")
     assert found <= {model.fit_id_ for model in models}
-    assert list(tmp_path.glob(".kithrec-*")), "no kill came in the middle of a save"
+    assert leftovers, "no kill came in the middle of a save"
+    models[0].save(path)
+    assert list(tmp_path.iterdir()) == [path]

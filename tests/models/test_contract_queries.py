@@ -125,7 +125,8 @@ def test_a_new_users_dislike_is_never_recommended(model):
 @pytest.mark.parametrize("side", ["item", "user"])
 def test_similarity_is_cosine_without_the_query_itself(model, side):
     vectors, ids = getattr(model, f"{side}_embeddings_").astype(float), getattr(model, f"{side}_ids_")
-    unit = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
+    vectors, ids = vectors[vectors.any(axis=1)], ids[vectors.any(axis=1)]  # A cosine needs a direction.
+    unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
     cosines = pd.DataFrame(unit @ unit.T - 9 * np.eye(len(ids)), ids, ids)
     table = getattr(model, f"similar_{side}s")(n=5)
     assert table.columns.tolist() == [side, "similar", "rank", "score"]
@@ -137,7 +138,7 @@ def test_similarity_is_cosine_without_the_query_itself(model, side):
 
 def test_similarity_to_a_user_with_no_vector_is_flagged(model):
     with pytest.warns(kr.KithrecWarning, match=r"no vector for 1 user \(nobody\)"):
-        model.similar_users("nobody")
+        assert model.similar_users("nobody").empty
 
 
 @pytest.mark.parametrize(

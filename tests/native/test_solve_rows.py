@@ -41,6 +41,16 @@ def test_a_few_steps_lower_every_rows_loss_with_the_same_bits_on_any_team(kernel
     assert_array_equal(serial, parallel)
 
 
+def test_only_a_row_with_a_heavy_confidence_takes_more_steps(kernels, rng):
+    fixed = np.linalg.qr(rng.normal(size=(40, 16)))[0].astype(np.float32, order="C")
+    signed, ones = np.tile(rng.uniform(1, 900, 40), (3, 1)), np.ones(16, np.float32)
+    signed[:, 0] = 1000, 4000, -9000
+    found = np.zeros((3, 16), np.float32)
+    kernels.solve_rows(as_csr(signed), fixed, ones, ones[:3], found, 1, 0, 1, 1)
+    for row, steps in enumerate((1, 2, 3)):
+        assert_allclose(found[row], als.conjugate_gradients(signed[row], fixed, 1, steps), atol=1e-3)
+
+
 def test_rows_too_long_for_the_cache_reach_the_dense_solution(kernels, rng):
     signed = rng.uniform(1, 30, (3, 20_001)) * (rng.random((3, 20_001)) < [[1], [0.001], [0.9]])
     fixed = np.linalg.qr(rng.normal(size=(20_001, 16)))[0].astype(np.float32, order="C")

@@ -16,6 +16,16 @@ def solve(targets, confidence, fixed, ridge):
     return np.array(rows)
 
 
+def conjugate_gradients(signed, fixed, ridge, steps):
+    """One row, from zero: the best vector in the Krylov space of that many steps, preconditioned by YᵀY + λI."""
+    fixed, confidence = fixed.astype(float), np.maximum(np.abs(signed), 1)
+    matrix = fixed.T @ (confidence[:, None] * fixed) + ridge * np.eye(fixed.shape[1])
+    right, diagonal = fixed.T @ np.maximum(signed, 0), (fixed**2).sum(axis=0) + ridge
+    space = [np.linalg.matrix_power(matrix / diagonal[:, None], power) @ (right / diagonal) for power in range(steps)]
+    basis = np.linalg.qr(np.transpose(space))[0]
+    return basis @ np.linalg.solve(basis.T @ matrix @ basis, basis.T @ right)
+
+
 def row_losses(targets, confidence, solved, fixed, ridge):
     solved = solved.astype(float)
     return (confidence * (targets - solved @ fixed.T) ** 2).sum(axis=1) + ridge * (solved**2).sum(axis=1)

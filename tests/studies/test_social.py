@@ -15,11 +15,15 @@ def test_the_plan_has_every_arm_on_ten_splits():
     assert plan.groupby("kind")["model"].nunique().to_dict() == {
         "default": 3,
         "paper": 3,
+        "paper, no penalties": 3,
         "random graph": 2,
+        "random graph, no penalties": 2,
         "tuned": 3,
     }
     for job in plan.query("kind in ('paper', 'random graph')").itertuples():
         assert getattr(kr, job.model)(**job.params).get_params() == getattr(kr, job.model).paper().get_params()
+        assert job.params["sparsity_penalty"] > 0
+        assert job.model != "SocialRBMDeep" or job.params["top_sparsity_penalty"] > 0
 
 
 def test_a_run_measures_what_the_public_functions_do(small, monkeypatch):

@@ -1,11 +1,13 @@
 """Chooses the extension module for this CPU."""
 
 import os
+import sys
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from .._errors import InputError
+from .._forks import openmp_may_hang
 from .._messages import listed, quoted
 from ._cpu import supports_avx2, supports_avx512
 
@@ -22,3 +24,12 @@ if TYPE_CHECKING:
     from . import _generic as kernels
 else:
     kernels = import_module(f"._{INSTRUCTION_SET}", __name__)
+
+
+def _choose_threads() -> None:
+    kernels.use_plain_threads(openmp_may_hang())
+
+
+_choose_threads()
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_choose_threads)

@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
@@ -109,12 +109,10 @@ def run(arguments: Sequence[str] | None = None) -> int:
     except (KeyboardInterrupt, typer.Abort):
         return 130
     except OSError as error:
+        if isinstance(error.filename, str | os.PathLike):
+            return _fail(f"Cannot use {os.fspath(error.filename)}: {error.strerror}. Check the path.")
         # Python would try the unwritten output again at exit, and print that failure too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         closed_early = isinstance(error, BrokenPipeError)
         return 1 if closed_early else _fail(f"Cannot write: {error.strerror or error}. Make room, and try again.")
     return status if isinstance(status, int) else 0
-
-
-def main() -> NoReturn:
-    sys.exit(run())

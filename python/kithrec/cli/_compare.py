@@ -5,7 +5,8 @@ from typing import Annotated, Any
 from typer import Option
 
 from .._messages import note, warn
-from .._paths import require_distinct_outputs, shown
+from .._outputs import require_distinct_outputs, require_model_output, require_page_output
+from .._paths import shown
 from ._fit import LeastItems, LeastUsers, read_filtered
 from ._naming import Naming
 from ._reading import Files, Reading, text_option, with_flag_groups
@@ -48,6 +49,8 @@ def compare(
         page = None
         warn(f"There will be only a table. {error}")
     require_distinct_outputs([page, save], [*files, reading.friends, naming.names])
+    require_page_output(page)
+    require_model_output(save)
 
     data = read_filtered(files, reading, min_user_items, min_item_users)
     names = naming.read(data.item_ids)

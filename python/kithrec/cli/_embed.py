@@ -1,13 +1,14 @@
 """kithrec embed"""
 
-from contextlib import ExitStack
+import os
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from .._errors import InputError
 from .._messages import counted, note
-from .._paths import as_path, matches, replacing, require_distinct_outputs, shown
+from .._outputs import replacing_all, require_distinct_outputs, require_model_output
+from .._paths import as_path, matches, shown
 from ._fit import Settings, fit_and_report, unfitted
 from ._lists import Raw
 from ._reading import NAMED_SEPARATORS, text_option
@@ -21,7 +22,7 @@ _STOP_WORDS = {"english": "english", "none": None}
 
 def embed(
     sources: Annotated[
-        list[str], Argument(metavar="SOURCE...", help="A folder of texts; or CSV, Parquet or JSON Lines, a text a row.")
+        list[str], Argument(metavar="SOURCE...", help="A folder of texts; or a table with a text in each row.")
     ],
     output: Annotated[
         str | None,
@@ -48,6 +49,8 @@ def embed(
     strip_accents: Annotated[
         bool | None, Option(help="Whether to ignore accents. [default: no]", show_default=False)
     ] = None,
+    format: Annotated[str | None, text_option("csv|parquet|json|excel", "[default: by the file's suffix]")] = None,
+    sheet: Annotated[str | None, text_option("NAME", "The sheet of a workbook. [default: first]")] = None,
     separator: Annotated[str | None, text_option("CHARACTER", "What parts the fields; or tab.")] = None,
     header: Annotated[bool | None, Option(help="Whether the first row names the columns.", show_default=False)] = None,
     skip_rows: Annotated[int | None, text_option("N", "Lines to skip above the table.")] = None,
@@ -57,10 +60,10 @@ def embed(
 ) -> None:
     """Turn texts into vectors."""
     from .._arrays import unit_rows
-    from .._tables import check_destination
+    from .._tables import check_destination, require_table_of
     from ..data._corpus import Corpus, read_documents
-    from ..data._delimited import Dialect
-    from ..data._text_sources import read_folder
+    from ..data._dialect import Dialect
+    from ..data._text_sources import documents_in, read_folder
     from ..models._registry import load
     from ..models._requests import tokeniser_of
 
@@ -74,8 +77,14 @@ def embed(
             )
     if stop_words is not None:
         counting["stop_words"] = _STOP_WORDS.get(stop_words.lower(), [word.strip() for word in stop_words.split(",")])
-    require_distinct_outputs([output, save, _ids_file(output)], [*sources, using])
-    check_destination(None if _ids_file(output) else output)
+    found = [match for source in sources for match in matches(source)]
+    is_folder = len(found) == 1 and os.path.isdir(found[0]) and format is None  # noqa: PTH112
+    inputs = documents_in(as_path(found[0]), pattern) if is_folder else found
+    require_distinct_outputs([output, save, _ids_file(output)], [*inputs, using])
+    require_model_output(save)
+    if _ids_file(output) is None:
+        check_destination(output)
+        require_table_of(output, "a table of vectors", "factor_0")
     learner = unfitted(model or "wmf", settings, seed) if using is None else load(using)
     if using is not None:
         tokeniser_of(learner._state)
@@ -83,11 +92,10 @@ def embed(
     if "factors" not in learner.get_params():
         raise InputError(f"{learner._name} has no vectors. Use another model.")
 
-    found = [match for source in sources for match in matches(source)]
-    if len(found) == 1 and as_path(found[0]).is_dir():
+    if is_folder:
         documents = read_folder(found[0], pattern, encoding)
     else:
-        dialect = Dialect(NAMED_SEPARATORS.get(separator, separator), header, skip_rows, encoding, quote)
+        dialect = Dialect(NAMED_SEPARATORS.get(separator, separator), header, skip_rows, encoding, quote, format, sheet)
         documents = read_documents(sources, text, id, label, dialect)
     corpus = Corpus._from_documents(documents, counting)
     note(f"Read {corpus._summary()}.")
@@ -112,9 +120,9 @@ def _write(vectors: "Floats", corpus: "Corpus", output: str | None, raw: bool) -
 
     names = pd.DataFrame({"id": corpus.user_ids} | ({} if corpus.labels is None else {"label": corpus.labels}))
     if output is not None and (beside := _ids_file(output)):
-        with ExitStack() as both_or_neither:
-            write_file([names], both_or_neither.enter_context(replacing(beside)), beside, raw)
-            with both_or_neither.enter_context(replacing(output)).open("wb") as stream:
+        with replacing_all([beside, output]) as (for_ids, for_vectors):
+            write_file([names], for_ids, beside, raw)
+            with for_vectors.open("wb") as stream:
                 np.save(stream, vectors)
         note(f"Wrote {counted(len(vectors), 'vector')} to {shown(output)}, and their IDs to {shown(beside)}.")
     else:

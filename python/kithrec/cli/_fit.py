@@ -7,11 +7,13 @@ from typer import Option
 
 from .._errors import InputError
 from .._extras import require_extra
-from .._messages import note, warn
-from .._paths import as_path, require_distinct_outputs, shown
+from .._messages import counted, note, warn
+from .._outputs import require_distinct_outputs, require_model_output
+from .._paths import as_path, shown
 from ..models import MODEL_HOMES
 from ._cluster import Cluster
 from ._holdout import quality_beside_popularity
+from ._lists import Length, Raw
 from ._reading import Files, Reading, assignments, text_option, with_flag_groups
 
 if TYPE_CHECKING:
@@ -50,6 +52,11 @@ def fit(
     checkpoint: Annotated[
         str | None, text_option("FILE", "Keeps the fit's state until it ends, so that it can resume after a kill.")
     ] = None,
+    recommendations: Annotated[
+        str | None, text_option("FILE", "Also write every user's list, to a .csv, .tsv or .parquet file.")
+    ] = None,
+    n: Length = 10,
+    raw: Raw = False,
     min_user_items: LeastItems = 0,
     min_item_users: LeastUsers = 0,
     seed: Annotated[int, Option(metavar="N", help="Seeds the model, the holdout and the search.")] = 0,
@@ -58,6 +65,8 @@ def fit(
 ) -> None:
     """Train a model on a log of who used what, and save it."""
     from .._limits import share
+    from .._tables import check_destination, require_table_of
+    from ..models._checkpoint import require_checkpoint_output
 
     learner = unfitted(model or ("wmf" if reading.friends is None else "social-wmf"), settings, seed)
     if learner._uses_friends and reading.friends is None:
@@ -68,11 +77,20 @@ def fit(
     search = {name: value for name, value in given.items() if value is not None}
     if tune or search:
         require_extra("optuna", "tune", "Tuning")
-    require_distinct_outputs([output, tune_log, checkpoint], inputs=[*files, reading.friends])
+    require_distinct_outputs([output, tune_log, checkpoint, recommendations], inputs=[*files, reading.friends])
+    require_model_output(output)
+    check_destination(recommendations)
+    require_table_of(recommendations, "a list of recommendations", "rank")
+    if checkpoint is not None:
+        require_checkpoint_output(checkpoint)
+        if (tune or search) and holdout is None:
+            warn("A search is not kept by --checkpoint, which was left alone. Keep its trials with --tune-log.")
+            checkpoint = None
 
     if cluster:
         cluster.refuse({"--friends": reading.friends, "--holdout": holdout, "--tune": tune or search})
         cluster.refuse({"--min-user-items": min_user_items, "--min-item-users": min_item_users})
+        cluster.refuse({"--recommendations": recommendations})
         _fit_on_cluster(learner, files, reading, cluster, histories, checkpoint)
     else:
         data = read_filtered(files, reading, min_user_items, min_item_users)
@@ -83,6 +101,9 @@ def fit(
     note(f"Saved {shown(output)}.")
     if checkpoint is not None:
         as_path(checkpoint).unlink(missing_ok=True)
+    if recommendations is not None:
+        learner.write_recommendations(recommendations, n=n, raw=raw)
+        note(f"Wrote lists of {n:,} for {counted(len(learner.user_ids_), 'user')} to {shown(recommendations)}.")
 
 
 def _fit_here(
@@ -112,7 +133,7 @@ def _fit_here(
 def _fit_on_cluster(
     learner: "Model", files: list[str], reading: Reading, cluster: Cluster, histories: bool, checkpoint: str | None
 ) -> None:
-    from ..data._files import expanded
+    from ..data._listing import expanded
     from ..distributed import _fitting
 
     _fitting.require_supported(learner)

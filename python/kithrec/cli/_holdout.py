@@ -1,13 +1,14 @@
 """kithrec split, and kithrec evaluate."""
 
-from contextlib import ExitStack
+import re
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from .._errors import InputError
+from .._errors import FileError, InputError
 from .._messages import note
-from .._paths import as_path, replacing, shown
+from .._outputs import replacing_all
+from .._paths import as_path, matches, shown
 from ._lists import Raw
 from ._reading import Files, ModelFile, Reading, with_flag_groups
 
@@ -47,6 +48,7 @@ def split(
         raise InputError(f"--{name.replace('_', '-')} means nothing with --by {by}. Leave it out.")
     for path in (train, test):
         check_destination(path, [*files, reading.friends])
+        _require_outside_the_series(path, files)
     if as_path(train).resolve() == as_path(test).resolve():
         raise InputError("--train and --test are the same file. Give each its own.")
 
@@ -60,15 +62,25 @@ def split(
     tables = [part.to_frame() for part in parts]
     if all((table["value"] == 1).all() for table in tables):
         tables = [table.drop(columns="value") for table in tables]
-    with ExitStack() as both_or_neither:
-        for path, table in zip((train, test), tables, strict=True):
-            write_file([table], both_or_neither.enter_context(replacing(path)), path, raw)
+    with replacing_all([train, test]) as scratches:
+        for path, scratch, table in zip((train, test), scratches, tables, strict=True):
+            write_file([table], scratch, path, raw)
     flags = " ".join(f"--{name} {name}" for name in tables[0])
     flags += f" --aggregate {reading.aggregate}" if reading.time and reading.aggregate not in (None, "sum") else ""
     note(
         f"Wrote {len(tables[0]):,} rows to {shown(train)} and {len(tables[1]):,} to {shown(test)}. "
         f"Read them with {flags}"
     )
+
+
+def _require_outside_the_series(path: str, files: list[str]) -> None:
+    """With its name forgotten, `--train day*.csv` makes the first day the output, and a part looks like any log."""
+    series = {re.sub(r"\d+", "0", str(as_path(match))) for file in files for match in matches(file)}
+    if as_path(path).is_file() and re.sub(r"\d+", "0", str(as_path(path))) in series:
+        raise FileError(
+            f"{shown(path)} exists and is named like the inputs, so it was left alone. If the output's name was "
+            "forgotten, add it; otherwise remove that file first."
+        )
 
 
 @with_flag_groups

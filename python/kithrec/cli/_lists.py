@@ -1,6 +1,5 @@
 """kithrec recommend, and kithrec similar."""
 
-import csv
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
@@ -8,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 from typer import Option
 
 from .._errors import InputError
-from .._messages import note, warn
-from .._paths import readable, shown
+from .._messages import note
+from .._paths import shown
 from ._cluster import Cluster
 from ._naming import Naming
 from ._reading import ModelFile, text_option, with_flag_groups
@@ -17,7 +16,6 @@ from ._reading import ModelFile, text_option, with_flag_groups
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..data._ids import Ids
     from ..data._names import ItemNames
 
 Length: TypeAlias = Annotated[int, Option("-n", metavar="N", min=1, help="The length of each list.")]
@@ -58,6 +56,7 @@ def recommend(
     """Recommend items to users of a model, or to someone new."""
     from .._tables import check_destination
     from ..models._registry import load
+    from ._id_lists import read_ids
 
     if users and (for_items or for_friends):
         raise InputError("--user asks for users of the model, and --for-item or --for-friend for someone new. Use one.")
@@ -74,9 +73,9 @@ def recommend(
     model = load(model_file)
     items, names = model._state.items, naming.read(model.item_ids_)
     options: dict[str, Any] = {"exclude_seen": exclude_seen}
-    options |= {
-        name: read_ids(path, items, "item") for name, path in (("allow", allow), ("deny", deny)) if path is not None
-    }
+    for name, path in (("allow", allow), ("deny", deny)):
+        if path is not None:  # All that is sold out may be newer than the model.
+            options[name] = read_ids(path, items, "item", needs_one=name == "allow")
     if cluster:
         from ..distributed import write_recommendations
 
@@ -126,20 +125,3 @@ def _write(tables: Iterable["pd.DataFrame"], names: "ItemNames | None", output: 
     from ._output import write
 
     write(tables if names is None else map(names._shown_in, tables), output, raw)
-
-
-def read_ids(path: str, known: "Ids", noun: str) -> list[str]:
-    """A line is an ID; or, if the model knows no such ID, a row of CSV whose first field is one."""
-    try:
-        lines = [line for line in readable(path).read_text(encoding="utf-8-sig").split("\n") if line.strip(" \t,;")]
-        ids = [line if known.find_one(line) >= 0 else next(csv.reader([line]))[0] for line in lines]
-    except (UnicodeError, csv.Error):
-        raise InputError(f"{shown(path)} is not UTF-8 text. Save it as that, with one {noun} ID a line.") from None
-    found = sum(known.find_one(one) >= 0 for one in ids)
-    if not ids:
-        warn(f"{shown(path)} lists no {noun}.")
-    elif not found:
-        raise InputError(f"The model knows none of the {noun}s in {shown(path)}. Give one {noun} ID a line.")
-    if found < len(ids):
-        note(f"Ignored {len(ids) - found:,} of the {len(ids):,} lines of {shown(path)}, as unknown {noun}s.")
-    return ids

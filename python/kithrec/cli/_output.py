@@ -12,11 +12,14 @@ from .._tables import is_text, write_delimited, write_table
 
 
 def write(tables: Iterable[pd.DataFrame], path: str | None = None, raw: bool = False) -> None:
-    """Writes the parts of one table, of which there is at least one. Only a terminal gets them all at once."""
+    """Writes the parts of one table, of which there is at least one, and holds only one at a time."""
     if path is not None:
         write_table(tables, path, raw)
     elif sys.stdout.isatty():
-        print(aligned(pd.concat(tables)))
+        widths: list[int] = []
+        for number, table in enumerate(tables):
+            if lines := _aligned_lines(table, widths)[bool(number) :]:
+                print("\n".join(lines))
     else:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", newline="")
@@ -35,11 +38,17 @@ def _width(text: str) -> int:
 
 def aligned(table: pd.DataFrame) -> str:
     """Text to the left and numbers to the right, with no ID cut short."""
+    return "\n".join(_aligned_lines(table, []))
+
+
+def _aligned_lines(table: pd.DataFrame, widest: list[int]) -> list[str]:
+    """The header and the rows. `widest` holds each column's width so far, and grows to fit them."""
     columns = []
-    for name, column in table.items():
+    widest += [0] * (table.shape[1] - len(widest))
+    for j, (name, column) in enumerate(table.items()):
         cells = [str(name), *map(_cell, column)]
         widths = list(map(_width, cells))
-        widest = max(widths)
-        gaps = [" " * (widest - width) for width in widths]
+        widest[j] = max(widest[j], *widths)
+        gaps = [" " * (widest[j] - width) for width in widths]
         columns.append([cell + gap if is_text(column) else gap + cell for cell, gap in zip(cells, gaps, strict=True)])
-    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+    return ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]

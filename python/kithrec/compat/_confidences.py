@@ -7,11 +7,14 @@ import numpy as np
 
 from .._arrays import Array, Floats
 from .._errors import InputError
+from .._messages import warn
 from .._native import kernels
 from ..data._blocks import Whole
 from ..data._matrices import is_sparse, read_matrix
 from ..data._sparse import SparseRows
 from ..models._als import CONVERGED, Alternation, Half, Side, solve_few, spectral_start
+
+_TRANSPOSED = "One of the two may be transposed: fit takes users by items, as in implicit 0.5 and later."
 
 _LEAST_RIDGE = 1e-6  # The solver needs one above 0.
 _LEAST_FOR_KERNEL = 16  # Fewer rows do not repay a change of basis.
@@ -21,13 +24,26 @@ def _single(array: Array) -> Floats:
     return np.ascontiguousarray(array, np.float32)
 
 
-def rows_of(matrix: Any, name: str, n_rows: int | None, n_columns: int) -> SparseRows:
-    """With `n_columns` columns. A matrix may have more or fewer, so long as those past the end are empty."""
+def rows_of(matrix: Any, name: str, n_rows: int, fitted: tuple[int, int], drops_newer: bool = False) -> SparseRows:
+    """With as many columns as `fitted`, the shape that the whole matrix has for the model.
+
+    A matrix may have more or fewer, so long as those past the end are empty, or are to be dropped.
+    """
     rows = read_matrix(matrix.reshape(1, -1) if is_sparse(matrix) and matrix.ndim == 1 else matrix, name)
-    if n_rows not in (None, rows.n_rows):
-        raise InputError(f"{name} has {rows.n_rows:,} rows for {n_rows:,} IDs. Give one row each, as in {name}[ids].")
-    if rows.nnz and rows.indices.max() >= n_columns:
-        raise InputError(f"{name} uses column {rows.indices.max():,}, and the model has {n_columns:,}. Fit it again.")
+    n_columns, last = fitted[1], int(rows.indices.max(initial=-1))
+    is_refused, hint = last >= n_columns and not drops_newer, ""
+    if rows.n_columns == fitted[0] != n_columns:
+        hint = f" {name} has {rows.n_columns:,} columns, and the model was fitted to that many rows. {_TRANSPOSED}"
+    if rows.n_rows != n_rows:
+        raise InputError(
+            f"{name} has {rows.n_rows:,} rows for {n_rows:,} IDs. Give one row each, as in {name}[ids].{hint}"
+        )
+    if is_refused:
+        raise InputError(f"{name} uses column {last:,}, and the model has {n_columns:,}.{hint or ' Fit it again.'}")
+    if hint:
+        warn(hint.lstrip())
+    if last >= n_columns:
+        return rows.without(np.zeros(n_rows, bool), np.arange(rows.n_columns) >= n_columns)
     return rows._replace(n_columns=n_columns)
 
 

@@ -18,6 +18,11 @@ class RowNumberError(KithrecError, IndexError):
     pass
 
 
+def widened(vectors: Array) -> Array:
+    """float16 stores factors well, and is too narrow for their products."""
+    return vectors.astype(np.promote_types(vectors.dtype, np.float32), copy=False)
+
+
 def row_numbers(given: Any, count: int, name: str, lowest: int | None = None) -> Array:
     """By default they may count from the end, as NumPy's do."""
     numbers = np.atleast_1d(np.asarray(sorted(given) if isinstance(given, set | frozenset) else given))
@@ -26,6 +31,15 @@ def row_numbers(given: Any, count: int, name: str, lowest: int | None = None) ->
     if len(wrong := numbers[(numbers >= count) | (numbers < (-count if lowest is None else lowest))]):
         raise RowNumberError(f"{name} has {wrong[0]}, and the model's rows go from 0 to {count - 1}.")
     return numbers.astype(np.int64)
+
+
+def unmasked(given: Any, count: int, name: str) -> Any:
+    """Row numbers in place of a boolean mask, which NumPy would take as an index too."""
+    if given is None or np.ndim(given) != 1 or (mask := np.asarray(given)).dtype != bool:
+        return given
+    if len(mask) != count:
+        raise RowNumberError(f"{name} is a mask of {len(mask):,} values, and the model has {count:,} rows.")
+    return np.flatnonzero(mask)
 
 
 def restriction(count: int, noun: str, only: Any, never: Any) -> Mask | None:
@@ -52,7 +66,9 @@ def top_n(
 ) -> tuple[Positions, Array]:
     """By inner product, over `norms` if there are any. Where too few are left, a list ends in -1s."""
     require_memory(24 * len(queries) * n, f"Making lists of {n:,}", "Ask for shorter lists, or for fewer at a time.")
-    found, scores = np.full((len(queries), n), -1, np.int32), np.full((len(queries), n), _NO_SCORE, vectors.dtype)
+    queries = widened(queries)
+    found = np.full((len(queries), n), -1, np.int32)
+    scores = np.full(found.shape, _NO_SCORE, np.promote_types(vectors.dtype, np.float32))
     if not (most := min(n, len(vectors))):
         return found, scores
     if len(queries) >= _LEAST_FOR_KERNEL:

@@ -17,7 +17,8 @@ from .._arrays import Array, Positions
 from .._errors import InputError, NotFittedError
 from .._limits import Integer, RandomState, Real, seed
 from .._messages import quoted, warn
-from .._paths import readable, replacing, shown
+from .._outputs import replacing
+from .._paths import readable, shown
 from .._resources import MOST_THREADS, require_memory, thread_count
 from ..data._ids import MOST_IDS
 from ..data._matrices import read_matrix
@@ -25,8 +26,9 @@ from ..data._sparse import SparseRows
 from ..models._als import Side, onto_basis
 from ..models._estimator import MOST_FACTORS
 from ..models._training import divergence
+from ..models._turns import changing
 from . import _confidences
-from ._fixed_lists import restriction, row_numbers, top_n
+from ._fixed_lists import restriction, row_numbers, top_n, unmasked, widened
 
 __all__ = ["AlternatingLeastSquares"]
 
@@ -44,10 +46,11 @@ _SETTINGS = (
 
 
 def _norms(vectors: Array) -> Array:
-    return np.asarray(np.maximum(np.linalg.norm(vectors, axis=-1), 1e-10))
+    return np.asarray(np.maximum(np.linalg.norm(widened(vectors), axis=-1), 1e-10))
 
 
 def _gram(vectors: Array) -> Array:
+    vectors = widened(vectors)
     return np.asarray(vectors.T @ vectors)
 
 
@@ -138,11 +141,10 @@ class AlternatingLeastSquares:
         items: Any = None,
     ) -> tuple[Positions, Array]:
         """``(ids, scores)`` for one user or several. `user_items` has one row for each of them."""
-        vectors = self._factors("item")
-        queries = self.recalculate_user(userid, user_items) if recalculate_user else self._stored("user", userid)
-        seen = SparseRows.empty(np.size(userid), len(vectors))
+        seen = None
         if filter_already_liked_items:
-            seen = _confidences.rows_of(user_items, "user_items", *seen.shape)
+            seen = _confidences.rows_of(user_items, "user_items", np.size(userid), self._shape(), items is not None)
+        queries = self.recalculate_user(userid, user_items) if recalculate_user else self._stored("user", userid)
         return self._lists("item", queries, None, seen, N, items, filter_items)
 
     def similar_items(
@@ -174,11 +176,13 @@ class AlternatingLeastSquares:
 
     def partial_fit_users(self, userids: Any, user_items: Any) -> None:
         """Stores the factors of :meth:`recalculate_user`, and adds rows for new users."""
-        self.user_factors = self._with_rows("user", userids, self.recalculate_user(userids, user_items))
+        with changing(self):
+            self.user_factors = self._with_rows("user", userids, self.recalculate_user(userids, user_items))
 
     def partial_fit_items(self, itemids: Any, item_users: Any) -> None:
         """Stores the factors of :meth:`recalculate_item`, and adds rows for new items."""
-        self.item_factors = self._with_rows("item", itemids, self.recalculate_item(itemids, item_users))
+        with changing(self):
+            self.item_factors = self._with_rows("item", itemids, self.recalculate_item(itemids, item_users))
 
     def explain(
         self, userid: int, user_items: Any, itemid: int, user_weights: Any = None, N: int = 10
@@ -190,7 +194,7 @@ class AlternatingLeastSquares:
         from scipy.linalg import cho_factor, cho_solve
 
         items, own = self._factors("item"), user_items.tocsr()[row_numbers(userid, user_items.shape[0], "userid")]
-        side = self._side(_confidences.rows_of(own, "user_items", 1, len(items)))
+        side = self._side(_confidences.rows_of(own, "user_items", 1, self._shape()))
         matrix, terms = _confidences.system(side, 0, items, self.YtY)
         weights = cho_factor(matrix) if user_weights is None else user_weights
         liked = side.confidence.values > 0
@@ -268,6 +272,11 @@ class AlternatingLeastSquares:
             raise NotFittedError("This AlternatingLeastSquares is not fitted yet. Call fit first.")
         return np.asarray(vectors)
 
+    def _shape(self, columns: str = "item") -> tuple[int, int]:
+        """Of the matrix with those `columns`. A server may hold the factors of that side alone."""
+        rows = self.user_factors if columns == "item" else self.item_factors
+        return -1 if rows is None else len(rows), len(self._factors(columns))
+
     def _of(self, side: str, build: Callable[[Array], Array]) -> Array:
         """Kept until the factors are replaced."""
         vectors, kept = self._factors(side), self._derived.get((side, build))
@@ -282,7 +291,7 @@ class AlternatingLeastSquares:
 
     def _solved(self, ids: Any, matrix: Any, name: str, other: str) -> Array:
         fixed = self._factors(other)
-        side = self._side(_confidences.rows_of(matrix, name, np.size(ids), len(fixed)))
+        side = self._side(_confidences.rows_of(matrix, name, np.size(ids), self._shape(other)))
         vectors = _confidences.solved(side, fixed, self._of(other, _gram), self._threads())
         if not np.isfinite(vectors).all():
             raise InputError(f"The values of {name} are too large. Give them on the training data's scale.")
@@ -301,6 +310,7 @@ class AlternatingLeastSquares:
         self, side: str, queries: Array, norms: Array | None, seen: SparseRows | None, n: int, only: Any, never: Any
     ) -> tuple[Positions, Array]:
         vectors, n, rows = self._factors(side), Integer(0)("N", n), np.atleast_2d(queries)
+        only, never = unmasked(only, len(vectors), f"{side}s"), unmasked(never, len(vectors), f"filter_{side}s")
         found, scores = top_n(
             rows if norms is None else rows / _norms(rows)[:, None],
             vectors,

@@ -12,14 +12,14 @@ from .._limits import Integer, Real
 from .._messages import counted, listed, option, quoted, warn
 from .._paths import PathLike, matches, shown
 from ._assembly import Parts
-from ._delimited import Dialect
+from ._columns import Column
+from ._dialect import Dialect
 from ._files import read_files
 from ._frames import read_frame
 from ._ids import Id, Ids, as_id_array, normalised
 from ._interactions import Interactions
 from ._matrices import name_axis, read_matrix
 from ._sparse import SparseRows
-from ._table import Column
 from ._text_sources import Documents, from_tables, read_folder, wanted_columns
 from ._tokeniser import Tokeniser, as_documents
 
@@ -114,14 +114,16 @@ class Corpus(Interactions):
         skip_rows: int | None = None,
         encoding: str | None = None,
         quote: str = '"',
+        format: str | None = None,
+        sheet: str | int | None = None,
         **options: Any,
     ) -> Self:
-        """Reads CSV, TSV, Parquet or JSON Lines with a row for each document.
+        """Reads CSV, TSV, Parquet, JSON or Excel with a row for each document.
 
         `text`, `id` and `label` are columns. The layout is given as for :meth:`Interactions.read`, and `options` are
         those of :meth:`from_texts`.
         """
-        dialect = Dialect(separator, header, skip_rows, encoding, quote)
+        dialect = Dialect(separator, header, skip_rows, encoding, quote, format, sheet)
         return cls._from_documents(read_documents(path, text, id, label, dialect), options)
 
     @classmethod
@@ -182,7 +184,7 @@ def read_documents(
 ) -> Documents:
     given: Sequence[Any] = path if isinstance(path, list | tuple) else [path]
     for file in (file for one in given for file in matches(one)):
-        if Path(file).suffix.lower() in (".txt", ".md") and dialect.separator is None:
+        if Path(file).suffix.lower() in (".txt", ".md") and dialect.separator is None and dialect.format is None:
             raise InputError(
                 f"{shown(file)} may be one document or many. If each file is one, give their folder. "
                 f"If it is a table, name its separator with {option('separator')}."

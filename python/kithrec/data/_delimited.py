@@ -1,16 +1,17 @@
 """How a CSV or TSV file is laid out. DuckDB's sniffer decides; this module reports what it may have got wrong."""
 
-import gzip
 import re
-import shutil
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .._duckdb import pattern_for
 from .._errors import InputError
-from .._limits import Choice, Integer, flag
 from .._messages import counted, listed, option, quoted, warn
-from ._table import Wanted, choose, is_position
+from ._columns import Wanted, are_named, choose, names_a_column
+from ._dialect import Dialect
+from ._other_shapes import BASKETS
+from ._plain_text import PlainText, is_gzip
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -18,118 +19,179 @@ if TYPE_CHECKING:
 # More skipped rows than a title would take means that rows of data were skipped.
 _LONGEST_TITLE = 10
 _UNNAMED = re.compile(r"column\d+")  # What DuckDB calls a column whose header cell is empty.
+_JSON = re.compile(r'\s*(\[\s*)?\{\s*"[^"]*"\s*:')
 
 
-@dataclass(frozen=True)
-class Dialect:
-    """What the user said about a file. None leaves a choice to the sniffer."""
+class Sniffed(NamedTuple):
+    text: PlainText
+    settings: dict[str, Any]  # Of read_csv, the file among them.
+    names: list[str]
+    is_all_text: bool
 
-    separator: str | None = None
-    header: bool | None = None
-    skip_rows: int | None = None
-    encoding: str | None = None
-    quote: str = '"'
-    prefix: str = ""  # Of the options' names, where a command reads a second file.
+    @property
+    def skipped(self) -> int:
+        """Blank lines do not count."""
+        return int(self.settings["skip"] - sum(not line.strip() for line in self.text.head[: self.settings["skip"]]))
 
-    def __post_init__(self) -> None:
-        if self.separator is not None and not (isinstance(self.separator, str) and 1 <= len(self.separator) <= 4):
-            name = self.prefix + "separator"
-            raise InputError(f"{name} must be 1 to 4 characters, not {quoted(self.separator)}.")
-        if self.header is not None:
-            flag(self.prefix + "header", self.header)
-        if self.skip_rows is not None:
-            Integer(0, 2**31)(self.prefix + "skip_rows", self.skip_rows)
-        Choice('"', "'", "")("quote", self.quote)
-
-    def option(self, name: str, value: object = None) -> str:
-        is_shared = self.prefix == "friend_" and name in ("encoding", "quote")
-        return option(name if is_shared else self.prefix + name, value)
+    def arguments(self) -> dict[str, Any]:
+        columns = {f"c{j}": "VARCHAR" for j in range(len(self.names))}
+        return self.settings | {"columns": columns, "auto_detect": False}
 
 
-def transcode(file: Path, source: str, dialect: Dialect, to: Path) -> Path:
-    """Copies `file` as UTF-8, with one kind of line end."""
-    encoding = dialect.encoding
-    opener: Any = gzip.open if file.suffix.lower() == ".gz" else open
-    try:
-        with opener(file, "rt", encoding=encoding) as text, to.open("w", encoding="utf-8", newline="") as copy:
-            shutil.copyfileobj(text, copy)
-    except (LookupError, TypeError):
-        raise InputError(f'{quoted(encoding)} is not an encoding. Give a name such as "cp1252" or "utf-16".') from None
-    except UnicodeError:
-        raise InputError(
-            f"{source} is not in {encoding}. Name its encoding with {dialect.option('encoding')}."
-        ) from None
-    return to
+class Sniffer:
+    def __init__(
+        self, connection: "DuckDBPyConnection", source: str, wanted: list[Wanted], dialect: Dialect, scratch: Path
+    ) -> None:
+        self._connection, self._source, self._scratch = connection, source, scratch
+        self._wanted, self._dialect = wanted, dialect
 
+    def sniff(self, text: PlainText) -> Sniffed:
+        dialect = self._dialect
+        if dialect.format is None and _JSON.match("".join(text.head)):
+            raise InputError(f"{self._source} looks like JSON. Pass {dialect.option('format', 'json')}.")
+        found = self._with_header(self._even(text))
+        if found.settings["header"] and dialect.skip_rows is None and not are_named(found.names, self._wanted):
+            found = self._below_title(found)
+        if found.skipped and dialect.skip_rows is None:
+            self._report_skipped(found)
+        if found.settings["header"]:
+            self._check_header(found)
+        return found
 
-def sniff(
-    connection: "DuckDBPyConnection", pattern: str, source: str, wanted: list[Wanted], dialect: Dialect
-) -> dict[str, Any]:
-    """The arguments for read_csv."""
-    names_given = any(want.column is not None and not is_position(want.column) for want in wanted)
-    # Left to the sniffer, comment and quote marks can swallow rows whose IDs begin with # or '.
-    settings: dict[str, Any] = {"comment": "", "quote": dialect.quote, "escape": dialect.quote}
-    header = True if dialect.header is None and names_given else dialect.header
-    given = {"delim": dialect.separator, "header": header, "skip": dialect.skip_rows}
-    settings |= {name: value for name, value in given.items() if value is not None}
-    arguments = ", ".join(f"{name} = ${name}" for name in settings)
-    query = (
-        f"SELECT Delimiter, SkipRows, HasHeader, Columns FROM sniff_csv($file, hive_partitioning = false, {arguments}"
-    )
-    separator, skipped, header, columns = connection.execute(f"{query})", settings | {"file": pattern}).fetchall()[0]
-
-    names = [column["name"] for column in columns]
-    if not header and "header" not in settings and all(column["type"] == "VARCHAR" for column in columns):
-        # An empty cell in the first row, as a trailing separator leaves, must not change how that row is taken.
-        columns = connection.execute(f"{query}, header = true)", settings | {"file": pattern}).fetchall()[0][3]
-        header, names = True, [column["name"] for column in columns]
-    if len(names) == 1 and len(wanted) > 1:
-        raise _one_column(connection, pattern, source, dialect)
-    if skipped and dialect.skip_rows is None:
-        cause = f"{source} begins with {counted(skipped, 'row')} unlike the rest"
-        if skipped > _LONGEST_TITLE:
-            raise InputError(f"{cause}. Even the rows out, or leave them with {dialect.option('skip_rows', skipped)}.")
-        warn(f"{cause}, which kithrec skipped. Confirm it with {dialect.option('skip_rows', skipped)}.")
-    if header and names_given and any(map(_UNNAMED.fullmatch, names)):
-        try:
-            choose(source, names, wanted)
-        except InputError as error:
-            raise InputError(f"{error} If that row is a title, pass {dialect.option('skip_rows', 1)}.") from None
-    if header and not names_given:
-        _check_header(source, columns, wanted, dialect)
-    layout = {"delim": separator, "header": header, "skip": skipped, "columns": dict.fromkeys(names, "VARCHAR")}
-    return settings | layout | {"auto_detect": False}
-
-
-def _one_column(connection: "DuckDBPyConnection", pattern: str, source: str, dialect: Dialect) -> InputError:
-    """The sniffer settles on one column when no separator gives every row the same width."""
-    query = "SELECT * FROM read_csv(?, delim = ?, quote = '', comment = '', header = false, columns = {'line': 'TEXT'},"
-    query += " auto_detect = false, strict_mode = false, hive_partitioning = false) WHERE trim(line) <> '' LIMIT 1"
-    lines = connection.execute(query, [pattern, "\x1f"]).fetchall()
-    if not lines:
-        return InputError(f"{source} is empty. It needs rows of data.")
-    return InputError(
-        f"{source} does not split into even columns; it begins {quoted(lines[0][0])}. Name its separator with "
-        f"{dialect.option('separator')} (which also finds any row with too few or too many fields), or skip a title "
-        f"with {dialect.option('skip_rows')}."
-    )
-
-
-def _check_header(source: str, columns: list[dict[str, str]], wanted: list[Wanted], dialect: Dialect) -> None:
-    names = [column["name"] for column in columns]
-    if any(want.column is None for want in wanted) and any(map(_UNNAMED.fullmatch, names[:2])):
-        raise InputError(
-            f"The first row of {source} leaves a column unnamed; its columns are {listed(names)}. If that row is a "
-            f"title, pass {dialect.option('skip_rows', 1)}. Otherwise name the columns, with "
-            f"{' and '.join(dict.fromkeys(option(want.option) for want in wanted[:2]))}."
+    def _ask(self, text: PlainText, settings: dict[str, Any]) -> Sniffed:
+        compression = "gzip" if is_gzip(text.file) else "none"
+        settings = settings | {"file": pattern_for(text.file, self._scratch), "compression": compression}
+        arguments = "".join(f", {name} = ${name}" for name in settings if name != "file")
+        arguments += ", sample_size = -1" if text.has_escaped_quote else ""  # The one that settles it may be anywhere.
+        call = f"sniff_csv($file, hive_partitioning = false{arguments})"
+        query = f"SELECT Delimiter, SkipRows, HasHeader, Columns FROM {call}"
+        separator, skipped, header, columns = self._connection.execute(query, settings).fetchall()[0]
+        settings |= {"delim": separator, "skip": skipped, "header": header}
+        return Sniffed(
+            text, settings, [own["name"] for own in columns], all(own["type"] == "VARCHAR" for own in columns)
         )
-    # The sniffer can only tell a header from data by a column whose type the first row does not share.
-    doubtful = all(column["type"] == "VARCHAR" for column in columns) or any(name[:1].isdecimal() for name in names)
-    if dialect.header is None and doubtful:
+
+    def _ways(self, text: PlainText) -> Iterator[tuple[PlainText, dict[str, Any]]]:
+        """The sniffer's own way, and the layouts of this field that it does not try."""
+        dialect = self._dialect
+        header = True if dialect.header is None and names_a_column(self._wanted) else dialect.header
+        given = {"delim": dialect.separator, "header": header, "skip": dialect.skip_rows}
+        # Left to the sniffer, comment and quote marks can swallow rows whose IDs begin with # or '.
+        usual: dict[str, Any] = {"comment": "", "quote": dialect.quote, "escape": dialect.quote}
+        usual |= {name: value for name, value in given.items() if value is not None}
+        is_open = dialect.separator is None and len(self._wanted) > 1
+        lines = [line for line in text.head[dialect.skip_rows :] if line.strip()]
+        has_usual_separator = any(re.search("[,;|\t]", line) for line in lines[:2])
+        colons = {line.count("::") for line in lines}
+        if is_open and len(colons) == 1 and min(colons) > has_usual_separator:
+            yield text, usual | {"delim": "::"}
+        yield text, usual
+        if text.has_escaped_quote:
+            yield text, usual | {"escape": "\\"}
+        if is_open and not has_usual_separator and any(" " in line.strip() for line in lines[:2]):
+            yield text.single_spaced(self._scratch), usual | {"delim": " "}
+
+    def _even(self, text: PlainText) -> Sniffed:
+        """The first way that gives every row the same width; failing that, all but some at the top."""
+        import duckdb
+
+        usable, failure = [], None
+        for way in self._ways(text):
+            try:
+                found = self._ask(*way)
+            except duckdb.InvalidInputException as error:
+                failure = failure or error
+                continue
+            if len(found.names) > 1 or len(self._wanted) == 1:
+                if not found.skipped or self._dialect.skip_rows is not None:
+                    return found
+                usable.append(found)
+        if usable:
+            return usable[0]
+        option = self._dialect.option
+        raise failure or InputError(
+            f"{self._source} does not split into even columns; it begins {quoted(''.join(text.head[:1]))}. Name its "
+            f"separator with {option('separator')} (which also finds any row with too few or too many fields), or "
+            f"skip a title with {option('skip_rows')}. {BASKETS}{other_formats(self._dialect)}"
+        )
+
+    def _with_header(self, found: Sniffed) -> Sniffed:
+        """The sniffer can only tell a header from data by a column whose type the first row does not share."""
+        if self._dialect.header is not None or names_a_column(self._wanted):
+            return found
+        if not found.settings["header"] and found.is_all_text:
+            # An empty cell in the first row, as a trailing separator leaves, must not change how that row is taken.
+            found = self._ask(found.text, found.settings | {"header": True})
+        training = self._wanted[0].training
+        had_none = training is not None and not training.header
+        user_and_item = [want._replace(column=None) for want in self._wanted[:2]]
+        if had_none and _is_doubtful(found) and not are_named(found.names, user_and_item):
+            return self._ask(found.text, found.settings | {"header": False})
+        return found
+
+    def _below_title(self, found: Sniffed) -> Sniffed:
+        """A spreadsheet pads a title with separators, so only its names tell the header from it."""
+        separator, quote = found.settings["delim"], self._dialect.quote
+        for skip, line in enumerate(found.text.head[: _LONGEST_TITLE + 1]):
+            cells = [cell.strip().strip(quote) for cell in line.split(separator)]
+            if skip > found.settings["skip"] and are_named(cells, self._wanted):
+                lower = self._ask(found.text, found.settings | {"skip": skip})
+                return lower if are_named(lower.names, self._wanted) else found
+        return found
+
+    def _report_skipped(self, found: Sniffed) -> None:
+        cause = f"{self._source} begins with {counted(found.skipped, 'row')} unlike the rest"
+        remedy = self._dialect.option("skip_rows", found.settings["skip"])
+        if found.skipped > _LONGEST_TITLE:
+            raise InputError(f"{cause}. Even the rows out, or leave them with {remedy}. {BASKETS}")
+        is_title = found.settings["header"] and are_named(found.names, self._wanted)
+        warn(f"{cause}, which kithrec skipped. Confirm it with {remedy}." + ("" if is_title else f" {BASKETS}"))
+
+    def _check_header(self, found: Sniffed) -> None:
+        source, wanted, dialect, names = self._source, self._wanted, self._dialect, found.names
+        if names_a_column(wanted) and not are_named(names, wanted) and any(map(_UNNAMED.fullmatch, names)):
+            try:
+                choose(source, names, wanted)
+            except InputError as error:
+                raise InputError(f"{error} If that row is a title, pass {dialect.option('skip_rows', 1)}.") from None
+        unnamed = [want for want in wanted if want.column is None]
+        if unnamed and any(map(_UNNAMED.fullmatch, names[:2])) and not are_named(names, unnamed):
+            raise InputError(
+                f"The first row of {source} leaves a column unnamed; its columns are {listed(names)}. If that row is a "
+                f"title, pass {dialect.option('skip_rows', 1)}. Otherwise name the columns, with "
+                f"{' and '.join(dict.fromkeys(option(want.option) for want in wanted[:2]))}."
+            )
+        training = wanted[0].training
+        is_as_trained = training is not None and training.header and training.names[wanted[0].role] in names
+        if dialect.header is None and _is_doubtful(found) and not (names_a_column(wanted) or is_as_trained):
+            warn(
+                f"The first row of {source} ({listed(names)}) was taken as a header. If it is data, pass "
+                f"{dialect.option('header', False)}; {dialect.option('header', True)} confirms it."
+            )
+
+
+def _is_doubtful(found: Sniffed) -> bool:
+    return found.is_all_text or any(name[:1].isdecimal() for name in found.names)
+
+
+def warn_of_swallowed_rows(fields: list[str], found: Sniffed, source: str, dialect: Dialect) -> None:
+    """`fields` span lines. One that a stray quotation mark began holds whole rows, each with all its separators."""
+    separator, each = found.settings["delim"], len(found.names) - 1
+
+    def holds_rows(field: str) -> bool:
+        first, *middle, last = (line.count(separator) for line in field.split("\n"))
+        return first + last == each and all(count == each for count in middle)
+
+    if each and 2 * len(swallowing := list(filter(holds_rows, fields))) > len(fields):
+        rows = counted(sum(field.count("\n") for field in swallowing), "row")
         warn(
-            f"The first row of {source} ({listed(names)}) was taken as a header. If it is data, pass "
-            f"{dialect.option('header', False)}; {dialect.option('header', True)} confirms it."
+            f"A quotation mark in {source} seems to have taken {rows} into one field, which begins "
+            f"{quoted(swallowing[0])}. If the file does not quote its fields, pass {dialect.option('quote', '')}."
         )
+
+
+def other_formats(dialect: Dialect) -> str:
+    return "" if dialect.format else f" If it is another kind of file, name that with {dialect.option('format')}."
 
 
 def explain(message: str, source: str, dialect: Dialect) -> InputError | None:
@@ -138,7 +200,7 @@ def explain(message: str, source: str, dialect: Dialect) -> InputError | None:
     if "Invalid unicode" in message:
         return InputError(
             f"{source}{line} is not UTF-8 text. Name its encoding, such as {dialect.option('encoding', 'cp1252')} or "
-            f"{dialect.option('encoding', 'utf-16')}."
+            f"{dialect.option('encoding', 'utf-16')}. A gzipped file's name ends in .gz.{other_formats(dialect)}"
         )
     if widths := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message):
         return InputError(
@@ -154,6 +216,6 @@ def explain(message: str, source: str, dialect: Dialect) -> InputError | None:
             f"{source} does not read as a table. Check for rows of uneven width, a title "
             f"({dialect.option('skip_rows')}), stray quotation marks ({dialect.option('quote', '')}), a spreadsheet's "
             f"Unicode text ({dialect.option('encoding', 'utf-16')}) or mixed line ends "
-            f"({dialect.option('encoding', 'utf-8')} evens them)."
+            f"({dialect.option('encoding', 'utf-8')} evens them). {BASKETS}{other_formats(dialect)}"
         )
     return None

@@ -1,50 +1,24 @@
-"""Reading columns of CSV, TSV, Parquet and JSON Lines files through DuckDB.
+"""Reading the files of one table, each as the first was read."""
 
-File and column names reach SQL only as bound parameters; columns are selected by position.
-"""
-
-import glob
-import os
-import re
 import tempfile
-import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from .._arrays import Mask
 from .._duckdb import connect
-from .._errors import InputError, TooLargeError
-from .._messages import option, printable
-from .._paths import PathLike, matches, readable, shown
-from . import _delimited
-from ._delimited import Dialect
-from ._table import Labels, Table, Wanted, choose, table_of
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
-
-_READERS = {".parquet": "read_parquet", ".pq": "read_parquet"} | dict.fromkeys(
-    (".json", ".jsonl", ".ndjson"), "read_json"
-)
-_NOT_TABLES = {".xlsx", ".xls", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".tar", ".npz", ".pkl", ".kith"}
-_NUMBER_TYPE = re.compile("U?(TINYINT|SMALLINT|INTEGER|BIGINT)|FLOAT|DOUBLE")
-
-
-class Layout(NamedTuple):
-    """That of the first file, which later ones follow."""
-
-    source: str
-    header: bool
-    names: dict[str, str]
-
-
-def expanded(paths: PathLike | Sequence[PathLike]) -> list[Path]:
-    """A path that does not exist is tried as a glob."""
-    given: Sequence[Any] = paths if isinstance(paths, list | tuple) else [paths]
-    return [readable(file) for path in given for file in matches(path)]
+from .._errors import InputError
+from .._messages import collected_warnings, counted, listed, note, warn
+from .._paths import PathLike, shown
+from ._columns import Layout, Wanted
+from ._dialect import Dialect
+from ._listing import expanded
+from ._one_file import read_file
+from ._table import Labels, Table
 
 
 def nothing_in(files: list[Path]) -> InputError:
@@ -53,119 +27,112 @@ def nothing_in(files: list[Path]) -> InputError:
 
 def read_files(paths: PathLike | Sequence[PathLike], wanted: list[Wanted], dialect: Dialect) -> list[Table]:
     """A table for each file that has rows."""
-    tables, _ = read_tables(files := expanded(paths), wanted, dialect, None)
-    if not tables:
+    if not (tables := read_tables(files := expanded(paths), wanted, dialect)):
         raise nothing_in(files)
     return tables
 
 
 def read_tables(
-    files: list[Path], wanted: list[Wanted], dialect: Dialect, first: Layout | None
-) -> tuple[list[Table], Layout | None]:
-    tables: list[Table] = []
+    files: list[Path], wanted: list[Wanted], dialect: Dialect, first: tuple[str, Layout] | None = None
+) -> list[Table]:
+    """`first` is the source and the layout of a file that was read before these."""
+    tables, blank = [], []
     with connect() as connection, tempfile.TemporaryDirectory(prefix="kithrec-") as scratch:
         for file in files:
-            if first is not None and first.header:  # By name, in case the columns come in another order.
-                wanted = [want._replace(column=first.names[want.role]) for want in wanted]
-            table, header = _read_or_explain(connection, file, wanted, dialect, Path(scratch))
-            if not table.n_rows:
+            if first is not None and first[1].header:  # By name, in case the columns come in another order.
+                wanted = [want._replace(column=first[1].names[want.role]) for want in wanted]
+            read = partial(read_file, connection, file, wanted, scratch=Path(scratch))
+            table = read(dialect) if dialect.training is None else _as_in_training(read, dialect, wanted[0].training)
+            if table is None:
+                blank.append(shown(file))
+            if table is None or not table.n_rows:
                 continue
-            first = first or Layout(table.source, header, table.names)
-            if header != first.header:
+            first = first or (table.source, table.layout)
+            if table.layout.header != first[1].header:
+                with_header, without = (table.source, first[0])[:: 1 if table.layout.header else -1]
                 raise InputError(
-                    f"{table.source} seems to have a header, and {first.source} none. "
+                    f"{with_header} seems to have a header, and {without} none. "
                     f"Make them alike, or pass {dialect.option('header', False)}."
                 )
-            tables.append(table)
-    return tables, first
+            tables.append(_without_repeated_headers(table, dialect))
+    if blank and first is not None:
+        warn(f"There is nothing in {listed(blank, 3)}. Check that the export finished.")
+    return tables
 
 
-def _read_or_explain(
-    connection: "DuckDBPyConnection", file: Path, wanted: list[Wanted], dialect: Dialect, scratch: Path
-) -> tuple[Table, bool]:
-    import duckdb
+def _ways_of_training(dialect: Dialect) -> Iterator[Dialect]:
+    """The training file's options under those given now, and then fewer of them.
 
-    source = shown(file)
+    UTF-8 comes first, because most other encodings would read it without an error, as other letters.
+    """
+    trained = {name: value for name, value in (dialect.training or dialect).stated().items() if name != "header"}
+    for kept in (trained, {name: value for name, value in trained.items() if name != "skip_rows"}, {}):
+        for encoding in (None, trained.get("encoding")):
+            options: dict[str, Any] = kept | {"encoding": encoding} | dialect.stated()
+            yield replace(dialect, **options)
+
+
+def _as_in_training(read: Callable[[Dialect], Table | None], dialect: Dialect, layout: Layout | None) -> Table | None:
+    failures = []
+    for way in dict.fromkeys(_ways_of_training(dialect)):
+        try:
+            with collected_warnings() as warnings:
+                table = read(way)
+                if way.skip_rows != dialect.skip_rows and not _had_title(table, layout, read, way):
+                    continue
+        except InputError as error:
+            failures.append((way, error))
+            continue
+        for message in warnings:
+            warn(message)
+        return table
+    trained_encoding = dialect.training and dialect.training.encoding
+    raise next((error for way, error in failures if way.encoding == trained_encoding), failures[0][1])
+
+
+def _had_title(
+    table: Table | None, layout: Layout | None, read: Callable[[Dialect], Table | None], way: Dialect
+) -> bool:
+    """Whether the rows that were skipped, as in the training file, were not rows of data."""
+    if table is None or layout is None:
+        return table is not None
+    if layout.header:
+        return all(table.names[role] == layout.names[role] for role in ("user", "item"))
     try:
-        return _read(connection, file, wanted, dialect, scratch)
-    except duckdb.OutOfMemoryException:
-        raise TooLargeError(f"{source} does not fit in memory. Read a part of it.") from None
-    except (duckdb.Error, OSError, EOFError, zlib.error, UnicodeError) as error:
-        cause = printable(str(error).partition("\n")[0][:200]).rstrip(".")
-        general = InputError(f"Cannot read {source}: {cause}. Check that it is whole, and what its name says it is.")
-        raise _delimited.explain(str(error), source, dialect) or general from None
+        with collected_warnings() as warnings:
+            whole = read(replace(way, skip_rows=None))
+    except InputError:
+        return True
+    if warnings or whole is None or whole.layout.header:
+        return True
+    return all(own.distinct.dtype == object for own in whole.labels.values())
 
 
-def _read(
-    connection: "DuckDBPyConnection", file: Path, wanted: list[Wanted], dialect: Dialect, scratch: Path
-) -> tuple[Table, bool]:
-    """The table, and whether the file names its columns."""
-    source, suffix = shown(file), Path(file.name.lower().removesuffix(".gz")).suffix
-    if suffix in _NOT_TABLES:
-        raise InputError(f"{source} is a {suffix} file. Unpack it or save it as CSV, Parquet or JSON Lines.")
-    if file.stat().st_size == 0:
-        raise InputError(f"{source} is empty. It needs rows of data.")
-    reader = _READERS.get(suffix, "read_csv")
-    if dialect.encoding is not None and reader != "read_parquet":
-        file = _delimited.transcode(file, source, dialect, scratch / "utf-8")
-    pattern = glob.escape(os.fspath(file.absolute()))
-
-    if reader == "read_csv":
-        settings = _delimited.sniff(connection, pattern, source, wanted, dialect)
-        types = settings["columns"]
-    else:
-        described = connection.execute(f"DESCRIBE FROM {reader}(?, hive_partitioning = false)", [pattern]).fetchall()
-        types = {name: kind for name, kind, *_ in described}
-        settings = {"columns": dict.fromkeys(types, "VARCHAR")} if reader == "read_json" else {}
-    names = list(types)
-    positions = choose(source, names, wanted)
-    for want, j in zip(wanted, positions, strict=True):
-        if types[names[j]].endswith(("]", ")")) and not types[names[j]].startswith(("DECIMAL", "ENUM")):
-            raise InputError(
-                f"{source} holds lists or records where the {want.role} should be. "
-                f"Give one pair a row, or name another column with {option(want.option)}."
-            )
-
-    selected = ", ".join(f"#{j + 1} AS c{place}" for place, j in enumerate(positions))
-    arguments = "".join(f", {name} = ${name}" for name in settings)
-    # A spreadsheet saves a blank row as separators alone. In a single column of texts, it is an empty document.
-    skips_blanks = reader == "read_csv" and len(names) > 1
-    filled = " OR ".join(f"#{j + 1} IS NOT NULL" for j in range(len(names))) if skips_blanks else "true"
-    connection.execute(
-        f"CREATE OR REPLACE TEMP TABLE chosen AS SELECT {selected} "
-        f"FROM {reader}($file, hive_partitioning = false{arguments}) WHERE {filled}",
-        settings | {"file": pattern},
-    )
-    stored = [kind for _, kind, *_ in connection.execute("DESCRIBE chosen").fetchall()]
-    columns = [_fetch(connection, f"c{place}", stored[place], want) for place, want in enumerate(wanted)]
-    return table_of(source, names, wanted, positions, columns), settings.get("header", True)
+def _as_name(cell: object) -> str:
+    """A byte-order mark in the middle of a file also keeps a quoted field's marks."""
+    return str(cell).strip('\ufeff" ')
 
 
-def _fetch(connection: "DuckDBPyConnection", column: str, stored: str, want: Wanted) -> "Labels | pd.Series[Any]":
-    def select(expression: str) -> "pd.Series[Any]":
-        return connection.execute(f"SELECT {expression} AS x FROM chosen").df()["x"]
-
-    def all_rows(condition: str) -> bool:
-        return not connection.execute(f"SELECT 1 FROM chosen WHERE ({condition}) IS NOT TRUE LIMIT 1").fetchall()
-
-    if _NUMBER_TYPE.fullmatch(stored) or (want.kind == "time" and stored.startswith(("TIMESTAMP", "DATE"))):
-        return select(column)
-    # Columns of plain numbers are parsed here, for speed. Any other goes to Python as text, to be parsed or refused.
-    if want.kind in ("label", "time") and all_rows(f"TRY_CAST({column} AS BIGINT)::VARCHAR = {column}::VARCHAR"):
-        return select(f"{column}::BIGINT")
-    if want.kind == "label":
-        return _fetch_labels(connection, f"{column}::VARCHAR")
-    if want.kind == "number" and all_rows(f"TRY_CAST({column} AS DOUBLE) IS NOT NULL"):
-        return select(f"{column}::DOUBLE")
-    return select(f"{column}::VARCHAR")
+def _rows_among(column: Labels, names: set[str]) -> Mask:
+    return column.rows_with(np.array([_as_name(cell) in names for cell in column.distinct], bool))
 
 
-def _fetch_labels(connection: "DuckDBPyConnection", text: str) -> Labels:
-    """Makes a Python string for each distinct label, not for each row."""
-    connection.execute(f"CREATE OR REPLACE TEMP TABLE labels AS SELECT DISTINCT {text} AS x FROM chosen WHERE x <> ''")
-    distinct = np.asarray(connection.execute("SELECT x FROM labels").fetchnumpy()["x"], dtype=object)
-    query = f"SELECT chosen.rowid AS place, labels.rowid::INTEGER AS code FROM chosen JOIN labels ON {text} = x"
-    joined = connection.execute(query).fetchnumpy()
-    codes = np.full(connection.execute("SELECT count(*) FROM chosen").fetchall()[0][0], -1, np.int32)
-    codes[np.asarray(joined["place"])] = joined["code"]
-    return Labels(codes, distinct)
+def _without_repeated_headers(table: Table, dialect: Dialect) -> Table:
+    """Files that were joined end to end keep their headers. Such a row's cells are found in no row of data."""
+    columns = table.labels
+    if not table.layout.header or not columns or any(own.distinct.dtype != object for own in columns.values()):
+        return table
+    header = {*table.names.values(), *table.unused}
+    found = [_rows_among(own, header) for own in columns.values()]
+    if not (repeats := found[0]).any() or any((own != repeats).any() for own in found):
+        return table
+    rows = table.select(repeats)
+    values = {role: own.distinct for role, own in rows.labels.items()} | rows.plain
+    cells = {role: set(map(_as_name, own)) for role, own in values.items()}
+    if len(cells) < 2 or not all(own <= header for own in cells.values()) or repeats.all():
+        return table
+    if any(own != {table.names[role]} for role, own in cells.items()):
+        remedy = f"Give the parts as separate files. If the first row is data, pass {dialect.option('header', False)}."
+        raise table.refuse(next(iter(columns)), repeats, "its header again, in another order,", remedy)
+    note(f"Left out {counted(rows.n_rows, 'row')} of {table.source} that only repeat the header.")
+    return table.select(~repeats)

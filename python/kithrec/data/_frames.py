@@ -7,12 +7,15 @@ import numpy as np
 import pandas as pd
 
 from .._errors import InputError, InputTypeError
-from ._table import Table, Wanted, choose, table_of
+from ._columns import Wanted, choose
+from ._other_shapes import SAMPLE_COLUMNS, SAMPLE_ROWS, check_shape, may_have_other_shape
+from ._table import Table, table_of
 
 
 def _as_series(column: Any) -> "pd.Series[Any]":
     if isinstance(column, pd.Series):
-        return column
+        is_extension = hasattr(getattr(column.dtype, "pyarrow_dtype", None), "extension_name")  # Such as Arrow's uuid.
+        return pd.Series(column.tolist(), dtype=object) if is_extension else column
     if isinstance(column, list | tuple):
         return pd.Series(column, dtype=object)  # NumPy would turn [1, 2.5] or [1, "a"] into one type.
     if hasattr(column, "to_pandas") and hasattr(column, "num_chunks"):
@@ -20,19 +23,38 @@ def _as_series(column: Any) -> "pd.Series[Any]":
     return pd.Series(np.asarray(column), copy=False)
 
 
-def read_frame(frame: Any, wanted: Sequence[Wanted], source: str) -> Table:
+def column_names(frame: Any, source: str) -> list[Any]:
     if isinstance(frame, Mapping):
-        names = list(frame)
-    elif hasattr(frame, "column_names"):
-        names = list(frame.column_names)
-    elif hasattr(frame, "__array__") and hasattr(frame, "columns"):
-        names = list(frame.columns)
-    else:
-        raise InputTypeError(
-            f"{source} must be a pandas, Polars or Arrow table, or a dict of columns, not a {type(frame).__name__}."
-        )
-    positions = choose(source, names, wanted)
-    columns = [_as_series(frame.iloc[:, j] if isinstance(frame, pd.DataFrame) else frame[names[j]]) for j in positions]
-    if len({len(column) for column in columns}) > 1:
+        return list(frame)
+    if hasattr(frame, "column_names"):
+        return list(frame.column_names)
+    if hasattr(frame, "__array__") and hasattr(frame, "columns"):
+        return list(frame.columns)
+    raise InputTypeError(
+        f"{source} must be a pandas, Polars or Arrow table, or a dict of columns, not a {type(frame).__name__}."
+    )
+
+
+def read_frame(frame: Any, wanted: Sequence[Wanted], source: str) -> Table:
+    names = column_names(frame, source)
+
+    def column(j: int) -> Any:
+        return frame.iloc[:, j] if isinstance(frame, pd.DataFrame) else frame[names[j]]
+
+    positions, is_by_place = choose(source, names, wanted)
+    columns = [_as_series(column(j)) for j in positions]
+    if len({len(own) for own in columns}) > 1:
         raise InputError(f"{source} has columns of different lengths. Give each a value for every row.")
-    return table_of(source, names, wanted, positions, columns)
+    if is_by_place and may_have_other_shape(wanted, len(names)):
+        sample = [_as_series(column(j)).iloc[:SAMPLE_ROWS] for j in range(min(len(names), SAMPLE_COLUMNS))]
+        check_shape(
+            source,
+            pd.concat(
+                [own.astype(object).map(_shown).reset_index(drop=True) for own in sample], axis=1, ignore_index=True
+            ),
+        )
+    return table_of(source, names, True, wanted, positions, columns)
+
+
+def _shown(cell: object) -> str:
+    return "" if pd.isna(cell) is True else str(cell)

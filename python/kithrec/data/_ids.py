@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -20,12 +21,24 @@ OneOrMoreIds: TypeAlias = Id | Iterable[Id]
 MOST_IDS = 2**31 - 1
 
 _PLAIN_INTEGER = re.compile("0|-?[1-9][0-9]{0,18}")
+_FLOAT_SPELLING = re.compile(r"(?:0|-?[1-9][0-9]{0,15})\.0+|-?[0-9]\.[0-9]{18}e\+[01][0-9]")  # Of pandas; of savetxt.
+_BYTE_SPELLINGS = [
+    chr(code) if 32 <= code < 127 and chr(code) not in "\\'\"" else f"\\x{code:02X}" for code in range(256)
+]
+
+
+def _spelled_bytes(value: bytes) -> str:
+    """Text as text. Any other key as DuckDB spells a BLOB, since trimming it would make two keys one."""
+    with suppress(UnicodeError):
+        if (text := value.decode()).isprintable():
+            return text
+    return "".join(map(_BYTE_SPELLINGS.__getitem__, value))
 
 
 def as_text(value: object) -> str:
     """The one spelling of an ID: trimmed and in NFC, with 7, 7.0 and "7" alike. A missing ID is ""."""
-    if isinstance(value, bytes):
-        value = value.decode(errors="backslashreplace")
+    if isinstance(value, bytes | bytearray | memoryview):
+        value = _spelled_bytes(bytes(value))
     if isinstance(value, str):
         return unicodedata.normalize("NFC", value.strip())
     if isinstance(value, float | np.floating):
@@ -44,6 +57,26 @@ def as_text(value: object) -> str:
 def as_integer(text: str) -> int | None:
     """The int64 that `text` writes the plain way, if there is one."""
     return int(text) if _PLAIN_INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 else None
+
+
+def as_whole_number(text: str) -> int | None:
+    """As `as_integer`, and also for 17850.0, where a float could have held every digit."""
+    if "." not in text:
+        return as_integer(text)
+    if _FLOAT_SPELLING.fullmatch(text) and (number := float(text)).is_integer() and abs(number) < 2**53:
+        return int(number)
+    return None
+
+
+def as_integers_if_whole(groups: list[Array]) -> list[Array]:
+    """Normalised `groups` as int64 if every ID of them all is a whole number, and otherwise as they are."""
+    try:
+        return [
+            np.fromiter(map(as_whole_number, group), np.int64, len(group)) if group.dtype == object else group
+            for group in groups
+        ]
+    except TypeError:  # At the first None.
+        return groups
 
 
 def _holds_int64(values: Array) -> bool:
@@ -67,7 +100,7 @@ def normalised(values: Array) -> Array:
 
 def as_id_array(ids: object) -> Array:
     """One ID or several, as an array in which no ID was converted to suit another."""
-    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
+    if isinstance(ids, str | bytes | bytearray | memoryview) or not isinstance(ids, Iterable):
         ids = [ids]
     elif hasattr(ids, "__array__") and not isinstance(ids, Mapping):
         array = np.atleast_1d(np.asarray(ids))
@@ -103,6 +136,18 @@ class Ids:
         return {text: position for position, text in enumerate(self.values)}
 
     @cached_property
+    def _by_float_spelling(self) -> dict[int, int]:
+        numbers = ((as_whole_number(text), position) for position, text in enumerate(self.values) if "." in text)
+        return {number: position for number, position in numbers if number is not None}
+
+    def two_spellings(self) -> tuple[str, str] | None:
+        """Two text IDs that are one number, such as 7 and 7.0, if there are any."""
+        for number, position in self._by_float_spelling.items() if self.are_text else ():
+            if str(number) in self._by_text:
+                return str(number), self.values[position]
+        return None
+
+    @cached_property
     def _by_size(self) -> tuple[Array, Array]:
         order = np.argsort(self.values, kind="stable").astype(np.int32)
         return self.values[order], order
@@ -121,12 +166,16 @@ class Ids:
         return repeats[0] if len(repeats) else None
 
     def find_one(self, wanted: object) -> int:
-        """The position of an ID, or -1."""
+        """The position of an ID, or -1. 17850 and 17850.0 find each other, where only one of them is an ID."""
         text = as_text(wanted)
-        if self.are_text:
-            return self._by_text.get(text, -1)
-        if (number := as_integer(text)) is None:
+        if self.are_text and (position := self._by_text.get(text, -1)) >= 0:
+            return position
+        if self.are_text and isinstance(wanted, bytes):  # As model files of format 1 spell it.
+            return self._by_text.get(as_text(wanted.decode(errors="backslashreplace")), -1)
+        if (number := as_whole_number(text)) is None:
             return -1
+        if self.are_text:
+            return self._by_text.get(str(number), self._by_float_spelling.get(number, -1))
         ordered, order = self._by_size
         place = ordered.searchsorted(number)
         return int(order[place]) if place < len(ordered) and ordered[place] == number else -1

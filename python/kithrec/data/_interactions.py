@@ -7,22 +7,25 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from .._arrays import Array, Mask, Positions
+from .._arrays import Array, Mask, renumbering
 from .._errors import InputError, InputTypeError
 from .._limits import Integer
 from .._messages import counted, option
 from .._paths import PathLike
-from ._assembly import Friends, Meaning, Parts, assemble, wants_text, with_friends
+from ._assembly import Parts, assemble, with_friends
+from ._columns import Column
+from ._conditions import Where
 from ._core import dense_core
-from ._delimited import Dialect
+from ._dialect import Dialect
 from ._events import Events
 from ._files import read_files
 from ._frames import read_frame
+from ._friends import Friends
 from ._graph import Graph
 from ._ids import Id, Ids
 from ._matrices import is_sparse, name_axis, read_matrix
+from ._meaning import Meaning, wants_text
 from ._sparse import SparseRows
-from ._table import Column
 from ._tokeniser import Tokeniser
 
 if TYPE_CHECKING:
@@ -51,6 +54,7 @@ class Interactions:
     _graph: Graph | None
     _log: Events | None
     _reading: dict[str, Any]
+    _low: Events | None = None
     _tokeniser: Tokeniser | None = None  # Of a Corpus whose items are words.
 
     def __init__(self, *_: object, **__: object) -> None:
@@ -60,7 +64,7 @@ class Interactions:
     def _of(cls, parts: Parts) -> Self:
         data = cls.__new__(cls)
         data._rows, data._users, data._items, data._graph, data._log = parts[:5]
-        data._reading = dict(parts.reading)
+        data._reading, data._low = dict(parts.reading), parts.low
         return data
 
     @classmethod
@@ -81,21 +85,31 @@ class Interactions:
         directed: bool = False,
         decimal: Literal[".", ","] = ".",
         date_format: str | None = None,
+        where: Where | None = None,
+        skip_missing: bool = False,
+        format: Literal["csv", "parquet", "json", "excel"] | None = None,
+        sheet: str | int | None = None,
         separator: str | None = None,
         header: bool | None = None,
         skip_rows: int | None = None,
         encoding: str | None = None,
         quote: str = '"',
+        friend_format: Literal["csv", "parquet", "json", "excel"] | None = None,
+        friend_sheet: str | int | None = None,
         friend_separator: str | None = None,
         friend_header: bool | None = None,
         friend_skip_rows: int | None = None,
     ) -> Self:
-        """Reads CSV, TSV, Parquet or JSON Lines, gzipped or not: one path, a glob or a list of them.
+        """Reads CSV, TSV, Parquet, JSON or Excel, gzipped or not: a path, a glob, a folder of parts or a list of them.
 
-        The options up to `date_format` are those of :meth:`from_frame`. The rest describe text files.
+        The options up to `skip_missing` are those of :meth:`from_frame`. The rest describe files.
 
         Parameters
         ----------
+        format
+            By default, what the file's suffix says, and otherwise "csv". "excel" needs the extra ``excel``.
+        sheet
+            A workbook's sheet, by name or by position from 0. By default, the first that is not empty.
         separator, header, skip_rows
             What parts the fields, whether the first row names the columns, and how many lines come before it.
             Each is found from the file if None.
@@ -103,20 +117,25 @@ class Interactions:
             Any name that Python's ``codecs`` knows. UTF-8 if None; it is never guessed.
         quote
             The quotation mark, or ``""`` for a file whose fields hold bare quotation marks.
-        friend_separator, friend_header, friend_skip_rows
-            The same for the friends file. The first two follow `separator` and `header` if None.
+        friend_format, friend_sheet, friend_separator, friend_header, friend_skip_rows
+            The same for the friends file. Its separator and header follow `separator` and `header` if None.
         """
-        meaning = Meaning(user, item, value, time, ids, aggregate, min_value, value_map, decimal, date_format)
+        meaning = Meaning(
+            user, item, value, time, ids, aggregate, min_value, value_map, decimal, date_format, where, skip_missing
+        )
+        dialect = Dialect(separator, header, skip_rows, encoding, quote, format, sheet)
         friend_dialect = Dialect(
             separator if friend_separator is None else friend_separator,
             header if friend_header is None else friend_header,
             friend_skip_rows,
             encoding,
             quote,
+            friend_format,
+            friend_sheet,
             prefix="friend_",
         )
-        tables = read_files(path, meaning.wanted(), Dialect(separator, header, skip_rows, encoding, quote))
-        return cls._of(assemble(tables, meaning, Friends(friends, friend_columns, directed, friend_dialect)))
+        tables = read_files(path, meaning.wanted(), dialect)
+        return cls._of(assemble(tables, meaning, dialect, Friends(friends, friend_columns, directed, friend_dialect)))
 
     @classmethod
     def from_frame(
@@ -136,23 +155,26 @@ class Interactions:
         directed: bool = False,
         decimal: Literal[".", ","] = ".",
         date_format: str | None = None,
+        where: Where | None = None,
+        skip_missing: bool = False,
     ) -> Self:
         """Takes a pandas, Polars or Arrow table, or a dict of columns, with a row for each event.
 
         Parameters
         ----------
         user, item
-            Columns, by name or by position from 0. By default, the first two that have no other role.
+            Columns, by name or by position from 0. By default, those with plain names such as ``user_id`` and
+            ``product``; or else the first two that have no other role.
         value
             A column of counts or ratings. Without one, each row counts 1.
         time
             A column of numbers or dates, for the splits by time and for ``aggregate="last"``.
         ids
-            "auto" makes IDs int64 where every one is an integer written the plain way; "text" keeps them text.
+            "auto" makes IDs int64 where every one is an integer, written as 17850 or 17850.0; "text" keeps them text.
         aggregate
             How the values of a repeated pair merge. "last" goes by `time`, and then by the order of rows.
         min_value
-            Events of a lower value are left out. Their users and items keep their IDs.
+            Events of a lower value stay out of `matrix`, and count as seen. Their users and items keep their IDs.
         value_map
             The value of each type of event in the `value` column, such as ``{"view": 1, "buy": 5}``.
         friends
@@ -163,11 +185,18 @@ class Interactions:
             Whether the first column follows the second. Otherwise each link holds both ways.
         decimal, date_format
             The decimal mark of values, and the ``strptime`` format of times, that are given as text.
+        where
+            Conditions that a row must all meet, such as ``[("quantity", ">", 0)]``. The operators are ``==``, ``!=``,
+            ``<``, ``<=``, ``>``, ``>=``, ``in`` and ``not in``. A row with nothing in the column fails.
+        skip_missing
+            Whether to leave out, and count, the rows that have no user or no item. Otherwise they are an error.
         """
-        meaning = Meaning(user, item, value, time, ids, aggregate, min_value, value_map, decimal, date_format)
+        meaning = Meaning(
+            user, item, value, time, ids, aggregate, min_value, value_map, decimal, date_format, where, skip_missing
+        )
         table = read_frame(frame, meaning.wanted(), "The table")
         links = Friends(friends, friend_columns, directed, Dialect(prefix="friend_"))
-        return cls._of(assemble([table], meaning, links))
+        return cls._of(assemble([table], meaning, Dialect(), links))
 
     @classmethod
     def from_matrix(
@@ -236,8 +265,9 @@ class Interactions:
             raise InputError(
                 f"Nothing is left with min_user_items={least[0]} and min_item_users={least[1]}. Lower them."
             )
-        log = None if self._log is None else self._log.renumbered(_renumbering(users), _renumbering(items))
-        data = self._with(self._rows.without(~users, ~items), log)
+        numbers = renumbering(users), renumbering(items)
+        log, low = (None if events is None else events.renumbered(*numbers) for events in (self._log, self._low))
+        data = self._with(self._rows.without(~users, ~items), log, low)
         data._users, data._items = Ids(self.user_ids[users]), Ids(self.item_ids[items])
         if self._graph is not None:
             data._graph = self._graph._replace(links=self._graph.links.without(~users, ~users))
@@ -262,28 +292,41 @@ class Interactions:
         """The pairs of the given users, with the columns of `items`. Unknown users get empty rows."""
         return self._rows.take(self._users.find(user_ids)).with_columns(items.find(self.item_ids), len(items))
 
+    def _low_pairs(self) -> SparseRows | None:
+        """The pairs that were seen, with a value below `min_value`."""
+        low = self._low
+        return SparseRows.from_triplets(low.users, low.items, None, self.shape, "max") if low else None
+
+    def _low_for(self, user_ids: Array, items: Ids) -> SparseRows:
+        """As `_rows_for`, of the pairs below `min_value`."""
+        pairs = self._low_pairs()
+        if pairs is None:
+            return SparseRows.empty(len(user_ids), len(items))
+        return self._with(pairs, None)._rows_for(user_ids, items)
+
     def _links_for(self, user_ids: Array, users: Ids) -> SparseRows:
         """Whom the given users follow, with the columns of `users`."""
         if self._graph is None:
             return SparseRows.empty(len(user_ids), len(users))
         return self._graph.links.take(self._users.find(user_ids)).with_columns(users.find(self.user_ids), len(users))
 
-    def _with(self, rows: SparseRows, log: Events | None) -> Self:
+    def _with(self, rows: SparseRows, log: Events | None, low: Events | None = None) -> Self:
         """Other pairs over the same IDs and graph."""
         data = copy.copy(self)
-        data._rows, data._log = rows, log
+        data._rows, data._log, data._low = rows, log, low
         return data
 
-    def _with_pairs(self, keep: Mask) -> Self:
-        rows, log = self._rows.where(keep), self._log
-        return self._with(rows, None if log is None else log.select(rows.contains(log.users, log.items)))
+    def _with_pairs(self, keep: Mask, keep_low: Mask | bool = True) -> Self:
+        """A pair that is not kept takes its low events with it, or it would count as seen."""
+        rows, log, low = self._rows.where(keep), self._log, self._low
+        if low is not None:
+            low = low.select(keep_low & ~self._rows.where(~keep).contains(low.users, low.items))
+        return self._with(rows, None if log is None else log.select(rows.contains(log.users, log.items)), low)
 
-    def _with_events(self, log: Events) -> Self:
-        return self._with(log.merged(self.shape), log)
-
-
-def _renumbering(kept: Mask) -> Positions:
-    return np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)
+    def _with_events(self, keep: Mask, keep_low: Mask) -> Self:
+        assert self._log is not None
+        log = self._log.select(keep)
+        return self._with(log.merged(self.shape), log, None if self._low is None else self._low.select(keep_low))
 
 
 def as_interactions(data: object, name: str, users: Ids | None = None, items: Ids | None = None) -> Interactions:

@@ -1,21 +1,24 @@
 """Names to show in place of item IDs."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from .._arrays import Array
+from .._arrays import Array, distinct_values
 from .._errors import InputError, InputTypeError
-from .._messages import note, quoted, warn
+from .._messages import counted, note, quoted, warn
 from .._paths import PathLike
-from ._delimited import Dialect
+from ._columns import Column, Wanted
+from ._dialect import Dialect
 from ._files import read_files
 from ._frames import read_frame
-from ._ids import as_text, as_texts
+from ._ids import as_text, as_texts, as_whole_number
 from ._parsing import parse_ids
-from ._table import Column, Table, Wanted
+from ._table import Table
 
 
 class ItemNames:
@@ -49,9 +52,14 @@ class ItemNames:
         skip_rows: int | None = None,
         encoding: str | None = None,
         quote: str = '"',
+        format: str | None = None,
+        sheet: str | int | None = None,
     ) -> Self:
-        """Reads the columns `item` and `name`, by default the first two. The rest is as for `Interactions.read`."""
-        dialect = Dialect(separator, header, skip_rows, encoding, quote)
+        """Reads the columns `item` and `name`: by default those plainly so named, or else the first two.
+
+        An item with several names keeps its commonest. The other options are those of `Interactions.read`.
+        """
+        dialect = Dialect(separator, header, skip_rows, encoding, quote, format, sheet)
         return cls._from_tables(read_files(path, wanted_columns(item, name), dialect))
 
     @classmethod
@@ -63,15 +71,21 @@ class ItemNames:
     def _from_tables(cls, tables: list[Table]) -> Self:
         first = tables[0]
         note(f"{first.source}: took item from {quoted(first.names['item'])}, name from {quoted(first.names['name'])}.")
-        names: dict[str, str] = {}
+        counts: Counter[tuple[str, str]] = Counter()
         for table in tables:
             ids = parse_ids(table, "item")
-            for item, name in zip(as_texts(ids.distinct)[ids.codes], map(_as_name, table.plain["name"]), strict=True):
-                if name and names.setdefault(item, name) != name:
-                    raise InputError(
-                        f"{table.source} calls the item {quoted(item)} both {quoted(names[item])} and {quoted(name)}. "
-                        "Keep one name for each, and check the columns."
-                    )
+            counts.update(zip(as_texts(ids.distinct)[ids.codes], map(_as_name, table.plain["name"]), strict=True))
+        names: dict[str, str] = {}
+        renamed: dict[str, str] = {}
+        for (item, name), _ in counts.most_common():
+            if name and names.setdefault(item, name) != name:
+                renamed.setdefault(item, name)
+        if renamed:
+            item, other = next(iter(renamed.items()))
+            warn(
+                f"{first.source} has several names for {counted(len(renamed), 'item')}, and each keeps its commonest: "
+                f"{quoted(item)} is {quoted(names[item])}, not {quoted(other)}. If that surprises, check the columns."
+            )
         return cls(names)
 
     def apply(self, table: pd.DataFrame) -> pd.DataFrame:
@@ -97,12 +111,20 @@ class ItemNames:
         return table
 
     def _of(self, ids: Array) -> Array:
-        codes, distinct = pd.factorize(ids)
-        texts = as_texts(np.asarray(distinct))
-        return np.asarray(np.fromiter((self._names.get(text, text) for text in texts), object, len(texts))[codes])
+        codes, distinct = distinct_values(ids)
+        texts = as_texts(distinct)
+        return np.asarray(np.fromiter((self._name_of(text) or text for text in texts), object, len(texts))[codes])
+
+    @cached_property
+    def _by_number(self) -> dict[int | None, str]:
+        return {number: name for item, name in self._names.items() if (number := as_whole_number(item)) is not None}
+
+    def _name_of(self, item: str) -> str | None:
+        """17850 and 17850.0 find each other's name."""
+        return self._names.get(item) or self._by_number.get(as_whole_number(item))
 
     def _count_among(self, ids: Any) -> int:
-        return sum(as_text(item) in self._names for item in ids)
+        return sum(self._name_of(as_text(item)) is not None for item in ids)
 
 
 def _as_name(value: Any) -> str:

@@ -1,28 +1,49 @@
 """From a table's columns to IDs, values and times, refusing whatever is missing or ambiguous."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._arrays import Array, Floats, gather
+from .._arrays import Array, Floats, Mask, gather
 from .._errors import InputError, InputTypeError
 from .._limits import as_float
 from .._messages import listed, option, quoted
-from ._ids import as_text, as_texts, normalised
+from ._ids import Ids, as_text, as_texts, normalised
 from ._sparse import LARGEST_VALUE, as_values
 from ._table import Labels, Table
+from ._times import day_comes_first, has_year_last, in_utc, joined_times, parse_dates
+
+DUMPED_NULL = "\\N"  # As PostgreSQL, MySQL and Hive write it.
+
+
+def spelled(labels: Labels, known: Ids | None = None) -> Labels:
+    """With normalised IDs. Binary ones that a model of text IDs knows get its spelling."""
+    distinct = normalised(labels.distinct)
+    if known is not None and known.are_text and len(distinct) and isinstance(labels.distinct[0], bytes):
+        found = known.find(labels.distinct)
+        distinct = np.where(found >= 0, known.values[found], as_texts(distinct))
+    return Labels(labels.codes, distinct)
+
+
+def missing_ids(labels: Labels) -> Mask | None:
+    """The rows with no ID, if there are any. `labels` are spelled."""
+    distinct = labels.distinct
+    blank = (distinct == "") | (distinct == DUMPED_NULL) if distinct.dtype == object else np.zeros(len(distinct), bool)
+    return labels.rows_with(blank, absent=True) if blank.any() or labels.codes.min(initial=0) < 0 else None
+
+
+def refuse_missing(table: Table, role: str, labels: Labels, missing: Mask, remedy: str) -> InputError:
+    code = labels.codes[missing.argmax()]
+    null = f", only {DUMPED_NULL}," if code >= 0 and labels.distinct[code] else ""
+    return table.refuse(role, missing, f"no {role} ID{null}", remedy)
 
 
 def parse_ids(table: Table, role: str) -> Labels:
-    labels = table.labels[role]
-    distinct = normalised(labels.distinct)
-    blank = distinct == "" if distinct.dtype == object else np.zeros(len(distinct), bool)
-    if blank.any() or labels.codes.min(initial=0) < 0:
-        missing = gather(blank, labels.codes, absent=True)
-        raise table.refuse(role, missing, f"no {role} ID", "Fill it in, or remove the row.")
-    return Labels(labels.codes, distinct)
+    if (missing := missing_ids(labels := spelled(table.labels[role]))) is not None:
+        raise refuse_missing(table, role, labels, missing, "Fill it in, or remove the row.")
+    return labels
 
 
 def _first(column: "pd.Series[Any]", bad: Array) -> str:
@@ -30,29 +51,33 @@ def _first(column: "pd.Series[Any]", bad: Array) -> str:
     return "nothing" if pd.isna(value) and (column.dtype.kind != "f" or value is pd.NA) else quoted(value)
 
 
-def _stripped(column: "pd.Series[Any]") -> "pd.Series[Any]":
+def stripped(column: "pd.Series[Any]") -> "pd.Series[Any]":
     return column.astype("string").str.strip()
 
 
-def _to_numbers(column: "pd.Series[Any]", decimal: str = ".") -> "pd.Series[Any]":
+def to_numbers(column: "pd.Series[Any]", decimal: str = ".") -> "pd.Series[Any]":
     """What does not parse is NaN."""
     if column.dtype.kind in "biuf":
         return column
-    text = _stripped(column)
+    text = stripped(column)
     if decimal == ",":  # A point is then a thousands mark or a mistake, so it is made to fail.
         text = text.str.translate(str.maketrans(",.", ".?"))
     return pd.to_numeric(text, errors="coerce")
+
+
+def comma_remedy() -> str:
+    return f"Pass {option('decimal', ',')} if that is a decimal comma; remove it if it marks thousands."
 
 
 def parse_values(table: Table, decimal: str) -> Floats:
     column = table.plain["value"]
     if column.dtype.kind == "c":
         raise InputError(f"Column {quoted(table.names['value'])} of {table.source} is complex. Give real numbers.")
-    values = _to_numbers(column, decimal).to_numpy(np.float64, na_value=np.nan)
+    values = to_numbers(column, decimal).to_numpy(np.float64, na_value=np.nan)
     if (bad := ~(np.abs(values) <= LARGEST_VALUE)).any():
         found = _first(column, bad)
         if "," in found and decimal == ".":
-            remedy = f"Pass {option('decimal', ',')} if that is a decimal comma; remove it if it marks thousands."
+            remedy = comma_remedy()
         elif column.dtype.kind not in "biuf" and np.isnan(values).all():
             remedy = f"If these are types of event, give each a value with {option('value_map')}."
         else:
@@ -82,33 +107,50 @@ def map_values(table: Table, value_map: dict[str, float]) -> Floats:
     return values
 
 
-def to_moments(column: "pd.Series[Any]", date_format: str | None) -> Array:
-    """Times in UTC, which is also the zone of those that name none. Those that do not parse are NaT."""
-    if column.dtype.kind != "M":
-        column = _stripped(column)
-        column = column.mask(column.isin(["now", "today"]))  # pandas would read the clock.
-    try:
-        moments = pd.to_datetime(column, format=date_format or "ISO8601", utc=True, errors="coerce")
-    except (ValueError, TypeError):
-        example = option("date_format", "%d/%m/%Y %H:%M")
-        raise InputError(f"{quoted(date_format)} is not a date format. Give one such as {example}.") from None
-    return moments.dt.tz_localize(None).to_numpy("datetime64[us]")
+def _distinct_texts(column: "pd.Series[Any]") -> tuple[Array, "pd.Series[str]"]:
+    codes, distinct = pd.factorize(column)
+    return codes, stripped(pd.Series(distinct))
 
 
-def parse_times(table: Table, date_format: str | None) -> Array:
-    """int64 or float64 for a column of numbers, and datetime64 for one of dates."""
-    column = table.plain["time"]
-    if date_format is None and _to_numbers(column.iloc[:1]).notna().all():
-        plain = _to_numbers(column)
-        if (bad := ~np.isfinite(plain.to_numpy(np.float64, na_value=np.nan))).any():
-            raise table.refuse("time", bad, _first(column, bad), "Give every row a time, all of one kind.")
-        return plain.to_numpy(np.int64 if plain.dtype.kind == "i" else np.float64)
-    moments = to_moments(column, date_format)
-    if (bad := np.isnat(moments)).any():
-        if date_format is not None:
-            remedy = f"That does not match {option('date_format', date_format)}. Mend the row or the format."
+def parse_times(
+    tables: Sequence[Table], role: str, date_format: str | None, day_first: bool | None
+) -> tuple[Array, bool | None]:
+    """int64 or float64 for a column of numbers, and datetime64 for one of dates; and whether their day comes first.
+
+    `day_first` holds where the dates themselves do not say.
+    """
+    columns = [table.plain[role] for table in tables]
+    is_number = [date_format is None and to_numbers(column.iloc[:1]).notna().all() for column in columns]
+    texts = {j: _distinct_texts(own) for j, own in enumerate(columns) if not is_number[j] and own.dtype.kind != "M"}
+    if texts and date_format is None:
+        settled = day_comes_first(pd.concat([distinct for _, distinct in texts.values()]))
+        day_first = day_first if settled is None else settled
+    parts = []
+    for j, (table, column) in enumerate(zip(tables, columns, strict=True)):
+        if is_number[j]:
+            parts.append(_numbered_times(table, role))
+            continue
+        if j in texts:
+            moments = gather(parse_dates(texts[j][1], date_format, day_first), texts[j][0], "NaT")
         else:
-            example = option("date_format", "%d/%m/%Y")
-            remedy = f"Times are numbers or dates such as 2024-03-01 12:30; other dates need a format, as in {example}."
-        raise table.refuse("time", bad, _first(column, bad), remedy)
-    return moments
+            moments = in_utc(column)
+        if (bad := np.isnat(moments)).any():
+            raise table.refuse(role, bad, _first(column, bad), _time_remedy(column.iloc[bad.argmax()], date_format))
+        parts.append(moments)
+    return joined_times(parts), day_first
+
+
+def _numbered_times(table: Table, role: str) -> Array:
+    numbers = to_numbers(column := table.plain[role])
+    if (bad := ~np.isfinite(numbers.to_numpy(np.float64, na_value=np.nan))).any():
+        raise table.refuse(role, bad, _first(column, bad), "Give every row a time, all of one kind.")
+    return numbers.to_numpy(np.int64 if numbers.dtype.kind == "i" else np.float64)
+
+
+def _time_remedy(found: object, date_format: str | None) -> str:
+    if date_format is not None:
+        return f"That does not match {option('date_format', date_format)}. Mend the row or the format."
+    example = option("date_format", "%d/%m/%Y")
+    if has_year_last(str(found).strip()):
+        return f"The column does not settle the order of day, month and year. State it, as in {example}."
+    return f"Times are numbers or dates such as 2024-03-01 12:30; other dates need a format, as in {example}."

@@ -33,6 +33,6 @@ def rewire(data: Interactions, *, swaps: int = 20, random_state: RandomState = N
     kernels.rewire(
         sources, targets, directed, Integer(0, 10**6)("swaps", swaps) * once.nnz, seed("random_state", random_state)
     )
-    rewired = data._with(data._rows, data._log)
+    rewired = data._with(data._rows, data._log, data._low)
     rewired._graph = Graph.from_links(sources, targets, links.n_rows, directed)
     return rewired

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from .._errors import FileError, InputError, MissingFileError
 from .._messages import listed, printable
-from .._paths import as_path, replacing, shown
+from .._outputs import replacing
+from .._paths import as_path, shown
 
 _GROUPLENS = "https://files.grouplens.org/datasets/hetrec2011/"
 _LIGHTGCN = "https://raw.githubusercontent.com/kuandeng/LightGCN/master/Data/gowalla/"

@@ -9,11 +9,11 @@ import pandas as pd
 from .._arrays import Array, Mask
 from .._errors import InputError
 from .._limits import Integer, RandomState, seed, share
-from .._messages import option, quoted
+from .._messages import counted, note, option, quoted
 from ._events import Events
 from ._interactions import Interactions, as_interactions
-from ._parsing import to_moments
 from ._sparse import SparseRows
+from ._times import parse_dates
 
 
 def per_user(
@@ -25,7 +25,8 @@ def per_user(
     """
     data, rng = as_interactions(data, "data"), _generator(random_state)
     held = random_pairs(data._rows, _shares(data._rows.lengths(), share("test_size", test_size), rng), rng)
-    return data._with_pairs(~held), data._with_pairs(held)
+    held_low = rng.random(len(_low(data))) < test_size
+    return data._with_pairs(~held, ~held_low), data._with_pairs(held, held_low)
 
 
 def cold_users(
@@ -37,8 +38,9 @@ def cold_users(
     """
     data, rng, keep = as_interactions(data, "data"), _generator(random_state), Integer(0, 2**31)("keep", keep)
     lengths = data._rows.lengths()
-    held = random_pairs(data._rows, (lengths - keep) * _random_users(lengths, keep + 1, test_size, rng), rng)
-    return data._with_pairs(~held), data._with_pairs(held)
+    chosen = _random_users(lengths, keep + 1, test_size, rng)
+    held, held_low = random_pairs(data._rows, (lengths - keep) * chosen, rng), chosen[_low(data).users]
+    return data._with_pairs(~held, ~held_low), data._with_pairs(held, held_low)
 
 
 def new_users(
@@ -54,21 +56,36 @@ def new_users(
     chosen = _random_users(lengths, 2, test_size, rng)
     counts = np.maximum(_shares(lengths, 1 - share("history_size", history_size), rng), 1)
     held, absent = random_pairs(data._rows, counts * chosen, rng), np.repeat(chosen, lengths)
-    return data._with_pairs(~absent), data._with_pairs(absent & ~held), data._with_pairs(held)
+    absent_low = chosen[_low(data).users]
+    held_low = absent_low & (rng.random(len(absent_low)) >= history_size)
+    history = data._with_pairs(absent & ~held, absent_low & ~held_low)
+    return data._with_pairs(~absent, ~absent_low), history, data._with_pairs(held, held_low)
 
 
 def leave_last(data: Interactions, *, n: int = 1) -> tuple[Interactions, Interactions]:
     """Holds out the last `n` events of each user who has more than `n`, and returns ``(train, test)``.
 
-    Events at the same time go by item order. Repeats are merged after the split, so a pair may be in both parts.
+    A user's events at one time keep the order of their rows, so a basket may be cut; a note counts those that are.
+    Repeats are merged after the split, so a pair may be in both parts.
     """
     (log, times), n = _timed(data, "leave_last"), Integer(1, 2**31)("n", n)
-    order = np.lexsort((log.items, times, log.users))
+    order = np.argsort(log.users, kind="stable")  # The log is in order of time, and then of rows.
     counts = np.bincount(log.users, minlength=data.shape[0])
     owners = log.users[order]
     held = np.empty(len(log), bool)
     held[order] = (np.cumsum(counts)[owners] - np.arange(len(log)) <= n) & (counts[owners] > n)
-    return data._with_events(log.select(~held)), data._with_events(log.select(held))
+
+    tested = np.flatnonzero(counts > n)
+    first_held = np.cumsum(counts)[tested] - n
+    if cut := int(np.count_nonzero(times[order[first_held]] == times[order[first_held - 1]])):
+        note(
+            f"For {counted(cut, 'user')}, the split cuts a basket: events that share one time are in both parts, "
+            "which flatters a model. The split by time keeps baskets whole."
+        )
+    low, starts = _low(data), np.zeros(data.shape[0], times.dtype)
+    starts[tested] = times[order[first_held]]
+    held_low = (counts > n)[low.users] & (low.times >= starts[low.users]) if low else np.empty(0, bool)
+    return data._with_events(~held, ~held_low), data._with_events(held, held_low)
 
 
 def by_time(
@@ -79,20 +96,28 @@ def by_time(
     The moment is `cutoff`, or the one that holds out nearest to `test_size` of the events (0.2 by default). Repeats
     are merged after the split. The friendship graph is undated, so `train` may hold links made after that moment.
     """
-    log, times = _timed(data, "by_time")
+    (_, times), low = _timed(data, "by_time"), _low(data)
     if cutoff is not None and test_size is not None:
         raise InputError(f"Give {option('cutoff')} or {option('test_size')}, not both.")
     if cutoff is None:
         changes = np.flatnonzero(times[1:] != times[:-1]) + 1
         wanted = len(times) * (1 - share("test_size", 0.2 if test_size is None else test_size))
         first_held = int(changes[np.abs(changes - wanted).argmin()]) if len(changes) else 0
+        moment = times[first_held : first_held + 1]
     else:
-        first_held = int(np.count_nonzero(times < _moment(cutoff, times)))
+        moment = _moment(cutoff, times)
+        first_held = int(np.count_nonzero(times < moment))
     if not 0 < first_held < len(times):
         span = f"run from {times[0]} to {times[-1]}" if len(times) else "are none"
         raise InputError(f"The split leaves one part empty: the events {span}. Cut between two different times.")
     held = np.arange(len(times)) >= first_held
-    return data._with_events(log.select(~held)), data._with_events(log.select(held))
+    held_low = low.times >= moment if low else np.empty(0, bool)
+    return data._with_events(~held, ~held_low), data._with_events(held, held_low)
+
+
+def _low(data: Interactions) -> Events:
+    """The events below `min_value`. They are split as the others are, so training knows of no later one."""
+    return data._low or Events(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.float32), None, "sum")
 
 
 def _generator(random_state: RandomState) -> np.random.Generator:
@@ -132,7 +157,7 @@ def _timed(data: Interactions, split: str) -> tuple[Events, Array]:
 
 def _moment(cutoff: object, times: Array) -> Array:
     if times.dtype.kind == "M":
-        moment = to_moments(pd.Series([str(cutoff)]), None)
+        moment = parse_dates(pd.Series([str(cutoff).strip()], dtype="string"), None)
     else:
         moment = np.asarray(pd.to_numeric([cutoff if isinstance(cutoff, numbers.Real | str) else ""], errors="coerce"))
     if pd.isna(moment[0]):

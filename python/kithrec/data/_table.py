@@ -1,27 +1,17 @@
 """The chosen columns of a file or a data frame, as they were found there."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from .._arrays import Array, Mask
+from .._arrays import Array, Mask, distinct_values
 from .._errors import InputError, InputTypeError
-from .._messages import counted, listed, option, quoted
-from ._ids import as_text, numbered
-
-Column: TypeAlias = str | int
-
-
-class Wanted(NamedTuple):
-    """A column to read."""
-
-    role: str  # "user", "item", "value", ...
-    option: str  # The option that names it.
-    column: Column | None  # None takes the first column that no other role has.
-    kind: Literal["label", "number", "time", "text"]  # A label repeats, and comes back as Labels.
+from .._messages import counted, listed, quoted
+from ._columns import Layout, Wanted
+from ._ids import numbered
 
 
 class Labels(NamedTuple):
@@ -36,80 +26,82 @@ class Labels(NamedTuple):
             return column
         if isinstance(column.dtype, np.dtype) and column.dtype.kind == "i":
             return cls(*numbered(column.to_numpy()))
+        if len(column) and isinstance(column.iloc[0], bytearray):  # As MySQL's driver gives a binary key.
+            column = column.map(bytes, na_action="ignore")
         try:
-            codes, distinct = pd.factorize(column)
-        except TypeError:
+            codes, distinct = distinct_values(column)
+        except (TypeError, NotImplementedError):
             raise InputTypeError("A column of IDs holds lists or records. Give one ID a row.") from None
-        return cls(codes.astype(np.int32), np.asarray(distinct))
+        return cls(codes.astype(np.int32), distinct)
+
+    def rows_with(self, marked: Mask, absent: bool = False) -> Mask:
+        """The rows whose value is among the `marked` distinct ones. A row with nothing counts as `absent`."""
+        return np.asarray(np.append(marked, absent)[self.codes])
+
+    def counts(self) -> Array:
+        return np.bincount(self.codes + 1, minlength=len(self.distinct) + 1)[1:]
+
+    def select(self, keep: Mask) -> "Labels":
+        codes = self.codes[keep]
+        is_used = np.zeros(len(self.distinct) + 1, bool)
+        is_used[codes] = True
+        numbers = np.append(np.cumsum(is_used[:-1]) - 1, -1).astype(np.int32)
+        return Labels(numbers[codes], self.distinct[is_used[:-1]])
 
 
 @dataclass(frozen=True)
 class Table:
     source: str  # What messages call it.
-    names: dict[str, str]  # Each role's column name.
+    layout: Layout
     labels: dict[str, Labels]
     plain: dict[str, "pd.Series[Any]"]
     unused: list[str]
+    row_numbers: Array | None = None  # In the source, from 0, once some rows were left out.
+
+    @property
+    def names(self) -> dict[str, str]:
+        return self.layout.names
 
     @property
     def n_rows(self) -> int:
         return len(next(iter(self.labels.values())).codes if self.labels else next(iter(self.plain.values())))
 
+    def select(self, keep: Mask) -> "Table":
+        if keep.all():
+            return self
+        return replace(
+            self,
+            labels={role: column.select(keep) for role, column in self.labels.items()},
+            plain={role: column[keep] for role, column in self.plain.items()},
+            row_numbers=np.flatnonzero(keep) if self.row_numbers is None else self.row_numbers[keep],
+        )
+
     def refuse(self, role: str, bad: Mask, fault: str, remedy: str) -> InputError:
         """The error for the rows that are `bad`."""
-        rows = np.flatnonzero(bad)
+        rows = np.flatnonzero(bad) if self.row_numbers is None else self.row_numbers[bad]
         others = f" (and in {counted(len(rows) - 1, 'other row')})" if len(rows) > 1 else ""
         where = f"column {quoted(self.names[role])}, data row {rows[0] + 1:,}{others}"
         return InputError(f"{self.source} has {fault} in {where}. {remedy}")
 
-
-def is_position(column: Column | None) -> bool:
-    return isinstance(column, int | np.integer) or (isinstance(column, str) and column.isdecimal())
-
-
-def _position(source: str, names: Sequence[object], wanted: Wanted) -> int:
-    """Finds a column by its exact name, else by name in any case and spacing, else by position from 0."""
-    column = wanted.column
-    if isinstance(column, bool) or not isinstance(column, str | int | np.integer):
-        raise InputTypeError(f"{option(wanted.option)} takes a column's name or position, not {quoted(column)}.")
-    matches = [j for j, name in enumerate(names) if name == column]
-    if not matches and isinstance(column, str):
-        matches = [j for j, name in enumerate(names) if as_text(name).casefold() == as_text(column).casefold()]
-    if len(matches) > 1:
-        raise InputError(f"{source} has several columns named {quoted(column)}. Choose one by its position, from 0.")
-    if matches:
-        return matches[0]
-    if is_position(column) and 0 <= int(column) < len(names):
-        return int(column)
-    raise InputError(
-        f"{source} has no column {quoted(column)}. Its columns are {listed(names)}. "
-        f"Name one with {option(wanted.option)}."
-    )
-
-
-def choose(source: str, names: Sequence[object], wanted: Sequence[Wanted]) -> list[int]:
-    """The position of each wanted column."""
-    named = {want: _position(source, names, want) for want in wanted if want.column is not None}
-    free = (j for j in range(len(names)) if j not in named.values())
-    positions = [named[want] if want in named else next(free, -1) for want in wanted]
-    if -1 in positions:
-        role = wanted[positions.index(-1)].role
-        raise InputError(f"{source} has no column left for the {role}. Its columns are {listed(names)}.")
-    if len(positions) > 1 and positions[0] == positions[1]:
-        raise InputError(
-            f"The {wanted[0].role} and the {wanted[1].role} are both column {quoted(names[positions[0]])} "
-            f"of {source}. Name two different columns."
-        )
-    return positions
+    def columns_taken(self) -> str:
+        roles = {role: name for role, name in self.names.items() if not role.startswith("condition")}
+        taken = ", ".join(f"{role} from {quoted(name)}" for role, name in roles.items())
+        return f"{self.source}: took {taken}" + (f"; did not use {listed(self.unused)}." if self.unused else ".")
 
 
 def table_of(
-    source: str, names: Sequence[object], wanted: Sequence[Wanted], positions: list[int], columns: list[Any]
+    source: str,
+    names: Sequence[object],
+    header: bool,
+    wanted: Sequence[Wanted],
+    positions: list[int],
+    columns: list[Any],
 ) -> Table:
     """`columns` holds the contents of each wanted column, and `positions` its place among `names`."""
+    places = {want.role: j for want, j in zip(wanted, positions, strict=True)}
     return Table(
         source,
-        names={want.role: str(names[j]) for want, j in zip(wanted, positions, strict=True)},
+        Layout({role: str(names[j]) for role, j in places.items()}, places, len(names), header),
         labels={w.role: Labels.of(column) for w, column in zip(wanted, columns, strict=True) if w.kind == "label"},
         plain={w.role: column for w, column in zip(wanted, columns, strict=True) if w.kind != "label"},
         unused=[str(name) for j, name in enumerate(names) if j not in positions],

@@ -10,11 +10,12 @@ from pandas.api.types import infer_dtype
 
 from .._arrays import Array, gather
 from .._errors import InputError, MissingFileError
-from .._messages import listed, note, option, quoted
-from .._paths import PathLike, as_path, readable, shown
-from ._ids import as_texts, normalised
+from .._messages import note, option, quoted
+from .._paths import PathLike, as_path, globbed, readable, shown
+from ._columns import Column, Wanted
+from ._ids import as_integers_if_whole, as_texts, normalised
 from ._parsing import parse_ids
-from ._table import Column, Table, Wanted
+from ._table import Table
 
 
 class Documents(NamedTuple):
@@ -23,13 +24,16 @@ class Documents(NamedTuple):
     labels: Array | None
 
 
+def documents_in(folder: Path, pattern: str) -> list[Path]:
+    return [file for file in map(Path, globbed(f"{glob.escape(str(folder))}/**/{pattern}")) if file.is_file()]
+
+
 def read_folder(path: PathLike, pattern: str, encoding: str | None) -> Documents:
     """Hidden files and folders are passed over."""
     folder = as_path(path)
     if not folder.is_dir():
         raise MissingFileError(f"{shown(path)} is not a folder. Check the path.")
-    found = glob.glob(f"**/{pattern}", root_dir=folder, recursive=True)  # noqa: PTH207  Path.glob takes hidden files.
-    names = sorted(Path(name).as_posix() for name in found if (folder / name).is_file())
+    names = sorted(file.relative_to(folder).as_posix() for file in documents_in(folder, pattern))
     if not names:
         raise InputError(f"{shown(path)} has no file that matches {option('pattern', pattern)}. Check both.")
     labels = [name.partition("/")[0] if "/" in name else None for name in names]
@@ -60,8 +64,7 @@ def wanted_columns(text: Column, id: Column | None, label: Column | None) -> lis
 
 def from_tables(tables: list[Table]) -> Documents:
     first = tables[0]
-    taken = ", ".join(f"{role} from {quoted(name)}" for role, name in first.names.items())
-    note(f"{first.source}: took {taken}" + (f"; did not use {listed(first.unused)}." if first.unused else "."))
+    note(first.columns_taken())
     if infer_dtype(first.plain["text"].dropna().astype(object)) not in ("string", "mixed", "mixed-integer", "empty"):
         raise InputError(
             f"Column {quoted(first.names['text'])} of {first.source} holds no text. Name another with {option('text')}."
@@ -70,7 +73,8 @@ def from_tables(tables: list[Table]) -> Documents:
     ids = labels = None
     if "id" in first.labels:
         parsed = [parse_ids(table, "id") for table in tables]
-        ids = np.concatenate([column.distinct[column.codes].astype(object) for column in parsed])
+        groups = as_integers_if_whole([column.distinct for column in parsed])
+        ids = np.concatenate([own[column.codes].astype(object) for own, column in zip(groups, parsed, strict=True)])
     if "label" in first.labels:
         columns = [table.labels["label"] for table in tables]
         labels = normalised(np.concatenate([gather(as_texts(own.distinct), own.codes, "") for own in columns]))

@@ -10,11 +10,14 @@ from .._limits import flag
 from .._messages import option, quoted
 from .._paths import PathLike
 from .._resources import require_memory
+from ..data._dialect import Dialect
+from ..data._meaning import Meaning
+from ..models import _turns
 from ..models._als_training import AlsTrainer
 from ..models._base import Model, require_likes
 from ..models._checkpoint import digest
 from ..models._fitted import Fitted, popularity
-from ..models._training import wrapper
+from ..models._training import Watch, wrapper
 from ..models._wmf import MF, WMF
 from ._cluster import using
 from ._reading import read, understood
@@ -57,10 +60,25 @@ def fit(
     require_supported(model)
     model._checked(model.get_params())
     histories, watch, reading = flag("histories", histories), model._watch(progress, callback), understood(options)
+    with _turns.changing(model):
+        _fit(model, data, client, reading, histories, watch, checkpoint)
+    return model
+
+
+def _fit(
+    model: Model,
+    data: Any,
+    client: "Client",
+    reading: tuple[Meaning, Dialect],
+    histories: bool,
+    watch: Watch,
+    checkpoint: PathLike | None,
+) -> None:
     before = model._fitted
     try:
         with using(client) as cluster:
-            rows, users, items, kept_options = read(cluster, data, *reading, known=None)
+            dataset = read(cluster, data, *reading, known=None)
+            rows, users, items, kept_options, _ = dataset
             require_likes((shares := popularity(rows)).any())
             if histories:
                 needed = 8 * int(rows.lengths().sum())
@@ -72,8 +90,8 @@ def fit(
             model._train(trainer, wrapper(model._name, trainer, known), watch)
             del trainer
             if histories:
-                model._fitted = replace(model._state, history=rows.gathered())
+                low, latest = dataset.low_and_latest(cluster)
+                model._fitted = replace(model._state, history=rows.gathered(), low=low, latest=latest)
     except Exception:
         model._fitted = before
         raise
-    return model

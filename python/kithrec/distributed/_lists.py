@@ -2,8 +2,8 @@
 
 import copy
 import math
-import tempfile
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,9 @@ import numpy as np
 from .._arrays import Floats
 from .._errors import FileError, InputError, InputTypeError
 from .._messages import collected_warnings, option, quoted
+from .._outputs import keep_access, named_failure
 from .._paths import PathLike, as_path, shown
+from .._scratch import scratch_folder
 from ..data._ids import Ids, OneOrMoreIds, as_id_array
 from ..data._names import ItemNames, as_names
 from ..data._sparse import SparseRows
@@ -55,7 +57,9 @@ def write_recommendations(
     """
     if not isinstance(model, Model):
         raise InputTypeError(f"write_recommendations takes a fitted kithrec model first, not {quoted(model)}.")
-    fitted, target, reading = model._state, as_path(folder).absolute(), understood(model._state.reading | options)
+    model = model._frozen()
+    fitted, target = model._state, as_path(folder).absolute()
+    reading = understood(options, fitted.reading)
     filters = {name: as_id_array(ids) for name, ids in (("allow", allow), ("deny", deny)) if ids is not None}
     query: dict[str, Any] = {"n": n, "exclude_seen": exclude_seen, **filters}
     model.recommend([], **query)  # Finds mistakes here.
@@ -66,8 +70,8 @@ def write_recommendations(
 
     user_vectors, no_users = fitted.learned.user_vectors, fitted.learned.user_vectors[:0]
     learned = fitted.learned._replace(user_vectors=no_users, extra={})
-    of_items = replace(fitted, users=Ids(fitted.users.values[:0]), history=None, graph=None, learned=learned)
-    with using(client) as cluster, tempfile.TemporaryDirectory(prefix=".kithrec-", dir=target.parent) as scratch:
+    of_items = replace(fitted.without_histories(), users=Ids(fitted.users.values[:0]), learned=learned)
+    with _scratch_for(folder, target) as scratch, using(client) as cluster:
         shared = cluster.constant((of_items, query | {"names": as_names(names)}))
         blocks = [] if seen is None else read(cluster, seen, *reading, (fitted.users, fitted.items)).rows.blocks
         count = len(blocks) or max(len(cluster.workers), math.ceil(len(fitted.users) / _PART_USERS))
@@ -78,17 +82,33 @@ def write_recommendations(
                 rows = np.arange(b, len(fitted.users), count)
                 task = partial(_write_part, part, Ids(fitted.users.values[rows]), user_vectors[rows])
                 history = None if blocks or fitted.history is None else fitted.history.take(rows)
-                yield cluster.submit(task, shared, blocks[b] if blocks else cluster.constant(history))
+                low = None if blocks or fitted.low is None else fitted.low.take(rows)
+                yield cluster.submit(partial(task, low), shared, blocks[b] if blocks else cluster.constant(history))
 
         list(cluster.results(tasks()))
         (whole := Path(scratch, "whole")).mkdir()  # Leaves behind what a killed worker had begun.
         for part in parts:
             part.rename(whole / part.name)
+        if target.is_dir():
+            keep_access(whole, target.stat())
         whole.replace(target)
 
 
+@contextmanager
+def _scratch_for(folder: PathLike, target: Path) -> Iterator[Path]:
+    with ExitStack() as stack:
+        with named_failure(folder, "Choose another place."):
+            scratch = stack.enter_context(scratch_folder(target.parent, 0o777))  # A worker may run as another user.
+        yield scratch
+
+
 def _write_part(
-    path: Path, users: Ids, vectors: Floats, shared: tuple[Fitted, dict[str, Any]], history: SparseRows | None
+    path: Path,
+    users: Ids,
+    vectors: Floats,
+    low: SparseRows | None,
+    shared: tuple[Fitted, dict[str, Any]],
+    history: SparseRows | None,
 ) -> None:
     if not path.parent.is_dir():
         raise InputError(
@@ -96,6 +116,6 @@ def _write_part(
         )
     fitted, ranker = copy.deepcopy(shared[0]), Popularity(threads=worker_threads())  # All models rank alike.
     learned = fitted.learned._replace(user_vectors=np.array(vectors))
-    ranker._fitted = replace(fitted, users=users, history=history, learned=learned)
+    ranker._fitted = replace(fitted, users=users, history=history, low=low, learned=learned)
     with collected_warnings():  # The driver gave them.
         ranker.write_recommendations(path, **shared[1])

@@ -26,6 +26,9 @@ class NothingToScoreError(InputError):
 
 
 class Rankable(Protocol):
+    def _frozen(self) -> "Rankable":
+        """The model as it stands now."""
+
     def _known_ids(self) -> tuple[Ids, Ids]:
         """The model's users and items."""
 
@@ -119,6 +122,7 @@ def evaluate(
     wanted = {name: Metric.parse(name) for name in names}
     if not wanted:
         raise InputError('metrics is empty. Name one, such as "recall@20".')
+    model = model._frozen()  # An update meanwhile must not change it between batches.
     users, items = model._known_ids()
     test = as_interactions(test, "test", users, items)
     exclude = None if exclude is None else as_interactions(exclude, "exclude", users, items)
@@ -130,7 +134,9 @@ def evaluate(
     truth = likes.with_columns(items.find(test.item_ids), len(items))
     if likes.nnz and not truth.nnz:
         raise InputError("The model knows none of the held-out items. Check that both use the same IDs and columns.")
-    excluded = SparseRows.empty(*truth.shape) if exclude is None else exclude._rows_for(user_ids, items)
+    excluded = SparseRows.empty(*truth.shape)
+    if exclude is not None:
+        excluded = exclude._rows_for(user_ids, items).union(exclude._low_for(user_ids, items))
 
     n = min(max(metric.k for metric in wanted.values()), len(items))
     values = {name: np.empty(len(tested)) for name, metric in wanted.items() if metric.kind != COVERAGE}

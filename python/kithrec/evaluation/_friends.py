@@ -19,6 +19,8 @@ class Embedding(Protocol):
 
     def _known_ids(self) -> tuple[Ids, Ids]: ...
 
+    def _frozen(self) -> "Embedding": ...
+
 
 def friend_map(
     model: Embedding, data: Interactions, *, most_users: int = 20_000, random_state: RandomState = 0
@@ -30,6 +32,7 @@ def friend_map(
     """
     if not hasattr(type(model), "_known_ids"):
         raise InputTypeError(f"friend_map takes a fitted kithrec model first, not a {type(model).__name__}.")
+    model = model._frozen()
     users, data = model._known_ids()[0], as_interactions(data, "data")
     data._required_graph("friend_map")
     friends, vectors = data._links_for(users.values, users), unit_rows(model.user_embeddings_)

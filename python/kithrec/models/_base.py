@@ -8,12 +8,15 @@ from typing import Any, ClassVar, Self
 
 from .._errors import InputError, InputTypeError
 from .._limits import Integer, flag, seed
+from .._locks import locked
 from .._messages import counted, listed, option, quoted, warn
+from .._outputs import require_model_output
 from .._paths import PathLike
 from ..data._ids import OneOrMoreIds
 from ..data._interactions import Interactions, as_interactions
+from ..data._latest import LatestTimes
 from ..evaluation._metrics import Metric
-from . import _changes, _file, _validation
+from . import _changes, _file, _turns, _validation
 from ._changes import Change
 from ._checkpoint import Checkpoint, digest
 from ._explaining import Explanations
@@ -42,6 +45,10 @@ class Model(TextQueries, Explanations, Serving):
     _patience: ClassVar[int] = 3
     _row_metrics: ClassVar[tuple[str, ...]] = ()  # Methods that score whole held-out rows, and can stop a fit.
     _places_items: ClassVar[bool] = False  # Whether `_revise` gives new items their vectors.
+    _origin: _turns.Origin | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_origin"}
 
     def _start(self, data: Interactions, params: dict[str, Any], old: Learned | None) -> Trainer:
         """`params` are checked, and have the seed and the thread count filled in.
@@ -123,7 +130,8 @@ class Model(TextQueries, Explanations, Serving):
             held = validation and [metric, digest(validation._users, validation._items, validation._rows)]
             subject = digest(data._users, data._items, data._rows, *links), held, warm and self.fit_id_
             watch = replace(watch, checkpoint=self._checkpoint(checkpoint, *subject))
-        self._train(*self._begin(data, warm, watch.checkpoint), watch)
+        with _turns.changing(self):
+            self._train(*self._begin(data, warm, watch.checkpoint), watch)
         return self
 
     def update(
@@ -137,12 +145,12 @@ class Model(TextQueries, Explanations, Serving):
     ) -> Self:
         """Adds to the stored histories, and solves again only the users and items that this touches.
 
-        New IDs go after the old ones. If it fails, the model stays as it was.
+        New IDs go after the old ones. If it fails, the model stays as it was. Updates from several threads take turns.
 
         Parameters
         ----------
         new_events
-            An `Interactions`; or a file or a table, which is read with the columns and options of the training data.
+            An `Interactions`; or a file or a table, which is read as the training data was, and may have no rows.
             A pair that the model already has is merged by the training data's `aggregate`.
         friends
             New links, as a file or a table whose first two columns are users.
@@ -161,32 +169,53 @@ class Model(TextQueries, Explanations, Serving):
         """
         if not flag("refit", refit) and all(part is None for part in (new_events, friends, remove_users, remove_items)):
             raise InputError("There is nothing to update with. Give new events, new friends, or IDs to remove.")
-        change = _changes.apply(self, new_events, friends, remove_users, remove_items)
-        if refit:
-            self._fitted = self._frozen().fit(change.fitted.as_data(), warm_start=True)._state
-            return self
+        with _turns.changing(self):
+            change = _changes.apply(self, new_events, friends, remove_users, remove_items)
+            self._fitted = self._refitted(change) if refit else self._revised(change)
+            if self._origin is not None:
+                self._origin.is_updated = True
+        change.report_removed()
+        return self
+
+    def _refitted(self, change: Change) -> Fitted:
+        refitted = self._frozen().fit(change.fitted.as_data(), warm_start=True)._state
+        return replace(refitted, latest=change.fitted.latest)
+
+    def _revised(self, change: Change) -> Fitted:
         if len(new := change.fitted.items.values[change.new_items]) and not self._places_items:
             raise InputError(
                 f"{self._name} cannot place {counted(len(new), 'new item')} ({listed(new, 3)}) without training. "
                 f"Pass {option('refit', True)}, or leave out their events."
             )
-        self._fitted = _changes.settled(self, change)
-        return self
+        return _changes.settled(self, change)
 
     def save(self, path: PathLike, *, histories: bool = True) -> None:
         """Writes the model to one file, which :func:`kithrec.load` reads. An old file is replaced whole or not at all.
 
         The file holds every user's ID, history and friends, so guard it as you do the data. ``histories=False`` leaves
         out the last two, though a user's vector still tells much of their taste.
+
+        It refuses to replace a file of another kind; or, after an `update`, the file that the model came from, if
+        someone else has changed that since.
         """
+        require_model_output(path)
+        with locked(path):  # The state is taken under the lock, so that an older one never replaces a newer.
+            origin = self._origin
+            if origin is not None:
+                origin.require_unchanged(path)
+            seal = _file.write(path, self._contents(histories))
+            if origin is not None and origin.is_at(path):
+                origin.seal = seal
+
+    def _contents(self, histories: bool) -> _file.Contents:
         fitted, given = self._state, self.get_params()
         if not flag("histories", histories):
             if fitted.history is not None and fitted.history.dislikes().nnz:
                 warn(f"Dislikes are left out with the histories. To keep them from a list, use {option('deny')}.")
-            fitted = replace(fitted, history=None, graph=None)
+            fitted = fitted.without_histories()
         if not isinstance(given.get("random_state"), int | None):
             given["random_state"] = fitted.params["random_state"]  # A generator is saved as the seed drawn from it.
-        _file.write(path, _file.Contents(self._name, self._checked(given), fitted))
+        return _file.Contents(self._name, self._checked(given), fitted)
 
     def _watch(self, progress: bool | None, callback: Callable[[Self, int], object] | None) -> Watch:
         if callback is not None and not callable(callback):
@@ -227,9 +256,12 @@ class Model(TextQueries, Explanations, Serving):
             data._graph if self._uses_friends else None,
             popularity(data._rows),
         )
-        return trainer, wrapper(
-            self._name, trainer, partial(Fitted, *known, tokeniser=data._tokeniser, reading=data._reading)
-        )
+        for_updates: dict[str, Any] = {
+            "reading": data._reading,
+            "low": data._low_pairs(),
+            "latest": LatestTimes.of(data._log),
+        }
+        return trainer, wrapper(self._name, trainer, partial(Fitted, *known, tokeniser=data._tokeniser, **for_updates))
 
     def _train(self, trainer: Trainer, wrap: Callable[[Learned], Fitted], watch: Watch) -> None:
         before = self._fitted
@@ -238,6 +270,7 @@ class Model(TextQueries, Explanations, Serving):
         except Exception:
             self._fitted = before
             raise
+        self._origin = None
 
     def _as_last_fitted(self, params: dict[str, Any]) -> dict[str, Any]:
         last = self._state.params

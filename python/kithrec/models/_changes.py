@@ -1,20 +1,31 @@
 """What `update` does to IDs, histories and links. Each model then revises its own vectors."""
 
-import os
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from .._arrays import Array, Floats, Mask, Positions
+from .._arrays import Array, Floats, Mask, Positions, renumbering
 from .._errors import InputError, InputTypeError
-from .._messages import note, option, quoted, warn
-from ..data._assembly import Friends, link_ends
+from .._messages import counted, listed, note, option, quoted, warn
 from ..data._corpus import Corpus
-from ..data._delimited import Dialect
+from ..data._dialect import Dialect
+from ..data._events import Events
+from ..data._friends import Friends, link_ends
 from ..data._graph import Graph
-from ..data._ids import Ids, OneOrMoreIds, as_id_array, as_integer, as_texts, normalised, require_countable
+from ..data._ids import (
+    Ids,
+    OneOrMoreIds,
+    as_id_array,
+    as_integers_if_whole,
+    as_texts,
+    as_whole_number,
+    normalised,
+    require_countable,
+)
 from ..data._interactions import Interactions, as_interactions
+from ..data._later_events import read_later_events
 from ..data._matrices import is_sparse
 from ..data._sparse import SparseRows
 from ._fitted import Fitted, Learned, is_bounded, popularity
@@ -24,11 +35,21 @@ if TYPE_CHECKING:
     from ._base import Model
 
 
+_FEW_PAIRS = 4  # So few may well be a newcomer's first use of new items.
+_MOST_NAMED = 100
+
+
 class Change(NamedTuple):
     fitted: Fitted  # The new IDs, histories and links, with copies of the old vectors and zeros for the new ones.
     users: Array  # Those whose history or links changed.
     items: Positions  # Those whose column changed.
     new_items: Array
+    removed: dict[str, Array]  # The IDs of users and of items, where any were.
+
+    def report_removed(self) -> None:
+        for noun, ids in self.removed.items():
+            if len(ids):
+                note(f"Removed {counted(len(ids), noun)}: {listed(ids, _MOST_NAMED)}.")
 
     @property
     def history(self) -> SparseRows:
@@ -48,14 +69,20 @@ def apply(
     users = _extended(old.users, "user", events.user_ids, followers, followed)
     items = _extended(old.items, "item", events.item_ids[used])
 
-    log = events._log if events._log is not None and events._log.aggregate == "last" else None  # Its zeros cancel.
-    rows, columns, values = (
-        (log.users, log.items, log.values) if log else (events._rows.row_numbers(), *events._rows[1:3])
-    )
-    rows, columns = users.find(events.user_ids)[rows], items.find(events.item_ids)[columns]
-    rows, columns, values = rows[columns >= 0], columns[columns >= 0], values[columns >= 0]
-    history = _merged(history, rows, columns, values, (len(users), len(items)), old.reading.get("aggregate", "sum"))
-    changed_users, changed_items = _marked(rows, len(users)), _marked(columns, len(items))
+    numbers, shape = (users.find(events.user_ids), items.find(events.item_ids)), (len(users), len(items))
+    _warn_if_unmatched(old, events, numbers)
+
+    log, latest, low = _log_of(events).renumbered(*numbers), old.latest, old.low
+    if latest is not None:
+        if (is_late := latest.outdates(log)).any():
+            note(f"Left out {counted(int(is_late.sum()), 'event')} older than what the model has for the same pair.")
+        log = log.select(~is_late)
+        latest = latest.after(log)
+    history = _merged(history, log.users, log.items, log.values, shape, old.reading.get("aggregate", "sum"))
+    if low is not None or events._low:
+        seen = (events._low or log.select(np.empty(0, int))).renumbered(*numbers)
+        low = _merged(low or SparseRows.empty(*shape), seen.users, seen.items, np.ones(len(seen), "f4"), shape, "max")
+    changed_users, changed_items = _marked(log.users, len(users)), _marked(log.items, len(items))
     changed_users[len(old.users) :] = True
 
     graph = old.graph
@@ -66,7 +93,7 @@ def apply(
         graph = graph._replace(links=links)
 
     gone_users, gone_items = _removed(users, remove_users, "user"), _removed(items, remove_items, "item")
-    new_items = np.arange(len(items)) >= len(old.items)
+    new_items, removed = np.arange(len(items)) >= len(old.items), {}
     if gone_users.any() or gone_items.any():
         owners = history.row_numbers()
         changed_items[history.indices[gone_users[owners]]] = True
@@ -75,14 +102,37 @@ def apply(
         if graph is not None:
             changed_users[graph.links.row_numbers()[gone_users[graph.links.indices]]] = True
             graph = graph._replace(links=graph.links.without(gone_users, gone_users))
+        low = low and low.without(gone_users, gone_items)
+        latest = latest and latest.renumbered(renumbering(~gone_users), renumbering(~gone_items))
+        removed = {"user": users.values[gone_users], "item": items.values[gone_items]}
         users, items = Ids(users.values[~gone_users]), Ids(items.values[~gone_items])
     if not history.likes().nnz:
         raise InputError("The update would leave the model no like. Remove fewer users or items.")
 
     learned, shares = realigned(model, old, users, items), popularity(history)
     fitted = replace(old, users=users, items=items, history=history, graph=graph, popularity=shares, learned=learned)
+    fitted = replace(fitted, low=low, latest=latest)
     changed = np.flatnonzero(changed_users[~gone_users]), np.flatnonzero(changed_items[~gone_items]).astype(np.int32)
-    return Change(fitted, *changed, np.flatnonzero(new_items[~gone_items]))
+    return Change(fitted, *changed, np.flatnonzero(new_items[~gone_items]), removed)
+
+
+def _log_of(events: Interactions) -> Events:
+    """With "last", the events themselves, whose zeros cancel. Otherwise the merged pairs will do."""
+    if events._log is not None and events._log.aggregate == "last":
+        return events._log
+    return Events(events._rows.row_numbers(), events._rows.indices, events._rows.values, None, "sum")
+
+
+def _warn_if_unmatched(old: Fitted, events: Interactions, numbers: tuple[Positions, Positions]) -> None:
+    users, items = (
+        ((own >= 0) & (own < len(ids))).any() for own, ids in zip(numbers, (old.users, old.items), strict=True)
+    )
+    if events.nnz > _FEW_PAIRS and not (users or items):
+        warn(
+            f"None of the new events' users and items match the model's: they have IDs such as "
+            f"{quoted(events.user_ids[0])} and {quoted(events.item_ids[0])}, and it has {quoted(old.users.values[0])} "
+            f"and {quoted(old.items.values[0])}. Check the columns, and that both use the same IDs."
+        )
 
 
 def settled(model: "Model", change: Change) -> Fitted:
@@ -122,7 +172,7 @@ def _moved(array: Floats, rows: Positions, each: int = 1) -> Floats:
 
 def _as_events(fitted: Fitted, given: Any) -> Interactions:
     if given is None:
-        return replace(fitted, history=None, graph=None).as_data()
+        return fitted.without_histories().as_data()
     if fitted.tokeniser is not None:
         if not isinstance(given, Corpus):
             raise InputTypeError("A model of documents is updated with a Corpus whose documents have IDs of their own.")
@@ -133,9 +183,7 @@ def _as_events(fitted: Fitted, given: Any) -> Interactions:
             )
     if isinstance(given, Interactions) or is_sparse(given):
         return as_interactions(given, "new_events", fitted.users, fitted.items)
-    if isinstance(given, str | os.PathLike | list | tuple):
-        return Interactions.read(given, **fitted.reading)
-    return Interactions.from_frame(given, **fitted.reading)
+    return read_later_events(given, fitted.reading, {}, (fitted.users, fitted.items)) or _as_events(fitted, None)
 
 
 def _new_links(model: "Model", events: Interactions, friends: Any) -> tuple[Array, Array]:
@@ -172,9 +220,9 @@ def _extended(known: Ids, noun: str, *groups: Array) -> Ids:
     unknown = np.concatenate([group[known.find(group) < 0] for group in groups])
     if not len(unknown):
         return known
-    new = as_texts(unknown) if known.are_text else normalised(unknown)
+    new = as_texts(unknown) if known.are_text else as_integers_if_whole([normalised(unknown)])[0]
     if new.dtype != known.values.dtype:
-        text = next(one for one in new if as_integer(one) is None)
+        text = next(one for one in new if as_whole_number(one) is None)
         raise InputError(
             f"The model's {noun} IDs are integers, and the new {noun} {quoted(text)} is text. Check the columns and "
             f"the header; to allow such IDs, fit a model to data read with {option('ids', 'text')}."
@@ -202,4 +250,6 @@ def _marked(positions: Array, count: int) -> Mask:
 
 
 def _removed(ids: Ids, given: OneOrMoreIds | None, noun: str) -> Mask:
+    if isinstance(given, pd.Series) and given.name in ("count", "proportion"):
+        raise InputError(f"The {noun}s to remove are a Series of counts. Pass its index, which has the IDs.")
     return _marked(ids.require(as_id_array([] if given is None else given), noun), len(ids))

@@ -10,7 +10,8 @@ import numpy as np
 from .. import __version__
 from .._arrays import Array
 from .._errors import InputError
-from .._paths import PathLike, as_path, require_writable, shown
+from .._outputs import require_kind, require_writable
+from .._paths import PathLike, as_path, shown
 from ..data._blocks import Blocks
 from ..data._ids import Ids
 from ..data._sparse import SparseRows
@@ -30,6 +31,11 @@ class Progress(NamedTuple):
 def digest(users: Ids, items: Ids, *matrices: SparseRows | Blocks) -> str:
     """Of some data, however its rows are spread."""
     return checksum(*users.packed().values(), *items.packed().values(), *(rows.row_digests() for rows in matrices))
+
+
+def require_checkpoint_output(path: PathLike) -> None:
+    """Finds a file of another kind before the work."""
+    require_kind(path, "a checkpoint", (), lambda _: "checkpoint_of" in (_sealed.description(path) or {}))
 
 
 class Checkpoint:

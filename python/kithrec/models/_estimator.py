@@ -67,6 +67,11 @@ class Estimator:
         """A model that shares this one's state, and that a later fit or update of either leaves alone."""
         return copy.copy(self)
 
+    def _holding(self, fitted: Fitted) -> Self:
+        model = self._frozen()
+        model._fitted = fitted
+        return model
+
     @property
     def _state(self) -> Fitted:
         if self._fitted is None:

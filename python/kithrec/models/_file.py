@@ -1,7 +1,6 @@
 """The model file: safetensors arrays, with checksums in the metadata. docs/model-file.md has the format."""
 
 import json
-from dataclasses import fields
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -11,16 +10,17 @@ from .._arrays import Array
 from .._errors import InputError
 from .._messages import printable, quoted
 from .._paths import PathLike, shown
-from ..data._assembly import Meaning
 from ..data._graph import Graph
 from ..data._ids import Ids
+from ..data._latest import LatestTimes
+from ..data._meaning import like_training
 from ..data._sparse import SparseRows
 from ..data._tokeniser import Tokeniser
 from . import _sealed
 from ._fitted import Fitted, Learned, is_bounded
 from ._sealed import DamageError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # Queries divide by these statistics, or take their roots. Each lies strictly between its bounds.
 _STATISTICS = {"exposure": (0, 1), "idf": (0, 100), "mean_confidence": (0, np.inf), "mean_length": (0, np.inf)}
@@ -43,13 +43,20 @@ def _id_arrays(name: str, ids: Ids) -> dict[str, Array]:
     return {name + suffix: array for suffix, array in ids.packed().items()}
 
 
-def write(path: PathLike, contents: Contents) -> None:
+def write(path: PathLike, contents: Contents) -> str:
+    """Returns the file's seal."""
     fitted = contents.fitted
     arrays = _id_arrays("user_ids", fitted.users) | _id_arrays("item_ids", fitted.items)
     if fitted.history is not None:
         arrays |= {f"history.{part}": getattr(fitted.history, part) for part in ("indptr", "indices", "values")}
     if fitted.graph is not None:
         arrays |= {"friends.indptr": fitted.graph.links.indptr, "friends.indices": fitted.graph.links.indices}
+    if fitted.low is not None:
+        arrays |= {"low.indptr": fitted.low.indptr, "low.indices": fitted.low.indices}
+    if fitted.latest is not None:
+        pairs, times = fitted.latest
+        arrays["latest.pairs"] = pairs
+        arrays |= {"latest.dates": times.view(np.int64)} if times.dtype.kind == "M" else {"latest.times": times}
     arrays |= {name: getattr(fitted.learned, name) for name in ("user_vectors", "item_vectors", "item_bias")}
     arrays |= {"popularity": fitted.popularity} | {
         f"extra.{name}": array for name, array in fitted.learned.extra.items()
@@ -65,13 +72,15 @@ def write(path: PathLike, contents: Contents) -> None:
         "tokeniser": json.dumps(fitted.tokeniser and vars(fitted.tokeniser)),
         "reading": json.dumps(fitted.reading),
     }
-    _sealed.write(path, arrays, metadata)
+    return _sealed.write(path, arrays, metadata)
 
 
-def read(path: PathLike) -> Contents:
+def read(path: PathLike) -> tuple[Contents, str]:
+    """The contents, and the file's seal."""
     try:
         arrays, metadata = _sealed.read(path, lambda metadata: _check_version(path, metadata.get("format_version", "")))
-        return Contents(metadata["model"], dict(json.loads(metadata["params"])), _fitted(metadata, _Arrays(arrays)))
+        given, fitted = dict(json.loads(metadata["params"])), _fitted(metadata, _Arrays(arrays))
+        return Contents(metadata["model"], given, fitted), metadata["metadata_checksum"]
     except InputError:
         raise
     except KeyError as error:
@@ -133,12 +142,26 @@ class _Arrays:
             raise DamageError(f"{name}.values holds a zero")
         return SparseRows(indptr, indices, values, n_columns)
 
+    def latest(self, n_users: int, n_items: int) -> LatestTimes:
+        pairs = self.take("latest.pairs", np.int64, None)
+        is_within = (pairs >= 0) & (pairs >> 32 < n_users) & (pairs & 0xFFFFFFFF < n_items)
+        if not is_within.all() or (pairs[1:] <= pairs[:-1]).any():
+            raise DamageError("latest.pairs is out of bounds or out of order")
+        if "latest.dates" in self.left:
+            return LatestTimes(pairs, self.take("latest.dates", np.int64, len(pairs)).view("datetime64[us]"))
+        kind = np.int64 if self.left["latest.times"].dtype == np.int64 else np.float64
+        return LatestTimes(pairs, self.take("latest.times", kind, len(pairs)))
+
 
 def _fitted(metadata: dict[str, str], arrays: _Arrays) -> Fitted:
     users, items = arrays.ids("user_ids"), arrays.ids("item_ids")
-    history, graph = None, None
+    history, graph, low, latest = None, None, None, None
     if "history.indptr" in arrays.left:
         history = arrays.rows("history", len(users), len(items), has_values=True)
+        if "low.indptr" in arrays.left:
+            low = arrays.rows("low", len(users), len(items), has_values=False)
+        if "latest.pairs" in arrays.left:
+            latest = arrays.latest(len(users), len(items))
     if "friends.indptr" in arrays.left:
         graph = Graph(arrays.rows("friends", len(users), len(users), has_values=False), metadata["directed"] == "true")
     popularity = arrays.take("popularity", np.float32, len(items))
@@ -154,15 +177,17 @@ def _fitted(metadata: dict[str, str], arrays: _Arrays) -> Fitted:
     )
     if not is_bounded(learned.user_vectors, learned.item_vectors, learned.item_bias):
         raise DamageError("its vectors are too large")
-    for name, (low, high) in _STATISTICS.items():
-        if name in learned.extra and not ((low < learned.extra[name]) & (learned.extra[name] < high)).all():
+    for name, (least, most) in _STATISTICS.items():
+        if name in learned.extra and not ((least < learned.extra[name]) & (learned.extra[name] < most)).all():
             raise DamageError(f"extra.{name} is out of range")
     scores = tuple(map(float, json.loads(metadata["validation_scores"])))
     tokeniser = _tokeniser(json.loads(metadata["tokeniser"]), items)
     reading = dict(json.loads(metadata["reading"]))
-    if not reading.keys() <= {option.name for option in fields(Meaning)}:
-        raise DamageError("it has an unknown option for reading")
-    return Fitted(users, items, history, graph, popularity, params, learned, scores, tokeniser, reading)
+    try:
+        like_training(reading, {})
+    except (ValueError, TypeError, KeyError, OverflowError):
+        raise DamageError("it has an unknown option for reading") from None
+    return Fitted(users, items, history, graph, popularity, params, learned, scores, tokeniser, reading, low, latest)
 
 
 def _tokeniser(settings: Any, words: Ids) -> Tokeniser | None:

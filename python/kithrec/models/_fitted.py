@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,9 +13,11 @@ from .._errors import InputError
 from ..data._assembly import Parts
 from ..data._blocks import Blocks
 from ..data._corpus import Corpus
+from ..data._events import Events
 from ..data._graph import Graph
 from ..data._ids import Ids
 from ..data._interactions import Interactions
+from ..data._latest import LatestTimes
 from ..data._sparse import SparseRows
 from ..data._tokeniser import Tokeniser
 
@@ -53,6 +55,8 @@ class Fitted:
     validation_scores: tuple[float, ...] = ()
     tokeniser: Tokeniser | None = None  # Where the items are words.
     reading: dict[str, Any] = field(default_factory=dict)  # The options by which the training data was read.
+    low: SparseRows | None = None  # Pairs below min_value, which count as seen. Kept only beside the histories.
+    latest: LatestTimes | None = None  # Likewise, where repeats merge by "last" and have times.
     _derived: dict[object, Any] = field(default_factory=dict, init=False)
 
     def derived(self, build: Callable[["Fitted", int], _T], threads: int) -> _T:
@@ -72,7 +76,11 @@ class Fitted:
         rows = SparseRows.empty(len(self.users), len(self.items)) if self.history is None else self.history
         if self.tokeniser is not None:
             return Corpus._counted(rows, self.users, self.items, None, self.tokeniser)
-        return Interactions._of(Parts(rows, self.users, self.items, self.graph, None, self.reading))
+        low = self.low and Events(self.low.row_numbers(), self.low.indices, self.low.values, None, "max")
+        return Interactions._of(Parts(rows, self.users, self.items, self.graph, None, self.reading, low))
+
+    def without_histories(self) -> "Fitted":
+        return replace(self, history=None, graph=None, low=None, latest=None)
 
     @cached_property
     def fit_id(self) -> str:

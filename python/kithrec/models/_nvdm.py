@@ -132,10 +132,11 @@ class NVDM(Model):
 
     def perplexity(self, rows: Any, *, samples: int = 10, random_state: RandomState = 0) -> float:
         """``exp(−mean(ELBO / words))`` over the rows that have a word, as in Miao et al. It is an upper bound."""
-        if self._state.params["likelihood"] != "multinomial":
+        model = self._frozen()
+        if model._state.params["likelihood"] != "multinomial":
             raise InputError('Perplexity needs likelihood="multinomial". For the others, use elbo or log_likelihood.')
         samples = _DRAWS("samples", samples)
-        bounds, words = self._estimate(partial(_nvdm_likelihood.elbo, samples=samples), rows, samples, random_state)
+        bounds, words = model._estimate(partial(_nvdm_likelihood.elbo, samples=samples), rows, samples, random_state)
         if not words.any():
             raise InputError("None of the rows has a word that the model knows, so there is no perplexity.")
         return float(np.exp(-(bounds[words > 0] / words[words > 0]).mean()))

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from .._arrays import Array, Floats
 from .._errors import InputError
+from .._forks import openmp_may_hang
 from .._messages import printable, quoted
 from ..data._sparse import SparseRows
 from ._fitted import Learned
@@ -61,6 +62,8 @@ class NvdmTrainer(Trainer):
     ) -> None:
         self.params, self._inputs, self._targets, self._finish = params, inputs, targets, finish
         self._device = params["device"]
+        if openmp_may_hang():
+            torch.set_num_threads(1)
         try:
             torch.zeros(1, device=self._device)
         except (RuntimeError, AssertionError, ImportError) as error:
@@ -88,7 +91,7 @@ class NvdmTrainer(Trainer):
         order = rng.permutation(self._inputs.n_rows)
         batches = np.array_split(order, math.ceil(len(order) / params["batch_size"]))
         threads = torch.get_num_threads()
-        torch.set_num_threads(params["threads"])
+        torch.set_num_threads(1 if openmp_may_hang() else params["threads"])
         try:
             with torch.enable_grad():
                 for step, batch in enumerate(batches, 1):

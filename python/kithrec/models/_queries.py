@@ -74,7 +74,7 @@ class Queries(Estimator):
             note(f"Skipped {counted(len(rows) - len(known), 'unknown user')}.")
             asked, rows, offered = asked[known], rows[known], None if offered is None else offered.take(known)
 
-        excluded = _left_out(_histories(fitted, rows, exclude_seen), exclude_seen)
+        excluded = _left_out_for(fitted, rows, exclude_seen)
         if offered is None:
             vectors = gather(fitted.learned.user_vectors, rows)
             found = _ranking.top_n(fitted, vectors, excluded, allowed, n, threads).flattened()
@@ -97,13 +97,17 @@ class Queries(Estimator):
         """:meth:`recommend` for one user, as ``(item IDs, scores)``. It builds no table, which suits a server."""
         fitted = self._state
         if (row := fitted.users.find_one(user)) < 0 or on_unknown not in ("raise", "popular", "skip"):
-            table = self.recommend([user], n, exclude_seen=exclude_seen, allow=allow, deny=deny, on_unknown=on_unknown)
+            options: dict[str, Any] = {"exclude_seen": exclude_seen, "allow": allow, "deny": deny}
+            table = self._holding(fitted).recommend([user], n, on_unknown=on_unknown, **options)
             return table["item"].to_numpy(fitted.items.values.dtype, copy=True), table["score"].to_numpy(copy=True)
-        own = _histories(fitted, np.array([row]), exclude_seen) if fitted.history is None else fitted.history.row(row)
+        if fitted.history is None or fitted.low is not None:
+            excluded = _left_out_for(fitted, np.array([row]), exclude_seen)
+        else:
+            excluded = _left_out(fitted.history.row(row), exclude_seen)
         items, scores, counts = _ranking.top_n(
             fitted,
             fitted.learned.user_vectors[row : row + 1],
-            _left_out(own, exclude_seen),
+            excluded,
             _requests.allowed_items(fitted.items, allow, deny),
             LIST_LENGTH("n", n),
             self._thread_count(),
@@ -125,8 +129,9 @@ class Queries(Estimator):
         Parameters
         ----------
         items
-            What they used: IDs, or a mapping of ID to value. Items that the model does not know are ignored, with a
-            warning. An `Interactions` describes many people, friends included, and adds a ``user`` column.
+            What they used: IDs; or a mapping of ID to value, such as the Series that ``value_counts`` gives. Items that
+            the model does not know are ignored, with a warning.
+            An `Interactions` describes many people, friends included, and adds a ``user`` column.
         friends
             Users of the model whom they follow. Only social models use them.
         """
@@ -138,6 +143,8 @@ class Queries(Estimator):
         if rows.links.nnz and not many and not self._uses_friends:
             warn(f"{type(self).__name__} does not use friends, so they were ignored.")
         excluded, allowed = _left_out(rows.history, exclude_seen), _requests.allowed_items(fitted.items, allow, deny)
+        if isinstance(items, Interactions) and exclude_seen:
+            excluded = excluded.union(items._low_for(items.user_ids, fitted.items))
         found = _ranking.top_n(fitted, self._vectors(fitted, rows), excluded, allowed, n, threads).flattened()
         people = items.user_ids if isinstance(items, Interactions) else np.arange(rows.history.n_rows)
         table = result_table("user", people, "item", fitted.items, found)
@@ -183,35 +190,40 @@ class Queries(Estimator):
         ids = fitted.users if side == "user" else fitted.items
         rows = ids.require(ids.values if asked is None else as_id_array(asked), side)
         vectors = fitted.learned.user_vectors if side == "user" else fitted.learned.item_vectors
-        if len(blank := ids.values[rows[~vectors[rows].any(axis=1)]]):
+        if not (is_placed := _ranking.placed(fitted, side)[rows]).all():
+            blank, rows = ids.values[rows[~is_placed]], rows[is_placed]
             whom = f"{counted(len(blank), side)} ({listed(blank, 3)})"
-            warn(f"{type(self).__name__} learned no vector for {whom}, so every similarity to them is 0.")
+            warn(f"{type(self).__name__} learned no vector for {whom}, so they have no similar {side}s.")
         found = _ranking.nearest_to(fitted, side, vectors[rows], rows, n, self._thread_count()).flattened()
         return result_table(side, ids.values[rows], "similar", ids, found)
 
     def _known_ids(self) -> tuple[Ids, Ids]:
-        return self._state.users, self._state.items
+        fitted = self._state
+        return fitted.users, fitted.items
 
     def _rank_for_test(
         self, users: Array, history: Interactions | None, also_excluded: SparseRows, exclude_seen: bool, n: int
     ) -> tuple[Positions, SparseRows]:
         fitted = self._state
         rows = fitted.users.find(users)
-        vectors, seen = gather(fitted.learned.user_vectors, rows), _histories(fitted, rows, exclude_seen)
-        excluded = _left_out(seen, exclude_seen).union(also_excluded)
+        vectors = gather(fitted.learned.user_vectors, rows)
+        excluded = _left_out_for(fitted, rows, exclude_seen).union(also_excluded)
         if history is not None:
             given = NewRows.of_users(fitted, history, users)
             fresh = np.flatnonzero((given.history.lengths() > 0) | (rows < 0))
             vectors[fresh] = self._vectors(fitted, given.take(fresh))
             excluded = excluded.union(_left_out(given.history, exclude_seen))
+            if exclude_seen:
+                excluded = excluded.union(history._low_for(users, fitted.items))
         return _ranking.top_n(fitted, vectors, excluded, None, n, self._thread_count()).items, excluded
 
 
-def _histories(fitted: Fitted, rows: Array, exclude_seen: bool) -> SparseRows:
-    if fitted.history is None and not (exclude_seen and (rows >= 0).any()):
+def _left_out_for(fitted: Fitted, rows: Array, exclude_seen: bool) -> SparseRows:
+    if not (flag("exclude_seen", exclude_seen) and (rows >= 0).any()) and fitted.history is None:
         return SparseRows.empty(len(rows), len(fitted.items))
     remedy = f"Pass {option('exclude_seen', False)}, and list seen items with {option('deny')}."
-    return fitted.histories("leaving out what a user has seen", remedy).take(rows)
+    excluded = _left_out(fitted.histories("leaving out what a user has seen", remedy).take(rows), exclude_seen)
+    return excluded.union(fitted.low.take(rows)) if exclude_seen and fitted.low is not None else excluded
 
 
 def _left_out(history: SparseRows, exclude_seen: bool) -> SparseRows:
@@ -222,9 +234,7 @@ def _own_ids(known: Ids, asked: Array, rows: Positions) -> Array:
     """The model's spelling of each ID that it knows, and the caller's of any other."""
     if (rows >= 0).all():
         return known.values[rows]
-    if known.are_text:
-        return as_texts(asked)
-    spelled = normalised(asked)
+    spelled = as_texts(asked) if known.are_text else normalised(asked)
     return np.where(rows >= 0, known.values[rows].astype(spelled.dtype), spelled)
 
 

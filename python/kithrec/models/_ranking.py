@@ -94,15 +94,30 @@ def rerank(
     return queries[kept], candidates.indices[order[kept]], ranks[kept], scores[order[kept]]
 
 
+def _placed_users(fitted: Fitted, threads: int) -> Mask:
+    return np.asarray(fitted.learned.user_vectors.any(axis=1))
+
+
+def _placed_items(fitted: Fitted, threads: int) -> Mask:
+    """An item that nobody likes has at most what is left of its starting vector."""
+    return np.asarray(fitted.learned.item_vectors.any(axis=1) & (fitted.popularity > 0))
+
+
+def placed(fitted: Fitted, side: Literal["user", "item"]) -> Mask:
+    """Those whose vector has a direction that was learned."""
+    return fitted.derived(_placed_users if side == "user" else _placed_items, 1)
+
+
 def nearest_to(
     fitted: Fitted, side: Literal["user", "item"], queries: Floats, own: Positions | None, n: int, threads: int
 ) -> Lists:
-    """By cosine, leaving out each query's `own` row."""
+    """By cosine, leaving out each query's `own` row and all that are not `placed`."""
     count = len(fitted.users if side == "user" else fitted.items)
     _require_room(len(queries), n := min(n, count))
     catalogue = fitted.derived(_by_user_direction if side == "user" else _by_item_direction, threads)
     itself = SparseRows.empty(len(queries), count)
     if own is not None:
         itself = SparseRows(np.arange(len(own) + 1, dtype=np.int64), own, np.ones(len(own), np.float32), count)
-    found, cosines, counts = kernels.top_n(unit_rows(queries), catalogue, itself, None, n, threads)
+    allowed = None if (is_placed := placed(fitted, side)).all() else is_placed
+    found, cosines, counts = kernels.top_n(unit_rows(queries), catalogue, itself, allowed, n, threads)
     return Lists(found, np.clip(cosines, -1, 1), counts)

@@ -67,6 +67,7 @@ class _Boltzmann(Model):
         """The model at the paper's settings, with kithrec's choices where the paper gives none."""
         model = cls()
         preset = {name: value for name, value in _rbm_defaults.PAPER.items() if name in model.get_params()}
+        preset |= _rbm_defaults.PAPER_SPARSITY[cls._name]
         return model.set_params(**preset | overrides)
 
     def _start(self, data: Interactions, params: dict[str, Any], old: Learned | None) -> Trainer:

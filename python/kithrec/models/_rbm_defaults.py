@@ -17,12 +17,24 @@ PAPER: dict[str, Any] = {
     "group_size": 1,
     "pretraining_epochs": 500,
     "mean_field_steps": 15,
-    # The paper gives none of the rest.
+    # The paper gives none of the rest. PAPER_SPARSITY turns the penalties on.
     "initial_scale": 0.02,
     "sparsity_target": 0.1,
     "sparsity_penalty": 0.0,
     "top_sparsity_target": 0.1,
     "top_sparsity_penalty": 0.0,
+}
+
+# The best on validation data, of the settings in bench/sparsity.py that turn each penalty on.
+PAPER_SPARSITY: dict[str, dict[str, float]] = {
+    "RBM": {"sparsity_target": 0.5, "sparsity_penalty": 0.3},
+    "SocialRBMWing": {"sparsity_target": 0.5, "sparsity_penalty": 3.0},
+    "SocialRBMDeep": {
+        "sparsity_target": 0.5,
+        "sparsity_penalty": 3.0,
+        "top_sparsity_target": 0.5,
+        "top_sparsity_penalty": 0.03,
+    },
 }
 
 _STEPS = 4000

@@ -8,6 +8,7 @@ from .._messages import listed, quoted
 from .._paths import PathLike, shown
 from . import MODEL_HOMES, _file
 from ._base import Model
+from ._turns import Origin
 
 MODELS: dict[str, type[Model]] = {
     name: getattr(import_module(f".{home}", __package__), name) for name, home in MODEL_HOMES.items()
@@ -24,7 +25,7 @@ def model_named(name: str) -> type[Model]:
 
 def load(path: PathLike) -> Model:
     """Reads a file that :meth:`Model.save` wrote. No code in a file is ever run, and damage is an error."""
-    name, given, fitted = _file.read(path)
+    (name, given, fitted), seal = _file.read(path)
     if name not in MODELS:
         raise InputError(
             f"{shown(path)} holds a model that this kithrec does not have, {quoted(name)}. "
@@ -47,5 +48,5 @@ def load(path: PathLike) -> Model:
     expected = model._extra_shapes(fitted.params, len(fitted.users), len(fitted.items))
     if shapes != expected or (fitted.graph is not None) != (model._uses_friends and fitted.history is not None):
         raise _file.damaged(path, f"its arrays are not those of {name}")
-    model._fitted = fitted
+    model._fitted, model._origin = fitted, Origin.of(path, seal)
     return model

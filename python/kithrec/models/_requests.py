@@ -4,11 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from .._arrays import Array, Mask, Positions
 from .._errors import InputError, InputTypeError
 from .._limits import as_float
 from .._messages import counted, listed, option, quoted, warn
+from ..data._columns import Wanted, plainly_named
 from ..data._corpus import warn_of_empty
 from ..data._frames import read_frame
 from ..data._graph import Graph
@@ -17,7 +19,6 @@ from ..data._interactions import Interactions, as_interactions
 from ..data._matrices import is_sparse
 from ..data._parsing import parse_ids
 from ..data._sparse import LARGEST_VALUE, SparseRows
-from ..data._table import Wanted
 from ..data._tokeniser import Counter, Tokeniser, as_documents, is_texts
 from ._fitted import Fitted
 
@@ -79,6 +80,7 @@ def _warn_unknown(unknown: Array, noun: str) -> None:
 
 def _listed_rows(rows: Sequence[Any], known: Ids, noun: str) -> SparseRows:
     """Each row is one ID, several, or a mapping of ID to value."""
+    rows = [_counts_or_ids(row, known, noun) if isinstance(row, pd.Series) else row for row in rows]
     ids = [as_id_array(row).astype(object) for row in rows]
     values = [value for row, own in zip(rows, ids, strict=True) for value in _values(row, len(own))]
     wanted = as_id_array([one for own in ids for one in own])
@@ -86,6 +88,22 @@ def _listed_rows(rows: Sequence[Any], known: Ids, noun: str) -> SparseRows:
     _warn_unknown(wanted[columns < 0], noun)
     owners, found = np.repeat(np.arange(len(rows)), [len(own) for own in ids]), columns >= 0
     return SparseRows.from_triplets(owners[found], columns[found], np.array(values)[found], (len(rows), len(known)))
+
+
+def _counts_or_ids(series: "pd.Series[Any]", known: Ids, noun: str) -> Any:
+    """A column of IDs, or what value_counts and groupby give: numbers under an index of IDs."""
+    index = series.index
+    if series.dtype.kind not in "biuf" or isinstance(index, pd.RangeIndex | pd.MultiIndex | pd.DatetimeIndex):
+        return series
+    in_index, in_values = ((known.find(np.asarray(own)) >= 0).sum() for own in (index, series))
+    is_counts = in_index > in_values
+    if in_index == in_values > 0 or (index.name is None and index.dtype.kind == "i" and in_values):
+        # Small integers fit both ways, so the names decide. The row numbers of a filtered frame have none.
+        is_counts = index.name is not None and index.is_unique and not plainly_named(noun, [series.name])
+        is_counts = is_counts or series.name in ("count", "proportion")
+    if not is_counts:
+        return series
+    return series.groupby(level=0, sort=False, observed=True).sum().to_dict()
 
 
 def _values(row: object, length: int) -> list[float]:

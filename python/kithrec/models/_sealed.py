@@ -3,13 +3,15 @@
 import hashlib
 import json
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from .._arrays import Array
-from .._paths import PathLike, readable, replacing, shown
+from .._outputs import replacing
+from .._paths import PathLike, readable, shown, utf8_named
 from .._resources import require_memory
 from ._fitted import checksum
 
@@ -23,14 +25,25 @@ def seal(metadata: dict[str, str]) -> str:
     return hashlib.sha256(json.dumps(rest, sort_keys=True).encode()).hexdigest()
 
 
-def write(path: PathLike, arrays: dict[str, Array], metadata: dict[str, str]) -> None:
+def write(path: PathLike, arrays: dict[str, Array], metadata: dict[str, str]) -> str:
+    """Returns the seal, which differs between any two contents."""
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}  # safetensors ignores strides.
     metadata = metadata | {"checksums": json.dumps({name: checksum(array) for name, array in arrays.items()})}
-    with replacing(path) as scratch:
+    with replacing(path) as scratch, utf8_named(scratch.parent) as folder:
         try:
-            save_file(arrays, scratch, metadata | {"metadata_checksum": seal(metadata)})
+            save_file(arrays, Path(folder, scratch.name), metadata | {"metadata_checksum": seal(metadata)})
         except SafetensorError as error:
             raise OSError(str(error).rpartition("error: ")[2]) from error
+    return seal(metadata)
+
+
+def description(path: PathLike) -> dict[str, str] | None:
+    """The metadata alone, unchecked. None if there is no such file, or it is of another kind."""
+    try:
+        with utf8_named(readable(path)) as name, safe_open(name, framework="numpy") as opened:
+            return dict(opened.metadata() or {})
+    except (SafetensorError, OSError):
+        return None
 
 
 def read(path: PathLike, check_kind: Callable[[dict[str, str]], None]) -> tuple[dict[str, Array], dict[str, str]]:
@@ -38,11 +51,11 @@ def read(path: PathLike, check_kind: Callable[[dict[str, str]], None]) -> tuple[
     file = readable(path)
     require_memory(file.stat().st_size, f"Loading {shown(path)}", "Use a larger machine.")
     try:
-        with safe_open(file, framework="numpy") as opened:
+        with utf8_named(file) as name, safe_open(name, framework="numpy") as opened:
             check_kind(metadata := opened.metadata() or {})
             if metadata.get("metadata_checksum") != seal(metadata):
                 raise DamageError("its description fails its checksum")
-            arrays = {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118  Not a dict.
+            arrays = {key: opened.get_tensor(key) for key in opened.keys()}  # noqa: SIM118  Not a dict.
     except (SafetensorError, TypeError, AttributeError) as error:  # The last two are for dtypes that NumPy lacks.
         raise DamageError(str(error)) from None
     if json.loads(metadata["checksums"]) != {name: checksum(array) for name, array in arrays.items()}:

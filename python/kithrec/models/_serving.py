@@ -9,7 +9,8 @@ import pandas as pd
 from .._arrays import Array, Floats
 from .._errors import InputError
 from .._limits import flag
-from .._paths import PathLike, as_path, replacing
+from .._outputs import replacing
+from .._paths import PathLike, as_path
 from .._resources import require_memory
 from .._tables import check_destination, write_table
 from ..data._ids import OneOrMoreIds, as_id_array

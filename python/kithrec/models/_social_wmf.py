@@ -164,6 +164,6 @@ def _best_strength(data: Interactions, params: dict[str, Any]) -> float:
             learned = fitted.learned._replace(
                 user_vectors=_leaned(own, rows, cast, params | {"friend_strength": strength}, threads)
             )
-            plain._fitted = replace(fitted, users=test._users, history=rows.history, learned=learned)
+            plain._fitted = replace(fitted, users=test._users, history=rows.history, low=None, learned=learned)
             scores[place] += evaluate(plain, test, metrics="ndcg@20")["ndcg@20"]
     return _STRENGTHS[int(scores.argmax())]

@@ -1,7 +1,6 @@
 """What a model of documents answers besides."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,6 @@ from .._limits import flag
 from ..data._ids import as_id_array, as_text
 from . import _ranking, _requests
 from ._queries import LIST_LENGTH, Queries, result_table
-from ._requests import NewRows
 from ._varimax import varimax
 
 
@@ -22,7 +20,7 @@ class TextQueries(Queries):
         ``text`` is the position among those asked. A text with no known word gets no rows, and a warning.
         """
         fitted, n = self._state, LIST_LENGTH("n", n)
-        vectors = self._vectors(fitted, self._counted(texts))
+        vectors = self._vectors(fitted, _requests.counted_texts(fitted, texts))
         asked = np.flatnonzero(vectors.any(axis=1))
         found = _ranking.nearest_to(fitted, "user", vectors[asked], None, n, self._thread_count())
         return result_table("text", asked, "document", fitted.users, found.flattened())
@@ -32,11 +30,12 @@ class TextQueries(Queries):
         fitted = self._state
         spelled = [_requests.tokeniser_of(fitted).normalised(as_text(word)) for word in as_id_array(words)]
         fitted.items.require(np.array(spelled, object), "word", "It may be a stop word, or too rare to be kept.")
-        return self.similar_items(spelled, n).rename(columns={"item": "word"})
+        return self._holding(fitted).similar_items(spelled, n).rename(columns={"item": "word"})
 
     def complete(self, texts: str | Iterable[str], n: int = 10) -> pd.DataFrame:
         """The words that each text lacks and most suggests, as columns ``text, word, rank, score``."""
-        fitted, rows = self._state, self._counted(texts)
+        fitted = self._state
+        rows = _requests.counted_texts(fitted, texts)
         vectors = self._vectors(fitted, rows)
         found = _ranking.top_n(fitted, vectors, rows.history, None, LIST_LENGTH("n", n), self._thread_count())
         return result_table("text", np.arange(len(vectors)), "word", fitted.items, found.flattened())
@@ -60,6 +59,3 @@ class TextQueries(Queries):
                 ranked = {"word": fitted.items.values[best], "rank": np.arange(len(best)) + 1, "weight": column[best]}
                 ends.append(pd.DataFrame({"factor": factor, "sign": sign} | ranked))
         return pd.concat(ends, ignore_index=True)
-
-    def _counted(self, texts: Any) -> NewRows:
-        return _requests.counted_texts(self._state, texts)

@@ -58,7 +58,7 @@ def _completion(model: "Model", rows: SparseRows, items: Ids, metric: str) -> Ca
         learned = fitted.learned._replace(
             user_vectors=model._vectors(fitted, NewRows.of_strangers(fitted, known._rows))
         )
-        stand_in._fitted = replace(fitted, users=known._users, history=known._rows, learned=learned)
+        stand_in._fitted = replace(fitted, users=known._users, history=known._rows, low=None, learned=learned)
         return evaluate(stand_in, test, metrics=metric)[metric]
 
     return score

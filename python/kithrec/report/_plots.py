@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .._arrays import Array
-from .._paths import replacing
+from .._outputs import replacing
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,8 @@ from .._errors import DivergenceError, InputError, InputTypeError, KithrecWarnin
 from .._extras import require_extra
 from .._limits import Choice, RandomState, Real, flag, seed, share
 from .._messages import note, quoted, warn
-from .._paths import PathLike, replacing
+from .._outputs import replacing, require_page_output
+from .._paths import PathLike
 from ..data._interactions import Interactions, as_interactions
 from ..data._names import ItemNames, as_names
 from ..data._splits import by_time, leave_last
@@ -65,6 +66,7 @@ class Comparison:
 
         page = render(self._findings, as_names(names) or ItemNames({}))
         if path is not None:
+            require_page_output(path)
             with replacing(path) as scratch:
                 scratch.write_text(page, encoding="utf-8")
         return page

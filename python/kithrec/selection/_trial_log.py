@@ -6,7 +6,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from .._errors import InputError
-from .._paths import PathLike, as_path, readable, replacing, require_writable, shown
+from .._outputs import replacing, require_writable
+from .._paths import PathLike, as_path, readable, shown
 
 
 @dataclass

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._arrays import Array
-from .._paths import replacing
+from .._outputs import replacing
 from ..report._markdown import table
 from ..report._plots import save_exposure
 from . import _documents_paper as paper

@@ -14,7 +14,8 @@ from tqdm import tqdm
 
 from .._errors import InputError
 from .._messages import note
-from .._paths import replacing, shown
+from .._outputs import replacing
+from .._paths import shown
 from .._resources import thread_count
 
 Job: TypeAlias = dict[str, Any]  # JSON that says everything on which the result depends.

@@ -16,7 +16,7 @@ from ..evaluation._friends import friend_map
 from ..models import _rbm_defaults
 from ..models._registry import MODELS
 from ._runner import Job, run_all
-from ._social_report import LENGTHS, RBMS, write_report
+from ._social_report import LENGTHS, NO_PENALTIES, RBMS, write_report
 from ._social_tuned import TUNED
 
 LOADERS: dict[str, Callable[[], Interactions]] = {"Delicious": _loaders.delicious, "Last.fm": _loaders.lastfm}
@@ -27,14 +27,20 @@ def _data(name: str) -> Interactions:
     return LOADERS[name]()
 
 
+def _unpenalised(model: str) -> dict[str, Any]:
+    return {name: value for name, value in _rbm_defaults.PAPER.items() if name in MODELS[model]().get_params()}
+
+
 def jobs(splits: int, quick: bool) -> list[Job]:
     """Split j uses seed j for the split, the model and the random graph."""
     runs = []
     for data in LOADERS:
         for model in RBMS:
-            paper = {name: value for name, value in _rbm_defaults.PAPER.items() if name in MODELS[model]().get_params()}
-            runs += [(data, model, "paper", paper), (data, model, "tuned", TUNED[data][model])]
-            runs += [(data, model, "random graph", paper)] * MODELS[model]._uses_friends
+            plain = _unpenalised(model)
+            for suffix, params in (("", plain | _rbm_defaults.PAPER_SPARSITY[model]), (NO_PENALTIES, plain)):
+                runs += [(data, model, "paper" + suffix, params)]
+                runs += [(data, model, "random graph" + suffix, params)] * MODELS[model]._uses_friends
+            runs += [(data, model, "tuned", TUNED[data][model])]
         runs += [(data, model, "default", {}) for model in ("Popularity", "WMF", "SocialWMF")]
     return [
         {"data": data, "model": model, "kind": kind, "split": split, "version": __version__}
@@ -51,7 +57,7 @@ def jobs(splits: int, quick: bool) -> list[Job]:
 def run(job: Job) -> dict[str, Any]:
     data = _data(job["data"])
     train, test = per_user(data, test_size=0.2, random_state=job["split"])
-    if job["kind"] == "random graph":
+    if job["kind"].startswith("random graph"):
         train = rewire(train, random_state=job["split"])
     model = MODELS[job["model"]]().set_params(threads=1, **job["params"])
     if "random_state" in model.get_params():

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._arrays import Array
-from .._paths import replacing
+from .._outputs import replacing
 from ..data._interactions import Interactions
 from ..evaluation._significance import paired_t_test
 from ..report._markdown import table
@@ -17,6 +17,7 @@ from . import _social_paper as paper
 
 LENGTHS = tuple(range(20, 201, 20))
 RBMS = RBM, WING, DEEP = "RBM", "SocialRBMWing", "SocialRBMDeep"
+NO_PENALTIES = ", no penalties"  # Ends the kind of a run at the paper's settings, with Eq. 11 and 14 left out.
 _SHORT = {WING: "Wing", DEEP: "Deep"}
 
 
@@ -88,11 +89,37 @@ def _claims(everything: list[Results]) -> str:
         ("Deep does better with the real graph than a random one", Arm(DEEP), Arm(DEEP, "random graph"), recalls),
         ("Friends' vectors are more alike in Wing than in RBM", Arm(WING), Arm(RBM), maps),
         ("Friends' vectors are more alike in Deep than in RBM", Arm(DEEP), Arm(RBM), maps),
+    ]
+    added = [
         ("Not in the paper: Wing beats RBM once both are tuned", Arm(WING, "tuned"), Arm(RBM, "tuned"), recalls),
         ("Not in the paper: Deep beats RBM once both are tuned", Arm(DEEP, "tuned"), Arm(RBM, "tuned"), recalls),
     ]
-    rows = [[claim, *(_verdict(results, *test) for results in everything)] for claim, *test in claims]  # type: ignore[arg-type]
-    return table(["Claim", *(results.name for results in everything)], rows)
+    rows = []
+    for claim, arm, other, columns in claims:
+        pairs = [(arm, other), (_unpenalised(arm), _unpenalised(other))]
+        rows.append([claim, *(_verdict(results, *pair, columns) for pair in pairs for results in everything)])
+    for claim, arm, other, columns in added:
+        rows.append(
+            [claim, *(_verdict(results, arm, other, columns) for results in everything), *[""] * len(everything)]
+        )
+    return table(["Claim", *(results.name + suffix for suffix in ("", NO_PENALTIES) for results in everything)], rows)
+
+
+def _unpenalised(arm: Arm) -> Arm:
+    return Arm(arm.model, arm.kind + NO_PENALTIES)
+
+
+def _penalty_table(everything: list[Results]) -> str:
+    rows = []
+    for results in everything:
+        for model in RBMS:
+            arms, cells = (Arm(model), _unpenalised(Arm(model))), []
+            for column in ("recall@20", "recall@200", "friend_map"):
+                for arm, other in (arms, arms[::-1]):
+                    cells.append(f"{results.by_split(arm, column).mean():.4f}{'‡' * results.stars(arm, other, column)}")
+            rows.append([results.name, _short(model), *cells])
+    measures = [name for own in ("Recall@20", "Recall@200", "MAP of friends") for name in (own, "without")]
+    return table(["Data", "Model", *measures], rows)
 
 
 def _sizes(data: dict[str, Interactions]) -> str:
@@ -210,6 +237,9 @@ def _sections(everything: list[Results], data: dict[str, Interactions], folder: 
         yield f"![Random graphs on {results.name}]({figure})"
     yield "## Table 4: MAP of friends by cosine similarity"
     yield _beside_the_paper("Data", [(own.name, own, "friend_map", paper.FRIEND_MAP[own.name]) for own in everything])
+    yield "## Equations 11 and 14: the sparsity penalties"
+    yield "Means with the penalties, as in every table above, and without. ‡ marks the significantly higher of a pair."
+    yield _penalty_table(everything)
 
 
 def write_report(runs: list[dict[str, Any]], data: dict[str, Interactions], folder: Path, quick: bool) -> Path:
