@@ -2,7 +2,6 @@
 
 import glob
 import platform
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -13,6 +12,7 @@ from ._errors import KithrecError
 from ._native import supports_avx2
 from ._paths import utf8_name
 from ._resources import thread_count
+from ._scratch import scratch_folder
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -29,11 +29,11 @@ def connect() -> Iterator["DuckDBPyConnection"]:
         raise UnusableDuckDbError("DuckDB 2, which reads files, needs a CPU with AVX2. Run: pip install 'duckdb<2'")
     import duckdb
 
-    with tempfile.TemporaryDirectory(prefix="kithrec-") as spill_folder:
+    with scratch_folder() as spill_folder:
         settings: dict[str, str | bool | int | float | list[str]] = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
-            "temp_directory": spill_folder,
+            "temp_directory": str(spill_folder),
             "threads": thread_count(),
         }
         with duckdb.connect(config=settings) as connection:

@@ -5,7 +5,6 @@ import re
 import shutil
 import stat
 import sys
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -167,7 +166,7 @@ class _Part:
         _require_replaceable(path)
         self.path, self.is_stream = path, _is_stream(target := as_path(path))
         self._target = target if self.is_stream else Path(os.path.realpath(target))
-        parent = Path(tempfile.gettempdir()) if self.is_stream else self._target.parent
+        parent = None if self.is_stream else self._target.parent
         self.scratch = stack.enter_context(scratch_folder(parent)) / "part"
         self.scratch.touch()
         self._as_made = self.scratch.stat()  # By the umask. Some writers make the file anew, and private.

@@ -1,9 +1,10 @@
-"""A folder beside an output, in which it is written. One that a killed process left goes with the next write there."""
+"""A folder for work in progress. One that a killed process left goes when the next is made in the same place."""
 
 import os
 import re
 import secrets
 import shutil
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -48,7 +49,9 @@ def _claimed(folder: Path) -> int | None:
 
 
 @contextmanager
-def scratch_folder(parent: Path, mode: int = 0o700) -> Iterator[Path]:
+def scratch_folder(parent: Path | None = None, mode: int = 0o700) -> Iterator[Path]:
+    """In `parent`, or among the system's temporary files."""
+    parent = parent or Path(tempfile.gettempdir())
     with suppress(OSError):
         _sweep(parent)
     while True:

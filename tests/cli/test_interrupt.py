@@ -25,6 +25,25 @@ main()
 """
 
 
+def interrupted(program, arguments):
+    """Signals the whole group, as a terminal does, and returns what was written to standard error."""
+    with subprocess.Popen(
+        [sys.executable, "-c", program, *arguments.split()],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        process_group=0,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job inherits SIG_IGN.
+    ) as process:
+        try:
+            assert process.stdout.readline() == "busy\n"
+            os.killpg(process.pid, signal.SIGINT)
+            assert process.wait(60) == 130
+        finally:
+            process.kill()
+        return process.stderr.read()
+
+
 @pytest.mark.parametrize(
     ("module", "function", "work"),
     [
@@ -37,19 +56,12 @@ main()
 @pytest.mark.usefixtures("cli")
 def test_a_command_stops_quietly_and_keeps_the_old_output(module, function, work):
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    command = [sys.executable, "-c", STUCK.format(module=module, function=function, work=work)]
-    with subprocess.Popen(
-        [*command, "fit", "plays.csv", "-o", "model.kith"],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job inherits SIG_IGN.
-    ) as process:
-        try:
-            assert process.stdout.readline() == "busy\n"
-            os.kill(process.pid, signal.SIGINT)
-            assert process.wait(60) == 130
-        finally:
-            process.kill()
-        assert "Traceback" not in process.stderr.read()
+    stuck = STUCK.format(module=module, function=function, work=work)
+    assert "Traceback" not in interrupted(stuck, "fit plays.csv -o model.kith")
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.usefixtures("cli")
+def test_a_local_clusters_workers_say_nothing():
+    stuck = STUCK.format(module="kithrec.distributed._fitting", function="fit", work="time.sleep(999)")
+    assert interrupted(stuck, "fit plays.csv -o model.kith --workers 1") == ""

@@ -2,6 +2,7 @@ import os
 import signal
 import socket
 import sys
+from contextlib import nullcontext
 
 import dask.dataframe as dd
 import numpy as np
@@ -35,6 +36,7 @@ def assert_same(found, expected):
         (kr.WMF(weighting="bm25", regularization_exponent=0.5), {"value": "value"}),
         (kr.WMF(weighting="tfidf", factors=5), {"value": "value", "time": "time", "aggregate": "last", "min_value": 2}),
         (kr.WMF(weighting="linear"), {"value": "value", "aggregate": "last"}),
+        (kr.WMF(), {"where": [("value", ">", 1), ("item", "!=", "jazz-001")], "skip_missing": True}),
     ],
     ids=str,
 )
@@ -46,6 +48,7 @@ def test_a_cluster_gives_the_local_fit(client, files, tmp_path, monkeypatch, mod
     assert_same(loaded := kr.load(tmp_path / "m.kith"), local)
     assert triples(loaded._state.as_data()) == triples(data)
     assert loaded._state.reading == local._state.reading
+    np.testing.assert_equal((loaded._state.low, loaded._state.latest), (local._state.low, local._state.latest))
 
 
 def test_a_dask_dataframe_with_empty_partitions(client, events):
@@ -130,10 +133,10 @@ def test_a_checkpoint_passes_between_a_machine_and_a_cluster(client, files, tmp_
     assert_same(kr.WMF(random_state=0).fit(data, checkpoint=path), kr.WMF(random_state=0).fit(data))
 
 
-@pytest.mark.parametrize("kind", [kr.WMF, kr.RBM, kr.Popularity])
-def test_lists_for_everyone(client, files, tmp_path, kind):
-    model = kind().fit(kr.Interactions.read(files, value="value"))
-    with pytest.warns(kr.KithrecWarning, match="Dislikes"):
+@pytest.mark.parametrize(("kind", "min_value"), [(kr.WMF, None), (kr.RBM, None), (kr.Popularity, None), (kr.WMF, 2)])
+def test_lists_for_everyone(client, files, tmp_path, kind, min_value):
+    model = kind().fit(kr.Interactions.read(files, value="value", min_value=min_value))
+    with nullcontext() if min_value else pytest.warns(kr.KithrecWarning, match="Dislikes"):
         model.save(tmp_path / "m.kith", histories=False)
     bare = kr.load(tmp_path / "m.kith")
     expected = model.recommend(n=4, deny="jazz-001")
@@ -146,6 +149,8 @@ def test_lists_for_everyone(client, files, tmp_path, kind):
     with refused("new folder", OSError):
         kr.distributed.write_recommendations(model, tmp_path / "a", client)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "b", "m.kith"]
+    (tmp_path / "ordinary").mkdir()
+    assert (tmp_path / "a").stat().st_mode == (tmp_path / "ordinary").stat().st_mode
 
 
 def test_another_version_on_a_worker_is_refused(client, files):

@@ -1,6 +1,5 @@
 """Reading the files of one table, each as the first was read."""
 
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,6 +13,7 @@ from .._duckdb import connect
 from .._errors import InputError
 from .._messages import collected_warnings, counted, listed, note, warn
 from .._paths import PathLike, shown
+from .._scratch import scratch_folder
 from ._columns import Layout, Wanted
 from ._dialect import Dialect
 from ._listing import expanded
@@ -37,11 +37,11 @@ def read_tables(
 ) -> list[Table]:
     """`first` is the source and the layout of a file that was read before these."""
     tables, blank = [], []
-    with connect() as connection, tempfile.TemporaryDirectory(prefix="kithrec-") as scratch:
+    with connect() as connection, scratch_folder() as scratch:
         for file in files:
             if first is not None and first[1].header:  # By name, in case the columns come in another order.
                 wanted = [want._replace(column=first[1].names[want.role]) for want in wanted]
-            read = partial(read_file, connection, file, wanted, scratch=Path(scratch))
+            read = partial(read_file, connection, file, wanted, scratch=scratch)
             table = read(dialect) if dialect.training is None else _as_in_training(read, dialect, wanted[0].training)
             if table is None:
                 blank.append(shown(file))

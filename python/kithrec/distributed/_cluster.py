@@ -2,7 +2,6 @@
 
 import logging
 import pkgutil
-import tempfile
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -15,11 +14,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from .. import __version__
+from .._children import deaf_to_ctrl_c
 from .._errors import InputTypeError, KithrecError
 from .._extras import require_extra
 from .._limits import Integer
 from .._messages import on_command_line, quoted
 from .._resources import MOST_THREADS, thread_count
+from .._scratch import scratch_folder
 from ..data._sparse import SparseRows
 
 if TYPE_CHECKING:
@@ -48,15 +49,16 @@ def local_cluster(workers: int) -> Iterator["Client"]:
 
     # Dask would set OMP_NUM_THREADS=1 and more in this process's environment, and leave them there.
     with dask.config.set({"distributed.nanny.pre-spawn-environ": {}}), ExitStack() as stack:
-        cluster = LocalCluster(
-            n_workers=workers,
-            threads_per_worker=max(thread_count() // workers, 1),
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-            local_directory=stack.enter_context(tempfile.TemporaryDirectory(prefix="kithrec-")),
-            silence_logs=logging.CRITICAL,
-        )
+        with deaf_to_ctrl_c():
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=max(thread_count() // workers, 1),
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+                local_directory=str(stack.enter_context(scratch_folder())),
+                silence_logs=logging.CRITICAL,
+            )
         client = Client(stack.enter_context(cluster), set_as_default=False, direct_to_workers=True)
         yield stack.enter_context(client)
 

@@ -4,6 +4,7 @@ import json
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
@@ -12,6 +13,7 @@ from typing import Any, TypeAlias
 
 from tqdm import tqdm
 
+from .._children import deaf_to_ctrl_c
 from .._errors import InputError
 from .._messages import note
 from .._outputs import replacing
@@ -38,6 +40,8 @@ def _saved(log: Path) -> dict[str, dict[str, Any]]:
 def _start_worker() -> None:
     """A worker dies with Ctrl-C, and with its parent, so that none is left running."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
 
     def follow_parent() -> None:
         if (parent := multiprocessing.parent_process()) is not None:
@@ -53,9 +57,10 @@ def run_all(work: Callable[[Job], dict[str, Any]], jobs: Sequence[Job], log: Pat
     runs = _saved(log)
     left = [job for job in jobs if _key(job) not in runs]
     note(f"{len(jobs) - len(left)} of {len(jobs)} runs are already done.")
-    pool = ProcessPoolExecutor(thread_count(), multiprocessing.get_context("spawn"), _start_worker)
-    try:
+    with deaf_to_ctrl_c():
+        pool = ProcessPoolExecutor(thread_count(), multiprocessing.get_context("spawn"), _start_worker)
         running = {pool.submit(work, job): job for job in left}
+    try:
         for done in tqdm(
             as_completed(running), total=len(jobs), initial=len(jobs) - len(left), unit="run", disable=None
         ):
