@@ -34,6 +34,7 @@ plugins:
 nav:
   - Installing: index.md
   - data.md
+  - files.md
   - models.md
   - friends.md
   - queries.md

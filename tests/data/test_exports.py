@@ -76,6 +76,11 @@ def test_a_word_for_null_among_numbers_is_reported(write):
     assert "NULL" in read(path, ids="text", skip_missing=True).user_ids
 
 
+def test_a_stray_text_among_integer_ids_is_noted(write, notes):
+    read(write(FRAME.to_csv(index=False)), friends=write("user,friend\n21,34\n#REF!,55\n", "b.csv"), header=True)
+    assert 'The user IDs are all taken as text, because of "#REF!" among integers' in notes.text
+
+
 def test_ids_that_a_spreadsheet_rounded_are_reported(write):
     with pytest.warns(kr.KithrecWarning, match="9.78014E.12.*rounded"):
         read(write("user,item\n1,9.78014E+12\n2,9.78031E+12\n"))

@@ -30,6 +30,7 @@ read = kr.Interactions.read
         CLEAN.replace("\nbo", "\n   \nbo") + " \t\n",
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\r\n", 2),
         CLEAN.replace("\n", "\n\n"),
         CLEAN.replace("\nbo", "\n,,\nbo") + ",,\n",
         CLEAN.replace("\n", ",extra\n"),
@@ -58,7 +59,6 @@ def test_files_as_people_save_them_give_the_clean_result(write, text):
         (CLEAN.encode("cp1252"), 'line 2 is not UTF-8.*encoding="cp1252"', {"encoding": "cp1252"}),
         (CLEAN.encode("utf-16"), 'not UTF-8.*encoding="utf-16"', {"encoding": "utf-16"}),
         (CLEAN.replace("\n", "\r\n").encode("utf-16"), 'encoding="utf-16"', {"encoding": "utf-16"}),
-        (CLEAN.replace("\n", "\r\n", 2), "mixed line ends", {"encoding": "utf-8"}),
     ],
 )
 def test_an_ambiguous_file_names_the_option_that_settles_it(write, contents, cause, remedy):

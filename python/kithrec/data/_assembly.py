@@ -1,6 +1,7 @@
 """From tables of events and links to the parts of an Interactions."""
 
 from collections.abc import Mapping
+from itertools import islice
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -8,17 +9,19 @@ import numpy as np
 
 from .._arrays import Array, Positions
 from .._errors import InputError
-from .._messages import counted, note, option, quoted, warn
+from .._messages import counted, listed, note, option, quoted, warn
 from ._dialect import Dialect
 from ._events import Events
 from ._friends import Friends, link_ends, with_rows
 from ._graph import Graph, check_match
-from ._ids import Ids, as_integers_if_whole, merge
+from ._ids import Ids, as_integers_if_whole, as_whole_number, merge
 from ._kept_rows import Tally, kept_rows
 from ._meaning import Meaning, wants_text
 from ._parsing import parse_times
 from ._sparse import SparseRows
 from ._table import Labels, Table
+
+_MOST_STRAYS = 10
 
 
 class Parts(NamedTuple):
@@ -51,7 +54,19 @@ def merged_ids(
             f"{quoted(twins[0])} and {quoted(twins[1])} were taken as two {noun}s, since other {noun} IDs are text. "
             f"Write each ID one way; {option('ids', 'text')} confirms that they differ."
         )
+    if ids.are_text:
+        _note_strays(ids, noun)
     return ids, positions
+
+
+def _note_strays(ids: Ids, noun: str) -> None:
+    """A few texts among integers may be a row of totals or units, or a spreadsheet's error, and not IDs."""
+    strays = list(islice((text for text in ids.values if as_whole_number(text) is None), _MOST_STRAYS + 1))
+    if len(strays) <= min(_MOST_STRAYS, len(ids) // 2):
+        note(
+            f"The {noun} IDs are all taken as text, because of {listed(list(map(quoted, strays)), 3)} among integers. "
+            f"If that is no {noun}, remove its rows."
+        )
 
 
 def assemble(

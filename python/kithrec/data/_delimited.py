@@ -214,8 +214,7 @@ def explain(message: str, source: str, dialect: Dialect) -> InputError | None:
     if "sniffing file" in message or "CSV Parser state machine" in message:
         return InputError(
             f"{source} does not read as a table. Check for rows of uneven width, a title "
-            f"({dialect.option('skip_rows')}), stray quotation marks ({dialect.option('quote', '')}), a spreadsheet's "
-            f"Unicode text ({dialect.option('encoding', 'utf-16')}) or mixed line ends "
-            f"({dialect.option('encoding', 'utf-8')} evens them). {BASKETS}{other_formats(dialect)}"
+            f"({dialect.option('skip_rows')}), stray quotation marks ({dialect.option('quote', '')}) or a "
+            f"spreadsheet's Unicode text ({dialect.option('encoding', 'utf-16')}). {BASKETS}{other_formats(dialect)}"
         )
     return None

@@ -1,4 +1,4 @@
-"""A text file made fit for DuckDB, which checks no gzip checksum, decodes little, and refuses a line of spaces."""
+"""A text file made fit for DuckDB, which checks no gzip checksum, decodes little, and refuses uneven lines."""
 
 import codecs
 import gzip
@@ -66,6 +66,7 @@ class PlainText(NamedTuple):
         """Reads to the end, which is where gzip finds damage."""
         start, mark = b"", quote.encode()
         is_blank, has_quote, has_escaped_quote, has_line_of_spaces = True, False, False, False
+        line_ends: set[bytes] = set()
         for chunk in _chunks(file):
             start = start or chunk[:_HEAD_BYTES]
             is_blank = is_blank and not chunk.removeprefix(codecs.BOM_UTF8).strip()
@@ -74,6 +75,9 @@ class PlainText(NamedTuple):
                 has_quote |= is_quoted
                 has_escaped_quote |= is_quoted and b"\\" in chunk and b"\\" + mark in chunk
                 has_line_of_spaces = has_line_of_spaces or _has_line_of_spaces(chunk)
+                line_ends |= _line_ends(chunk)
+        if len(line_ends) > 1:  # Rows were appended by another program.
+            file = _rewritten(file, lambda chunk: chunk.replace(b"\r\n", b"\n"), scratch / "one-line-end")
         if has_line_of_spaces:
             file = _rewritten(file, lambda chunk: _LINE_OF_SPACES.sub(b"", chunk), scratch / "no-blanks")
         if is_json and start.startswith(codecs.BOM_UTF8):
@@ -85,6 +89,12 @@ class PlainText(NamedTuple):
         """For columns that spaces line up."""
         head = [" ".join(line.split()) for line in self.head]
         return self._replace(file=_rewritten(self.file, _single_spaced, scratch / "single-spaced"), head=head)
+
+
+def _line_ends(chunk: bytes) -> set[bytes]:
+    if b"\r" not in chunk:
+        return {b"\n"} if b"\n" in chunk else set()
+    return {b"\r\n"} if chunk.count(b"\r\n") == chunk.count(b"\n") else {b"\r\n", b"\n"}
 
 
 def _has_line_of_spaces(chunk: bytes) -> bool:
