@@ -59,7 +59,7 @@ class Sniffer:
         return found
 
     def _ask(self, text: PlainText, settings: dict[str, Any]) -> Sniffed:
-        compression = "gzip" if is_gzip(text.file) else "none"
+        compression = "gzip" if is_gzip(text.file) else "uncompressed"
         settings = settings | {"file": pattern_for(text.file, self._scratch), "compression": compression}
         arguments = "".join(f", {name} = ${name}" for name in settings if name != "file")
         arguments += ", sample_size = -1" if text.has_escaped_quote else ""  # The one that settles it may be anywhere.

@@ -90,7 +90,10 @@ def _scan(
     if text.is_blank:
         return None
     if kind == "json":
-        arguments = {"file": pattern_for(text.file, scratch), "compression": "gzip" if is_gzip(text.file) else "none"}
+        arguments = {
+            "file": pattern_for(text.file, scratch),
+            "compression": "gzip" if is_gzip(text.file) else "uncompressed",
+        }
         found = _described(
             connection, "read_json", arguments | {"map_inference_threshold": -1, "field_appearance_threshold": 0}
         )
