@@ -16,12 +16,13 @@ import psutil
 import scipy.sparse as sp
 
 import kithrec as kr
-from kithrec.models._als_training import AlsTrainer
+from kithrec.models.als.training import AlsTrainer
 
 from .libraries import Problem
 from .measuring import in_new_process, measured, show, split
 
-FILE_ROWS, REPEATS = 2_000_000, 3
+FILE_ROWS = 2_000_000
+REPEATS = 3
 
 
 def write_parts(data: kr.Interactions, folder: Path, pairs: int | None = None) -> str:
@@ -63,10 +64,13 @@ def agreement(folder: Path) -> None:
 
 def timed_epochs(files: str, workers: int) -> dict[str, float]:
     """The driver's memory includes that of the scheduler, which a local cluster runs in the same process."""
-    seconds, run_epoch, model = [], AlsTrainer.run_epoch, kr.WMF(factors=64, epochs=5, threads=2, random_state=0)
+    seconds = []
+    run_epoch = AlsTrainer.run_epoch
+    model = kr.WMF(factors=64, epochs=5, threads=2, random_state=0)
 
     def timed(trainer: AlsTrainer) -> None:
-        started, before = perf_counter(), psutil.net_io_counters(pernic=True)["lo"].bytes_sent
+        started = perf_counter()
+        before = psutil.net_io_counters(pernic=True)["lo"].bytes_sent
         run_epoch(trainer)
         seconds.append((perf_counter() - started, psutil.net_io_counters(pernic=True)["lo"].bytes_sent - before))
 

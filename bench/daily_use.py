@@ -28,7 +28,8 @@ def tuning(seeds: range) -> None:
     rows = []
     for name in ("lastfm", "delicious"):
         for seed in seeds:
-            (train, test), started = split(name, seed), perf_counter()
+            (train, test) = split(name, seed)
+            started = perf_counter()
             model = kr.tune(kr.WMF(factors=100), train, trials=30, random_state=seed).model
             rows.append({"data": name, "seconds": perf_counter() - started, **kr.evaluate(model, test)})
     summary = pd.DataFrame(rows).groupby("data").agg(recall=("recall@20", "mean"), longest=("seconds", "max"))
@@ -37,7 +38,8 @@ def tuning(seeds: range) -> None:
 
 def gowalla(seeds: range) -> None:
     """One search, and then the chosen settings with each seed."""
-    (train, test), started = split("gowalla"), perf_counter()
+    (train, test) = split("gowalla")
+    started = perf_counter()
     found = kr.tune(kr.WMF(factors=1024, epochs=4), train, trials=25, metric="recall@20", random_state=0)
     print(f"{found!r} in {perf_counter() - started:.0f} s")
     recalls = [kr.evaluate(found.model.set_params(random_state=seed).fit(train), test)["recall@20"] for seed in seeds]
@@ -52,18 +54,23 @@ def comparison(seeds: range) -> None:
         pd.DataFrame(data.user_ids[np.column_stack(data.friends.nonzero())], columns=["user", "friend"]).to_csv(
             Path(folder, "friends.csv"), index=False
         )
-        command, started = [sys.executable, "-m", "kithrec", "compare", "plays.csv"], perf_counter()
+        command = [sys.executable, "-m", "kithrec", "compare", "plays.csv"]
+        started = perf_counter()
         subprocess.run([*command, "--friends", "friends.csv"], cwd=folder, check=True)
         print(f"kithrec compare took {perf_counter() - started:.0f} s")
 
 
 def _updates(seed: int) -> Iterator[dict[str, Any]]:
-    (train, test), rng = split("gowalla"), np.random.default_rng(seed)
-    pairs, held = train.to_frame(), test.to_frame()
+    (train, test) = split("gowalla")
+    rng = np.random.default_rng(seed)
+    pairs = train.to_frame()
+    held = test.to_frame()
     chosen = rng.choice(train.user_ids, len(train.user_ids) // 100, replace=False)
-    theirs, asked = pairs["user"].isin(chosen), kr.Interactions.from_frame(held[held["user"].isin(chosen)])
+    theirs = pairs["user"].isin(chosen)
+    asked = kr.Interactions.from_frame(held[held["user"].isin(chosen)])
     for case, late in (("half the events", theirs & (rng.random(len(pairs)) < 0.5)), ("new users", theirs)):
-        old, events = kr.WMF(random_state=seed).fit(kr.Interactions.from_frame(pairs[~late])), pairs[late]
+        old = kr.WMF(random_state=seed).fit(kr.Interactions.from_frame(pairs[~late]))
+        events = pairs[late]
         jobs: dict[str, Callable[[], kr.Model]] = {
             "update": lambda old=old, events=events: copy.copy(old).update(events),  # type: ignore[misc]
             "refit": lambda: kr.WMF(random_state=seed).fit(train),
@@ -83,7 +90,8 @@ def updates(seeds: range) -> None:
 
 def adapter(seeds: range) -> None:
     train, test = split("gowalla")
-    likes, rows = sp.csr_matrix(train.matrix), []
+    likes = sp.csr_matrix(train.matrix)
+    rows = []
     cases: list[dict[str, Any]] = [{}, {"alpha": 50, "regularization": 50}]
     for settings in cases:
         for seed in seeds:

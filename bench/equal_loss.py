@@ -35,7 +35,8 @@ def _course(
     peer: str, problem: Problem, settings: dict[str, Any], epochs: int, goal: float = 0, most_seconds: float = math.inf
 ) -> list[tuple[float, float]]:
     """The seconds and the loss after each epoch. The clock stops while the loss is computed."""
-    course, started = [], perf_counter()
+    course = []
+    started = perf_counter()
 
     def watch(factors: Callable[[], Factors]) -> None:
         nonlocal started
@@ -54,7 +55,8 @@ def plans(problem: Problem, set_ups: dict[str, list[dict[str, Any]]] = SET_UPS) 
     """The ten-epoch loss, and each library's plan. A peer that cannot match the other's loss has none."""
     defaults = {peer: _course(peer, problem, {}, 10) for peer in set_ups}
     reference = min(course[-1][1] for course in defaults.values())
-    goal, found = reference * (1 + SLACK), {}
+    goal = reference * (1 + SLACK)
+    found = {}
     for epochs in count(1):
         factors, seconds, _ = timed_fit("kithrec", problem, Plan(0, epochs, {}))
         if problem.loss(factors) <= goal:
@@ -64,7 +66,8 @@ def plans(problem: Problem, set_ups: dict[str, list[dict[str, Any]]] = SET_UPS) 
             raise SystemExit(f"kithrec did not reach the loss in {MOST_EPOCHS} epochs.")
     for peer, options in set_ups.items():
         for settings in options:
-            course, best = defaults[peer], found[peer].seconds if peer in found else math.inf
+            course = defaults[peer]
+            best = found[peer].seconds if peer in found else math.inf
             if settings or course[-1][1] > goal:
                 course = _course(peer, problem, settings, MOST_EPOCHS, goal, best)
             reached = [Plan(seconds, at, settings) for at, (seconds, loss) in enumerate(course, 1) if loss <= goal]

@@ -9,6 +9,10 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 import kithrec as kr
+from kithrec.data.interactions import as_dataset
+from kithrec.models.expomf.training import ExposureEm
+from kithrec.training.algorithm import Problem
+from kithrec.training.data import TrainingData
 
 from .libraries import recall_at_20
 from .measuring import in_new_process, measured, show, split
@@ -21,8 +25,10 @@ def density(residuals: NDArray[Any], precision: float) -> Any:
 
 
 def half_epoch(likes: Any, old: Floats, fixed: Floats, params: dict[str, Any]) -> Floats:
-    prior, precision = params["mean_exposure"], params["precision"]
-    new, ridge = np.empty_like(old), params["regularization"] / precision * np.eye(old.shape[1], dtype=np.float32)
+    prior = params["mean_exposure"]
+    precision = params["precision"]
+    new = np.empty_like(old)
+    ridge = params["regularization"] / precision * np.eye(old.shape[1], dtype=np.float32)
     for row, vector in enumerate(old):
         liked = likes.indices[likes.indptr[row] : likes.indptr[row + 1]]
         exposed = prior * density(fixed @ vector, precision)
@@ -33,7 +39,8 @@ def half_epoch(likes: Any, old: Floats, fixed: Floats, params: dict[str, Any]) -
 
 
 def log_posterior(likes: Any, users: Floats, items: Floats, params: dict[str, Any]) -> float:
-    prior, precision = params["mean_exposure"], params["precision"]
+    prior = params["mean_exposure"]
+    precision = params["precision"]
     scores = users.astype(np.float64) @ items.T
     pairs = prior * density(scores, precision) + 1 - prior
     pairs[likes.nonzero()] = prior * density(1 - scores[likes.nonzero()], precision)
@@ -41,7 +48,8 @@ def log_posterior(likes: Any, users: Floats, items: Floats, params: dict[str, An
 
 
 def own_fit(epochs: int, threads: int) -> tuple[kr.ExpoMF, float, float]:
-    train, model = split("lastfm")[0], kr.ExpoMF(factors=100, epochs=epochs, threads=threads, random_state=0)
+    train = split("lastfm")[0]
+    model = kr.ExpoMF(factors=100, epochs=epochs, threads=threads, random_state=0)
     return measured(lambda: model.fit(train, progress=False))
 
 
@@ -52,10 +60,14 @@ def main() -> None:
     options = parser.parse_args()
     train, test = split("lastfm")
     model, seconds, megabytes = in_new_process(own_fit, options.epochs, options.threads)
-    params, likes, by_item = model.params_, train.matrix, train.matrix.T.tocsr()
-    trainer: Any = model._start(train, params, None)
-    users, items = trainer._now.users, trainer._now.items
-    start, times = log_posterior(likes, users, items, params), []
+    params = model.params_
+    likes = train.matrix
+    by_item = train.matrix.T.tocsr()
+    trainer: Any = ExposureEm("ExpoMF").start(Problem(TrainingData.of(as_dataset(train), False), params))
+    users = trainer._state.users
+    items = trainer._state.items
+    start = log_posterior(likes, users, items, params)
+    times = []
     with threadpool_limits(options.threads):
         for _ in range(options.epochs):
             started = perf_counter()

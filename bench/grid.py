@@ -32,7 +32,8 @@ DATA: dict[str, Callable[[], kr.Interactions]] = {
 
 def measure(name: str, matrix: Any, factors: int, earlier: list[dict[str, Any]]) -> dict[str, Any]:
     """The large set gets one run, with each peer's default and the set-up that was its best on Gowalla."""
-    problem, set_ups = Problem.derived(matrix, factors, 2), SET_UPS
+    problem = Problem.derived(matrix, factors, 2)
+    set_ups = SET_UPS
     if name == LARGE:
         guide = next(case["set-ups"] for case in earlier if (case["data"], case["factors"]) == ("Gowalla", factors))
         set_ups = {peer: [own for own in SET_UPS[peer] if own in ({}, guide.get(peer))] for peer in SET_UPS}

@@ -29,7 +29,8 @@ class Problem:
         """Σ c (p − x·y)² + λ (|X|² + |Y|²), as the sum over all pairs with p = 0 and c = 1, corrected where stored."""
         users, items = map(np.ascontiguousarray, factors)
         rows = np.repeat(np.arange(len(users), dtype=np.int32), np.diff(self.likes.indptr))
-        columns, no_bias = self.likes.indices.astype(np.int32), np.zeros(len(items), np.float32)
+        columns = self.likes.indices.astype(np.int32)
+        no_bias = np.zeros(len(items), np.float32)
         scores = kernels.score_pairs(users, items, no_bias, rows, columns, self.threads).astype(np.float64)
         x, y = (kernels.gram(side, self.threads).astype(np.float64) for side in (users, items))
         stored = ((1 + self.alpha) * (1 - scores) ** 2 - scores**2).sum()
@@ -91,7 +92,8 @@ SET_UPS: dict[str, list[dict[str, Any]]] = {
 def recall_at_20(factors: Factors, train: kr.Interactions, test: kr.Interactions) -> float:
     """By one plain method for every library."""
     users, items = factors
-    seen, held = train.matrix, test.matrix
+    seen = train.matrix
+    held = test.matrix
     recalls = []
     for batch in np.array_split(np.flatnonzero(np.diff(held.indptr)), len(users) // 500 + 1):
         scores = users[batch] @ items.T

@@ -37,7 +37,8 @@ def _megabytes(field: str) -> float:
 def measured(job: Callable[[], T]) -> tuple[T, float, float]:
     """The result, the seconds, and the peak megabytes above those in use before. Needs Linux."""
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before, started = _megabytes("VmRSS"), perf_counter()
+    before = _megabytes("VmRSS")
+    started = perf_counter()
     result = job()
     return result, perf_counter() - started, _megabytes("VmHWM") - before
 

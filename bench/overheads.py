@@ -11,7 +11,8 @@ from .measuring import alternating, show, split
 
 
 def threads() -> None:
-    lastfm, gowalla = split("lastfm")[0], split("gowalla")[0]
+    lastfm = split("lastfm")[0]
+    gowalla = split("gowalla")[0]
     fitted = kr.WMF(factors=128, random_state=0).fit(gowalla)
     jobs: dict[str, Callable[[int], object]] = {
         "WMF's fit, Gowalla": lambda n: kr.WMF(factors=128, threads=n, random_state=0).fit(gowalla),

@@ -14,7 +14,9 @@ from .equal_loss import Plan, plans
 from .libraries import SET_UPS, Problem
 from .measuring import in_new_process, show
 
-ROWS, FACTORS, REPEATS = 10_000_000, 64, 3
+ROWS = 10_000_000
+FACTORS = 64
+REPEATS = 3
 
 # Arrow's parser and categories are the quickest way that pandas has.
 PEER = """

@@ -28,9 +28,11 @@ def main() -> None:
     )
     with threadpool_limits(1, "blas"):
         theirs = AlternatingLeastSquares(options.factors, num_threads=options.threads)
-    theirs.user_factors, theirs.item_factors = ours.user_embeddings_.copy(), ours.item_embeddings_.copy()
+    theirs.user_factors = ours.user_embeddings_.copy()
+    theirs.item_factors = ours.item_embeddings_.copy()
     rows = np.flatnonzero(ours.user_embeddings_.any(axis=1))
-    users, seen = train.user_ids[rows], sp.csr_matrix(train.matrix)[rows]
+    users = train.user_ids[rows]
+    seen = sp.csr_matrix(train.matrix)[rows]
     sample = np.random.default_rng(0).choice(len(rows), SINGLE_REQUESTS)
     requests = [(int(rows[place]), seen[place]) for place in sample]  # Cutting the row out is not charged to implicit.
 

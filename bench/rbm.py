@@ -7,7 +7,7 @@ from sklearn.neural_network import BernoulliRBM
 from threadpoolctl import threadpool_limits
 
 import kithrec as kr
-from kithrec.studies._social_tuned import TUNED
+from kithrec.studies.social.tuned import TUNED
 
 from .measuring import in_new_process, measured, show, split
 

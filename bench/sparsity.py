@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import kithrec as kr
-from kithrec.studies._runner import Job, run_all
+from kithrec.studies.runner import Job, run_all
 
 PENALTIES = 0.03, 0.3, 3.0
 

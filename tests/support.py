@@ -9,6 +9,10 @@ import pytest
 import scipy.sparse as sp
 
 import kithrec as kr
+from kithrec.data.interactions import as_dataset, as_interactions
+from kithrec.models.base import algorithm_of, state_of
+from kithrec.training.algorithm import Problem
+from kithrec.training.data import TrainingData
 
 
 @contextmanager
@@ -35,9 +39,28 @@ def interrupted_after(seconds):
         signal.signal(signal.SIGALRM, before)
 
 
+def training_data(model):
+    return as_interactions(state_of(model).as_dataset())
+
+
+def arrays_of(model):
+    return state_of(model).weights.arrays()
+
+
+def uses_friends(model):
+    return algorithm_of(model).uses_friends
+
+
+def new_trainer(model, data):
+    """Before its first epoch, with the settings that the fitted `model` chose."""
+    algorithm = algorithm_of(model)
+    return algorithm.start(Problem(TrainingData.of(as_dataset(data), algorithm.uses_friends), model.params_))
+
+
 def triples(data):
     matrix = data.matrix.tocoo()
-    users, items = data.user_ids[matrix.row].tolist(), data.item_ids[matrix.col].tolist()
+    users = data.user_ids[matrix.row].tolist()
+    items = data.item_ids[matrix.col].tolist()
     return dict(zip(zip(users, items, strict=True), matrix.data.tolist(), strict=True))
 
 

@@ -9,8 +9,10 @@ void SolveRows(benchmark::State& state) {
   constexpr int kSteps = 3;
   const Index k = state.range(0);
   const RandomRows confidence(kUsers, kItems, kEvents, 50);
-  const RandomMatrix fixed(kItems, k, 0.1f), solution(kUsers, k);
-  const std::vector<float> spectrum(k, kItems * 0.01f / 3), ridge(kUsers, 50);
+  const RandomMatrix fixed(kItems, k, 0.1f);
+  const RandomMatrix solution(kUsers, k);
+  const std::vector<float> spectrum(k, kItems * 0.01f / 3);
+  const std::vector<float> ridge(kUsers, 50);
   for (auto _ : state) {
     state.PauseTiming();
     fill_uniform(solution.view, 0, team_of(state));  // A solved row would stop early.
@@ -28,8 +30,11 @@ void ExposureStep(benchmark::State& state) {
   constexpr Index kRows = 2000;
   const Index k = state.range(0);
   const RandomRows likes(kRows, kItems, 50 * kRows, 1);
-  const RandomMatrix rows(kRows, k, 0.2f), fixed(kItems, k, 0.2f), pull(kRows, k);
-  const std::vector<float> row_odds(kRows, 1), column_odds(kItems, 0.05f);
+  const RandomMatrix rows(kRows, k, 0.2f);
+  const RandomMatrix fixed(kItems, k, 0.2f);
+  const RandomMatrix pull(kRows, k);
+  const std::vector<float> row_odds(kRows, 1);
+  const std::vector<float> column_odds(kItems, 0.05f);
   std::vector<double> exposed(kRows);
   for (auto _ : state) {
     als::exposure_step({likes.view, rows.view, fixed.view, row_odds.data(), column_odds.data(), 1}, pull.view,

@@ -12,7 +12,9 @@
 
 namespace kithrec::bench {
 
-inline constexpr Index kUsers = 30'000, kItems = 40'000, kEvents = 800'000;
+inline constexpr Index kUsers = 30'000;
+inline constexpr Index kItems = 40'000;
+inline constexpr Index kEvents = 800'000;
 
 class RandomMatrix {
  public:
@@ -33,7 +35,8 @@ class RandomMatrix {
 class RandomRows {
  public:
   RandomRows(Index rows, Index cols, Index events, float value) : indptr_(rows + 1), indices_(events), values_(events) {
-    std::vector<Column> row_of(events), column_of(events);
+    std::vector<Column> row_of(events);
+    std::vector<Column> column_of(events);
     const std::vector<float> values(events, value);
     RandomStream stream{1};
     for (Index j = 0; j < events; ++j) {

@@ -7,8 +7,11 @@ namespace {
 
 // A product whose operands stay in the first-level cache.
 void PeakProduct(benchmark::State& state) {
-  constexpr Index kRows = 24, kDepth = 96, kRepeats = 4000;
-  const RandomMatrix left(kRows, kDepth), right(kDepth, simd::kProductWidth);
+  constexpr Index kRows = 24;
+  constexpr Index kDepth = 96;
+  constexpr Index kRepeats = 4000;
+  const RandomMatrix left(kRows, kDepth);
+  const RandomMatrix right(kDepth, simd::kProductWidth);
   const Team team = team_of(state);
   for (auto _ : state) {
     parallel_for(team, team.threads, 1, [&](Index, Index, int) {

@@ -7,18 +7,24 @@ namespace {
 // Random items have like norms, so the early stop never fires and every score is bounded: the worst case.
 // The rate counts a multiply-add of bytes as one of floats.
 void TopN(benchmark::State& state, Index queries) {
-  constexpr Index kLength = 20, kPanels = ceil_div(kItems, rank::kPanelItems);
+  constexpr Index kLength = 20;
+  constexpr Index kPanels = ceil_div(kItems, rank::kPanelItems);
   const Index k = state.range(0);
-  const RandomMatrix users(queries, k), items(kItems, k), bias(1, kItems, 0), scores(queries, kLength);
+  const RandomMatrix users(queries, k);
+  const RandomMatrix items(kItems, k);
+  const RandomMatrix bias(1, kItems, 0);
+  const RandomMatrix scores(queries, kLength);
   const RandomMatrix terms(kPanels, rank::Catalogue::kTerms);
   std::vector<std::uint8_t> bytes(kPanels * rank::panel_bytes(k));
   const Dense<std::uint8_t> panels{bytes.data(), kPanels, rank::panel_bytes(k), rank::panel_bytes(k)};
   const RandomRows seen(queries, kItems, 27 * queries, 1);
-  std::vector<Column> order(kItems), best(queries * kLength), counts(queries);
+  std::vector<Column> order(kItems);
+  std::vector<Column> best(queries * kLength);
+  std::vector<Column> counts(queries);
   rank::build_catalogue({items.view, bias.view.data, panels, terms.view, order.data()}, Team{});
   const rank::Ranking out{{best.data(), queries, kLength, kLength}, scores.view, counts.data()};
   for (auto _ : state) {
-    rank::top_n(users.view, {items.view, bias.view.data, panels, terms.view, order.data()}, {seen.view, nullptr}, out,
+    rank::top_n({users.view}, {items.view, bias.view.data, panels, terms.view, order.data()}, {seen.view, nullptr}, out,
                 team_of(state));
   }
   report_flops(state, 2 * queries * kItems * k);

@@ -7,7 +7,10 @@
 namespace kithrec::bench {
 namespace {
 
-constexpr Index kBatch = 100, kRbmUsers = 2000, kLikes = 40, kFriends = 14;
+constexpr Index kBatch = 100;
+constexpr Index kRbmUsers = 2000;
+constexpr Index kLikes = 40;
+constexpr Index kFriends = 14;
 constexpr rbm::Schedule kSchedule{0.003f, 0.8f, 0.001f};
 
 // Weights of the given size, and biases that turn on about kLikes units.
@@ -20,7 +23,8 @@ struct Layer {
   }
   rbm::Weights view() { return {rows.view, scalars.view, steps.data()}; }
 
-  RandomMatrix rows, scalars;
+  RandomMatrix rows;
+  RandomMatrix scalars;
   std::vector<Index> steps;
 };
 
@@ -61,7 +65,9 @@ void MeanField(benchmark::State& state) {
   constexpr int kRounds = 2;
   const Index k = state.range(0);
   const RandomRows units(kUsers, kUsers, kUsers * kFriends, 1);
-  const RandomMatrix weights(kUsers, k, 0.3f), biases(1, kUsers), inputs(kUsers, k);
+  const RandomMatrix weights(kUsers, k, 0.3f);
+  const RandomMatrix biases(1, kUsers);
+  const RandomMatrix inputs(kUsers, k);
   for (auto _ : state) rbm::infer(units.view, weights.view, biases.view.data, k, kRounds, inputs.view, team_of(state));
   report_flops(state, 4 * kRounds * units.view.size() * k);
 }

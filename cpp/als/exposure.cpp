@@ -11,7 +11,8 @@ namespace {
 using namespace simd;
 
 // A tile's rows lie along the lanes, so Y is read in place, one broadcast at a time, and is never packed.
-constexpr Index kTileRows = kProductWidth, kTileColumns = 48;
+constexpr Index kTileRows = kProductWidth;
+constexpr Index kTileColumns = 48;
 
 struct alignas(sizeof(Packet)) Lanes {
   float row[kTileRows];
@@ -55,12 +56,14 @@ class Tile {
         if (likes.indices[j] >= first) cell_odds_[likes.indices[j] - first].row[r] = 0;
       }
     }
-    const Packet one = broadcast(1), half_precision = broadcast(problem_.precision / 2);
+    const Packet one = broadcast(1);
+    const Packet half_precision = broadcast(problem_.precision / 2);
     Lanes exposed{};
     for (Index c = 0; c < count; ++c) {
       const Packet column_odds = broadcast(problem_.column_odds[first + c]);
       for (Index lane = 0; lane < kTileRows; lane += kLanes) {
-        const Packet s = load(cells_[c].row + lane), o = mul(load(cell_odds_[c].row + lane), column_odds);
+        const Packet s = load(cells_[c].row + lane);
+        const Packet o = mul(load(cell_odds_[c].row + lane), column_odds);
         const Packet oe = mul(o, exp_minus(mul(mul(s, s), half_precision)));
         // p(0) − p(s) = (o − o·e) / ((o + 1)(o·e + 1)), which shares its one division with p(s).
         const Packet inverse = div(one, mul(add(o, one), add(oe, one)));
@@ -72,9 +75,13 @@ class Tile {
   }
 
   const Exposure& problem_;
-  const Index begin_, count_;
-  std::vector<Lanes> vectors_, pull_;  // One for each factor.
-  std::array<Lanes, kTileColumns> cells_, cell_odds_;
+  const Index begin_;
+  const Index count_;
+  // One for each factor.
+  std::vector<Lanes> vectors_;
+  std::vector<Lanes> pull_;
+  std::array<Lanes, kTileColumns> cells_;
+  std::array<Lanes, kTileColumns> cell_odds_;
   Lanes odds_{};
   std::array<Index, kTileRows> next_like_{};
   std::array<double, kTileRows> exposed_{};

@@ -12,7 +12,8 @@ namespace {
 using namespace simd;
 
 constexpr Index kCachedFloats = Index{1} << 18;  // A second-level cache's worth.
-constexpr float kHeavyConfidence = 1000, kMostExtraEffort = 10;
+constexpr float kHeavyConfidence = 1000;
+constexpr float kMostStepMultiple = 10;
 
 // What a sweep over a row's stored entries computes from a vector v, with w = c − 1.
 enum class Sweep {
@@ -23,8 +24,8 @@ enum class Sweep {
 
 class RowSolver {
  public:
-  RowSolver(const Problem& problem, const Effort& effort)
-      : problem_(problem), effort_(effort), width_(problem.fixed.cols), storage_(width_, 6) {}
+  RowSolver(const Problem& problem, const SolverOptions& options)
+      : problem_(problem), options_(options), width_(problem.fixed.cols), storage_(width_, 6) {}
 
   void solve(Index row, float* x) {
     begin_ = problem_.confidence.indptr[row];
@@ -41,19 +42,24 @@ class RowSolver {
  private:
   // The condition number grows as the largest confidence, and the steps that a given progress takes as its root.
   Index steps_for(float heaviest) const {
-    if (!(heaviest > kHeavyConfidence)) return effort_.steps;
-    const float multiple = std::min(std::sqrt(heaviest / kHeavyConfidence), kMostExtraEffort);
-    return static_cast<Index>(static_cast<float>(effort_.steps) * multiple);
+    if (!(heaviest > kHeavyConfidence)) return options_.steps;
+    const float multiple = std::min(std::sqrt(heaviest / kHeavyConfidence), kMostStepMultiple);
+    return static_cast<Index>(static_cast<float>(options_.steps) * multiple);
   }
 
   // Preconditioned by D = YᵀY + λI, which leaves the identity plus a term whose rank is the row's length.
   void conjugate_gradients(float ridge, const float* pull, float* x) {
-    float *diagonal = vector(0), *inverse = vector(1), *residual = vector(2), *direction = vector(3);
-    float *product = vector(4), *move = vector(5);
+    float* diagonal = vector(0);
+    float* inverse = vector(1);
+    float* residual = vector(2);
+    float* direction = vector(3);
+    float* product = vector(4);
+    float* move = vector(5);
 
     Packet size = zero();
     each_packet([&](Index k) {
-      const Packet d = add(load(problem_.gram + k), broadcast(ridge)), dx = mul(d, load(x + k));
+      const Packet d = add(load(problem_.gram + k), broadcast(ridge));
+      const Packet dx = mul(d, load(x + k));
       store(diagonal + k, d);
       store(inverse + k, Eigen::internal::pdiv(broadcast(1), d));
       store(residual + k, mul(dx, broadcast(-1)));
@@ -72,7 +78,7 @@ class RowSolver {
     float kept = 0;             // The share of the last direction in the next.
     float scale = sum(size);    // xᵀ D x
 
-    for (Index step = 1; step <= steps_ && !(energy <= effort_.tolerance * effort_.tolerance * scale); ++step) {
+    for (Index step = 1; step <= steps_ && !(energy <= options_.tolerance * options_.tolerance * scale); ++step) {
       total = zero();
       each_packet([&](Index k) {
         const Packet p = madd(broadcast(kept), load(direction + k), mul(load(residual + k), load(inverse + k)));
@@ -85,11 +91,13 @@ class RowSolver {
       const float curvature = sum(total) + (last ? sweep<Sweep::kCurvature>(direction, product)
                                                  : sweep<Sweep::kProduct>(direction, product));
       if (curvature == 0) break;
-      const Packet length = broadcast(energy / curvature), minus_length = broadcast(-energy / curvature);
+      const Packet length = broadcast(energy / curvature);
+      const Packet minus_length = broadcast(-energy / curvature);
 
       total = size = zero();
       each_packet([&](Index k) {
-        const Packet moved = madd(length, load(direction + k), load(move + k)), now = add(load(x + k), moved);
+        const Packet moved = madd(length, load(direction + k), load(move + k));
+        const Packet now = add(load(x + k), moved);
         const Packet r = madd(minus_length, load(product + k), load(residual + k));
         store(move + k, moved);
         store(residual + k, r);
@@ -101,7 +109,7 @@ class RowSolver {
       scale = sum(size);
       if (!std::isfinite(energy)) break;
     }
-    each_packet([&](Index k) { store(x + k, madd(broadcast(effort_.relaxation), load(move + k), load(x + k))); });
+    each_packet([&](Index k) { store(x + k, madd(broadcast(options_.relaxation), load(move + k), load(x + k))); });
   }
 
   template <Sweep kind>
@@ -170,17 +178,20 @@ class RowSolver {
   float* vector(Index which) { return storage_.col(which).data(); }
 
   const Problem problem_;
-  const Effort effort_;
+  const SolverOptions options_;
   const Index width_;
   Eigen::MatrixXf storage_;
-  Index begin_ = 0, end_ = 0, fetched_ = 0, steps_ = 0;
+  Index begin_ = 0;
+  Index end_ = 0;
+  Index fetched_ = 0;
+  Index steps_ = 0;
 };
 
 }  // namespace
 
-void solve_rows(const Problem& problem, const Effort& effort, Matrix solution, const Team& team) {
+void solve_rows(const Problem& problem, const SolverOptions& options, Matrix solution, const Team& team) {
   parallel_for(team, solution.rows, rows_per_task(problem.confidence), [&](Index begin, Index end, int) {
-    RowSolver solver(problem, effort);
+    RowSolver solver(problem, options);
     for (Index row = begin; row < end; ++row) solver.solve(row, solution.row(row));
   });
 }

@@ -19,13 +19,13 @@ struct Problem {
 };
 
 // A row with a confidence above 1,000 is ill-conditioned, and gets up to ten times the steps.
-struct Effort {
+struct SolverOptions {
   int steps;         // The most conjugate-gradient steps for a row.
   float tolerance;   // A row stops once its residual is this share of its solution, both in the preconditioner's norm.
   float relaxation;  // A row moves this multiple of the way to its solution. Below 2, the loss cannot rise.
 };
 
 // `solution` holds the starting point, and receives the result.
-void solve_rows(const Problem& problem, const Effort& effort, Matrix solution, const Team& team);
+void solve_rows(const Problem& problem, const SolverOptions& options, Matrix solution, const Team& team);
 
 }  // namespace kithrec::als

@@ -69,7 +69,8 @@ inline Csr csr(const py::tuple& parts, const char* name, Index rows = kAnySize, 
   for (int part = 0; part < 3; ++part) require(py::isinstance<py::array>(parts[part]), name, "be made of arrays");
   const py::array pointers = parts[0];
   const Index* indptr = vector<const Index>(pointers, name, rows == kAnySize ? kAnySize : rows + 1);
-  const Index height = pointers.size() - 1, width = PyLong_AsLongLong(parts[3].ptr());
+  const Index height = pointers.size() - 1;
+  const Index width = PyLong_AsLongLong(parts[3].ptr());
   if (PyErr_Occurred()) PyErr_Clear();  // The width is then -1, and is refused below.
   require(height >= 0 && indptr[0] == 0 && std::is_sorted(indptr, indptr + height + 1), name,
           "have row pointers that rise from zero");

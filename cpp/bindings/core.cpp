@@ -53,7 +53,8 @@ void bound_multiply(const py::array& tall, const py::array& small, const py::arr
 py::tuple bound_eigenbasis(const py::array& symmetric) {
   const auto from = matrix<const float>(symmetric, "symmetric");
   require(from.rows == from.cols && from.rows > 0 && as_eigen(from).allFinite(), "symmetric", "be square and finite");
-  py::array_t<float> values(from.rows), vectors({from.rows, from.rows});
+  py::array_t<float> values(from.rows);
+  py::array_t<float> vectors({from.rows, from.rows});
   float* values_out = values.mutable_data();
   const auto vectors_out = matrix<float>(vectors, "vectors");
   run(1, [&](const Team&) { eigenbasis(from, values_out, vectors_out); });

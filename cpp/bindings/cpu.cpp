@@ -28,7 +28,8 @@ unsigned saved_registers() {
 #ifdef _M_X64
   return static_cast<unsigned>(_xgetbv(0));
 #else
-  unsigned low = 0, high = 0;
+  unsigned low = 0;
+  unsigned high = 0;
   __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
   return low;
 #endif
@@ -39,14 +40,17 @@ bool has(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
 // x86-64-v3, with an operating system that saves the 256-bit registers.
 bool supports_avx2() {
   constexpr unsigned kFmaMovbeOsxsaveAvxF16c = 1u << 12 | 1u << 22 | 1u << 27 | 1u << 28 | 1u << 29;
-  constexpr unsigned kBmiAvx2Bmi2 = 1u << 3 | 1u << 5 | 1u << 8, kLzcnt = 1u << 5, kXmmYmm = 6;
+  constexpr unsigned kBmiAvx2Bmi2 = 1u << 3 | 1u << 5 | 1u << 8;
+  constexpr unsigned kLzcnt = 1u << 5;
+  constexpr unsigned kXmmYmm = 6;
   return cpuid(0)[kEax] >= 7 && has(cpuid(1)[kEcx], kFmaMovbeOsxsaveAvxF16c) && has(cpuid(7)[kEbx], kBmiAvx2Bmi2) &&
          has(cpuid(0x80000001)[kEcx], kLzcnt) && has(saved_registers(), kXmmYmm);
 }
 
 // x86-64-v4, likewise.
 bool supports_avx512() {
-  constexpr unsigned kFDqCdBwVl = 1u << 16 | 1u << 17 | 1u << 28 | 1u << 30 | 1u << 31, kMasksZmm = 0xe0;
+  constexpr unsigned kFDqCdBwVl = 1u << 16 | 1u << 17 | 1u << 28 | 1u << 30 | 1u << 31;
+  constexpr unsigned kMasksZmm = 0xe0;
   return supports_avx2() && has(cpuid(7)[kEbx], kFDqCdBwVl) && has(saved_registers(), kMasksZmm);
 }
 #else

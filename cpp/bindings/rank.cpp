@@ -30,6 +30,13 @@ ConstMatrix finite_vectors(const py::array& array, const char* name) {
   return vectors;
 }
 
+Csr sparse_term(const std::optional<py::tuple>& sparse, Index queries, Index items) {
+  if (!sparse) return {};
+  const Csr term = csr(*sparse, "sparse", queries, items);
+  require(as_eigen(ConstMatrix{term.values, 1, term.size(), term.size()}).allFinite(), "sparse", "be finite");
+  return term;
+}
+
 CatalogueTuple build_catalogue(const py::array& items, const py::array& bias, int threads) {
   const ConstMatrix vectors = finite_vectors(items, "items");
   const float* biases = vector<const float>(bias, "bias", vectors.rows);
@@ -45,10 +52,11 @@ CatalogueTuple build_catalogue(const py::array& items, const py::array& bias, in
 }
 
 py::tuple top_n(const py::array& queries, const CatalogueTuple& catalogue, const py::tuple& excluded,
-                const std::optional<py::array>& allowed, Index n, int threads) {
+                const std::optional<py::array>& allowed, Index n, int threads, const std::optional<py::tuple>& sparse) {
   const auto& [item_vectors, bias, panels, terms, order] = catalogue;
   const ConstMatrix vectors = finite_vectors(queries, "queries");
-  const Index items = order.size(), count = ceil_div(items, kPanelItems);
+  const Index items = order.size();
+  const Index count = ceil_div(items, kPanelItems);
   require(n >= 1 && n <= items, "n", "lie between 1 and the number of items");
   const rank::Catalogue view{
       matrix<const float>(item_vectors, "items", items, vectors.cols), vector<const float>(bias, "bias", items),
@@ -56,24 +64,28 @@ py::tuple top_n(const py::array& queries, const CatalogueTuple& catalogue, const
       matrix<const float>(terms, "terms", count, rank::Catalogue::kTerms), indices(order, "order", items)};
   const rank::Filter filter{csr(excluded, "excluded", vectors.rows, items),
                             allowed ? vector<const bool>(*allowed, "allowed", items) : nullptr};
+  const rank::Queries terms_of_queries{vectors, sparse_term(sparse, vectors.rows, items)};
 
-  py::array_t<Column> best({vectors.rows, n}), counts(vectors.rows);
+  py::array_t<Column> best({vectors.rows, n});
+  py::array_t<Column> counts(vectors.rows);
   py::array_t<float> scores({vectors.rows, n});
   const rank::Ranking out{matrix<Column>(best, "best"), matrix<float>(scores, "scores"), counts.mutable_data()};
-  run(threads, [&](const Team& team) { rank::top_n(vectors, view, filter, out, team); });
+  run(threads, [&](const Team& team) { rank::top_n(terms_of_queries, view, filter, out, team); });
   return py::make_tuple(best, scores, counts);
 }
 
 py::array_t<float> score_pairs(const py::array& queries, const py::array& items, const py::array& bias,
-                               const py::array& query_rows, const py::array& item_rows, int threads) {
+                               const py::array& query_rows, const py::array& item_rows, int threads,
+                               const std::optional<py::tuple>& sparse) {
   const auto left = matrix<const float>(queries, "queries");
   const auto right = matrix<const float>(items, "items", kAnySize, left.cols);
   const float* biases = vector<const float>(bias, "bias", right.rows);
   const rank::Pairs pairs{indices(query_rows, "query_rows", left.rows),
                           indices(item_rows, "item_rows", right.rows, query_rows.size()), query_rows.size()};
+  const rank::Queries terms_of_queries{left, sparse_term(sparse, left.rows, right.rows)};
   py::array_t<float> scores(pairs.size);
   float* out = scores.mutable_data();
-  run(threads, [&](const Team& team) { rank::score_pairs(left, right, biases, pairs, out, team); });
+  run(threads, [&](const Team& team) { rank::score_pairs(terms_of_queries, right, biases, pairs, out, team); });
   return scores;
 }
 
@@ -81,8 +93,10 @@ py::array_t<float> score_pairs(const py::array& queries, const py::array& items,
 
 void register_rank(py::module_& module) {
   module.def("build_catalogue", &build_catalogue, "items"_a, "bias"_a, "threads"_a);
-  module.def("top_n", &top_n, "queries"_a, "catalogue"_a, "excluded"_a, "allowed"_a, "n"_a, "threads"_a);
-  module.def("score_pairs", &score_pairs, "queries"_a, "items"_a, "bias"_a, "query_rows"_a, "item_rows"_a, "threads"_a);
+  module.def("top_n", &top_n, "queries"_a, "catalogue"_a, "excluded"_a, "allowed"_a, "n"_a, "threads"_a,
+             "sparse"_a = py::none());
+  module.def("score_pairs", &score_pairs, "queries"_a, "items"_a, "bias"_a, "query_rows"_a, "item_rows"_a, "threads"_a,
+             "sparse"_a = py::none());
 }
 
 }  // namespace kithrec::bindings

@@ -91,7 +91,8 @@ void pretrain_top(const py::array& activations, const MiddleTuple& middle, const
 py::tuple read_out(const WeightsTuple& layer, const ScheduleTuple& schedule, Index step, int threads) {
   const rbm::Weights weights = weights_of(layer);
   const rbm::Schedule rule = schedule_of(schedule);
-  py::array_t<float> rows({weights.rows.rows, weights.width()}), biases(weights.rows.rows);
+  py::array_t<float> rows({weights.rows.rows, weights.width()});
+  py::array_t<float> biases(weights.rows.rows);
   const auto out = matrix<float>(rows, "rows");
   float* biases_out = biases.mutable_data();
   run(threads, [&](const Team& team) { rbm::read_out(weights, rule, step, out, biases_out, team); });

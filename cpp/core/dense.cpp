@@ -11,7 +11,8 @@ namespace {
 
 using namespace simd;
 
-constexpr Index kTileRows = 96, kTaskRows = 5 * kTileRows;
+constexpr Index kTileRows = 96;
+constexpr Index kTaskRows = 5 * kTileRows;
 
 // A matrix cut into panels of kProductWidth columns, each contiguous, and padded with zeros to whole registers.
 class Panels {
@@ -45,7 +46,8 @@ class Panels {
     Eigen::Map<Eigen::VectorXf>(to, count) = Eigen::Map<const Eigen::VectorXf>(from, count);
   }
 
-  Index rows_, cols_;
+  Index rows_;
+  Index cols_;
   Eigen::VectorXf memory_;
 };
 
@@ -54,7 +56,9 @@ class Panels {
 void gram(ConstMatrix tall, Matrix out, const Team& team) {
   // Each part sums fixed ranges of rows, and the parts are added in order. A round gives each part one more slab, so
   // that no task is long enough to delay an interrupt.
-  constexpr Index kMostParts = 16, kMostPartialFloats = Index{1} << 20, kSlabRows = 20 * kTileRows;
+  constexpr Index kMostParts = 16;
+  constexpr Index kMostPartialFloats = Index{1} << 20;
+  constexpr Index kSlabRows = 20 * kTileRows;
   const Index k = tall.cols;
   const Index parts = std::clamp<Index>(kMostPartialFloats / std::max<Index>(k * k, 1), 4, kMostParts);
   const Index slabs = ceil_div(tall.rows, kSlabRows);
@@ -63,7 +67,8 @@ void gram(ConstMatrix tall, Matrix out, const Team& team) {
   for (Index first = 0; first < slabs; first += parts) {
     parallel_for(team, std::min(parts, slabs - first), 1, [&](Index part, Index, int) {
       Panels tile(kTileRows, k);
-      const Index slab = (first + part) * kSlabRows, end = std::min(tall.rows, slab + kSlabRows);
+      const Index slab = (first + part) * kSlabRows;
+      const Index end = std::min(tall.rows, slab + kSlabRows);
       for (Index begin = slab; begin < end; begin += kTileRows) {
         const ConstMatrix rows = tall.slice(begin, std::min(end, begin + kTileRows));
         tile.read(rows);

@@ -21,7 +21,8 @@
 
 namespace kithrec {
 
-// Who runs a kernel. `poll` is called now and then on the calling thread, and stops the kernel by throwing.
+// The thread count and interrupt callback for one kernel call. `poll` is called now and then on the calling thread, and
+// stops the kernel by throwing.
 struct Team {
   int threads = 1;
   std::function<void()> poll = {};
@@ -55,7 +56,8 @@ class FlushSubnormals {
   FlushSubnormals& operator=(const FlushSubnormals&) = delete;
 
  private:
-  static constexpr unsigned kFlushToZero = 0x8000, kDenormalsAreZero = 0x40;
+  static constexpr unsigned kFlushToZero = 0x8000;
+  static constexpr unsigned kDenormalsAreZero = 0x40;
   unsigned saved_ = _mm_getcsr();
 #endif
 };

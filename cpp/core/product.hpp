@@ -7,13 +7,15 @@
 namespace kithrec::simd {
 
 // With AVX-512's 32 registers a tile of sums takes 24, and otherwise 12 of 16.
-inline constexpr int kProductRows = kLanes == 16 ? 6 : 4, kProductPackets = kLanes == 16 ? 4 : 3;
+inline constexpr int kProductRows = kLanes == 16 ? 6 : 4;
+inline constexpr int kProductPackets = kLanes == 16 ? 4 : 3;
 inline constexpr Index kProductWidth = kProductPackets * kLanes;
 
 // out[i][j] (+)= Σ_d left[i·across + d·along] · right[d][j]. The sum is in order of d, whatever the shapes.
 struct Product {
   const float* left;
-  Index across, along;
+  Index across;
+  Index along;
   ConstMatrix right;  // Its width is a multiple of kLanes, up to kProductWidth.
   Matrix out;
 };
@@ -23,7 +25,8 @@ EIGEN_ALWAYS_INLINE void product_tile(const Product& p, Index first) {
   Packet sums[rows][packets];
   for (auto& line : sums)
     for (Packet& one : line) one = zero();
-  const float *left = p.left + first * p.across, *right = p.right.data;
+  const float* left = p.left + first * p.across;
+  const float* right = p.right.data;
   for (Index d = 0; d < p.right.rows; ++d) {
     Packet from[packets];
     for (int k = 0; k < packets; ++k) from[k] = load(right + d * p.right.stride + k * kLanes);

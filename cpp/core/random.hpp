@@ -28,7 +28,8 @@ class RandomStream {
   // multipliers are those of MurmurHash3's finaliser.
   void fill_uniform(float* out, std::int64_t count) {
     const std::uint64_t key = bits();
-    const auto start = static_cast<std::uint32_t>(key), salt = static_cast<std::uint32_t>(key >> 32);
+    const auto start = static_cast<std::uint32_t>(key);
+    const auto salt = static_cast<std::uint32_t>(key >> 32);
     for (std::int32_t j = 0; j < static_cast<std::int32_t>(count); ++j) {
       std::uint32_t z = start + static_cast<std::uint32_t>(j) * 0x9e3779b9;
       z = (z ^ (z >> 16)) * 0x85ebca6b;

@@ -45,7 +45,8 @@ EIGEN_ALWAYS_INLINE bool any_below(Packet a, float threshold) {
 EIGEN_ALWAYS_INLINE Packet exp_minus(Packet z) {
   using namespace Eigen::internal;
   using Integers = unpacket_traits<Packet>::integer_packet;
-  constexpr float kLog2E = 1.44269504f, kLn2 = 0.693147181f;
+  constexpr float kLog2E = 1.44269504f;
+  constexpr float kLn2 = 0.693147181f;
   const Packet shift = broadcast(0x1.8p23f + 127);  // Adding it rounds, and leaves n + 127 in the low bits.
   z = min(max(z, broadcast(-80)), broadcast(80));
   const Packet shifted = madd(z, broadcast(-kLog2E), shift);
@@ -68,7 +69,8 @@ EIGEN_ALWAYS_INLINE void transpose_block(const float* from, Index from_stride, f
 EIGEN_ALWAYS_INLINE void sum4(const Packet* parts, float* out) {
 #if defined(EIGEN_VECTORIZE_AVX512)
   const auto pairs = [](Packet a, Packet b) { return add(_mm512_unpacklo_ps(a, b), _mm512_unpackhi_ps(a, b)); };
-  const Packet first = pairs(parts[0], parts[1]), second = pairs(parts[2], parts[3]);
+  const Packet first = pairs(parts[0], parts[1]);
+  const Packet second = pairs(parts[2], parts[3]);
   const Packet quarters = add(_mm512_shuffle_ps(first, second, 0x44), _mm512_shuffle_ps(first, second, 0xee));
   const __m256 halves = _mm256_add_ps(_mm512_castps512_ps256(quarters), _mm512_extractf32x8_ps(quarters, 1));
   _mm_storeu_ps(out, _mm_add_ps(_mm256_castps256_ps128(halves), _mm256_extractf128_ps(halves, 1)));

@@ -15,13 +15,15 @@ using Entry = std::pair<Column, float>;
 // has cursors of its own, which start where those of the run before will end.
 template <class Move>
 void counting_sort(const Column* keys, Index size, Index buckets, Index* indptr, const Team& team, Move&& move) {
-  constexpr Index kSlab = Index{1} << 20, kLeastRun = Index{1} << 15;
+  constexpr Index kSlab = Index{1} << 20;
+  constexpr Index kLeastRun = Index{1} << 15;
   const Index runs = std::clamp<Index>(size / std::max(4 * buckets, kLeastRun), 1, team.threads);
   std::vector<std::vector<Index>> cursors(runs, std::vector<Index>(buckets));
   const auto each_slab = [&](auto&& body) {  // A round gives each run one more slab, and lets an interrupt in.
     for (Index done = 0; done < ceil_div(size, runs); done += kSlab) {
       parallel_for(team, runs, 1, [&](Index run, Index, int) {
-        const Index end = (run + 1) * size / runs, begin = std::min(run * size / runs + done, end);
+        const Index end = (run + 1) * size / runs;
+        const Index begin = std::min(run * size / runs + done, end);
         body(begin, std::min(begin + kSlab, end), cursors[run].data());
       });
       if (done && team.poll) team.poll();

@@ -55,7 +55,8 @@ void rewire(const Edges& edges, Index attempts, std::uint64_t seed, const Team& 
   RandomStream stream{seed};
   parallel_for(Team{1, team.poll}, attempts, 1 << 16, [&](Index begin, Index end, int) {
     for (Index attempt = begin; attempt < end; ++attempt) {
-      const std::uint64_t first = stream.bits() % edges.size, second = stream.bits() % edges.size;
+      const std::uint64_t first = stream.bits() % edges.size;
+      const std::uint64_t second = stream.bits() % edges.size;
       Column &a = edges.sources[first], &b = edges.targets[first], &c = edges.sources[second],
              &d = edges.targets[second];
       if (!edges.directed && stream.bits() & 1) std::swap(c, d);

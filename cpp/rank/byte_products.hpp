@@ -19,7 +19,8 @@ struct FactorPair {
   std::int8_t twice[4];
 #else
   FactorPair(std::int8_t first, std::int8_t second) : even(first), odd(second) {}
-  std::int16_t even, odd;
+  std::int16_t even;
+  std::int16_t odd;
 #endif
 };
 

@@ -24,11 +24,13 @@ Rounding round_to_bytes(const float* vector, Index factors, int most, std::int8_
         std::max(largest_pair, std::abs(double{vector[k]}) + (k + 1 < factors ? std::abs(vector[k + 1]) : 0));
   }
   // Rounding adds up to a half to each number, and so up to √K / 2 to the norm.
-  const double length = norm(vector, factors), room = kNorm - 1 - std::sqrt(static_cast<double>(factors)) / 2;
+  const double length = norm(vector, factors);
+  const double room = kNorm - 1 - std::sqrt(static_cast<double>(factors)) / 2;
   const auto scale = static_cast<float>(std::max({length / room, largest_pair / (most - 1), 1e-30}));
   double squared_error = 0;
   for (Index k = 0; k < factors; ++k) {
-    const double exact = vector[k] / double{scale}, whole = std::nearbyint(exact);
+    const double exact = vector[k] / double{scale};
+    const double whole = std::nearbyint(exact);
     out[k] = static_cast<std::int8_t>(whole);
     squared_error += (exact - whole) * (exact - whole);
   }
@@ -38,7 +40,8 @@ Rounding round_to_bytes(const float* vector, Index factors, int most, std::int8_
 
 void build_catalogue(const CatalogueBuffers& catalogue, const Team& team) {
   const auto& [vectors, bias, panels, terms, order] = catalogue;
-  std::vector<float> norms(vectors.rows), errors(vectors.rows);
+  std::vector<float> norms(vectors.rows);
+  std::vector<float> errors(vectors.rows);
   parallel_for(team, vectors.rows, 1024, [&](Index begin, Index end, int) {
     for (Index i = begin; i < end; ++i)
       norms[i] = static_cast<float>(norm(catalogue.vectors.row(i), catalogue.vectors.cols));
@@ -52,7 +55,8 @@ void build_catalogue(const CatalogueBuffers& catalogue, const Team& team) {
     std::vector<std::int8_t> whole(catalogue.panels.cols / kPanelItems);
     for (Index position = begin * kPanelItems; position < end * kPanelItems; ++position) {
       const Column item = catalogue.order[std::min(position, catalogue.vectors.rows - 1)];
-      const Index panel = position / kPanelItems, lane = position % kPanelItems;
+      const Index panel = position / kPanelItems;
+      const Index lane = position % kPanelItems;
       const Rounding rounding = round_to_bytes(catalogue.vectors.row(item), catalogue.vectors.cols, 127, whole.data());
       for (Index k = 0; k < std::ssize(whole); ++k) {
         catalogue.panels.row(panel)[(k / 2 * kPanelItems + lane) * 2 + k % 2] =
@@ -66,7 +70,8 @@ void build_catalogue(const CatalogueBuffers& catalogue, const Team& team) {
     }
   });
 
-  float most_bias = -std::numeric_limits<float>::infinity(), most_error = 0;
+  float most_bias = -std::numeric_limits<float>::infinity();
+  float most_error = 0;
   for (Index position = vectors.rows - 1; position >= 0; --position) {
     float* own = terms.row(position / kPanelItems);
     own[Catalogue::kMostNorm] = norms[order[position]];

@@ -15,7 +15,8 @@ using namespace simd;
 constexpr int kTileQueries = 6;  // Twelve registers of sums leave four for operands.
 
 float score(const float* query, const float* item, Index factors, float bias) {
-  Packet even = zero(), odd = zero();
+  Packet even = zero();
+  Packet odd = zero();
   Index k = 0;
   for (; k + 2 * kLanes <= factors; k += 2 * kLanes) {
     even = madd(load(query + k), load(item + k), even);
@@ -24,6 +25,10 @@ float score(const float* query, const float* item, Index factors, float bias) {
   float total = sum(add(even, odd));
   for (; k < factors; ++k) total += query[k] * item[k];
   return total + bias;
+}
+
+std::span<const Column> support_of(const Queries& queries, Index query) {
+  return queries.sparse.indptr ? queries.sparse.row(query) : std::span<const Column>{};
 }
 
 struct Candidate {
@@ -39,14 +44,15 @@ struct Candidate {
 // One query's best items so far, as a heap with the worst on top.
 class Search {
  public:
-  Search(ConstMatrix queries, Index query, const Catalogue& catalogue, const Filter& filter, Index n)
+  Search(const Queries& queries, Index query, const Catalogue& catalogue, const Filter& filter, Index n)
       : catalogue_(catalogue),
-        vector_(queries.row(query)),
+        vector_(queries.vectors.row(query)),
+        support_(support_of(queries, query)),
         excluded_(filter.excluded.row(query)),
         allowed_(filter.allowed),
         n_(n) {
     std::vector<std::int8_t> whole(catalogue.panels.cols / kPanelItems);
-    const Rounding rounding = round_to_bytes(vector_, queries.cols, kMostQueryPair, whole.data());
+    const Rounding rounding = round_to_bytes(vector_, queries.vectors.cols, kMostQueryPair, whole.data());
     norm_ = rounding.norm;
     scale_ = rounding.scale;
     pairs_.reserve(whole.size() / 2);
@@ -58,6 +64,7 @@ class Search {
     const double item_error = catalogue.terms.row(0)[Catalogue::kMostError];
     margin_ = static_cast<float>(kNorm * (rounding.error + item_error + kNorm * float_error()));
     best_.reserve(n);
+    if (!support_.empty()) offer_support(queries.sparse.values + queries.sparse.indptr[query]);
   }
 
   const FactorPair* pairs() const { return pairs_.data(); }
@@ -95,33 +102,54 @@ class Search {
     return static_cast<double>(catalogue_.vectors.cols + 16) * std::numeric_limits<float>::epsilon();
   }
 
+  EIGEN_ALWAYS_INLINE float dense_score(Column item) const {
+    return score(vector_, catalogue_.vectors.row(item), catalogue_.vectors.cols, catalogue_.bias[item]);
+  }
+
+  EIGEN_ALWAYS_INLINE bool would_enter(const Candidate& candidate) const {
+    if (std::isnan(candidate.score) || (std::ssize(best_) == n_ && !(candidate < best_.front()))) return false;
+    return !std::ranges::binary_search(excluded_, candidate.item);
+  }
+
+  EIGEN_ALWAYS_INLINE void insert(const Candidate& candidate) {
+    if (std::ssize(best_) == n_) {
+      std::pop_heap(best_.begin(), best_.end());
+      best_.pop_back();
+    }
+    best_.push_back(candidate);
+    std::push_heap(best_.begin(), best_.end());
+    if (std::ssize(best_) == n_) threshold_ = best_.front().score;
+  }
+
+  // These come first, so that the dense search starts with a high threshold.
+  void offer_support(const float* values) {
+    for (std::size_t j = 0; j < support_.size(); ++j) {
+      const Column item = support_[j];
+      if (allowed_ && !allowed_[item]) continue;
+      const Candidate candidate{dense_score(item) + values[j], item};
+      if (would_enter(candidate)) insert(candidate);
+    }
+  }
+
   EIGEN_DONT_INLINE void offer_each(Index first, const float* bounds) {
-    const ConstMatrix items = catalogue_.vectors;
-    for (Index j = 0; j < std::min(kPanelItems, items.rows - first); ++j) {
+    for (Index j = 0; j < std::min(kPanelItems, catalogue_.vectors.rows - first); ++j) {
       if (bounds[j] < threshold_) continue;
       const Column item = catalogue_.order[first + j];
       if (allowed_ && !allowed_[item]) continue;
-      const Candidate candidate{score(vector_, items.row(item), items.cols, catalogue_.bias[item]), item};
-      const bool full = std::ssize(best_) == n_;
-      if (std::isnan(candidate.score) || (full && !(candidate < best_.front()))) continue;
-      if (std::ranges::binary_search(excluded_, item)) continue;
-      if (full) {
-        std::pop_heap(best_.begin(), best_.end());
-        best_.pop_back();
-      }
-      best_.push_back(candidate);
-      std::push_heap(best_.begin(), best_.end());
-      if (std::ssize(best_) == n_) threshold_ = best_.front().score;
+      const Candidate candidate{dense_score(item), item};
+      if (would_enter(candidate) && !std::ranges::binary_search(support_, item)) insert(candidate);
     }
   }
 
   const Catalogue& catalogue_;
   const float* vector_;
+  std::span<const Column> support_;  // The items of the query's sparse row.
   std::span<const Column> excluded_;
   const bool* allowed_;
   Index n_;
   double norm_;
-  float scale_, margin_;
+  float scale_;
+  float margin_;
   std::int16_t offset_ = 0;  // Takes the items' 128 out of a product.
   float threshold_ = -std::numeric_limits<float>::infinity();
   std::vector<FactorPair> pairs_;
@@ -141,17 +169,18 @@ void scan(Search* const* searches, const Catalogue& catalogue, Index begin, Inde
 
 }  // namespace
 
-void top_n(ConstMatrix queries, const Catalogue& catalogue, const Filter& filter, const Ranking& out,
+void top_n(const Queries& queries, const Catalogue& catalogue, const Filter& filter, const Ranking& out,
            const Team& team) {
   // A block of panels stays in cache while all of a task's queries pass over it. A task is at most a few billion
   // multiply-adds, so that an interrupt is seen soon.
-  constexpr Index kBlockPanels = 8, kTaskWork = Index{1} << 32;
+  constexpr Index kBlockPanels = 8;
+  constexpr Index kTaskWork = Index{1} << 32;
   const Index panels = catalogue.panels.rows;
   const Index tiles = std::min(kTaskWork / (kTileQueries * (panels * catalogue.panels.cols + 4096 * out.items.cols)),
-                               ceil_div(queries.rows, Index{kTileQueries} * 4 * team.threads));
+                               ceil_div(queries.vectors.rows, Index{kTileQueries} * 4 * team.threads));
   const Index grain = kTileQueries * std::clamp<Index>(tiles, 1, 64);
 
-  parallel_for(team, queries.rows, grain, [&](Index begin, Index end, int) {
+  parallel_for(team, queries.vectors.rows, grain, [&](Index begin, Index end, int) {
     std::vector<Search> searches;
     std::vector<Search*> active;
     searches.reserve(end - begin);
@@ -170,11 +199,16 @@ void top_n(ConstMatrix queries, const Catalogue& catalogue, const Filter& filter
   });
 }
 
-void score_pairs(ConstMatrix queries, ConstMatrix items, const float* bias, const Pairs& pairs, float* out,
+void score_pairs(const Queries& queries, ConstMatrix items, const float* bias, const Pairs& pairs, float* out,
                  const Team& team) {
   parallel_for(team, pairs.size, 4096, [&](Index begin, Index end, int) {
     for (Index j = begin; j < end; ++j) {
-      out[j] = score(queries.row(pairs.queries[j]), items.row(pairs.items[j]), items.cols, bias[pairs.items[j]]);
+      const Column query = pairs.queries[j];
+      const Column item = pairs.items[j];
+      out[j] = score(queries.vectors.row(query), items.row(item), items.cols, bias[item]);
+      const auto support = support_of(queries, query);
+      const auto found = std::ranges::lower_bound(support, item);
+      if (found != support.end() && *found == item) out[j] += queries.sparse.values[&*found - queries.sparse.indices];
     }
   });
 }

@@ -1,7 +1,7 @@
-// Exact top-N by score(q, i) = q · item_i + bias_i, without a queries × items array.
+// Exact top-N by score(q, i) = vector_q · item_i + bias_i + sparse(q, i), without a queries × items array.
 //
-// Rounded vectors give an upper bound on each score. Only an item whose bound reaches a query's list is scored in
-// floats.
+// The items of a query's sparse row are scored in full. For the others, rounded vectors give an upper bound on each
+// score, and only an item whose bound reaches the query's list is scored in floats.
 #pragma once
 
 #include "core/parallel.hpp"
@@ -9,6 +9,11 @@
 #include "rank/catalogue.hpp"
 
 namespace kithrec::rank {
+
+struct Queries {
+  ConstMatrix vectors;
+  Csr sparse = {};  // Queries × items, with sorted rows. A null indptr means that there is no sparse term.
+};
 
 struct Filter {
   Csr excluded;         // For each query, the sorted items that it must not get.
@@ -23,7 +28,8 @@ struct Ranking {
   Column* counts;
 };
 
-void top_n(ConstMatrix queries, const Catalogue& catalogue, const Filter& filter, const Ranking& out, const Team& team);
+void top_n(const Queries& queries, const Catalogue& catalogue, const Filter& filter, const Ranking& out,
+           const Team& team);
 
 struct Pairs {
   const Column* queries;
@@ -32,7 +38,7 @@ struct Pairs {
 };
 
 // The score of each pair, with the very bits that top_n gives it.
-void score_pairs(ConstMatrix queries, ConstMatrix items, const float* bias, const Pairs& pairs, float* out,
+void score_pairs(const Queries& queries, ConstMatrix items, const float* bias, const Pairs& pairs, float* out,
                  const Team& team);
 
 }  // namespace kithrec::rank

@@ -16,8 +16,10 @@ bool LazyRows::ceilings_last() const {
 }
 
 LazyRows::Drift LazyRows::drift_over(const Schedule& schedule, std::uint64_t steps) {
-  const double m = schedule.momentum, pull = static_cast<double>(schedule.rate) * schedule.decay;
-  Eigen::Matrix2d power = Eigen::Matrix2d::Identity(), square{{1 - pull, m}, {-pull, m}};
+  const double m = schedule.momentum;
+  const double pull = static_cast<double>(schedule.rate) * schedule.decay;
+  Eigen::Matrix2d power = Eigen::Matrix2d::Identity();
+  Eigen::Matrix2d square{{1 - pull, m}, {-pull, m}};
   for (std::uint64_t left = steps; left; left >>= 1, square *= square) {
     if (left & 1) power *= square;
   }
@@ -36,7 +38,8 @@ void LazyRows::drift_bias(Index unit, const Drift& d) const {
 void LazyRows::catch_up(Index unit, Index step) const {
   if (weights_.steps[unit] == step) return;
   const Drift d = missed(unit, step);
-  float *w = weights_.rows.row(unit), *v = w + width();
+  float* w = weights_.rows.row(unit);
+  float* v = w + width();
   each_packet(unit, d, [&](Index k, Packet weight, Packet velocity) {
     store(w + k, weight);
     store(v + k, velocity);
@@ -47,10 +50,14 @@ void LazyRows::catch_up(Index unit, Index step) const {
 
 void LazyRows::update(Index unit, Index step, const float* gradient, float bias_gradient, float scale) const {
   const Drift d = missed(unit, step);
-  const Packet push = broadcast(schedule_.rate * scale), pull = broadcast(-schedule_.rate * schedule_.decay);
+  const Packet push = broadcast(schedule_.rate * scale);
+  const Packet pull = broadcast(-schedule_.rate * schedule_.decay);
   const Packet momentum = broadcast(schedule_.momentum);
-  float *w = weights_.rows.row(unit), *v = w + width(), *scalars = weights_.scalars.row(unit);
-  Packet positive_weights = zero(), positive_velocities = zero();
+  float* w = weights_.rows.row(unit);
+  float* v = w + width();
+  float* scalars = weights_.scalars.row(unit);
+  Packet positive_weights = zero();
+  Packet positive_velocities = zero();
   each_packet(unit, d, [&](Index k, Packet weight, Packet velocity) {
     velocity = madd(momentum, velocity, madd(push, load(gradient + k), mul(pull, weight)));
     weight = add(weight, velocity);
@@ -68,7 +75,8 @@ void LazyRows::update(Index unit, Index step, const float* gradient, float bias_
 }
 
 void LazyRows::renew_ceiling(Index unit) const {
-  Packet positive_weights = zero(), positive_velocities = zero();
+  Packet positive_weights = zero();
+  Packet positive_velocities = zero();
   each_packet(unit, short_drifts_[0], [&](Index, Packet weight, Packet velocity) {
     positive_weights = add(positive_weights, max(weight, zero()));
     positive_velocities = add(positive_velocities, max(velocity, zero()));

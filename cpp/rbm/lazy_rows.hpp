@@ -74,7 +74,12 @@ class LazyRows {
  private:
   // Over some idle steps, W gains ww·W + wv·V, and V becomes vw·W + vv·V. For a bias, ww = vw = 0.
   struct Drift {
-    float ww, wv, vw, vv, bias_wv, bias_vv;
+    float ww;
+    float wv;
+    float vw;
+    float vv;
+    float bias_wv;
+    float bias_vv;
   };
   static Drift drift_over(const Schedule& schedule, std::uint64_t steps);
 
@@ -88,10 +93,15 @@ class LazyRows {
   EIGEN_ALWAYS_INLINE void each_packet(Index unit, const Drift& d, Body&& body) const {
     using namespace simd;
     const Index n = width();
-    const float *w = row(unit), *v = w + n;
-    const Packet ww = broadcast(d.ww), wv = broadcast(d.wv), vw = broadcast(d.vw), vv = broadcast(d.vv);
+    const float* w = row(unit);
+    const float* v = w + n;
+    const Packet ww = broadcast(d.ww);
+    const Packet wv = broadcast(d.wv);
+    const Packet vw = broadcast(d.vw);
+    const Packet vv = broadcast(d.vv);
     for (Index k = 0; k < n; k += kLanes) {
-      const Packet weight = load(w + k), velocity = load(v + k);
+      const Packet weight = load(w + k);
+      const Packet velocity = load(v + k);
       body(k, add(weight, madd(ww, weight, mul(wv, velocity))), madd(vw, weight, mul(vv, velocity)));
     }
   }

@@ -36,7 +36,9 @@ void MeanField::run(const TopUnits& top, const float* input, Index factors, int 
 void MeanField::back_propagate(const TopUnits& top, float* by_middle, float* by_top, float* by_input, Matrix by_weights,
                                float* by_biases) const {
   for (int round = rounds_; round >= 1; --round) {
-    const float *middle = middle_after(round), *after = top_after(round), *before = top_after(round - 1);
+    const float* middle = middle_after(round);
+    const float* after = top_after(round);
+    const float* before = top_after(round - 1);
     for (Index j = 0; j < units_; ++j) {
       by_top[j] *= after[j] * (1 - after[j]);
       by_biases[j] += by_top[j];

@@ -41,9 +41,11 @@ class MeanField {
   const float* middle_after(int round) const { return middles_.data() + (round - 1) * width_; }
   const float* top_after(int round) const { return tops_.data() + round * units_; }
 
-  Index width_ = 0, units_ = 0;
+  Index width_ = 0;
+  Index units_ = 0;
   int rounds_ = 0;
-  std::vector<float> middles_, tops_;
+  std::vector<float> middles_;
+  std::vector<float> tops_;
 };
 
 // Replaces each row of `inputs` with its μ¹, from μ² = 0.5. Row u of `units` lists the top units that exist for u.

@@ -18,7 +18,8 @@ bool is_tiled(float ceiling) { return !(ceiling < -2.5f); }
 void HiddenStates::draw(Index user, const float* probabilities, RandomStream& stream) {
   float* state = rows_.row(user).data();
   rbm::draw(probabilities, state, rows_.cols(), stream);
-  Column *on = on_.data() + user * rows_.cols(), count = 0;
+  Column* on = on_.data() + user * rows_.cols();
+  Column count = 0;
   for (Column k = 0; k < rows_.cols(); ++k) {
     on[count] = k;
     count += static_cast<Column>(state[k]);
@@ -63,7 +64,8 @@ void Sampler::find_hazards(std::span<const Column> units) {
 
 // `gap` counts slots from the start of the next sweep.
 inline void Sampler::schedule(Column unit, float gap) {
-  const Index slot = static_cast<Index>(gap < 0x1p62f ? gap : 0x1p62f), sweeps = slot / slots_;
+  const Index slot = static_cast<Index>(gap < 0x1p62f ? gap : 0x1p62f);
+  const Index sweeps = slot / slots_;
   due_sweep_[place_of(unit)] = static_cast<std::int32_t>(std::min<Index>(next_sweep_ + sweeps, kNever));
   due_slot_[place_of(unit)] = static_cast<std::int32_t>(slot - sweeps * slots_);
 }
@@ -114,7 +116,8 @@ inline void Sampler::thin(Column unit, float hazard, const Sweep& sweep) {
       hazard *
       (1 - hazard * (0.5f - hazard * (1.0f / 6 - hazard * (1.0f / 24 - hazard * (1.0f / 120)))));  // 1 − exp(−hazard)
   for (Index slot = due_slot_[place_of(unit)];;) {
-    const float gap = exponential() / hazard, level = stream_.uniform() * rate;
+    const float gap = exponential() / hazard;
+    const float level = stream_.uniform() * rate;
     if (slot < sweep.users) {
       const float input = bias + dot(weights, sweep.hidden.row(slot), width);
       if (level * (1 + Eigen::internal::pfirst(exp_minus(broadcast(input)))) < 1) {
@@ -153,7 +156,8 @@ void Sampler::sample_tile(const Column* units, Index count, const Sweep& sweep) 
     stream_.fill_uniform(tests, kTile);
     Packet lowest = broadcast(1);
     for (int p = 0; p < kPackets; ++p) {
-      const Packet u = load(tests + p * kLanes), test = madd(u, exp_minus(inputs[p]), u);
+      const Packet u = load(tests + p * kLanes);
+      const Packet test = madd(u, exp_minus(inputs[p]), u);
       store(tests + p * kLanes, test);
       lowest = min(lowest, test);
     }

@@ -29,7 +29,8 @@ class HiddenStates {
 
  private:
   RowMatrix rows_;
-  std::vector<Column> on_, counts_;
+  std::vector<Column> on_;
+  std::vector<Column> counts_;
 };
 
 struct Activation {
@@ -60,7 +61,8 @@ class Sampler {
 
   struct Sweep {
     const HiddenStates& hidden;
-    Index users, step;
+    Index users;
+    Index step;
     std::vector<Activation>& out;
     RowMatrix& inputs;
   };
@@ -77,12 +79,17 @@ class Sampler {
   Index slots_;  // In a sweep: the most users of a batch.
   RandomStream stream_;
   std::int32_t next_sweep_ = 0;
-  std::vector<std::int32_t> due_sweep_, due_slot_;  // For each place, the next proposal.
-  std::vector<Column> units_, thinned_, tiled_;
+  // For each place, the next proposal.
+  std::vector<std::int32_t> due_sweep_;
+  std::vector<std::int32_t> due_slot_;
+  std::vector<Column> units_;
+  std::vector<Column> thinned_;
+  std::vector<Column> tiled_;
   std::vector<float> hazards_;
   Eigen::Array<float, 256, 1> exponentials_;  // Drawn ahead, a register at a time.
   Index exponentials_left_ = 0;
-  RowMatrix tile_rows_, tile_columns_;
+  RowMatrix tile_rows_;
+  RowMatrix tile_columns_;
 };
 
 }  // namespace kithrec::rbm

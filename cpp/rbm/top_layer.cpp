@@ -23,7 +23,9 @@ void TopLayer::begin(std::span<const Column> users, Index step) {
 }
 
 TopLayer::Entries TopLayer::of(Index user) {
-  const Index first = offsets_[user], count = offsets_[user + 1] - first, width = rows_.width();
+  const Index first = offsets_[user];
+  const Index count = offsets_[user + 1] - first;
+  const Index width = rows_.width();
   const ConstMatrix weights{weights_.rows.data, rows_.size(), width, weights_.rows.stride};
   return {{weights, weights_.scalars, std::span(entry_units_).subspan(first, count)},
           means_.data() + first,

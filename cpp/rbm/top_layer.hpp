@@ -72,7 +72,7 @@ class TopLayer {
   void update(Index step, float scale, const Team& team);
 
  private:
-  struct Tally {
+  struct UnitTotals {
     float sum = 0;
     Index count = 0;
   };
@@ -80,11 +80,16 @@ class TopLayer {
   Weights weights_;
   LazyRows rows_;
   Csr units_;
-  std::vector<Index> heads_, offsets_;
-  std::vector<Tally> tallies_;
+  std::vector<Index> heads_;
+  std::vector<Index> offsets_;
+  std::vector<UnitTotals> tallies_;
   GradientTerms terms_;
   std::vector<Column> entry_units_;
-  std::vector<float> means_, slopes_, states_, by_weights_, by_biases_;
+  std::vector<float> means_;
+  std::vector<float> slopes_;
+  std::vector<float> states_;
+  std::vector<float> by_weights_;
+  std::vector<float> by_biases_;
 };
 
 }  // namespace kithrec::rbm

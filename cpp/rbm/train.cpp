@@ -13,7 +13,8 @@ Index largest_batch(const Epoch& epoch) { return std::min(epoch.batch_size, std:
 // Calls step(users) for each batch. An interrupt may come between two, or inside one.
 template <class Step>
 void each_batch(const Epoch& epoch, const Team& team, Step&& step) {
-  const Index users = std::ssize(epoch.users), batches = ceil_div(users, epoch.batch_size);
+  const Index users = std::ssize(epoch.users);
+  const Index batches = ceil_div(users, epoch.batch_size);
   parallel_for(Team{1, team.poll}, batches, 1, [&](Index batch, Index, int) {
     const Index begin = batch * users / batches;
     step(epoch.users.subspan(begin, (batch + 1) * users / batches - begin));
@@ -67,7 +68,8 @@ class ContrastiveDivergence {
   }
 
   void step(const Csr& data, std::span<const Column> batch) {
-    const Index users = std::ssize(batch), now = *epoch_.step;
+    const Index users = std::ssize(batch);
+    const Index now = *epoch_.step;
     if (top_) top_layer_->begin(batch, now);
     visible_.clamp(data, batch, now, view(positive_));
     each_user(epoch_, user_team_, users, 0, [&](Index user, RandomStream& stream) { infer(user, stream); });
@@ -161,7 +163,9 @@ class ContrastiveDivergence {
   std::optional<TopLayer> top_layer_;
   std::vector<MeanField> fields_;
   HiddenStates states_;
-  RowMatrix means_, positive_, negative_;
+  RowMatrix means_;
+  RowMatrix positive_;
+  RowMatrix negative_;
   Eigen::RowVectorXf slopes_;
 };
 
@@ -176,7 +180,8 @@ void train(const Csr& data, const Weights& visible, float input_scale, const Mid
 void pretrain_top(ConstMatrix activations, const Middle& middle, const Top& top, const Epoch& epoch, const Team& team) {
   const Index width = activations.cols;
   TopLayer layer(top.weights, epoch.schedule, top.units);
-  RowMatrix inputs(largest_batch(epoch), width), states(largest_batch(epoch), width);
+  RowMatrix inputs(largest_batch(epoch), width);
+  RowMatrix states(largest_batch(epoch), width);
   each_batch(epoch, team, [&](std::span<const Column> batch) {
     const Index users = std::ssize(batch);
     layer.begin(batch, *epoch.step);
@@ -187,8 +192,10 @@ void pretrain_top(ConstMatrix activations, const Middle& middle, const Top& top,
     layer.find_slopes(top.sparsity);
     each_user(epoch, team, users, 1, [&](Index user, RandomStream& stream) {
       const auto own = layer.of(user);
-      const float *observed = activations.row(batch[user]), *below = observed;
-      float *input = inputs.row(user).data(), *state = states.row(user).data();
+      const float* observed = activations.row(batch[user]);
+      const float* below = observed;
+      float* input = inputs.row(user).data();
+      float* state = states.row(user).data();
       for (int sweep = 0; sweep < epoch.gibbs_steps; ++sweep, below = state) {
         own.draw(below, stream);
         std::copy_n(middle.bias.row(0), width, input);

@@ -21,7 +21,8 @@ inline void sigmoid(const float* z, float* out, Index factors, Index width) {
 
 inline float dot(const float* a, const float* b, Index width) {
   using namespace simd;
-  Packet even = zero(), odd = zero();
+  Packet even = zero();
+  Packet odd = zero();
   Index k = 0;
   for (; k + 2 * kLanes <= width; k += 2 * kLanes) {
     even = madd(load(a + k), load(b + k), even);

@@ -9,7 +9,8 @@ constexpr Index kPrefetchDistance = 4;
 
 // Each part has a sum for every user of a batch, so a part must have enough units to be worth it.
 int log2_parts_for(Index units) {
-  constexpr Index kLeastUnits = 2048, kMostLog2 = 2;
+  constexpr Index kLeastUnits = 2048;
+  constexpr Index kMostLog2 = 2;
   return static_cast<int>(
       std::min<Index>(std::bit_width(static_cast<std::uint64_t>(units / (2 * kLeastUnits))), kMostLog2));
 }

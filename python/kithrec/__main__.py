@@ -1,3 +1,3 @@
-from .cli import main
+from kithrec.cli import main
 
 main()

@@ -4,7 +4,7 @@ A loader reads its files under the folder that ``KITHREC_DATA`` names. Where the
 address, it downloads them into the user's cache, once. None of the sets has an open licence: see each loader's terms.
 """
 
-from .data._loaders import delicious, filmtrust, gowalla, lastfm, newsgroups, yelp
-from .data._synthetic import synthetic
+from kithrec.data.datasets.loaders import delicious, filmtrust, gowalla, lastfm, newsgroups, yelp
+from kithrec.data.datasets.synthetic import synthetic
 
 __all__ = ["delicious", "filmtrust", "gowalla", "lastfm", "newsgroups", "synthetic", "yelp"]

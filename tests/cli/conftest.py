@@ -1,7 +1,7 @@
 import pytest
 
 import kithrec as kr
-from kithrec.cli._app import run
+from kithrec.cli.app import run
 
 
 @pytest.fixture

@@ -1,4 +1,3 @@
-import dataclasses
 import inspect
 import io
 import os
@@ -10,8 +9,7 @@ import pandas as pd
 import pytest
 
 import kithrec as kr
-from kithrec.cli._reading import Reading
-from kithrec.models import _serving
+from kithrec.models.queries import tables
 from tests.support import links, triples
 
 USER = "jazz-fan-001"
@@ -45,7 +43,8 @@ def test_holdout_reports_beside_popularity_and_then_fits_everything(cli):
 
 def test_every_reading_option_has_a_flag(cli):
     options = list(inspect.signature(kr.Interactions.read).parameters)[1:]
-    assert [field.name for field in dataclasses.fields(Reading)] == options
+    usage = cli("fit --help").out
+    assert [name for name in options if f"--{name.replace('_', '-')} " not in usage] == []
     Path("log.txt").write_bytes("Title\né 1 view 02/01/2024\né 2 buy 01/02/2024\n".encode("cp1252"))
     flags = "--separator space --no-header --skip-rows 1 --encoding cp1252 --time 3 --date-format %d/%m/%Y"
     cli(f"split log.txt --by last --value 2 --value-map view=1,buy=5 {flags}")
@@ -53,7 +52,7 @@ def test_every_reading_option_has_a_flag(cli):
 
 
 def test_recommend_matches_python_in_each_format(cli, monkeypatch):
-    monkeypatch.setattr(_serving, "_BATCH_ROWS", 100)
+    monkeypatch.setattr(tables, "_BATCH_ROWS", 100)
     expected = kr.load("model.kith").recommend(n=3)
     pd.testing.assert_frame_equal(parsed(cli("recommend model.kith -n 3").out), expected)
     for name, read in [("a.parquet", pd.read_parquet), ("a.csv.gz", pd.read_csv), ("a.tsv", pd.read_table)]:

@@ -47,9 +47,13 @@ def interrupted(program, arguments):
 @pytest.mark.parametrize(
     ("module", "function", "work"),
     [
-        ("kithrec.data._files", "read_file", "duckdb.sql('SELECT sum(hash(range)) FROM range(99999999999999)').show()"),
-        ("kithrec.data._files", "read_file", "sum(range(10**18))"),
-        ("kithrec.models._sealed", "checksum", "time.sleep(999)"),
+        (
+            "kithrec.data.readers.files",
+            "read_file",
+            "duckdb.sql('SELECT sum(hash(range)) FROM range(99999999999999)').show()",
+        ),
+        ("kithrec.data.readers.files", "read_file", "sum(range(10**18))"),
+        ("kithrec._util.array_files", "save_file", "time.sleep(999)"),
     ],
     ids=["in a query", "in a call that checks for no signal", "while saving"],
 )
@@ -63,5 +67,5 @@ def test_a_command_stops_quietly_and_keeps_the_old_output(module, function, work
 
 @pytest.mark.usefixtures("cli")
 def test_a_local_clusters_workers_say_nothing():
-    stuck = STUCK.format(module="kithrec.distributed._fitting", function="fit", work="time.sleep(999)")
+    stuck = STUCK.format(module="kithrec.distributed.fitting", function="fit", work="time.sleep(999)")
     assert interrupted(stuck, "fit plays.csv -o model.kith --workers 1") == ""

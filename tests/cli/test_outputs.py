@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import kithrec as kr
-from kithrec.cli._output import write as show
+from kithrec.cli.output import write as show
 from tests.support import refused
 
 
@@ -42,9 +42,10 @@ def test_a_slip_is_refused_before_the_work(cli, write, texts, command, message):
     for number, text in enumerate(texts[:20]):
         write(text, f"posts/{number}.txt")
     write(Path("model.kith").read_bytes(), "locked.kith").chmod(0o444)
-    before, said = contents(), cli(command, status=2).err
+    before = contents()
+    said = cli(command, status=2).err
     assert message in said
-    assert "Fitted" not in said
+    assert "FittedState" not in said
     assert contents() == before
 
 

@@ -40,8 +40,10 @@ def fitted(kind, matrix, **settings):
 @pytest.fixture
 def pair(plays):
     """With the same factors."""
-    ours, real = fitted(Ours, plays), Real(**SETTINGS)
-    real.user_factors, real.item_factors = ours.user_factors.copy(), ours.item_factors.copy()
+    ours = fitted(Ours, plays)
+    real = Real(**SETTINGS)
+    real.user_factors = ours.user_factors.copy()
+    real.item_factors = ours.item_factors.copy()
     return ours, real
 
 
@@ -52,8 +54,10 @@ def assert_alike(ours, real):
 
 
 def test_a_long_fit_ends_at_a_minimum_of_implicits_objective(plays):
-    ours, real = fitted(Ours, plays, iterations=400), Real(**SETTINGS)
-    real.user_factors, real.item_factors = ours.user_factors.copy(), ours.item_factors.copy()
+    ours = fitted(Ours, plays, iterations=400)
+    real = Real(**SETTINGS)
+    real.user_factors = ours.user_factors.copy()
+    real.item_factors = ours.item_factors.copy()
     real.fit(plays, show_progress=False)
     assert_alike([ours.user_factors, ours.item_factors], [real.user_factors, real.item_factors])
     assert ours.user_factors.dtype == np.float32
@@ -142,7 +146,8 @@ def test_implicits_evaluation_accepts_it(pair, plays):
 @pytest.mark.parametrize(("writer", "reader"), [(Ours, Real), (Real, Ours), (Ours, Ours)])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_files_go_both_ways(plays, tmp_path, writer, reader, dtype):
-    model, stream = fitted(writer, plays, dtype=dtype), io.BytesIO()
+    model = fitted(writer, plays, dtype=dtype)
+    stream = io.BytesIO()
     model.save(str(tmp_path / "als"))
     model.save(stream)
     stream.seek(0)
@@ -177,7 +182,8 @@ def test_factors_may_be_changed_replaced_and_pickled(pair, plays):
 
 
 def test_a_second_fit_goes_on_in_the_same_basis(pair, plays):
-    model, before = pair[0], pair[0].item_factors.copy()
+    model = pair[0]
+    before = pair[0].item_factors.copy()
     model.iterations = 1
     model.fit(plays, show_progress=False)
     np.testing.assert_allclose(model.item_factors, before, atol=0.02)
@@ -227,8 +233,10 @@ def test_raw_counts_times_forty_reach_implicits_loss():
 @pytest.mark.parametrize("rows", [[3], list(range(60))])
 def test_float16_factors_answer_as_their_float32_copies(plays, rows):
     plays = sp.hstack([plays, sp.csr_matrix((120, 1))], format="csr")
-    narrow, wide = fitted(Ours, plays, dtype=np.float16), Ours(**SETTINGS)
-    wide.user_factors, wide.item_factors = narrow.user_factors.astype("f4"), narrow.item_factors.astype("f4")
+    narrow = fitted(Ours, plays, dtype=np.float16)
+    wide = Ours(**SETTINGS)
+    wide.user_factors = narrow.user_factors.astype("f4")
+    wide.item_factors = narrow.item_factors.astype("f4")
     assert narrow.item_factors.dtype == np.float16
     assert_alike(narrow.similar_items(rows), wide.similar_items(rows))
     assert_alike(narrow.recommend(rows, plays[rows], N=100), wide.recommend(rows, plays[rows], N=100))
@@ -242,7 +250,8 @@ def test_a_transposed_matrix_is_named(plays):
 
 
 def test_a_mask_may_stand_for_row_numbers(pair, plays):
-    model, mask = pair[0], np.arange(90) % 3 == 0
+    model = pair[0]
+    mask = np.arange(90) % 3 == 0
     assert_alike(*(own.recommend(2, plays[2], filter_items=mask) for own in pair))
     assert_alike(model.similar_items(2, 40, items=mask), model.similar_items(2, 40, items=np.flatnonzero(mask)))
     with refused("mask of 89 values", IndexError):
@@ -250,7 +259,8 @@ def test_a_mask_may_stand_for_row_numbers(pair, plays):
 
 
 def test_candidates_ignore_items_newer_than_the_model(pair, plays):
-    live, candidates = sp.hstack([plays[2], [[1.0]]], format="csr"), np.arange(0, 90, 2)
+    live = sp.hstack([plays[2], [[1.0]]], format="csr")
+    candidates = np.arange(0, 90, 2)
     assert_alike(*(own.recommend(2, live.copy(), items=candidates) for own in pair))
     with refused("uses column 90.*Fit it again"):
         pair[0].recommend(2, live)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from kithrec.data._ids import numbered
+from kithrec.data.ids import numbered
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,8 @@ from numpy.testing import assert_array_equal
 import kithrec as kr
 from tests.support import interactions, links, refused, table, triples
 
-from_frame, from_matrix = kr.Interactions.from_frame, kr.Interactions.from_matrix
+from_frame = kr.Interactions.from_frame
+from_matrix = kr.Interactions.from_matrix
 FRAMES = [
     dict,
     pd.DataFrame,
@@ -185,10 +186,13 @@ def test_bad_matrices(matrix, options, message, builtin):
 
 
 def test_nothing_handed_in_or_out_can_change_the_data():
-    matrix, ids = sp.csr_array(DENSE.astype(np.float32)), np.arange(3)
+    matrix = sp.csr_array(DENSE.astype(np.float32))
+    ids = np.arange(3)
     data = from_matrix(matrix, user_ids=ids)
     before = triples(data)
-    matrix.data[:], ids[:], data.matrix.data[:] = 9, 9, 9
+    matrix.data[:] = 9
+    ids[:] = 9
+    data.matrix.data[:] = 9
     for twin in (data, pickle.loads(pickle.dumps(data)), copy.deepcopy(data)):
         assert triples(twin) == before
         assert not twin.user_ids.flags.writeable
@@ -197,7 +201,9 @@ def test_nothing_handed_in_or_out_can_change_the_data():
 @pytest.mark.parametrize("seed", range(5))
 def test_filter_repeats_until_stable(seed):
     data = kr.datasets.synthetic(users=200, items=200, events=1500, friends=4, times=True, random_state=seed)
-    dense, users, items = data.matrix.toarray() > 0, np.ones(200, bool), np.ones(200, bool)
+    dense = data.matrix.toarray() > 0
+    users = np.ones(200, bool)
+    items = np.ones(200, bool)
     for _ in range(400):
         users &= dense[:, items].sum(axis=1) >= 4
         items &= dense[users].sum(axis=0) >= 3

@@ -96,3 +96,12 @@ def test_splits_by_time_that_cannot_work(data, small):
         kr.split.by_time(data, cutoff="1 July")
     with refused("not both"):
         kr.split.by_time(data, cutoff="2024-07-01", test_size=0.1)
+
+
+@pytest.mark.parametrize("test_size", [0.01, 0.99])
+@pytest.mark.parametrize("split", [kr.split.cold_users, kr.split.new_users])
+def test_a_split_of_users_leaves_some_on_each_side(split, test_size):
+    train, *_, test = split(interactions((1, "a"), (1, "b"), (2, "a"), (2, "b")), test_size=test_size)
+    assert (train.to_frame()["user"].nunique(), test.to_frame()["user"].nunique()) == (1, 1)
+    with refused("needs two users"):
+        split(interactions((1, "a"), (1, "b")))

@@ -11,9 +11,10 @@ import psutil
 import pytest
 
 import kithrec as kr
-from kithrec.cli._app import run
-from kithrec.distributed import _cluster, _reading, _spread
-from tests.support import refused, triples
+from kithrec.cli.app import run
+from kithrec.distributed import cluster, matrix, reading
+from kithrec.models.base import state_of
+from tests.support import arrays_of, refused, training_data, triples
 
 pytestmark = pytest.mark.filterwarnings("ignore:Left out")
 
@@ -24,8 +25,8 @@ def assert_same(found, expected):
         expected.user_ids_.tolist(),
         expected.item_ids_.tolist(),
     )
-    np.testing.assert_equal(found._state.learned, expected._state.learned)
-    np.testing.assert_equal(found._state.popularity, expected._state.popularity)
+    np.testing.assert_equal(arrays_of(found), arrays_of(expected))
+    np.testing.assert_equal(state_of(found).popularity, state_of(expected).popularity)
 
 
 @pytest.mark.parametrize(
@@ -41,14 +42,14 @@ def assert_same(found, expected):
     ids=str,
 )
 def test_a_cluster_gives_the_local_fit(client, files, tmp_path, monkeypatch, model, options):
-    monkeypatch.setattr(_reading, "_BLOCK_EVENTS", 600)  # More blocks than are in flight at once.
+    monkeypatch.setattr(reading, "_BLOCK_EVENTS", 600)  # More blocks than are in flight at once.
     data = kr.Interactions.read(files, **options)
     local = type(model)(**model.set_params(epochs=2, random_state=0).get_params()).fit(data)
     kr.distributed.fit(model, files, client, **options).save(tmp_path / "m.kith")
     assert_same(loaded := kr.load(tmp_path / "m.kith"), local)
-    assert triples(loaded._state.as_data()) == triples(data)
-    assert loaded._state.reading == local._state.reading
-    np.testing.assert_equal((loaded._state.low, loaded._state.latest), (local._state.low, local._state.latest))
+    assert triples(training_data(loaded)) == triples(data)
+    assert state_of(loaded).reading == state_of(local).reading
+    np.testing.assert_equal(state_of(loaded).histories, state_of(local).histories)
 
 
 def test_a_dask_dataframe_with_empty_partitions(client, events):
@@ -57,7 +58,7 @@ def test_a_dask_dataframe_with_empty_partitions(client, events):
     model = kr.distributed.fit(kr.WMF(random_state=0), frame, client, value="value", histories=False)
     data = kr.Interactions.from_frame(events[events["user"] > "f"], value="value")
     assert_same(model, kr.WMF(random_state=0).fit(data))
-    assert model._state.history is None
+    assert state_of(model).histories is None
 
 
 @pytest.mark.parametrize("contents", [["u,i\n1,5\n"], ["u,i\n10,5\n9,6\n", "u,i\n007,5\n9,5\n"]])
@@ -68,14 +69,15 @@ def test_tiny_files_and_ids_that_are_text_in_one_file_only(client, write, conten
 
 
 def test_a_block_is_sent_only_the_rows_that_it_touches(client, write, monkeypatch):
-    sent, submit = [], _cluster.Cluster.submit
+    sent = []
+    submit = cluster.Cluster.submit
 
     def spy(self, function, *inputs, **options):
-        if getattr(function, "func", None) is _spread._against:
+        if getattr(function, "func", None) is matrix._apply_to_block:
             sent.append(len(function.args[1]))
         return submit(self, function, *inputs, **options)
 
-    monkeypatch.setattr(_cluster.Cluster, "submit", spy)
+    monkeypatch.setattr(cluster.Cluster, "submit", spy)
     path = write("u,i\n" + "".join(f"{user},{user + 2 * step}\n" for user in range(20) for step in range(3)))
     kr.distributed.fit(kr.WMF(epochs=1), path, client)
     assert set(sent) == {10, 12}  # Half of the 20 users, and of the 24 items.
@@ -84,7 +86,7 @@ def test_a_block_is_sent_only_the_rows_that_it_touches(client, write, monkeypatc
 def test_a_workers_warnings_and_errors_reach_the_user(client, write):
     with pytest.warns(kr.KithrecWarning, match="header=False"):
         model = kr.distributed.fit(kr.WMF(), write("ann,tea\nbob,jam\n"), client)
-    before = model._state
+    before = state_of(model)
     for contents, options, message in [
         ("u,i,v\n1,2,3\n1,3,x\n", {"value": "v"}, r'"x" in column "v", data row 2'),
         ("u,i\n1,2\n", {"item": "artist"}, 'no column "artist"'),
@@ -95,7 +97,7 @@ def test_a_workers_warnings_and_errors_reach_the_user(client, write):
     ]:
         with refused(message):
             kr.distributed.fit(model, write(contents), client, **options)
-    assert model._state is before
+    assert state_of(model) is before
     with refused("diverged"):
         model = kr.WMF(alpha=1e9, weighting="linear")
         kr.distributed.fit(model, write("u,i,v\n1,2,1e38\n"), client, value="v")
@@ -105,26 +107,30 @@ def test_a_workers_warnings_and_errors_reach_the_user(client, write):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_a_worker_killed_in_mid_epoch_changes_nothing(client, files, monkeypatch):
-    submit, halves, victim = _cluster.Cluster.submit, [], min(client.run(os.getpid).values())
+    submit = cluster.Cluster.submit
+    halves = []
+    victim = min(client.run(os.getpid).values())
 
     def kill_in_the_second_epoch(self, function, *inputs, **options):
         future = submit(self, function, *inputs, **options)
-        if getattr(function, "func", None) is _spread._against:
+        if getattr(function, "func", None) is matrix._apply_to_block:
             halves.append(1)
             if len(halves) == 2 * (4 + 3):
                 os.kill(victim, signal.SIGKILL)
         return future
 
-    monkeypatch.setattr(_cluster.Cluster, "submit", kill_in_the_second_epoch)
+    monkeypatch.setattr(cluster.Cluster, "submit", kill_in_the_second_epoch)
     model = kr.distributed.fit(kr.WMF(random_state=0), files, client)
     assert_same(model, kr.WMF(random_state=0).fit(data := kr.Interactions.read(files)))
-    assert triples(model._state.as_data()) == triples(data)
+    assert triples(training_data(model)) == triples(data)
     client.wait_for_workers(2, 60)
     assert victim not in client.run(os.getpid).values()
 
 
 def test_a_checkpoint_passes_between_a_machine_and_a_cluster(client, files, tmp_path):
-    data, path, epochs = kr.Interactions.read(files), tmp_path / "state", []
+    data = kr.Interactions.read(files)
+    path = tmp_path / "state"
+    epochs = []
     kr.WMF(epochs=2, random_state=0).fit(data, checkpoint=path)
     model = kr.WMF(epochs=4, random_state=0)
     kr.distributed.fit(model, files, client, checkpoint=path, callback=lambda model, epoch: epochs.append(epoch))
@@ -172,7 +178,8 @@ def test_a_local_cluster_listens_on_loopback_and_leaves_nothing(files, tmp_path)
             own for own in (psutil.Process(), *psutil.Process().children(True)) if "tracker" not in str(own.cmdline())
         ]
 
-    environment, before = dict(os.environ), everyone()
+    environment = dict(os.environ)
+    before = everyone()
     with kr.distributed.local_cluster(1):
         sockets = [own for process in everyone() for own in process.net_connections() if own.status == "LISTEN"]
         assert {own.laddr.ip for own in sockets} == {"127.0.0.1"}
@@ -181,11 +188,9 @@ def test_a_local_cluster_listens_on_loopback_and_leaves_nothing(files, tmp_path)
 
 
 def test_the_command_line(client, files, tmp_path, capsys):
-    path, lists, on_cluster = (
-        str(tmp_path / "m.kith"),
-        str(tmp_path / "lists"),
-        ["--scheduler", client.scheduler.address],
-    )
+    path = str(tmp_path / "m.kith")
+    lists = str(tmp_path / "lists")
+    on_cluster = ["--scheduler", client.scheduler.address]
     assert run(["fit", files, "--value", "value", "--no-histories", "-o", path, *on_cluster]) == 0
     local = kr.WMF(random_state=0).fit(kr.Interactions.read(files, value="value"))
     assert_same(kr.load(path), local)
@@ -201,7 +206,7 @@ def test_the_command_line(client, files, tmp_path, capsys):
 
 
 def test_an_unreachable_scheduler(files, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(_cluster, "_CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.5)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"

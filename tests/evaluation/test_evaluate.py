@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import kithrec as kr
-from kithrec.evaluation import _evaluate
+from kithrec.evaluation import evaluator
 from tests.reference.metrics import metrics
 from tests.support import interactions, refused
 
@@ -59,9 +59,10 @@ def test_a_held_out_dislike_is_no_hit(model):
 
 
 def test_metrics_match_the_reference_across_batches_and_id_orders(small, monkeypatch):
-    monkeypatch.setattr(_evaluate, "_BATCH_CELLS", 100)
+    monkeypatch.setattr(evaluator, "_BATCH_CELLS", 100)
     train, test = kr.split.per_user(small, test_size=0.4, random_state=0)
-    model, held = kr.WMF(random_state=0).fit(train), test.to_frame()
+    model = kr.WMF(random_state=0).fit(train)
+    held = test.to_frame()
     lists = model.recommend(n=7).groupby("user")["item"].agg(list)
     expected = {user: metrics(lists[user], set(rows["item"]), 7) for user, rows in held.groupby("user")}
     names = {f"{kind}@7": kind for kind in metrics([], {0}, 1)}

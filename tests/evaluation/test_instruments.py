@@ -9,7 +9,9 @@ from tests.support import interactions, refused
 
 def test_friend_map_matches_a_full_ranking(small):
     model = kr.WMF(random_state=0).fit(small)
-    ranked, friends, averages = model.similar_users(n=1000), small.friends.toarray(), []
+    ranked = model.similar_users(n=1000)
+    friends = small.friends.toarray()
+    averages = []
     for row, user in enumerate(small.user_ids):
         hits = ranked.loc[ranked["user"] == user, "similar"].isin(small.user_ids[friends[row] > 0]).to_numpy()
         if hits.any():

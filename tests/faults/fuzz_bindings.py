@@ -9,6 +9,7 @@ import numpy as np
 
 import kithrec as kr
 from kithrec._native import AVAILABLE, kernels
+from kithrec.models.base import state_of
 from tests.faults.fuzzing import ODD_FLOATS, ODD_INTEGERS, altered, main, pick, small_models
 
 # Counts of rounds, for which a huge value is a long job and no fault.
@@ -41,6 +42,12 @@ def recorded_calls():
             model.score(model.user_ids_, model.item_ids_[0])
         data = kr.datasets.synthetic(users=20, items=4500, events=300, friends=4, random_state=0)
         kr.SocialRBMDeep(factors=3, epochs=2, top_sparsity_penalty=1).fit(kr.social.rewire(data))
+    state = state_of(model)
+    rows = np.arange(len(state.users), dtype=np.int32)
+    with_sparse = state.stored_queries(rows, 1)._replace(sparse=state.histories.pairs)
+    with patch.multiple(kernels, **{name: recorder(name, getattr(kernels, name)) for name in ("top_n", "score_pairs")}):
+        state.scorer.top_n(with_sparse, 3, state.excluded(rows, False), None, 2)
+        state.scorer.score_pairs(with_sparse, rows, rows % 2, 2)
     layer, schedule, *_ = calls["rbm_read_out"][0]
     calls["rbm_count_samples"].append((layer, schedule, np.full((3, layer[0].shape[1] // 2), 0.5, "f4"), 2, 0, 2))
     assert all(calls.values())
@@ -75,7 +82,8 @@ def mutated(rng, value, path, is_effort):
 
 
 def make_case():
-    calls, modules = recorded_calls(), [import_module(f"kithrec._native._{name}") for name in AVAILABLE]
+    calls = recorded_calls()
+    modules = [import_module(f"kithrec._native._{name}") for name in AVAILABLE]
 
     def case(rng):
         name = pick(rng, sorted(calls))

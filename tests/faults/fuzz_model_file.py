@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import kithrec as kr
-from kithrec.models import _sealed
+from kithrec._util import array_files
 from tests.faults.fuzzing import ODD_FLOATS, ODD_INTEGERS, altered, main, pick, small_models
 
 ODD_JSON = [None, True, "", "x", "log", "bm25", "\x1b[2J", [], [1], {}, {"a": 1}, *ODD_FLOATS, *ODD_INTEGERS]
@@ -28,7 +28,8 @@ def altered_text(rng, text):
 
 
 def use(model, path):
-    user, item = model.user_ids_[0], model.item_ids_[-1]
+    user = model.user_ids_[0]
+    item = model.item_ids_[-1]
     for query in (
         model.recommend,
         lambda: model.recommend_arrays(user),
@@ -48,14 +49,17 @@ def use(model, path):
 
 
 def make_case():
-    folder, originals = tempfile.TemporaryDirectory(), []
+    folder = tempfile.TemporaryDirectory()
+    originals = []
     for model in small_models():
         model.save(path := Path(folder.name, "model.kith"))
-        originals.append((path.read_bytes(), *_sealed.read(path, lambda metadata: None)))
+        originals.append((path.read_bytes(), *array_files.read(path, lambda metadata: None)))
 
     def case(rng):
         contents, arrays, metadata = pick(rng, originals)
-        arrays, metadata, path = dict(arrays), dict(metadata), Path(folder.name, "model.kith")
+        arrays = dict(arrays)
+        metadata = dict(metadata)
+        path = Path(folder.name, "model.kith")
         if rng.random() < 0.15:
             place = rng.integers(len(contents))
             path.write_bytes(
@@ -69,7 +73,7 @@ def make_case():
                     del part[name]
                 elif part is metadata or np.ndim(part[name]):
                     part[name] = (altered if part is arrays else altered_text)(rng, part[name])
-            _sealed.write(path, arrays, metadata)
+            array_files.write(path, arrays, metadata)
         try:
             model = kr.load(path)
         except kr.KithrecError as error:

@@ -11,7 +11,7 @@ from collections import Counter
 import numpy as np
 
 import kithrec as kr
-from kithrec.models._registry import MODELS
+from kithrec.models.registry import MODELS
 
 ODD_FLOATS = [0, -0.0, 1, -1, 1e-45, 1e-20, 0.999999, 1e10, 1e19, 3e38, -3e38, np.inf, -np.inf, np.nan]
 ODD_INTEGERS = [-1, 0, 1, 2, 7, 8, 9, 33, 2**31, -(2**31), 2**32 + 1, 2**62, 2**63 - 1, -(2**63), 2**64]
@@ -33,7 +33,8 @@ def small_models():
 
 def altered(rng, array):
     """With other values, and now and then another shape or dtype."""
-    array, way = array.copy(), rng.integers(9)
+    array = array.copy()
+    way = rng.integers(9)
     with np.errstate(all="ignore"):
         if way < 5 and array.size:
             places = slice(None) if way == 0 else rng.integers(array.size, size=rng.integers(1, 4))
@@ -56,7 +57,9 @@ def main(make_case):
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--cases", type=int)
-    options, case, outcomes = parser.parse_args(), make_case(), Counter()
+    options = parser.parse_args()
+    case = make_case()
+    outcomes = Counter()
     end = time.monotonic() + options.seconds
     warnings.simplefilter("ignore")
     for number in itertools.islice(itertools.count(options.first), options.cases):

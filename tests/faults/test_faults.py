@@ -23,8 +23,11 @@ def test_the_first_cases_of_each_fuzzer(fuzzer, cases):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_save_killed_at_any_moment_leaves_the_old_file_or_the_new(tmp_path):
-    data, path, rng = kr.datasets.synthetic(random_state=0), tmp_path / "m.kith", np.random.default_rng(0)
-    models, found = [kr.WMF(epochs=1, random_state=seed).fit(data) for seed in (0, 1)], set()
+    data = kr.datasets.synthetic(random_state=0)
+    path = tmp_path / "m.kith"
+    rng = np.random.default_rng(0)
+    models = [kr.WMF(epochs=1, random_state=seed).fit(data) for seed in (0, 1)]
+    found = set()
     leftovers = []
     started = time.monotonic()
     models[0].save(path)

@@ -5,7 +5,8 @@ import pytest
 import scipy.sparse as sp
 
 import kithrec as kr
-from kithrec.models._registry import MODELS
+from kithrec.models.base import state_of
+from kithrec.models.registry import MODELS
 
 
 @pytest.fixture(scope="session", params=MODELS.values(), ids=MODELS)
@@ -31,11 +32,18 @@ def needs_epochs(kind):
 
 
 @pytest.fixture(scope="session")
+def needs_dense_scores(model):
+    if state_of(model).stored_queries(np.zeros(1, np.int32), 1).sparse is not None:
+        pytest.skip("this model's scores have a sparse term")
+
+
+@pytest.fixture(scope="session")
 def train(small):
     """With a user who has nothing, one who has everything, one who only dislikes, and an item that nobody has."""
     dense = small.matrix.toarray()
     extra = np.zeros((3, dense.shape[1]))
-    extra[1], extra[2, dense.sum(axis=0).argmax()] = 1, -1
+    extra[1] = 1
+    extra[2, dense.sum(axis=0).argmax()] = -1
     return kr.Interactions.from_matrix(
         sp.csr_array(np.pad(np.vstack([dense, extra]), [(0, 0), (0, 1)])),
         user_ids=[*small.user_ids, "nobody", "glutton", "grump"],

@@ -11,7 +11,8 @@ from tests.support import refused
 
 
 def test_updates_from_several_threads_all_take_effect(make, train):
-    model, users = make().fit(train), [f"new-{number}" for number in range(24)]
+    model = make().fit(train)
+    users = [f"new-{number}" for number in range(24)]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda user: model.update({"user": [user], "item": [train.item_ids[0]]}), users))
     assert set(model.user_ids_) == {*train.user_ids, *users}
@@ -23,9 +24,11 @@ def test_a_callback_cannot_start_a_change_that_would_be_lost(small):
 
 
 def test_saving_an_update_does_not_undo_someone_elses(small, tmp_path):
-    path, (ann, bo, cy) = tmp_path / "model.kith", small.user_ids[:3]
+    path = tmp_path / "model.kith"
+    (ann, bo, cy) = small.user_ids[:3]
     kr.Popularity().fit(small).save(path)
-    first, second = kr.load(path), kr.load(path)
+    first = kr.load(path)
+    second = kr.load(path)
     first.update(remove_users=ann).save(path)
     with refused("changed after this model was loaded", OSError):
         second.update(remove_users=bo).save(path)
@@ -62,7 +65,8 @@ QUERIES = {
 def test_a_query_reads_the_models_state_once(texts, query, monkeypatch):
     """An update swaps the state whole, so a second reading might find other IDs."""
     model = kr.ExpoMF(factors=3, epochs=1).fit(kr.Corpus.from_texts(texts))
-    state, readings = kr.ExpoMF._state, []
+    state = kr.ExpoMF._state
+    readings = []
     monkeypatch.setattr(kr.ExpoMF, "_state", property(lambda own: readings.append(own is model) or state.fget(own)))
     query(model, texts[0])
     assert sum(readings) == 1

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import kithrec as kr
-from kithrec.cli._app import run
-from kithrec.models import _checkpoint
-from tests.support import refused
+from kithrec.cli.app import run
+from kithrec.training import checkpoint
+from tests.support import arrays_of, refused
 
 
 class KilledError(Exception):
@@ -22,7 +22,8 @@ def killed_after(monkeypatch):
     """Runs a job, and kills it once it has saved so many times."""
 
     def run(saves, job):
-        save, count = _checkpoint.Checkpoint.save, iter(range(saves - 1))
+        save = checkpoint.Checkpoint.save
+        count = iter(range(saves - 1))
 
         def save_and_die(*arguments):
             save(*arguments)
@@ -30,8 +31,8 @@ def killed_after(monkeypatch):
                 raise KilledError
 
         with monkeypatch.context() as patch:
-            patch.setattr(_checkpoint.Checkpoint, "save", save_and_die)
-            patch.setattr(_checkpoint, "_FREE_SECONDS", np.inf)
+            patch.setattr(checkpoint.Checkpoint, "save", save_and_die)
+            patch.setattr(checkpoint, "_FREE_SECONDS", np.inf)
             with pytest.raises(KilledError):
                 job()
 
@@ -40,12 +41,13 @@ def killed_after(monkeypatch):
 
 def assert_same(found, expected):
     assert (found.params_, found.validation_scores_) == (expected.params_, expected.validation_scores_)
-    np.testing.assert_equal(found._state.learned, expected._state.learned)
+    np.testing.assert_equal(arrays_of(found), arrays_of(expected))
 
 
 @pytest.mark.usefixtures("needs_epochs")
 def test_a_fit_killed_after_every_epoch_ends_the_same(make, model, train, tmp_path, killed_after):
-    path, epochs = tmp_path / "state", []
+    path = tmp_path / "state"
+    epochs = []
     for _ in range(2 * model.params_.get("pretraining_epochs", 0) + 2):
         killed_after(1, lambda: make().fit(train, checkpoint=path))
     assert_same(make().fit(train, checkpoint=path, callback=lambda model, epoch: epochs.append(epoch)), model)
@@ -55,12 +57,13 @@ def test_a_fit_killed_after_every_epoch_ends_the_same(make, model, train, tmp_pa
 
 @pytest.mark.usefixtures("needs_epochs")
 def test_early_stopping_keeps_its_place_and_its_best_epoch(make, small, tmp_path, killed_after, monkeypatch):
-    def scores(model, *_):
-        return lambda: [0.1, 0.3, 0.2, 0.2, 0.9][model.params_["epochs"] - 1]
+    def score(state):
+        return [0.1, 0.3, 0.2, 0.2, 0.9][state.params["epochs"] - 1]
 
-    monkeypatch.setattr("kithrec.models._validation.scorer", scores)
+    monkeypatch.setattr("kithrec.models.base.objective", lambda *_: score)
     options = {"validation": small, "patience": 2}
-    whole, first = make(epochs=5).fit(small, **options), 2 * (make().get_params().get("pretraining_epochs") or 0)
+    whole = make(epochs=5).fit(small, **options)
+    first = 2 * (make().get_params().get("pretraining_epochs") or 0)
     killed_after(first + 3, lambda: make(epochs=5).fit(small, checkpoint=tmp_path / "state", **options))
     assert_same(make(epochs=5).fit(small, checkpoint=tmp_path / "state", **options), whole)
     assert (whole.params_["epochs"], len(whole.validation_scores_)) == (2, 4)
@@ -76,7 +79,8 @@ def test_a_drawn_seed_is_kept(small, tmp_path, seed):
 def test_the_file_of_another_fit_is_refused_and_kept(small, tmp_path, write):
     path = tmp_path / "state"
     kr.WMF(epochs=2).fit(small, checkpoint=path).save(tmp_path / "m.kith")
-    matrix, before = small.matrix, path.read_bytes()
+    matrix = small.matrix
+    before = path.read_bytes()
     matrix.data[-1] += 1
     changed = kr.Interactions.from_matrix(matrix, user_ids=small.user_ids, item_ids=small.item_ids)
     for model, data in ((kr.WMF(alpha=3), small), (kr.MF(), small), (kr.WMF(), changed), (kr.WMF(), small.matrix)):

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import kithrec as kr
-from tests.support import interrupted_after, refused
+from tests.support import interrupted_after, refused, uses_friends
 
 
 def assert_same(first, second):
@@ -105,7 +105,7 @@ def test_degenerate_data_trains(make, dense, factors):
 
 
 def test_a_bare_matrix_trains_unless_friends_are_needed(kind, make, model, train):
-    if kind._uses_friends:
+    if uses_friends(kind):
         with refused("needs a friendship graph"):
             make().fit(train.matrix)
     else:
@@ -152,7 +152,8 @@ def test_a_callback_that_fails_leaves_the_model_as_it_was(model, small):
 def test_early_stopping_keeps_the_best_epoch(make, small):
     train, validation = kr.split.per_user(small, random_state=0)
     model = make(epochs=500).fit(train, validation=validation, metric="recall@5", patience=2)
-    scores, best = model.validation_scores_, model.params_["epochs"]
+    scores = model.validation_scores_
+    best = model.params_["epochs"]
     assert (best, len(scores)) == (np.argmax(scores) + 1, best + 2)
     assert kr.evaluate(model, validation, metrics="recall@5")["recall@5"] == max(scores)
     assert_same(make(epochs=best).fit(train), model)
@@ -168,7 +169,8 @@ def test_progress_shows_only_when_asked(make, train, capsys):
 
 @pytest.mark.usefixtures("needs_epochs")
 def test_ctrl_c_keeps_the_last_whole_epoch(make, small):
-    model, delay = make(epochs=1_000_000), 0.1
+    model = make(epochs=1_000_000)
+    delay = 0.1
     while not hasattr(model, "params_"):  # An interrupt before the first epoch ends leaves the model unfitted.
         delay *= 2
         assert delay < 30

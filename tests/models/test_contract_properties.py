@@ -5,8 +5,10 @@ import pytest
 import scipy.sparse as sp
 
 import kithrec as kr
-from kithrec._errors import DivergenceError
-from kithrec._limits import Choice, Integer, Real
+from kithrec._util.limits import Choice, Integer, Real
+from kithrec.errors import DivergenceError
+from kithrec.models.base import algorithm_of
+from tests.support import uses_friends
 
 SIZES = [1, 2, 3, 7, 8, 9, 31, 33, 70]
 
@@ -27,7 +29,8 @@ def random_setting(rng, limit):
     if isinstance(limit, Integer):
         return limit.low + int(rng.integers(4))
     assert isinstance(limit, Real)
-    low, high = limit.low + 1e-6 * limit.above_low, limit.high - 1e-3 * limit.below_high
+    low = limit.low + 1e-6 * limit.above_low
+    high = limit.high - 1e-3 * limit.below_high
     return float(rng.choice([low, high, np.clip(10 ** rng.uniform(-3, 2), low, high)], p=[0.15, 0.1, 0.75]))
 
 
@@ -35,14 +38,16 @@ def random_setting(rng, limit):
 @pytest.mark.parametrize("seed", range(25))
 def test_a_fit_diverges_by_name_or_keeps_every_promise(kind, make, seed, tmp_path):
     rng = np.random.default_rng([seed, *kind.__name__.encode()])
-    data, free = random_data(rng, kind._uses_friends), sorted(kind().get_params().keys() - {"random_state", "device"})
-    settings = {name: random_setting(rng, kind._limits[name]) for name in free if rng.random() < 0.4}
+    data = random_data(rng, uses_friends(kind))
+    free = sorted(kind().get_params().keys() - {"random_state", "device"})
+    settings = {name: random_setting(rng, algorithm_of(kind).limit(name)) for name in free if rng.random() < 0.4}
     try:
         model = make(**settings | {"factors": int(rng.choice(SIZES))}).fit(data)
     except DivergenceError:
         assert settings or abs(data.matrix).max() > 1000
         return
-    n, dense = int(rng.choice(SIZES)), data.matrix.toarray()
+    n = int(rng.choice(SIZES))
+    dense = data.matrix.toarray()
     lists = model.recommend(n=n)
     scores = model.score(*np.indices(data.shape).reshape(2, -1)).reshape(data.shape)
     assert np.isfinite(scores).all()

@@ -7,10 +7,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import kithrec as kr
+from kithrec.models.base import state_of
+from kithrec.training.weights import ItemScores
 from tests.reference import rank
 from tests.support import interactions, refused, triples
 
-USER, OTHER, ITEM = "jazz-fan-001", "folk-fan-002", "jazz-003"
+USER = "jazz-fan-001"
+OTHER = "folk-fan-002"
+ITEM = "jazz-003"
 
 
 def all_scores(model):
@@ -22,11 +26,18 @@ def lists(table):
     return table.groupby("user", sort=False)["item"].agg(list).to_dict()
 
 
-def test_a_score_is_a_dot_product_plus_a_bias(model, train):
+def test_a_score_is_the_sum_of_its_three_terms(model, train):
     assert {array.dtype for array in (model.user_embeddings_, model.item_embeddings_, model.item_bias_)} == {
         np.dtype("f4")
     }
-    assert_allclose(all_scores(model), rank.scores_of(model, train), rtol=1e-5, atol=1e-5)
+    state = state_of(model)
+    sparse = state.stored_queries(np.arange(train.shape[0], dtype=np.int32), 1).sparse
+    sparse = np.zeros(train.shape) if sparse is None else sparse.to_scipy().toarray()
+    has_nothing = ~(model.user_embeddings_.any(axis=1) | sparse.any(axis=1))
+    shares = (train.matrix.toarray() > 0).mean(axis=0)
+    popularity = model.item_bias_ if isinstance(state.weights, ItemScores) else shares
+    terms = model.user_embeddings_, model.item_embeddings_, model.item_bias_
+    assert_allclose(all_scores(model), rank.scores(*terms, has_nothing, popularity, sparse), rtol=1e-5, atol=1e-5)
     assert_array_equal(model.score(USER, train.item_ids), all_scores(model)[0])
 
 
@@ -34,7 +45,8 @@ def test_a_score_is_a_dot_product_plus_a_bias(model, train):
 @pytest.mark.parametrize("exclude_seen", [True, False])
 @pytest.mark.parametrize("filtered", [True, False])
 def test_lists_are_the_best_of_what_is_left(model, train, n, exclude_seen, filtered):
-    dense, scores = train.matrix.toarray(), all_scores(model)
+    dense = train.matrix.toarray()
+    scores = all_scores(model)
     left_out = dense != 0 if exclude_seen else dense < 0
     options = {"exclude_seen": exclude_seen}
     if filtered:
@@ -124,8 +136,11 @@ def test_a_new_users_dislike_is_never_recommended(model):
 @pytest.mark.filterwarnings("ignore:.*learned no vector")
 @pytest.mark.parametrize("side", ["item", "user"])
 def test_similarity_is_cosine_without_the_query_itself(model, side):
-    vectors, ids = getattr(model, f"{side}_embeddings_").astype(float), getattr(model, f"{side}_ids_")
-    vectors, ids = vectors[vectors.any(axis=1)], ids[vectors.any(axis=1)]  # A cosine needs a direction.
+    vectors = getattr(model, f"{side}_embeddings_").astype(float)
+    ids = getattr(model, f"{side}_ids_")
+    has_direction = vectors.any(axis=1) & (ids != "unused")  # That item has only its random start, if anything.
+    ids = ids[has_direction]
+    vectors = vectors[has_direction]
     unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
     cosines = pd.DataFrame(unit @ unit.T - 9 * np.eye(len(ids)), ids, ids)
     table = getattr(model, f"similar_{side}s")(n=5)
@@ -170,7 +185,9 @@ def test_a_query_before_fit(make, train, tmp_path):
 
 
 def test_queries_change_neither_their_arguments_nor_the_model(model, train):
-    matrix, users, before = train.matrix, train.user_ids.copy(), model.recommend()
+    matrix = train.matrix
+    users = train.user_ids.copy()
+    before = model.recommend()
     model.transform(matrix)
     table = model.recommend(users)
     table.loc[:, "score"] = 0

@@ -11,26 +11,29 @@ import pandas as pd
 import pytest
 
 import kithrec as kr
-from kithrec.models import _serving
-from tests.support import links, refused, table, triples
+from kithrec.models.base import state_of
+from kithrec.models.queries import tables
+from kithrec.training.weights import ItemScores, Weights
+from tests.support import links, refused, table, triples, uses_friends
 
 FAN = "jazz-fan-001"
 
 
 def test_explain_lists_the_likes_and_friends_behind_a_score(model, train):
     item = model.recommend(FAN, 1)["item"].item()
-    shares, score = model.explain(FAN, item), model.score(FAN, item).item()
+    shares = model.explain(FAN, item)
+    score = model.score(FAN, item).item()
     assert list(shares) == ["kind", "id", "share", "method"]
-    if model._name == "Popularity":
+    if isinstance(state_of(model).weights, ItemScores):
         assert shares[["kind", "share"]].to_numpy().tolist() == [["popularity", score]]
         return
     liked = {one: value for (user, one), value in triples(train).items() if user == FAN}
-    friends = {friend for user, friend in links(train) if user == FAN} if model._uses_friends else set()
+    friends = {friend for user, friend in links(train) if user == FAN} if uses_friends(model) else set()
     named = shares.dropna()
     assert set(named.query("kind == 'item'")["id"]) == set(liked)
     assert set(named.query("kind == 'friend'")["id"]) == friends
     assert named["share"].is_monotonic_decreasing
-    if model._has_exact_shares:
+    if type(state_of(model).weights).exact_shares is not Weights.exact_shares:
         assert set(shares["method"]) == {"exact"}
         assert "remainder" not in set(shares["kind"])
         assert shares["share"].sum() == pytest.approx(score) == model.explain(FAN, item, n=2)["share"].sum()
@@ -42,8 +45,8 @@ def test_explain_lists_the_likes_and_friends_behind_a_score(model, train):
         without = kr.Interactions.from_matrix(
             less, user_ids=train.user_ids, item_ids=train.item_ids, friends=train.friends
         )
-        row, column = train.user_ids.tolist().index(FAN), train.item_ids.tolist().index(item)
-        fall = (model.transform(train)[row] - model.transform(without)[row]) @ model.item_embeddings_[column]
+        lists = (model.recommend_for(data, allow=item).set_index("user") for data in (train, without))
+        fall = np.subtract(*(table["score"][FAN] for table in lists))
         assert first["share"] == pytest.approx(fall, abs=1e-4)
 
 
@@ -60,6 +63,7 @@ def test_explain_shows_what_an_update_moved(small):
     assert shares["share"].sum() == pytest.approx(model.score(FAN, "jazz-001").item())
 
 
+@pytest.mark.usefixtures("needs_dense_scores")
 def test_faiss_finds_the_same_lists(model, tmp_path):
     model.export(tmp_path / "vectors.npz")
     with np.load(tmp_path / "vectors.npz") as saved:
@@ -76,6 +80,7 @@ def test_faiss_finds_the_same_lists(model, tmp_path):
 
 
 @pytest.mark.parametrize(("name", "read"), [("v.parquet", pd.read_parquet), ("v.csv", pd.read_csv)])
+@pytest.mark.usefixtures("needs_dense_scores")
 def test_export_as_a_table(model, tmp_path, name, read):
     arrays = model.export(tmp_path / name, names={"jazz-001": "Blue"})
     rows = read(tmp_path / name)
@@ -91,10 +96,15 @@ def test_a_file_without_histories_answers_what_it_can(model, tmp_path):
     assert b"history." not in (tmp_path / "bare.kith").read_bytes()
     assert b"friends." not in (tmp_path / "bare.kith").read_bytes()
     bare = kr.load(tmp_path / "bare.kith")
-    assert bare.recommend(FAN, exclude_seen=False).equals(model.recommend(FAN, exclude_seen=False))
+    weights = state_of(bare).weights
+    if type(weights).stored_queries is Weights.stored_queries:  # The model ranks from the history itself.
+        with refused("saved without histories"):
+            bare.recommend(FAN, exclude_seen=False)
+    else:
+        assert bare.recommend(FAN, exclude_seen=False).equals(model.recommend(FAN, exclude_seen=False))
     assert bare.recommend_for(["jazz-001"]).equals(model.recommend_for(["jazz-001"]))
     queries = [lambda: bare.recommend(FAN), lambda: bare.recommend_arrays(FAN), lambda: bare.update(remove_users=FAN)]
-    for query in queries + [lambda: bare.explain(FAN, "jazz-001")] * (model._name != "Popularity"):
+    for query in queries + [lambda: bare.explain(FAN, "jazz-001")] * (not isinstance(weights, ItemScores)):
         with refused("saved without histories"):
             query()
 
@@ -106,14 +116,16 @@ def answers(model, user):
 
 def test_many_threads_get_the_same_answers(model, tmp_path):
     model.save(tmp_path / "m.kith")
-    loaded, users = kr.load(tmp_path / "m.kith"), model.user_ids_[:64]
+    loaded = kr.load(tmp_path / "m.kith")
+    users = model.user_ids_[:64]
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(lambda user: answers(loaded, user), users)) == [answers(model, user) for user in users]
 
 
 def test_a_query_during_an_update_sees_one_state_or_the_other(small):
     model = kr.WMF(random_state=0).fit(small)
-    users, twin = small.user_ids[1:40], copy.deepcopy(model)
+    users = small.user_ids[1:40]
+    twin = copy.deepcopy(model)
     states = [twin.recommend(FAN)] + [twin.update(remove_users=user).recommend(FAN) for user in users if user != FAN]
     with ThreadPoolExecutor(1) as pool:
         updates = pool.submit(lambda: [model.update(remove_users=user) for user in users if user != FAN])
@@ -125,7 +137,8 @@ def test_a_query_during_an_update_sees_one_state_or_the_other(small):
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 def test_a_forked_worker_answers(model):
-    expected, context = model.recommend(), multiprocessing.get_context("fork")
+    expected = model.recommend()
+    context = multiprocessing.get_context("fork")
     child = context.Process(target=lambda: pd.testing.assert_frame_equal(model.recommend(), expected), daemon=True)
     child.start()
     child.join(60)
@@ -134,14 +147,14 @@ def test_a_forked_worker_answers(model):
 
 @pytest.mark.parametrize(("name", "read"), [("all.parquet", pd.read_parquet), ("all.csv.gz", pd.read_csv)])
 def test_streamed_lists_are_those_of_recommend(model, tmp_path, monkeypatch, name, read):
-    monkeypatch.setattr(_serving, "_BATCH_ROWS", 200)
+    monkeypatch.setattr(tables, "_BATCH_ROWS", 200)
     model.write_recommendations(tmp_path / name, n=5, deny=iter(["jazz-001"]))
     expected = model.recommend(n=5, deny="jazz-001")
     pd.testing.assert_frame_equal(read(tmp_path / name), expected, check_dtype=False, atol=1e-6)
 
 
 def test_streaming_takes_no_more_memory_for_more_users(tmp_path, monkeypatch):
-    monkeypatch.setattr(_serving, "_BATCH_ROWS", 5000)
+    monkeypatch.setattr(tables, "_BATCH_ROWS", 5000)
     model = kr.WMF(factors=4, epochs=1).fit(kr.datasets.synthetic(users=2000, items=200, events=20_000, random_state=0))
     peaks = []
     for count in (500, 500, 2000):

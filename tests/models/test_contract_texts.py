@@ -4,12 +4,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kithrec as kr
-from tests.support import refused
+from tests.support import refused, uses_friends
 
 
 @pytest.fixture(scope="module")
 def corpus(kind, texts):
-    if kind._uses_friends or "factors" not in kind().get_params():
+    if uses_friends(kind) or "factors" not in kind().get_params():
         pytest.skip("this model does not embed documents")
     return kr.Corpus.from_texts(texts, ids=[f"post-{j}" for j in range(len(texts))], strip_accents=True)
 

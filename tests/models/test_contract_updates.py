@@ -6,82 +6,93 @@ import numpy as np
 import pytest
 
 import kithrec as kr
-from tests.support import interactions, links, refused, table, triples
+from kithrec.models.base import algorithm_of, state_of
+from tests.support import arrays_of, interactions, links, refused, table, training_data, triples, uses_friends
 
-FAN, OTHER = "jazz-fan-001", "folk-fan-001"
+FAN = "jazz-fan-001"
+OTHER = "folk-fan-001"
 
 
 @pytest.fixture
-def own(model):
+def twin(model):
     return copy.deepcopy(model)
 
 
 def history(model):
-    return triples(model._state.as_data())
+    return triples(training_data(model))
 
 
 def vector_of(model, user):
     return model.user_embeddings_[model.user_ids_.tolist().index(user)]
 
 
-def test_new_events_join_the_stored_history(own, model, train):
-    seen, fresh = next(item for user, item in triples(train) if user == FAN), model.recommend(FAN, 1)["item"].item()
-    assert own.update(interactions((FAN, fresh, 2), (FAN, seen, 3), ("a newcomer", seen, 1))) is own
+def test_new_events_join_the_stored_history(twin, model, train):
+    seen = next(item for user, item in triples(train) if user == FAN)
+    fresh = model.recommend(FAN, 1)["item"].item()
+    assert twin.update(interactions((FAN, fresh, 2), (FAN, seen, 3), ("a newcomer", seen, 1))) is twin
     merged = {(FAN, fresh): 2, (FAN, seen): triples(train)[FAN, seen] + 3, ("a newcomer", seen): 1}
-    assert history(own) == triples(train) | merged
-    assert own.user_ids_.tolist() == [*model.user_ids_, "a newcomer"]
-    assert not {fresh, seen} & set(own.recommend(FAN, 1000)["item"])
-    assert own.params_ == model.params_
+    assert history(twin) == triples(train) | merged
+    assert twin.user_ids_.tolist() == [*model.user_ids_, "a newcomer"]
+    assert not {fresh, seen} & set(twin.recommend(FAN, 1000)["item"])
+    assert twin.params_ == model.params_
 
 
-def test_a_touched_user_gets_the_vector_of_their_whole_history(own, model):
+@pytest.mark.usefixtures("needs_epochs")
+def test_a_touched_user_gets_the_vector_of_their_whole_history(twin, model):
     liked = ["jazz-001", "jazz-002", "jazz-003"]
-    own.update(table(*[(user, item) for user in ("newcomer", FAN) for item in liked]))
-    encoded = own.transform(own._state.as_data())
+    twin.update(table(*[(user, item) for user in ("newcomer", FAN) for item in liked]))
+    encoded = twin.transform(training_data(twin))
     for user in ("newcomer", FAN):
-        row = own.user_ids_.tolist().index(user)
-        np.testing.assert_allclose(own.user_embeddings_[row], encoded[row], atol=2e-3)
-    if not own._uses_friends:
-        np.testing.assert_array_equal(vector_of(own, OTHER), vector_of(model, OTHER))
+        row = twin.user_ids_.tolist().index(user)
+        np.testing.assert_allclose(twin.user_embeddings_[row], encoded[row], atol=2e-3)
+    if not uses_friends(twin):
+        np.testing.assert_array_equal(vector_of(twin, OTHER), vector_of(model, OTHER))
     untouched = ~np.isin(model.item_ids_, liked)
-    np.testing.assert_array_equal(own.item_embeddings_[untouched], model.item_embeddings_[untouched])
+    np.testing.assert_array_equal(twin.item_embeddings_[untouched], model.item_embeddings_[untouched])
 
 
-def test_a_new_item_is_placed_or_the_model_says_that_it_cannot(own, model, train):
+def test_an_update_without_epochs_is_a_fresh_fit(twin, make):
+    if "epochs" in twin.get_params():
+        pytest.skip("this model solves only what an update touches")
+    twin.update(table(("newcomer", "jazz-001"), (FAN, "new record")), remove_items="folk-001")
+    assert twin.recommend().equals(make().fit(training_data(twin)).recommend())
+
+
+def test_a_new_item_is_placed_or_the_model_says_that_it_cannot(twin, model, train):
     fans = [user for user in train.user_ids if user.startswith("jazz")]
     events = table(*[(fan, "new record") for fan in fans[1:]])
-    if not own._places_items:
+    if not algorithm_of(twin).places_new_items:
         with refused("cannot place 1 new item .*refit=True"):
-            own.update(events)
-        assert own.fit_id_ == model.fit_id_
-    own.update(events, refit=not own._places_items)
-    assert own.item_ids_.tolist() == [*model.item_ids_, "new record"]
-    assert own.score(fans[0], "new record") > own.score(fans[0], "unused")
+            twin.update(events)
+        assert twin.fit_id_ == model.fit_id_
+    twin.update(events, refit=not algorithm_of(twin).places_new_items)
+    assert twin.item_ids_.tolist() == [*model.item_ids_, "new record"]
+    assert twin.score(fans[0], "new record") > twin.score(fans[0], "unused")
 
 
-def test_removal_erases_every_trace(own, train, tmp_path):
-    own.update(table((FAN, "jazz-002")), remove_users=FAN, remove_items=["jazz-001"]).save(tmp_path / "m.kith")
-    assert history(own) == {pair: v for pair, v in triples(train).items() if pair[0] != FAN and pair[1] != "jazz-001"}
-    if own._uses_friends:
-        assert links(own._state.as_data()) == {link for link in links(train) if FAN not in link}
+def test_removal_erases_every_trace(twin, train, tmp_path):
+    twin.update(table((FAN, "jazz-002")), remove_users=FAN, remove_items=["jazz-001"]).save(tmp_path / "m.kith")
+    assert history(twin) == {pair: v for pair, v in triples(train).items() if pair[0] != FAN and pair[1] != "jazz-001"}
+    if uses_friends(twin):
+        assert links(training_data(twin)) == {link for link in links(train) if FAN not in link}
     assert FAN.encode() not in (tmp_path / "m.kith").read_bytes()
-    assert "jazz-001" not in set(own.recommend(n=1000, exclude_seen=False)["item"])
-    assert kr.load(tmp_path / "m.kith").recommend().equals(own.recommend())
+    assert "jazz-001" not in set(twin.recommend(n=1000, exclude_seen=False)["item"])
+    assert kr.load(tmp_path / "m.kith").recommend().equals(twin.recommend())
     with refused("does not know the user", KeyError):
-        own.recommend(FAN)
+        twin.recommend(FAN)
 
 
-def test_new_friends(own, model):
+def test_new_friends(twin, model):
     friends = {"user": ["newcomer"], "friend": [FAN]}
-    if not own._uses_friends:
+    if not uses_friends(twin):
         with pytest.warns(kr.KithrecWarning, match="does not use friends"):
-            own.update(friends=friends)
-        assert own.fit_id_ == model.fit_id_
+            twin.update(friends=friends)
+        assert twin.fit_id_ == model.fit_id_
         return
-    own.update(friends=friends)
-    assert links(own._state.as_data()) == links(model._state.as_data()) | {("newcomer", FAN), (FAN, "newcomer")}
-    row = own.transform(own._state.as_data())[-1]
-    np.testing.assert_allclose(vector_of(own, "newcomer"), row, atol=2e-3)
+    twin.update(friends=friends)
+    assert links(training_data(twin)) == links(training_data(model)) | {("newcomer", FAN), (FAN, "newcomer")}
+    row = twin.transform(training_data(twin))[-1]
+    np.testing.assert_allclose(vector_of(twin, "newcomer"), row, atol=2e-3)
 
 
 @pytest.mark.parametrize(
@@ -93,29 +104,29 @@ def test_new_friends(own, model):
         ({"new_events": table((FAN, "jazz-001")), "remove_users": "stranger"}, "does not know", KeyError),
     ],
 )
-def test_a_failed_update_leaves_the_model_as_it_was(own, arguments, message, builtin):
-    before = own._state
+def test_a_failed_update_leaves_the_model_as_it_was(twin, arguments, message, builtin):
+    before = state_of(twin)
     with refused(message, builtin):
-        own.update(**arguments)
-    assert own._state is before
+        twin.update(**arguments)
+    assert state_of(twin) is before
 
 
-def test_a_failure_in_the_middle_changes_no_array(own, model, monkeypatch):
-    revise = type(own)._revise
+def test_a_failure_in_the_middle_changes_no_array(twin, model, monkeypatch):
+    update = algorithm_of(twin).update
 
-    def fail(self, change, threads):
-        revise(self, change, threads)
+    def fail(*arguments):
+        update(*arguments)
         raise MemoryError
 
-    monkeypatch.setattr(type(own), "_revise", fail)
+    monkeypatch.setattr(algorithm_of(twin), "update", fail)
     with pytest.raises(MemoryError):
-        own.update(table((FAN, "folk-001")), friends={"a": [FAN], "b": [OTHER]} if own._uses_friends else None)
-    np.testing.assert_equal(own._state.learned, model._state.learned)
+        twin.update(table((FAN, "folk-001")), friends={"a": [FAN], "b": [OTHER]} if uses_friends(twin) else None)
+    np.testing.assert_equal(arrays_of(twin), arrays_of(model))
 
 
-def test_everyone_cannot_be_removed(own):
+def test_everyone_cannot_be_removed(twin):
     with refused("no like"):
-        own.update(remove_users=own.user_ids_)
+        twin.update(remove_users=twin.user_ids_)
 
 
 def test_an_integer_model_refuses_a_text_id_and_appends_in_order(make):

@@ -16,7 +16,8 @@ def test_gram_and_multiply_match_numpy_with_the_same_bits_on_any_team(kernels, r
     assert_allclose(kernels.gram(tall, 2), tall.T.astype(float) @ tall, atol=1e-5 * shape[0])
     assert_array_equal(kernels.gram(tall, 1), kernels.gram(tall, 5))
 
-    out, in_place = np.empty(shape, np.float32), tall.copy()
+    out = np.empty(shape, np.float32)
+    in_place = tall.copy()
     kernels.multiply(tall, small, out, 1)
     kernels.multiply(in_place, small, in_place, 5)
     assert_allclose(out, tall.astype(float) @ small, atol=1e-4)
@@ -44,7 +45,8 @@ def test_uniform_draws_depend_on_the_seed_alone(kernels):
 
 @pytest.mark.parametrize(("aggregate", "merge"), [("sum", sum), ("max", max), ("last", lambda values: values[-1])])
 def test_compress_merges_repeats(kernels, rng, aggregate, merge):
-    rows, columns = rng.integers(600, size=5000, dtype=np.int32), rng.integers(6, size=5000, dtype=np.int32)
+    rows = rng.integers(600, size=5000, dtype=np.int32)
+    columns = rng.integers(6, size=5000, dtype=np.int32)
     values = rng.integers(-2, 3, size=5000).astype(np.float32)
     expected = np.zeros((601, 7))
     for row, column in set(zip(rows, columns, strict=True)):
@@ -59,15 +61,18 @@ def test_transpose_and_sparse_multiply_match_numpy(kernels, rng):
     dense = rng.random((700, 90), np.float32) * (rng.random((700, 90)) < 0.05)
     for found, wanted in zip(kernels.transpose(as_csr(dense), 2), as_csr(dense.T), strict=False):
         assert_array_equal(found, wanted)
-    right, out = rng.normal(size=(90, 37)).astype(np.float32), np.empty((700, 37), np.float32)
+    right = rng.normal(size=(90, 37)).astype(np.float32)
+    out = np.empty((700, 37), np.float32)
     kernels.sparse_multiply(as_csr(dense), right, out, 2)
     assert_allclose(out, dense @ right, atol=1e-5)
 
 
 @pytest.mark.parametrize(("size", "threads"), [(200_003, 5), (2_200_001, 2)])
 def test_sorts_that_threads_share_keep_the_order_of_entries(kernels, rng, size, threads):
-    rows, columns = 3 * rng.integers(2000, size=size, dtype=np.int32), rng.integers(900, size=size, dtype=np.int32)
-    values, expected = np.arange(1, size + 1, dtype=np.float32), np.zeros((6001, 900), np.float32)
+    rows = 3 * rng.integers(2000, size=size, dtype=np.int32)
+    columns = rng.integers(900, size=size, dtype=np.int32)
+    values = np.arange(1, size + 1, dtype=np.float32)
+    expected = np.zeros((6001, 900), np.float32)
     np.maximum.at(expected, (rows, columns), values)
     merged = kernels.compress(rows, columns, values, *expected.shape, "last", threads)
     for found, dense in ((merged, expected), (kernels.transpose((*merged, 900), threads), expected.T)):

@@ -16,7 +16,8 @@ def test_the_tiled_step_is_the_dense_one(kernels, rng, shape, prior_on_rows, pre
     prior = rng.uniform(1e-4, 0.99, (rows, 1) if prior_on_rows else (1, columns))
     odds = (prior / (1 - prior) * expomf.density_at_zero(0, precision)).astype(np.float32).ravel()
     sides = (odds, np.ones(columns, np.float32)) if prior_on_rows else (np.ones(rows, np.float32), odds)
-    pull, again = np.full_like(x, np.nan), np.empty_like(x)
+    pull = np.full_like(x, np.nan)
+    again = np.empty_like(x)
     exposed = kernels.exposure_step(as_csr(likes), x, y, *sides, precision, pull, 1)
 
     scores = x.astype(float) @ y.T

@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 from scipy.stats import binom
 
-from kithrec.models._padding import padded_copy
-from kithrec.models._rbm_training import _Layer
+from kithrec._native.padding import padded_copy
+from kithrec.models.rbm.training import _Layer
 from tests.reference import rbm
 from tests.reference.rbm import Machine
 from tests.support import as_csr
@@ -17,10 +17,13 @@ def train(
     kernels, machine, data, exists=None, *, schedule=(1, 0, 0), batch=None, gibbs=1, sparsity=(NO_PENALTY,) * 2, scale=1
 ):
     """One epoch in the order of `data`. By default it is one step that adds the gradient."""
-    factors, step = len(machine.hidden_bias), np.zeros(1, np.int64)
-    visible, top = _Layer.of(machine.weights, machine.visible_bias), _Layer.of(machine.top, machine.top_bias)
+    factors = len(machine.hidden_bias)
+    step = np.zeros(1, np.int64)
+    visible = _Layer.of(machine.weights, machine.visible_bias)
+    top = _Layer.of(machine.top, machine.top_bias)
     bias = padded_copy(np.stack([machine.hidden_bias, np.zeros(factors)]))
-    middle, upper = (factors, bias, sparsity[0]), None if exists is None else (top, as_csr(exists), sparsity[1], 200)
+    middle = (factors, bias, sparsity[0])
+    upper = None if exists is None else (top, as_csr(exists), sparsity[1], 200)
     epoch = np.arange(len(data), dtype=np.int32), batch or len(data), schedule, gibbs, 0, step
     if scale == "top only":
         kernels.rbm_pretrain_top(padded_copy(data), middle, upper, epoch, 2)
@@ -63,21 +66,26 @@ def test_visible_samples_follow_the_energy_function(kernels, rng):
 @pytest.mark.parametrize("scale", [0.01, 0.3, 3])
 def test_sample_frequencies_match_the_dense_probabilities(kernels, rng, scale):
     """Enough units for several parts, on both sides of the switch from thinning to tiles."""
-    weights, bias, hidden = rng.normal(0, scale, (4500, 13)), rng.uniform(-11, -1, 4500), rng.random((9, 13)) < 0.5
+    weights = rng.normal(0, scale, (4500, 13))
+    bias = rng.uniform(-11, -1, 4500)
+    hidden = rng.random((9, 13)) < 0.5
     assert_binomial(sampled(kernels, weights, bias, hidden, 3000), 3000, expit(hidden @ weights.T + bias))
 
 
 @pytest.mark.parametrize("schedule", [(0.1, 0.9, 0.02), (1, 0.9, 0.3)], ids=["lazy", "eager"])
 def test_samples_stay_exact_while_idle_weights_drift(kernels, rng, schedule):
     """Many copies of three units. The weights rise far above where they start, and with much decay they swing back."""
-    copies, steps, hidden = 20_000, 40, rbm.states(2)
+    copies = 20_000
+    steps = 40
+    hidden = rbm.states(2)
     machine = Machine(
         np.array([[0, 0], [-3, -3], [1, -2.0]]), np.array([-9, -7, -8.0]), np.zeros(2), np.zeros((0, 2)), np.zeros(0)
     )
     start = machine._replace(weights=np.array([[0.2, 0.2], [0, 0], [-0.1, 0.3]]), visible_bias=np.array([0.1, 0, 0.1]))
     tiled = [np.tile(part, (copies, 1)[: part.ndim]) for part in (*machine[:2], *start[:2])]
     counts = sampled(kernels, *tiled[:2], hidden, steps, schedule, tiled[2:]).reshape(4, copies, 3).sum(axis=1)
-    expected, velocity = 0, start.flat()
+    expected = 0
+    velocity = start.flat()
     for _ in range(steps):
         expected += copies * expit(hidden @ machine.weights.T + machine.visible_bias)
         machine, velocity = rbm.eager_step(machine, velocity, 0, *schedule)
@@ -86,24 +94,24 @@ def test_samples_stay_exact_while_idle_weights_drift(kernels, rng, schedule):
 
 @pytest.mark.parametrize("top", [0, 2], ids=["RBM", "Deep"])
 def test_one_sweep_gives_the_gradient_of_cd_1(kernels, rng, top):
-    machine, x = (
-        Machine.random(rng, 4, 3, top)._replace(visible_bias=np.array([-5, 0, -1, 1.0])),
-        np.array([1, 0, 1, 0.0]),
-    )
+    machine = Machine.random(rng, 4, 3, top)._replace(visible_bias=np.array([-5, 0, -1, 1.0]))
+    x = np.array([1, 0, 1, 0.0])
     middle, upper = rbm.mean_field(machine, x)
     expected = rbm.statistics(x, middle, upper) - rbm.expected_statistics(machine, rbm.after_one_sweep(machine, middle))
     assert_allclose(mean_gradient(kernels, machine, x), expected, atol=0.007)
 
 
 def test_a_long_chain_gives_the_exact_gradient(kernels, rng):
-    machine, x = Machine.random(rng, 4, 3, scale=1.5), np.array([1, 0, 1, 0.0])
+    machine = Machine.random(rng, 4, 3, scale=1.5)
+    x = np.array([1, 0, 1, 0.0])
     exact = rbm.finite_differences(lambda moved: rbm.log_likelihood(moved, x), machine)
     assert_allclose(mean_gradient(kernels, machine, x, gibbs=40), exact, atol=0.007)
     assert np.abs(mean_gradient(kernels, machine, x) - exact).max() > 0.02
 
 
 def test_deeps_long_chain_reaches_the_models_own_statistics(kernels, rng):
-    machine, x = Machine.random(rng, 3, 2, 2), np.array([1, 0, 1.0])
+    machine = Machine.random(rng, 3, 2, 2)
+    x = np.array([1, 0, 1.0])
     expected = rbm.statistics(x, *rbm.mean_field(machine, x)) - rbm.expected_statistics(
         machine, np.exp(machine.log_joint())
     )
@@ -111,7 +119,8 @@ def test_deeps_long_chain_reaches_the_models_own_statistics(kernels, rng):
 
 
 def test_pretraining_the_lower_layer_doubles_its_input(kernels, rng):
-    machine, x = Machine.random(rng, 3, 2), np.array([1, 0, 1.0])
+    machine = Machine.random(rng, 3, 2)
+    x = np.array([1, 0, 1.0])
     twice = machine._replace(weights=np.tile(machine.weights, (2, 1)), visible_bias=np.tile(machine.visible_bias, 2))
     up = lambda visible: rbm.hidden_given(twice, np.tile(visible, 2))  # noqa: E731
     chain = rbm.after_one_sweep(machine, up(x)).sum(axis=(1, 2))
@@ -122,7 +131,8 @@ def test_pretraining_the_lower_layer_doubles_its_input(kernels, rng):
 
 
 def test_pretraining_the_top_layer_doubles_its_input(kernels, rng):
-    machine, observed = Machine.random(rng, 0, 3, 2), np.array([0.9, 0.2, 0.5])
+    machine = Machine.random(rng, 0, 3, 2)
+    observed = np.array([0.9, 0.2, 0.5])
     up = lambda middle: expit(machine.top @ middle + machine.top_bias)  # noqa: E731
     chance = lambda state, means: np.where(state, means, 1 - means).prod()  # noqa: E731
     expected = rbm.statistics(observed[:0], observed, up(observed)) - sum(
@@ -140,7 +150,9 @@ def test_pretraining_the_top_layer_doubles_its_input(kernels, rng):
 )
 def test_each_penalty_matches_finite_differences(kernels, rng, top, sparsity):
     """Two steps from one seed draw the same samples, so they differ by the penalty's gradient alone."""
-    machine, data, exists = Machine.random(rng, 5, 3, top), rng.random((6, 5)) < 0.5, rng.random((6, top)) < 0.6
+    machine = Machine.random(rng, 5, 3, top)
+    data = rng.random((6, 5)) < 0.5
+    exists = rng.random((6, top)) < 0.6
     with_penalty, without = (
         train(kernels, machine, data, exists if top else None, sparsity=s) for s in (sparsity, [NO_PENALTY] * 2)
     )
@@ -155,14 +167,13 @@ def test_each_penalty_matches_finite_differences(kernels, rng, top, sparsity):
 def test_lazy_updates_match_eager_ones(kernels, rng, schedule, top):
     """Huge biases make every sample certain. Some rows wait hundreds of steps between gradients."""
     huge = 50 + 600 * schedule[0] / (1 - schedule[1])  # More than 600 steps can wear down.
-    on, top_on = np.arange(40) < 2, np.arange(top) % 2 == 0
+    on = np.arange(40) < 2
+    top_on = np.arange(top) % 2 == 0
     machine = Machine.random(rng, 40, 5, top, 0.3)._replace(
         visible_bias=np.where(on, huge, -huge), top_bias=np.where(top_on, 60.0, -60)
     )
-    data, exists = (
-        rng.random((1200, 40)) < np.geomspace(0.5, 0.001, 40),
-        rng.random((1200, top)) < np.geomspace(0.3, 0.001, top),
-    )
+    data = rng.random((1200, 40)) < np.geomspace(0.5, 0.001, 40)
+    exists = rng.random((1200, top)) < np.geomspace(0.3, 0.001, top)
     found = train(kernels, machine, data, exists if top else None, schedule=schedule, batch=2)
     velocity = 0
     for batch in np.arange(1200).reshape(-1, 2):
@@ -178,7 +189,8 @@ def test_lazy_updates_match_eager_ones(kernels, rng, schedule, top):
 
 
 def infer(kernels, machine, x, exists, rounds):
-    inputs, top = padded_copy((x @ machine.weights + machine.hidden_bias)[None]), padded_copy(machine.top)
+    inputs = padded_copy((x @ machine.weights + machine.hidden_bias)[None])
+    top = padded_copy(machine.top)
     kernels.rbm_mean_field(
         as_csr(exists[None]), top, machine.top_bias.astype(np.float32), len(machine.hidden_bias), rounds, inputs, 1
     )
@@ -187,12 +199,11 @@ def infer(kernels, machine, x, exists, rounds):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_the_mean_field_bound_never_falls_and_stays_under_the_likelihood(kernels, seed):
-    whole, x, exists = (
-        Machine.random(np.random.default_rng(seed), 3, 3, 5, 2),
-        np.array([1, 1, 0.0]),
-        np.arange(5) % 2 == 0,
-    )
-    machine, bounds = rbm.only(whole, exists), []
+    whole = Machine.random(np.random.default_rng(seed), 3, 3, 5, 2)
+    x = np.array([1, 1, 0.0])
+    exists = np.arange(5) % 2 == 0
+    machine = rbm.only(whole, exists)
+    bounds = []
     for rounds in range(1, 12):
         middle = infer(kernels, whole, x, exists, rounds)
         assert_allclose(middle, rbm.mean_field(machine, x, rounds)[0], atol=1e-5)
@@ -202,11 +213,9 @@ def test_the_mean_field_bound_never_falls_and_stays_under_the_likelihood(kernels
 
 
 def test_units_that_do_not_exist_for_a_user_play_no_part_in_training(kernels, rng):
-    machine, data, exists = (
-        Machine.random(rng, 5, 3, 4),
-        rng.random((50, 5)) < 0.5,
-        rng.random((50, 4)) < [0.5, 0.5, 0.5, 0],
-    )
+    machine = Machine.random(rng, 5, 3, 4)
+    data = rng.random((50, 5)) < 0.5
+    exists = rng.random((50, 4)) < [0.5, 0.5, 0.5, 0]
     other = machine._replace(top=np.vstack([machine.top[:3], [99, -99, 99]]))
     first, second = (
         train(kernels, start, data, exists, batch=5, sparsity=[(0.1, 1)] * 2) for start in (machine, other)

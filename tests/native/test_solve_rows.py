@@ -33,7 +33,8 @@ def test_enough_steps_reach_the_dense_solution(kernels, rng, factors):
 def test_a_few_steps_lower_every_rows_loss_with_the_same_bits_on_any_team(kernels, rng, steps, relaxation):
     arguments, targets, confidence = problem(rng, 16)
     start = rng.normal(size=(len(targets), 16)).astype(np.float32)
-    serial, parallel = start.copy(), start.copy()
+    serial = start.copy()
+    parallel = start.copy()
     kernels.solve_rows(*arguments, serial, steps, 0, relaxation, 1)
     kernels.solve_rows(*arguments, parallel, steps, 0, relaxation, 5)
     before, after = (als.row_losses(targets, confidence, x, arguments[1], arguments[3]) for x in (start, serial))
@@ -43,7 +44,8 @@ def test_a_few_steps_lower_every_rows_loss_with_the_same_bits_on_any_team(kernel
 
 def test_only_a_row_with_a_heavy_confidence_takes_more_steps(kernels, rng):
     fixed = np.linalg.qr(rng.normal(size=(40, 16)))[0].astype(np.float32, order="C")
-    signed, ones = np.tile(rng.uniform(1, 900, 40), (3, 1)), np.ones(16, np.float32)
+    signed = np.tile(rng.uniform(1, 900, 40), (3, 1))
+    ones = np.ones(16, np.float32)
     signed[:, 0] = 1000, 4000, -9000
     found = np.zeros((3, 16), np.float32)
     kernels.solve_rows(as_csr(signed), fixed, ones, ones[:3], found, 1, 0, 1, 1)
@@ -54,6 +56,7 @@ def test_only_a_row_with_a_heavy_confidence_takes_more_steps(kernels, rng):
 def test_rows_too_long_for_the_cache_reach_the_dense_solution(kernels, rng):
     signed = rng.uniform(1, 30, (3, 20_001)) * (rng.random((3, 20_001)) < [[1], [0.001], [0.9]])
     fixed = np.linalg.qr(rng.normal(size=(20_001, 16)))[0].astype(np.float32, order="C")
-    ones, solution = np.ones(16, np.float32), np.zeros((3, 16), np.float32)
+    ones = np.ones(16, np.float32)
+    solution = np.zeros((3, 16), np.float32)
     kernels.solve_rows(as_csr(signed), fixed, ones, ones[:3], solution, 50, 1e-6, 1, 2)
     assert_allclose(solution, als.solve((signed > 0).astype(float), np.maximum(signed, 1), fixed, ones[:3]), atol=5e-4)

@@ -10,7 +10,9 @@ from tests.support import as_csr
 def test_lists_match_a_full_sort(kernels, seed):
     """Small whole numbers make every score exact and ties common; a long tail of norms makes the early stop fire."""
     rng = np.random.default_rng(seed)
-    n_queries, n_items, factors = rng.integers(1, 40), rng.choice([1, 15, 17, 300, 2500]), rng.choice([0, 1, 5, 33])
+    n_queries = rng.integers(1, 40)
+    n_items = rng.choice([1, 15, 17, 300, 2500])
+    factors = rng.choice([0, 1, 5, 33])
     queries = rng.integers(-3, 4, (n_queries, factors)).astype(np.float32)
     items = (rng.integers(-2, 3, (n_items, factors)) * np.minimum(rng.zipf(2, (n_items, 1)), 99)).astype(np.float32)
     bias = (rng.integers(-50, 50, n_items) * rng.choice([0, 1, 20])).astype(np.float32)
@@ -31,11 +33,13 @@ def test_the_early_stop_allows_for_rounding_and_pairs_get_the_same_bits(kernels,
     """Items parallel to the query sit right on the Cauchy–Schwarz bound."""
     query = rng.normal(size=(1, 100)).astype(np.float32)
     items = (query * (1 + 1e-7 * rng.normal(size=(3000, 100)))).astype(np.float32)
-    bias, everything = np.zeros(3000, np.float32), np.arange(3000, dtype=np.int32)
+    bias = np.zeros(3000, np.float32)
+    everything = np.arange(3000, dtype=np.int32)
     exact = kernels.score_pairs(query, items, bias, np.zeros_like(everything), everything, 2)
     assert exact == pytest.approx(items.astype(float) @ query[0], rel=1e-5)
 
-    catalogue, nothing = kernels.build_catalogue(items, bias, 1), np.zeros((1, 3000), bool)
+    catalogue = kernels.build_catalogue(items, bias, 1)
+    nothing = np.zeros((1, 3000), bool)
     found, scores, _ = kernels.top_n(query, catalogue, as_csr(nothing), None, 20, 1)
     assert found.tolist() == rank.top_n(exact[None], nothing, 20)
     assert_array_equal(scores[0], exact[found[0]])
@@ -44,7 +48,8 @@ def test_the_early_stop_allows_for_rounding_and_pairs_get_the_same_bits(kernels,
 @pytest.mark.parametrize("factors", [1, 2, 3, 64, 301, 2048])
 @pytest.mark.parametrize("shape", ["normal", "one large factor", "constant", "any scale", "near twins", "bias rules"])
 def test_rounding_to_bytes_never_loses_an_item(kernels, rng, factors, shape):
-    vectors, bias = rng.normal(size=(607, factors)), np.zeros(600)
+    vectors = rng.normal(size=(607, factors))
+    bias = np.zeros(600)
     if shape == "one large factor":
         vectors[:, :2] *= 1000
     elif shape == "constant":
@@ -55,7 +60,9 @@ def test_rounding_to_bytes_never_loses_an_item(kernels, rng, factors, shape):
         vectors = vectors[0] + 0.01 * vectors
     elif shape == "bias rules":
         bias = 1e7 + rng.normal(size=600)
-    queries, items, bias = vectors[:7].astype(np.float32), vectors[7:].astype(np.float32), bias.astype(np.float32)
+    queries = vectors[:7].astype(np.float32)
+    items = vectors[7:].astype(np.float32)
+    bias = bias.astype(np.float32)
     exact = kernels.score_pairs(queries, items, bias, *np.indices((7, 600), np.int32).reshape(2, -1), 1).reshape(7, 600)
     nothing = np.zeros((7, 600), bool)
     found = kernels.top_n(queries, kernels.build_catalogue(items, bias, 1), as_csr(nothing), None, 10, 1)[0]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import kithrec as kr
 from kithrec._native import INSTRUCTION_SET
-from kithrec.cli._app import run
+from kithrec.cli.app import run
 
 assert Path(kr.__file__).is_relative_to(sys.prefix)
 assert sys.argv[1:] in ([], [INSTRUCTION_SET])

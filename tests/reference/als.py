@@ -8,7 +8,8 @@ def targets_and_confidence(values, weights, alpha):
 
 
 def solve(targets, confidence, fixed, ridge):
-    fixed, ridge = fixed.astype(float), np.broadcast_to(ridge, len(targets))
+    fixed = fixed.astype(float)
+    ridge = np.broadcast_to(ridge, len(targets))
     rows = [
         np.linalg.solve(fixed.T @ (c[:, None] * fixed) + penalty * np.eye(fixed.shape[1]), fixed.T @ (c * p))
         for p, c, penalty in zip(targets, confidence, ridge, strict=True)
@@ -18,9 +19,11 @@ def solve(targets, confidence, fixed, ridge):
 
 def conjugate_gradients(signed, fixed, ridge, steps):
     """One row, from zero: the best vector in the Krylov space of that many steps, preconditioned by YᵀY + λI."""
-    fixed, confidence = fixed.astype(float), np.maximum(np.abs(signed), 1)
+    fixed = fixed.astype(float)
+    confidence = np.maximum(np.abs(signed), 1)
     matrix = fixed.T @ (confidence[:, None] * fixed) + ridge * np.eye(fixed.shape[1])
-    right, diagonal = fixed.T @ np.maximum(signed, 0), (fixed**2).sum(axis=0) + ridge
+    right = fixed.T @ np.maximum(signed, 0)
+    diagonal = (fixed**2).sum(axis=0) + ridge
     space = [np.linalg.matrix_power(matrix / diagonal[:, None], power) @ (right / diagonal) for power in range(steps)]
     basis = np.linalg.qr(np.transpose(space))[0]
     return basis @ np.linalg.solve(basis.T @ matrix @ basis, basis.T @ right)
@@ -46,7 +49,8 @@ def fit(targets, confidence, factors, user_ridge, item_ridge, epochs):
 
 def weights(values, weighting):
     size = np.abs(values).astype(float)
-    users, having = size.any(axis=1).sum(), (size > 0).sum(axis=0)
+    users = size.any(axis=1).sum()
+    having = (size > 0).sum(axis=0)
     length = size.sum(axis=1, keepdims=True) / (size.sum() / users)
     return {
         "binary": size > 0,

@@ -9,9 +9,7 @@ def top_n(scores, left_out, n):
     return [row[~banned[row]][:n].tolist() for row, banned in zip(ordered, left_out, strict=True)]
 
 
-def scores_of(model, train):
-    """Users × items, with popularity for the users who have no vector."""
-    vectors = model.user_embeddings_.astype(float)
-    scores = vectors @ model.item_embeddings_.T + model.item_bias_
-    scores[~vectors.any(axis=1)] = (train.matrix.toarray() > 0).mean(axis=0)
-    return scores
+def scores(vectors, item_vectors, item_bias, by_popularity, popularity, sparse):
+    """Queries × items."""
+    dense = vectors.astype(float) @ item_vectors.T + item_bias
+    return np.where(by_popularity[:, None], popularity, dense) + sparse

@@ -74,7 +74,8 @@ def expected_statistics(machine, probabilities):
 
 def after_one_sweep(machine, hidden_means):
     """The joint distribution after drawing h from the means, x and t from h, and h again from those."""
-    joint, hidden = np.exp(machine.log_joint()), states(len(hidden_means))
+    joint = np.exp(machine.log_joint())
+    hidden = states(len(hidden_means))
     start = np.where(hidden, hidden_means, 1 - hidden_means).prod(axis=1)
     outer = np.einsum("h,xht->xt", start / joint.sum(axis=(0, 2)), joint)
     return outer[:, None, :] * joint / joint.sum(axis=1, keepdims=True)
@@ -102,7 +103,8 @@ def only(machine, units):
 
 def penalty(machine, data, exists, sparsity, top_sparsity):
     """Eq. 11 and 14."""
-    middles, tops = np.zeros((len(data), len(machine.hidden_bias))), np.zeros(exists.shape)
+    middles = np.zeros((len(data), len(machine.hidden_bias)))
+    tops = np.zeros(exists.shape)
     for user, x in enumerate(data):
         middles[user], tops[user, exists[user]] = mean_field(only(machine, exists[user]), x)
     used = exists.any(axis=0)

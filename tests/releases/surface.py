@@ -60,7 +60,7 @@ def _flag(parameter):
 
 def command_flags():
     """Each command's flags by their spellings, and its arguments by their positions."""
-    from kithrec.cli._app import app
+    from kithrec.cli.app import app
 
     root = typer.main.get_command(app)
     found = {}

@@ -10,6 +10,7 @@ import pytest
 
 import kithrec as kr
 from kithrec.compat.implicit import AlternatingLeastSquares
+from kithrec.models.base import algorithm_of
 from tests.releases import record, surface
 from tests.releases.answers import answers
 
@@ -104,7 +105,8 @@ def test_the_check_of_signatures_tells_a_break(new, is_fine):
 
 @each_release
 def test_names_and_parameters_are_kept(release):
-    old, new = recorded(release, "names"), surface.python_names()
+    old = recorded(release, "names")
+    new = surface.python_names()
     assert old.keys() - new.keys() == set()
     assert [name for name, own in old.items() if own and not keeps_calls_working(own, new[name] or [])] == []
 
@@ -128,4 +130,7 @@ def test_every_new_parameter_has_a_value_for_what_was_stored_without_it(release)
     old = recorded(release, "names")
     for kind in record.model_classes():
         if (parameters := old.get(f"kithrec.{kind.__name__}")) is not None:
-            assert kind().get_params().keys() - {own["name"] for own in parameters} <= kind._added.keys(), kind
+            assert (
+                kind().get_params().keys() - {own["name"] for own in parameters}
+                <= algorithm_of(kind).added_params.keys()
+            ), kind

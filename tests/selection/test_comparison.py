@@ -5,8 +5,10 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import kithrec as kr
-from kithrec.selection import _comparison
-from tests.support import interactions, refused, triples
+from kithrec.data.interactions import as_dataset, as_interactions
+from kithrec.selection import comparison
+from kithrec.selection.diagnostics import Split
+from tests.support import interactions, refused, training_data, triples
 
 HOSTILE = ["<script>window.ran = 1</script>", "$x^$ and $y$", "</text><img src=x onerror='window.ran = 1'>", "{{ 7 }}"]
 
@@ -22,25 +24,28 @@ def result(data):
 
 
 def test_the_table_holds_what_a_user_would_measure(data, result):
-    split, table = _comparison._split(data, "user", 0.2, 0), result.table.set_index("model")
+    split = Split(*map(as_interactions, comparison._split(as_dataset(data), "user", 0.2, 0)[:3]), "user")
+    table = result.table.set_index("model")
     assert sum(part.nnz for part in split[:3]) == data.nnz
     assert triples(split.train) | triples(split.validation) | triples(split.test) == triples(data)
     assert table["validation"].is_monotonic_decreasing
     model = kr.WMF(random_state=0).fit(split.train)
     test = kr.evaluate(model, split.test, metrics=["recall@20", "coverage@20"], exclude=split.validation)
-    row, scores = table.loc["Plain"], test.per_user["recall@20"]
+    row = table.loc["Plain"]
+    scores = test.per_user["recall@20"]
     assert (row["recall@20"], row["coverage"]) == (test["recall@20"], test["coverage@20"])
     assert row["validation"] == kr.evaluate(model, split.validation)["recall@20"]
     assert row["high"] - row["low"] == pytest.approx(2 * 1.966 * scores.sem(), rel=1e-2)
     assert table.loc["Popularity", "p_value"] < 1e-6
     assert table.loc["Popularity", "difference"] == pytest.approx(np.diff(table["recall@20"].iloc[[0, -1]]).item())
-    assert triples(result.best._state.as_data()) == triples(data)
+    assert triples(training_data(result.best)) == triples(data)
 
 
 def test_the_usual_models_suit_the_data(small):
-    assert "SocialRBMDeep" in _comparison._entrants(None, small)
+    assert "SocialRBMDeep" in comparison._candidates(None, as_dataset(small))
     assert not any(
-        "Social" in label for label in _comparison._entrants(None, kr.Interactions.from_matrix(small.matrix))
+        "Social" in label
+        for label in comparison._candidates(None, as_dataset(kr.Interactions.from_matrix(small.matrix)))
     )
 
 

@@ -3,10 +3,11 @@ import json
 import pytest
 
 import kithrec as kr
-from kithrec._errors import DivergenceError
-from kithrec.models._registry import MODELS
-from kithrec.selection import _tuning
-from tests.support import refused, triples
+from kithrec.data.interactions import as_interactions
+from kithrec.errors import DivergenceError
+from kithrec.models.registry import MODELS
+from kithrec.selection import tuning
+from tests.support import refused, training_data, triples
 
 
 def settings(found):
@@ -23,7 +24,7 @@ def test_every_model_is_tuned_around_what_was_given(kind, small):
     assert given.items() <= found.model.params_.items()
     assert not given.keys() & set(found.trials)
     assert len(found.trials) == (3 if given else 1)
-    assert triples(found.model._state.as_data()) == triples(small)
+    assert triples(training_data(found.model)) == triples(small)
     assert found.score == found.trials["score"].max() >= found.default_score
 
 
@@ -38,16 +39,21 @@ def test_the_first_trial_is_the_defaults_and_the_search_improves_on_bad_ones(sma
 
 
 def test_no_trial_trains_on_the_validation_pairs(small, monkeypatch):
-    trained, judged, scorer, fit = [], [], _tuning._validation.scorer, _tuning.Fit
-    monkeypatch.setattr(_tuning._validation, "scorer", lambda *a: judged.append(a[2]) or scorer(*a))
-    monkeypatch.setattr(_tuning, "Fit", lambda *a: trained.append(a[1]) or fit(*a))
+    trained = []
+    judged = []
+    objective = tuning.objective
+    begin = tuning.begin_trial_fit
+    monkeypatch.setattr(tuning, "objective", lambda *a: judged.append(as_interactions(a[2])) or objective(*a))
+    monkeypatch.setattr(tuning, "begin_trial_fit", lambda *a: trained.append(as_interactions(a[1])) or begin(*a))
     kr.tune(kr.WMF(), small, trials=3)
     assert len(trained) == 3
     assert all(not triples(part).keys() & triples(judged[0]).keys() for part in trained)
 
 
 def test_a_killed_search_resumes_and_goes_the_same_way(small, tmp_path, monkeypatch):
-    whole, log, run = kr.tune(kr.WMF(), small, trials=9, random_state=0), tmp_path / "log.json", _tuning._Search._run
+    whole = kr.tune(kr.WMF(), small, trials=9, random_state=0)
+    log = tmp_path / "log.json"
+    run = tuning._Search._run
     calls = []
 
     def killed_in_the_fifth(*arguments):
@@ -56,7 +62,7 @@ def test_a_killed_search_resumes_and_goes_the_same_way(small, tmp_path, monkeypa
             raise KeyboardInterrupt
         run(*arguments)
 
-    monkeypatch.setattr(_tuning._Search, "_run", killed_in_the_fifth)
+    monkeypatch.setattr(tuning._Search, "_run", killed_in_the_fifth)
     with pytest.raises(KeyboardInterrupt):
         kr.tune(kr.WMF(), small, trials=9, random_state=0, log=log)
     assert len(json.loads(log.read_text())["trials"]) == 4
@@ -75,7 +81,8 @@ def test_another_file_is_not_overwritten_as_a_log(small, write):
 
 
 def test_a_diverged_trial_does_not_end_the_search(small, monkeypatch):
-    fit, calls = _tuning.Fit, []
+    fit = tuning.begin_trial_fit
+    calls = []
 
     def diverges_second(*arguments):
         calls.append(1)
@@ -83,7 +90,7 @@ def test_a_diverged_trial_does_not_end_the_search(small, monkeypatch):
             raise DivergenceError("overflow")
         return fit(*arguments)
 
-    monkeypatch.setattr(_tuning, "Fit", diverges_second)
+    monkeypatch.setattr(tuning, "begin_trial_fit", diverges_second)
     assert kr.tune(kr.WMF(), small, trials=3).trials["state"].tolist() == ["complete", "diverged", "complete"]
     with refused("Every trial"):
         kr.tune(kr.RBM(learning_rate=50, weight_decay=50, epochs=40), small, trials=2)

@@ -2,28 +2,29 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kithrec.cli._app import run
-from kithrec.studies import _documents, _documents_paper
+from kithrec.cli.app import run
+from kithrec.studies.documents import paper, runs
 
 
 @pytest.fixture
 def posts(monkeypatch):
     """Two groups, each with words of its own. Every post also has a word that no other has."""
-    rng, labels = np.random.default_rng(0), [_documents_paper.GROUP, "other"] * 150
+    rng = np.random.default_rng(0)
+    labels = [paper.GROUP, "other"] * 150
     vocabularies = [[f"w{j}" for j in range(start, start + 90)] + ["computer"] for start in (0, 60)]
     texts = [" ".join([*rng.choice(vocabularies[j % 2], 25), f"only{j}"]) for j in range(len(labels))]
     table = pd.DataFrame({"id": range(len(labels)), "label": labels, "text": texts}).astype({"id": str})
     table["id"] = "post" + table["id"]
-    monkeypatch.setattr(_documents, "_posts", lambda _: table)
-    monkeypatch.setattr(_documents, "FACTORS", 4)
-    monkeypatch.setattr(_documents_paper, "REGIMES", dict.fromkeys(_documents_paper.REGIMES, (1000, 2000)))
+    monkeypatch.setattr(runs, "_posts", lambda _: table)
+    monkeypatch.setattr(runs, "FACTORS", 4)
+    monkeypatch.setattr(paper, "REGIMES", dict.fromkeys(paper.REGIMES, (1000, 2000)))
     yield
-    _documents.parts.cache_clear()
+    runs.parts.cache_clear()
 
 
 @pytest.mark.usefixtures("posts")
 def test_the_parts_are_stratified_and_only_the_first_reaches_the_vocabulary():
-    parts = _documents.parts(1000, 200, 0, "No stop words")
+    parts = runs.parts(1000, 200, 0, "No stop words")
     assert [part.shape[0] for part in parts] == [140, 20, 20, 20]
     assert [(part.labels == "other").mean() for part in parts] == [0.5] * 4
     assert len({post for part in parts for post in part.user_ids}) == 200
@@ -40,12 +41,12 @@ def test_the_report_takes_the_run_that_validation_data_picks(monkeypatch, tmp_pa
             job |= {"validation": found[0], "test": found[1]} if found else work(job)
         return jobs
 
-    monkeypatch.setattr(_documents, "run_all", run_here)
+    monkeypatch.setattr(runs, "run_all", run_here)
     assert run(["reproduce", "documents", "--quick", "-o", str(tmp_path)]) == 0
     text = capsys.readouterr().out
     assert "| VAE | 0.250 ± 0.000 | 0.30 | 0.250 ± 0.000 | 0.40 | gaussian 4 |" in text
     assert "| WMF | 1.000 ± 0.000 | 0.46 | 1.000 ± 0.000 | 0.64 |" in text
     assert "| WMF beats the best deep autoencoder | Holds (+75.0) |" in text
     assert "| Deep autoencoders beat 1-layer ones | Does not hold (+0.0) |" in text
-    assert all(f"| {row} | " in text for row in _documents_paper.ACCURACY)
+    assert all(f"| {row} | " in text for row in paper.ACCURACY)
     assert (tmp_path / "exposure.png").exists()

@@ -3,14 +3,15 @@ import json
 import pandas as pd
 
 import kithrec as kr
-from kithrec import _extras
-from kithrec.cli._app import run
-from kithrec.studies import _runner, _social, _social_report
+from kithrec._util import extras
+from kithrec.cli.app import run
+from kithrec.studies import runner
+from kithrec.studies.social import report, runs
 from tests.support import refused
 
 
 def test_the_plan_has_every_arm_on_ten_splits():
-    plan = pd.DataFrame(_social.jobs(10, quick=False))
+    plan = pd.DataFrame(runs.jobs(10, quick=False))
     assert set(plan.groupby(["data", "model", "kind"])["split"].agg(tuple)) == {tuple(range(10))}
     assert plan.groupby("kind")["model"].nunique().to_dict() == {
         "default": 3,
@@ -27,8 +28,8 @@ def test_the_plan_has_every_arm_on_ten_splits():
 
 
 def test_a_run_measures_what_the_public_functions_do(small, monkeypatch):
-    monkeypatch.setattr(_social, "_data", lambda _: small)
-    found = _social.run(
+    monkeypatch.setattr(runs, "_data", lambda _: small)
+    found = runs.run(
         {"data": "", "model": "SocialRBMWing", "kind": "random graph", "split": 3, "params": {"epochs": 5}}
     )
     train, test = kr.split.per_user(small, random_state=3)
@@ -38,13 +39,14 @@ def test_a_run_measures_what_the_public_functions_do(small, monkeypatch):
 
 
 def test_a_study_resumes_with_only_the_runs_that_are_missing(tmp_path):
-    jobs, log = [{"number": number} for number in range(3)], tmp_path / "runs.jsonl"
+    jobs = [{"number": number} for number in range(3)]
+    log = tmp_path / "runs.jsonl"
     log.write_text(json.dumps({"job": jobs[1], "result": {"from": "before"}}))
-    assert _runner.run_all(dict, jobs, log) == [jobs[0], jobs[1] | {"from": "before"}, jobs[2]]
+    assert runner.run_all(dict, jobs, log) == [jobs[0], jobs[1] | {"from": "before"}, jobs[2]]
     assert len(log.read_text().splitlines()) == 3
     log.write_text("someone else's file")
     with refused("is not a log of this study's runs"):
-        _runner.run_all(dict, jobs, log)
+        runner.run_all(dict, jobs, log)
 
 
 def test_the_report_marks_only_real_differences(small, tmp_path, monkeypatch, capsys):
@@ -54,11 +56,11 @@ def test_the_report_marks_only_real_differences(small, tmp_path, monkeypatch, ca
         for job in jobs:
             wobble = 0.001 * (-1) ** job["split"] * (len(job["model"]) + len(job["kind"]) / 10)
             value = 0.2 + wobble + 0.1 * (job["model"] == "SocialRBMWing" and job["kind"] == "paper")
-            job |= {"friend_map": value} | {f"recall@{length}": value for length in _social_report.LENGTHS}
+            job |= {"friend_map": value} | {f"recall@{length}": value for length in report.LENGTHS}
         return jobs
 
-    monkeypatch.setattr(_social, "_data", lambda _: small)
-    monkeypatch.setattr(_social, "run_all", invented)
+    monkeypatch.setattr(runs, "_data", lambda _: small)
+    monkeypatch.setattr(runs, "run_all", invented)
     assert run(["reproduce", "social", "-o", str(tmp_path)]) == 0
     text = capsys.readouterr().out
     assert "| Wing beats RBM | Holds (+50.0%) |" in text
@@ -70,7 +72,7 @@ def test_the_report_marks_only_real_differences(small, tmp_path, monkeypatch, ca
 
 
 def test_a_missing_extra_is_named_before_any_work(monkeypatch, capsys, tmp_path):
-    monkeypatch.setattr(_extras, "find_spec", lambda _: None)
+    monkeypatch.setattr(extras, "find_spec", lambda _: None)
     assert run(["reproduce", "social", "-o", str(tmp_path)]) == 2
     assert "pip install 'kithrec[report]'" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())

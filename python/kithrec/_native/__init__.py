@@ -6,10 +6,10 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from .._errors import InputError
-from .._forks import openmp_may_hang
-from .._messages import listed, quoted
-from ._cpu import supports_avx2, supports_avx512
+from kithrec._native._cpu import supports_avx2, supports_avx512
+from kithrec._util.forks import openmp_may_hang
+from kithrec._util.messages import listed, quoted
+from kithrec.errors import InputError
 
 __all__ = ["AVAILABLE", "INSTRUCTION_SET", "kernels", "supports_avx2"]
 
@@ -21,7 +21,7 @@ if INSTRUCTION_SET not in AVAILABLE:
     raise InputError(f"KITHREC_ISA is {quoted(INSTRUCTION_SET)}. Unset it, or choose from: {listed(AVAILABLE)}.")
 
 if TYPE_CHECKING:
-    from . import _generic as kernels
+    from kithrec._native import _generic as kernels
 else:
     kernels = import_module(f"._{INSTRUCTION_SET}", __name__)
 

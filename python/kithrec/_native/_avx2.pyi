@@ -1,1 +1,1 @@
-from ._generic import *  # noqa: F403
+from kithrec._native._generic import *  # noqa: F403

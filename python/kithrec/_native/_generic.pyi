@@ -1,7 +1,7 @@
 # The headers under cpp/ state each kernel's contract. Arrays are never converted, so dtypes must match.
 from typing import TypeAlias
 
-from .._arrays import Array, Floats, Mask, Offsets, Positions
+from kithrec._util.arrays import Array, Floats, Mask, Offsets, Positions
 
 _CsrArrays: TypeAlias = tuple[Offsets, Positions, Floats]
 _Csr: TypeAlias = tuple[Offsets, Positions, Floats, int]
@@ -53,10 +53,22 @@ def exposure_step(
 ) -> Array: ...
 def build_catalogue(items: Floats, bias: Floats, threads: int) -> _Catalogue: ...
 def top_n(
-    queries: Floats, catalogue: _Catalogue, excluded: _Csr, allowed: Mask | None, n: int, threads: int
+    queries: Floats,
+    catalogue: _Catalogue,
+    excluded: _Csr,
+    allowed: Mask | None,
+    n: int,
+    threads: int,
+    sparse: _Csr | None = None,
 ) -> tuple[Positions, Floats, Positions]: ...
 def score_pairs(
-    queries: Floats, items: Floats, bias: Floats, query_rows: Positions, item_rows: Positions, threads: int
+    queries: Floats,
+    items: Floats,
+    bias: Floats,
+    query_rows: Positions,
+    item_rows: Positions,
+    threads: int,
+    sparse: _Csr | None = None,
 ) -> Floats: ...
 def rewire(sources: Positions, targets: Positions, directed: bool, attempts: int, seed: int) -> None: ...
 def rbm_train(

@@ -3,7 +3,7 @@
 import sys
 from typing import NoReturn
 
-from ._interrupt import STATUS, CtrlC
+from kithrec.cli.interrupt import STATUS, CtrlC
 
 __all__ = ["main"]
 
@@ -12,7 +12,7 @@ def main() -> NoReturn:
     ctrl_c = CtrlC()
     try:
         ctrl_c.listen()
-        from ._app import run
+        from kithrec.cli.app import run
 
         status = run()
         ctrl_c.stop_unwinding()

@@ -13,22 +13,22 @@ import numpy as np
 from numpy.lib.npyio import NpzFile
 from tqdm import tqdm
 
-from .._arrays import Array, Positions
-from .._errors import InputError, NotFittedError
-from .._limits import Integer, RandomState, Real, seed
-from .._messages import quoted, warn
-from .._outputs import replacing
-from .._paths import readable, shown
-from .._resources import MOST_THREADS, require_memory, thread_count
-from ..data._ids import MOST_IDS
-from ..data._matrices import read_matrix
-from ..data._sparse import SparseRows
-from ..models._als import Side, onto_basis
-from ..models._estimator import MOST_FACTORS
-from ..models._training import divergence
-from ..models._turns import changing
-from . import _confidences
-from ._fixed_lists import restriction, row_numbers, top_n, unmasked, widened
+from kithrec._util.arrays import Array, Positions
+from kithrec._util.limits import Integer, RandomState, Real, seed
+from kithrec._util.messages import quoted, warn
+from kithrec._util.outputs import replacing
+from kithrec._util.paths import readable, shown
+from kithrec._util.resources import MOST_THREADS, require_memory, thread_count
+from kithrec._util.write_locks import write_lock
+from kithrec.compat import implicit_objective
+from kithrec.compat.implicit_lists import restriction, row_numbers, top_n, unmasked, widened
+from kithrec.data.ids import MOST_IDS
+from kithrec.data.matrices import read_matrix
+from kithrec.data.sparse import SparseRows
+from kithrec.errors import InputError, NotFittedError
+from kithrec.models.als.solver import LeastSquaresProblem, align_with_previous
+from kithrec.training.algorithm import MOST_FACTORS
+from kithrec.training.loop import divergence
 
 __all__ = ["AlternatingLeastSquares"]
 
@@ -57,8 +57,23 @@ def _gram(vectors: Array) -> Array:
 class AlternatingLeastSquares:
     """Takes the place of ``implicit.als.AlternatingLeastSquares``: users and items are row and column numbers.
 
-    As there, a stored value ``v`` has the confidence ``alpha·|v|``, and is a dislike if it is negative. `use_native`
-    and `use_cg` change nothing, and training is in float32 on the CPU.
+    It minimises ``Σ c (p − x·y)² + λ Σ |x|² + λ Σ |y|²`` (Hu, Koren and Volinsky 2008). As in implicit, a stored value
+    ``v`` has the confidence ``c = alpha·|v|``, and is a dislike if it is negative.
+
+    Parameters
+    ----------
+    factors, regularization, alpha, iterations
+        The length of each vector, λ, the scale of the confidences, and the number of epochs.
+    dtype
+        Of the stored factors. Training is in float32.
+    use_native, use_cg, use_gpu
+        They change nothing: training is on the CPU.
+    calculate_training_loss
+        Whether the progress bar and the callback get the loss.
+    num_threads
+        0 uses every core.
+    random_state
+        A seed, or a NumPy generator to draw one from.
 
     Examples
     --------
@@ -87,9 +102,16 @@ class AlternatingLeastSquares:
     ) -> None:
         if use_gpu:
             warn("kithrec trains on the CPU, so use_gpu was ignored.")
-        self.factors, self.regularization, self.alpha, self.dtype = factors, regularization, alpha, np.dtype(dtype)
-        self.use_native, self.use_cg, self.cg_steps, self.iterations = use_native, use_cg, 3, iterations
-        self.calculate_training_loss, self.num_threads = calculate_training_loss, num_threads
+        self.factors = factors
+        self.regularization = regularization
+        self.alpha = alpha
+        self.dtype = np.dtype(dtype)
+        self.use_native = use_native
+        self.use_cg = use_cg
+        self.cg_steps = 3
+        self.iterations = iterations
+        self.calculate_training_loss = calculate_training_loss
+        self.num_threads = num_threads
         self.random_state = random_state
         self.fit_callback: Callable[[int, float, float | None], object] | None = None
         self.user_factors: Any = None
@@ -102,10 +124,37 @@ class AlternatingLeastSquares:
         show_progress: bool = True,
         callback: Callable[[int, float, float | None], object] | None = None,
     ) -> None:
-        """Goes on from `item_factors`, if they are set. `callback` gets each epoch's number, seconds and loss."""
-        factors, threads = Integer(1, MOST_FACTORS)("factors", self.factors), self._threads()
-        iterations, callback = Integer(0)("iterations", self.iterations), callback or self.fit_callback
-        side, given = self._side(read_matrix(user_items, "user_items")), (self.user_factors, self.item_factors)
+        """Learns the factors. It goes on from `item_factors`, if they are set.
+
+        Parameters
+        ----------
+        user_items
+            A sparse matrix of users × items.
+        show_progress
+            Whether to show a bar.
+        callback
+            Called after each epoch with its number, its seconds and its loss.
+
+        Raises
+        ------
+        InputError
+            If the matrix has no like or does not fit the factors that are set, or the fit diverges.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> plays = kr.datasets.synthetic(users=40, items=30, events=600, random_state=0).matrix
+        >>> model = AlternatingLeastSquares(factors=4, iterations=3, random_state=0)
+        >>> model.fit(plays, show_progress=False)
+        >>> model.user_factors.shape
+        (40, 4)
+        """
+        factors = Integer(1, MOST_FACTORS)("factors", self.factors)
+        threads = self._threads()
+        iterations = Integer(0)("iterations", self.iterations)
+        callback = callback or self.fit_callback
+        side = self._side(read_matrix(user_items, "user_items"))
+        given = (self.user_factors, self.item_factors)
         if not (side.confidence.values > 0).any():
             raise InputError("user_items has no like. It needs at least one pair with a positive value.")
         for name, old, count in zip(("user_factors", "item_factors"), given, side.confidence.shape, strict=True):
@@ -113,18 +162,21 @@ class AlternatingLeastSquares:
                 raise InputError(f"{name} has the shape {np.shape(old)}, not {count, factors}. Set it to None.")
         require_memory(12 * (factors + 8) * sum(side.confidence.shape), "This fit", "Use fewer factors.")
 
-        done, states = 0, _confidences.epochs(side, factors, given, seed("random_state", self.random_state), threads)
+        done = 0
+        states = implicit_objective.epochs(side, factors, given, seed("random_state", self.random_state), threads)
         try:
-            state, started = next(states), perf_counter()
+            state = next(states)
+            started = perf_counter()
             with tqdm(total=iterations, disable=not show_progress) as bar:
                 for state in islice(states, iterations):
-                    loss = _confidences.mean_loss(side, *state, threads) if self.calculate_training_loss else None
+                    loss = implicit_objective.mean_loss(side, *state, threads) if self.calculate_training_loss else None
                     bar.set_postfix({} if loss is None else {"loss": loss}, refresh=False)
                     bar.update()
                     if callback:
                         self._keep(state, given)
                         callback(done, perf_counter() - started, loss)
-                    done, started = done + 1, perf_counter()
+                    done = done + 1
+                    started = perf_counter()
         except FloatingPointError:
             self.user_factors, self.item_factors = given
             raise divergence("ALS", done + 1, "Use a smaller alpha or more regularization.") from None
@@ -140,10 +192,47 @@ class AlternatingLeastSquares:
         recalculate_user: bool = False,
         items: Any = None,
     ) -> tuple[Positions, Array]:
-        """``(ids, scores)`` for one user or several. `user_items` has one row for each of them."""
+        """The best items for one user or several.
+
+        Parameters
+        ----------
+        userid, user_items
+            Row numbers, and a sparse matrix with one row for each of them.
+        N
+            The length of each list.
+        filter_already_liked_items
+            Whether to leave out the items of `user_items`.
+        filter_items, items
+            Items that may not appear, or the only ones that may: row numbers, or a boolean mask.
+        recalculate_user
+            Whether to use `user_items` in place of the stored factors.
+
+        Returns
+        -------
+        tuple of numpy.ndarray
+            int32 row numbers and their scores: `N` of each, or a row for each of several. Short lists end in -1.
+
+        Raises
+        ------
+        IndexError
+            If a row number is out of range.
+        InputError
+            If `user_items` has other rows or columns.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> plays = kr.datasets.synthetic(users=40, items=30, events=600, random_state=0).matrix
+        >>> model = AlternatingLeastSquares(factors=4, iterations=3, random_state=0)
+        >>> model.fit(plays, show_progress=False)
+        >>> model.recommend(0, plays[[0]], N=5)[0].shape
+        (5,)
+        """
         seen = None
         if filter_already_liked_items:
-            seen = _confidences.rows_of(user_items, "user_items", np.size(userid), self._shape(), items is not None)
+            seen = implicit_objective.rows_of(
+                user_items, "user_items", np.size(userid), self._shape(), items is not None
+            )
         queries = self.recalculate_user(userid, user_items) if recalculate_user else self._stored("user", userid)
         return self._lists("item", queries, None, seen, N, items, filter_items)
 
@@ -156,46 +245,228 @@ class AlternatingLeastSquares:
         filter_items: Any = None,
         items: Any = None,
     ) -> tuple[Positions, Array]:
-        """``(ids, cosines)``, with the item itself among them."""
+        """The nearest items by cosine, with the item itself among them.
+
+        Parameters
+        ----------
+        itemid
+            One row number or several.
+        N
+            How many for each.
+        recalculate_item, item_users
+            Whether to use, in place of the stored factors, a sparse matrix with a row of users for each item.
+        filter_items, items
+            As for :meth:`recommend`.
+
+        Returns
+        -------
+        tuple of numpy.ndarray
+            int32 row numbers and their cosines: `N` of each, or a row for each of several. Short lists end in -1.
+
+        Raises
+        ------
+        IndexError
+            If a row number is out of range.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> plays = kr.datasets.synthetic(users=40, items=30, events=600, random_state=0).matrix
+        >>> model = AlternatingLeastSquares(factors=4, iterations=3, random_state=0)
+        >>> model.fit(plays, show_progress=False)
+        >>> model.similar_items(7, N=1)[0].tolist()
+        [7]
+        """
         queries = self.recalculate_item(itemid, item_users) if recalculate_item else self._stored("item", itemid)
         return self._lists("item", queries, self.item_norms, None, N, items, filter_items)
 
     def similar_users(
         self, userid: Any, N: int = 10, filter_users: Any = None, users: Any = None
     ) -> tuple[Positions, Array]:
-        """``(ids, cosines)``, with the user among them."""
+        """The nearest users by cosine, with the user among them.
+
+        Parameters
+        ----------
+        userid
+            One row number or several.
+        N
+            How many for each.
+        filter_users, users
+            Users that may not appear, or the only ones that may.
+
+        Returns
+        -------
+        tuple of numpy.ndarray
+            int32 row numbers and their cosines: `N` of each, or a row for each of several. Short lists end in -1.
+
+        Raises
+        ------
+        IndexError
+            If a row number is out of range.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> plays = kr.datasets.synthetic(users=40, items=30, events=600, random_state=0).matrix
+        >>> model = AlternatingLeastSquares(factors=4, iterations=3, random_state=0)
+        >>> model.fit(plays, show_progress=False)
+        >>> model.similar_users(7, N=1)[0].tolist()
+        [7]
+        """
         return self._lists("user", self._stored("user", userid), self.user_norms, None, N, users, filter_users)
 
     def recalculate_user(self, userid: Any, user_items: Any) -> Array:
-        """The best factors for each row of `user_items`, against the items as they are."""
+        """The best factors for some users, against the items as they are.
+
+        Parameters
+        ----------
+        userid, user_items
+            Row numbers, and a sparse matrix with one row of items for each of them.
+
+        Returns
+        -------
+        numpy.ndarray
+            A vector of `factors`, or a row of them for each of several users.
+
+        Raises
+        ------
+        InputError
+            If `user_items` has other rows or columns.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> plays = kr.datasets.synthetic(users=40, items=30, events=600, random_state=0).matrix
+        >>> model = AlternatingLeastSquares(factors=4, iterations=3, random_state=0)
+        >>> model.fit(plays, show_progress=False)
+        >>> model.recalculate_user(0, plays[[0]]).shape
+        (4,)
+        """
         return self._solved(userid, user_items, "user_items", "item")
 
     def recalculate_item(self, itemid: Any, item_users: Any) -> Array:
-        """The best factors for each row of `item_users`, against the users as they are."""
+        """The best factors for some items, against the users as they are.
+
+        Parameters
+        ----------
+        itemid, item_users
+            Row numbers, and a sparse matrix with one row of users for each of them.
+
+        Returns
+        -------
+        numpy.ndarray
+            A vector of `factors`, or a row of them for each of several items.
+
+        Raises
+        ------
+        InputError
+            If `item_users` has other rows or columns.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> plays = kr.datasets.synthetic(users=40, items=30, events=600, random_state=0).matrix
+        >>> model = AlternatingLeastSquares(factors=4, iterations=3, random_state=0)
+        >>> model.fit(plays, show_progress=False)
+        >>> model.recalculate_item(0, plays.T.tocsr()[[0]]).shape
+        (4,)
+        """
         return self._solved(itemid, item_users, "item_users", "user")
 
     def partial_fit_users(self, userids: Any, user_items: Any) -> None:
-        """Stores the factors of :meth:`recalculate_user`, and adds rows for new users."""
-        with changing(self):
+        """Stores the factors of :meth:`recalculate_user`, and adds rows for new users.
+
+        Parameters
+        ----------
+        userids, user_items
+            Row numbers, and a sparse matrix with the whole row of items for each of them.
+
+        Raises
+        ------
+        InputError
+            If `user_items` has other rows or columns.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> plays = kr.datasets.synthetic(users=40, items=30, events=600, random_state=0).matrix
+        >>> model = AlternatingLeastSquares(factors=4, iterations=3, random_state=0)
+        >>> model.fit(plays, show_progress=False)
+        >>> model.partial_fit_users([40], plays[[0]])
+        >>> len(model.user_factors)
+        41
+        """
+        with write_lock(self):
             self.user_factors = self._with_rows("user", userids, self.recalculate_user(userids, user_items))
 
     def partial_fit_items(self, itemids: Any, item_users: Any) -> None:
-        """Stores the factors of :meth:`recalculate_item`, and adds rows for new items."""
-        with changing(self):
+        """Stores the factors of :meth:`recalculate_item`, and adds rows for new items.
+
+        Parameters
+        ----------
+        itemids, item_users
+            Row numbers, and a sparse matrix with the whole row of users for each of them.
+
+        Raises
+        ------
+        InputError
+            If `item_users` has other rows or columns.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> plays = kr.datasets.synthetic(users=40, items=30, events=600, random_state=0).matrix
+        >>> model = AlternatingLeastSquares(factors=4, iterations=3, random_state=0)
+        >>> model.fit(plays, show_progress=False)
+        >>> model.partial_fit_items([30], plays.T.tocsr()[[0]])
+        >>> len(model.item_factors)
+        31
+        """
+        with write_lock(self):
             self.item_factors = self._with_rows("item", itemids, self.recalculate_item(itemids, item_users))
 
     def explain(
         self, userid: int, user_items: Any, itemid: int, user_weights: Any = None, N: int = 10
     ) -> tuple[float, list[tuple[int, float]], Any]:
-        """The score, the `N` largest ``(item, share)`` of it, and `user_weights` for the next call about this user.
+        """Splits a score among the user's likes.
 
-        Here `user_items` is the whole matrix.
+        Parameters
+        ----------
+        userid, itemid
+            One row number of each.
+        user_items
+            The whole sparse matrix of users × items.
+        user_weights
+            What an earlier call about this user returned, to spare some work.
+        N
+            The most shares to list.
+
+        Returns
+        -------
+        tuple
+            The score, the largest ``(item, share)`` pairs, and `user_weights`.
+
+        Raises
+        ------
+        IndexError
+            If a row number is out of range.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> plays = kr.datasets.synthetic(users=40, items=30, events=600, random_state=0).matrix
+        >>> model = AlternatingLeastSquares(factors=4, iterations=3, random_state=0)
+        >>> model.fit(plays, show_progress=False)
+        >>> score, shares, _ = model.explain(0, plays, 7, N=2)
+        >>> len(shares)
+        2
         """
         from scipy.linalg import cho_factor, cho_solve
 
-        items, own = self._factors("item"), user_items.tocsr()[row_numbers(userid, user_items.shape[0], "userid")]
-        side = self._side(_confidences.rows_of(own, "user_items", 1, self._shape()))
-        matrix, terms = _confidences.system(side, 0, items, self.YtY)
+        items = self._factors("item")
+        history = user_items.tocsr()[row_numbers(userid, user_items.shape[0], "userid")]
+        side = self._side(implicit_objective.rows_of(history, "user_items", 1, self._shape()))
+        matrix, terms = implicit_objective.system(side, 0, items, self.YtY)
         weights = cho_factor(matrix) if user_weights is None else user_weights
         liked = side.confidence.values > 0
         shares = terms[liked] @ cho_solve(weights, self._stored("item", itemid))
@@ -224,7 +495,28 @@ class AlternatingLeastSquares:
         return self._of("item", _gram)
 
     def save(self, fileobj_or_path: Any) -> None:
-        """Writes a file that implicit also loads. As there, a path gains the suffix .npz."""
+        """Writes a file that implicit also loads.
+
+        Parameters
+        ----------
+        fileobj_or_path
+            An open binary file, or a path, which gains the suffix ``.npz``.
+
+        Raises
+        ------
+        OSError
+            If the file cannot be written.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> plays = kr.datasets.synthetic(users=40, items=30, events=600, random_state=0).matrix
+        >>> model = AlternatingLeastSquares(factors=4, iterations=3, random_state=0)
+        >>> model.fit(plays, show_progress=False)
+        >>> model.save("als")
+        >>> AlternatingLeastSquares.load("als.npz").factors
+        4
+        """
         kept = {name: getattr(self, name) for name in (*_SETTINGS, "user_factors", "item_factors")}
         if isinstance(self.random_state, int | np.integer):  # A generator would need a pickle.
             kept["random_state"] = self.random_state
@@ -237,8 +529,35 @@ class AlternatingLeastSquares:
 
     @classmethod
     def load(cls, fileobj_or_path: Any) -> Self:
-        """Reads a file of either library. No pickle is ever loaded, so a seed saved as one is left out."""
-        is_path, model = isinstance(fileobj_or_path, str | os.PathLike), cls()
+        """Reads a file of either library. No pickle is ever loaded, so a seed saved as one is left out.
+
+        Parameters
+        ----------
+        fileobj_or_path
+            An open binary file, or a path, which gains the suffix ``.npz``.
+
+        Returns
+        -------
+        AlternatingLeastSquares
+            With the saved settings and factors.
+
+        Raises
+        ------
+        InputError
+            If the file is not such a model.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> plays = kr.datasets.synthetic(users=40, items=30, events=600, random_state=0).matrix
+        >>> model = AlternatingLeastSquares(factors=4, iterations=3, random_state=0)
+        >>> model.fit(plays, show_progress=False)
+        >>> model.save("als")
+        >>> AlternatingLeastSquares.load("als").item_factors.shape
+        (30, 4)
+        """
+        is_path = isinstance(fileobj_or_path, str | os.PathLike)
+        model = cls()
         source: Any = readable(_with_suffix(fileobj_or_path)) if is_path else fileobj_or_path
         try:
             with source.open("rb") if is_path else nullcontext(source) as stream, NpzFile(stream) as saved:
@@ -258,13 +577,13 @@ class AlternatingLeastSquares:
     def _threads(self) -> int:
         return thread_count(Integer(0, MOST_THREADS)("num_threads", self.num_threads) or None)
 
-    def _side(self, rows: SparseRows) -> Side:
+    def _side(self, rows: SparseRows) -> LeastSquaresProblem:
         alpha = Real(0, 1e9, above_low=True)("alpha", self.alpha)
-        return _confidences.side_of(rows, alpha, Real(0, 1e12)("regularization", self.regularization))
+        return implicit_objective.side_of(rows, alpha, Real(0, 1e12)("regularization", self.regularization))
 
     def _keep(self, state: tuple[Any, Any], given: tuple[Any, Any]) -> None:
         if given[1] is not None:
-            state = onto_basis(*state, np.zeros_like(state[0]) if given[0] is None else given[0], given[1])
+            state = align_with_previous(*state, np.zeros_like(state[0]) if given[0] is None else given[0], given[1])
         self.user_factors, self.item_factors = (np.array(side, self.dtype, order="C") for side in state)
 
     def _factors(self, side: str) -> Array:
@@ -279,7 +598,8 @@ class AlternatingLeastSquares:
 
     def _of(self, side: str, build: Callable[[Array], Array]) -> Array:
         """Kept until the factors are replaced."""
-        vectors, kept = self._factors(side), self._derived.get((side, build))
+        vectors = self._factors(side)
+        kept = self._derived.get((side, build))
         if kept is None or kept[0] is not vectors:
             kept = self._derived[side, build] = vectors, build(vectors)
         return kept[1]
@@ -291,14 +611,15 @@ class AlternatingLeastSquares:
 
     def _solved(self, ids: Any, matrix: Any, name: str, other: str) -> Array:
         fixed = self._factors(other)
-        side = self._side(_confidences.rows_of(matrix, name, np.size(ids), self._shape(other)))
-        vectors = _confidences.solved(side, fixed, self._of(other, _gram), self._threads())
+        side = self._side(implicit_objective.rows_of(matrix, name, np.size(ids), self._shape(other)))
+        vectors = implicit_objective.solved(side, fixed, self._of(other, _gram), self._threads())
         if not np.isfinite(vectors).all():
             raise InputError(f"The values of {name} are too large. Give them on the training data's scale.")
         return vectors if np.ndim(ids) else vectors[0]
 
     def _with_rows(self, side: str, ids: Any, new: Array) -> Array:
-        vectors, rows = self._factors(side), row_numbers(ids, MOST_IDS, f"{side}ids", lowest=0)
+        vectors = self._factors(side)
+        rows = row_numbers(ids, MOST_IDS, f"{side}ids", lowest=0)
         if (added := int(rows.max(initial=0)) + 1 - len(vectors)) > 0:
             require_memory(added * vectors[0].nbytes, f"Adding {added:,} {side}s", "Number them without gaps.")
             vectors = np.pad(vectors, [(0, added), (0, 0)])
@@ -309,8 +630,11 @@ class AlternatingLeastSquares:
     def _lists(
         self, side: str, queries: Array, norms: Array | None, seen: SparseRows | None, n: int, only: Any, never: Any
     ) -> tuple[Positions, Array]:
-        vectors, n, rows = self._factors(side), Integer(0)("N", n), np.atleast_2d(queries)
-        only, never = unmasked(only, len(vectors), f"{side}s"), unmasked(never, len(vectors), f"filter_{side}s")
+        vectors = self._factors(side)
+        n = Integer(0)("N", n)
+        rows = np.atleast_2d(queries)
+        only = unmasked(only, len(vectors), f"{side}s")
+        never = unmasked(never, len(vectors), f"filter_{side}s")
         found, scores = top_n(
             rows if norms is None else rows / _norms(rows)[:, None],
             vectors,

@@ -5,15 +5,15 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from .._arrays import Array, Floats, unit_rows
-from .._errors import InputError, InputTypeError
-from .._extras import require_extra
-from .._limits import RandomState, flag
-from ..data._corpus import Corpus
-from ..data._interactions import Interactions
-from ..data._tokeniser import is_texts
-from ..models._base import Model
-from ..models._wmf import WMF
+from kithrec._util.arrays import Array, Floats, unit_rows
+from kithrec._util.extras import require_extra
+from kithrec._util.limits import RandomState, flag
+from kithrec.data.corpus import Corpus
+from kithrec.data.interactions import Interactions
+from kithrec.data.tokeniser import is_texts
+from kithrec.errors import InputError, InputTypeError
+from kithrec.models.als.wmf import WMF
+from kithrec.models.base import Model
 
 require_extra("sklearn", "text", "kithrec.compat.sklearn")
 
@@ -54,17 +54,66 @@ class Embedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         normalize: bool = True,
         random_state: RandomState = None,
     ) -> None:
-        self.model, self.corpus_options = model, corpus_options
-        self.normalize, self.random_state = normalize, random_state
+        self.model = model
+        self.corpus_options = corpus_options
+        self.normalize = normalize
+        self.random_state = random_state
 
     def set_params(self, **params: Any) -> Self:
+        """Changes parameters, by scikit-learn's convention.
+
+        Parameters
+        ----------
+        **params
+            The constructor's, or the model's as ``model__factors``.
+
+        Returns
+        -------
+        Embedder
+            This one.
+
+        Raises
+        ------
+        ValueError
+            If there is no such parameter.
+
+        Examples
+        --------
+        >>> Embedder().set_params(model__factors=8).model
+        WMF(factors=8)
+        """
         if params.get("model", self.model) is None and any(name.startswith("model__") for name in params):
             params["model"] = WMF()
         super().set_params(**params)
         return self
 
     def fit(self, X: Any, y: object = None) -> Self:
-        """`X` is texts, an `Interactions`, or a dense or sparse matrix. `y` is never read."""
+        """Fits a copy of the model.
+
+        Parameters
+        ----------
+        X
+            Texts, an `Interactions`, or a dense or sparse matrix of rows × features.
+        y
+            Never read.
+
+        Returns
+        -------
+        Embedder
+            This one.
+
+        Raises
+        ------
+        InputError
+            As :meth:`Model.fit` does.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> embedder = Embedder(kr.WMF(factors=2))
+        >>> embedder.fit(["cats purr", "dogs bark"]).model_.item_ids_.tolist()
+        ['bark', 'cats', 'dogs', 'purr']
+        """
         if not isinstance(self.model, Model | None):
             raise InputTypeError(f"model must be a kithrec model, not a {type(self.model).__name__}.")
         model = WMF() if self.model is None else clone(self.model)
@@ -75,12 +124,59 @@ class Embedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def transform(self, X: Any) -> Floats:
-        """A float32 vector for each text or row."""
+        """A vector for each text or row.
+
+        Parameters
+        ----------
+        X
+            Of the kind that :meth:`fit` was given.
+
+        Returns
+        -------
+        numpy.ndarray
+            float32, rows × factors.
+
+        Raises
+        ------
+        ValueError
+            If the embedder is not fitted, or a matrix has another width.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> embedder = Embedder(kr.WMF(factors=2))
+        >>> embedder.fit(["cats purr", "dogs bark"]).transform(["cats bark"]).shape
+        (1, 2)
+        """
         check_is_fitted(self)
         vectors = self.model_.transform(X if is_texts(X) else self._rows(X, reset=False))
         return unit_rows(vectors) if flag("normalize", self.normalize) else vectors
 
     def get_feature_names_out(self, input_features: object = None) -> Array:
+        """The names of the columns that :meth:`transform` gives.
+
+        Parameters
+        ----------
+        input_features
+            Never read.
+
+        Returns
+        -------
+        numpy.ndarray
+            One name for each factor.
+
+        Raises
+        ------
+        ValueError
+            If the embedder is not fitted.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> embedder = Embedder(kr.WMF(factors=2))
+        >>> embedder.fit(["cats purr", "dogs bark"]).get_feature_names_out().tolist()
+        ['factor_0', 'factor_1']
+        """
         check_is_fitted(self)
         return np.array([f"factor_{j}" for j in range(self.model_.item_embeddings_.shape[1])], object)
 

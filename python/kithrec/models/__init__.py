@@ -1,14 +1,14 @@
 """The models, and the base that they share."""
 
-# The table of models: each class, and its module. Files, the command line and the contract suite all go by it.
-MODEL_HOMES = {
-    "Popularity": "_popularity",
-    "MF": "_wmf",
-    "WMF": "_wmf",
-    "SocialWMF": "_social_wmf",
-    "ExpoMF": "_expomf",
-    "RBM": "_rbm",
-    "SocialRBMWing": "_rbm",
-    "SocialRBMDeep": "_rbm",
-    "NVDM": "_nvdm",
+# The table of models: each class, and its module. Exports, files, the command line and the contract suite go by it.
+MODEL_MODULES = {
+    "Popularity": "baselines",
+    "MF": "als.wmf",
+    "WMF": "als.wmf",
+    "SocialWMF": "als.social_wmf",
+    "ExpoMF": "expomf.model",
+    "RBM": "rbm.models",
+    "SocialRBMWing": "rbm.models",
+    "SocialRBMDeep": "rbm.models",
+    "NVDM": "nvdm.model",
 }

@@ -1,0 +1,1 @@
+"""Plumbing that every package may use: arrays, paths, limits, messages and resources."""

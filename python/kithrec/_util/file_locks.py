@@ -1,0 +1,70 @@
+"""Locks on files and folders that end with their process, however it ends. Windows has none of this kind."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+
+from kithrec._util.messages import note
+from kithrec._util.paths import PathLike, as_path, shown
+
+_held: ContextVar[frozenset[str]] = ContextVar("held", default=frozenset())
+
+
+def take_lock(descriptor: int, wait: bool) -> bool:
+    """False if another holds it. Raises OSError where the system or the file system has no locks."""
+    if sys.platform == "win32":
+        raise OSError("no advisory locks")
+    import fcntl
+
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    except BlockingIOError:
+        return False
+    return True
+
+
+def release(descriptor: int) -> None:
+    """Closing alone would leave the lock to any child that was forked meanwhile."""
+    if sys.platform != "win32":
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+    os.close(descriptor)
+
+
+def _locked_descriptor(place: str, name: str) -> int | None:
+    """A writer replaces the file, so one who waited holds a lock on the old one, and must try again."""
+    while os.path.isfile(place):  # noqa: PTH113  Path.is_file raises on a name that is too long.
+        descriptor = None
+        try:
+            descriptor = os.open(place, os.O_RDONLY)
+            if not take_lock(descriptor, wait=False):
+                note(f"Waiting for another process to finish with {name}.")
+                take_lock(descriptor, wait=True)
+            if os.path.samestat(os.fstat(descriptor), os.stat(place)):  # noqa: PTH116
+                kept = descriptor
+                descriptor = None
+                return kept
+        except OSError:
+            break
+        finally:
+            if descriptor is not None:
+                release(descriptor)
+    return None
+
+
+@contextmanager
+def locked(path: PathLike) -> Iterator[None]:
+    """Keeps other writers of an existing file waiting. A block may lock the same file again inside."""
+    place = os.path.realpath(as_path(path))
+    descriptor = None if place in _held.get() else _locked_descriptor(place, shown(path))
+    token = _held.set(_held.get() | {place})
+    try:
+        yield
+    finally:
+        _held.reset(token)
+        if descriptor is not None:
+            release(descriptor)

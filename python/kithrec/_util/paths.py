@@ -1,0 +1,98 @@
+"""Finding and opening a user's files with clear errors."""
+
+import glob
+import os
+import re
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from kithrec._util.messages import printable
+from kithrec.errors import FileError, InputTypeError, MissingFileError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+_NOT_UTF8 = re.compile("[\ud800-\udfff]")  # How Python holds the bytes of a name that do not decode.
+
+
+def as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputTypeError(f"Expected the path of a file, not a {type(path).__name__}.")
+    return Path(os.path.expanduser(path))  # noqa: PTH111  Path.expanduser fails on a name such as "~$plays.csv".
+
+
+def shown(path: PathLike) -> str:
+    return printable(os.fspath(path))
+
+
+def matches(path: PathLike) -> list[str]:
+    """The path itself if it exists, and otherwise what it matches as a glob, if anything."""
+    text = os.fspath(as_path(path))
+    return [text] if os.path.lexists(text) else globbed(text) or [text]
+
+
+def folders_within(top: Path, hidden: tuple[str, ...] = (".",)) -> Iterator[tuple[Path, list[str]]]:
+    """`top` and each folder below it, with the names of its files. Links are followed, but to no folder twice."""
+    visited = set()
+    linked = [top]
+    while linked:  # Links wait until last, so that a folder is found under its own name if it has one.
+        for folder, inner, names in os.walk(linked.pop(0), onerror=_refuse_folder):
+            if (place := os.path.realpath(folder)) in visited:
+                inner.clear()
+                continue
+            visited.add(place)
+            inner[:] = sorted(name for name in inner if not name.startswith(hidden))
+            linked += [path for path in map(Path(folder).joinpath, inner) if path.is_symlink()]
+            yield Path(folder), names
+
+
+def _refuse_folder(error: OSError) -> None:
+    raise FileError(f"Cannot read {shown(error.filename)}: {error.strerror}. Check the path and its permissions.")
+
+
+def globbed(pattern: str) -> list[str]:
+    """As glob.glob, whose ** follows a loop of links round and round, and so finds each file many times."""
+    parts = Path(pattern).parts
+    if "**" not in parts:
+        return sorted(glob.glob(pattern))  # noqa: PTH207
+    before = parts[: parts.index("**")]
+    after = parts[parts.index("**") + 1 :] or ("*",)
+    tops = [Path(top) for top in globbed(str(Path(*before))) if os.path.isdir(top)]  # noqa: PTH112
+    folders = [glob.escape(str(folder)) for top in tops for folder, _ in folders_within(top)]
+    return sorted({match for folder in folders for match in globbed(str(Path(folder, *after)))})
+
+
+def utf8_name(path: Path, scratch: Path) -> str:
+    """The absolute path; or, since DuckDB and safetensors open only UTF-8 names, a link to it in `scratch`."""
+    if not _NOT_UTF8.search(name := os.fspath(path.absolute())):
+        return name
+    (link := Path(tempfile.mkdtemp(dir=scratch), "link")).symlink_to(name)
+    return os.fspath(link)
+
+
+@contextmanager
+def utf8_named(path: Path) -> Iterator[str]:
+    """As utf8_name, with a scratch folder of its own if it needs one."""
+    if not _NOT_UTF8.search(name := os.fspath(path.absolute())):
+        yield name
+        return
+    with tempfile.TemporaryDirectory(prefix="kithrec-") as scratch:
+        yield utf8_name(path, Path(scratch))
+
+
+def readable(path: PathLike) -> Path:
+    """The path of a regular file that can be opened."""
+    file = as_path(path)
+    try:
+        if stat.S_ISREG(file.stat().st_mode):
+            file.open("rb").close()
+            return file
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        raise MissingFileError(f"{shown(path)} does not exist. Check the path.") from None
+    except OSError as error:
+        raise FileError(f"Cannot read {shown(path)}: {error.strerror}. Check the path and its permissions.") from None
+    kind = "a folder. Name a file in it" if file.is_dir() else "a pipe or a device. Save its contents to a file first"
+    raise FileError(f"{shown(path)} is {kind}.")

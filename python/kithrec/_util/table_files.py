@@ -1,0 +1,123 @@
+"""Writing a table, part by part, as CSV or Parquet."""
+
+import glob
+import gzip
+import os
+import re
+import tempfile
+import zlib
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+import pandas as pd
+
+from kithrec._util.arrays import distinct_values
+from kithrec._util.duckdb_connection import connect
+from kithrec._util.messages import UNPRINTABLE, counted, option, printable, warn
+from kithrec._util.outputs import replacing, require_kind, require_writable
+from kithrec._util.paths import PathLike, as_path, shown, utf8_named
+from kithrec.errors import InputError
+
+_SUFFIXES = (".csv", ".tsv", ".parquet")
+
+
+def check_destination(path: PathLike | None, inputs: Iterable[str | None] = (), also: Sequence[str] = ()) -> None:
+    if path is not None:
+        require_writable(path, inputs)
+        known = (*_SUFFIXES, ".csv.gz", ".tsv.gz", ".txt", *also)
+        if Path(path).suffix and not os.fspath(path).lower().endswith(known):
+            *others, last = [*also, *_SUFFIXES]
+            raise InputError(f"Cannot tell the format of {shown(path)}. End its name in {', '.join(others)} or {last}.")
+
+
+def require_table_of(path: PathLike | None, kind: str, column: str) -> None:
+    """Refuses to replace a table that lacks `column`, and so is not an earlier output but someone's data."""
+    if path is not None:
+        require_kind(path, kind, (), lambda _: column in _column_names(as_path(path)))
+
+
+def _column_names(file: Path) -> list[str]:
+    """Of a table as this module writes it."""
+    if file.suffix.lower() != ".parquet":
+        with (
+            suppress(OSError, EOFError, zlib.error),
+            (gzip.open if file.suffix.lower() == ".gz" else open)(file, "rb") as stream,
+        ):
+            return re.split("[,\t]", stream.readline(1 << 16).decode(errors="replace").strip())
+        return []
+    with connect() as connection, utf8_named(file) as name:
+        import duckdb
+
+        with suppress(duckdb.Error):
+            return connection.read_parquet(glob.escape(name), hive_partitioning=False).columns
+        return []
+
+
+def write_table(parts: Iterable[pd.DataFrame], path: PathLike, raw: bool) -> None:
+    """Whole or not at all. There is at least one part."""
+    with replacing(path) as scratch:
+        write_file(parts, scratch, os.fspath(path), raw)
+
+
+def write_file(parts: Iterable[pd.DataFrame], file: Path, name: str, raw: bool) -> None:
+    """Writes `file` in the format that `name` implies."""
+    name = name.lower()
+    if name.endswith(".parquet"):
+        _write_parquet(parts, file)
+    else:
+        with (gzip.open if name.endswith(".gz") else open)(file, "wt", encoding="utf-8", newline="") as stream:
+            write_delimited(parts, stream, "\t" if name.removesuffix(".gz").endswith(".tsv") else ",", raw)
+
+
+def is_text(column: "pd.Series[Any]") -> bool:
+    return column.dtype.kind in "OUT"
+
+
+def _harmless(cell: object) -> object:
+    """A spreadsheet would run a cell that begins with one of these, and a terminal would obey a control character."""
+    if not isinstance(cell, str):
+        return cell
+    text = UNPRINTABLE.sub(lambda found: found[0] if found[0] in "\t\n" else printable(found[0]), cell)
+    return "'" + text if text.startswith(("=", "+", "-", "@")) else text
+
+
+def write_delimited(parts: Iterable[pd.DataFrame], stream: TextIO, separator: str, raw: bool) -> None:
+    escaped: set[object] = set()
+    for number, table in enumerate(parts):
+        for name in [] if raw else [name for name in table if is_text(table[name])]:
+            codes, distinct = distinct_values(table[name])
+            safe = np.array([*map(_harmless, distinct), None], object)  # An empty cell has the code -1.
+            if changed := {text for text, written in zip(distinct, safe[:-1], strict=True) if text != written}:
+                escaped |= changed
+                table = table.assign(**{str(name): safe[codes]})
+        table.to_csv(stream, sep=separator, index=False, header=number == 0, lineterminator="\n")
+    if escaped:
+        warn(
+            f"Escaped {counted(len(escaped), 'ID')} that a spreadsheet or a terminal would run. "
+            f"Pass {option('raw', True)}, or write Parquet, to keep IDs exactly."
+        )
+
+
+def _write_parquet(parts: Iterable[pd.DataFrame], file: Path) -> None:
+    """DuckDB cannot append to a Parquet file. So each part gets one of its own, and those are streamed into one."""
+    with connect() as connection, utf8_named(file.parent) as parent, tempfile.TemporaryDirectory(dir=parent) as folder:
+        import duckdb
+
+        connection.execute("SET threads = 1")  # More would hold their rows back in memory, to keep the order.
+        files: list[str] = []
+        try:
+            for table in parts:
+                texts = [name for name in table if is_text(table[name])]
+                connection.register("part", table.astype(dict.fromkeys(texts, "string")))
+                columns = ", ".join(
+                    f'#{j + 1}{"::VARCHAR" * (name in texts)} AS "{name}"' for j, name in enumerate(table)
+                )
+                files.append(str(Path(folder, str(len(files))).absolute()))
+                connection.sql(f"SELECT {columns} FROM part").write_parquet(files[-1])
+            joined = connection.read_parquet(list(map(glob.escape, files)), hive_partitioning=False, union_by_name=True)
+            joined.write_parquet(str(Path(parent, file.name)))
+        except duckdb.IOException as error:
+            raise OSError(str(error).rpartition(": ")[2]) from error

@@ -1,0 +1,147 @@
+"""kithrec fit"""
+
+from time import perf_counter
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from kithrec._util.extras import require_extra
+from kithrec._util.messages import counted, note, warn
+from kithrec._util.outputs import require_distinct_outputs, require_model_output
+from kithrec._util.paths import as_path, shown
+from kithrec.cli.flags.cluster import ClusterFlags
+from kithrec.cli.flags.groups import Files, Length, Raw, text_option, with_flag_groups
+from kithrec.cli.flags.reading import MinItemUsers, MinUserItems, ReadingFlags
+from kithrec.cli.flags.settings import Settings, new_model
+from kithrec.errors import InputError
+from kithrec.models import MODEL_MODULES
+
+if TYPE_CHECKING:
+    from kithrec.data.interactions import Interactions
+    from kithrec.models.base import Model
+
+_MODEL_HELP = (
+    f"{', '.join(MODEL_MODULES)}; in any case, with or without hyphens. [default: WMF; with --friends, SocialWMF]"
+)
+
+
+@with_flag_groups
+def fit(
+    files: Files,
+    output: Annotated[str, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")],
+    *,
+    model: Annotated[str | None, Option(metavar="NAME", help=_MODEL_HELP)] = None,
+    settings: Settings = None,
+    holdout: Annotated[
+        float | None, Option(metavar="SHARE", help="First measure quality on this share of each user's items.")
+    ] = None,
+    tune: Annotated[bool, Option("--tune", help="Search for the best values of the parameters not --set.")] = False,
+    tune_trials: Annotated[
+        int | None, text_option("N", "The most trials. [default: 30, unless --tune-seconds]")
+    ] = None,
+    tune_seconds: Annotated[float | None, text_option("N", "The most time for the search.")] = None,
+    tune_metric: Annotated[str | None, text_option("NAME@K", "What to maximise. [default: ndcg@20]")] = None,
+    tune_log: Annotated[str | None, text_option("FILE", "Keeps the trials, so that the search can resume.")] = None,
+    histories: Annotated[bool, Option(help="Whether the file keeps histories and friends.")] = True,
+    checkpoint: Annotated[
+        str | None, text_option("FILE", "Keeps the fit's state until it ends, so that it can resume after a kill.")
+    ] = None,
+    recommendations: Annotated[
+        str | None, text_option("FILE", "Also write every user's list, to a .csv, .tsv or .parquet file.")
+    ] = None,
+    n: Length = 10,
+    raw: Raw = False,
+    min_user_items: MinUserItems = 0,
+    min_item_users: MinItemUsers = 0,
+    seed: Annotated[int, Option(metavar="N", help="Seeds the model, the holdout and the search.")] = 0,
+    cluster: ClusterFlags,
+    reading: ReadingFlags,
+) -> None:
+    """Train a model on a log of who used what, and save it."""
+    from kithrec._util.limits import share
+    from kithrec._util.table_files import check_destination, require_table_of
+    from kithrec.models.base import algorithm_of
+    from kithrec.training.checkpoint import require_checkpoint_output
+
+    learner = new_model(model or ("wmf" if reading["friends"] is None else "social-wmf"), settings, seed)
+    if algorithm_of(learner).uses_friends and reading["friends"] is None:
+        raise InputError(f"{algorithm_of(learner).name} needs a friendship graph. Give one with --friends.")
+    if holdout is not None:
+        share("--holdout", holdout)
+    given: dict[str, Any] = {"trials": tune_trials, "seconds": tune_seconds, "metric": tune_metric, "log": tune_log}
+    search = {name: value for name, value in given.items() if value is not None}
+    if tune or search:
+        require_extra("optuna", "tune", "Tuning")
+    require_distinct_outputs([output, tune_log, checkpoint, recommendations], inputs=[*files, reading["friends"]])
+    require_model_output(output)
+    check_destination(recommendations)
+    require_table_of(recommendations, "a list of recommendations", "rank")
+    if checkpoint is not None:
+        require_checkpoint_output(checkpoint)
+        if (tune or search) and holdout is None:
+            warn("A search is not kept by --checkpoint, which was left alone. Keep its trials with --tune-log.")
+            checkpoint = None
+
+    if cluster.given():
+        cluster.refuse({"--friends": reading["friends"], "--holdout": holdout, "--tune": tune or search})
+        cluster.refuse({"--min-user-items": min_user_items, "--min-item-users": min_item_users})
+        cluster.refuse({"--recommendations": recommendations})
+        _fit_on_cluster(learner, files, reading, cluster, histories, checkpoint)
+    else:
+        data = reading.read_filtered(files, min_user_items, min_item_users)
+        if reading["friends"] is not None and not algorithm_of(learner).uses_friends:
+            warn(f"{algorithm_of(learner).name} does not use friends. Users with no items get popular ones.")
+        learner = _fit_here(learner, data, holdout, search if tune or search else None, seed, checkpoint)
+    learner.save(output, histories=histories)
+    note(f"Saved {shown(output)}.")
+    if checkpoint is not None:
+        as_path(checkpoint).unlink(missing_ok=True)
+    if recommendations is not None:
+        learner.write_recommendations(recommendations, n=n, raw=raw)
+        note(f"Wrote lists of {n:,} for {counted(len(learner.user_ids_), 'user')} to {shown(recommendations)}.")
+
+
+def _fit_here(
+    learner: "Model",
+    data: "Interactions",
+    holdout: float | None,
+    search: dict[str, Any] | None,
+    seed: int,
+    checkpoint: str | None,
+) -> "Model":
+    from kithrec.cli.output import write
+    from kithrec.cli.reports import described, fit_and_report, quality_table, with_popularity
+    from kithrec.data.splits import per_user
+
+    train, test = (data, None) if holdout is None else per_user(data, test_size=holdout, random_state=seed)
+    if search is not None:
+        from kithrec.selection.tuning import tune
+
+        learner = tune(learner, train, random_state=seed, **search).model
+        if test is None:
+            note(f"Fitted {described(learner)}.")
+            return learner
+    if test is not None:
+        write([quality_table(with_popularity(learner.fit(train) if search is None else learner), test)])
+    return fit_and_report(learner, data, checkpoint)
+
+
+def _fit_on_cluster(
+    learner: "Model",
+    files: list[str],
+    reading: ReadingFlags,
+    cluster: ClusterFlags,
+    histories: bool,
+    checkpoint: str | None,
+) -> None:
+    from kithrec.cli.reports import described
+    from kithrec.data.readers.listing import expanded
+    from kithrec.distributed import fitting
+
+    fitting.require_supported(learner)
+    expanded(files)  # Finds a missing file before a cluster starts.
+    options = reading.options()
+    with cluster.client() as client:
+        started = perf_counter()
+        fitting.fit(learner, files, client, histories=histories, checkpoint=checkpoint, **options)
+        note(f"Read and fitted {described(learner)} in {perf_counter() - started:.1f} s.")

@@ -1,0 +1,79 @@
+"""kithrec split"""
+
+import re
+from typing import Annotated, Any
+
+from typer import Option
+
+from kithrec._util.messages import note
+from kithrec._util.outputs import replacing_all
+from kithrec._util.paths import as_path, matches, shown
+from kithrec.cli.flags.groups import Files, Raw, with_flag_groups
+from kithrec.cli.flags.reading import ReadingFlags
+from kithrec.errors import FileError, InputError
+
+_SPLIT_FLAGS = {"user": {"test_size"}, "time": {"test_size", "cutoff"}, "last": set[str]()}
+
+
+@with_flag_groups
+def split(
+    files: Files,
+    *,
+    by: Annotated[
+        str,
+        Option(metavar="user|time|last", help="A share of each user's items, the latest events, or each user's last."),
+    ] = "user",
+    test_size: Annotated[float | None, Option(metavar="SHARE", help="The share to hold out. [default: 0.2]")] = None,
+    cutoff: Annotated[str | None, Option(metavar="TIME", help="With --by time: the first moment held out.")] = None,
+    train: Annotated[str, Option(metavar="FILE", help="Where to write the training part.")] = "train.csv",
+    test: Annotated[str, Option(metavar="FILE", help="Where to write the held-out part.")] = "test.csv",
+    seed: Annotated[int, Option(metavar="N", help="Seeds --by user.")] = 0,
+    raw: Raw = False,
+    reading: ReadingFlags,
+) -> None:
+    """Split a log into a training file and a test file."""
+    from kithrec._util.limits import Choice
+    from kithrec._util.table_files import check_destination, write_file
+    from kithrec.data.splits import by_time, leave_last, per_user
+
+    given: dict[str, Any] = {"test_size": test_size, "cutoff": cutoff}
+    options = {name: value for name, value in given.items() if value is not None}
+    for name in options.keys() - _SPLIT_FLAGS[Choice(*_SPLIT_FLAGS)("--by", by)]:
+        raise InputError(f"--{name.replace('_', '-')} means nothing with --by {by}. Leave it out.")
+    for path in (train, test):
+        check_destination(path, [*files, reading["friends"]])
+        _require_outside_the_series(path, files)
+    if as_path(train).resolve() == as_path(test).resolve():
+        raise InputError("--train and --test are the same file. Give each its own.")
+
+    data = reading.read(files)
+    if by == "user":
+        parts = per_user(data, random_state=seed, **options)
+    else:
+        parts = by_time(data, **options) if by == "time" else leave_last(data)
+    if not parts[1].nnz:
+        raise InputError("Nothing was held out, since each user keeps an item for training. Use more data.")
+    tables = [part.to_frame() for part in parts]
+    if all((table["value"] == 1).all() for table in tables):
+        tables = [table.drop(columns="value") for table in tables]
+    with replacing_all([train, test]) as scratches:
+        for path, scratch, table in zip((train, test), scratches, tables, strict=True):
+            write_file([table], scratch, path, raw)
+    flags = " ".join(f"--{name} {name}" for name in tables[0])
+    flags += (
+        f" --aggregate {reading['aggregate']}" if reading["time"] and reading["aggregate"] not in (None, "sum") else ""
+    )
+    note(
+        f"Wrote {len(tables[0]):,} rows to {shown(train)} and {len(tables[1]):,} to {shown(test)}. "
+        f"Read them with {flags}"
+    )
+
+
+def _require_outside_the_series(path: str, files: list[str]) -> None:
+    """With its name forgotten, `--train day*.csv` makes the first day the output, and a part looks like any log."""
+    series = {re.sub(r"\d+", "0", str(as_path(match))) for file in files for match in matches(file)}
+    if as_path(path).is_file() and re.sub(r"\d+", "0", str(as_path(path))) in series:
+        raise FileError(
+            f"{shown(path)} exists and is named like the inputs, so it was left alone. If the output's name was "
+            "forgotten, add it; otherwise remove that file first."
+        )

@@ -1,0 +1,70 @@
+"""The flags that say how to read a log or a file of texts."""
+
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+
+from typer import Option
+
+from kithrec._util.messages import note
+from kithrec.cli.flags.conditions import condition
+from kithrec.cli.flags.groups import FlagGroup, parameters_of
+from kithrec.cli.flags.settings import assignments
+from kithrec.data.readers.options import ColumnOptions, FileOptions, ReadingOptions, names_of
+
+if TYPE_CHECKING:
+    from kithrec.data.dataset import Dataset
+    from kithrec.data.interactions import Interactions
+    from kithrec.data.readers.friends import FriendsSource
+    from kithrec.training.state import FittedState
+
+MinUserItems: TypeAlias = Annotated[int, Option(metavar="N", help="Leave out users with fewer items.")]
+MinItemUsers: TypeAlias = Annotated[int, Option(metavar="N", help="Leave out items with fewer users.")]
+
+
+class FileFlags(FlagGroup):
+    parameters = parameters_of(FileOptions)
+
+
+class ReadingFlags(FlagGroup):
+    parameters = parameters_of(ReadingOptions)
+
+    def options(self) -> dict[str, Any]:
+        """Those that were given, as Interactions.read takes them."""
+        options = {name: value for name, value in self.given().items() if value not in ([], ())}
+        if "friend_columns" in options:
+            options["friend_columns"] = options["friend_columns"].split(",")
+        if "value_map" in options:
+            pairs = [pair for text in options["value_map"] for pair in text.split(",")]
+            options["value_map"] = assignments("--value-map", pairs)
+        if "where" in options:
+            options["where"] = [condition(text) for text in options["where"]]
+        return options
+
+    def read(self, files: list[str]) -> "Interactions":
+        from kithrec.data.interactions import Interactions
+
+        return Interactions.read(files, **self.options())
+
+    def read_filtered(self, files: list[str], min_user_items: int, min_item_users: int) -> "Interactions":
+        from kithrec.data.interactions import as_dataset
+
+        data = self.read(files)
+        note(f"Read {as_dataset(data).summary()}.")
+        if min_user_items or min_item_users:
+            data = data.filter(min_user_items=min_user_items, min_item_users=min_item_users)
+            note(f"Kept {as_dataset(data).summary()}.")
+        return data
+
+    def read_later_events(self, files: list[str], state: "FittedState[Any]") -> "Dataset | None":
+        """Without the friends file, and as the training data was read, except where a flag says otherwise."""
+        from kithrec.data.readers.later_events import read_later_events
+
+        about_events = names_of(ColumnOptions) + names_of(FileOptions)
+        options = {name: value for name, value in self.options().items() if name in about_events}
+        return read_later_events(files, state.reading, options, (state.users, state.items))
+
+    def friends(self) -> "FriendsSource | None":
+        """The friends file alone."""
+        from kithrec.data.readers.friends import FriendsSource
+
+        source = FriendsSource.of_files(ReadingOptions(**self.options()))
+        return None if source.given is None else source

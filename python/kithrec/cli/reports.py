@@ -1,0 +1,38 @@
+"""What several commands say about a fit and its quality."""
+
+from time import perf_counter
+from typing import Any
+
+import pandas as pd
+
+from kithrec._util.messages import note
+from kithrec.data.interactions import Interactions
+from kithrec.evaluation.evaluator import counts_in_words, evaluate
+from kithrec.models.base import Model, state_of
+from kithrec.models.baselines import Popularity
+
+
+def described(model: Model) -> str:
+    state = state_of(model)
+    return f"{state.model_name}({', '.join(f'{name}={value}' for name, value in state.params.items())})"
+
+
+def fit_and_report(model: Model, data: Interactions, checkpoint: str | None = None) -> Model:
+    started = perf_counter()
+    model.fit(data, checkpoint=checkpoint)
+    note(f"Fitted {described(model)} in {perf_counter() - started:.1f} s.")
+    return model
+
+
+def with_popularity(model: Model) -> dict[str, Any]:
+    """By name: the model, and the baseline on its training data."""
+    state = state_of(model)
+    state.require_histories("measuring it beside popularity")
+    return {state.model_name: model, "Popularity": Popularity().fit(state.as_dataset())}
+
+
+def quality_table(systems: dict[str, Any], test: Interactions, **options: Any) -> pd.DataFrame:
+    """A row for each model or table of lists. The note is about the first."""
+    results = {label: evaluate(system, test, **options) for label, system in systems.items()}
+    note(f"Tested on {test.nnz:,} pairs: {counts_in_words(next(iter(results.values())))}.")
+    return pd.DataFrame([{"model": label, **result} for label, result in results.items()])

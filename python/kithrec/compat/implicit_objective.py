@@ -1,0 +1,111 @@
+"""implicit's objective on kithrec's solver. A stored value v has confidence |alpha·v|, and is a like if v > 0."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from kithrec._native import kernels
+from kithrec._util.arrays import Array, Floats
+from kithrec._util.messages import warn
+from kithrec.data.blocks import LocalMatrix
+from kithrec.data.matrices import is_sparse, read_matrix
+from kithrec.data.sparse import SparseRows
+from kithrec.errors import InputError
+from kithrec.models.als.solver import (
+    CONVERGED,
+    AlsState,
+    BlockedProblem,
+    LeastSquaresProblem,
+    solve_some_rows,
+    spectral_start,
+)
+
+_TRANSPOSED = "One of the two may be transposed: fit takes users by items, as in implicit 0.5 and later."
+
+_LEAST_RIDGE = 1e-6  # The solver needs one above 0.
+_LEAST_FOR_KERNEL = 16  # Fewer rows do not repay a change of basis.
+
+
+def _single(array: Array) -> Floats:
+    return np.ascontiguousarray(array, np.float32)
+
+
+def rows_of(matrix: Any, name: str, n_rows: int, fitted: tuple[int, int], drops_newer: bool = False) -> SparseRows:
+    """With as many columns as `fitted`, the shape that the whole matrix has for the model.
+
+    A matrix may have more or fewer, so long as those past the end are empty, or are to be dropped.
+    """
+    rows = read_matrix(matrix.reshape(1, -1) if is_sparse(matrix) and matrix.ndim == 1 else matrix, name)
+    n_columns = fitted[1]
+    last = int(rows.indices.max(initial=-1))
+    is_refused = last >= n_columns and not drops_newer
+    hint = ""
+    if rows.n_columns == fitted[0] != n_columns:
+        hint = f" {name} has {rows.n_columns:,} columns, and the model was fitted to that many rows. {_TRANSPOSED}"
+    if rows.n_rows != n_rows:
+        raise InputError(
+            f"{name} has {rows.n_rows:,} rows for {n_rows:,} IDs. Give one row each, as in {name}[ids].{hint}"
+        )
+    if is_refused:
+        raise InputError(f"{name} uses column {last:,}, and the model has {n_columns:,}.{hint or ' Fit it again.'}")
+    if hint:
+        warn(hint.lstrip())
+    if last >= n_columns:
+        return rows.without(np.zeros(n_rows, bool), np.arange(rows.n_columns) >= n_columns)
+    return rows._replace(n_columns=n_columns)
+
+
+def side_of(rows: SparseRows, alpha: float, ridge: float) -> LeastSquaresProblem:
+    with np.errstate(over="ignore"):  # Found later, as factors that are not finite.
+        confidence = rows.with_values(rows.values * np.float32(alpha))
+    return LeastSquaresProblem(confidence, np.full(rows.n_rows, max(ridge, _LEAST_RIDGE), np.float32))
+
+
+def epochs(
+    problem: LeastSquaresProblem, factors: int, given: tuple[Array | None, Array | None], seed: int, threads: int
+) -> Iterator[tuple[Floats, Floats]]:
+    """The factors at the start, which is from those `given`, and after each epoch. Raises FloatingPointError."""
+    by_user = LocalMatrix(problem.confidence)
+    ridge = float(problem.ridge[0])
+    users = BlockedProblem(by_user, problem.ridge)
+    items = BlockedProblem(by_user.transposed(threads), np.full(by_user.shape[1], ridge, np.float32))
+    if given[1] is None:
+        start, _ = spectral_start(by_user, items.confidence, factors, seed, threads)
+        now = AlsState.start(len(problem.ridge), start, factors, max(ridge, 1))
+    else:
+        x = np.zeros((len(problem.ridge), factors)) if given[0] is None else given[0]
+        now = AlsState.resume(_single(x), _single(given[1]), threads)
+    while True:
+        yield now.users[:, :factors], now.items.vectors[:, :factors]
+        now = now.next(users, items, True, threads)
+
+
+def system(problem: LeastSquaresProblem, row: int, fixed: Array, gram: Array) -> tuple[Array, Array]:
+    """A row's matrix, and each stored entry's term of its right-hand side."""
+    entries = problem.confidence.row(row)
+    used = fixed[entries.indices].astype(np.float64)
+    matrix = gram + (used.T * (np.abs(entries.values) - 1)) @ used + problem.ridge[row] * np.eye(len(gram))
+    return matrix, used * np.maximum(entries.values, 0)[:, None]
+
+
+def solved(problem: LeastSquaresProblem, fixed: Array, gram: Array, threads: int) -> Array:
+    if (count := problem.confidence.n_rows) >= _LEAST_FOR_KERNEL:
+        return solve_some_rows(problem, _single(fixed), _single(gram), None, CONVERGED, threads).astype(
+            fixed.dtype, copy=False
+        )
+    systems = (system(problem, row, fixed, gram) for row in range(count))
+    vectors = [np.linalg.solve(matrix, terms.sum(axis=0)) for matrix, terms in systems]
+    return np.array(vectors, fixed.dtype).reshape(count, len(gram))
+
+
+def mean_loss(problem: LeastSquaresProblem, users: Floats, items: Floats, threads: int) -> float:
+    """The objective over the total confidence of all pairs."""
+    rows = problem.confidence
+    no_bias = np.zeros(len(items), np.float32)
+    scores = kernels.score_pairs(users, items, no_bias, rows.row_numbers(), rows.indices, threads).astype(np.float64)
+    x, y = (kernels.gram(vectors, threads).astype(np.float64) for vectors in (users, items))
+    confidence = np.abs(rows.values, dtype=np.float64)
+    stored = (confidence * ((rows.values > 0) - scores) ** 2 - scores**2).sum()
+    total = (x * y).sum() + stored + problem.ridge[0] * (x.trace() + y.trace())
+    return float(total / (confidence.sum() + len(users) * len(items) - rows.nnz))

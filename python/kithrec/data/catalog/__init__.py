@@ -1,0 +1,1 @@
+"""What is known of items besides who used them."""

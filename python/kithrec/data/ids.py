@@ -1,0 +1,223 @@
+"""Users' own IDs, and the row or column that each stands for."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from kithrec._util.arrays import Array, Positions, read_only
+from kithrec._util.messages import quoted
+from kithrec.errors import InputError, InputTypeError, TooLargeError, UnknownIdError
+
+Id: TypeAlias = int | str | np.integer[Any]
+OneOrMoreIds: TypeAlias = Id | Iterable[Id]
+
+MOST_IDS = 2**31 - 1
+
+_PLAIN_INTEGER = re.compile("0|-?[1-9][0-9]{0,18}")
+_FLOAT_SPELLING = re.compile(r"(?:0|-?[1-9][0-9]{0,15})\.0+|-?[0-9]\.[0-9]{18}e\+[01][0-9]")  # Of pandas; of savetxt.
+_BYTE_SPELLINGS = [
+    chr(code) if 32 <= code < 127 and chr(code) not in "\\'\"" else f"\\x{code:02X}" for code in range(256)
+]
+
+
+def _spelled_bytes(value: bytes) -> str:
+    """Text as text. Any other key as DuckDB spells a BLOB, since trimming it would make two keys one."""
+    with suppress(UnicodeError):
+        if (text := value.decode()).isprintable():
+            return text
+    return "".join(map(_BYTE_SPELLINGS.__getitem__, value))
+
+
+def as_text(value: object) -> str:
+    """The one spelling of an ID: trimmed and in NFC, with 7, 7.0 and "7" alike. A missing ID is ""."""
+    if isinstance(value, bytes | bytearray | memoryview):
+        value = _spelled_bytes(bytes(value))
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value.strip())
+    if isinstance(value, float | np.floating):
+        if value != value:
+            return ""
+        if abs(float(value)) >= 2.0 ** (np.finfo(type(value)).nmant + 1):
+            raise InputError(f"The ID {value} is a float that has lost its last digits. Keep IDs as integers or text.")
+        return str(int(value)) if value == int(value) else str(value)
+    if isinstance(value, Decimal) and value.is_finite() and value == int(value):
+        return str(int(value))
+    if isinstance(value, list | set | dict | np.ndarray):
+        raise InputTypeError(f"An ID must be an integer or text, not a {type(value).__name__}. Give one ID at a time.")
+    return "" if value is None else str(value)
+
+
+def as_integer(text: str) -> int | None:
+    """The int64 that `text` writes the plain way, if there is one."""
+    return int(text) if _PLAIN_INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 else None
+
+
+def as_whole_number(text: str) -> int | None:
+    """As `as_integer`, and also for 17850.0, where a float could have held every digit."""
+    if "." not in text:
+        return as_integer(text)
+    if _FLOAT_SPELLING.fullmatch(text) and (number := float(text)).is_integer() and abs(number) < 2**53:
+        return int(number)
+    return None
+
+
+def as_integers_if_whole(groups: list[Array]) -> list[Array]:
+    """Normalised `groups` as int64 if every ID of them all is a whole number, and otherwise as they are."""
+    try:
+        return [
+            np.fromiter(map(as_whole_number, group), np.int64, len(group)) if group.dtype == object else group
+            for group in groups
+        ]
+    except TypeError:  # At the first None.
+        return groups
+
+
+def _holds_int64(values: Array) -> bool:
+    return values.dtype.kind == "i" or (values.dtype.kind == "u" and values.max(initial=0) < 2**63)
+
+
+def as_texts(values: Array) -> Array:
+    return np.fromiter(map(as_text, values), object, len(values))
+
+
+def normalised(values: Array) -> Array:
+    """The IDs as int64 where every one allows it, and as text otherwise."""
+    if _holds_int64(values):
+        return values.astype(np.int64, copy=False)
+    texts = as_texts(values)
+    try:
+        return np.fromiter(map(as_integer, texts), np.int64, len(texts))
+    except TypeError:  # At the first None.
+        return texts
+
+
+def as_id_array(ids: object) -> Array:
+    """One ID or several, as an array in which no ID was converted to suit another."""
+    if isinstance(ids, str | bytes | bytearray | memoryview) or not isinstance(ids, Iterable):
+        ids = [ids]
+    elif hasattr(ids, "__array__") and not isinstance(ids, Mapping):
+        array = np.atleast_1d(np.asarray(ids))
+        if array.ndim != 1:
+            raise InputTypeError(f"Expected one ID or a list of them, not a table of shape {array.shape}.")
+        return array
+    array = np.fromiter(ids, object)
+    if all(type(value) is int and abs(value) < 2**63 for value in array):
+        return array.astype(np.int64)
+    return array
+
+
+def require_countable(count: int, noun: str) -> None:
+    if count > MOST_IDS:
+        raise TooLargeError(f"The data has {count:,} {noun}s, and the limit is {MOST_IDS:,}. Use a part of it.")
+
+
+class Ids:
+    """Distinct, normalised IDs in row or column order."""
+
+    def __init__(self, values: Array) -> None:
+        self.values = read_only(values)
+        self.are_text = values.dtype == object
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __reduce__(self) -> tuple[type["Ids"], tuple[Array]]:
+        return Ids, (self.values,)
+
+    @cached_property
+    def _by_text(self) -> dict[str, int]:
+        return {text: position for position, text in enumerate(self.values)}
+
+    @cached_property
+    def _by_float_spelling(self) -> dict[int, int]:
+        numbers = ((as_whole_number(text), position) for position, text in enumerate(self.values) if "." in text)
+        return {number: position for number, position in numbers if number is not None}
+
+    def two_spellings(self) -> tuple[str, str] | None:
+        """Two text IDs that are one number, such as 7 and 7.0, if there are any."""
+        for number, position in self._by_float_spelling.items() if self.are_text else ():
+            if str(number) in self._by_text:
+                return str(number), self.values[position]
+        return None
+
+    @cached_property
+    def _by_size(self) -> tuple[Array, Array]:
+        order = np.argsort(self.values, kind="stable").astype(np.int32)
+        return self.values[order], order
+
+    def packed(self) -> dict[str, Array]:
+        """As arrays of numbers, by the suffix of each one's name in a file."""
+        if not self.are_text:
+            return {"": self.values}
+        encoded = [text.encode(errors="surrogatepass") for text in self.values]
+        offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+        return {".utf8": np.frombuffer(b"".join(encoded), np.uint8), ".offsets": offsets}
+
+    def first_repeat(self) -> object | None:
+        ordered = np.sort(self.values, kind="stable")
+        repeats = ordered[1:][ordered[1:] == ordered[:-1]]
+        return repeats[0] if len(repeats) else None
+
+    def find_one(self, wanted: object) -> int:
+        """The position of an ID, or -1. 17850 and 17850.0 find each other, where only one of them is an ID."""
+        text = as_text(wanted)
+        if self.are_text and (position := self._by_text.get(text, -1)) >= 0:
+            return position
+        if self.are_text and isinstance(wanted, bytes):  # As model files of format 1 spell it.
+            return self._by_text.get(as_text(wanted.decode(errors="backslashreplace")), -1)
+        if (number := as_whole_number(text)) is None:
+            return -1
+        if self.are_text:
+            return self._by_text.get(str(number), self._by_float_spelling.get(number, -1))
+        ordered, order = self._by_size
+        place = ordered.searchsorted(number)
+        return int(order[place]) if place < len(ordered) and ordered[place] == number else -1
+
+    def find(self, wanted: Array) -> Positions:
+        """The position of each ID, or -1."""
+        if wanted is self.values:
+            return np.arange(len(self), dtype=np.int32)
+        if self.are_text or not _holds_int64(wanted) or not len(self):
+            return np.fromiter(map(self.find_one, wanted), np.int32, len(wanted))
+        ordered, order = self._by_size
+        wanted = wanted.astype(np.int64, copy=False)
+        places = np.minimum(ordered.searchsorted(wanted), len(ordered) - 1)
+        return np.where(ordered[places] == wanted, order[places], np.int32(-1))
+
+    def require(self, wanted: Array, noun: str, remedy: str = "Check the ID.") -> Positions:
+        positions = self.find(wanted)
+        if len(unknown := wanted[positions < 0]):
+            others = f", nor {len(unknown) - 1:,} more of those asked for" if len(unknown) > 1 else ""
+            raise UnknownIdError(f"The model does not know the {noun} {quoted(unknown[0])}{others}. {remedy}")
+        return positions
+
+
+def numbered(integers: Array) -> tuple[Positions, Array]:
+    """Each one's position among the distinct ones, and those in order."""
+    if not len(integers) or integers.min() < 0 or integers.max() >= 4 * len(integers):
+        positions, distinct = pd.factorize(integers, sort=True)
+        return positions.astype(np.int32), distinct
+    present = np.zeros(int(integers.max()) + 1, bool)  # Serial numbers index a table, far smaller than a hash's.
+    present[integers] = True
+    return (np.cumsum(present, dtype=np.int32) - np.int32(1))[integers], np.flatnonzero(present)
+
+
+def merge(groups: list[Array], noun: str, as_text_always: bool = False) -> tuple[Ids, list[Positions]]:
+    """The sorted IDs of all the normalised `groups`, and the position among them of each group's."""
+    if as_text_always or any(group.dtype == object for group in groups):
+        groups = [group if group.dtype == object else as_texts(group) for group in groups]
+        distinct = np.fromiter(sorted({text for group in groups for text in group}), object)  # As UTF-8 bytes sort.
+        places = {text: position for position, text in enumerate(distinct)}
+        positions = [np.fromiter(map(places.__getitem__, group), np.int32, len(group)) for group in groups]
+    else:
+        inverse, distinct = numbered(np.concatenate(groups))
+        positions = np.split(inverse, np.cumsum([len(group) for group in groups[:-1]], dtype=int))
+    require_countable(len(distinct), noun)
+    return Ids(distinct), positions

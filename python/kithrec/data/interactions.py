@@ -1,0 +1,389 @@
+"""Who used what: the public face of a Dataset."""
+
+import copy
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from kithrec._util.arrays import Array, renumbering
+from kithrec._util.limits import Integer
+from kithrec._util.paths import PathLike
+from kithrec.data.dataset import Dataset
+from kithrec.data.ids import Id, Ids
+from kithrec.data.k_core import k_core
+from kithrec.data.matrices import axis_ids, is_sparse, read_matrix
+from kithrec.data.readers.assembly import assemble, with_friends
+from kithrec.data.readers.dialect import Dialect
+from kithrec.data.readers.files import read_files
+from kithrec.data.readers.frames import read_frame
+from kithrec.data.readers.friends import FriendsSource
+from kithrec.data.readers.options import (
+    Column,
+    ColumnOptions,
+    FileOptions,
+    ReadingOptions,
+    TableOptions,
+    part_of,
+    takes_options,
+)
+from kithrec.data.readers.schema import Schema, wants_text
+from kithrec.errors import InputError, InputTypeError
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+# The attributes in pickles of the first release, and the fields of Dataset that they are now.
+_OLD_ATTRIBUTES = {
+    "_rows": "rows",
+    "_users": "users",
+    "_items": "items",
+    "_graph": "graph",
+    "_log": "events",
+    "_reading": "reading",
+    "_tokeniser": "tokeniser",
+    "_labelled": "labels",
+}
+
+
+class Interactions:
+    """A sparse users × items matrix with its IDs, and optionally times and a friendship graph.
+
+    Make one with :meth:`read`, :meth:`from_frame` or :meth:`from_matrix`. It never changes afterwards.
+    A positive value is a like, a negative one a dislike, and zero no interaction.
+
+    Examples
+    --------
+    >>> import kithrec as kr
+    >>> data = kr.Interactions.from_frame({"who": ["b", "a", "b"], "what": [7, 7, 9]})
+    >>> data
+    Interactions(2 users, 2 items, 3 pairs)
+    >>> data.user_ids.tolist(), data.item_ids.tolist()
+    (['a', 'b'], [7, 9])
+    """
+
+    _dataset: Dataset
+
+    def __init__(self, *_: object, **__: object) -> None:
+        raise InputTypeError("Make an Interactions with Interactions.read, .from_frame or .from_matrix.")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_dataset" not in state:
+            parts = {new: state[old] for old, new in _OLD_ATTRIBUTES.items() if old in state}
+            others = {name: value for name, value in state.items() if name not in _OLD_ATTRIBUTES}
+            state = others | {"_dataset": Dataset(**parts, is_text="labels" in parts)}
+        vars(self).update(state)
+
+    @classmethod
+    def _wrap(cls, dataset: Dataset) -> Self:
+        data = cls.__new__(cls)
+        data._dataset = dataset
+        return data
+
+    @classmethod
+    @takes_options(ReadingOptions)
+    def read(cls, path: PathLike | Sequence[PathLike], **options: Any) -> "Interactions":
+        """Reads CSV, TSV, Parquet, JSON or Excel, gzipped or not, with a row for each event.
+
+        Parameters
+        ----------
+        path
+            A file, a glob, a folder of parts, or a list of them.
+        **options
+            Those of :meth:`from_frame`, and those below, which describe the files.
+
+        Other Parameters
+        ----------------
+        format : str, optional
+            "csv", "parquet", "json" or "excel". By default, what the file's suffix says, and otherwise "csv".
+            "excel" needs the extra ``excel``.
+        sheet : str or int, optional
+            A workbook's sheet, by name or by position from 0. By default, the first that is not empty.
+        separator, header, skip_rows : optional
+            The field separator, whether the first row names the columns, and how many lines come before it.
+            Each is found from the file by default.
+        encoding : str, optional
+            Any name that Python's ``codecs`` knows. By default UTF-8; it is never guessed.
+        quote : str
+            The quotation mark, or ``""`` for a file whose fields hold bare quotation marks.
+        friend_format, friend_sheet, friend_separator, friend_header, friend_skip_rows : optional
+            The same for the friends file. Its separator and header follow `separator` and `header` by default.
+
+        Returns
+        -------
+        Interactions
+            With IDs in sorted order.
+
+        Raises
+        ------
+        InputError
+            If a file cannot be read without guessing. The message names the option that settles it.
+        OSError
+            If a file is missing or unreadable.
+
+        Examples
+        --------
+        >>> import pathlib
+        >>> import kithrec as kr
+        >>> _ = pathlib.Path("orders.csv").write_text("customer,product,quantity\\n1,tea,2\\n1,jam,-1\\n2,tea,1\\n")
+        >>> kr.Interactions.read("orders.csv", where=[("quantity", ">", 0)])
+        Interactions(2 users, 1 item, 2 pairs)
+        """
+        given = ReadingOptions(**options)
+        schema = Schema(**part_of(given, ColumnOptions))
+        dialect = Dialect(**part_of(given, FileOptions))
+        friends = FriendsSource.of_files(given)
+        return cls._wrap(assemble(read_files(path, schema.wanted(), dialect), schema, dialect, friends))
+
+    @classmethod
+    @takes_options(TableOptions)
+    def from_frame(cls, frame: Any, **options: Any) -> "Interactions":
+        """Takes a table with a row for each event.
+
+        Parameters
+        ----------
+        frame
+            A pandas, Polars or Arrow table, or a dict of columns.
+        **options
+            Those below.
+
+        Other Parameters
+        ----------------
+        user, item : str or int, optional
+            Columns, by name or by position from 0. By default, those with plain names such as ``user_id`` and
+            ``product``; or else the first two that have no other role.
+        value : str or int, optional
+            A column of counts or ratings. Without one, each row counts 1.
+        time : str or int, optional
+            A column of numbers or dates, for the splits by time and for ``aggregate="last"``.
+        ids : str
+            "auto" makes IDs int64 where every one is an integer, written as 17850 or 17850.0; "text" keeps them text.
+        aggregate : str
+            How the values of a repeated pair merge: "sum", "max" or "last", which goes by `time` and then by row.
+        min_value : float, optional
+            Events of a lower value stay out of `matrix`, and count as seen. Their users and items keep their IDs.
+        value_map : mapping, optional
+            The value of each type of event in the `value` column, such as ``{"view": 1, "buy": 5}``.
+        decimal, date_format : str
+            The decimal mark of values, and the ``strptime`` format of times, that are given as text.
+        where : list of tuple, optional
+            Conditions that a row must all meet, such as ``[("quantity", ">", 0)]``. The operators are ``==``, ``!=``,
+            ``<``, ``<=``, ``>``, ``>=``, ``in`` and ``not in``. A row with nothing in the column fails.
+        skip_missing : bool
+            Whether to leave out, and count, the rows that have no user or no item. Otherwise they are an error.
+        friends : optional
+            A file or a table with a row for each link, or a users × users sparse matrix in the order of `user_ids`.
+        friend_columns : pair, optional
+            The two columns of `friends`. By default, its first two.
+        directed : bool
+            Whether the first column follows the second. Otherwise each link holds both ways.
+
+        Returns
+        -------
+        Interactions
+            With IDs in sorted order.
+
+        Raises
+        ------
+        InputError
+            If a column is absent, or a row lacks an ID or has a value or a time that does not parse.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> events = {"user": [1, 1, 2], "item": ["tea", "tea", "jam"], "type": ["view", "buy", "view"]}
+        >>> kr.Interactions.from_frame(events, value="type", value_map={"view": 1, "buy": 5}).to_frame()
+           user item  value
+        0     1  tea    6.0
+        1     2  jam    1.0
+        """
+        given = TableOptions(**options)
+        schema = Schema(**part_of(given, ColumnOptions))
+        table = read_frame(frame, schema.wanted(), "The table")
+        friends = FriendsSource(given.friends, given.friend_columns, given.directed)
+        return cls._wrap(assemble([table], schema, Dialect(), friends))
+
+    @classmethod
+    def from_matrix(
+        cls,
+        matrix: Any,
+        *,
+        user_ids: Iterable[Id] | None = None,
+        item_ids: Iterable[Id] | None = None,
+        ids: Literal["auto", "text"] = "auto",
+        friends: Any = None,
+        friend_columns: Sequence[Column] | None = None,
+        directed: bool = False,
+    ) -> Self:
+        """Takes a sparse matrix.
+
+        Parameters
+        ----------
+        matrix
+            Any SciPy sparse matrix of users × items.
+        user_ids, item_ids
+            An ID for each row, and for each column. By default 0, 1, 2, ...
+        ids, friends, friend_columns, directed
+            As for :meth:`from_frame`. Users found only in a friends table get rows at the end.
+
+        Returns
+        -------
+        Interactions
+            With IDs in the order given.
+
+        Raises
+        ------
+        InputError
+            If the matrix is dense or has a value that is not finite, or the IDs repeat or do not fit its shape.
+
+        Examples
+        --------
+        >>> import scipy.sparse
+        >>> import kithrec as kr
+        >>> kr.Interactions.from_matrix(scipy.sparse.eye_array(2), item_ids=["tea", "jam"]).item_ids.tolist()
+        ['tea', 'jam']
+        """
+        rows = read_matrix(matrix, "The matrix")
+        users = axis_ids(user_ids, rows.n_rows, "user", wants_text(ids))
+        items = axis_ids(item_ids, rows.n_columns, "item", wants_text(ids))
+        return cls._wrap(with_friends(rows, users, items, FriendsSource(friends, friend_columns, directed)))
+
+    @property
+    def matrix(self) -> "csr_array[np.float32, tuple[int, int]]":
+        """A new float32 matrix of users × items."""
+        return self._dataset.rows.to_scipy()
+
+    @property
+    def friends(self) -> "csr_array[np.float32, tuple[int, int]] | None":
+        """A new matrix of users × users, in which row u holds a 1 for each user whom u follows; or None."""
+        graph = self._dataset.graph
+        return None if graph is None else graph.links.to_scipy()
+
+    @property
+    def user_ids(self) -> Array:
+        """The ID of each row: int64, or ``str`` objects."""
+        return self._dataset.users.values
+
+    @property
+    def item_ids(self) -> Array:
+        """The ID of each column: int64, or ``str`` objects."""
+        return self._dataset.items.values
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of users and of items."""
+        return self._dataset.shape
+
+    @property
+    def nnz(self) -> int:
+        """The number of distinct pairs."""
+        return self._dataset.rows.nnz
+
+    def to_frame(self) -> pd.DataFrame:
+        """The data as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns ``user, item, value``, with a row for each pair. With times, it has a row for each event, and
+            ``time`` too.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> kr.Interactions.from_frame({"user": [1, 1], "item": ["tea", "tea"]}).to_frame()
+           user item  value
+        0     1  tea    2.0
+        """
+        events = self._dataset.events
+        if events and events.times is not None:
+            columns = {"user": self.user_ids[events.users], "item": self.item_ids[events.items], "value": events.values}
+            return pd.DataFrame(columns | {"time": events.times})
+        rows = self._dataset.rows
+        return pd.DataFrame(
+            {"user": self.user_ids[rows.row_numbers()], "item": self.item_ids[rows.indices], "value": rows.values}
+        )
+
+    def filter(self, *, min_user_items: int = 0, min_item_users: int = 0) -> Self:
+        """Removes users and items with too few pairs, again and again until all that are left have enough.
+
+        Parameters
+        ----------
+        min_user_items, min_item_users
+            The fewest items that a user may have, and the fewest users that an item may.
+
+        Returns
+        -------
+        Interactions
+            A new one, without those IDs, their events and their links.
+
+        Raises
+        ------
+        InputError
+            If nothing would be left.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> kr.Interactions.from_frame({"user": [1, 2, 2], "item": [7, 7, 9]}).filter(min_item_users=2)
+        Interactions(2 users, 1 item, 2 pairs)
+        """
+        min_user_items = Integer(0)("min_user_items", min_user_items)
+        min_item_users = Integer(0)("min_item_users", min_item_users)
+        old = self._dataset
+        users, items = k_core(old.rows, min_user_items, min_item_users)
+        if not (users.any() and items.any()):
+            raise InputError(
+                f"Nothing is left with min_user_items={min_user_items} and min_item_users={min_item_users}. Lower them."
+            )
+        numbers = renumbering(users), renumbering(items)
+        filtered = copy.copy(self)
+        filtered._dataset = replace(
+            old,
+            rows=old.rows.without(~users, ~items),
+            users=Ids(self.user_ids[users]),
+            items=Ids(self.item_ids[items]),
+            graph=old.graph and old.graph._replace(links=old.graph.links.without(~users, ~users)),
+            events=None if old.events is None else old.events.renumbered(*numbers),
+            low=None if old.low is None else old.low.renumbered(*numbers),
+        )
+        return filtered
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._dataset.summary()})"
+
+
+def has_ids(data: object) -> bool:
+    """Whether `data` is matched by ID, as a bare matrix cannot be."""
+    return isinstance(data, Interactions | Dataset)
+
+
+def as_dataset(data: object, name: str = "data", users: Ids | None = None, items: Ids | None = None) -> Dataset:
+    """A bare matrix has no IDs to match by, so it must have exactly the `users` and `items` given, in their order."""
+    if isinstance(data, Interactions):
+        return data._dataset
+    if isinstance(data, Dataset):
+        return data
+    if not is_sparse(data):
+        raise InputTypeError(
+            f"{name} must be an Interactions or a SciPy sparse matrix, not a {type(data).__name__}. "
+            "Make one with Interactions.read or Interactions.from_frame."
+        )
+    rows = read_matrix(data, name)
+    users = axis_ids(None, rows.n_rows, "user", False) if users is None else users
+    items = axis_ids(None, rows.n_columns, "item", False) if items is None else items
+    if rows.shape != (len(users), len(items)):
+        raise InputError(
+            f"{name} is {rows.n_rows:,} by {rows.n_columns:,}, and the model needs {len(users):,} by {len(items):,}. "
+            "To match by ID instead, pass an Interactions."
+        )
+    return Dataset(rows, users, items)
+
+
+def as_interactions(dataset: Dataset, like: object = None) -> Interactions:
+    """Of the class of `like`, if that is an Interactions."""
+    data = copy.copy(like) if isinstance(like, Interactions) else Interactions.__new__(Interactions)
+    data._dataset = dataset
+    return data

@@ -1,0 +1,1 @@
+"""From files and frames to tables, and from tables to a Dataset."""

@@ -1,0 +1,128 @@
+"""From tables of events and links to a Dataset."""
+
+from itertools import islice
+
+import numpy as np
+
+from kithrec._util.arrays import Array, Positions
+from kithrec._util.messages import counted, listed, note, option, quoted, warn
+from kithrec.data.dataset import Dataset
+from kithrec.data.events import Events
+from kithrec.data.graph import check_match
+from kithrec.data.ids import Ids, as_integers_if_whole, as_whole_number, merge
+from kithrec.data.readers.dialect import Dialect
+from kithrec.data.readers.friends import FriendsSource, link_ends, with_rows
+from kithrec.data.readers.parsing import parse_times
+from kithrec.data.readers.row_filter import RowCounts, filter_rows
+from kithrec.data.readers.schema import Schema, wants_text
+from kithrec.data.readers.table import Categorical, Table
+from kithrec.data.sparse import SparseRows
+from kithrec.errors import InputError
+
+_MOST_STRAYS = 10
+
+
+def _joined(parts: list[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _recoded(columns: list[Categorical], positions: list[Positions]) -> list[Positions]:
+    return [position[column.codes] for column, position in zip(columns, positions, strict=True)]
+
+
+def merged_ids(
+    groups: list[Array], noun: str, as_text: bool, keep_spelling: bool = False
+) -> tuple[Ids, list[Positions]]:
+    """As `merge`, for the IDs of a table, where 17850.0 is how a column of integers with gaps gets written."""
+    if as_text or keep_spelling:
+        return merge(groups, noun, as_text)
+    ids, positions = merge(as_integers_if_whole(groups), noun)
+    if (twins := ids.two_spellings()) is not None:
+        warn(
+            f"{quoted(twins[0])} and {quoted(twins[1])} were taken as two {noun}s, since other {noun} IDs are text. "
+            f"Write each ID one way; {option('ids', 'text')} confirms that they differ."
+        )
+    if ids.are_text:
+        _note_strays(ids, noun)
+    return ids, positions
+
+
+def _note_strays(ids: Ids, noun: str) -> None:
+    """A few texts among integers may be a row of totals or units, or a spreadsheet's error, and not IDs."""
+    strays = list(islice((text for text in ids.values if as_whole_number(text) is None), _MOST_STRAYS + 1))
+    if len(strays) <= min(_MOST_STRAYS, len(ids) // 2):
+        note(
+            f"The {noun} IDs are all taken as text, because of {listed(list(map(quoted, strays)), 3)} among integers. "
+            f"If that is no {noun}, remove its rows."
+        )
+
+
+def assemble(
+    tables: list[Table], schema: Schema, dialect: Dialect, friends: FriendsSource, known: tuple[Ids, Ids] | None = None
+) -> Dataset:
+    """`known` holds a model's users and items, for events that come after its training. They may then be none."""
+    source = (tables[0] if known else with_rows(tables[0])).source
+    layout = tables[0].layout
+    note(tables[0].columns_taken())
+    kept = [filter_rows(table, schema, known) for table in tables]
+    row_counts = RowCounts.total([part.row_counts for part in kept])
+    if known is None:
+        row_counts.require_some(schema, source)
+    row_counts.report(schema, source)
+    kept = [part for part in kept if part.table.n_rows] or kept[:1]
+    tables = [part.table for part in kept]
+    link_tables = friends.tables()
+    as_text = wants_text(schema.ids)
+
+    people = [table.labels["user"] for table in tables] + link_ends(link_tables)
+    things = [table.labels["item"] for table in tables]
+    are_text = [False, False] if known is None else [ids.are_text for ids in known]
+    users, user_positions = merged_ids([column.distinct for column in people], "user", as_text, are_text[0])
+    items, item_positions = merged_ids([column.distinct for column in things], "item", as_text, are_text[1])
+    split = len(tables)
+    if link_tables:
+        check_match(link_tables[0].source, users, _joined(user_positions[:split]), _joined(user_positions[split:]))
+    people_rows = _recoded(people, user_positions)
+
+    times = None
+    day_first = schema.day_first
+    if schema.time is not None and row_counts.kept:
+        times, day_first = parse_times(tables, "time", schema.date_format, day_first)
+    owners = _joined(people_rows[:split])
+    used = _joined(_recoded(things, item_positions))
+    as_read = Events(owners, used, _joined([part.values for part in kept]), times, schema.aggregate)
+    is_low = (
+        [np.zeros(part.table.n_rows, bool) if part.low is None else part.low for part in kept] if row_counts.low else []
+    )
+    low = as_read.select(_joined(is_low)) if row_counts.low else None
+    events = as_read.in_order()
+    rows = events.merged((len(users), len(items)))
+    if known is None or rows.nnz:
+        report_merging(len(events), rows.nnz, schema, source)
+    log = None if events.times is None and events.values.all() else events
+    graph = friends.graph(users, people_rows[split:])
+    return Dataset(rows, users, items, graph, log, schema.saved_options(layout, dialect, day_first), low)
+
+
+def report_merging(events: int, pairs: int, schema: Schema, source: str) -> None:
+    if not pairs:
+        cause = "come to zero" if schema.min_value is None else f"are below {option('min_value', schema.min_value)}"
+        raise InputError(f"No interaction is left of {source}: all its values {cause}. Check the value column.")
+    if events > pairs:
+        note(f"Merged {counted(events - pairs, 'repeated row')} by {option('aggregate', schema.aggregate)}.")
+
+
+def with_friends(rows: SparseRows, users: Ids, items: Ids, friends: FriendsSource) -> Dataset:
+    """Adds a graph to a matrix whose rows keep their order. Users found only in the graph come after them."""
+    tables = friends.tables()
+    if not tables:
+        return Dataset(rows, users, items, friends.graph(users, []))
+    ends = link_ends(tables)
+    groups = [users.values] + [end.distinct for end in ends]
+    everyone, (of_matrix, *linked) = merged_ids(groups, "user", False, users.are_text)
+    check_match(tables[0].source, everyone, of_matrix, _joined(linked))
+    order = np.concatenate([of_matrix, np.setdiff1d(np.arange(len(everyone)), of_matrix)])
+    row_of = np.argsort(order).astype(np.int32)
+    users = Ids(everyone.values[order])
+    rows = rows._replace(indptr=np.pad(rows.indptr, (0, len(users) - rows.n_rows), mode="edge"))
+    return Dataset(rows, users, items, friends.graph(users, _recoded(ends, [row_of[group] for group in linked])))

@@ -1,0 +1,152 @@
+"""Which column of a table plays which role."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from kithrec._util.messages import listed, option, quoted, warn
+from kithrec.data.ids import as_text
+from kithrec.data.readers.options import Column
+from kithrec.errors import InputError, InputTypeError
+
+# Names that plainly say a column's role, once case, spaces and punctuation are gone. The second group marks a key.
+_KEY = "(id|no|number|key|code|uuid|idx)"
+_USUAL_NAMES = {
+    "user": re.compile(f"(user|username|customer|visitor|member|client|buyer|reviewer|follower){_KEY}?"),
+    "item": re.compile(f"(item|product|article|movie|film|book|artist|track|song|sku|isbn|asin|stock(?=code)){_KEY}?"),
+    "friend": re.compile(f"(friend|contact|followee|followed){_KEY}?"),
+    "rank": re.compile("(?=.)(score|prediction|)(rank|position)?"),
+    "name": re.compile("(?:item|product|article|movie|film|book|artist|track|song)?(name|title|description)()"),
+}
+
+
+class Layout(NamedTuple):
+    """Where the roles were found in a table."""
+
+    names: dict[str, str]
+    positions: dict[str, int]
+    width: int
+    header: bool  # Whether the names are the table's own.
+
+
+class ColumnRequest(NamedTuple):
+    """A column to read."""
+
+    role: str  # "user", "item", "value", ...
+    option: str  # The option that names it.
+    column: Column | None  # None leaves it to `choose`.
+    kind: Literal["label", "number", "time", "text"]  # A label repeats, and comes back as Labels.
+    training: Layout | None = None  # For later events: the layout of the training data.
+    if_unnamed: str | None = None  # Where only a plain name will do for the column: the remedy if none has one.
+
+    @property
+    def is_condition(self) -> bool:
+        """Such a column may have another role too."""
+        return self.role.startswith("condition")
+
+
+def is_position(column: Column | None) -> bool:
+    return isinstance(column, int | np.integer) or (isinstance(column, str) and column.isdecimal())
+
+
+def names_a_column(wanted: Sequence[ColumnRequest]) -> bool:
+    return any(request.column is not None and not is_position(request.column) for request in wanted)
+
+
+def _matches(names: Sequence[object], column: Column) -> list[int]:
+    """By exact name, else by name in any case and spacing."""
+    matches = [j for j, name in enumerate(names) if name == column]
+    if not matches and isinstance(column, str):
+        matches = [j for j, name in enumerate(names) if as_text(name).casefold() == as_text(column).casefold()]
+    return matches
+
+
+def position_of(source: str, names: Sequence[object], wanted: ColumnRequest) -> int:
+    """Finds a column by name, else by position from 0."""
+    column = wanted.column
+    if isinstance(column, bool) or not isinstance(column, str | int | np.integer):
+        raise InputTypeError(f"{option(wanted.option)} takes a column's name or position, not {quoted(column)}.")
+    if len(matches := _matches(names, column)) > 1:
+        raise InputError(f"{source} has several columns named {quoted(column)}. Choose one by its position, from 0.")
+    if matches:
+        return matches[0]
+    if is_position(column) and 0 <= int(column) < len(names):
+        return int(column)
+    raise InputError(
+        f"{source} has no column {quoted(column)}. Its columns are {listed(names)}. "
+        f"Name one with {option(wanted.option)}."
+    )
+
+
+def plainly_named(role: str, names: Sequence[object]) -> list[int]:
+    """The columns whose names say `role`; those that are keys, if any is."""
+    found = [_USUAL_NAMES[role].fullmatch(re.sub(r"[\W_]", "", str(name)).lower()) for name in names]
+    keys = [j for j, match in enumerate(found) if match and match[2]]
+    return keys or [j for j, match in enumerate(found) if match]
+
+
+def _by_name(names: Sequence[object], unnamed: list[ColumnRequest], free: list[int]) -> list[int] | None:
+    """Where the training data's names, or else plain ones, settle every column that the user did not name."""
+    as_trained = [
+        _matches(names, request.training.names[request.role]) if request.training and request.training.header else []
+        for request in unnamed
+    ]
+    for choices in (as_trained, [plainly_named(request.role, names) for request in unnamed]):
+        choices = [[j for j in choice if j in free] for choice in choices]
+        if all(len(choice) == 1 for choice in choices) and len({choice[0] for choice in choices}) == len(choices):
+            return [choice[0] for choice in choices]
+    return None
+
+
+def are_named(names: Sequence[object], wanted: Sequence[ColumnRequest]) -> bool:
+    """Whether `names` is surely the header: it has each column that the user named, or else says each role."""
+    if names_a_column(wanted):
+        return all(_matches(names, w.column) for w in wanted if w.column is not None and not is_position(w.column))
+    unnamed = [request for request in wanted if request.column is None]
+    return bool(unnamed) and _by_name(names, unnamed, list(range(len(names)))) is not None
+
+
+def _by_place(source: str, names: Sequence[object], unnamed: list[ColumnRequest], free: list[int]) -> list[int]:
+    training = unnamed[0].training
+    if training and training.width == len(names) and {training.positions[w.role] for w in unnamed} <= set(free):
+        return [training.positions[request.role] for request in unnamed]
+    if len(free) < len(unnamed):
+        raise InputError(
+            f"{source} has no column left for the {unnamed[len(free)].role}. Its columns are {listed(names)}."
+        )
+    for request, taken in zip(unnamed, free, strict=False):
+        likelier = [j for j in plainly_named(request.role, names) if j in free]
+        if likelier and not plainly_named(request.role, [names[taken]]):
+            warn(
+                f"The {request.role} was taken from column {quoted(names[taken])} of {source}, though it has a column "
+                f"{quoted(names[likelier[0]])}. Name the columns with "
+                f"{' and '.join(dict.fromkeys(option(other.option) for other in unnamed))}."
+            )
+    return free[: len(unnamed)]
+
+
+def choose(source: str, names: Sequence[object], wanted: Sequence[ColumnRequest]) -> tuple[list[int], bool]:
+    """The position of each wanted column, and whether any was taken for its place alone."""
+    places = {request.role: position_of(source, names, request) for request in wanted if request.column is not None}
+    for request in wanted:
+        if request.if_unnamed is not None:
+            if len(named := plainly_named(request.role, names)) != 1:
+                raise InputError(
+                    f"{source} has no one column for the {request.role}, among {listed(names)}. {request.if_unnamed}"
+                )
+            places[request.role] = named[0]
+    taken = {places.get(request.role) for request in wanted if not request.is_condition}
+    unnamed = [request for request in wanted if request.role not in places]
+    free = [j for j in range(len(names)) if j not in taken]
+    by_name = _by_name(names, unnamed, free)
+    found = _by_place(source, names, unnamed, free) if by_name is None else by_name
+    places |= {request.role: j for request, j in zip(unnamed, found, strict=True)}
+    positions = [places[request.role] for request in wanted]
+    if len(positions) > 1 and positions[0] == positions[1]:
+        raise InputError(
+            f"The {wanted[0].role} and the {wanted[1].role} are both column {quoted(names[positions[0]])} "
+            f"of {source}. Name two different columns."
+        )
+    return positions, by_name is None

@@ -1,0 +1,237 @@
+"""How a CSV or TSV file is laid out. DuckDB's sniffer decides; this module reports what it may have got wrong."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from kithrec._util.duckdb_connection import pattern_for
+from kithrec._util.messages import counted, listed, option, quoted, warn
+from kithrec.data.readers.columns import ColumnRequest, are_named, choose, names_a_column
+from kithrec.data.readers.dialect import Dialect
+from kithrec.data.readers.plain_text import PlainText, is_gzip
+from kithrec.data.readers.shape_checks import BASKETS
+from kithrec.errors import InputError
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+# More skipped rows than a title would take means that rows of data were skipped.
+_LONGEST_TITLE = 10
+_UNNAMED = re.compile(r"column\d+")  # What DuckDB calls a column whose header cell is empty.
+_JSON = re.compile(r'\s*(\[\s*)?\{\s*"[^"]*"\s*:')
+
+
+class Sniffed(NamedTuple):
+    text: PlainText
+    settings: dict[str, Any]  # Of read_csv, the file among them.
+    names: list[str]
+    is_all_text: bool
+
+    @property
+    def skipped(self) -> int:
+        """Blank lines do not count."""
+        return int(self.settings["skip"] - sum(not line.strip() for line in self.text.head[: self.settings["skip"]]))
+
+    def arguments(self) -> dict[str, Any]:
+        columns = {f"c{j}": "VARCHAR" for j in range(len(self.names))}
+        return self.settings | {"columns": columns, "auto_detect": False}
+
+
+class Sniffer:
+    def __init__(
+        self,
+        connection: "DuckDBPyConnection",
+        source: str,
+        wanted: list[ColumnRequest],
+        dialect: Dialect,
+        scratch: Path,
+    ) -> None:
+        self._connection = connection
+        self._source = source
+        self._scratch = scratch
+        self._wanted = wanted
+        self._dialect = dialect
+
+    def sniff(self, text: PlainText) -> Sniffed:
+        dialect = self._dialect
+        if dialect.format is None and _JSON.match("".join(text.head)):
+            raise InputError(f"{self._source} looks like JSON. Pass {dialect.option('format', 'json')}.")
+        found = self._with_header(self._even(text))
+        if found.settings["header"] and dialect.skip_rows is None and not are_named(found.names, self._wanted):
+            found = self._below_title(found)
+        if found.skipped and dialect.skip_rows is None:
+            self._report_skipped(found)
+        if found.settings["header"]:
+            self._check_header(found)
+        return found
+
+    def _ask(self, text: PlainText, settings: dict[str, Any]) -> Sniffed:
+        compression = "gzip" if is_gzip(text.file) else "uncompressed"
+        settings = settings | {"file": pattern_for(text.file, self._scratch), "compression": compression}
+        arguments = "".join(f", {name} = ${name}" for name in settings if name != "file")
+        arguments += ", sample_size = -1" if text.has_escaped_quote else ""  # The one that settles it may be anywhere.
+        call = f"sniff_csv($file, hive_partitioning = false{arguments})"
+        query = f"SELECT Delimiter, SkipRows, HasHeader, Columns FROM {call}"
+        separator, skipped, header, columns = self._connection.execute(query, settings).fetchall()[0]
+        settings |= {"delim": separator, "skip": skipped, "header": header}
+        return Sniffed(
+            text,
+            settings,
+            [column["name"] for column in columns],
+            all(column["type"] == "VARCHAR" for column in columns),
+        )
+
+    def _ways(self, text: PlainText) -> Iterator[tuple[PlainText, dict[str, Any]]]:
+        """The sniffer's own way, and the layouts of this field that it does not try."""
+        dialect = self._dialect
+        header = True if dialect.header is None and names_a_column(self._wanted) else dialect.header
+        given = {"delim": dialect.separator, "header": header, "skip": dialect.skip_rows}
+        # Left to the sniffer, comment and quote marks can swallow rows whose IDs begin with # or '.
+        usual: dict[str, Any] = {"comment": "", "quote": dialect.quote, "escape": dialect.quote}
+        usual |= {name: value for name, value in given.items() if value is not None}
+        is_open = dialect.separator is None and len(self._wanted) > 1
+        lines = [line for line in text.head[dialect.skip_rows :] if line.strip()]
+        has_usual_separator = any(re.search("[,;|\t]", line) for line in lines[:2])
+        colons = {line.count("::") for line in lines}
+        if is_open and len(colons) == 1 and min(colons) > has_usual_separator:
+            yield text, usual | {"delim": "::"}
+        yield text, usual
+        if text.has_escaped_quote:
+            yield text, usual | {"escape": "\\"}
+        if is_open and not has_usual_separator and any(" " in line.strip() for line in lines[:2]):
+            yield text.single_spaced(self._scratch), usual | {"delim": " "}
+
+    def _even(self, text: PlainText) -> Sniffed:
+        """The first way that gives every row the same width; failing that, all but some at the top."""
+        import duckdb
+
+        usable = []
+        failure = None
+        for way in self._ways(text):
+            try:
+                found = self._ask(*way)
+            except duckdb.InvalidInputException as error:
+                failure = failure or error
+                continue
+            if len(found.names) > 1 or len(self._wanted) == 1:
+                if not found.skipped or self._dialect.skip_rows is not None:
+                    return found
+                usable.append(found)
+        if usable:
+            return usable[0]
+        option = self._dialect.option
+        raise failure or InputError(
+            f"{self._source} does not split into even columns; it begins {quoted(''.join(text.head[:1]))}. Name its "
+            f"separator with {option('separator')} (which also finds any row with too few or too many fields), or "
+            f"skip a title with {option('skip_rows')}. {BASKETS}{other_formats(self._dialect)}"
+        )
+
+    def _with_header(self, found: Sniffed) -> Sniffed:
+        """The sniffer can only tell a header from data by a column whose type the first row does not share."""
+        if self._dialect.header is not None or names_a_column(self._wanted):
+            return found
+        if not found.settings["header"] and found.is_all_text:
+            # An empty cell in the first row, as a trailing separator leaves, must not change how that row is taken.
+            found = self._ask(found.text, found.settings | {"header": True})
+        training = self._wanted[0].training
+        had_none = training is not None and not training.header
+        user_and_item = [request._replace(column=None) for request in self._wanted[:2]]
+        if had_none and _is_doubtful(found) and not are_named(found.names, user_and_item):
+            return self._ask(found.text, found.settings | {"header": False})
+        return found
+
+    def _below_title(self, found: Sniffed) -> Sniffed:
+        """A spreadsheet pads a title with separators, so only its names tell the header from it."""
+        separator = found.settings["delim"]
+        quote = self._dialect.quote
+        for skip, line in enumerate(found.text.head[: _LONGEST_TITLE + 1]):
+            cells = [cell.strip().strip(quote) for cell in line.split(separator)]
+            if skip > found.settings["skip"] and are_named(cells, self._wanted):
+                lower = self._ask(found.text, found.settings | {"skip": skip})
+                return lower if are_named(lower.names, self._wanted) else found
+        return found
+
+    def _report_skipped(self, found: Sniffed) -> None:
+        cause = f"{self._source} begins with {counted(found.skipped, 'row')} unlike the rest"
+        remedy = self._dialect.option("skip_rows", found.settings["skip"])
+        if found.skipped > _LONGEST_TITLE:
+            raise InputError(f"{cause}. Even the rows out, or leave them with {remedy}. {BASKETS}")
+        is_title = found.settings["header"] and are_named(found.names, self._wanted)
+        warn(f"{cause}, which kithrec skipped. Confirm it with {remedy}." + ("" if is_title else f" {BASKETS}"))
+
+    def _check_header(self, found: Sniffed) -> None:
+        source = self._source
+        wanted = self._wanted
+        dialect = self._dialect
+        names = found.names
+        if names_a_column(wanted) and not are_named(names, wanted) and any(map(_UNNAMED.fullmatch, names)):
+            try:
+                choose(source, names, wanted)
+            except InputError as error:
+                raise InputError(f"{error} If that row is a title, pass {dialect.option('skip_rows', 1)}.") from None
+        unnamed = [request for request in wanted if request.column is None]
+        if unnamed and any(map(_UNNAMED.fullmatch, names[:2])) and not are_named(names, unnamed):
+            raise InputError(
+                f"The first row of {source} leaves a column unnamed; its columns are {listed(names)}. If that row is a "
+                f"title, pass {dialect.option('skip_rows', 1)}. Otherwise name the columns, with "
+                f"{' and '.join(dict.fromkeys(option(request.option) for request in wanted[:2]))}."
+            )
+        training = wanted[0].training
+        is_as_trained = training is not None and training.header and training.names[wanted[0].role] in names
+        if dialect.header is None and _is_doubtful(found) and not (names_a_column(wanted) or is_as_trained):
+            warn(
+                f"The first row of {source} ({listed(names)}) was taken as a header. If it is data, pass "
+                f"{dialect.option('header', False)}; {dialect.option('header', True)} confirms it."
+            )
+
+
+def _is_doubtful(found: Sniffed) -> bool:
+    return found.is_all_text or any(name[:1].isdecimal() for name in found.names)
+
+
+def warn_of_swallowed_rows(fields: list[str], found: Sniffed, source: str, dialect: Dialect) -> None:
+    """`fields` span lines. One that a stray quotation mark began holds whole rows, each with all its separators."""
+    separator = found.settings["delim"]
+    each = len(found.names) - 1
+
+    def holds_rows(field: str) -> bool:
+        first, *middle, last = (line.count(separator) for line in field.split("\n"))
+        return first + last == each and all(count == each for count in middle)
+
+    if each and 2 * len(swallowing := list(filter(holds_rows, fields))) > len(fields):
+        rows = counted(sum(field.count("\n") for field in swallowing), "row")
+        warn(
+            f"A quotation mark in {source} seems to have taken {rows} into one field, which begins "
+            f"{quoted(swallowing[0])}. If the file does not quote its fields, pass {dialect.option('quote', '')}."
+        )
+
+
+def other_formats(dialect: Dialect) -> str:
+    return "" if dialect.format else f" If it is another kind of file, name that with {dialect.option('format')}."
+
+
+def explain(message: str, source: str, dialect: Dialect) -> InputError | None:
+    """One line for DuckDB's long message about a CSV file."""
+    line = f", line {int(found[1]):,}" if (found := re.search(r"Error on Line: (\d+)", message)) else ""
+    if "Invalid unicode" in message:
+        return InputError(
+            f"{source}{line} is not UTF-8 text. Name its encoding, such as {dialect.option('encoding', 'cp1252')} or "
+            f"{dialect.option('encoding', 'utf-16')}. A gzipped file's name ends in .gz.{other_formats(dialect)}"
+        )
+    if widths := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message):
+        return InputError(
+            f"{source}{line} has {'more' if int(widths[2]) > int(widths[1]) else 'fewer'} fields than the "
+            f"{widths[1]} of the rows before it. Mend that row, or check {dialect.option('separator')}."
+        )
+    if "Maximum line size" in message:
+        return InputError(f"{source}{line} is longer than 2 MB. Close its quotation marks, or use Parquet for it.")
+    if "unterminated quote" in message:
+        return InputError(f"{source}{line} has a stray quotation mark. Mend it, or pass {dialect.option('quote', '')}.")
+    if "sniffing file" in message or "CSV Parser state machine" in message:
+        return InputError(
+            f"{source} does not read as a table. Check for rows of uneven width, a title "
+            f"({dialect.option('skip_rows')}), stray quotation marks ({dialect.option('quote', '')}) or a "
+            f"spreadsheet's Unicode text ({dialect.option('encoding', 'utf-16')}). {BASKETS}{other_formats(dialect)}"
+        )
+    return None

@@ -1,0 +1,139 @@
+"""Reading the files of one table, each as the first was read."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kithrec._util.arrays import Mask
+from kithrec._util.duckdb_connection import connect
+from kithrec._util.messages import collected_warnings, counted, listed, note, warn
+from kithrec._util.paths import PathLike, shown
+from kithrec._util.scratch import scratch_folder
+from kithrec.data.readers.columns import ColumnRequest, Layout
+from kithrec.data.readers.dialect import Dialect
+from kithrec.data.readers.listing import expanded
+from kithrec.data.readers.single_file import read_file
+from kithrec.data.readers.table import Categorical, Table
+from kithrec.errors import InputError
+
+
+def empty_input_error(files: list[Path]) -> InputError:
+    return InputError(f"{shown(files[0]) if files else 'The list of files'} is empty. It needs rows of data.")
+
+
+def read_files(paths: PathLike | Sequence[PathLike], wanted: list[ColumnRequest], dialect: Dialect) -> list[Table]:
+    """A table for each file that has rows."""
+    if not (tables := read_tables(files := expanded(paths), wanted, dialect)):
+        raise empty_input_error(files)
+    return tables
+
+
+def read_tables(
+    files: list[Path], wanted: list[ColumnRequest], dialect: Dialect, first: tuple[str, Layout] | None = None
+) -> list[Table]:
+    """`first` is the source and the layout of a file that was read before these."""
+    tables = []
+    blank = []
+    with connect() as connection, scratch_folder() as scratch:
+        for file in files:
+            if first is not None and first[1].header:  # By name, in case the columns come in another order.
+                wanted = [request._replace(column=first[1].names[request.role]) for request in wanted]
+            read = partial(read_file, connection, file, wanted, scratch=scratch)
+            table = read(dialect) if dialect.training is None else _as_in_training(read, dialect, wanted[0].training)
+            if table is None:
+                blank.append(shown(file))
+            if table is None or not table.n_rows:
+                continue
+            first = first or (table.source, table.layout)
+            if table.layout.header != first[1].header:
+                with_header, without = (table.source, first[0])[:: 1 if table.layout.header else -1]
+                raise InputError(
+                    f"{with_header} seems to have a header, and {without} none. "
+                    f"Make them alike, or pass {dialect.option('header', False)}."
+                )
+            tables.append(_without_repeated_headers(table, dialect))
+    if blank and first is not None:
+        warn(f"There is nothing in {listed(blank, 3)}. Check that the export finished.")
+    return tables
+
+
+def _ways_of_training(dialect: Dialect) -> Iterator[Dialect]:
+    """The training file's options under those given now, and then fewer of them.
+
+    UTF-8 comes first, because most other encodings would read it without an error, as other letters.
+    """
+    trained = {name: value for name, value in (dialect.training or dialect).stated().items() if name != "header"}
+    for kept in (trained, {name: value for name, value in trained.items() if name != "skip_rows"}, {}):
+        for encoding in (None, trained.get("encoding")):
+            options: dict[str, Any] = kept | {"encoding": encoding} | dialect.stated()
+            yield replace(dialect, **options)
+
+
+def _as_in_training(read: Callable[[Dialect], Table | None], dialect: Dialect, layout: Layout | None) -> Table | None:
+    failures = []
+    for way in dict.fromkeys(_ways_of_training(dialect)):
+        try:
+            with collected_warnings() as warnings:
+                table = read(way)
+                if way.skip_rows != dialect.skip_rows and not _had_title(table, layout, read, way):
+                    continue
+        except InputError as error:
+            failures.append((way, error))
+            continue
+        for message in warnings:
+            warn(message)
+        return table
+    trained_encoding = dialect.training and dialect.training.encoding
+    raise next((error for way, error in failures if way.encoding == trained_encoding), failures[0][1])
+
+
+def _had_title(
+    table: Table | None, layout: Layout | None, read: Callable[[Dialect], Table | None], way: Dialect
+) -> bool:
+    """Whether the rows that were skipped, as in the training file, were not rows of data."""
+    if table is None or layout is None:
+        return table is not None
+    if layout.header:
+        return all(table.names[role] == layout.names[role] for role in ("user", "item"))
+    try:
+        with collected_warnings() as warnings:
+            whole = read(replace(way, skip_rows=None))
+    except InputError:
+        return True
+    if warnings or whole is None or whole.layout.header:
+        return True
+    return all(label.distinct.dtype == object for label in whole.labels.values())
+
+
+def _as_name(cell: object) -> str:
+    """A byte-order mark in the middle of a file also keeps a quoted field's marks."""
+    return str(cell).strip('\ufeff" ')
+
+
+def _rows_among(column: Categorical, names: set[str]) -> Mask:
+    return column.rows_with(np.array([_as_name(cell) in names for cell in column.distinct], bool))
+
+
+def _without_repeated_headers(table: Table, dialect: Dialect) -> Table:
+    """Files that were joined end to end keep their headers. Such a row's cells are found in no row of data."""
+    columns = table.labels
+    if not table.layout.header or not columns or any(column.distinct.dtype != object for column in columns.values()):
+        return table
+    header = {*table.names.values(), *table.unused}
+    found = [_rows_among(column, header) for column in columns.values()]
+    if not (repeats := found[0]).any() or any((column != repeats).any() for column in found):
+        return table
+    rows = table.select(repeats)
+    values = {role: column.distinct for role, column in rows.labels.items()} | rows.plain
+    cells = {role: set(map(_as_name, column)) for role, column in values.items()}
+    if len(cells) < 2 or not all(cell <= header for cell in cells.values()) or repeats.all():
+        return table
+    if any(column != {table.names[role]} for role, column in cells.items()):
+        remedy = f"Give the parts as separate files. If the first row is data, pass {dialect.option('header', False)}."
+        raise table.refuse(next(iter(columns)), repeats, "its header again, in another order,", remedy)
+    note(f"Left out {counted(rows.n_rows, 'row')} of {table.source} that only repeat the header.")
+    return table.select(~repeats)

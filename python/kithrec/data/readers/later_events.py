@@ -1,0 +1,52 @@
+"""Events that come after a model's training, read as its training data was."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from kithrec._util.messages import note
+from kithrec._util.paths import shown
+from kithrec.data.dataset import Dataset
+from kithrec.data.ids import Ids
+from kithrec.data.readers.assembly import assemble
+from kithrec.data.readers.columns import position_of
+from kithrec.data.readers.files import empty_input_error, read_tables
+from kithrec.data.readers.frames import column_names, read_frame
+from kithrec.data.readers.friends import FriendsSource
+from kithrec.data.readers.listing import expanded
+from kithrec.data.readers.schema import Schema, options_for_update
+from kithrec.errors import InputError
+
+
+def read_later_events(
+    given: Any, reading: Mapping[str, Any], options: Mapping[str, Any], known: tuple[Ids, Ids]
+) -> Dataset | None:
+    """From files or a table; None if there are no rows. `reading` and `known` are the model's, and `options` win."""
+    schema, dialect = options_for_update(reading, options)
+    if isinstance(given, str | os.PathLike | list | tuple):
+        if not (files := expanded(given)):
+            raise empty_input_error(files)
+        tables = read_tables(files, schema.wanted(), dialect)
+        source = shown(files[0])
+    else:
+        source = "The table"
+        names = column_names(given, "The table")
+        schema = _for_columns(schema, names)
+        tables = [read_frame(given, schema.wanted(), source)] if names else []
+    if not tables or not tables[0].n_rows:
+        note(f"{source} has no rows, so there are no new events.")
+        return None
+    return assemble(tables, schema, dialect, FriendsSource(), known)
+
+
+def _for_columns(schema: Schema, names: list[Any]) -> Schema:
+    """A program that passes a table of events may have chosen them already, and need not keep a condition's column."""
+    kept = []
+    for request in (request for request in schema.wanted() if request.is_condition):
+        try:
+            position_of("", names, request)
+        except InputError:
+            continue
+        kept.append(schema.conditions[request.role])
+    return replace(schema, where=kept, date_format=schema.date_format if kept or schema.time is not None else None)

@@ -1,0 +1,135 @@
+"""The options for reading a table, declared once. Python's keywords and the command line's flags both come from here.
+
+It imports nothing heavy, so that ``kithrec --help`` stays quick. Schema and Dialect check the values.
+"""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, TypeAlias, TypeVar
+
+Column: TypeAlias = str | int
+Where: TypeAlias = Iterable[tuple[Column, str, Any]]
+Format: TypeAlias = Literal["csv", "parquet", "json", "excel"]
+
+_Options = ParamSpec("_Options")
+_Class = TypeVar("_Class")
+_Source = TypeVar("_Source")
+_Result = TypeVar("_Result")
+
+
+class Flag(NamedTuple):
+    """How the command line shows an option."""
+
+    metavar: str | None
+    help: str
+    type: Any = str
+    has_default: bool = True  # False where an update must tell a flag that was given from one that was left out.
+
+
+def _option(default: Any, metavar: str | None, help: str, type: Any = str, has_default: bool = True) -> Any:
+    return field(default=default, metadata={"flag": Flag(metavar, help, type, has_default)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnOptions:
+    """Which columns hold what, and which rows count."""
+
+    user: Column | None = _option(
+        None, "COLUMN", "The user column: a name, or a position from 0. [default: by name, or first]"
+    )
+    item: Column | None = _option(None, "COLUMN", "The item column. [default: by name, or second]")
+    value: Column | None = _option(None, "COLUMN", "A column of counts or ratings. Without it each row counts 1.")
+    time: Column | None = _option(None, "COLUMN", "A column of times: numbers, or dates.")
+    ids: Literal["auto", "text"] = _option("auto", "auto|text", "With text, IDs are never taken for integers.")
+    aggregate: Literal["sum", "max", "last"] = _option(
+        "sum", "sum|max|last", "How a repeated pair merges. [default: sum]", has_default=False
+    )
+    min_value: float | None = _option(None, "NUMBER", "Events of a lower value only count as seen.", float)
+    value_map: Mapping[Any, float] | None = _option(
+        None, "EVENT=VALUE,...", "The value of each type of event.", list[str]
+    )
+    decimal: Literal[".", ","] = _option(".", ".|,", "The decimal mark of values. [default: .]", has_default=False)
+    date_format: str | None = _option(None, "FORMAT", "The format of times, such as %d/%m/%Y. [default: ISO]")
+    where: Where | None = _option(
+        None,
+        "CONDITION",
+        'Keep the rows that meet it, as in "quantity>0" or "country in UK,FR". May be repeated.',
+        list[str],
+    )
+    skip_missing: bool = _option(False, None, "Leave out rows with no user or no item.", bool, has_default=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FriendOptions:
+    """The friendship graph."""
+
+    friends: Any = _option(None, "FILE", "A table of links between users.")
+    friend_columns: Sequence[Column] | None = _option(None, "A,B", "Its two columns. [default: first two]")
+    directed: bool = _option(False, None, "The first column follows the second, not both ways.", bool)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileOptions:
+    """How a file is written. None leaves a choice to the sniffer, or to the file's suffix."""
+
+    format: Format | None = _option(None, "csv|parquet|json|excel", "The file's format. [default: by its suffix]")
+    sheet: str | int | None = _option(None, "NAME", "The sheet of a workbook. [default: first]")
+    separator: str | None = _option(None, "CHARACTER", "The field separator; or tab, or space.")
+    header: bool | None = _option(None, None, "Whether the first row names the columns.", bool)
+    skip_rows: int | None = _option(None, "N", "Lines to skip above the table.", int)
+    encoding: str | None = _option(None, "NAME", "Such as cp1252 or utf-16. [default: utf-8]")
+    quote: str = _option('"', "CHARACTER", "The quotation mark, or '' for none.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions(FriendOptions, ColumnOptions):
+    """The options of Interactions.from_frame."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadingOptions(FileOptions, TableOptions):
+    """The options of Interactions.read."""
+
+    friend_format: Format | None = _option(None, "FORMAT", "--format, for the friends file.")
+    friend_sheet: str | int | None = _option(None, "NAME", "--sheet, for the friends file.")
+    friend_separator: str | None = _option(None, "CHARACTER", "--separator, for the friends file alone.")
+    friend_header: bool | None = _option(None, None, "--header, for the friends file alone.", bool)
+    friend_skip_rows: int | None = _option(None, "N", "--skip-rows, for the friends file.", int)
+
+    def for_friends_file(self) -> dict[str, Any]:
+        """Its FileOptions. The encoding and the quotation mark are shared, and so by default are two more."""
+        return {
+            "format": self.friend_format,
+            "sheet": self.friend_sheet,
+            "separator": self.separator if self.friend_separator is None else self.friend_separator,
+            "header": self.header if self.friend_header is None else self.friend_header,
+            "skip_rows": self.friend_skip_rows,
+            "encoding": self.encoding,
+            "quote": self.quote,
+        }
+
+
+def names_of(record: type) -> list[str]:
+    return [option.name for option in fields(record)]
+
+
+def part_of(options: object, record: type) -> dict[str, Any]:
+    """Those of the `options` that `record` declares."""
+    return {name: getattr(options, name) for name in names_of(record)}
+
+
+def takes_options(
+    record: Callable[_Options, object],
+) -> Callable[
+    [Callable[Concatenate[_Class, _Source, ...], _Result]], Callable[Concatenate[_Class, _Source, _Options], _Result]
+]:
+    """Shows the fields of `record` in place of a class method's ``**options``, to `help` and to type checkers."""
+
+    def decorate(method: Any) -> Any:
+        signature = inspect.signature(method)
+        leading = [parameter for parameter in signature.parameters.values() if parameter.name != "options"]
+        method.__signature__ = signature.replace(parameters=[*leading, *inspect.signature(record).parameters.values()])
+        return method
+
+    return decorate

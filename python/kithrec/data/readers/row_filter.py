@@ -1,0 +1,145 @@
+"""Which rows of a table are events, and the count of those that are not."""
+
+import re
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from kithrec._util.arrays import Array, Floats, Mask
+from kithrec._util.messages import counted, note, option, quoted, warn
+from kithrec.data.ids import Ids, as_whole_number, normalised
+from kithrec.data.readers.conditions import Spelling, passing
+from kithrec.data.readers.parsing import check_value_map, map_values, missing_ids, parse_values, refuse_missing, spelled
+from kithrec.data.readers.schema import Schema, wants_text
+from kithrec.data.readers.shape_checks import warn_of_lists_in_cells
+from kithrec.data.readers.table import Categorical, Table
+from kithrec.errors import InputError
+
+_NULL_WORDS = ["NULL", "null", "Null", "(null)", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "None"]
+_ROUNDED = re.compile(r"\d[.,]\d+[eE]\+(1[1-9]|[2-9]\d)")
+
+
+class RowCounts(NamedTuple):
+    rows: int  # All that were read.
+    failing: int  # The conditions.
+    missing: int  # A user or an item.
+    low: int  # Below min_value.
+    zeros: int
+
+    @classmethod
+    def total(cls, counts_of_parts: list["RowCounts"]) -> "RowCounts":
+        return cls(*(sum(row_counts[j] for row_counts in counts_of_parts) for j in range(len(cls._fields))))
+
+    @property
+    def kept(self) -> int:
+        return self.rows - self.failing - self.missing
+
+    def report(self, schema: Schema, source: str) -> None:
+        if self.failing:
+            conditions = " and ".join(map(str, schema.where))
+            note(f"Left out {counted(self.failing, 'row')} that do not meet {conditions}.")
+        if self.missing:
+            note(f"Left out {counted(self.missing, 'row')} with no user or no item.")
+        if self.low:
+            note(f"Left out {counted(self.low, 'row')} below {option('min_value', schema.min_value)}.")
+        if 0 < self.zeros < self.kept:
+            tell = warn if schema.value_map is None else note
+            tell(f"Left out {counted(self.zeros, 'row')} of {source} with the value 0, which means no interaction.")
+
+    def require_some(self, schema: Schema, source: str) -> None:
+        if self.failing == self.rows:
+            conditions = " and ".join(map(str, schema.where))
+            raise InputError(f"No row of {source} meets {conditions}. Check {option('where')}.")
+        if not self.kept:
+            raise InputError(f"No row of {source} that is left has both a user and an item. Check the columns.")
+
+
+class FilteredRows(NamedTuple):
+    table: Table  # With normalised IDs, none of them missing.
+    values: Floats  # Zero for an event that is no interaction.
+    low: Mask | None  # The events below min_value, if there are any.
+    row_counts: RowCounts
+
+
+def filter_rows(whole: Table, schema: Schema, known: tuple[Ids, Ids] | None = None) -> FilteredRows:
+    """`known` holds a model's users and items, for events that come after its training."""
+    table = whole
+    for role, condition in schema.conditions.items():
+        is_time = schema.time is None or table.layout.positions[role] == table.layout.positions["time"]
+        spelling = Spelling(schema.decimal, schema.date_format if is_time else None, schema.day_first)
+        table = table.select(passing(table, role, condition, spelling))
+    n_passing = table.n_rows
+    for role, ids in zip(("user", "item"), known or (None, None), strict=True):
+        table = _with_ids(table, role, schema, ids)
+    warn_of_lists_in_cells(table)
+    values, low = _values(table, schema)
+    n_low = 0 if low is None else int(low.sum())
+    zeros = len(values) - int(np.count_nonzero(values)) - n_low
+    return FilteredRows(
+        table, values, low, RowCounts(whole.n_rows, whole.n_rows - n_passing, n_passing - table.n_rows, n_low, zeros)
+    )
+
+
+def _with_ids(table: Table, role: str, schema: Schema, known: Ids | None) -> Table:
+    labels = spelled(table.labels[role], known)
+    skip = option("skip_missing", True)
+    missing = missing_ids(labels)
+    if missing is not None and not schema.skip_missing:
+        raise refuse_missing(table, role, labels, missing, f"Fill it in, or leave such rows out with {skip}.")
+    if labels.distinct.dtype == object and not wants_text(schema.ids):
+        _warn_of_rounding(table, role, labels.distinct)
+        if (nulls := _null_words(labels, known)) is not None:
+            rows = labels.rows_with(nulls)
+            if schema.skip_missing:
+                missing = rows if missing is None else missing | rows
+            elif rows.sum() > 1:
+                fault = f"the {role} {quoted(labels.distinct[nulls][0])}"
+                remedy = f"If that means no {role}, pass {skip}; {option('ids', 'text')} confirms it as an ID."
+                warn(str(table.refuse(role, rows, fault, remedy)))
+    table = replace(table, labels=table.labels | {role: labels})
+    if missing is None:
+        return table
+    table = table.select(~missing)
+    labels = table.labels[role]
+    return replace(table, labels=table.labels | {role: Categorical(labels.codes, normalised(labels.distinct))})
+
+
+def _null_words(labels: Categorical, known: Ids | None) -> Mask | None:
+    """A word such as NULL is an ID like any other, unless the rest are numbers or it is the commonest of all."""
+    words = set(_NULL_WORDS)
+    nulls = np.fromiter((text in words for text in labels.distinct), bool, len(labels.distinct))
+    if known is not None:
+        nulls[nulls] = known.find(labels.distinct[nulls]) < 0
+    if not nulls.any():
+        return None
+    others = labels.distinct[~nulls & (labels.distinct != "")]
+    counts = labels.counts()
+    is_commonest = counts[nulls].max() > max(counts[~nulls].max(initial=0), 1)
+    return (
+        nulls if is_commonest or (len(others) and all(as_whole_number(other) is not None for other in others)) else None
+    )
+
+
+def _warn_of_rounding(table: Table, role: str, distinct: Array) -> None:
+    rounded = (text for text in distinct if "+" in text and _ROUNDED.fullmatch(text) and as_whole_number(text) is None)
+    if (example := next(rounded, None)) is not None:
+        warn(
+            f"{table.source} has {role} IDs such as {quoted(example)}. A spreadsheet or a float column rounded them, "
+            f"so several may have become one. Export them as text; {option('ids', 'text')} confirms them as they are."
+        )
+
+
+def _values(table: Table, schema: Schema) -> tuple[Floats, Mask | None]:
+    if schema.value is None or not table.n_rows:
+        return np.ones(table.n_rows, np.float32), None
+    if schema.value_map is None:
+        values = parse_values(table, schema.decimal)
+    else:
+        values = map_values(table, check_value_map(schema.value_map))
+    if schema.min_value is None:
+        return values, None
+    low = values < np.float32(schema.min_value)
+    if schema.value_map is not None:
+        low &= values != 0  # A type of event with the value 0 is no interaction at all.
+    return (np.where(low, np.float32(0), values), low) if low.any() else (values, None)

@@ -1,0 +1,98 @@
+"""What the columns of a table of events mean, and what of that a model remembers for later events."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from kithrec._util.limits import Choice, Real, flag
+from kithrec._util.messages import option
+from kithrec.data.readers.columns import ColumnRequest, Layout
+from kithrec.data.readers.conditions import Condition, checked_conditions
+from kithrec.data.readers.dialect import Dialect
+from kithrec.data.readers.options import ColumnOptions
+from kithrec.data.readers.parsing import check_value_map
+from kithrec.data.sparse import LARGEST_VALUE
+from kithrec.errors import InputError
+
+
+def wants_text(ids: str) -> bool:
+    return Choice("auto", "text")("ids", ids) == "text"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schema(ColumnOptions):
+    """The options about columns and rows, checked."""
+
+    where: Any = None  # A list of Conditions, once checked.
+    # For later events: what was found in the training data.
+    layout: Layout | None = None
+    day_first: bool | None = None
+
+    def __post_init__(self) -> None:
+        """Checks the options, before any row is read."""
+        wants_text(self.ids)
+        Choice("sum", "max", "last")("aggregate", self.aggregate)
+        Choice(".", ",")("decimal", self.decimal)
+        flag("skip_missing", self.skip_missing)
+        object.__setattr__(self, "where", [] if self.where is None else checked_conditions(self.where))
+        if self.min_value is not None:
+            Real(-LARGEST_VALUE, LARGEST_VALUE)("min_value", self.min_value)
+        for name, column in (("min_value", "value"), ("value_map", "value"), ("date_format", "time")):
+            may_serve_conditions = name == "date_format" and self.where
+            if getattr(self, name) is not None and getattr(self, column) is None and not may_serve_conditions:
+                raise InputError(f"{option(name)} needs a {column} column. Name one with {option(column)}.")
+        if self.value_map is not None:
+            check_value_map(self.value_map)
+
+    @property
+    def conditions(self) -> dict[str, Condition]:
+        """By the role of each one's column."""
+        return {f"condition {number}": condition for number, condition in enumerate(self.where)}
+
+    def wanted(self) -> list[ColumnRequest]:
+        wanted = [ColumnRequest(role, role, getattr(self, role), "label", self.layout) for role in ("user", "item")]
+        if self.value_map is not None:
+            wanted.append(ColumnRequest("value", "value", self.value, "label"))
+        elif self.value is not None:
+            wanted.append(ColumnRequest("value", "value", self.value, "number" if self.decimal == "." else "text"))
+        if self.time is not None:
+            wanted.append(ColumnRequest("time", "time", self.time, "time"))
+        return wanted + [
+            ColumnRequest(role, "where", condition.column, "label") for role, condition in self.conditions.items()
+        ]
+
+    def saved_options(self, layout: Layout, dialect: Dialect, day_first: bool | None) -> dict[str, Any]:
+        """The options on which IDs and values depend, as JSON can hold them. A model keeps them as its `reading`."""
+        kept: dict[str, Any] = {"user": self.user, "item": self.item, "value": self.value, "aggregate": self.aggregate}
+        if self.value is not None or self.where:
+            kept["decimal"] = self.decimal
+            kept["min_value"] = None if self.min_value is None else float(self.min_value)
+            kept["value_map"] = None if self.value_map is None else check_value_map(self.value_map)
+        if self.aggregate == "last":
+            kept["time"] = self.time
+        if self.aggregate == "last" or self.where:
+            kept |= {"date_format": self.date_format, "day_first": day_first}
+        kept |= {"where": list(map(list, self.where)) or None, "skip_missing": bool(self.skip_missing) or None}
+        kept |= {"layout": layout._asdict(), "dialect": dialect.stated() or None}
+        return {
+            name: int(given) if isinstance(given, np.integer) else given
+            for name, given in kept.items()
+            if given is not None
+        }
+
+
+def options_for_update(reading: Mapping[str, Any], given: Mapping[str, Any]) -> tuple[Schema, Dialect]:
+    """How to read later events: by the `given` options of Interactions.read, and otherwise by a model's `reading`."""
+    options = {name: value for name, value in (dict(reading) | dict(given)).items() if name != "dialect"}
+    options["layout"] = _layout(reading["layout"]) if "layout" in reading else None
+    of_file = {part.name: options.pop(part.name) for part in fields(Dialect) if part.name in options}
+    training = Dialect(**reading["dialect"]) if "dialect" in reading else None
+    return Schema(**options), Dialect(**of_file, training=training)
+
+
+def _layout(kept: Mapping[str, Any]) -> Layout:
+    names = {role: str(kept["names"][role]) for role in ("user", "item")}
+    positions = {role: int(kept["positions"][role]) for role in names}
+    return Layout(names, positions, int(kept["width"]), bool(kept["header"]))

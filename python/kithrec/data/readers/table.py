@@ -1,0 +1,108 @@
+"""The chosen columns of a file or a data frame, as they were found there."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from kithrec._util.arrays import Array, Mask, distinct_values
+from kithrec._util.messages import counted, listed, quoted
+from kithrec.data.ids import numbered
+from kithrec.data.readers.columns import ColumnRequest, Layout
+from kithrec.errors import InputError, InputTypeError
+
+
+class Categorical(NamedTuple):
+    """Row r holds distinct[codes[r]], or nothing where the code is -1."""
+
+    codes: Array
+    distinct: Array
+
+    @classmethod
+    def of(cls, column: "Categorical | pd.Series[Any]") -> "Categorical":
+        if isinstance(column, Categorical):
+            return column
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind == "i":
+            return cls(*numbered(column.to_numpy()))
+        if len(column) and isinstance(column.iloc[0], bytearray):  # As MySQL's driver gives a binary key.
+            column = column.map(bytes, na_action="ignore")
+        try:
+            codes, distinct = distinct_values(column)
+        except (TypeError, NotImplementedError):
+            raise InputTypeError("A column of IDs holds lists or records. Give one ID a row.") from None
+        return cls(codes.astype(np.int32), distinct)
+
+    def rows_with(self, marked: Mask, absent: bool = False) -> Mask:
+        """The rows whose value is among the `marked` distinct ones. A row with nothing counts as `absent`."""
+        return np.asarray(np.append(marked, absent)[self.codes])
+
+    def counts(self) -> Array:
+        return np.bincount(self.codes + 1, minlength=len(self.distinct) + 1)[1:]
+
+    def select(self, keep: Mask) -> "Categorical":
+        codes = self.codes[keep]
+        is_used = np.zeros(len(self.distinct) + 1, bool)
+        is_used[codes] = True
+        numbers = np.append(np.cumsum(is_used[:-1]) - 1, -1).astype(np.int32)
+        return Categorical(numbers[codes], self.distinct[is_used[:-1]])
+
+
+@dataclass(frozen=True)
+class Table:
+    source: str  # What messages call it.
+    layout: Layout
+    labels: dict[str, Categorical]
+    plain: dict[str, "pd.Series[Any]"]
+    unused: list[str]
+    row_numbers: Array | None = None  # In the source, from 0, once some rows were left out.
+
+    @property
+    def names(self) -> dict[str, str]:
+        return self.layout.names
+
+    @property
+    def n_rows(self) -> int:
+        return len(next(iter(self.labels.values())).codes if self.labels else next(iter(self.plain.values())))
+
+    def select(self, keep: Mask) -> "Table":
+        if keep.all():
+            return self
+        return replace(
+            self,
+            labels={role: column.select(keep) for role, column in self.labels.items()},
+            plain={role: column[keep] for role, column in self.plain.items()},
+            row_numbers=np.flatnonzero(keep) if self.row_numbers is None else self.row_numbers[keep],
+        )
+
+    def refuse(self, role: str, bad: Mask, fault: str, remedy: str) -> InputError:
+        """The error for the rows that are `bad`."""
+        rows = np.flatnonzero(bad) if self.row_numbers is None else self.row_numbers[bad]
+        others = f" (and in {counted(len(rows) - 1, 'other row')})" if len(rows) > 1 else ""
+        where = f"column {quoted(self.names[role])}, data row {rows[0] + 1:,}{others}"
+        return InputError(f"{self.source} has {fault} in {where}. {remedy}")
+
+    def columns_taken(self) -> str:
+        roles = {role: name for role, name in self.names.items() if not role.startswith("condition")}
+        taken = ", ".join(f"{role} from {quoted(name)}" for role, name in roles.items())
+        return f"{self.source}: took {taken}" + (f"; did not use {listed(self.unused)}." if self.unused else ".")
+
+
+def table_of(
+    source: str,
+    names: Sequence[object],
+    header: bool,
+    wanted: Sequence[ColumnRequest],
+    positions: list[int],
+    columns: list[Any],
+) -> Table:
+    """`columns` holds the contents of each wanted column, and `positions` its place among `names`."""
+    places = {request.role: j for request, j in zip(wanted, positions, strict=True)}
+    return Table(
+        source,
+        Layout({role: str(names[j]) for role, j in places.items()}, places, len(names), header),
+        labels={w.role: Categorical.of(column) for w, column in zip(wanted, columns, strict=True) if w.kind == "label"},
+        plain={w.role: column for w, column in zip(wanted, columns, strict=True) if w.kind != "label"},
+        unused=[str(name) for j, name in enumerate(names) if j not in positions],
+    )

@@ -1,0 +1,148 @@
+"""Dates as people write them, as times in UTC. That is also the zone of those that name none."""
+
+import datetime
+import re
+import warnings
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from kithrec._util.arrays import Array
+from kithrec._util.messages import option, quoted
+from kithrec.errors import InputError
+
+_Texts: TypeAlias = "pd.Series[str]"
+
+_YEAR_LAST = r"^(\d{1,2})[/.-](\d{1,2})[/.-](\d{4}|\d{2})(?!\d)[,T]?\s*(.*)$"
+_MONTH_NAME = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
+_CLOCKS = "%I:%M %p", "%I:%M:%S %p", "%I:%M:%S.%f %p"
+_NANOSECOND_YEARS = np.datetime64("1678", "us"), np.datetime64("2262", "us")
+
+
+def day_comes_first(texts: _Texts) -> bool | None:
+    """What dates such as 25/12/2010 say of their order, if anything. 25/12/10 may begin with a year."""
+    if not len(texts) or not re.match(_YEAR_LAST, texts.iloc[0]):
+        return None
+    parts = texts.str.extract(_YEAR_LAST).dropna()
+    first = parts[0].astype(int)
+    second = parts[1].astype(int)
+    by_day = int(((first > 12) & (parts[2].str.len() == 4)).sum())
+    by_month = int((second > 12).sum())
+    return None if by_day == by_month else by_day > by_month  # The fewer then fail, and are named.
+
+
+def has_year_last(text: str) -> bool:
+    return re.match(_YEAR_LAST, text) is not None
+
+
+def parse_dates(texts: _Texts, date_format: str | None, day_first: bool | None = None) -> Array:
+    """datetime64, with NaT for what does not parse. Each way of reading gets the texts that the ones before left."""
+    texts = texts.mask(texts.isin(["now", "today"]))  # pandas would read the clock.
+    ways: list[Callable[[_Texts], Array]]
+    if date_format is not None:
+        ways = [lambda left: _by_format(left, date_format), lambda left: _far_off(left, date_format)]
+    else:
+        texts = texts if day_first is None else _year_first(texts, day_first)
+        ways = [_iso, lambda left: _iso(_without_utc(left)), _twelve_hour, _named_months, _far_off]
+    places = []
+    parts = []
+    left = np.flatnonzero(texts.notna())
+    for way in ways:
+        if len(left):
+            moments = way(texts.iloc[left])
+            places.append(left[~np.isnat(moments)])
+            parts.append(moments[~np.isnat(moments)])
+            left = left[np.isnat(moments)]
+    return _placed(len(texts), places, parts)
+
+
+def in_utc(column: "pd.Series[Any]") -> Array:
+    """Of a column of datetimes. In microseconds, unless that would lose a digit."""
+    exact = (column if column.dt.tz is None else column.dt.tz_convert("UTC").dt.tz_localize(None)).to_numpy()
+    rounded = exact.astype("datetime64[us]")
+    is_finer = exact.dtype == "datetime64[ns]" and (exact != rounded)[~np.isnat(exact)].any()
+    return exact if is_finer else rounded
+
+
+def joined_times(parts: list[Array]) -> Array:
+    if len({part.dtype.kind == "M" for part in parts}) > 1:
+        raise InputError("Some of the files have dates for times, and some have numbers. Make them alike.")
+    low, high = _NANOSECOND_YEARS
+    if any(part.dtype == "datetime64[us]" and ((part < low) | (part >= high)).any() for part in parts):
+        parts = [part.astype("datetime64[us]") for part in parts]  # Nanoseconds would overflow.
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _placed(count: int, places: list[Array], parts: list[Array]) -> Array:
+    found = joined_times([np.empty(0, "datetime64[us]"), *parts])
+    moments = np.full(count, "NaT", found.dtype)
+    moments[np.concatenate([np.empty(0, np.int64), *places])] = found
+    return moments
+
+
+def _by_format(texts: _Texts, date_format: str) -> Array:
+    try:
+        return in_utc(pd.to_datetime(texts, format=date_format, utc=True, errors="coerce"))
+    except (ValueError, TypeError, re.error):
+        example = option("date_format", "%d/%m/%Y %H:%M")
+        raise InputError(f"{quoted(date_format)} is not a date format. Give one such as {example}.") from None
+
+
+def _iso(texts: _Texts) -> Array:
+    """pandas 2 gives a time with no zone that of the time before it, so the two kinds go apart."""
+    is_zoned = texts.str.contains(r":\d\d(?:\.\d+)? ?[+-]").to_numpy(bool)
+    places = [np.flatnonzero(is_zoned), np.flatnonzero(~is_zoned)]
+    return _placed(len(texts), places, [_by_format(texts.iloc[place], "ISO8601") for place in places if len(place)])
+
+
+def _without_utc(texts: _Texts) -> _Texts:
+    return texts.str.replace(r"\s*(?:UTC|GMT)$", "", regex=True)
+
+
+def _year_first(texts: _Texts, day_first: bool) -> _Texts:
+    parts = texts.str.extract(_YEAR_LAST)
+    day = parts[0 if day_first else 1]
+    month = parts[1 if day_first else 0]
+    year = parts[2]
+    year = year.mask(year.str.len().eq(2).fillna(False), ("19" + year).where(year.ge("69").fillna(False), "20" + year))
+    return (year + "-" + month + "-" + day + " " + parts[3]).str.strip().fillna(texts)
+
+
+def _by_formats(texts: _Texts, formats: list[str]) -> Array:
+    found = [_by_format(texts, date_format) for date_format in formats]
+    places = [np.flatnonzero(~np.isnat(moments)) for moments in found]
+    return _placed(len(texts), places, [moments[place] for moments, place in zip(found, places, strict=True)])
+
+
+def _twelve_hour(texts: _Texts) -> Array:
+    return _by_formats(texts.str.replace("/", "-"), [f"%Y-%m-%d {clock}" for clock in _CLOCKS])
+
+
+def _named_months(texts: _Texts) -> Array:
+    from pandas.tseries.api import guess_datetime_format
+
+    texts = _without_utc(texts)
+    formats = []
+    date = re.sub(r"\s+\d{1,2}:[\d:.]+ ?[AP]M$", "", first := texts.iloc[0], flags=re.IGNORECASE)
+    with warnings.catch_warnings(action="ignore"):  # Of the day coming first, and of zones that it does not know.
+        guess = guess_datetime_format(date) if _MONTH_NAME.search(first) else None
+    if guess is not None and "%Y" in guess and "%d" in guess and "%Z" not in guess:
+        dates = dict.fromkeys([guess.replace("%B", "%b"), guess.replace("%b", "%B")])  # "May" is both.
+        formats = list(dates) if date == first else [f"{date} {clock}" for date in dates for clock in _CLOCKS]
+    return _by_formats(texts, formats)
+
+
+def _far_off(texts: _Texts, date_format: str | None = None) -> Array:
+    """Such as 9999-12-31, which pandas holds only in some versions, and never beside nanoseconds."""
+    moments = np.full(len(texts), "NaT", "datetime64[us]")
+    for place, text in enumerate(texts if date_format else _without_utc(texts)):
+        try:
+            moment = (
+                datetime.datetime.strptime(text, date_format) if date_format else datetime.datetime.fromisoformat(text)
+            )
+        except ValueError:
+            break
+        moments[place] = np.datetime64(moment.replace(tzinfo=None)) - np.timedelta64(moment.utcoffset() or 0, "us")
+    return moments

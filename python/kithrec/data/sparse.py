@@ -1,0 +1,202 @@
+"""Compressed sparse rows, in the layout that the kernels take."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from kithrec._native import kernels
+from kithrec._util.arrays import Array, Floats, Mask, Offsets, Positions, gather
+from kithrec._util.resources import thread_count
+from kithrec.errors import InputError
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+LARGEST_VALUE = float(np.finfo(np.float32).max)
+_SMALLEST_VALUE = np.finfo(np.float32).smallest_normal
+
+
+def as_values(numbers: Array) -> Floats:
+    """float32, in which a number too small to hold, such as a long-decayed weight, still does not become zero."""
+    values = np.ascontiguousarray(numbers, np.float32)
+    if numbers.dtype.kind == "f" and (lost := (np.abs(values) < _SMALLEST_VALUE) & (numbers != 0)).any():
+        return np.where(lost, np.copysign(_SMALLEST_VALUE, values), values)
+    return values
+
+
+class SparseRows(NamedTuple):
+    """Each row's columns are sorted and distinct. The arrays are never changed, so instances share them freely."""
+
+    indptr: Offsets
+    indices: Positions
+    values: Floats
+    n_columns: int
+
+    @classmethod
+    def empty(cls, n_rows: int, n_columns: int) -> "SparseRows":
+        return cls(np.zeros(n_rows + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32), n_columns)
+
+    @classmethod
+    def from_triplets(
+        cls, rows: Array, columns: Array, values: Array | None, shape: tuple[int, int], aggregate: str = "sum"
+    ) -> "SparseRows":
+        """Merges repeated pairs, and leaves out those that come to zero. With no values, each triplet counts 1."""
+        merged = kernels.compress(
+            np.ascontiguousarray(rows, np.int32),
+            np.ascontiguousarray(columns, np.int32),
+            np.ones(len(rows), np.float32) if values is None else as_values(values),
+            *shape,
+            aggregate,
+            thread_count(),
+        )
+        if not np.isfinite(merged[2]).all():
+            raise InputError(f"The values of one pair add up to more than {LARGEST_VALUE:.1e}. Scale them down.")
+        return cls(*merged, shape[1])
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.indptr) - 1
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n_rows, self.n_columns
+
+    @property
+    def nnz(self) -> int:
+        return len(self.indices)
+
+    def lengths(self) -> Offsets:
+        return np.diff(self.indptr)
+
+    def column_counts(self) -> Offsets:
+        counts = np.zeros(self.n_columns, np.int64)
+        np.add.at(counts, self.indices, 1)  # Unlike bincount, makes no 64-bit copy of the indices.
+        return counts
+
+    def row_sums(self) -> Array:
+        return self._summed(self.values, np.float64)
+
+    def _summed(self, terms: Array, dtype: type) -> Array:
+        sums: Array = np.zeros(self.n_rows, dtype)
+        filled = self.lengths() > 0
+        sums[filled] = np.add.reduceat(terms, self.indptr[:-1][filled], dtype=dtype)
+        return sums
+
+    def absolute_sum(self) -> float:
+        return float(np.abs(self.values).sum(dtype=np.float64))
+
+    def row_digests(self) -> Array:
+        """A number for each row that changes, all but surely, with any of its entries."""
+        mixed = self.indices.astype(np.uint32) * np.uint32(0x9E3779B1)
+        mixed ^= mixed >> 15
+        mixed += self.values.view(np.uint32)
+        mixed *= np.uint32(0x85EBCA6B)
+        return self._summed(mixed ^ mixed >> 13, np.uint32)
+
+    def row_numbers(self) -> Positions:
+        """The row of each entry."""
+        return np.repeat(np.arange(self.n_rows, dtype=np.int32), self.lengths())
+
+    def contains(self, rows: Array, columns: Array) -> Mask:
+        """Whether each pair is stored. A row or column of -1 never is."""
+        stored = self.row_numbers().astype(np.int64) * self.n_columns + self.indices
+        wanted = rows.astype(np.int64) * self.n_columns + columns
+        found: Mask = np.append(stored, -1)[np.searchsorted(stored, wanted)] == wanted
+        return found & (rows >= 0) & (columns >= 0)
+
+    def row(self, number: int) -> "SparseRows":
+        """As take([number]), but quick enough for a single request."""
+        begin = self.indptr[number]
+        end = self.indptr[number + 1]
+        indptr = np.array([0, end - begin], np.int64)
+        return SparseRows(indptr, self.indices[begin:end], self.values[begin:end], self.n_columns)
+
+    def take(self, rows: Array) -> "SparseRows":
+        """The given rows, in that order; -1 gives an empty one."""
+        starts = gather(self.indptr, rows)
+        lengths = gather(self.indptr[1:], rows) - starts
+        indptr = np.concatenate([[0], np.cumsum(lengths)], dtype=np.int64)
+        entries = np.repeat(starts - indptr[:-1], lengths) + np.arange(indptr[-1])
+        return SparseRows(indptr, self.indices[entries], self.values[entries], self.n_columns)
+
+    def where(self, keep: Mask) -> "SparseRows":
+        """The entries for which `keep` holds."""
+        if keep.all():
+            return self
+        entries = np.flatnonzero(keep)
+        indptr = np.searchsorted(entries, self.indptr).astype(np.int64, copy=False)
+        return SparseRows(indptr, self.indices.take(entries), self.values.take(entries), self.n_columns)
+
+    def likes(self) -> "SparseRows":
+        return self.where(self.values > 0)
+
+    def dislikes(self) -> "SparseRows":
+        return self.where(self.values < 0)
+
+    def with_values(self, values: Array) -> "SparseRows":
+        return self._replace(values=values.astype(np.float32, copy=False))
+
+    def with_columns(self, new_numbers: Positions, n_columns: int) -> "SparseRows":
+        """Column j becomes column new_numbers[j], or is left out if that is -1."""
+        moved = SparseRows(self.indptr, new_numbers[self.indices], self.values, n_columns)
+        moved = moved.where(moved.indices >= 0)
+        if (np.diff(new_numbers[new_numbers >= 0]) > 0).all():
+            return moved
+        return SparseRows.from_triplets(moved.row_numbers(), moved.indices, moved.values, moved.shape)
+
+    def compact_columns(self, touched: Mask) -> "SparseRows":
+        """Less the columns that are not `touched`, which are empty."""
+        if touched.all():
+            return self
+        places = np.cumsum(touched, dtype=np.int32) - np.int32(1)
+        return self._replace(indices=places.take(self.indices), n_columns=int(touched.sum()))
+
+    def without(self, rows: Mask, columns: Mask) -> "SparseRows":
+        """Less the marked rows and columns, with the others numbered anew."""
+        numbers = np.where(columns, -1, np.cumsum(~columns) - 1).astype(np.int32)
+        return self.take(np.flatnonzero(~rows)).with_columns(numbers, int((~columns).sum()))
+
+    def union(self, other: "SparseRows") -> "SparseRows":
+        """The pairs that either holds, for uses that ignore the values."""
+        if not (self.nnz and other.nnz):
+            return self if self.nnz else other
+        rows = np.concatenate([self.row_numbers(), other.row_numbers()])
+        return SparseRows.from_triplets(rows, np.concatenate([self.indices, other.indices]), None, self.shape, "max")
+
+    def hstack(self, right: "SparseRows") -> "SparseRows":
+        rows = np.concatenate([self.row_numbers(), right.row_numbers()])
+        columns = np.concatenate([self.indices, right.indices + self.n_columns])
+        shape = self.n_rows, self.n_columns + right.n_columns
+        return SparseRows.from_triplets(rows, columns, np.concatenate([self.values, right.values]), shape)
+
+    def transposed(self, threads: int = 1) -> "SparseRows":
+        return SparseRows(*kernels.transpose(self, threads), self.n_rows)
+
+    def columns_as_rows(self, columns: Positions) -> "SparseRows":
+        """As transposed().take(columns), for ascending `columns`, without moving the other entries."""
+        is_wanted = np.zeros(self.n_columns, bool)
+        is_wanted[columns] = True
+        return self.where(is_wanted.take(self.indices)).compact_columns(is_wanted).transposed()
+
+    def with_rows(self, rows: Array, new: "SparseRows", n_rows: int) -> "SparseRows":
+        """With `new` in place of the ascending `rows`, which may lie past the end."""
+        old_lengths = np.pad(self.lengths(), (0, n_rows - self.n_rows))
+        is_new = np.zeros(n_rows, bool)
+        lengths = old_lengths.copy()
+        is_new[rows] = True
+        lengths[rows] = new.lengths()
+        kept = np.repeat(~is_new, old_lengths)
+        fresh = np.repeat(is_new, lengths)
+        indices = np.empty(len(fresh), np.int32)
+        values = np.empty(len(fresh), np.float32)
+        for whole, old, added in ((indices, self.indices, new.indices), (values, self.values, new.values)):
+            whole[~fresh] = old[kept]
+            whole[fresh] = added
+        return SparseRows(np.concatenate([[0], np.cumsum(lengths)], dtype=np.int64), indices, values, new.n_columns)
+
+    def to_scipy(self) -> "csr_array[np.float32, tuple[int, int]]":
+        from scipy.sparse import csr_array
+
+        index_type: Any = np.int32 if self.nnz < 2**31 else np.int64
+        parts = self.values.copy(), self.indices.astype(index_type), self.indptr.astype(index_type)
+        return csr_array(parts, shape=self.shape)

@@ -1,0 +1,1 @@
+"""MF, WMF and SocialWMF, trained by alternating least squares."""

@@ -1,0 +1,58 @@
+"""How MF and WMF choose the parameters left to the data. docs/models.md states the rules and where they come from."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from kithrec._util.arrays import Array
+from kithrec._util.messages import warn
+from kithrec.data.blocks import BlockedMatrix
+from kithrec.data.sparse import SparseRows
+from kithrec.models.common.rules_of_thumb import effective_count, rounded
+
+_FIXED = {"epochs": 6, "regularization_exponent": 0.0}
+_MOST_FACTORS = 128
+_ALPHA_SCALE = 2.5
+# A scale and a ceiling.
+_RIDGE_SHARE = (1.3, 1.0)
+_UNWEIGHTED_RIDGE_SHARE = (6.0, 1.5)
+
+
+class Defaults:
+    def __init__(self, rows: SparseRows | BlockedMatrix, is_text: bool) -> None:
+        self._is_text = is_text
+        by_user = rows.lengths()
+        by_item = rows.column_counts()
+        self._density = int(by_user.sum()) / int(np.count_nonzero(by_user)) / int(np.count_nonzero(by_item))
+        self._effective_items = effective_count(by_item)
+        # Factors past this many have little left to learn.
+        self._useful_factors = math.ceil(min(self._effective_items, effective_count(by_user)) / 2)
+
+    def factors(self) -> int:
+        return min(8 * math.ceil(self._useful_factors / 8), _MOST_FACTORS)
+
+    def before_weighting(self, params: dict[str, Any]) -> dict[str, Any]:
+        defaults = _FIXED | {"factors": self.factors(), "weighting": "tfidf" if self._is_text else "log"}
+        return {name: defaults.get(name) if value is None else value for name, value in params.items()}
+
+    def alpha(self, mean_weight: float) -> float:
+        return rounded(_ALPHA_SCALE / math.sqrt(self._density) / max(mean_weight, 1e-30), 0, 1e9)
+
+    def regularization(self, singular_values: Array, alpha: float) -> float:
+        """A factor survives if its singular value passes the ridge, so the ridge is a share of the last one's.
+
+        The more factors there are for each effective item, the more of them would fit noise, and the larger the share.
+        """
+        factors = min(len(singular_values), self._useful_factors)
+        scale, most = _RIDGE_SHARE if alpha else _UNWEIGHTED_RIDGE_SHARE
+        share = min(scale * math.sqrt(factors / self._effective_items), most)
+        return rounded(min(share * singular_values[factors - 1], singular_values[0] / 2), 1e-9, 1e12)
+
+    @staticmethod
+    def warn_of_collapse(regularization: float, ceiling: float) -> None:
+        if regularization >= ceiling:
+            warn(
+                f"regularization={regularization:g} shrinks every factor to zero on this data, so the rankings will "
+                f"mean little. Leave it unset, or keep it well below {ceiling:.3g}."
+            )

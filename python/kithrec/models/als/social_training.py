@@ -1,0 +1,153 @@
+"""SocialWMF's weights and training: a plain WMF, whose users are then moved towards their friends."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from kithrec._util.arrays import Floats
+from kithrec._util.limits import Limit, Real
+from kithrec.data.dataset import Dataset
+from kithrec.data.ids import Ids
+from kithrec.data.sparse import SparseRows
+from kithrec.data.splits import random_pairs
+from kithrec.errors import KithrecWarning
+from kithrec.evaluation.evaluator import evaluate
+from kithrec.evaluation.rankers import QueryRanker
+from kithrec.models.als.training import Als, AlsTrainer, update_factors
+from kithrec.models.als.weights import AlsWeights
+from kithrec.models.common.friend_votes import FriendVotes
+from kithrec.training.algorithm import Problem, Trainer
+from kithrec.training.array_specs import Specs
+from kithrec.training.data import TrainingData
+from kithrec.training.loop import TrainingHooks, begin_fit
+from kithrec.training.search_space import LinearRange, LogRange, Range
+from kithrec.training.update import Change
+from kithrec.training.user_rows import UserRows
+from kithrec.training.weights import Params, Shares, queries_of_vectors
+
+_DEFAULT_FADE = 4.0
+_STRENGTHS = (0.0, 0.1, 0.25, 0.5, 0.8, 1.2)
+_UNTESTED_STRENGTH = 0.5
+_TRIAL_EPOCHS = 4
+_TRIAL_HISTORIES = (0, 3)
+_LEAST_TRIAL_USERS = 10
+_MOST_TRIAL_USERS = 2000
+
+
+def _friends_weight(rows: UserRows, params: Params) -> Floats:
+    weight = params["friend_strength"] / (1 + (rows.history.likes().lengths() / params["friend_fade"]) ** 2)
+    return np.asarray(weight, np.float32)
+
+
+def _with_friends(plain: Floats, rows: UserRows, votes: FriendVotes, params: Params, threads: int) -> Floats:
+    vectors: Floats = plain + _friends_weight(rows, params)[:, None] * votes.mean_of_friends(rows.links, threads)
+    return vectors
+
+
+def _votes_of(plain: Floats, links: SparseRows) -> FriendVotes:
+    return FriendVotes.of(plain, np.count_nonzero(plain, axis=1) > 0, links)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SocialAlsWeights(AlsWeights):
+    uses_friends: ClassVar[bool] = True
+
+    votes: Floats
+    average_vote: Floats
+
+    @classmethod
+    def specs(cls, params: Params) -> Specs:
+        return super().specs(params) | FriendVotes.specs(params["factors"])
+
+    @property
+    def friend_votes(self) -> FriendVotes:
+        return FriendVotes(self.votes, self.average_vote)
+
+    def encode(self, rows: UserRows, threads: int) -> Floats:
+        return _with_friends(super().encode(rows, threads), rows, self.friend_votes, self.params, threads)
+
+    def exact_shares(self, row: UserRows, item: int, threads: int) -> Shares:
+        friends, average = self.friend_votes.shares(row.links.indices, self.item_vectors[item])
+        weight = float(_friends_weight(row, self.params)[0])
+        return Shares(super().exact_shares(row, item, threads).items, weight * friends, weight * average)
+
+
+class SocialAls(Als):
+    weights_type = SocialAlsWeights
+    limits: ClassVar[dict[str, Limit]] = Als.limits | {"friend_strength": Real(0, 1000), "friend_fade": Real(1e-3, 1e9)}
+
+    def start(self, problem: Problem[AlsWeights]) -> Trainer[AlsWeights]:
+        params = problem.params | {"friend_fade": problem.params["friend_fade"] or _DEFAULT_FADE}
+        if params["friend_strength"] is None:
+            params["friend_strength"] = _best_strength(replace(problem, params=params))
+        previous = problem.warm_start
+        if isinstance(previous, SocialAlsWeights):
+            previous = replace(previous, user_vectors=previous.friend_votes.voters_vectors())
+        return _SocialTrainer(self.name, Problem(problem.data, params, previous))
+
+    def update_in_place(self, weights: AlsWeights, change: Change, threads: int) -> None:
+        assert isinstance(weights, SocialAlsWeights)
+        everyone = change.all_users()
+        votes = weights.friend_votes
+        plain = votes.voters_vectors()
+        update_factors(weights, plain, change, threads)
+        users = votes.renew(plain, plain.any(axis=1).astype(bool), everyone.links, change.users)
+        weights.user_vectors[users] = _with_friends(plain[users], everyone.take(users), votes, weights.params, threads)
+
+    def search_space(self, rows: SparseRows, defaults: Params) -> dict[str, Range]:
+        """Narrow, since these two matter most to newcomers, of whom a validation split has few."""
+        strength = defaults["friend_strength"]
+        return super().search_space(rows, defaults) | {
+            "friend_strength": LinearRange(strength / 2, max(2 * strength, 0.1)),
+            "friend_fade": LogRange.around(defaults["friend_fade"], 2, 4),
+        }
+
+
+class _SocialTrainer(AlsTrainer):
+    def __init__(self, name: str, problem: Problem[AlsWeights]) -> None:
+        super().__init__(name, problem)
+        self._everyone = problem.all_users()
+
+    def weights(self, in_a_hurry: bool) -> SocialAlsWeights:
+        plain = super().weights(in_a_hurry)
+        votes = _votes_of(plain.user_vectors, self._everyone.links)
+        vectors = _with_friends(plain.user_vectors, self._everyone, votes, self.params, self._threads)
+        arrays = {name: getattr(plain, name) for name in AlsWeights.specs(self.params)}
+        return SocialAlsWeights.from_arrays(self.params, arrays | votes._asdict() | {"user_vectors": vectors})
+
+
+def _best_strength(problem: Problem[AlsWeights]) -> float:
+    """Fits without some users, treats them as newcomers with short histories, and ranks the rest of their likes."""
+    data = problem.data
+    threads = problem.threads
+    links = problem.all_users().links
+    likes = data.rows.likes()
+    lengths = likes.lengths()
+    eligible = np.flatnonzero((lengths > 1) & (links.lengths() > 0))
+    if (count := min(len(eligible) // 5, _MOST_TRIAL_USERS)) < _LEAST_TRIAL_USERS:
+        return _UNTESTED_STRENGTH
+    rng = np.random.default_rng(problem.params["random_state"])
+    tried = np.sort(rng.choice(eligible, count, replace=False))
+    is_tried = np.isin(np.arange(len(lengths)), tried)
+
+    rest = Dataset(data.rows.where(~is_tried[data.rows.row_numbers()]), data.users, data.items, is_text=data.is_text)
+    trial: Problem[AlsWeights] = Problem(TrainingData.of(rest, False), problem.params | {"epochs": _TRIAL_EPOCHS})
+    with warnings.catch_warnings(action="ignore", category=KithrecWarning):  # The real fit gives the same warnings.
+        state = begin_fit(Als("WMF"), trial, TrainingHooks()).run()
+    votes = _votes_of(state.weights.user_vectors, links)
+    their_likes = likes.take(tried)
+    scores = np.zeros(len(_STRENGTHS))
+    for length in _TRIAL_HISTORIES:
+        known = random_pairs(their_likes, np.minimum(lengths[tried] - 1, length), rng)
+        rows = UserRows.of_new_users(their_likes.where(known), links.take(tried))
+        plain = state.weights.encode(rows, threads)
+        test = Dataset(their_likes.where(~known), Ids(tried), data.items)
+        for place, strength in enumerate(_STRENGTHS):
+            vectors = _with_friends(plain, rows, votes, problem.params | {"friend_strength": strength}, threads)
+            ranker = QueryRanker(
+                test.users, data.items, state.scorer, queries_of_vectors(vectors), rows.history, threads
+            )
+            scores[place] += evaluate(ranker, test, metrics="ndcg@20")["ndcg@20"]
+    return _STRENGTHS[int(scores.argmax())]

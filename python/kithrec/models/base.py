@@ -1,0 +1,948 @@
+"""Model: parameters, a fitted state, and the public methods. The work is done in `training` and in `queries`."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar, Literal, Self, TypeVar
+
+import pandas as pd
+
+from kithrec._util.arrays import Array, Floats, read_only
+from kithrec._util.file_locks import locked
+from kithrec._util.limits import Integer, flag
+from kithrec._util.messages import listed, note, option, quoted, warn
+from kithrec._util.outputs import require_model_output
+from kithrec._util.paths import PathLike
+from kithrec._util.resources import MOST_THREADS, thread_count
+from kithrec._util.table_files import check_destination, write_table
+from kithrec._util.write_locks import write_lock
+from kithrec.data.catalog.names import ItemNames, as_names, with_names
+from kithrec.data.ids import Id, OneOrMoreIds
+from kithrec.data.interactions import Interactions, as_dataset
+from kithrec.errors import InputError, InputTypeError, NotFittedError
+from kithrec.evaluation.rankers import as_ranker
+from kithrec.models.queries import lists
+from kithrec.models.queries import texts as text_queries
+from kithrec.models.queries.explanations import explain
+from kithrec.models.queries.export import export
+from kithrec.models.queries.requests import rows_of_many
+from kithrec.models.queries.similarity import similar
+from kithrec.storage import model_file, old_states
+from kithrec.storage.origin import Origin
+from kithrec.training.algorithm import Algorithm
+from kithrec.training.checkpoint import Checkpoint, digest
+from kithrec.training.data import Histories, TrainingData
+from kithrec.training.loop import TrainingHooks, begin_fit
+from kithrec.training.problem import pose_problem
+from kithrec.training.ranker import StateRanker
+from kithrec.training.state import FittedState
+from kithrec.training.update import change_data
+from kithrec.training.validation import Validation, objective, require_metric
+
+_Model = TypeVar("_Model", bound="Model")
+
+_THREADS = Integer(1, MOST_THREADS)
+
+
+class Model:
+    """What all models have in common: ``score(u, i) = user vector · item vector + item bias``.
+
+    A parameter left None is chosen from the data, and `params_` shows the choice. Every query raises
+    `NotFittedError` before `fit`. This class is for type annotations and ``isinstance``; subclassing it outside kithrec
+    is not supported.
+
+    Examples
+    --------
+    >>> import kithrec as kr
+    >>> isinstance(kr.WMF(), kr.Model)
+    True
+    """
+
+    _algorithm: ClassVar[Algorithm[Any]]
+    _fitted: FittedState[Any] | None = None
+    _origin: Origin | None = None
+    threads: int | None
+
+    def _keep_arguments(self, scope: dict[str, Any]) -> None:
+        """A constructor calls it with its locals(), and does nothing else."""
+        vars(self).update({name: value for name, value in scope.items() if name != "self"})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_origin"}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        added = self._algorithm.added_params
+        vars(self).update(added | attributes)
+        state = attributes.get("_fitted")
+        if isinstance(state, old_states.Fitted):
+            self._fitted = state.upgraded(self._algorithm)
+        elif state is not None and added.keys() - state.params.keys():
+            self._fitted = replace(state, weights=replace(state.weights, params=added | state.params))
+
+    def __repr__(self) -> str:
+        given = ", ".join(f"{name}={value!r}" for name, value in self.get_params().items() if value is not None)
+        return f"{type(self).__name__}({given})"
+
+    @property
+    def _state(self) -> FittedState[Any]:
+        """A method reads it once, so that an update meanwhile does not give it parts of two."""
+        if self._fitted is None:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._fitted
+
+    @property
+    def _threads(self) -> int:
+        return thread_count(None if self.threads is None else _THREADS("threads", self.threads))
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments, as they were given.
+
+        Parameters
+        ----------
+        deep
+            Ignored. scikit-learn passes it.
+
+        Returns
+        -------
+        dict
+            By name, with None for each that is left to the data.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> kr.WMF(factors=8).get_params()["factors"]
+        8
+        """
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def set_params(self, **params: Any) -> Self:
+        """Changes arguments for the next `fit`. Only `threads` also affects a model that is already fitted.
+
+        Parameters
+        ----------
+        **params
+            Any of the constructor's.
+
+        Returns
+        -------
+        Model
+            This one.
+
+        Raises
+        ------
+        InputError
+            If the model has no such parameter.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> kr.WMF().set_params(alpha=10)
+        WMF(alpha=10)
+        """
+        known = self.get_params()
+        for name in params:
+            if name not in known:
+                raise InputError(f"{type(self).__name__} has no parameter {quoted(name)}. It has {listed(known, 30)}.")
+        vars(self).update(params)
+        return self
+
+    @property
+    def params_(self) -> dict[str, Any]:
+        """The value that each parameter had in the fit. `epochs` counts those behind the vectors that were kept."""
+        return dict(self._state.params)
+
+    @property
+    def user_ids_(self) -> Array:
+        """The ID of each row of `user_embeddings_`."""
+        return self._state.users.values
+
+    @property
+    def item_ids_(self) -> Array:
+        """The ID of each row of `item_embeddings_`."""
+        return self._state.items.values
+
+    @property
+    def user_embeddings_(self) -> Floats:
+        """float32, users × factors, read-only. A row of zeros marks a user who is ranked for by popularity."""
+        return read_only(self._state.user_vectors)
+
+    @property
+    def item_embeddings_(self) -> Floats:
+        """float32, items × factors, read-only."""
+        return read_only(self._state.scorer.item_vectors)
+
+    @property
+    def item_bias_(self) -> Floats:
+        """float32, one for each item, read-only: what is added to every user's score of it."""
+        return read_only(self._state.scorer.item_bias)
+
+    @property
+    def validation_scores_(self) -> list[float]:
+        """The validation metric after each epoch that was run; empty without `validation`."""
+        return list(self._state.validation_scores)
+
+    @property
+    def fit_id_(self) -> str:
+        """A digest of the vectors. Vectors from models whose IDs differ must not be mixed."""
+        return self._state.fit_id
+
+    def fit(
+        self,
+        data: Any,
+        *,
+        validation: Any = None,
+        metric: str = "ndcg@20",
+        patience: int | None = None,
+        progress: bool | None = None,
+        callback: Callable[[Self, int], object] | None = None,
+        warm_start: bool = False,
+        checkpoint: PathLike | None = None,
+    ) -> Self:
+        """Learns from the data. If it fails, the model stays as it was; after Ctrl-C, it holds the last whole epoch.
+
+        Parameters
+        ----------
+        data
+            An `Interactions`, or a sparse matrix of users × items.
+        validation, metric, patience
+            Held-out data. The epoch with the best `metric` on it is kept, and the fit stops after `patience` epochs
+            without a better one (by default a number that suits the model). If it holds new users or documents, four
+            fifths of each are encoded and the rest ranked.
+        progress
+            Whether to show a bar on standard error. None shows one on a terminal, once a fit takes a while.
+        callback
+            Called after each epoch with the model, which can be queried, and the epoch from 1. True stops the fit.
+        warm_start
+            Whether to go on from the last fit, matched by ID, with the settings that it chose. The new vectors then
+            keep the basis of the old ones.
+        checkpoint
+            A file that keeps the fit's state after epochs. The same call then goes on from it, after a kill or with
+            more `epochs`.
+
+        Returns
+        -------
+        Model
+            This one.
+
+        Raises
+        ------
+        InputError
+            If a parameter is out of range, the data has no like or lacks a graph that is needed, or the fit diverges.
+        MemoryError
+            If the fit would need more memory than there is.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> train, held_out = kr.split.per_user(kr.datasets.synthetic(random_state=0), random_state=0)
+        >>> len(kr.WMF(factors=8, epochs=2).fit(train, validation=held_out).validation_scores_)
+        2
+        """
+        algorithm = self._algorithm
+        algorithm.checked(self.get_params())
+        dataset = algorithm.trainable(data)
+        require_metric(algorithm, metric)
+        patience = algorithm.patience if patience is None else Integer(1)("patience", patience)
+        options = FitOptions(progress, callback, checkpoint, flag("warm_start", warm_start))
+        if validation is not None:
+            held_out = as_dataset(validation, "validation", dataset.users, dataset.items)
+            options.validation = Validation(objective(algorithm, dataset, held_out, metric), metric, patience)
+            if checkpoint is not None:
+                options.validation_digest = digest(held_out.users, held_out.items, held_out.rows)
+        train(self, TrainingData.of(dataset, algorithm.uses_friends), options)
+        return self
+
+    def update(
+        self,
+        new_events: Any = None,
+        *,
+        friends: Any = None,
+        remove_users: OneOrMoreIds | None = None,
+        remove_items: OneOrMoreIds | None = None,
+        refit: bool = False,
+    ) -> Self:
+        """Adds to the stored histories, and solves again only the users and items that this touches.
+
+        New IDs go after the old ones. If it fails, the model stays as it was. Updates from several threads take turns.
+
+        Parameters
+        ----------
+        new_events
+            An `Interactions`; or a file or a table, which is read as the training data was, and may have no rows.
+            A pair that the model already has is merged by the training data's `aggregate`.
+        friends
+            New links, as a file or a table whose first two columns are users.
+        remove_users, remove_items
+            IDs to take out, with their vectors, pairs and links, including any in `new_events`.
+        refit
+            Whether to train on all the stored histories instead, with a warm start. The RBMs and NVDM need that to
+            place new items.
+
+        Returns
+        -------
+        Model
+            This one.
+
+        Raises
+        ------
+        InputError
+            If the events cannot be read or placed, or the model was saved without histories.
+        UnknownIdError
+            If an ID to remove is unknown.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> model = kr.WMF(factors=8).fit(kr.datasets.synthetic(names=True, random_state=0))
+        >>> model.update({"user": ["newcomer"], "item": ["jazz-001"]}).user_ids_[-1]
+        'newcomer'
+        """
+        if not flag("refit", refit) and all(part is None for part in (new_events, friends, remove_users, remove_items)):
+            raise InputError("There is nothing to update with. Give new events, new friends, or IDs to remove.")
+        algorithm = self._algorithm
+        with write_lock(self):
+            old = self._state
+            change = change_data(old, new_events, friends, remove_users, remove_items)
+            if refit:
+                algorithm.checked(self.get_params())
+                algorithm.trainable(FittedState.of(algorithm.name, old.weights, change.data).as_dataset())
+                problem = pose_problem(algorithm, change.data, self.get_params(), self._threads, previous=old)
+                self._fitted = begin_fit(algorithm, problem, TrainingHooks(progress=None)).run()
+            else:
+                new = FittedState.of(algorithm.name, algorithm.update(old.weights, change, self._threads), change.data)
+                self._fitted = replace(new, validation_scores=old.validation_scores)
+                note(f"The update touched {len(change.users):,} of the users and {len(change.items):,} of the items.")
+            if self._origin is not None:
+                self._origin.is_updated = True
+        change.report_removed()
+        return self
+
+    def save(self, path: PathLike, *, histories: bool = True) -> None:
+        """Writes the model to one file, which :func:`kithrec.load` reads. An old file is replaced whole or not at all.
+
+        The file holds every user's ID, history and friends, so guard it as you do the data.
+
+        Parameters
+        ----------
+        path
+            By convention it ends in ``.kith``.
+        histories
+            False leaves out the histories and friends, though a user's vector still tells much of their taste.
+
+        Raises
+        ------
+        OSError
+            If the file cannot be written or is of another kind. Also, after an `update`, if it is the file that the
+            model came from and someone else has changed it since.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> log = {"user": ["al", "al", "bo", "cy", "di"], "item": ["tea", "jam", "tea", "oats", "tea"]}
+        >>> model = kr.Popularity().fit(kr.Interactions.from_frame(log))
+        >>> model.save("model.kith")
+        >>> kr.load("model.kith").fit_id_ == model.fit_id_
+        True
+        """
+        require_model_output(path)
+        with locked(path):  # The state is taken under the lock, so that an older one never replaces a newer.
+            origin = self._origin
+            if origin is not None:
+                origin.require_unchanged(path)
+            state = self._state
+            if not flag("histories", histories):
+                if state.histories is not None and state.histories.pairs.dislikes().nnz:
+                    warn(f"Dislikes are left out with the histories. To keep them from a list, use {option('deny')}.")
+                state = replace(state, histories=None)
+            arguments = self.get_params()
+            if not isinstance(arguments.get("random_state"), int | None):
+                arguments["random_state"] = state.params["random_state"]  # A generator is saved as the seed it gave.
+            checksum = model_file.write(path, self._algorithm.checked(arguments), state)
+            if origin is not None and origin.is_at(path):
+                origin.checksum = checksum
+
+    def recommend(
+        self,
+        users: OneOrMoreIds | None = None,
+        n: int = 10,
+        *,
+        exclude_seen: bool = True,
+        allow: OneOrMoreIds | None = None,
+        deny: OneOrMoreIds | None = None,
+        candidates: Any = None,
+        on_unknown: Literal["raise", "popular", "skip"] = "raise",
+    ) -> pd.DataFrame:
+        """The best items for each user.
+
+        Parameters
+        ----------
+        users
+            One ID or several. None means everyone, or everyone in `candidates`.
+        n
+            The length of each list. A list is shorter where fewer items are left.
+        exclude_seen
+            Whether to leave out what the user had in training. Dislikes are always left out.
+        allow, deny
+            The only items that may appear, and items that may not.
+        candidates
+            A table of user and item. Each user's own candidates are ranked, in place of the whole catalogue.
+        on_unknown
+            What a user who was not in training gets: an error, popular items, or no rows.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns ``user, item, rank, score``. Users come in the order asked, and ties in item order.
+
+        Raises
+        ------
+        UnknownIdError
+            If a user is unknown, and `on_unknown` is "raise".
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> log = {"user": ["al", "al", "bo", "cy", "di"], "item": ["tea", "jam", "tea", "oats", "tea"]}
+        >>> model = kr.Popularity().fit(kr.Interactions.from_frame(log))
+        >>> model.recommend("cy")
+          user item  rank  score
+        0   cy  tea     1   0.75
+        1   cy  jam     2   0.25
+        """
+        return lists.recommend(self._state, self._threads, users, n, exclude_seen, allow, deny, candidates, on_unknown)
+
+    def recommend_arrays(
+        self,
+        user: Id,
+        n: int = 10,
+        *,
+        exclude_seen: bool = True,
+        allow: OneOrMoreIds | None = None,
+        deny: OneOrMoreIds | None = None,
+        on_unknown: Literal["raise", "popular", "skip"] = "raise",
+    ) -> tuple[Array, Floats]:
+        """:meth:`recommend` for one user. It builds no table, which suits a server.
+
+        Parameters
+        ----------
+        user
+            One ID.
+        n, exclude_seen, allow, deny, on_unknown
+            As for :meth:`recommend`.
+
+        Returns
+        -------
+        tuple of numpy.ndarray
+            The item IDs and their float32 scores, best first, and at most `n` of each.
+
+        Raises
+        ------
+        UnknownIdError
+            If the user is unknown, and `on_unknown` is "raise".
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> log = {"user": ["al", "al", "bo", "cy", "di"], "item": ["tea", "jam", "tea", "oats", "tea"]}
+        >>> model = kr.Popularity().fit(kr.Interactions.from_frame(log))
+        >>> items, scores = model.recommend_arrays("cy", n=1)
+        >>> items.tolist(), scores.tolist()
+        (['tea'], [0.75])
+        """
+        return lists.recommend_arrays(self._state, self._threads, user, n, exclude_seen, allow, deny, on_unknown)
+
+    def recommend_for(
+        self,
+        items: OneOrMoreIds | Mapping[Any, float] | Interactions | None = None,
+        *,
+        friends: OneOrMoreIds | None = None,
+        n: int = 10,
+        exclude_seen: bool = True,
+        allow: OneOrMoreIds | None = None,
+        deny: OneOrMoreIds | None = None,
+    ) -> pd.DataFrame:
+        """Recommends to someone who was not in training.
+
+        Parameters
+        ----------
+        items
+            What they used: IDs; or a mapping of ID to value, such as the Series that ``value_counts`` gives. Items that
+            the model does not know are ignored, with a warning. An `Interactions` describes many people, friends
+            included.
+        friends
+            Users of the model whom they follow. Only social models use them.
+        n, exclude_seen, allow, deny
+            As for :meth:`recommend`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns ``item, rank, score``; for many people, ``user`` too.
+
+        Raises
+        ------
+        InputError
+            If a value is not finite, or is too large for the model.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> data = kr.datasets.synthetic(users=100, items=80, events=2000, tastes=4, names=True, random_state=0)
+        >>> model = kr.WMF(factors=8, random_state=0).fit(data)
+        >>> model.recommend_for(["jazz-001", "jazz-002", "jazz-003"], n=1)["item"].str.startswith("jazz").item()
+        True
+        """
+        return lists.recommend_for(self._state, self._threads, items, friends, n, exclude_seen, allow, deny)
+
+    def write_recommendations(
+        self,
+        path: PathLike,
+        users: OneOrMoreIds | None = None,
+        n: int = 10,
+        *,
+        names: ItemNames | None = None,
+        raw: bool = False,
+        **options: Any,
+    ) -> None:
+        """Streams :meth:`recommend` into a file, in memory that does not grow with the users.
+
+        Parameters
+        ----------
+        path
+            It ends in ``.csv``, ``.tsv`` or ``.parquet``.
+        users, n
+            As for :meth:`recommend`.
+        names
+            To write in place of the items' IDs.
+        raw
+            Whether CSV keeps an ID that a spreadsheet would run as a formula. Otherwise it is escaped.
+        **options
+            The others of :meth:`recommend`, except `candidates`.
+
+        Raises
+        ------
+        InputError
+            If the name does not tell the format.
+        OSError
+            If the file cannot be written. An old one then stays whole.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> log = {"user": ["al", "al", "bo", "cy", "di"], "item": ["tea", "jam", "tea", "oats", "tea"]}
+        >>> model = kr.Popularity().fit(kr.Interactions.from_frame(log))
+        >>> model.write_recommendations("lists.csv", "cy", n=1)
+        >>> import pathlib
+        >>> pathlib.Path("lists.csv").read_text().split()
+        ['user,item,rank,score', 'cy,tea,1,0.75']
+        """
+        check_destination(path)
+        if "candidates" in options:
+            raise InputError("write_recommendations ranks the whole catalogue. For candidates, use recommend.")
+        tables = lists.recommend_in_batches(self._state, self._threads, users, n, options)
+        write_table(map(partial(with_names, as_names(names)), tables), path, flag("raw", raw))
+
+    def score(self, users: OneOrMoreIds, items: OneOrMoreIds) -> Floats:
+        """The score of each (user, item) pair, with the very bits that :meth:`recommend` gives it.
+
+        Parameters
+        ----------
+        users, items
+            As many IDs of each. A single ID on either side is paired with all of the other.
+
+        Returns
+        -------
+        numpy.ndarray
+            float32, one for each pair.
+
+        Raises
+        ------
+        UnknownIdError
+            If a user or an item is unknown.
+        InputError
+            If the lengths differ.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> log = {"user": ["al", "al", "bo", "cy", "di"], "item": ["tea", "jam", "tea", "oats", "tea"]}
+        >>> model = kr.Popularity().fit(kr.Interactions.from_frame(log))
+        >>> model.score("cy", ["tea", "jam"]).tolist()
+        [0.75, 0.25]
+        """
+        return lists.score(self._state, self._threads, users, items)
+
+    def similar_items(self, items: OneOrMoreIds | None = None, n: int = 10) -> pd.DataFrame:
+        """The nearest other items, by the cosine of their vectors.
+
+        Parameters
+        ----------
+        items
+            One ID or several. None means every item.
+        n
+            How many for each.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns ``item, similar, rank, score``. An item with no learned vector has no rows, and gets a warning.
+
+        Raises
+        ------
+        UnknownIdError
+            If an item is unknown.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> data = kr.datasets.synthetic(users=100, items=80, events=2000, tastes=4, names=True, random_state=0)
+        >>> model = kr.WMF(factors=8, random_state=0).fit(data)
+        >>> model.similar_items("jazz-001", n=1)["similar"].str.startswith("jazz").item()
+        True
+        """
+        return similar(self._state, self._threads, "item", items, n)
+
+    def similar_users(self, users: OneOrMoreIds | None = None, n: int = 10) -> pd.DataFrame:
+        """The nearest other users, by the cosine of their vectors.
+
+        Parameters
+        ----------
+        users
+            One ID or several. None means every user.
+        n
+            How many for each.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns ``user, similar, rank, score``. A user with no learned vector has no rows, and gets a warning.
+
+        Raises
+        ------
+        UnknownIdError
+            If a user is unknown.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> data = kr.datasets.synthetic(users=100, items=80, events=2000, tastes=4, names=True, random_state=0)
+        >>> model = kr.WMF(factors=8, random_state=0).fit(data)
+        >>> model.similar_users("jazz-fan-001", n=1)["similar"].str.startswith("jazz").item()
+        True
+        """
+        return similar(self._state, self._threads, "user", users, n)
+
+    def transform(self, new_rows: Any) -> Floats:
+        """A vector for each new user or document.
+
+        Parameters
+        ----------
+        new_rows
+            An `Interactions`, matched by ID; a list with the item IDs of each row, or a mapping of ID to value; or a
+            sparse matrix with a column for each of `item_ids_`, in that order. A list of strings is texts, for a model
+            fitted to a `Corpus`.
+
+        Returns
+        -------
+        numpy.ndarray
+            float32, rows × factors. A row with nothing that the model knows gets zeros.
+
+        Raises
+        ------
+        InputError
+            If the rows have another form or width, or their values are too large for the model.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> data = kr.datasets.synthetic(users=100, items=80, events=2000, tastes=4, names=True, random_state=0)
+        >>> model = kr.WMF(factors=8, random_state=0).fit(data)
+        >>> model.transform([["jazz-001"], {"folk-001": 3}]).shape
+        (2, 8)
+        """
+        state = self._state
+        return state.queries(rows_of_many(state, new_rows), self._threads).vectors
+
+    def explain(self, user: Id, item: Id, n: int | None = None) -> pd.DataFrame:
+        """What is behind a score: a share for each of the user's likes, and for each friend whom the model uses.
+
+        For MF, the WMFs and ExpoMF, `method` is "exact" and the shares sum to the score. For the other models it is
+        "leave-one-out": a share is how far the score would fall without that item or friend, and they do not sum to it.
+
+        Rows with no `id` complete an exact sum: "others" for those past the first `n`; "average friend" for
+        SocialWMF's imagined one; "remainder" where an update has moved items under this user; and "popularity" for a
+        user about whom the model knows nothing.
+
+        Parameters
+        ----------
+        user, item
+            One ID of each.
+        n
+            The most items and friends to list. None lists all.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns ``kind, id, share, method``, with the largest share first. `kind` is "item" or "friend".
+
+        Raises
+        ------
+        UnknownIdError
+            If the user or the item is unknown.
+        InputError
+            If the model was saved without histories, or would have to leave out each of over 10,000 likes.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> data = kr.datasets.synthetic(users=100, items=80, events=2000, tastes=4, names=True, random_state=0)
+        >>> model = kr.WMF(factors=8, random_state=0).fit(data)
+        >>> model.explain("jazz-fan-001", "jazz-001", n=2)["kind"].tolist()
+        ['item', 'item', 'others']
+        """
+        return explain(self._state, self._threads, user, item, n)
+
+    def export(
+        self, path: PathLike | None = None, *, names: ItemNames | None = None, raw: bool = False
+    ) -> dict[str, Array]:
+        """Vectors whose inner products are the scores, for a vector index such as Faiss.
+
+        Two columns follow the factors. An item has its bias and its popularity there. A user has (1, 0), or (0, 1) if
+        they are ranked for by popularity.
+
+        Parameters
+        ----------
+        path
+            A ``.npz`` file gets the arrays. A ``.parquet`` or ``.csv`` one gets a row for each vector, with columns
+            ``kind, id, fit_id, factor_0, ...``.
+        names
+            Adds ``item_names``.
+        raw
+            Whether CSV keeps an ID that a spreadsheet would run as a formula. Otherwise it is escaped.
+
+        Returns
+        -------
+        dict of numpy.ndarray
+            ``user_ids``, ``user_vectors`` (users × (factors + 2)), ``item_ids``, ``item_vectors`` and ``fit_id``.
+
+        Raises
+        ------
+        InputError
+            If the name does not tell the format.
+        OSError
+            If the file cannot be written.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> data = kr.datasets.synthetic(users=100, items=80, events=2000, tastes=4, names=True, random_state=0)
+        >>> model = kr.WMF(factors=8, random_state=0).fit(data)
+        >>> model.export()["user_vectors"].shape
+        (100, 10)
+        """
+        return export(self._state, self._threads, path, as_names(names), raw)
+
+    def nearest_documents(self, texts: str | Iterable[str], n: int = 10) -> pd.DataFrame:
+        """The training documents nearest to each new text, by cosine.
+
+        Parameters
+        ----------
+        texts
+            One text or several. One with no known word gets no rows, and a warning.
+        n
+            How many for each.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns ``text, document, rank, score``, where ``text`` is the position among those asked.
+
+        Raises
+        ------
+        InputError
+            If the model was not fitted to a `Corpus`.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> notes = kr.Corpus.from_texts(["tea, jam, toast", "tea, jam", "rockets, orbit, moon", "rockets, moon"])
+        >>> model = kr.WMF(factors=2, random_state=0).fit(notes)
+        >>> model.nearest_documents("Rockets reach orbit", n=1)["document"].item() in (2, 3)
+        True
+        """
+        return text_queries.nearest_documents(self._state, self._threads, texts, n)
+
+    def nearest_words(self, words: str | Iterable[str], n: int = 10) -> pd.DataFrame:
+        """:meth:`similar_items`, for words in any case.
+
+        Parameters
+        ----------
+        words
+            One word or several.
+        n
+            How many for each.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns ``word, similar, rank, score``.
+
+        Raises
+        ------
+        UnknownIdError
+            If a word is not in the vocabulary.
+        InputError
+            If the model was not fitted to a `Corpus`.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> notes = kr.Corpus.from_texts(["tea, jam, toast", "tea, jam", "rockets, orbit, moon", "rockets, moon"])
+        >>> model = kr.WMF(factors=2, random_state=0).fit(notes)
+        >>> sorted(model.nearest_words("Tea", n=2)["similar"])
+        ['jam', 'toast']
+        """
+        return text_queries.nearest_words(self._state, self._threads, words, n)
+
+    def complete(self, texts: str | Iterable[str], n: int = 10) -> pd.DataFrame:
+        """The words that each text lacks and most suggests.
+
+        Parameters
+        ----------
+        texts
+            One text or several.
+        n
+            How many words for each.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns ``text, word, rank, score``, where ``text`` is the position among those asked.
+
+        Raises
+        ------
+        InputError
+            If the model was not fitted to a `Corpus`.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> notes = kr.Corpus.from_texts(["tea, jam, toast", "tea, jam", "rockets, orbit, moon", "rockets, moon"])
+        >>> model = kr.WMF(factors=2, random_state=0).fit(notes)
+        >>> model.complete("tea and toast", n=1)["word"].item()
+        'jam'
+        """
+        return text_queries.complete(self._state, self._threads, texts, n)
+
+    def top_words(self, n: int = 10, *, rotate: bool = False) -> pd.DataFrame:
+        """The words, or items, of each factor. A factor is a contrast, so both of its ends are listed.
+
+        Parameters
+        ----------
+        n
+            The most words for each end.
+        rotate
+            Whether first to turn the factors (by varimax) until each reads as one topic, and to list only that end.
+            They are then not the columns of the vectors.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns ``factor, sign, word, rank, weight``, where ``sign`` is 1 or -1.
+
+        Raises
+        ------
+        InputError
+            If the model has no factors.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> notes = kr.Corpus.from_texts(["tea, jam, toast", "tea, jam", "rockets, orbit, moon", "rockets, moon"])
+        >>> model = kr.WMF(factors=2, random_state=0).fit(notes)
+        >>> sorted(model.top_words(n=3, rotate=True).groupby("factor")["word"].agg(sorted))
+        [['jam', 'tea', 'toast'], ['moon', 'orbit', 'rockets']]
+        """
+        return text_queries.top_words(self._state, n, rotate)
+
+
+# The rest of kithrec reaches a model's insides only through what follows.
+
+
+def algorithm_of(model: Model | type[Model]) -> Algorithm[Any]:
+    return model._algorithm
+
+
+def state_of(model: Model) -> FittedState[Any]:
+    return model._state
+
+
+def threads_of(model: Model) -> int:
+    return model._threads
+
+
+@as_ranker.register
+def _ranker_of(model: Model) -> StateRanker:
+    return StateRanker(model._state, model._threads)
+
+
+def loaded_model(kind: type[_Model], stored: model_file.StoredModel, path: PathLike) -> _Model:
+    model = kind().set_params(**stored.arguments)
+    model._fitted = stored.state
+    model._origin = Origin.of(path, stored.checksum)
+    return model
+
+
+@dataclass
+class FitOptions:
+    """The arguments of a fit, on one machine or a cluster."""
+
+    progress: bool | None
+    callback: Callable[[Any, int], object] | None
+    checkpoint: PathLike | None
+    warm_start: bool = False
+    validation: Validation | None = None
+    validation_digest: str | None = None  # For the checkpoint, which must be of a fit with the same held-out data.
+    later_histories: Callable[[], Histories] | None = None  # A cluster's come to this machine only after training.
+
+    def __post_init__(self) -> None:
+        if self.progress is not None:
+            flag("progress", self.progress)
+        if self.callback is not None and not callable(self.callback):
+            raise InputTypeError(f"callback must be a function of a model and an epoch, not {quoted(self.callback)}.")
+
+
+def train(model: Model, data: TrainingData, options: FitOptions) -> None:
+    """From data to a problem, through the epoch loop, to the model's new state. If it fails, the old state stays."""
+    algorithm = model._algorithm
+
+    def publish(state: FittedState[Any]) -> None:
+        model._fitted = state
+
+    def call_back(state: FittedState[Any], epoch: int) -> object:
+        publish(state)
+        return options.callback and options.callback(model, epoch)
+
+    with write_lock(model):
+        before = model._fitted
+        previous = model._state if options.warm_start else None
+        checkpoint = None
+        if options.checkpoint is not None:
+            context = [
+                options.validation and options.validation.metric,
+                options.validation_digest,
+                previous and previous.fit_id,
+            ]
+            checkpoint = Checkpoint(options.checkpoint, algorithm, model.get_params(), data, context)
+        seed = None if checkpoint is None else checkpoint.seed
+        problem = pose_problem(algorithm, data, model.get_params(), model._threads, previous, seed)
+        hooks = TrainingHooks(options.progress, options.validation, checkpoint, options.callback and call_back, publish)
+        try:
+            publish(state := begin_fit(algorithm, problem, hooks).run())
+            if options.later_histories is not None:
+                publish(replace(state, histories=options.later_histories()))
+        except Exception:
+            model._fitted = before
+            raise
+        model._origin = None

@@ -1,0 +1,65 @@
+"""The weighted mean of a user's friends' vectors."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kithrec._native import kernels
+from kithrec._util.arrays import Array, Floats, Mask
+from kithrec.data.sparse import SparseRows
+from kithrec.training.array_specs import USERS, DenseSpec, Specs
+
+_AVERAGE_FRIENDS = 0.5  # How many imagined friends of average taste steady the mean of a few real ones.
+
+
+def _friend_weights(has_likes: Mask, links: SparseRows) -> Floats:
+    """Someone whom many follow says less about each of them, and someone with no likes says nothing."""
+    return np.asarray(has_likes / np.sqrt(np.maximum(links.column_counts(), 1), dtype=np.float32), np.float32)
+
+
+class FriendVotes(NamedTuple):
+    """A user's vote is what they add to a follower's mean: their vector times their weight, and then that weight."""
+
+    votes: Floats  # Users × (factors + 1).
+    average_vote: Floats
+
+    @staticmethod
+    def specs(factors: int) -> Specs:
+        return {"votes": DenseSpec((USERS, factors + 1)), "average_vote": DenseSpec((factors + 1,))}
+
+    @classmethod
+    def of(cls, vectors: Floats, has_likes: Mask, links: SparseRows) -> "FriendVotes":
+        weights = _friend_weights(has_likes, links)
+        votes = np.column_stack([vectors * weights[:, None], weights])
+        average = votes.sum(axis=0, dtype=np.float64) / max(int(np.count_nonzero(weights)), 1)
+        return cls(votes, average.astype(np.float32))
+
+    def voters_vectors(self) -> Floats:
+        """The vectors from which the votes were made."""
+        weighted = self.votes[:, :-1]
+        weights = self.votes[:, -1:]
+        vectors: Floats = np.divide(weighted, weights, out=np.zeros_like(weighted), where=weights > 0)
+        return vectors
+
+    def renew(self, vectors: Floats, has_likes: Mask, links: SparseRows, changed: Array) -> Array:
+        """In place, the votes of `changed` users and of those whose weight differs. Returns whom to encode again."""
+        weights = _friend_weights(has_likes, links)
+        renewed = weights != self.votes[:, -1]
+        renewed[changed] = True
+        self.votes[renewed] = np.column_stack([vectors[renewed] * weights[renewed, None], weights[renewed]])
+        return np.union1d(changed, links.row_numbers()[renewed[links.indices]])
+
+    def mean_of_friends(self, links: SparseRows, threads: int) -> Floats:
+        """A vector for each row of `links`; zero where no friend has a like."""
+        sums = np.empty((links.n_rows, len(self.average_vote)), np.float32)
+        kernels.sparse_multiply(links, self.votes, sums, threads)
+        has_voter = sums[:, -1:] > 0
+        sums += _AVERAGE_FRIENDS * self.average_vote
+        means: Floats = np.divide(sums[:, :-1], sums[:, -1:], out=np.zeros_like(sums[:, :-1]), where=has_voter)
+        return means
+
+    def shares(self, friends: Array, item_vector: Floats) -> tuple[Array, float]:
+        """mean_of_friends · item_vector, as a term for each friend and one for the imagined friends."""
+        votes = np.vstack([self.votes[friends], _AVERAGE_FRIENDS * self.average_vote]).astype(np.float64)
+        terms = votes[:, :-1] @ item_vector / votes[:, -1].sum() if votes[:-1, -1].any() else np.zeros(len(votes))
+        return terms[:-1], float(terms[-1])

@@ -1,0 +1,1 @@
+"""Exposure matrix factorisation."""

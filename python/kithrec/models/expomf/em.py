@@ -1,0 +1,166 @@
+"""Generalised EM for ExpoMF. With p the posterior of exposure and λ the ridge over the precision, a row's M-step is
+
+    (Σ_all p·y yᵀ + λI) x = Σ_stored y.
+
+Building that matrix costs columns × factors² a row. But p is largest, p⁰, at a score of 0, and nearly every score is
+near 0. So the row instead takes the step that is exact for the matrix with p⁰, which bounds the true one from above:
+
+    (Σ_stored y yᵀ + Σ_others p⁰·y yᵀ + λI) x' = Σ_stored y + Σ_others (p⁰ − p)(x·y) y.
+
+That cannot lower the posterior, and it has the same fixed points. The left side is WMF's, which the sparse solver
+takes, and the last sum is one pass of the tiled E-step.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kithrec._native import kernels
+from kithrec._native.padding import padded
+from kithrec._util.arrays import Array, Floats
+from kithrec.data.sparse import SparseRows
+from kithrec.models.als.solver import (
+    CONVERGED,
+    TRAINING,
+    LeastSquaresProblem,
+    OrthogonalFactors,
+    SolverOptions,
+    diagonalised,
+    rotated,
+    solve,
+)
+
+FOLD_IN_ROUNDS = 3
+
+
+class Prior(NamedTuple):
+    """An unstored pair with a score of 0 was exposed with probability p⁰ = odds / (odds + 1)."""
+
+    odds: Floats  # For each item.
+    precision: float
+
+    @classmethod
+    def of(cls, exposure: Array, precision: float) -> "Prior":
+        odds = exposure / (1 - exposure.astype(np.float64)) * np.sqrt(precision / (2 * np.pi))
+        return cls(odds.astype(np.float32), precision)
+
+    def posterior(self, scores: Array | float = 0.0) -> Array:
+        odds: Array = self.odds * np.exp(-self.precision * np.square(scores) / 2)
+        return np.asarray(odds / (odds + 1))
+
+
+class UserSolver(NamedTuple):
+    """Steps for users, against items rotated so that Σ p⁰·y yᵀ is diagonal."""
+
+    items: OrthogonalFactors
+    rotation: Floats
+    prior: Prior
+    ridge: float
+
+    @classmethod
+    def of(cls, items: Floats, prior: Prior, ridge: float, threads: int) -> "UserSolver":
+        weighted = items * np.sqrt(prior.posterior(), dtype=np.float32)[:, None]
+        return cls(*diagonalised(items, kernels.gram(weighted, threads), threads), prior, ridge)
+
+    def step(self, likes: SparseRows, users: Floats, options: SolverOptions, threads: int) -> None:
+        """Moves padded `users`, which are in the rotated basis."""
+        factors = len(self.rotation)
+        pull = np.zeros_like(users)
+        if users.any():
+            x = users[:, :factors]
+            y = self.items.vectors[:, :factors]
+            ones = np.ones(len(users), np.float32)
+            kernels.exposure_step(likes, x, y, ones, *self.prior, pull[:, :factors], threads)
+        # The solver gives a stored pair the weight c − 1 = 1 − p⁰ and the target c, so the pull takes c − 1 back.
+        surplus = (1 - self.prior.posterior())[likes.indices]
+        taken_back = np.empty_like(users)
+        kernels.sparse_multiply(likes.with_values(surplus), self.items.vectors, taken_back, threads)
+        problem = LeastSquaresProblem(likes.with_values(surplus + 1), np.full(len(users), self.ridge, np.float32))
+        solve(problem, self.items, users, options, threads, pull - taken_back)
+
+    def encode(self, likes: SparseRows, threads: int) -> Floats:
+        users = padded(likes.n_rows, len(self.rotation))
+        for _ in range(FOLD_IN_ROUNDS):
+            self.step(likes, users, CONVERGED, threads)
+        return np.ascontiguousarray(rotated(users, self.rotation.T, threads)[:, : len(self.rotation)])
+
+    def shares(self, liked: Array, item: int) -> Array:
+        """One user's score of `item`, split over the `liked` items.
+
+        With the posteriors held, each round of `encode` is linear: x' = M⁻¹(Σ_liked y + D·x). So the score is
+        w·Σ_liked y, and w comes from taking the item's vector back through the rounds.
+        """
+        factors = len(self.rotation)
+        neutral = self.prior.posterior()
+        y = self.items.vectors[:, :factors]
+        used = y[liked].astype(np.float64)
+        system = np.diag(self.items.spectrum[:factors] + self.ridge) + (used.T * (1 - neutral[liked])) @ used
+
+        def pull(gap: Array, vector: Array) -> Array:
+            return np.asarray((gap * (y @ vector.astype(np.float32))).astype(np.float32) @ y)
+
+        gaps = []
+        x = np.linalg.solve(system, used.sum(axis=0))
+        for _ in range(FOLD_IN_ROUNDS - 1):
+            gaps.append(neutral - self.prior.posterior(y @ x.astype(np.float32)))
+            gaps[-1][liked] = 0
+            x = np.linalg.solve(system, used.sum(axis=0) + pull(gaps[-1], x))
+        terms = [np.linalg.solve(system, y[item])]
+        for gap in reversed(gaps):
+            terms.append(np.linalg.solve(system, pull(gap, terms[-1])))
+        return np.asarray(used @ np.sum(terms, axis=0))
+
+
+class ItemSolver(NamedTuple):
+    """Steps for the items that `prior` describes, against users rotated so that their Gram matrix is diagonal."""
+
+    users: OrthogonalFactors
+    rotation: Floats
+    prior: Prior
+    ridge: float
+
+    @classmethod
+    def of(cls, users: Floats, prior: Prior, ridge: float, threads: int) -> "ItemSolver":
+        return cls(*diagonalised(users, kernels.gram(users, threads), threads), prior, ridge)
+
+    def step(self, by_item: SparseRows, items: Floats, options: SolverOptions, threads: int) -> Array:
+        """Moves padded `items`, which are in the rotated basis. Returns each one's Σ_u p before the move."""
+        factors = len(self.rotation)
+        pull = np.zeros_like(items)
+        (odds, precision) = self.prior
+        y = items[:, :factors]
+        x = self.users.vectors[:, :factors]
+        ones = np.ones(by_item.n_columns, np.float32)
+        exposed = kernels.exposure_step(by_item, y, x, odds, ones, precision, pull[:, :factors], threads)
+        # An item's p⁰ is the same for every user. Divided by it, the item's equation is WMF's with c = 1 / p⁰.
+        confidence = (1 / self.prior.posterior()).astype(np.float32)
+        pull *= confidence[:, None]
+        problem = LeastSquaresProblem(
+            by_item.with_values(np.repeat(confidence, by_item.lengths())), np.float32(self.ridge) * confidence
+        )
+        solve(problem, self.users, items, options, threads, pull)
+        return np.asarray(exposed + by_item.lengths())
+
+    def refine(self, by_item: SparseRows, items: Floats, threads: int) -> Floats:
+        y = rotated(items, self.rotation, threads)
+        for _ in range(FOLD_IN_ROUNDS):
+            self.step(by_item, y, CONVERGED, threads)
+        return rotated(y, self.rotation.T, threads)[:, : len(self.rotation)]
+
+
+def epoch(
+    likes: SparseRows, by_item: SparseRows, users: Floats, items: Floats, prior: Prior, ridge: float, threads: int
+) -> tuple[Floats, Floats, Array]:
+    """New users, new items, and each item's Σ_u p. Raises FloatingPointError on overflow."""
+    factors = items.shape[1]
+    options = TRAINING if users.any() else TRAINING._replace(relaxation=1.0)
+    solver = UserSolver.of(items, prior, ridge, threads)
+    x = rotated(users, solver.rotation, threads)
+    solver.step(likes, x, options, threads)
+
+    item_solver = ItemSolver.of(x[:, :factors], prior, ridge, threads)
+    y = rotated(solver.items.vectors, item_solver.rotation, threads)
+    exposed = item_solver.step(by_item, y, options, threads)
+    if not np.isfinite(y).all():
+        raise FloatingPointError
+    return item_solver.users.vectors[:, :factors], y[:, :factors], exposed

@@ -1,0 +1,56 @@
+"""A fitted ExpoMF. θ is a user's vector, β an item's, and μ the item's prior probability of exposure."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kithrec._util.arrays import Array, Floats
+from kithrec.models.expomf.em import Prior, UserSolver
+from kithrec.training.array_specs import ITEMS, DenseSpec, Specs
+from kithrec.training.user_rows import UserRows
+from kithrec.training.weights import Factors, Params, Shares
+
+LEAST_EXPOSURE = 1e-6
+MOST_EXPOSURE = 0.99
+
+
+def clipped_exposure(exposure: Array) -> Floats:
+    return exposure.clip(LEAST_EXPOSURE, MOST_EXPOSURE).astype(np.float32)
+
+
+def prior_and_ridge(exposure: Floats, params: Params) -> tuple[Prior, float]:
+    return Prior.of(exposure, params["precision"]), params["regularization"] / params["precision"]
+
+
+def ranking_vectors(preferences: Floats, exposure: Floats, params: Params) -> Floats:
+    """From β to the item vectors of the score: μβ for the expected click, and otherwise β."""
+    return preferences * exposure[:, None] if params["ranking"] == "click" else preferences
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ExposureWeights(Factors):
+    exposure: Floats  # μ
+
+    @classmethod
+    def specs(cls, params: Params) -> Specs:
+        return super().specs(params) | {"exposure": DenseSpec((ITEMS,), 0, 1)}
+
+    def preference_vectors(self) -> Floats:
+        """β. An item that is new to the model has zeros for both its vector and its exposure."""
+        if self.params["ranking"] == "preference":
+            return self.item_vectors
+        return self.item_vectors / clipped_exposure(self.exposure)[:, None]
+
+    def prior(self) -> Prior:
+        return prior_and_ridge(self.exposure, self.params)[0]
+
+    def encode(self, rows: UserRows, threads: int) -> Floats:
+        return self.cache.get_or_build(_user_solver, self, threads).encode(rows.history.likes(), threads)
+
+    def exact_shares(self, row: UserRows, item: int, threads: int) -> Shares:
+        shares = self.cache.get_or_build(_user_solver, self, threads).shares(row.history.likes().indices, item)
+        return Shares(shares * self.exposure[item] if self.params["ranking"] == "click" else shares)
+
+
+def _user_solver(weights: ExposureWeights, threads: int) -> UserSolver:
+    return UserSolver.of(weights.preference_vectors(), *prior_and_ridge(weights.exposure, weights.params), threads)

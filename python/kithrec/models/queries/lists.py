@@ -1,0 +1,144 @@
+"""Recommendations and scores. Model's methods of the same names describe the arguments."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kithrec._util.arrays import Array, Floats, Positions
+from kithrec._util.limits import Choice, flag
+from kithrec._util.messages import counted, note, option, warn
+from kithrec.data.ids import Id, Ids, OneOrMoreIds, as_id_array, as_texts, normalised
+from kithrec.data.interactions import as_dataset, has_ids
+from kithrec.data.matrices import is_sparse
+from kithrec.errors import InputError
+from kithrec.models.queries.requests import allowed_items, candidate_rows, rows_of_many, rows_of_one
+from kithrec.models.queries.tables import LIST_LENGTH, batches, result_table
+from kithrec.training.state import FittedState
+
+_ON_UNKNOWN = Choice("raise", "popular", "skip")
+
+
+def recommend(
+    state: FittedState[Any],
+    threads: int,
+    users: OneOrMoreIds | None,
+    n: int,
+    exclude_seen: bool = True,
+    allow: OneOrMoreIds | None = None,
+    deny: OneOrMoreIds | None = None,
+    candidates: Any = None,
+    on_unknown: str = "raise",
+) -> pd.DataFrame:
+    n = LIST_LENGTH("n", n)
+    _ON_UNKNOWN("on_unknown", on_unknown)
+    allowed = allowed_items(state.items, allow, deny)
+    asked = None if users is None else as_id_array(users)
+    offered = None
+    if candidates is not None:
+        asked, offered = candidate_rows(state, candidates, asked)
+    asked = state.users.values if asked is None else asked
+
+    if on_unknown == "raise":
+        remedy = f"Check the ID, or give such users popular items with {option('on_unknown', 'popular')}."
+        rows = state.users.require(asked, "user", remedy)
+    else:
+        rows = state.users.find(asked)
+    if on_unknown == "skip" and len(known := np.flatnonzero(rows >= 0)) < len(rows):
+        note(f"Skipped {counted(len(rows) - len(known), 'unknown user')}.")
+        asked = asked[known]
+        rows = rows[known]
+        offered = None if offered is None else offered.take(known)
+
+    excluded = state.excluded(rows, exclude_seen)
+    queries = state.stored_queries(rows, threads)
+    if offered is None:
+        found = state.scorer.top_n(queries, n, excluded, allowed, threads).flattened()
+    else:
+        found = state.scorer.rerank(queries, offered, n, excluded, allowed, threads)
+    return result_table("user", _spelled_ids(state.users, asked, rows), "item", state.items, found)
+
+
+def recommend_arrays(
+    state: FittedState[Any],
+    threads: int,
+    user: Id,
+    n: int,
+    exclude_seen: bool,
+    allow: OneOrMoreIds | None,
+    deny: OneOrMoreIds | None,
+    on_unknown: str,
+) -> tuple[Array, Floats]:
+    if (row := state.users.find_one(user)) < 0 or on_unknown not in _ON_UNKNOWN.options:
+        table = recommend(state, threads, [user], n, exclude_seen, allow, deny, on_unknown=on_unknown)
+        return table["item"].to_numpy(state.items.values.dtype, copy=True), table["score"].to_numpy(copy=True)
+    items, scores, counts = state.scorer.top_n(
+        state.stored_query(row, threads),
+        LIST_LENGTH("n", n),
+        state.excluded_for_one(row, exclude_seen),
+        allowed_items(state.items, allow, deny),
+        threads,
+    )
+    count = counts[0]
+    return state.items.values[items[0, :count]], scores[0, :count]
+
+
+def recommend_in_batches(
+    state: FittedState[Any], threads: int, users: OneOrMoreIds | None, n: int, options: dict[str, Any]
+) -> Iterator[pd.DataFrame]:
+    """The parts of one table of `recommend`, each made when it is asked for."""
+    asked = state.users.values if users is None else as_id_array(users)
+    filters: dict[str, Any] = {
+        name: as_id_array(ids) for name in ("allow", "deny") if (ids := options.get(name)) is not None
+    }
+    for batch in batches(asked, min(LIST_LENGTH("n", n), len(state.items))):
+        yield recommend(state, threads, batch, n, **options | filters)
+
+
+def recommend_for(
+    state: FittedState[Any],
+    threads: int,
+    items: Any,
+    friends: OneOrMoreIds | None,
+    n: int,
+    exclude_seen: bool,
+    allow: OneOrMoreIds | None,
+    deny: OneOrMoreIds | None,
+) -> pd.DataFrame:
+    n = LIST_LENGTH("n", n)
+    is_many = has_ids(items) or is_sparse(items)
+    if is_many and friends is not None:
+        raise InputError("friends= describes one person. For many, give the Interactions a friendship graph.")
+    rows = rows_of_many(state, items) if is_many else rows_of_one(state, items, friends)
+    if rows.links.nnz and not is_many and not state.weights.uses_friends:
+        warn(f"{state.model_name} does not use friends, so they were ignored.")
+    excluded = rows.history if flag("exclude_seen", exclude_seen) else rows.history.dislikes()
+    people = np.arange(rows.history.n_rows)
+    if has_ids(items):
+        people = as_dataset(items).users.values
+        if exclude_seen:
+            excluded = excluded.union(as_dataset(items).low_rows_for(people, state.items))
+    allowed = allowed_items(state.items, allow, deny)
+    found = state.scorer.top_n(state.queries(rows, threads), n, excluded, allowed, threads)
+    table = result_table("user", people, "item", state.items, found.flattened())
+    return table if is_many else table.drop(columns="user")
+
+
+def score(state: FittedState[Any], threads: int, users: OneOrMoreIds, items: OneOrMoreIds) -> Floats:
+    rows = state.users.require(as_id_array(users), "user")
+    columns = state.items.require(as_id_array(items), "item")
+    if len(rows) != len(columns) and 1 not in (len(rows), len(columns)):
+        sizes = f"{counted(len(rows), 'user')} and {counted(len(columns), 'item')}"
+        raise InputError(f"score takes pairs, and got {sizes}. Give as many of each, or a single one of either.")
+    distinct, places = np.unique(rows, return_inverse=True)
+    pairs = [np.ascontiguousarray(side, np.int32) for side in np.broadcast_arrays(places, columns)]
+    return state.scorer.score_pairs(state.stored_queries(distinct, threads), pairs[0], pairs[1], threads)
+
+
+def _spelled_ids(known: Ids, asked: Array, rows: Positions) -> Array:
+    """The model's spelling of each ID that it knows, and the caller's of any other."""
+    if (rows >= 0).all():
+        return known.values[rows]
+    spelled = as_texts(asked) if known.are_text else normalised(asked)
+    return np.where(rows >= 0, known.values[rows].astype(spelled.dtype), spelled)

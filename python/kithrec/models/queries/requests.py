@@ -1,0 +1,147 @@
+"""From the arguments of a query, in the caller's IDs, to rows and masks in the model's numbering."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kithrec._util.arrays import Array, Mask
+from kithrec._util.limits import as_float
+from kithrec._util.messages import counted, listed, option, quoted, warn
+from kithrec.data.corpus import warn_of_empty
+from kithrec.data.ids import Ids, OneOrMoreIds, as_id_array, merge
+from kithrec.data.interactions import Interactions, as_dataset, has_ids
+from kithrec.data.matrices import is_sparse
+from kithrec.data.readers.columns import ColumnRequest, plainly_named
+from kithrec.data.readers.frames import read_frame
+from kithrec.data.readers.parsing import parse_ids
+from kithrec.data.sparse import LARGEST_VALUE, SparseRows
+from kithrec.data.tokeniser import Counter, Tokeniser, as_documents, is_texts
+from kithrec.errors import InputError, InputTypeError
+from kithrec.training.state import FittedState
+from kithrec.training.user_rows import UserRows
+
+
+def allowed_items(items: Ids, allow: OneOrMoreIds | None, deny: OneOrMoreIds | None) -> Mask | None:
+    """IDs that the model does not know are ignored, since such lists often come from a newer catalogue."""
+    if allow is None and deny is None:
+        return None
+    allowed = np.full(len(items), allow is None)
+    for name, given in (("allow", allow), ("deny", deny)):
+        if given is not None:
+            found = items.find(as_id_array(given))
+            allowed[found[found >= 0]] = name == "allow"
+            if len(found) and found.max() < 0:
+                warn(f"The model knows none of the items of {option(name)}. Check their IDs.")
+    return allowed
+
+
+def _warn_unknown(unknown: Array, noun: str) -> None:
+    if len(unknown):
+        warn(f"Ignored {counted(len(unknown), noun)} that the model does not know: {listed(unknown, 3)}.")
+
+
+def _listed_rows(rows: Sequence[Any], known: Ids, noun: str) -> SparseRows:
+    """Each row is one ID, several, or a mapping of ID to value."""
+    rows = [_counts_or_ids(row, known, noun) if isinstance(row, pd.Series) else row for row in rows]
+    ids = [as_id_array(row).astype(object) for row in rows]
+    values = [value for row, row_ids in zip(rows, ids, strict=True) for value in _values(row, len(row_ids))]
+    wanted = as_id_array([one for row_ids in ids for one in row_ids])
+    columns = known.find(wanted)
+    _warn_unknown(wanted[columns < 0], noun)
+    owners = np.repeat(np.arange(len(rows)), [len(row_ids) for row_ids in ids])
+    found = columns >= 0
+    return SparseRows.from_triplets(owners[found], columns[found], np.array(values)[found], (len(rows), len(known)))
+
+
+def _counts_or_ids(series: "pd.Series[Any]", known: Ids, noun: str) -> Any:
+    """A column of IDs, or what value_counts and groupby give: numbers under an index of IDs."""
+    index = series.index
+    if series.dtype.kind not in "biuf" or isinstance(index, pd.RangeIndex | pd.MultiIndex | pd.DatetimeIndex):
+        return series
+    in_index, in_values = ((known.find(np.asarray(part)) >= 0).sum() for part in (index, series))
+    is_counts = in_index > in_values
+    if in_index == in_values > 0 or (index.name is None and index.dtype.kind == "i" and in_values):
+        # Small integers fit both ways, so the names decide. The row numbers of a filtered frame have none.
+        is_counts = index.name is not None and index.is_unique and not plainly_named(noun, [series.name])
+        is_counts = is_counts or series.name in ("count", "proportion")
+    if not is_counts:
+        return series
+    return series.groupby(level=0, sort=False, observed=True).sum().to_dict()
+
+
+def _values(row: object, length: int) -> list[float]:
+    if not isinstance(row, Mapping):
+        return [1.0] * length
+    for key, value in row.items():
+        if not abs(as_float(value)) <= LARGEST_VALUE:
+            raise InputError(f"The value of {quoted(key)} is {quoted(value)}. Give a finite number.")
+    return [float(value) for value in row.values()]
+
+
+def rows_of_one(state: FittedState[Any], items: object, friends: OneOrMoreIds | None) -> UserRows:
+    links = _listed_rows([[] if friends is None else as_id_array(friends)], state.users, "friend")
+    history = _listed_rows([[] if items is None else items], state.items, "item")
+    return UserRows.of_new_users(history, links.with_values(np.ones(links.nnz)))
+
+
+def require_tokeniser(state: FittedState[Any]) -> Tokeniser:
+    if state.tokeniser is None:
+        raise InputTypeError(
+            "This model encodes rows of items, not texts. Pass a list of lists, or fit it to a Corpus."
+        )
+    return state.tokeniser
+
+
+def _word_counter(state: FittedState[Any], threads: int) -> Counter:
+    return require_tokeniser(state).counter(state.items)
+
+
+def rows_of_texts(state: FittedState[Any], texts: Any) -> UserRows:
+    count_words = state.cache.get_or_build(_word_counter, state, 1)
+    counts = count_words(as_documents([texts] if isinstance(texts, str) else texts))
+    warn_of_empty(counts, np.arange(counts.n_rows))
+    return state.new_rows(counts)
+
+
+def rows_of_many(state: FittedState[Any], given: Any) -> UserRows:
+    """From whatever Model.transform takes."""
+    if is_texts(given):
+        return rows_of_texts(state, given)
+    if isinstance(given, list | tuple):
+        if any(isinstance(row, str | bytes) or not isinstance(row, Iterable) for row in given):
+            raise InputTypeError("Each new row is a list of items, not a single ID. Pass a list of lists.")
+        return state.new_rows(_listed_rows(given, state.items, "item"))
+    if is_sparse(given) and given.ndim == 1:
+        given = given.reshape(1, -1)
+    data = as_dataset(given, "The new data", items=state.items)
+    if not has_ids(given):
+        return state.new_rows(data.rows)
+    rows = state.rows_in(data, data.users.values)
+    if rows.history.nnz < data.rows.nnz:
+        is_unknown = state.items.find(data.items.values) < 0
+        _warn_unknown(data.items.values[is_unknown & (data.rows.column_counts() > 0)], "item")
+    return rows
+
+
+def candidate_rows(state: FittedState[Any], candidates: Any, users: Array | None) -> tuple[Array, SparseRows]:
+    """The users, as given or else in order of first appearance, and each one's candidate items."""
+    frame = candidates.to_frame() if isinstance(candidates, Interactions) else candidates
+    names = frame if isinstance(frame, Mapping) else getattr(frame, "column_names", getattr(frame, "columns", ()))
+    wanted = [
+        ColumnRequest(role, "candidates", role if role in list(names) else None, "label") for role in ("user", "item")
+    ]
+    table = read_frame(frame, wanted, "The table of candidates")
+    owners = parse_ids(table, "user")
+    offered = parse_ids(table, "item")
+    listed_users, (row_of,) = merge([owners.distinct], "user")
+    column_of = state.items.find(offered.distinct)
+    _warn_unknown(offered.distinct[column_of < 0], "candidate item")
+    rows = row_of[owners.codes]
+    columns = column_of[offered.codes]
+    shape = len(listed_users), len(state.items)
+    matrix = SparseRows.from_triplets(rows[columns >= 0], columns[columns >= 0], None, shape)
+    if users is None:
+        users = listed_users.values[np.fromiter(dict.fromkeys(row_of.tolist()), np.int64)]
+    return users, matrix.take(listed_users.find(users))

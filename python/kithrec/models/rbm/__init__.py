@@ -1,0 +1,1 @@
+"""The restricted Boltzmann machines of Nguyen and Lauw 2016."""

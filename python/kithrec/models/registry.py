@@ -1,0 +1,59 @@
+"""From a model's name, or its file, to its class."""
+
+from importlib import import_module
+
+from kithrec._util.messages import listed, quoted
+from kithrec._util.paths import PathLike
+from kithrec.errors import InputError
+from kithrec.models import MODEL_MODULES
+from kithrec.models.base import Model, algorithm_of, loaded_model
+from kithrec.storage import model_file
+
+MODELS: dict[str, type[Model]] = {
+    name: getattr(import_module(f"kithrec.models.{module}"), name) for name, module in MODEL_MODULES.items()
+}
+
+
+def model_named(name: str) -> type[Model]:
+    """In any case, with or without hyphens."""
+    by_plain_name = {known.lower(): model for known, model in MODELS.items()}
+    if (model := by_plain_name.get(name.lower().replace("-", "").replace("_", ""))) is None:
+        raise InputError(f"There is no model {quoted(name)}. Choose from {listed(by_plain_name)}.")
+    return model
+
+
+def load(path: PathLike) -> Model:
+    """Reads a model file, of this release or an earlier one. No code in a file is ever run.
+
+    Parameters
+    ----------
+    path
+        A file that :meth:`Model.save` wrote.
+
+    Returns
+    -------
+    Model
+        Fitted, and of the class that was saved.
+
+    Raises
+    ------
+    InputError
+        If the file is damaged, is of another kind, or comes from a newer kithrec.
+    OSError
+        If it is missing or unreadable.
+
+    Examples
+    --------
+    >>> import kithrec as kr
+    >>> kr.WMF(factors=4).fit(kr.datasets.synthetic(users=50, random_state=0)).save("model.kith")
+    >>> kr.load("model.kith")
+    WMF(factors=4)
+    """
+    stored = model_file.read(path, _find_model)
+    return loaded_model(MODELS[stored.state.model_name], stored, path)
+
+
+def _find_model(name: str) -> model_file.KnownModel | None:
+    if name not in MODELS:
+        return None
+    return model_file.KnownModel(algorithm_of(MODELS[name]), list(MODELS[name]().get_params()))

@@ -1,0 +1,1 @@
+"""Scores and exact top-N lists, in row and column numbers."""

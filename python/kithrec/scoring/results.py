@@ -1,0 +1,33 @@
+"""Ranked items, as the kernel gives them and as a table's columns."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kithrec._util.arrays import Array, Floats, Positions
+
+
+class Results(NamedTuple):
+    """One entry for each ranked item, by query and then by rank, which starts at 1."""
+
+    queries: Array
+    items: Positions
+    ranks: Array
+    scores: Floats
+
+
+class TopN(NamedTuple):
+    """Queries × n. Row q holds counts[q] results, best first, and then items of -1."""
+
+    items: Positions
+    scores: Floats
+    counts: Positions
+
+    @classmethod
+    def empty(cls, queries: int, n: int) -> "TopN":
+        """To be filled."""
+        return cls(np.empty((queries, n), np.int32), np.empty((queries, n), np.float32), np.empty(queries, np.int32))
+
+    def flattened(self) -> Results:
+        queries, places = np.nonzero(self.items >= 0)
+        return Results(queries, self.items[queries, places], places + 1, self.scores[queries, places])

@@ -1,0 +1,94 @@
+"""score(q, i) = vectors[q] · item_vectors[i] + item_bias[i] + sparse[q, i], for a query q and an item i."""
+
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import numpy as np
+
+from kithrec._native import kernels
+from kithrec._util.arrays import Array, Floats, Mask, Positions
+from kithrec._util.cache import Cache
+from kithrec._util.messages import counted
+from kithrec._util.resources import require_memory
+from kithrec.data.sparse import SparseRows
+from kithrec.scoring.queries import Queries
+from kithrec.scoring.results import Results, TopN
+
+_Index: TypeAlias = tuple[Array, ...]
+
+_BYTES_PER_RESULT = 64  # In the kernel's arrays, and then in a table.
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """The items' side of the score. Lists are exact, ties go by item number, and every method gives the same bits."""
+
+    item_vectors: Floats  # Items × factors. There may be no factors.
+    item_bias: Floats
+    popularity: Floats  # Takes the place of the first two terms, for a query that is `by_popularity`.
+    _indexes: Cache = field(default_factory=Cache, init=False)
+
+    @classmethod
+    def without_vectors(cls, item_bias: Floats, popularity: Floats) -> "Scorer":
+        return cls(np.empty((len(item_bias), 0), np.float32), item_bias, popularity)
+
+    @property
+    def n_items(self) -> int:
+        return len(self.item_bias)
+
+    def top_n(self, queries: Queries, n: int, excluded: SparseRows, allowed: Mask | None, threads: int) -> TopN:
+        """Each query's best `n` items, of those that are `allowed` and not in its row of `excluded`."""
+        vectors, by_popularity, sparse = queries
+        n = min(n, len(self.item_bias) if allowed is None else max(int(np.count_nonzero(allowed)), 1))
+        if len(vectors) > 1:
+            job = f"Making {counted(len(vectors), 'list')} of {n:,}"
+            require_memory(len(vectors) * n * _BYTES_PER_RESULT, job, "Ask for shorter lists, or for fewer at a time.")
+        if not by_popularity.any():
+            index = self._indexes.get_or_build(_index_of_vectors, self, threads)
+            return TopN(*kernels.top_n(vectors, index, excluded, allowed, n, threads, sparse))
+
+        found = TopN.empty(len(vectors), n)
+        for chosen, width, build in (
+            (~by_popularity, None, _index_of_vectors),
+            (by_popularity, 0, _index_of_popularity),
+        ):
+            if len(rows := np.flatnonzero(chosen)):
+                part = queries.take(rows)
+                index = self._indexes.get_or_build(build, self, threads)
+                found.items[rows], found.scores[rows], found.counts[rows] = kernels.top_n(
+                    part.vectors[:, :width], index, excluded.take(rows), allowed, n, threads, part.sparse
+                )
+        return found
+
+    def score_pairs(self, queries: Queries, query_numbers: Positions, items: Positions, threads: int) -> Floats:
+        """The score of items[j] for query query_numbers[j], for each j."""
+        vectors, by_popularity, sparse = queries
+        pairs = query_numbers, items
+        scores = kernels.score_pairs(vectors, self.item_vectors, self.item_bias, *pairs, threads, sparse)
+        if not by_popularity.any():
+            return scores
+        popular = kernels.score_pairs(
+            vectors[:, :0], self.item_vectors[:, :0], self.popularity, *pairs, threads, sparse
+        )
+        return np.where(by_popularity[query_numbers], popular, scores)
+
+    def rerank(
+        self, queries: Queries, candidates: SparseRows, n: int, excluded: SparseRows, allowed: Mask | None, threads: int
+    ) -> Results:
+        """As `top_n`, over each query's own row of `candidates`."""
+        is_open = ~excluded.contains(candidates.row_numbers(), candidates.indices)
+        candidates = candidates.where(is_open if allowed is None else is_open & allowed[candidates.indices])
+        owners = candidates.row_numbers()
+        scores = self.score_pairs(queries, owners, candidates.indices, threads)
+        order = np.lexsort((-scores, owners))  # Stable, so ties stay in item order.
+        ranks = np.arange(candidates.nnz) - candidates.indptr[owners] + 1
+        kept = ranks <= min(n, candidates.nnz)
+        return Results(owners[kept], candidates.indices[order[kept]], ranks[kept], scores[order[kept]])
+
+
+def _index_of_vectors(scorer: Scorer, threads: int) -> _Index:
+    return kernels.build_catalogue(scorer.item_vectors, scorer.item_bias, threads)
+
+
+def _index_of_popularity(scorer: Scorer, threads: int) -> _Index:
+    return kernels.build_catalogue(scorer.item_vectors[:, :0], scorer.popularity, threads)

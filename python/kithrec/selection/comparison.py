@@ -1,0 +1,308 @@
+"""Choosing among models."""
+
+import math
+import warnings
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
+from time import monotonic
+from typing import Any, Literal
+
+import pandas as pd
+from tqdm import tqdm
+
+from kithrec._util.extras import require_extra
+from kithrec._util.limits import Choice, RandomState, Real, flag, seed, share
+from kithrec._util.messages import note, quoted, warn
+from kithrec._util.outputs import replacing, require_page_output
+from kithrec._util.paths import PathLike
+from kithrec.data.catalog.names import ItemNames, as_names
+from kithrec.data.dataset import Dataset
+from kithrec.data.interactions import as_dataset, as_interactions
+from kithrec.data.splits import by_time, leave_last
+from kithrec.errors import DivergenceError, InputError, InputTypeError, KithrecWarning, TooLargeError
+from kithrec.evaluation.evaluator import Evaluation, evaluate
+from kithrec.evaluation.metrics import COVERAGE, Metric
+from kithrec.evaluation.significance import mean_interval, paired_t_test
+from kithrec.models.base import Model, algorithm_of
+from kithrec.models.registry import MODELS, model_named
+from kithrec.report.findings import Findings, Measures
+from kithrec.selection import diagnostics
+from kithrec.selection.candidates import begin_trial_fit, unfitted_like
+from kithrec.selection.diagnostics import Split
+from kithrec.selection.holdout import random_holdout, sample_users
+from kithrec.training.loop import OutOfTimeError
+from kithrec.training.ranker import StateRanker
+
+# Those likeliest to win for their time come first, each with the least multiple of WMF's time that it takes.
+_USUAL = {"Popularity": 0, "WMF": 0, "SocialWMF": 1.5, "ExpoMF": 1, "SocialRBMDeep": 8, "RBM": 4, "MF": 1, "NVDM": 4}
+_VALIDATION_SHARE = 0.125  # Of what the test leaves.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """What :func:`compare` found.
+
+    Attributes
+    ----------
+    table
+        A row for each model, in order of ``validation`` score. The column named after the metric has the test score,
+        and ``low`` and ``high`` its 95% interval over users. ``difference`` and ``p_value`` are from a t-test, paired
+        by user, against the first row. ``coverage`` is the share of items in any list, and ``seconds`` the time to fit.
+        A model whose ``status`` is not "finished" has no figures.
+    best
+        The model of the first row, fitted to all the data.
+
+    Examples
+    --------
+    >>> import kithrec as kr
+    >>> data = kr.datasets.synthetic(users=100, items=80, events=2000, tastes=4, random_state=0)
+    >>> kr.compare(data, models=["wmf"], random_state=0).best
+    WMF(random_state=0)
+    """
+
+    table: pd.DataFrame
+    best: Model
+    _findings: Findings
+
+    def to_html(self, path: PathLike | None = None, *, names: ItemNames | None = None) -> str:
+        """One page that needs no other file. It shows a few users' IDs and histories, and needs the extra ``report``.
+
+        Parameters
+        ----------
+        path
+            Where to write it, if anywhere.
+        names
+            To show in place of the items' IDs.
+
+        Returns
+        -------
+        str
+            The page.
+
+        Raises
+        ------
+        OSError
+            If the file cannot be written, or is of another kind.
+        ImportError
+            If the extra is not installed.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> data = kr.datasets.synthetic(users=100, items=80, events=2000, tastes=4, random_state=0)
+        >>> "Use WMF" in kr.compare(data, models=["wmf"], random_state=0).to_html()
+        True
+        """
+        require_page()
+        from kithrec.report.page import render
+
+        page = render(self._findings, as_names(names) or ItemNames({}))
+        if path is not None:
+            require_page_output(path)
+            with replacing(path) as scratch:
+                scratch.write_text(page, encoding="utf-8")
+        return page
+
+    def __repr__(self) -> str:
+        return self.table.to_string(index=False, float_format="{:.4f}".format, na_rep="")
+
+
+def require_page() -> None:
+    for module in ("jinja2", "matplotlib"):
+        require_extra(module, "report", "The HTML page")
+
+
+def compare(
+    data: Any,
+    *,
+    models: Iterable[Model | str] | Mapping[str, Model] | None = None,
+    seconds: float = 90,
+    metric: str = "recall@20",
+    by: Literal["user", "time", "last"] = "user",
+    test_size: float = 0.2,
+    progress: bool | None = None,
+    random_state: RandomState = None,
+) -> Comparison:
+    """Splits the data in three, fits models to one part, chooses on the second and reports on the third.
+
+    Parameters
+    ----------
+    data
+        An `Interactions`, or a sparse matrix of users × items.
+    models
+        Models or their names, or a mapping of label to model. By default, those that suit the data, with no settings.
+        Popularity is always among them.
+    seconds
+        The budget. A model that would overrun it is stopped, and listed as "out of time". Popularity, the first other
+        model and the last fit of the best always run.
+    metric
+        What decides, such as "ndcg@10".
+    by, test_size
+        Hold out this share of each "user"'s pairs, or of the events by "time"; or each user's "last" event.
+    progress
+        Whether to show a bar on standard error. None shows one on a terminal.
+    random_state
+        Seeds the split, and each model that has no seed of its own.
+
+    Returns
+    -------
+    Comparison
+        A table of the models, and the best of them fitted to all of `data`.
+
+    Raises
+    ------
+    InputError
+        If a model's name or the metric is unknown, or the data is too small, or lacks what the split or a model needs.
+
+    Examples
+    --------
+    >>> import kithrec as kr
+    >>> result = kr.compare(kr.datasets.synthetic(random_state=0), models=["wmf"], random_state=0)
+    >>> result.table["model"].tolist()
+    ['WMF', 'Popularity']
+    """
+    deadline = monotonic() + Real(0, 1e9, above_low=True)("seconds", seconds)
+    kind, k = Metric.parse(metric)
+    if kind == COVERAGE:
+        raise InputError('Coverage has no value for each user, so it cannot decide. Use a metric such as "recall@20".')
+    hidden = None if progress is None else not flag("progress", progress)
+    data = as_dataset(data)
+    split_seed = seed("random_state", random_state)
+    candidates = {label: unfitted_like(model, split_seed) for label, model in _candidates(models, data).items()}
+    for model in candidates.values():
+        algorithm_of(model).checked(model.get_params())
+        algorithm_of(model).trainable(data)
+
+    comparer = _Comparer(
+        _split(data, Choice("user", "time", "last")("by", by), test_size, split_seed), Metric(kind, k), deadline
+    )
+    friends = None
+    has_graph = data.has_friends
+    with (
+        tqdm(candidates.items(), desc="Comparing", unit="model", disable=hidden) as bar,
+        warnings.catch_warnings(action="ignore", category=KithrecWarning),  # The last fit gives its own.
+    ):
+        for place, (label, model) in enumerate(bar):
+            bar.set_postfix_str(label)
+            comparer.run(
+                label, model, must_finish=place < 2, least=_USUAL[algorithm_of(model).name] if models is None else 0
+            )
+            if has_graph and algorithm_of(model).name == "SocialWMF" and label in comparer.results and friends is None:
+                with suppress(OutOfTimeError):
+                    friends = diagnostics.friends_help(
+                        model, comparer.split, comparer.metric, split_seed, comparer.deadline
+                    )
+    for label, cause in comparer.failures.items():
+        warn(f"{label} failed, and was left out: {cause}")
+
+    table = comparer.table(list(candidates))
+    winner = str(table["model"][0])
+    note(f"{winner} did best on the validation data. Fitting it to all the data.")
+    best = candidates[winner].fit(data, progress=progress)
+    results = {label: comparer.results[label].measures for label in table["model"] if label in comparer.results}
+    baseline = next(iter(candidates))
+    return Comparison(
+        table,
+        best,
+        diagnostics.findings(
+            data, comparer.split, comparer.metric, table, results, baseline, friends, best, split_seed
+        ),
+    )
+
+
+def _candidates(given: Any, data: Dataset) -> dict[str, Model]:
+    """By label, with Popularity first."""
+    if given is None:
+        suit = [name for name in _USUAL if data.has_friends or not algorithm_of(MODELS[name]).uses_friends]
+        given = [name for name in suit if name != "NVDM" or find_spec("torch")]
+    if isinstance(given, str | Model) or not isinstance(given, Iterable):
+        given = [given]
+    candidates: dict[str, Model] = {}
+    for label, entry in given.items() if isinstance(given, Mapping) else ((None, entry) for entry in given):
+        model = model_named(entry)() if isinstance(entry, str) else entry
+        if not isinstance(model, Model):
+            raise InputTypeError(f"models takes kithrec models, such as WMF(), or their names, not {quoted(entry)}.")
+        label = str(repr(model).removesuffix("()") if label is None else label)
+        if candidates.setdefault(label, model) is not model:
+            raise InputError(f"models has {quoted(label)} twice. List it once.")
+    baseline = next((label for label, model in candidates.items() if algorithm_of(model).name == "Popularity"), None)
+    if baseline is None and "Popularity" in candidates:
+        raise InputError('The label "Popularity" is kept for the baseline. Use another.')
+    return {baseline or "Popularity": MODELS["Popularity"]()} | candidates
+
+
+def _split(data: Dataset, by: str, test_size: float, split_seed: int) -> Split:
+    def cut(whole: Dataset, size: float, part_seed: int) -> tuple[Dataset, Dataset]:
+        if by == "user":
+            return random_holdout(whole, size, part_seed)
+        events = as_interactions(whole)
+        rest, held = map(as_dataset, by_time(events, test_size=size) if by == "time" else leave_last(events))
+        return rest, sample_users(held, part_seed)
+
+    rest, test = cut(data, share("test_size", test_size), split_seed)
+    return Split(*cut(rest, _VALIDATION_SHARE, split_seed ^ 1), test, by)
+
+
+@dataclass(frozen=True)
+class _Result:
+    validation: float
+    test: Evaluation
+    measures: Measures
+    seconds: float
+
+
+class _Comparer:
+    def __init__(self, split: Split, metric: Metric, deadline: float) -> None:
+        self.split = split
+        self.metric = metric
+        self._end = deadline
+        self.results: dict[str, _Result] = {}
+        self.failures: dict[str, str] = {}
+        self._scoring_seconds = 0.0
+
+    @property
+    def deadline(self) -> float:
+        """For the next fit, leaving time to score it and to fit the leader again."""
+        leader = max(self.results.values(), key=lambda result: result.validation)
+        return self._end - 1.3 * leader.seconds - self._scoring_seconds
+
+    def run(self, label: str, model: Model, must_finish: bool, least: float) -> None:
+        started = monotonic()
+        name = str(self.metric)
+        deadline = math.inf if must_finish else self.deadline
+        if least and started + least * self.results.get("WMF", self.results["Popularity"]).seconds > deadline:
+            return
+        try:
+            fitted = StateRanker(begin_trial_fit(model, self.split.train, deadline).run())
+        except OutOfTimeError:
+            return
+        except (DivergenceError, TooLargeError) as error:
+            self.failures[label] = str(error)
+            return
+        seconds = monotonic() - started
+        validation = evaluate(fitted, self.split.validation, metrics=name)[name]
+        self.results[label] = _Result(validation, *diagnostics.measure(fitted, self.split, self.metric), seconds)
+        self._scoring_seconds = monotonic() - started - seconds
+
+    def table(self, labels: list[str]) -> pd.DataFrame:
+        name = str(self.metric)
+        rows = []
+        ranked = sorted(self.results.items(), key=lambda entry: -entry[1].validation)  # A tie goes to the earlier.
+        for label, result in ranked:
+            low, high = mean_interval(result.test.per_user[name].to_numpy())
+            against = paired_t_test(result.test, ranked[0][1].test, metric=name)
+            rows.append(
+                {"model": label, "validation": result.validation, name: result.test[name], "low": low, "high": high}
+                | {"difference": against.difference, "p_value": math.nan if label == ranked[0][0] else against.p_value}
+                | {
+                    "coverage": result.test[f"{COVERAGE}@{self.metric.k}"],
+                    "seconds": result.seconds,
+                    "status": "finished",
+                }
+            )
+        left = [label for label in labels if label not in self.results]
+        return pd.DataFrame(
+            rows + [{"model": one, "status": "failed" if one in self.failures else "out of time"} for one in left]
+        )

@@ -1,0 +1,255 @@
+"""Searching for a model's best settings."""
+
+import json
+import math
+import warnings
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
+from time import monotonic
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from kithrec._util.array_files import checksum
+from kithrec._util.extras import require_extra
+from kithrec._util.limits import Integer, Limit, RandomState, Real, flag, seed
+from kithrec._util.messages import counted, note
+from kithrec._util.paths import PathLike
+from kithrec.data.dataset import Dataset
+from kithrec.data.interactions import as_dataset
+from kithrec.errors import DivergenceError, InputTypeError, KithrecWarning, TooLargeError
+from kithrec.models.base import Model, algorithm_of
+from kithrec.models.common.rules_of_thumb import rounded
+from kithrec.selection.candidates import begin_trial_fit, unfitted_like
+from kithrec.selection.holdout import random_holdout
+from kithrec.selection.trial_log import Trial, TrialLog
+from kithrec.training.loop import Fit, OutOfTimeError
+from kithrec.training.validation import objective, require_metric
+
+_Model = TypeVar("_Model", bound=Model)
+
+_USUAL_TRIALS = 30
+_VALIDATION_SHARE = 0.15
+_CHECKPOINTS = 0.5, 1, 2  # Times the default epochs.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tuning(Generic[_Model]):
+    """What :func:`tune` found.
+
+    Attributes
+    ----------
+    model
+        A new model with the best settings, fitted to all the data given.
+    params
+        The settings that the search chose. Empty if none beat the defaults.
+    score, default_score
+        The validation metric of the best trial, and of the first. The best of many flatters: test it on other data.
+    trials
+        A row for each trial, with its ``state`` ("complete", "pruned" or "diverged"), ``score``, ``seconds`` and
+        settings. Only a complete one has a score.
+
+    Examples
+    --------
+    >>> import kithrec as kr
+    >>> found = kr.tune(kr.WMF(factors=4), kr.datasets.synthetic(users=100, events=2000), trials=2)
+    >>> len(found.trials), type(found.model).__name__
+    (2, 'WMF')
+    """
+
+    model: _Model
+    params: dict[str, Any]
+    score: float
+    default_score: float
+    trials: pd.DataFrame
+
+    def __repr__(self) -> str:
+        return f"Tuning({self.model!r}, score={self.score:.4f}, default_score={self.default_score:.4f})"
+
+
+def tune(
+    model: _Model,
+    data: Any,
+    *,
+    trials: int | None = None,
+    seconds: float | None = None,
+    metric: str = "ndcg@20",
+    validation: Any = None,
+    log: PathLike | None = None,
+    progress: bool | None = None,
+    random_state: RandomState = None,
+) -> Tuning[_Model]:
+    """Searches the parameters of `model` that are None, starting with the defaults. It needs the extra ``tune``.
+
+    Parameters
+    ----------
+    model
+        It stays as it is.
+    data
+        An `Interactions`, or a sparse matrix of users × items.
+    trials, seconds
+        The search ends at whichever comes first; with neither, after 30 trials. The first trial and the final fit
+        always run.
+    metric, validation
+        What to maximise, and on which held-out data. By default 15% of each user's pairs are held out of `data`.
+    log
+        A file that keeps each trial as it ends. The same call then resumes after a kill, or goes on with more `trials`.
+    progress
+        Whether to show a bar on standard error. None shows one on a terminal.
+    random_state
+        Seeds the split and the search, and the model unless it has a seed of its own.
+
+    Returns
+    -------
+    Tuning
+        The best model, fitted to all of `data`, and every trial.
+
+    Raises
+    ------
+    InputError
+        If the data is too small to hold any out, `log` is of another search, or every trial diverges.
+    ImportError
+        If the extra is not installed.
+
+    Examples
+    --------
+    >>> import kithrec as kr
+    >>> found = kr.tune(kr.WMF(factors=8), kr.datasets.synthetic(random_state=0), trials=4, random_state=0)
+    >>> found.score >= found.default_score, found.model.params_["factors"]
+    (True, 8)
+    """
+    if not isinstance(model, Model):
+        raise InputTypeError(f"tune takes a kithrec model first, such as WMF(), not a {type(model).__name__}.")
+    most = (math.inf if seconds else _USUAL_TRIALS) if trials is None else Integer(1)("trials", trials)
+    budget = math.inf if seconds is None else Real(0, 1e9, above_low=True)("seconds", seconds)
+    hidden = None if progress is None else not flag("progress", progress)
+    algorithm = algorithm_of(model)
+    require_metric(algorithm, metric)
+    algorithm.checked(model.get_params())
+    require_extra("optuna", "tune", "Tuning")
+    data = algorithm.trainable(data)
+    if validation is not None:
+        validation = as_dataset(validation, "validation", data.users, data.items)
+
+    subject = partial(_search_digest, model, metric, [data, validation])
+    history = TrialLog.resumed(log, subject, seed("random_state", random_state), random_state is not None)
+    # A search goes on with the behaviour that it began with.
+    model = unfitted_like(model, history.seed, **_added_since(model, history.defaults) if history.trials else {})
+    train, held = random_holdout(data, _VALIDATION_SHARE, history.seed) if validation is None else (data, validation)
+    search = _Search(model, train, held, metric, history)
+    deadline = monotonic() + budget - sum(trial.seconds for trial in history.trials)
+    total = None if most == math.inf else int(most)
+    with tqdm(total=total, initial=len(history.trials), desc="Tuning", unit="trial", disable=hidden) as bar:
+        while len(history.trials) < most and (trial := search.next_trial(deadline)) is not None:
+            history.add(trial, log)
+            scores = [past.score for past in history.trials if past.score is not None]
+            bar.set_postfix({metric: f"{max(scores, default=math.nan):.4f}"}, refresh=False)
+            bar.update()
+
+    table = pd.DataFrame(
+        [{"state": past.state, "score": past.score, "seconds": past.seconds} | past.settings for past in history.trials]
+    ).astype({"score": float})
+    if table["score"].isna().all():
+        raise DivergenceError(f"Every trial of {algorithm.name} diverged. Leave more of its parameters to the search.")
+    winner = int(np.nanargmax(table["score"]))
+    first = float(table["score"][0])
+    best = float(table["score"].max())
+    params = history.trials[winner].settings if winner else {}  # The defaults are derived again, from all the data.
+    note(f"{counted(len(table), 'trial')} took validation {metric} from {first:.4f} to {best:.4f}.")
+    refitted = unfitted_like(model, history.seed, **params).fit(data, progress=progress)
+    return Tuning(refitted, dict(params), best, first, table.rename_axis("trial"))
+
+
+def _added_since(model: Model, names: Collection[str]) -> dict[str, Any]:
+    return {name: value for name, value in algorithm_of(model).added_params.items() if name not in names}
+
+
+def _search_digest(model: Model, metric: str, parts: list[Dataset | None], names: Collection[str] | None) -> str:
+    given = algorithm_of(model).checked(unfitted_like(model, 0, threads=None).get_params())
+    for name, value in ({} if names is None else _added_since(model, names)).items():
+        if given[name] in (None, value):
+            del given[name]
+    matrices = [rows for part in parts if part for rows in (part.rows, *([part.graph.links] if part.graph else []))]
+    words = np.frombuffer(json.dumps([algorithm_of(model).name, given, metric]).encode(), np.uint8)
+    return checksum(words, *(array for rows in matrices for array in rows[:3]))
+
+
+class _Search:
+    def __init__(self, model: Model, train: Dataset, held: Dataset, metric: str, history: TrialLog) -> None:
+        self._model = model
+        self._train = train
+        self._history = history
+        self._free = {name for name, value in model.get_params().items() if value is None}
+        self._algorithm = algorithm_of(model)
+        self._score = objective(self._algorithm, train, held, metric)
+
+    def next_trial(self, deadline: float) -> Trial | None:
+        """None once time is up, or if there is nothing to search."""
+        started = monotonic()
+        try:
+            with warnings.catch_warnings(action="ignore", category=KithrecWarning):  # The final fit gives its own.
+                trial = self._sampled(deadline) if self._history.trials else self._defaults()
+        except OutOfTimeError:
+            return None
+        if trial is not None:
+            trial.seconds = monotonic() - started
+        return trial
+
+    def _defaults(self) -> Trial:
+        fit = begin_trial_fit(self._model, self._train)
+        defaults = self._history.defaults = dict(fit.params)
+        searched = self._free & {*self._algorithm.search_space(self._train.rows, defaults), "epochs"}
+        trial = Trial({}, {name: value for name, value in defaults.items() if name in searched})
+        self._run(trial, lambda: fit, self._checkpoints()[:2], lambda scores: False)
+        return trial
+
+    def _sampled(self, deadline: float) -> Trial | None:
+        from kithrec.selection.sampler import Proposal
+
+        model = self._model
+        history = self._history
+        declared = self._algorithm.search_space(self._train.rows, history.defaults)
+        ranges = {name: values for name, values in declared.items() if name in self._free}
+        if not ranges and ("epochs" not in self._free or len(history.trials) > 1):
+            return None
+        proposal = Proposal(ranges, history.defaults, history.trials, history.seed)
+        settings = self._algorithm.settings_at(self._train.rows, history.defaults, proposal.point)
+        trial = Trial(
+            proposal.point, {name: _within(self._algorithm.limit(name), value) for name, value in settings.items()}
+        )
+        candidate = unfitted_like(model, history.seed, **trial.settings)
+        self._run(
+            trial, lambda: begin_trial_fit(candidate, self._train, deadline), self._checkpoints(), proposal.is_hopeless
+        )
+        if "epochs" in self._free and trial.scores:
+            trial.settings["epochs"] = self._checkpoints()[int(np.argmax(trial.scores))]
+            trial.score = None if trial.score is None else max(trial.scores)
+        return trial
+
+    def _checkpoints(self) -> list[int]:
+        usual = self._history.defaults.get("epochs", 0)
+        return [math.ceil(share * usual) for share in _CHECKPOINTS if share <= 1 or "epochs" in self._free]
+
+    def _run(
+        self, trial: Trial, begin: Callable[[], Fit], epochs: list[int], is_hopeless: Callable[[list[float]], bool]
+    ) -> None:
+        try:
+            fit = begin()
+            for epoch in epochs:
+                trial.scores.append(self._score(fit.run(epoch)))
+                if epoch != epochs[-1] and is_hopeless(trial.scores):
+                    trial.state = "pruned"
+                    return
+            trial.score = trial.scores[-1]
+        except (DivergenceError, TooLargeError):
+            trial.state = "diverged"
+
+
+def _within(limit: Limit, value: Any) -> Any:
+    """To three figures, and within the parameter's limits."""
+    if isinstance(limit, Integer):
+        return min(value, limit.high or value)
+    return rounded(value, limit.low, limit.high) if isinstance(limit, Real) else value

@@ -1,0 +1,1 @@
+"""The model file, its migrations, and the pickles of earlier releases."""

@@ -1,0 +1,31 @@
+"""From each earlier format of the model file to the next. A change of format is one function and one line here."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from kithrec._util.arrays import Array
+
+
+class RawFile(NamedTuple):
+    """A file's contents, whose checksums hold. A migration changes them in place."""
+
+    arrays: dict[str, Array]
+    metadata: dict[str, str]
+
+
+def _drop_empty_vectors(file: RawFile) -> None:
+    """Version 1 gave Popularity vectors with no factors. A model now stores only the arrays that it declares."""
+    if file.metadata["model"] == "Popularity":
+        del file.arrays["user_vectors"]
+        del file.arrays["item_vectors"]
+
+
+# By the version that each one starts from.
+MIGRATIONS: dict[int, Callable[[RawFile], None]] = {1: _drop_empty_vectors}
+
+FORMAT_VERSION = len(MIGRATIONS) + 1
+
+
+def migrate(file: RawFile) -> None:
+    for version in range(int(file.metadata["format_version"]), FORMAT_VERSION):
+        MIGRATIONS[version](file)

@@ -1,0 +1,177 @@
+"""A fitted state in one safetensors file. docs/model-file.md describes the format."""
+
+import json
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kithrec._util import array_files
+from kithrec._util.array_files import DamageError
+from kithrec._util.arrays import Array
+from kithrec._util.messages import printable, quoted
+from kithrec._util.paths import PathLike, shown
+from kithrec.data.graph import Graph
+from kithrec.data.ids import Ids
+from kithrec.data.readers.schema import options_for_update
+from kithrec.data.tokeniser import Tokeniser
+from kithrec.errors import InputError
+from kithrec.storage import migrations
+from kithrec.storage.stored_arrays import ArrayReader, arrays_of_ids, arrays_of_rows, arrays_of_times, arrays_of_weights
+from kithrec.training.algorithm import Algorithm
+from kithrec.training.data import Histories
+from kithrec.training.state import FittedState
+from kithrec.training.weights import Params, Weights
+
+_UPGRADE = "Upgrade with: pip install --upgrade kithrec"
+
+
+class KnownModel(NamedTuple):
+    algorithm: Algorithm[Any]
+    param_names: list[str]
+
+
+class StoredModel(NamedTuple):
+    arguments: Params  # The constructor's.
+    state: FittedState[Any]
+    checksum: str  # It differs between any two files.
+
+
+class _NewerFileError(InputError):
+    pass
+
+
+def write(path: PathLike, arguments: Params, state: FittedState[Weights]) -> str:
+    """Returns the file's checksum."""
+    arrays = arrays_of_ids("user_ids", state.users) | arrays_of_ids("item_ids", state.items)
+    arrays |= {"popularity": state.popularity} | arrays_of_weights(state.weights)
+    if state.histories is not None:
+        arrays |= _arrays_of_histories(state.histories)
+    metadata = {
+        "format_version": str(migrations.FORMAT_VERSION),
+        "model": state.model_name,
+        "fit_id": state.fit_id,
+        "params": json.dumps(arguments),
+        "fitted_params": json.dumps(state.params),
+        "validation_scores": json.dumps(state.validation_scores),
+        "directed": json.dumps(state.graph is not None and state.graph.directed),
+        "tokeniser": json.dumps(state.tokeniser and vars(state.tokeniser)),
+        "reading": json.dumps(state.reading),
+    }
+    return array_files.write(path, arrays, metadata)
+
+
+def _arrays_of_histories(histories: Histories) -> dict[str, Array]:
+    arrays = arrays_of_rows("history", histories.pairs, has_values=True)
+    if histories.graph is not None:
+        arrays |= arrays_of_rows("friends", histories.graph.links, has_values=False)
+    if histories.low is not None:
+        arrays |= arrays_of_rows("low", histories.low, has_values=False)
+    if histories.latest is not None:
+        arrays |= arrays_of_times(histories.latest)
+    return arrays
+
+
+def read(path: PathLike, find_model: Callable[[str], KnownModel | None]) -> StoredModel:
+    try:
+        file = migrations.RawFile(*array_files.read(path, partial(_require_known_version, path)))
+        migrations.migrate(file)
+        if (model := find_model(name := file.metadata["model"])) is None:
+            raise _NewerFileError(
+                f"{shown(path)} holds a model that this kithrec does not have, {quoted(name)}. {_UPGRADE}"
+            )
+        arguments, params = _read_params(path, file.metadata, model)
+        return StoredModel(arguments, _read_state(file, model.algorithm, params), file.metadata["metadata_checksum"])
+    except _NewerFileError:
+        raise
+    except KeyError as error:
+        raise _damaged(path, f"it has no {error}") from None
+    except (DamageError, ValueError, TypeError, RecursionError) as error:
+        raise _damaged(path, str(error)) from None
+
+
+def _damaged(path: PathLike, cause: str) -> InputError:
+    cause = printable(cause[:200]).rstrip(".")
+    return InputError(
+        f"{shown(path)} is damaged or is not a kithrec model: {cause}. Restore it, or fit the model again."
+    )
+
+
+def _require_known_version(path: PathLike, metadata: dict[str, str]) -> None:
+    version = metadata.get("format_version", "")
+    if not version.isdecimal() or int(version) < 1:
+        raise DamageError("it has no format version")
+    if int(version) > migrations.FORMAT_VERSION:
+        raise _NewerFileError(
+            f"{shown(path)} has format version {quoted(int(version))}, and this kithrec reads up to "
+            f"{migrations.FORMAT_VERSION}. {_UPGRADE}"
+        )
+
+
+def _read_params(path: PathLike, metadata: dict[str, str], model: KnownModel) -> tuple[Params, Params]:
+    """The constructor's arguments, and the values used in the fit."""
+    algorithm, names = model
+    arguments = algorithm.added_params | dict(json.loads(metadata["params"]))
+    params = algorithm.added_params | dict(json.loads(metadata["fitted_params"]))
+    if unknown := sorted(arguments.keys() - set(names)):
+        raise _NewerFileError(
+            f"{shown(path)} is damaged, or comes from a newer kithrec: {algorithm.name} has no parameter "
+            f"{quoted(unknown[0])}. {_UPGRADE}"
+        )
+    algorithm.checked(arguments)
+    if set(params) != set(names) or None in algorithm.checked(params).values():
+        raise DamageError(f"its parameters are not those of {algorithm.name}")
+    return arguments, params
+
+
+def _read_state(file: migrations.RawFile, algorithm: Algorithm[Any], params: Params) -> FittedState[Any]:
+    arrays = ArrayReader(file.arrays)
+    metadata = file.metadata
+    users = arrays.ids("user_ids")
+    items = arrays.ids("item_ids")
+    histories = None
+    if "history.indptr" in arrays.unread:
+        histories = _read_histories(
+            arrays, len(users), len(items), algorithm.uses_friends, metadata["directed"] == "true"
+        )
+    declared = arrays.declared(algorithm.weights_type.specs(params), len(users), len(items))
+    popularity = arrays.take("popularity", np.float32, len(items))
+    if arrays.unread:
+        raise DamageError(f"{algorithm.name} has no array {quoted(min(arrays.unread))}")
+    return FittedState(
+        algorithm.name,
+        algorithm.weights_type.from_arrays(params, declared),
+        users,
+        items,
+        popularity,
+        histories,
+        _read_tokeniser(json.loads(metadata["tokeniser"]), items),
+        _checked_reading(dict(json.loads(metadata["reading"]))),
+        tuple(map(float, json.loads(metadata["validation_scores"]))),
+    )
+
+
+def _read_histories(arrays: ArrayReader, n_users: int, n_items: int, has_graph: bool, directed: bool) -> Histories:
+    return Histories(
+        arrays.rows("history", n_users, n_items, has_values=True),
+        Graph(arrays.rows("friends", n_users, n_users, has_values=False), directed) if has_graph else None,
+        arrays.rows("low", n_users, n_items, has_values=False) if "low.indptr" in arrays.unread else None,
+        arrays.latest_times(n_users, n_items) if "latest.pairs" in arrays.unread else None,
+    )
+
+
+def _read_tokeniser(settings: Any, words: Ids) -> Tokeniser | None:
+    if settings is None:
+        return None
+    if not (words.are_text and all(isinstance(value, bool) for value in dict(settings).values())):
+        raise DamageError("its tokeniser does not fit its words")
+    return Tokeniser(**settings)
+
+
+def _checked_reading(reading: dict[str, Any]) -> dict[str, Any]:
+    try:
+        options_for_update(reading, {})
+    except (ValueError, TypeError, KeyError, OverflowError):
+        raise DamageError("it has an unknown option for reading") from None
+    return reading

@@ -1,0 +1,110 @@
+"""IDs, sparse rows, times and weights as a file's flat arrays, and back again with checks."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from kithrec._util.array_files import DamageError
+from kithrec._util.arrays import Array
+from kithrec.data.ids import Ids
+from kithrec.data.latest_times import LatestTimes
+from kithrec.data.sparse import SparseRows
+from kithrec.training.array_specs import Axis, DenseSpec, SparseSpec, Specs
+from kithrec.training.weights import Weights
+
+_SCORE_TERMS = "user_vectors", "item_vectors", "item_bias"
+
+
+def _name_in_file(name: str) -> str:
+    return name if name in _SCORE_TERMS else f"extra.{name}"
+
+
+def arrays_of_ids(name: str, ids: Ids) -> dict[str, Array]:
+    return {name + suffix: array for suffix, array in ids.packed().items()}
+
+
+def arrays_of_rows(name: str, rows: SparseRows, has_values: bool) -> dict[str, Array]:
+    arrays: dict[str, Array] = {f"{name}.indptr": rows.indptr, f"{name}.indices": rows.indices}
+    return arrays | {f"{name}.values": rows.values} if has_values else arrays
+
+
+def arrays_of_times(latest: LatestTimes) -> dict[str, Array]:
+    if latest.times.dtype.kind == "M":
+        return {"latest.pairs": latest.pairs, "latest.dates": latest.times.view(np.int64)}
+    return {"latest.pairs": latest.pairs, "latest.times": latest.times}
+
+
+def arrays_of_weights(weights: Weights) -> dict[str, Array]:
+    arrays: dict[str, Array] = {}
+    for name, array in weights.arrays().items():
+        is_sparse = isinstance(array, SparseRows)
+        arrays |= arrays_of_rows(_name_in_file(name), array, True) if is_sparse else {_name_in_file(name): array}
+    return arrays
+
+
+class ArrayReader:
+    """Hands out each array once, checked. Raises DamageError, or KeyError for one that is absent."""
+
+    def __init__(self, arrays: dict[str, Array]) -> None:
+        self.unread = arrays
+
+    def take(self, name: str, dtype: type, *shape: int | None) -> Array:
+        array = self.unread.pop(name)
+        fits = array.ndim == len(shape) and all(
+            size in (None, found) for size, found in zip(shape, array.shape, strict=True)
+        )
+        if array.dtype != dtype or not fits or (dtype is np.float32 and not np.isfinite(array).all()):
+            raise DamageError(f"{name} has the wrong type, shape or values")
+        return array
+
+    def _offsets(self, name: str, count: int | None, total: int) -> Array:
+        offsets = self.take(name, np.int64, None if count is None else count + 1)
+        if len(offsets) == 0 or offsets[0] != 0 or offsets[-1] != total or (offsets[1:] < offsets[:-1]).any():
+            raise DamageError(f"{name} is out of bounds")
+        return offsets
+
+    def ids(self, name: str) -> Ids:
+        if name in self.unread:
+            ids = Ids(self.take(name, np.int64, None))
+        else:
+            text = self.take(f"{name}.utf8", np.uint8, None).tobytes()
+            spans = pairwise(self._offsets(f"{name}.offsets", None, len(text)).tolist())
+            ids = Ids(np.fromiter((text[begin:end].decode(errors="surrogatepass") for begin, end in spans), object))
+        if not len(ids) or ids.first_repeat() is not None:
+            raise DamageError(f"{name} is empty or repeats an ID")
+        return ids
+
+    def rows(self, name: str, n_rows: int, n_columns: int, has_values: bool) -> SparseRows:
+        indices = self.take(f"{name}.indices", np.int32, None)
+        indptr = self._offsets(f"{name}.indptr", n_rows, len(indices))
+        falls = np.flatnonzero(indices[1:] <= indices[:-1]) + 1  # Allowed only where a row starts.
+        if indices.min(initial=0) < 0 or indices.max(initial=0) >= n_columns or not np.isin(falls, indptr).all():
+            raise DamageError(f"{name}.indices is out of bounds or out of order")
+        values = self.take(f"{name}.values", np.float32, len(indices)) if has_values else np.ones(len(indices), "f4")
+        if not values.all():
+            raise DamageError(f"{name}.values holds a zero")
+        return SparseRows(indptr, indices, values, n_columns)
+
+    def latest_times(self, n_users: int, n_items: int) -> LatestTimes:
+        pairs = self.take("latest.pairs", np.int64, None)
+        is_within = (pairs >= 0) & (pairs >> 32 < n_users) & (pairs & 0xFFFFFFFF < n_items)
+        if not is_within.all() or (pairs[1:] <= pairs[:-1]).any():
+            raise DamageError("latest.pairs is out of bounds or out of order")
+        if "latest.dates" in self.unread:
+            return LatestTimes(pairs, self.take("latest.dates", np.int64, len(pairs)).view("datetime64[us]"))
+        kind = np.int64 if self.unread["latest.times"].dtype == np.int64 else np.float64
+        return LatestTimes(pairs, self.take("latest.times", kind, len(pairs)))
+
+    def declared(self, specs: Specs, n_users: int, n_items: int) -> dict[str, Any]:
+        """The arrays of a model's weights."""
+        return {name: self._declared(_name_in_file(name), spec, (n_users, n_items)) for name, spec in specs.items()}
+
+    def _declared(self, name: str, spec: DenseSpec | SparseSpec, counts: tuple[int, int]) -> Array | SparseRows:
+        if isinstance(spec, SparseSpec):
+            return self.rows(name, spec.rows.length(*counts), spec.columns.length(*counts), has_values=True)
+        shape = [size.length(*counts) if isinstance(size, Axis) else size for size in spec.shape]
+        array = self.take(name, np.float32, *shape)
+        if array.size and not (spec.low < float(array.min()) and float(array.max()) < spec.high):
+            raise DamageError(f"{name} is out of range")
+        return array

@@ -1,0 +1,1 @@
+"""The experiments of Caccia, Caccia and Charlin 2019."""

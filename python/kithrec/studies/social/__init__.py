@@ -1,0 +1,1 @@
+"""The experiments of Nguyen and Lauw 2016."""

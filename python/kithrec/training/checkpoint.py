@@ -1,0 +1,104 @@
+"""A fit's progress between epochs, in a file from which the same fit goes on after a kill."""
+
+import json
+import numbers
+from time import monotonic
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kithrec._util import array_files
+from kithrec._util.array_files import checksum
+from kithrec._util.arrays import Array
+from kithrec._util.outputs import require_kind, require_writable
+from kithrec._util.paths import PathLike, as_path, shown
+from kithrec._util.version import __version__
+from kithrec.data.blocks import BlockedMatrix
+from kithrec.data.ids import Ids
+from kithrec.data.sparse import SparseRows
+from kithrec.errors import InputError
+from kithrec.training.algorithm import Algorithm
+from kithrec.training.data import TrainingData
+from kithrec.training.weights import Params
+
+# What saving may take. Epochs go unsaved while it has taken more.
+_FREE_SECONDS = 1.0
+_SHARE_OF_TIME = 0.1
+_MAY_CHANGE = "epochs", "threads", "device"
+
+
+class Progress(NamedTuple):
+    trainer: dict[str, Array]
+    scores: list[float]
+    best: dict[str, Array]  # The weights at the first highest score, if there are scores.
+
+
+def digest(users: Ids, items: Ids, *matrices: SparseRows | BlockedMatrix) -> str:
+    """Of some data, however its rows are spread."""
+    return checksum(*users.packed().values(), *items.packed().values(), *(rows.row_digests() for rows in matrices))
+
+
+def require_checkpoint_output(path: PathLike) -> None:
+    """Finds a file of another kind before the work."""
+    require_kind(path, "a checkpoint", (), lambda _: "checkpoint_of" in (array_files.read_metadata(path) or {}))
+
+
+class Checkpoint:
+    """`context` is whatever else the course of the fit depends on, as JSON can hold it."""
+
+    def __init__(
+        self, path: PathLike, algorithm: Algorithm[Any], arguments: Params, data: TrainingData, context: object
+    ) -> None:
+        require_writable(path)
+        fixed = {name: value for name, value in arguments.items() if name not in _MAY_CHANGE}
+        if not isinstance(fixed.get("random_state"), numbers.Integral):
+            fixed.pop("random_state", None)  # A generator counts as no seed, so the fit keeps the one that it drew.
+        links = [] if data.graph is None else [data.graph.links]
+        fit = [algorithm.name, algorithm.checked(fixed), digest(data.users, data.items, data.matrix, *links), context]
+        self._fit_digest = checksum(np.frombuffer(json.dumps([__version__, *fit]).encode(), np.uint8))
+        self.path = path
+        self.seed: int | None = None
+        self._started = monotonic()
+        self._seconds_spent = 0.0
+        self._saved: Progress | None = None
+        if as_path(path).exists() and as_path(path).stat().st_size:
+            self._read()
+
+    def _refusal(self, cause: str) -> InputError:
+        return InputError(f"{shown(self.path)} {cause}. Move it away to start afresh, or name another file.")
+
+    def _require_same_fit(self, metadata: dict[str, str]) -> None:
+        if "checkpoint_of" not in metadata:
+            raise self._refusal("is not a checkpoint")
+        if metadata["checkpoint_of"] != self._fit_digest:
+            raise self._refusal("is the checkpoint of a fit with other data or settings, or by another kithrec version")
+
+    def _read(self) -> None:
+        try:
+            arrays, metadata = array_files.read(self.path, self._require_same_fit)
+        except array_files.DamageError:
+            raise self._refusal("is damaged, or is not a checkpoint") from None
+        parts: dict[str, dict[str, Array]] = {"trainer": {}, "best": {}}
+        for key, array in arrays.items():
+            part, _, name = key.partition(".")
+            parts[part][name] = array
+        self.seed = json.loads(metadata["seed"])
+        self._saved = Progress(parts["trainer"], json.loads(metadata["scores"]), parts["best"])
+
+    def take(self) -> Progress | None:
+        """What the file held, once."""
+        saved = self._saved
+        self._saved = None
+        return saved
+
+    @property
+    def is_due(self) -> bool:
+        return self._seconds_spent < _FREE_SECONDS + _SHARE_OF_TIME * (monotonic() - self._started)
+
+    def save(self, progress: Progress, seed: int) -> None:
+        started = monotonic()
+        parts = {"trainer": progress.trainer, "best": progress.best}
+        arrays = {f"{part}.{name}": array for part, named in parts.items() for name, array in named.items()}
+        metadata = {"checkpoint_of": self._fit_digest, "seed": json.dumps(seed), "scores": json.dumps(progress.scores)}
+        array_files.write(self.path, arrays, metadata)
+        self._seconds_spent += monotonic() - started

@@ -1,0 +1,75 @@
+"""The data of a fit, and what a fitted model keeps of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kithrec._util.arrays import Array, Floats
+from kithrec.data.blocks import BlockedMatrix, LocalMatrix
+from kithrec.data.dataset import Dataset
+from kithrec.data.graph import Graph
+from kithrec.data.ids import Ids
+from kithrec.data.latest_times import LatestTimes
+from kithrec.data.sparse import SparseRows
+from kithrec.data.tokeniser import Tokeniser
+from kithrec.errors import InputError
+
+
+class Histories(NamedTuple):
+    """What each user did. A model may be saved without any of it."""
+
+    pairs: SparseRows
+    graph: Graph | None = None  # Only for models that use it.
+    low: SparseRows | None = None  # The pairs below min_value, which count as seen.
+    latest: LatestTimes | None = None  # Where repeats merge by "last" and have times.
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingData:
+    users: Ids
+    items: Ids
+    matrix: BlockedMatrix  # Users × items, here or on a cluster.
+    popularity: Floats  # The share of users who like each item.
+    histories: Histories | None = None  # None while the matrix is on a cluster.
+    is_text: bool = False
+    tokeniser: Tokeniser | None = None
+    reading: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, dataset: Dataset, with_friends: bool) -> "TrainingData":
+        matrix = LocalMatrix(dataset.rows)
+        graph = dataset.graph if with_friends else None
+        return cls(
+            dataset.users,
+            dataset.items,
+            matrix,
+            popularity_of(matrix),
+            Histories(dataset.rows, graph, dataset.low_pairs(), LatestTimes.of(dataset.events)),
+            dataset.is_text,
+            dataset.tokeniser,
+            dataset.reading,
+        )
+
+    @property
+    def rows(self) -> SparseRows:
+        """The matrix, for a model that trains on one machine."""
+        return self.matrix.gathered()
+
+    @property
+    def graph(self) -> Graph | None:
+        return None if self.histories is None else self.histories.graph
+
+
+def _like_counts(rows: SparseRows) -> Array:
+    return rows.likes().column_counts()
+
+
+def popularity_of(matrix: BlockedMatrix) -> Floats:
+    return np.asarray(matrix.total(_like_counts) / matrix.shape[0], np.float32)
+
+
+def require_likes(has_any: object) -> None:
+    if not has_any:
+        raise InputError("The training data has no like. It needs at least one pair with a positive value.")

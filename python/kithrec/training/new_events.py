@@ -1,0 +1,83 @@
+"""The events, links and IDs that an update brings, checked against the model's."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kithrec._util.arrays import Array
+from kithrec._util.messages import option, quoted, warn
+from kithrec.data.dataset import Dataset
+from kithrec.data.ids import Ids, as_integers_if_whole, as_texts, as_whole_number, normalised, require_countable
+from kithrec.data.interactions import as_dataset, has_ids
+from kithrec.data.matrices import is_sparse
+from kithrec.data.readers.friends import FriendsSource, link_ends
+from kithrec.data.readers.later_events import read_later_events
+from kithrec.errors import InputError, InputTypeError
+from kithrec.training.state import FittedState
+from kithrec.training.weights import Weights
+
+
+def no_events(state: FittedState[Weights]) -> Dataset:
+    return replace(state, histories=None).as_dataset()
+
+
+def as_new_events(state: FittedState[Weights], given: Any) -> Dataset:
+    if given is None:
+        return no_events(state)
+    if state.tokeniser is not None:
+        if not (has_ids(given) and (documents := as_dataset(given)).is_text):
+            raise InputTypeError("A model of documents is updated with a Corpus whose documents have IDs of their own.")
+        ids = documents.users.values
+        if len(again := ids[(state.users.find(ids) >= 0) & (documents.rows.lengths() > 0)]):
+            raise InputError(
+                f"The model already has a document {quoted(again[0])}. Give new documents new IDs with ids=; "
+                "to replace one, first remove it."
+            )
+    if has_ids(given) or is_sparse(given):
+        return as_dataset(given, "new_events", state.users, state.items)
+    return read_later_events(given, state.reading, {}, (state.users, state.items)) or no_events(state)
+
+
+def new_links(state: FittedState[Weights], events: Dataset, friends: Any) -> tuple[Array, Array]:
+    """The IDs at the two ends of each link, from the graph of `events` and from `friends`."""
+    ids = events.users.values
+    ends = [(ids[:0], ids[:0])]
+    if state.graph is None:
+        if friends is not None:
+            warn(f"{state.model_name} does not use friends, so they were ignored.")
+        return ends[0]
+    if events.graph is not None:
+        if state.graph.directed and not events.graph.directed:
+            raise InputError(f"The model's links go one way. Read the new ones with {option('directed', True)}.")
+        ends = [(ids[events.graph.links.row_numbers()], ids[events.graph.links.indices])]
+    if is_sparse(friends):
+        raise InputTypeError("New friends are matched by ID. Give a file or a table, not a matrix.")
+    source = friends if isinstance(friends, FriendsSource) else FriendsSource(friends)
+    for table in source.tables():
+        first, second = link_ends([table])
+        if all(users.find(end.distinct).max() < 0 for users in (state.users, events.users) for end in (first, second)):
+            raise InputError(
+                f"{table.source} matches none of the users: it has IDs such as {quoted(first.distinct[0])}. "
+                "Use the model's IDs, and check its columns."
+            )
+        ends.append((first.distinct[first.codes], second.distinct[second.codes]))
+    followers, followed = zip(*ends, strict=True)
+    return np.concatenate(followers), np.concatenate(followed)
+
+
+def extended_ids(known: Ids, noun: str, *groups: Array) -> Ids:
+    """The known IDs, and then the others in order."""
+    unknown = np.concatenate([group[known.find(group) < 0] for group in groups])
+    if not len(unknown):
+        return known
+    new = as_texts(unknown) if known.are_text else as_integers_if_whole([normalised(unknown)])[0]
+    if new.dtype != known.values.dtype:
+        text = next(one for one in new if as_whole_number(one) is None)
+        raise InputError(
+            f"The model's {noun} IDs are integers, and the new {noun} {quoted(text)} is text. Check the columns and "
+            f"the header; to allow such IDs, fit a model to data read with {option('ids', 'text')}."
+        )
+    extended = np.concatenate([known.values, np.unique(new)])
+    require_countable(len(extended), noun)
+    return Ids(extended)

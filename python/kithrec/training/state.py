@@ -1,0 +1,169 @@
+"""Everything that a fit leaves behind. It never changes, so a model swaps it whole and any thread may read it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Generic, Literal, TypeVar
+
+import numpy as np
+
+from kithrec._util.array_files import checksum
+from kithrec._util.arrays import Array, Floats, Mask, Positions
+from kithrec._util.cache import Cache
+from kithrec._util.limits import flag
+from kithrec._util.messages import option
+from kithrec.data.dataset import Dataset
+from kithrec.data.events import Events
+from kithrec.data.graph import Graph
+from kithrec.data.ids import Ids
+from kithrec.data.sparse import SparseRows
+from kithrec.data.tokeniser import Tokeniser
+from kithrec.errors import InputError
+from kithrec.scoring.queries import Queries
+from kithrec.scoring.scorer import Scorer
+from kithrec.scoring.similarity import CosineIndex
+from kithrec.training.data import Histories, TrainingData
+from kithrec.training.user_rows import UserRows
+from kithrec.training.weights import Factors, Params, Weights
+
+_Weights_co = TypeVar("_Weights_co", bound=Weights, covariant=True)
+
+
+@dataclass(frozen=True, eq=False)
+class FittedState(Generic[_Weights_co]):
+    model_name: str
+    weights: _Weights_co
+    users: Ids
+    items: Ids
+    popularity: Floats  # The share of users who like each item.
+    histories: Histories | None
+    tokeniser: Tokeniser | None = None  # Where the items are words.
+    reading: Mapping[str, Any] = field(default_factory=dict)  # The options by which the training data was read.
+    validation_scores: tuple[float, ...] = ()
+    cache: Cache = field(default_factory=Cache, init=False)
+
+    @classmethod
+    def of(cls, model_name: str, weights: Any, data: TrainingData) -> "FittedState[Any]":
+        return cls(
+            model_name, weights, data.users, data.items, data.popularity, data.histories, data.tokeniser, data.reading
+        )
+
+    @property
+    def params(self) -> Params:
+        return self.weights.params
+
+    @property
+    def graph(self) -> Graph | None:
+        return None if self.histories is None else self.histories.graph
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return self.weights.scorer(self.popularity)
+
+    @cached_property
+    def user_vectors(self) -> Floats:
+        """Users × factors, of which there may be none."""
+        if isinstance(self.weights, Factors):
+            return self.weights.user_vectors
+        return np.empty((len(self.users), 0), np.float32)
+
+    @cached_property
+    def has_no_vector(self) -> Mask:
+        """For each user."""
+        return np.logical_not(self.user_vectors.any(axis=1))
+
+    @cached_property
+    def fit_id(self) -> str:
+        sparse = [
+            part for array in self.weights.arrays().values() if isinstance(array, SparseRows) for part in array[:3]
+        ]
+        return checksum(self.user_vectors, self.scorer.item_vectors, self.scorer.item_bias, *sparse)[:16]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The fields, without what the cached properties derived from them."""
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    def require_histories(self, job: str, remedy: str = "Use a file saved with them.") -> Histories:
+        if self.histories is None:
+            raise InputError(f"This model was saved without histories and friends, and {job} needs them. {remedy}")
+        return self.histories
+
+    def as_dataset(self) -> Dataset:
+        """The training data. Without histories, it has the IDs and no pairs."""
+        pairs, graph, low, _ = self.histories or Histories(SparseRows.empty(len(self.users), len(self.items)))
+        return Dataset(
+            pairs,
+            self.users,
+            self.items,
+            graph,
+            reading=self.reading,
+            low=None if low is None else Events(low.row_numbers(), low.indices, low.values, None, "max"),
+            is_text=self.tokeniser is not None,
+            tokeniser=self.tokeniser,
+        )
+
+    def stored_rows(self, users: Positions, job: str) -> UserRows:
+        """The histories and friends of training users, where -1 is a stranger."""
+        pairs, graph, *_ = self.require_histories(job)
+        links = SparseRows.empty(len(users), len(self.users)) if graph is None else graph.links.take(users)
+        return UserRows(pairs.take(users), links, users)
+
+    def new_rows(self, history: SparseRows) -> UserRows:
+        """Of people who are not in the model, and follow nobody."""
+        return UserRows.of_new_users(history, SparseRows.empty(history.n_rows, len(self.users)))
+
+    def rows_in(self, dataset: Dataset, user_ids: Array) -> UserRows:
+        """If `dataset` has no graph, users whom the model knows keep the friends that they had in training."""
+        users = self.users.find(user_ids)
+        links = dataset.links_for(user_ids, self.users)
+        if dataset.graph is None and self.graph is not None:
+            links = self.graph.links.take(users)
+        elif dataset.graph is None and self.weights.uses_friends and (users >= 0).any():
+            self.require_histories("encoding a known user with their friends", "Give the new data a friendship graph.")
+        return UserRows(dataset.rows_for(user_ids, self.items), links, users)
+
+    def queries(self, rows: UserRows, threads: int) -> Queries:
+        queries = self.weights.queries(rows, threads)
+        if not all(np.isfinite(part).all() for part in (queries.vectors, *(queries.sparse or ())[2:3])):
+            raise InputError("A new row's values are too large for this model. Give them on the training data's scale.")
+        return queries
+
+    def stored_queries(self, users: Positions, threads: int) -> Queries:
+        """Those of training users, where -1 is a stranger."""
+        return self.weights.stored_queries(users) or self.queries(self.stored_rows(users, "ranking"), threads)
+
+    def stored_query(self, user: int, threads: int) -> Queries:
+        """As stored_queries([user]), but quick enough for a single request."""
+        if type(self.weights).stored_queries is Factors.stored_queries:
+            return Queries(self.user_vectors[user : user + 1], self.has_no_vector[user : user + 1])
+        return self.stored_queries(np.array([user], np.int32), threads)
+
+    def excluded(self, users: Positions, exclude_seen: bool) -> SparseRows:
+        """What the lists of training users leave out: all that they have seen, or else their dislikes."""
+        if not (flag("exclude_seen", exclude_seen) and (users >= 0).any()) and self.histories is None:
+            return SparseRows.empty(len(users), len(self.items))
+        remedy = f"Pass {option('exclude_seen', False)}, and list seen items with {option('deny')}."
+        pairs, _, low, _ = self.require_histories("leaving out what a user has seen", remedy)
+        if not exclude_seen:
+            return pairs.take(users).dislikes()
+        return pairs.take(users) if low is None else pairs.take(users).union(low.take(users))
+
+    def excluded_for_one(self, user: int, exclude_seen: bool) -> SparseRows:
+        """As excluded([user]), but quick enough for a single request."""
+        if self.histories is None or self.histories.low is not None:
+            return self.excluded(np.array([user], np.int32), exclude_seen)
+        row = self.histories.pairs.row(user)
+        return row if flag("exclude_seen", exclude_seen) else row.dislikes()
+
+    def cosine_index(self, side: Literal["user", "item"]) -> CosineIndex:
+        return self.cache.get_or_build(_index_of_users if side == "user" else _index_of_items, self, 1)
+
+
+def _index_of_users(state: FittedState[Weights], threads: int) -> CosineIndex:
+    return CosineIndex(state.user_vectors, ~state.has_no_vector)
+
+
+def _index_of_items(state: FittedState[Weights], threads: int) -> CosineIndex:
+    """An item that nobody likes has at most what is left of its starting vector."""
+    vectors = state.scorer.item_vectors
+    return CosineIndex(vectors, np.asarray(vectors.any(axis=1) & (state.popularity > 0)))

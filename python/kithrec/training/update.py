@@ -1,0 +1,194 @@
+"""What `update` does to IDs, histories and links. The model's algorithm then brings its weights up to date."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from kithrec._util.arrays import Array, Mask, Positions, renumbering
+from kithrec._util.messages import counted, listed, note, quoted, warn
+from kithrec.data.blocks import LocalMatrix
+from kithrec.data.dataset import Dataset
+from kithrec.data.events import Events
+from kithrec.data.graph import Graph
+from kithrec.data.ids import Ids, OneOrMoreIds, as_id_array
+from kithrec.data.sparse import SparseRows
+from kithrec.errors import InputError
+from kithrec.training.data import Histories, TrainingData, popularity_of
+from kithrec.training.new_events import as_new_events, extended_ids, new_links
+from kithrec.training.state import FittedState
+from kithrec.training.user_rows import UserRows
+from kithrec.training.weights import Weights
+
+_FEW_PAIRS = 4  # So few may well be a newcomer's first use of new items.
+_MOST_NAMED = 100
+
+
+class Change(NamedTuple):
+    """Users and items are numbered as in `data`."""
+
+    data: TrainingData  # After the update.
+    users: Array  # Those whose history or links changed.
+    items: Positions  # Those whose column changed.
+    new_items: Array
+    old_user_rows: Positions  # Each user's number before the update, or -1.
+    old_item_rows: Positions
+    removed_user_ids: Array
+    removed_item_ids: Array
+
+    def all_users(self) -> UserRows:
+        return UserRows.of_all_users(self.data.rows, self.data.graph)
+
+    def report_removed(self) -> None:
+        for noun, ids in (("user", self.removed_user_ids), ("item", self.removed_item_ids)):
+            if len(ids):
+                note(f"Removed {counted(len(ids), noun)}: {listed(ids, _MOST_NAMED)}.")
+
+
+class _Touched(NamedTuple):
+    """Marks, which the steps of an update add to."""
+
+    users: Mask
+    items: Mask
+
+
+def change_data(
+    old: FittedState[Weights],
+    new_events: Any,
+    friends: Any,
+    remove_users: OneOrMoreIds | None,
+    remove_items: OneOrMoreIds | None,
+) -> Change:
+    histories = old.require_histories("update")
+    events = as_new_events(old, new_events)
+    followers, followed = new_links(old, events, friends)
+    users = extended_ids(old.users, "user", events.users.values, followers, followed)
+    items = extended_ids(old.items, "item", events.items.values[events.rows.column_counts() > 0])
+    numbers = users.find(events.users.values), items.find(events.items.values)
+    _warn_if_unmatched(old, events, numbers)
+
+    touched = _Touched(np.arange(len(users)) >= len(old.users), np.zeros(len(items), bool))
+    histories = _with_events(histories, events, numbers, old.reading.get("aggregate", "sum"), touched)
+    if histories.graph is not None:
+        graph = _with_links(histories.graph, users.find(followers), users.find(followed), touched)
+        histories = histories._replace(graph=graph)
+
+    gone_users = _marked_for_removal(users, remove_users, "user")
+    gone_items = _marked_for_removal(items, remove_items, "item")
+    if gone_users.any() or gone_items.any():
+        histories = _without(histories, gone_users, gone_items, touched)
+    if not histories.pairs.likes().nnz:
+        raise InputError("The update would leave the model no like. Remove fewer users or items.")
+
+    matrix = LocalMatrix(histories.pairs)
+    data = TrainingData(
+        Ids(users.values[~gone_users]) if gone_users.any() else users,
+        Ids(items.values[~gone_items]) if gone_items.any() else items,
+        matrix,
+        popularity_of(matrix),
+        histories,
+        is_text=old.tokeniser is not None,
+        tokeniser=old.tokeniser,
+        reading=old.reading,
+    )
+    old_item_rows = _old_rows(gone_items, len(old.items))
+    return Change(
+        data,
+        users=np.flatnonzero(touched.users[~gone_users]),
+        items=np.flatnonzero(touched.items[~gone_items]).astype(np.int32),
+        new_items=np.flatnonzero(old_item_rows < 0),
+        old_user_rows=_old_rows(gone_users, len(old.users)),
+        old_item_rows=old_item_rows,
+        removed_user_ids=users.values[gone_users],
+        removed_item_ids=items.values[gone_items],
+    )
+
+
+def _old_rows(gone: Mask, old_count: int) -> Positions:
+    """New IDs come after the old ones."""
+    kept = np.flatnonzero(~gone)
+    return np.where(kept < old_count, kept, -1).astype(np.int32)
+
+
+def _with_events(
+    old: Histories, new: Dataset, numbers: tuple[Positions, Positions], aggregate: str, touched: _Touched
+) -> Histories:
+    """`numbers` holds the model's number of each of the users, and of each of the items, of `new`."""
+    shape = len(touched.users), len(touched.items)
+    events = _events_of(new).renumbered(*numbers)
+    latest = old.latest
+    if latest is not None:
+        if (is_late := latest.outdates(events)).any():
+            note(f"Left out {counted(int(is_late.sum()), 'event')} older than what the model has for the same pair.")
+        events = events.select(~is_late)
+        latest = latest.after(events)
+    touched.users[events.users] = True
+    touched.items[events.items] = True
+
+    low = old.low
+    if low is not None or new.low:
+        seen = (new.low or events.select(np.empty(0, int))).renumbered(*numbers)
+        low = _merged(low or SparseRows.empty(*shape), seen.users, seen.items, np.ones(len(seen), "f4"), shape, "max")
+    return Histories(
+        _merged(old.pairs, events.users, events.items, events.values, shape, aggregate), old.graph, low, latest
+    )
+
+
+def _with_links(old: Graph, followers: Positions, followed: Positions, touched: _Touched) -> Graph:
+    added = Graph.from_links(followers, followed, len(touched.users), old.directed).links
+    links = _merged(old.links, added.row_numbers(), added.indices, added.values, added.shape, "max")
+    touched.users[: old.links.n_rows] |= links.lengths()[: old.links.n_rows] != old.links.lengths()
+    return old._replace(links=links)
+
+
+def _without(histories: Histories, gone_users: Mask, gone_items: Mask, touched: _Touched) -> Histories:
+    pairs, graph, low, latest = histories
+    owners = pairs.row_numbers()
+    touched.items[pairs.indices[gone_users[owners]]] = True
+    touched.users[owners[gone_items[pairs.indices]]] = True
+    if graph is not None:
+        touched.users[graph.links.row_numbers()[gone_users[graph.links.indices]]] = True
+        graph = graph._replace(links=graph.links.without(gone_users, gone_users))
+    return Histories(
+        pairs.without(gone_users, gone_items),
+        graph,
+        low and low.without(gone_users, gone_items),
+        latest and latest.renumbered(renumbering(~gone_users), renumbering(~gone_items)),
+    )
+
+
+def _events_of(dataset: Dataset) -> Events:
+    """With "last", the events themselves, whose zeros cancel. Otherwise the merged pairs will do."""
+    if dataset.events is not None and dataset.events.aggregate == "last":
+        return dataset.events
+    return Events(dataset.rows.row_numbers(), dataset.rows.indices, dataset.rows.values, None, "sum")
+
+
+def _warn_if_unmatched(old: FittedState[Weights], events: Dataset, numbers: tuple[Positions, Positions]) -> None:
+    sides = zip(numbers, (old.users, old.items), strict=True)
+    if events.rows.nnz > _FEW_PAIRS and not any(((found >= 0) & (found < len(ids))).any() for found, ids in sides):
+        warn(
+            f"None of the new events' users and items match the model's: they have IDs such as "
+            f"{quoted(events.users.values[0])} and {quoted(events.items.values[0])}, and it has "
+            f"{quoted(old.users.values[0])} and {quoted(old.items.values[0])}. "
+            "Check the columns, and that both use the same IDs."
+        )
+
+
+def _merged(
+    old: SparseRows, rows: Array, columns: Array, values: Array, shape: tuple[int, int], aggregate: str
+) -> SparseRows:
+    changed, places = np.unique(rows, return_inverse=True)
+    before = old.take(np.where(changed < old.n_rows, changed, -1))
+    parts = zip((before.row_numbers(), before.indices, before.values), (places, columns, values), strict=True)
+    owners, columns, values = map(np.concatenate, parts)
+    after = SparseRows.from_triplets(owners, columns, values, (len(changed), shape[1]), aggregate)
+    return old.with_rows(changed, after, shape[0])
+
+
+def _marked_for_removal(ids: Ids, given: OneOrMoreIds | None, noun: str) -> Mask:
+    if isinstance(given, pd.Series) and given.name in ("count", "proportion"):
+        raise InputError(f"The {noun}s to remove are a Series of counts. Pass its index, which has the IDs.")
+    marks = np.zeros(len(ids), bool)
+    marks[ids.require(as_id_array([] if given is None else given), noun)] = True
+    return marks

@@ -1,0 +1,34 @@
+"""What a model is told about the users whom it encodes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kithrec._util.arrays import Array, Positions
+from kithrec.data.graph import Graph
+from kithrec.data.sparse import SparseRows
+
+
+class UserRows(NamedTuple):
+    """A row for each user: what they used, and whom they follow."""
+
+    history: SparseRows  # Over the model's items.
+    links: SparseRows  # Over the model's users.
+    user_numbers: Positions  # Which of the model's users each one is, or -1 for someone new.
+
+    @classmethod
+    def of_new_users(cls, history: SparseRows, links: SparseRows) -> "UserRows":
+        return cls(history, links, np.full(history.n_rows, -1, np.int32))
+
+    @classmethod
+    def of_all_users(cls, history: SparseRows, graph: Graph | None) -> "UserRows":
+        links = SparseRows.empty(history.n_rows, history.n_rows) if graph is None else graph.links
+        return cls(history, links, np.arange(history.n_rows, dtype=np.int32))
+
+    def take(self, rows: Array) -> "UserRows":
+        return UserRows(self.history.take(rows), self.links.take(rows), self.user_numbers[rows])
+
+    def friends_and_self(self) -> SparseRows:
+        """Whom each one follows, and themselves if the model knows them."""
+        known = np.flatnonzero(self.user_numbers >= 0)
+        return self.links.union(SparseRows.from_triplets(known, self.user_numbers[known], None, self.links.shape))

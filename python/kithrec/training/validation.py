@@ -1,0 +1,72 @@
+"""The score by which a fit stops early, or a search chooses."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from kithrec._util.messages import quoted
+from kithrec.data.dataset import Dataset
+from kithrec.data.ids import Ids
+from kithrec.data.sparse import SparseRows
+from kithrec.data.splits import hold_out_pairs
+from kithrec.errors import InputError
+from kithrec.evaluation.evaluator import evaluate
+from kithrec.evaluation.metrics import Metric
+from kithrec.evaluation.rankers import QueryRanker
+from kithrec.training.algorithm import Algorithm
+from kithrec.training.ranker import StateRanker
+from kithrec.training.state import FittedState
+
+Objective: TypeAlias = Callable[[FittedState[Any]], float]  # Higher is better.
+
+
+class Validation(NamedTuple):
+    score: Objective
+    metric: str
+    patience: int  # Epochs without a better score, after which the fit stops.
+
+
+def require_metric(algorithm: Algorithm[Any], metric: str) -> None:
+    if metric not in algorithm.row_metrics:
+        Metric.parse(metric)
+
+
+def objective(algorithm: Algorithm[Any], train: Dataset, held_out: Dataset, metric: str) -> Objective:
+    if not _are_new_rows(train, held_out, algorithm.uses_friends):
+        if metric in algorithm.row_metrics:
+            raise InputError(f"The metric {quoted(metric)} needs held-out documents or users, not held-out pairs.")
+        return lambda state: evaluate(StateRanker(state), held_out, metrics=metric)[metric]
+
+    rows = held_out.rows_for(_active_users(held_out), train.items)
+    if not rows.nnz:
+        raise InputError("The validation data has none of the training data's items. Check that the IDs are alike.")
+    if metric in algorithm.row_metrics:
+        return lambda state: float(algorithm.score_rows(state.weights, metric, rows, state.params["threads"]).mean())
+    return _completion(rows, train.items, metric)
+
+
+def _active_users(dataset: Dataset) -> Any:
+    return dataset.users.values[dataset.rows.lengths() > 0]
+
+
+def _are_new_rows(train: Dataset, held_out: Dataset, uses_friends: bool) -> bool:
+    """Whether the held-out data has other rows, or other pairs of the training rows."""
+    if held_out.is_text and held_out.users is not train.users:  # Two corpora may both number their documents from 0.
+        return True
+    if uses_friends and not held_out.is_text:
+        return bool((train.users.find(held_out.users.values) < 0).all())
+    return not train.rows.take(train.users.find(_active_users(held_out))).nnz
+
+
+def _completion(rows: SparseRows, items: Ids, metric: str) -> Objective:
+    """Encodes four fifths of each row, and ranks the rest."""
+    known, test = hold_out_pairs(Dataset(rows, Ids(np.arange(rows.n_rows)), items), test_size=0.2, random_state=0)
+
+    def score(state: FittedState[Any]) -> float:
+        threads = state.params["threads"]
+        queries = state.queries(state.new_rows(known.rows), threads)
+        ranker = QueryRanker(known.users, items, state.scorer, queries, known.rows, threads)
+        return evaluate(ranker, test, metrics=metric)[metric]
+
+    return score

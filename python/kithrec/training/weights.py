@@ -1,0 +1,154 @@
+"""What a fit learns, and how that turns a history into a query for the scorer. All in row and column numbers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from kithrec._util.arrays import Array, Floats, Positions, gather
+from kithrec._util.cache import Cache
+from kithrec.data.sparse import SparseRows
+from kithrec.scoring.queries import Queries
+from kithrec.scoring.scorer import Scorer
+from kithrec.training.array_specs import ITEMS, USERS, Axis, DenseSpec, SparseSpec, Specs
+from kithrec.training.user_rows import UserRows
+
+Params: TypeAlias = dict[str, Any]
+
+_LARGEST = 1e14  # A sum of 2³¹ squares of it fits in float32, so no score or Gram matrix overflows.
+
+
+class Shares(NamedTuple):
+    """The parts of one score."""
+
+    items: Array  # For each like.
+    friends: Array = np.empty(0)  # For each link, where the model uses friends.
+    average_friend: float = 0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Weights(ABC):
+    """A subclass has a field for each array, and declares the same names in `specs`."""
+
+    uses_friends: ClassVar[bool] = False
+
+    params: Params  # The value of every parameter in the fit.
+    cache: Cache = field(default_factory=Cache, init=False)
+
+    @classmethod
+    @abstractmethod
+    def specs(cls, params: Params) -> Specs:
+        """The arrays that a fit with these parameters has."""
+
+    @abstractmethod
+    def scorer(self, popularity: Floats) -> Scorer:
+        """`popularity` is the share of users who like each item."""
+
+    @abstractmethod
+    def queries(self, rows: UserRows, threads: int) -> Queries:
+        """One for each row, which is `by_popularity` where there is nothing to go on."""
+
+    def stored_queries(self, users: Positions) -> Queries | None:
+        """Those of training users, where -1 is a stranger. None if they must be made from the histories."""
+        return None
+
+    def exact_shares(self, row: UserRows, item: int, threads: int) -> Shares | None:
+        """One user's score of `item`, as a sum over their likes and friends. None if it is no such sum."""
+        return None
+
+    def arrays(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.specs(self.params)}
+
+    @classmethod
+    def from_arrays(cls, params: Params, arrays: Mapping[str, Any]) -> Self:
+        return cls(params=params, **arrays)
+
+    def realigned(self, user_rows: Positions, item_rows: Positions) -> Self:
+        """A copy in which user j is the old user user_rows[j], and likewise for items. -1 gives zeros."""
+        old_rows = {"user": user_rows, "item": item_rows}
+        arrays = self.arrays()
+        for name, spec in self.specs(self.params).items():
+            if isinstance(spec, SparseSpec):
+                arrays[name] = _moved_sparse(arrays[name], old_rows[spec.rows.side], old_rows[spec.columns.side])
+            elif isinstance(axis := spec.shape[0], Axis):
+                arrays[name] = _moved_dense(arrays[name], old_rows[axis.side], axis.each)
+            else:
+                arrays[name] = arrays[name].copy()
+        return self.from_arrays(self.params, arrays)
+
+
+def _moved_dense(array: Floats, rows: Positions, each: int) -> Floats:
+    moved = array.take((rows[:, None] * np.int64(each) + np.arange(each)).ravel(), axis=0)
+    moved[np.repeat(rows < 0, each)] = 0
+    return moved
+
+
+def _moved_sparse(matrix: SparseRows, rows: Positions, columns: Positions) -> SparseRows:
+    new_numbers = np.full(matrix.n_columns, -1, np.int32)
+    new_numbers[columns[columns >= 0]] = np.flatnonzero(columns >= 0)
+    return matrix.take(rows).with_columns(new_numbers, len(columns))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ItemScores(Weights):
+    """The same score of each item for everyone: the model's own measure of popularity."""
+
+    item_bias: Floats
+
+    @classmethod
+    def specs(cls, params: Params) -> Specs:
+        return {"item_bias": DenseSpec((ITEMS,), -_LARGEST, _LARGEST)}
+
+    def scorer(self, popularity: Floats) -> Scorer:
+        return Scorer.without_vectors(self.item_bias, popularity=self.item_bias)
+
+    def queries(self, rows: UserRows, threads: int) -> Queries:
+        return Queries.popular(rows.history.n_rows)
+
+    def stored_queries(self, users: Positions) -> Queries:
+        return Queries.popular(len(users))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Factors(Weights):
+    """score(u, i) = user_vectors[u] · item_vectors[i] + item_bias[i].
+
+    A user about whom nothing is known has a vector of zeros, in files too, and gets a query by popularity.
+    """
+
+    user_vectors: Floats
+    item_vectors: Floats
+    item_bias: Floats
+
+    @classmethod
+    def specs(cls, params: Params) -> Specs:
+        return {
+            "user_vectors": DenseSpec((USERS, params["factors"]), -_LARGEST, _LARGEST),
+            "item_vectors": DenseSpec((ITEMS, params["factors"]), -_LARGEST, _LARGEST),
+            "item_bias": DenseSpec((ITEMS,), -_LARGEST, _LARGEST),
+        }
+
+    @abstractmethod
+    def encode(self, rows: UserRows, threads: int) -> Floats:
+        """Rows × factors, with zeros where there is nothing to go on."""
+
+    def scorer(self, popularity: Floats) -> Scorer:
+        return Scorer(self.item_vectors, self.item_bias, popularity)
+
+    def queries(self, rows: UserRows, threads: int) -> Queries:
+        return queries_of_vectors(self.encode(rows, threads))
+
+    def stored_queries(self, users: Positions) -> Queries:
+        return queries_of_vectors(gather(self.user_vectors, users))
+
+
+def queries_of_vectors(vectors: Floats) -> Queries:
+    return Queries(vectors, np.logical_not(vectors.any(axis=1)))
+
+
+def require_bounded(*arrays: Floats) -> None:
+    """Raises FloatingPointError for vectors that a model file could not hold."""
+    if not all(array.min(initial=0) > -_LARGEST and array.max(initial=0) < _LARGEST for array in arrays):
+        raise FloatingPointError

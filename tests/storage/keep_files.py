@@ -1,0 +1,35 @@
+"""Saves a small file, and its answers, for each model that has none in the current format. Never remake a released one.
+
+Run: python -m tests.storage.keep_files
+"""
+
+import json
+from pathlib import Path
+
+import kithrec as kr
+from kithrec.models.registry import MODELS
+from kithrec.storage.migrations import FORMAT_VERSION
+
+folder = Path(__file__).parent / "files" / f"v{FORMAT_VERSION}"
+folder.mkdir(parents=True, exist_ok=True)
+source = kr.datasets.synthetic(users=6, items=8, events=24, tastes=2, friends=2, random_state=0)
+data = kr.Interactions.from_matrix(source.matrix, user_ids=[*"abcdeé"], friends=source.friends)
+settings = {
+    "factors": 3,
+    "epochs": 3,
+    "pretraining_epochs": 2,
+    "weighting": "bm25",
+    "regularization_exponent": 0.5,
+    "random_state": 0,
+}
+
+for name, kind in MODELS.items():
+    if not (path := folder / f"{name}.kith").exists():
+        model = kind(**{key: value for key, value in settings.items() if key in kind().get_params()}).fit(data)
+        model.save(path)
+        answers = {
+            "params": model.params_,
+            "lists": model.recommend(n=2).to_dict("list"),
+            "new_row": model.transform([{1: 2, 4: 1}]).tolist(),
+        }
+        path.with_suffix(".json").write_text(json.dumps(answers) + "\n")
