@@ -182,7 +182,7 @@ def test_a_local_cluster_listens_on_loopback_and_leaves_nothing(files, tmp_path)
     before = everyone()
     with kr.distributed.local_cluster(1):
         sockets = [own for process in everyone() for own in process.net_connections() if own.status == "LISTEN"]
-        assert {own.laddr.ip for own in sockets} == {"127.0.0.1"}
+        assert {socket.laddr.ip for socket in sockets} == {"127.0.0.1"}
     assert dict(os.environ) == environment
     assert everyone() == before
 

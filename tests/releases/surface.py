@@ -65,8 +65,10 @@ def command_flags():
     root = typer.main.get_command(app)
     found = {}
     for name, command in {"": root, **root.commands}.items():
-        arguments = [own for own in command.params if own.param_type_name == "argument"]
-        options = [own for own in command.params if own.param_type_name == "option"]
-        found[name] = {f"argument {place}": _flag(own) for place, own in enumerate(arguments)}
-        found[name] |= {spelling: _flag(own) for own in options for spelling in (*own.opts, *own.secondary_opts)}
+        arguments = [param for param in command.params if param.param_type_name == "argument"]
+        options = [param for param in command.params if param.param_type_name == "option"]
+        found[name] = {f"argument {place}": _flag(argument) for place, argument in enumerate(arguments)}
+        found[name] |= {
+            spelling: _flag(option) for option in options for spelling in (*option.opts, *option.secondary_opts)
+        }
     return found

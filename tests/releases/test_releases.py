@@ -131,6 +131,6 @@ def test_every_new_parameter_has_a_value_for_what_was_stored_without_it(release)
     for kind in record.model_classes():
         if (parameters := old.get(f"kithrec.{kind.__name__}")) is not None:
             assert (
-                kind().get_params().keys() - {own["name"] for own in parameters}
+                kind().get_params().keys() - {parameter["name"] for parameter in parameters}
                 <= algorithm_of(kind).added_params.keys()
             ), kind

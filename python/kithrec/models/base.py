@@ -18,6 +18,7 @@ from kithrec._util.resources import MOST_THREADS, thread_count
 from kithrec._util.table_files import check_destination, write_table
 from kithrec._util.write_locks import write_lock
 from kithrec.data.catalog.names import ItemNames, as_names, with_names
+from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Id, OneOrMoreIds
 from kithrec.data.interactions import Interactions, as_dataset
 from kithrec.errors import InputError, InputTypeError, NotFittedError
@@ -305,10 +306,7 @@ class Model:
             old = self._state
             change = change_data(old, new_events, friends, remove_users, remove_items)
             if refit:
-                algorithm.checked(self.get_params())
-                algorithm.trainable(FittedState.of(algorithm.name, old.weights, change.data).as_dataset())
-                problem = pose_problem(algorithm, change.data, self.get_params(), self._threads, previous=old)
-                self._fitted = begin_fit(algorithm, problem, TrainingHooks(progress=None)).run()
+                self._fitted = self._refitted(old, change.data)
             else:
                 new = FittedState.of(algorithm.name, algorithm.update(old.weights, change, self._threads), change.data)
                 self._fitted = replace(new, validation_scores=old.validation_scores)
@@ -317,6 +315,14 @@ class Model:
                 self._origin.is_updated = True
         change.report_removed()
         return self
+
+    def _refitted(self, old: FittedState[Any], data: TrainingData) -> FittedState[Any]:
+        """With the checks of `fit`. No epoch is published, so an interrupt leaves the old state."""
+        algorithm = self._algorithm
+        algorithm.checked(self.get_params())
+        algorithm.trainable(Dataset(data.rows, data.users, data.items, data.graph))
+        problem = pose_problem(algorithm, data, self.get_params(), self._threads, previous=old)
+        return begin_fit(algorithm, problem, TrainingHooks(progress=None)).run()
 
     def save(self, path: PathLike, *, histories: bool = True) -> None:
         """Writes the model to one file, which :func:`kithrec.load` reads. An old file is replaced whole or not at all.
