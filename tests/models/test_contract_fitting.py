@@ -10,7 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import kithrec as kr
-from tests.support import interrupted_after, refused, uses_friends
+from kithrec.data.interactions import as_dataset
+from kithrec.models.base import algorithm_of, state_of
+from kithrec.training.array_specs import Axis, DenseSpec
+from tests.support import arrays_of, interrupted_after, refused, training_data, triples, uses_friends
 
 
 def assert_same(first, second):
@@ -51,13 +54,41 @@ def test_scikit_learns_conventions(kind, make, train):
         kind(3)
 
 
-def test_each_parameter_has_limits_that_fit_checks(kind, model, train):
+@pytest.mark.parametrize(
+    "wrong",
+    [-1, np.nan, np.inf, 10**400, "many", [1]],
+    ids=["negative", "nan", "inf", "past any upper limit", "text", "list"],
+)
+def test_each_parameter_has_limits_that_fit_checks(kind, model, train, wrong):
     for name in kind().get_params():
-        for wrong in (-1, np.nan, np.inf, 10**400, "many", [1]):
-            twin = copy.copy(model).set_params(**{name: wrong})
-            with refused(f"^{name} must be"):
-                twin.fit(train)
-            assert twin.params_ == model.params_
+        twin = copy.copy(model).set_params(**{name: wrong})
+        with refused(f"^{name} must be"):
+            twin.fit(train)
+        assert twin.params_ == model.params_
+
+
+def test_the_weights_are_as_declared(model, train):
+    for name, spec in state_of(model).weights.specs(model.params_).items():
+        array = arrays_of(model)[name]
+        if isinstance(spec, DenseSpec):
+            shape = tuple(size.length(*train.shape) if isinstance(size, Axis) else size for size in spec.shape)
+            assert (name, array.dtype, array.shape, array.flags.c_contiguous) == (name, np.float32, shape, True)
+        else:
+            assert (name, array.shape) == (name, (spec.rows.length(*train.shape), spec.columns.length(*train.shape)))
+
+
+def test_it_is_tuned_around_what_was_given(kind, small):
+    quick = {"factors": 4, "epochs": 2, "pretraining_epochs": 1}
+    given = {name: value for name, value in quick.items() if name in kind().get_params()}
+    model = kind(**given)
+    found = kr.tune(model, small, trials=3, random_state=0)
+    assert not hasattr(model, "params_")
+    assert given.items() <= found.model.params_.items()
+    assert not given.keys() & set(found.trials)
+    searched = algorithm_of(kind).search_space(as_dataset(small).rows, found.model.params_).keys() - given.keys()
+    assert len(found.trials) == (3 if searched else 1)
+    assert triples(training_data(found.model)) == triples(small)
+    assert found.score == found.trials["score"].max() >= found.default_score
 
 
 @pytest.mark.usefixtures("needs_epochs")

@@ -53,6 +53,7 @@ def test_top_words_are_both_ends_of_each_factor(reader):
         assert words.tolist() == (sign * weights[factor])[lambda column: column > 0].nlargest(3).index.tolist()
 
 
+@pytest.mark.usefixtures("needs_epochs")
 def test_held_out_documents_stop_a_fit_even_if_numbered_like_the_training_ones(make, corpus, texts):
     train = kr.Corpus.from_texts(texts[::2])
     clashing, distinct = (kr.Corpus.from_texts(texts[1::2], ids=ids, like=train) for ids in (None, range(-60, 0)))

@@ -5,27 +5,12 @@ import pytest
 import kithrec as kr
 from kithrec.data.interactions import as_interactions
 from kithrec.errors import DivergenceError
-from kithrec.models.registry import MODELS
 from kithrec.selection import tuning
-from tests.support import refused, training_data, triples
+from tests.support import refused, triples
 
 
 def settings(found):
     return found.trials.drop(columns="seconds")
-
-
-@pytest.mark.parametrize("kind", MODELS.values(), ids=MODELS)
-def test_every_model_is_tuned_around_what_was_given(kind, small):
-    quick = {"factors": 4, "epochs": 2, "pretraining_epochs": 1}
-    given = {name: value for name, value in quick.items() if name in kind().get_params()}
-    model = kind(**given)
-    found = kr.tune(model, small, trials=3, random_state=0)
-    assert not hasattr(model, "params_")
-    assert given.items() <= found.model.params_.items()
-    assert not given.keys() & set(found.trials)
-    assert len(found.trials) == (3 if given else 1)
-    assert triples(training_data(found.model)) == triples(small)
-    assert found.score == found.trials["score"].max() >= found.default_score
 
 
 def test_the_first_trial_is_the_defaults_and_the_search_improves_on_bad_ones(small):

@@ -128,7 +128,11 @@ class SparseRows(NamedTuple):
         return SparseRows(indptr, self.indices.take(entries), self.values.take(entries), self.n_columns)
 
     def likes(self) -> "SparseRows":
+        """The entries with a positive value, which they keep."""
         return self.where(self.values > 0)
+
+    def binary(self) -> "SparseRows":
+        return self._replace(values=np.ones(self.nnz, np.float32))
 
     def dislikes(self) -> "SparseRows":
         return self.where(self.values < 0)

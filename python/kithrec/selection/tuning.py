@@ -214,6 +214,8 @@ class _Search:
         declared = self._algorithm.search_space(self._train.rows, history.defaults)
         ranges = {name: values for name, values in declared.items() if name in self._free}
         if not ranges and ("epochs" not in self._free or len(history.trials) > 1):
+            if len(history.trials) == 1:
+                note(f"{self._algorithm.name} has no parameter left to search, so it keeps its defaults.")
             return None
         proposal = Proposal(ranges, history.defaults, history.trials, history.seed)
         settings = self._algorithm.settings_at(self._train.rows, history.defaults, proposal.point)

@@ -67,7 +67,9 @@ class Algorithm(ABC, Generic[_Weights]):
         return self.weights_type.uses_friends
 
     def limit(self, name: str) -> Limit:
-        return self.limits.get(name) or _SHARED_LIMITS[name]
+        limit = self.limits.get(name) or _SHARED_LIMITS.get(name)
+        assert limit is not None, f"{type(self).__name__}.limits lacks the parameter {name}"
+        return limit
 
     def checked(self, params: Params) -> Params:
         """Plain values within their limits. None stays, and a generator gives a seed."""

@@ -48,7 +48,9 @@ def begin_fit(algorithm: Algorithm[Any], problem: Problem[Any], hooks: TrainingH
     if isinstance(algorithm, Iterative):
         return EpochLoop(algorithm, problem, hooks)
     assert isinstance(algorithm, ClosedForm)
-    return _Solved(FittedState.of(algorithm.name, algorithm.solve(problem), problem.data))
+    weights = algorithm.solve(problem)
+    assert None not in algorithm.checked(weights.params).values(), f"{algorithm.name} must choose every parameter"
+    return _Solved(FittedState.of(algorithm.name, weights, problem.data))
 
 
 def divergence(model: str, epoch: int, remedy: str) -> DivergenceError:
