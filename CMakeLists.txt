@@ -50,10 +50,15 @@ foreach(isa IN LISTS instruction_sets)
   add_library(kernels_${isa} STATIC
     cpp/als/exposure.cpp
     cpp/als/solve_rows.cpp
+    cpp/blend/signals.cpp
+    cpp/blend/softmax.cpp
     cpp/core/dense.cpp
     cpp/core/eigenbasis.cpp
     cpp/core/sparse.cpp
     cpp/graph/rewire.cpp
+    cpp/neighbours/ease.cpp
+    cpp/neighbours/products.cpp
+    cpp/neighbours/sparse_row.cpp
     cpp/rank/catalogue.cpp
     cpp/rank/top_n.cpp
     cpp/rbm/lazy_rows.cpp
@@ -90,9 +95,11 @@ install(TARGETS _watchdog DESTINATION kithrec)
 foreach(isa IN LISTS instruction_sets)
   pybind11_add_module(_${isa}
     cpp/bindings/als.cpp
+    cpp/bindings/blend.cpp
     cpp/bindings/core.cpp
     cpp/bindings/graph.cpp
     cpp/bindings/module.cpp
+    cpp/bindings/neighbours.cpp
     cpp/bindings/rank.cpp
     cpp/bindings/rbm.cpp)
   set_target_properties(_${isa} PROPERTIES UNITY_BUILD ON)  # pybind11's headers are most of each file's time.

@@ -26,11 +26,16 @@ if TYPE_CHECKING:
     from kithrec.models.als.wmf import WMF as WMF
     from kithrec.models.base import Model as Model
     from kithrec.models.baselines import Popularity as Popularity
+    from kithrec.models.blend.model import Blend as Blend
     from kithrec.models.expomf.model import ExpoMF as ExpoMF
+    from kithrec.models.neighbours.ease import EASE as EASE
+    from kithrec.models.neighbours.item_knn import ItemKNN as ItemKNN
     from kithrec.models.nvdm.model import NVDM as NVDM
     from kithrec.models.rbm.models import RBM as RBM
     from kithrec.models.rbm.models import SocialRBMDeep as SocialRBMDeep
     from kithrec.models.rbm.models import SocialRBMWing as SocialRBMWing
+    from kithrec.models.recency import Repeat as Repeat
+    from kithrec.models.recency import Trending as Trending
     from kithrec.models.registry import load as load
     from kithrec.selection.comparison import Comparison as Comparison
     from kithrec.selection.comparison import compare as compare

@@ -4,7 +4,22 @@ A loader reads its files under the folder that ``KITHREC_DATA`` names. Where the
 address, it downloads them into the user's cache, once. None of the sets has an open licence: see each loader's terms.
 """
 
-from kithrec.data.datasets.loaders import delicious, filmtrust, gowalla, lastfm, newsgroups, yelp
+from kithrec.data.datasets.loaders import citeulike, delicious, filmtrust, gowalla, lastfm, newsgroups, yelp, yelp2018
+from kithrec.data.datasets.logs import amazon_beauty, complete_journey, movielens, online_retail
 from kithrec.data.datasets.synthetic import synthetic
 
-__all__ = ["delicious", "filmtrust", "gowalla", "lastfm", "newsgroups", "synthetic", "yelp"]
+__all__ = [
+    "amazon_beauty",
+    "citeulike",
+    "complete_journey",
+    "delicious",
+    "filmtrust",
+    "gowalla",
+    "lastfm",
+    "movielens",
+    "newsgroups",
+    "online_retail",
+    "synthetic",
+    "yelp",
+    "yelp2018",
+]

@@ -20,6 +20,8 @@ from tests.support import interactions
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PairCounts(Weights):
+    has_sparse_term = True
+
     together: SparseRows
 
     @classmethod

@@ -70,6 +70,33 @@ def score_pairs(
     threads: int,
     sparse: _Csr | None = None,
 ) -> Floats: ...
+
+class CheckedCsr:
+    def __init__(self, matrix: _Csr) -> None: ...
+
+def sparse_product(
+    left: _Csr, right: CheckedCsr, skipped: Positions | None, column_scales: Floats | None, most: int, threads: int
+) -> _CsrArrays: ...
+def successors(
+    users: Positions,
+    items: Positions,
+    events: _Csr,
+    window: int,
+    skipped: Positions | None,
+    column_scales: Floats,
+    most: int,
+    threads: int,
+) -> _CsrArrays: ...
+def ease_columns(
+    users_of_items: _Csr, targets: _Csr, members: _Csr, ridge: float, most: int, threads: int
+) -> _CsrArrays: ...
+def group_items(neighbours: _Csr, order: Positions, most: int) -> Positions: ...
+def sum_signals(
+    signals: list[tuple[_Csr, CheckedCsr | None, float, int]], of_new: Floats, of_own: Floats, own: _Csr, threads: int
+) -> _CsrArrays: ...
+def softmax_derivatives(
+    indptr: Offsets, features: Floats, offsets: Floats, targets: Floats, weights: Floats, threads: int
+) -> tuple[Array, Floats, Floats]: ...
 def rewire(sources: Positions, targets: Positions, directed: bool, attempts: int, seed: int) -> None: ...
 def rbm_train(
     data: _Csr,

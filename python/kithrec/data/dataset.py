@@ -10,6 +10,7 @@ from kithrec.data.events import Events
 from kithrec.data.graph import Graph
 from kithrec.data.ids import Ids
 from kithrec.data.sparse import SparseRows
+from kithrec.data.timeline import Timeline
 from kithrec.data.tokeniser import Tokeniser
 from kithrec.errors import InputError
 
@@ -26,6 +27,7 @@ class Dataset:
     is_text: bool = False  # Whether the users are documents, and the items words.
     tokeniser: Tokeniser | None = None
     labels: tuple[Ids, Array] | None = None  # Of documents. By ID, so that they still hold after a filter.
+    time_reading: Mapping[str, Any] = field(default_factory=dict)  # What a model that uses times adds to `reading`.
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -34,6 +36,10 @@ class Dataset:
     @property
     def has_friends(self) -> bool:
         return self.graph is not None and self.graph.links.nnz > 0
+
+    @property
+    def times(self) -> Array | None:
+        return None if self.events is None else self.events.times
 
     def summary(self) -> str:
         nouns = ("document", "word", "pair") if self.is_text else ("user", "item", "pair")
@@ -51,6 +57,11 @@ class Dataset:
     def rows_for(self, user_ids: Array, items: Ids) -> SparseRows:
         """The pairs of the given users, with the columns of `items`. Unknown users get empty rows."""
         return self.rows.take(self.users.find(user_ids)).with_columns(items.find(self.items.values), len(items))
+
+    def timeline_for(self, user_ids: Array, items: Ids) -> Timeline | None:
+        """As `rows_for`, of the events in order; None without times."""
+        timeline = Timeline.of(self.events, self.rows)
+        return timeline and timeline.take(self.users.find(user_ids)).with_items(items.find(self.items.values))
 
     def low_pairs(self) -> SparseRows | None:
         """The pairs that were seen, with a value below `min_value`."""

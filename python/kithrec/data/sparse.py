@@ -1,6 +1,6 @@
 """Compressed sparse rows, in the layout that the kernels take."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from kithrec.errors import InputError
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+# The fields of SparseRows, where a row may be in any order and repeat a column. It will do as the left of a product.
+Terms: TypeAlias = tuple[Offsets, Positions, Floats, int]
 
 LARGEST_VALUE = float(np.finfo(np.float32).max)
 _SMALLEST_VALUE = np.finfo(np.float32).smallest_normal
@@ -104,6 +107,12 @@ class SparseRows(NamedTuple):
         found: Mask = np.append(stored, -1)[np.searchsorted(stored, wanted)] == wanted
         return found & (rows >= 0) & (columns >= 0)
 
+    def values_at(self, rows: Array, columns: Array) -> Floats:
+        """The value of each pair, or 0 if it is not stored."""
+        pairs = np.ascontiguousarray(rows, np.int32), np.ascontiguousarray(columns, np.int32)
+        no_factors = np.empty((self.n_rows, 0), np.float32), np.empty((self.n_columns, 0), np.float32)
+        return kernels.score_pairs(*no_factors, np.zeros(self.n_columns, np.float32), *pairs, 1, self)
+
     def row(self, number: int) -> "SparseRows":
         """As take([number]), but quick enough for a single request."""
         begin = self.indptr[number]
@@ -166,6 +175,13 @@ class SparseRows(NamedTuple):
             return self if self.nnz else other
         rows = np.concatenate([self.row_numbers(), other.row_numbers()])
         return SparseRows.from_triplets(rows, np.concatenate([self.indices, other.indices]), None, self.shape, "max")
+
+    def plus(self, other: "SparseRows") -> "SparseRows":
+        if not other.nnz:
+            return self
+        rows = np.concatenate([self.row_numbers(), other.row_numbers()])
+        columns = np.concatenate([self.indices, other.indices])
+        return SparseRows.from_triplets(rows, columns, np.concatenate([self.values, other.values]), self.shape)
 
     def hstack(self, right: "SparseRows") -> "SparseRows":
         rows = np.concatenate([self.row_numbers(), right.row_numbers()])

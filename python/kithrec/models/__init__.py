@@ -2,7 +2,12 @@
 
 # The table of models: each class, and its module. Exports, files, the command line and the contract suite go by it.
 MODEL_MODULES = {
+    "Blend": "blend.model",
     "Popularity": "baselines",
+    "Trending": "recency",
+    "Repeat": "recency",
+    "ItemKNN": "neighbours.item_knn",
+    "EASE": "neighbours.ease",
     "MF": "als.wmf",
     "WMF": "als.wmf",
     "SocialWMF": "als.social_wmf",

@@ -47,7 +47,7 @@ _THREADS = Integer(1, MOST_THREADS)
 
 
 class Model:
-    """What all models have in common: ``score(u, i) = user vector · item vector + item bias``.
+    """What all models have in common: ``score(u, i) = user vector · item vector + item bias + sparse(u, i)``.
 
     A parameter left None is chosen from the data, and `params_` shows the choice. Every query raises
     `NotFittedError` before `fit`. This class is for type annotations and ``isinstance``; subclassing it outside kithrec
@@ -171,12 +171,12 @@ class Model:
     @property
     def item_embeddings_(self) -> Floats:
         """float32, items × factors, read-only."""
-        return read_only(self._state.scorer.item_vectors)
+        return read_only(self._state.item_vectors)
 
     @property
     def item_bias_(self) -> Floats:
         """float32, one for each item, read-only: what is added to every user's score of it."""
-        return read_only(self._state.scorer.item_bias)
+        return read_only(self._state.item_bias)
 
     @property
     def validation_scores_(self) -> list[float]:
@@ -251,7 +251,7 @@ class Model:
             options.validation = Validation(objective(algorithm, dataset, held_out, metric), metric, patience)
             if checkpoint is not None:
                 options.validation_digest = digest(held_out.users, held_out.items, held_out.rows)
-        train(self, TrainingData.of(dataset, algorithm.uses_friends), options)
+        train(self, algorithm.training_data(dataset, self.get_params()), options)
         return self
 
     def update(
@@ -271,7 +271,8 @@ class Model:
         ----------
         new_events
             An `Interactions`; or a file or a table, which is read as the training data was, and may have no rows.
-            A pair that the model already has is merged by the training data's `aggregate`.
+            A pair that the model already has is merged by the training data's `aggregate`. For a model that uses
+            times, events that have none count as the latest.
         friends
             New links, as a file or a table whose first two columns are users.
         remove_users, remove_items
@@ -473,9 +474,9 @@ class Model:
         Parameters
         ----------
         items
-            What they used: IDs; or a mapping of ID to value, such as the Series that ``value_counts`` gives. Items that
-            the model does not know are ignored, with a warning. An `Interactions` describes many people, friends
-            included.
+            What they used: IDs, oldest first; or a mapping of ID to value, such as the Series that ``value_counts``
+            gives. Items that the model does not know are ignored, with a warning. An `Interactions` describes many
+            people, with their times and friends.
         friends
             Users of the model whom they follow. Only social models use them.
         n, exclude_seen, allow, deny
@@ -580,7 +581,7 @@ class Model:
         return lists.score(self._state, self._threads, users, items)
 
     def similar_items(self, items: OneOrMoreIds | None = None, n: int = 10) -> pd.DataFrame:
-        """The nearest other items, by the cosine of their vectors.
+        """The nearest other items, by the cosine of their vectors; for ItemKNN and EASE, by the weights that they learned.
 
         Parameters
         ----------
@@ -668,17 +669,17 @@ class Model:
         (2, 8)
         """
         state = self._state
-        return state.queries(rows_of_many(state, new_rows), self._threads).vectors
+        return state.encode(rows_of_many(state, new_rows), self._threads)
 
     def explain(self, user: Id, item: Id, n: int | None = None) -> pd.DataFrame:
         """What is behind a score: a share for each of the user's likes, and for each friend whom the model uses.
 
-        For MF, the WMFs and ExpoMF, `method` is "exact" and the shares sum to the score. For the other models it is
-        "leave-one-out": a share is how far the score would fall without that item or friend, and they do not sum to it.
+        For the RBMs and NVDM, `method` is "leave-one-out": a share is how far the score would fall without that item
+        or friend, and they do not sum to it. For the other models it is "exact", and the shares sum to the score.
 
         Rows with no `id` complete an exact sum: "others" for those past the first `n`; "average friend" for
-        SocialWMF's imagined one; "remainder" where an update has moved items under this user; and "popularity" for a
-        user about whom the model knows nothing.
+        SocialWMF's imagined one; "remainder" where an update has moved items under this user; and "popularity" for what
+        an item scores whoever the user is.
 
         Parameters
         ----------
@@ -691,6 +692,7 @@ class Model:
         -------
         pandas.DataFrame
             Columns ``kind, id, share, method``, with the largest share first. `kind` is "item" or "friend".
+            For Blend a row is one signal's part, and the column ``signal`` names it.
 
         Raises
         ------
@@ -715,7 +717,8 @@ class Model:
         """Vectors whose inner products are the scores, for a vector index such as Faiss.
 
         Two columns follow the factors. An item has its bias and its popularity there. A user has (1, 0), or (0, 1) if
-        they are ranked for by popularity.
+        they are ranked for by popularity. Of a model with a sparse term, such as Blend, this is the dense part alone,
+        and a warning says so.
 
         Parameters
         ----------

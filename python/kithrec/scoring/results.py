@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kithrec._util.arrays import Array, Floats, Positions
+from kithrec.data.sparse import SparseRows
 
 
 class Results(NamedTuple):
@@ -14,6 +15,15 @@ class Results(NamedTuple):
     items: Positions
     ranks: Array
     scores: Floats
+
+    @classmethod
+    def of_rows(cls, scores: SparseRows, n: int) -> "Results":
+        """The `n` highest entries of each row."""
+        owners = scores.row_numbers()
+        order = np.lexsort((-scores.values, owners))  # Stable, so ties stay in item order.
+        ranks = np.arange(scores.nnz) - scores.indptr[owners] + 1
+        kept = ranks <= min(n, scores.nnz)
+        return cls(owners[kept], scores.indices[order[kept]], ranks[kept], scores.values[order[kept]])
 
 
 class TopN(NamedTuple):

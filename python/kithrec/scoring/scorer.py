@@ -1,5 +1,6 @@
 """score(q, i) = vectors[q] · item_vectors[i] + item_bias[i] + sparse[q, i], for a query q and an item i."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -16,6 +17,7 @@ from kithrec.scoring.results import Results, TopN
 
 _Index: TypeAlias = tuple[Array, ...]
 
+_BATCH_QUERIES = 2048
 _BYTES_PER_RESULT = 64  # In the kernel's arrays, and then in a table.
 
 
@@ -39,10 +41,7 @@ class Scorer:
     def top_n(self, queries: Queries, n: int, excluded: SparseRows, allowed: Mask | None, threads: int) -> TopN:
         """Each query's best `n` items, of those that are `allowed` and not in its row of `excluded`."""
         vectors, by_popularity, sparse = queries
-        n = min(n, len(self.item_bias) if allowed is None else max(int(np.count_nonzero(allowed)), 1))
-        if len(vectors) > 1:
-            job = f"Making {counted(len(vectors), 'list')} of {n:,}"
-            require_memory(len(vectors) * n * _BYTES_PER_RESULT, job, "Ask for shorter lists, or for fewer at a time.")
+        n = self._list_length(len(vectors), n, allowed)
         if not by_popularity.any():
             index = self._indexes.get_or_build(_index_of_vectors, self, threads)
             return TopN(*kernels.top_n(vectors, index, excluded, allowed, n, threads, sparse))
@@ -59,6 +58,23 @@ class Scorer:
                     part.vectors[:, :width], index, excluded.take(rows), allowed, n, threads, part.sparse
                 )
         return found
+
+    def top_n_in_batches(
+        self, queries_of: Callable[[Array], Queries], n: int, excluded: SparseRows, allowed: Mask | None, threads: int
+    ) -> TopN:
+        """As `top_n`, where `queries_of` makes the queries of some rows, so that only a few are in memory at once."""
+        found = TopN.empty(excluded.n_rows, self._list_length(excluded.n_rows, n, allowed))
+        for rows in query_batches(excluded.n_rows):
+            part = self.top_n(queries_of(rows), n, excluded.take(rows), allowed, threads)
+            found.items[rows], found.scores[rows], found.counts[rows] = part
+        return found
+
+    def _list_length(self, count: int, n: int, allowed: Mask | None) -> int:
+        n = min(n, len(self.item_bias) if allowed is None else max(int(np.count_nonzero(allowed)), 1))
+        if count > 1:
+            job = f"Making {counted(count, 'list')} of {n:,}"
+            require_memory(count * n * _BYTES_PER_RESULT, job, "Ask for shorter lists, or for fewer at a time.")
+        return n
 
     def score_pairs(self, queries: Queries, query_numbers: Positions, items: Positions, threads: int) -> Floats:
         """The score of items[j] for query query_numbers[j], for each j."""
@@ -78,12 +94,12 @@ class Scorer:
         """As `top_n`, over each query's own row of `candidates`."""
         is_open = ~excluded.contains(candidates.row_numbers(), candidates.indices)
         candidates = candidates.where(is_open if allowed is None else is_open & allowed[candidates.indices])
-        owners = candidates.row_numbers()
-        scores = self.score_pairs(queries, owners, candidates.indices, threads)
-        order = np.lexsort((-scores, owners))  # Stable, so ties stay in item order.
-        ranks = np.arange(candidates.nnz) - candidates.indptr[owners] + 1
-        kept = ranks <= min(n, candidates.nnz)
-        return Results(owners[kept], candidates.indices[order[kept]], ranks[kept], scores[order[kept]])
+        scores = self.score_pairs(queries, candidates.row_numbers(), candidates.indices, threads)
+        return Results.of_rows(candidates.with_values(scores), n)
+
+
+def query_batches(count: int) -> list[Array]:
+    return np.array_split(np.arange(count), count // _BATCH_QUERIES + 1)
 
 
 def _index_of_vectors(scorer: Scorer, threads: int) -> _Index:

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 from kithrec._util.limits import seed as draw_seed
 from kithrec.data.dataset import Dataset
 from kithrec.models.base import Model, algorithm_of, threads_of
-from kithrec.training.data import TrainingData
 from kithrec.training.loop import Fit, OutOfTimeError, TrainingHooks, begin_fit
 from kithrec.training.problem import pose_problem
 
@@ -23,7 +22,7 @@ def begin_trial_fit(model: Model, data: Dataset, deadline: float = math.inf) -> 
     given = {name: value for name, value in model.get_params().items() if value is not None}
     if monotonic() + algorithm.estimated_seconds(data.rows, given | {"threads": threads}) >= deadline:
         raise OutOfTimeError
-    training_data = TrainingData.of(algorithm.trainable(data), algorithm.uses_friends)
+    training_data = algorithm.training_data(algorithm.trainable(data), model.get_params())
     problem = pose_problem(algorithm, training_data, model.get_params(), threads)
     return begin_fit(algorithm, problem, TrainingHooks(deadline=deadline))
 

@@ -15,14 +15,13 @@ from tqdm import tqdm
 
 from kithrec._util.array_files import checksum
 from kithrec._util.extras import require_extra
-from kithrec._util.limits import Integer, Limit, RandomState, Real, flag, seed
+from kithrec._util.limits import Integer, RandomState, Real, flag, seed
 from kithrec._util.messages import counted, note
 from kithrec._util.paths import PathLike
 from kithrec.data.dataset import Dataset
 from kithrec.data.interactions import as_dataset
 from kithrec.errors import DivergenceError, InputTypeError, KithrecWarning, TooLargeError
 from kithrec.models.base import Model, algorithm_of
-from kithrec.models.common.rules_of_thumb import rounded
 from kithrec.selection.candidates import begin_trial_fit, unfitted_like
 from kithrec.selection.holdout import random_holdout
 from kithrec.selection.trial_log import Trial, TrialLog
@@ -150,7 +149,10 @@ def tune(
             bar.update()
 
     table = pd.DataFrame(
-        [{"state": past.state, "score": past.score, "seconds": past.seconds} | past.settings for past in history.trials]
+        [
+            {"state": past.state, "score": past.score, "seconds": past.seconds} | algorithm.flattened(past.settings)
+            for past in history.trials
+        ]
     ).astype({"score": float})
     if table["score"].isna().all():
         raise DivergenceError(f"Every trial of {algorithm.name} diverged. Leave more of its parameters to the search.")
@@ -182,8 +184,10 @@ class _Search:
         self._model = model
         self._train = train
         self._history = history
-        self._free = {name for name, value in model.get_params().items() if value is None}
         self._algorithm = algorithm_of(model)
+        given = self._algorithm.flattened(self._algorithm.checked(model.get_params()))
+        self._fixed = {name for name, value in given.items() if value is not None}
+        self._chooses_epochs = "epochs" in given.keys() - self._fixed
         self._score = objective(self._algorithm, train, held, metric)
 
     def next_trial(self, deadline: float) -> Trial | None:
@@ -201,8 +205,10 @@ class _Search:
     def _defaults(self) -> Trial:
         fit = begin_trial_fit(self._model, self._train)
         defaults = self._history.defaults = dict(fit.params)
-        searched = self._free & {*self._algorithm.search_space(self._train.rows, defaults), "epochs"}
-        trial = Trial({}, {name: value for name, value in defaults.items() if name in searched})
+        searched = {*self._algorithm.search_space(self._train.rows, defaults), "epochs"} - self._fixed
+        trial = Trial(
+            {}, {name: value for name, value in self._algorithm.flattened(defaults).items() if name in searched}
+        )
         self._run(trial, lambda: fit, self._checkpoints()[:2], lambda scores: False)
         return trial
 
@@ -212,28 +218,28 @@ class _Search:
         model = self._model
         history = self._history
         declared = self._algorithm.search_space(self._train.rows, history.defaults)
-        ranges = {name: values for name, values in declared.items() if name in self._free}
-        if not ranges and ("epochs" not in self._free or len(history.trials) > 1):
+        ranges = {name: values for name, values in declared.items() if name not in self._fixed}
+        if not ranges and (not self._chooses_epochs or len(history.trials) > 1):
             if len(history.trials) == 1:
                 note(f"{self._algorithm.name} has no parameter left to search, so it keeps its defaults.")
             return None
-        proposal = Proposal(ranges, history.defaults, history.trials, history.seed)
+        proposal = Proposal(ranges, self._algorithm.flattened(history.defaults), history.trials, history.seed)
         settings = self._algorithm.settings_at(self._train.rows, history.defaults, proposal.point)
         trial = Trial(
-            proposal.point, {name: _within(self._algorithm.limit(name), value) for name, value in settings.items()}
+            proposal.point, {name: self._algorithm.within_limits(name, value) for name, value in settings.items()}
         )
         candidate = unfitted_like(model, history.seed, **trial.settings)
         self._run(
             trial, lambda: begin_trial_fit(candidate, self._train, deadline), self._checkpoints(), proposal.is_hopeless
         )
-        if "epochs" in self._free and trial.scores:
+        if self._chooses_epochs and trial.scores:
             trial.settings["epochs"] = self._checkpoints()[int(np.argmax(trial.scores))]
             trial.score = None if trial.score is None else max(trial.scores)
         return trial
 
     def _checkpoints(self) -> list[int]:
         usual = self._history.defaults.get("epochs", 0)
-        return [math.ceil(share * usual) for share in _CHECKPOINTS if share <= 1 or "epochs" in self._free]
+        return [math.ceil(share * usual) for share in _CHECKPOINTS if share <= 1 or self._chooses_epochs]
 
     def _run(
         self, trial: Trial, begin: Callable[[], Fit], epochs: list[int], is_hopeless: Callable[[list[float]], bool]
@@ -248,10 +254,3 @@ class _Search:
             trial.score = trial.scores[-1]
         except (DivergenceError, TooLargeError):
             trial.state = "diverged"
-
-
-def _within(limit: Limit, value: Any) -> Any:
-    """To three figures, and within the parameter's limits."""
-    if isinstance(limit, Integer):
-        return min(value, limit.high or value)
-    return rounded(value, limit.low, limit.high) if isinstance(limit, Real) else value

@@ -18,7 +18,14 @@ from kithrec.data.readers.schema import options_for_update
 from kithrec.data.tokeniser import Tokeniser
 from kithrec.errors import InputError
 from kithrec.storage import migrations
-from kithrec.storage.stored_arrays import ArrayReader, arrays_of_ids, arrays_of_rows, arrays_of_times, arrays_of_weights
+from kithrec.storage.stored_arrays import (
+    ArrayReader,
+    arrays_of_ids,
+    arrays_of_rows,
+    arrays_of_timeline,
+    arrays_of_times,
+    arrays_of_weights,
+)
 from kithrec.training.algorithm import Algorithm
 from kithrec.training.data import Histories
 from kithrec.training.state import FittedState
@@ -70,6 +77,8 @@ def _arrays_of_histories(histories: Histories) -> dict[str, Array]:
         arrays |= arrays_of_rows("low", histories.low, has_values=False)
     if histories.latest is not None:
         arrays |= arrays_of_times(histories.latest)
+    if histories.timeline is not None:
+        arrays |= arrays_of_timeline(histories.timeline)
     return arrays
 
 
@@ -132,9 +141,12 @@ def _read_state(file: migrations.RawFile, algorithm: Algorithm[Any], params: Par
     items = arrays.ids("item_ids")
     histories = None
     if "history.indptr" in arrays.unread:
-        histories = _read_histories(
-            arrays, len(users), len(items), algorithm.uses_friends, metadata["directed"] == "true"
+        has_graph = algorithm.needs_friends(params) or (
+            algorithm.takes_friends({}) and "friends.indptr" in arrays.unread
         )
+        histories = _read_histories(arrays, len(users), len(items), has_graph, metadata["directed"] == "true")
+        if algorithm.weights_type.uses_times and "timeline.items" in arrays.unread:
+            histories = histories._replace(timeline=arrays.timeline(histories.pairs))
     declared = arrays.declared(algorithm.weights_type.specs(params), len(users), len(items))
     popularity = arrays.take("popularity", np.float32, len(items))
     if arrays.unread:

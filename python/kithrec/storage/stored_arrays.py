@@ -10,6 +10,7 @@ from kithrec._util.arrays import Array
 from kithrec.data.ids import Ids
 from kithrec.data.latest_times import LatestTimes
 from kithrec.data.sparse import SparseRows
+from kithrec.data.timeline import Timeline
 from kithrec.training.array_specs import Axis, DenseSpec, SparseSpec, Specs
 from kithrec.training.weights import Weights
 
@@ -33,6 +34,11 @@ def arrays_of_times(latest: LatestTimes) -> dict[str, Array]:
     if latest.times.dtype.kind == "M":
         return {"latest.pairs": latest.pairs, "latest.dates": latest.times.view(np.int64)}
     return {"latest.pairs": latest.pairs, "latest.times": latest.times}
+
+
+def arrays_of_timeline(timeline: Timeline) -> dict[str, Array]:
+    name = "timeline.dates" if timeline.are_dates else "timeline.times"
+    return {"timeline.indptr": timeline.indptr, "timeline.items": timeline.items, name: timeline.times}
 
 
 def arrays_of_weights(weights: Weights) -> dict[str, Array]:
@@ -96,6 +102,18 @@ class ArrayReader:
         kind = np.int64 if self.unread["latest.times"].dtype == np.int64 else np.float64
         return LatestTimes(pairs, self.take("latest.times", kind, len(pairs)))
 
+    def timeline(self, pairs: SparseRows) -> Timeline:
+        items = self.take("timeline.items", np.int32, None)
+        indptr = self._offsets("timeline.indptr", pairs.n_rows, len(items))
+        are_dates = "timeline.dates" in self.unread
+        times = self.take("timeline.dates" if are_dates else "timeline.times", np.float64, len(items))
+        falls = np.flatnonzero(times[1:] < times[:-1]) + 1
+        if items.min(initial=0) < 0 or items.max(initial=0) >= pairs.n_columns:
+            raise DamageError("timeline.items is out of bounds")
+        if not (np.isfinite(times).all() and np.isin(falls, indptr).all()):
+            raise DamageError("the timeline is out of order")
+        return Timeline(indptr, items, times, are_dates)
+
     def declared(self, specs: Specs, n_users: int, n_items: int) -> dict[str, Any]:
         """The arrays of a model's weights."""
         return {name: self._declared(_name_in_file(name), spec, (n_users, n_items)) for name, spec in specs.items()}
@@ -104,7 +122,7 @@ class ArrayReader:
         if isinstance(spec, SparseSpec):
             return self.rows(name, spec.rows.length(*counts), spec.columns.length(*counts), has_values=True)
         shape = [size.length(*counts) if isinstance(size, Axis) else size for size in spec.shape]
-        array = self.take(name, np.float32, *shape)
+        array = self.take(name, spec.dtype, *shape)
         if array.size and not (spec.low < float(array.min()) and float(array.max()) < spec.high):
             raise DamageError(f"{name} is out of range")
         return array

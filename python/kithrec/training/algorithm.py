@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
 from kithrec._util.arrays import Array
-from kithrec._util.limits import Integer, Limit, seed
+from kithrec._util.limits import Integer, Limit, Real, seed
 from kithrec._util.messages import counted, listed, option
 from kithrec._util.resources import MOST_THREADS
 from kithrec.data.dataset import Dataset
@@ -45,7 +45,7 @@ class Problem(Generic[_Weights]):
         return int(self.params["threads"])
 
     def all_users(self) -> UserRows:
-        return UserRows.of_all_users(self.data.rows, self.data.graph)
+        return self.data.all_users()
 
 
 class Algorithm(ABC, Generic[_Weights]):
@@ -65,6 +65,21 @@ class Algorithm(ABC, Generic[_Weights]):
     @property
     def uses_friends(self) -> bool:
         return self.weights_type.uses_friends
+
+    def needs_friends(self, arguments: Params) -> bool:
+        """Whether a fit with these arguments is refused without a graph."""
+        return self.uses_friends
+
+    def takes_friends(self, arguments: Params) -> bool:
+        """Whether it uses one that is there."""
+        return self.uses_friends
+
+    def training_data(self, dataset: Dataset, arguments: Params) -> TrainingData:
+        if self.needs_friends(arguments):
+            dataset.require_graph(self.name)
+        return TrainingData.of(
+            dataset, self.takes_friends(arguments) and dataset.has_friends, self.weights_type.uses_times
+        )
 
     def limit(self, name: str) -> Limit:
         limit = self.limits.get(name) or _SHARED_LIMITS.get(name)
@@ -89,6 +104,17 @@ class Algorithm(ABC, Generic[_Weights]):
     def score_rows(self, weights: _Weights, metric: str, rows: SparseRows, threads: int) -> Array:
         """One of `row_metrics`, for each held-out row."""
         raise NotImplementedError
+
+    def flattened(self, params: Params) -> Params:
+        """With the parameters of an inner model beside its own, as the search space names them."""
+        return params
+
+    def within_limits(self, name: str, value: Any) -> Any:
+        """A value that a search drew, to three figures."""
+        limit = self.limit(name)
+        if isinstance(limit, Integer):
+            return min(value, limit.high or value)
+        return min(max(float(f"{value:.3g}"), limit.low), limit.high) if isinstance(limit, Real) else value
 
     def search_space(self, rows: SparseRows, defaults: Params) -> dict[str, Range]:
         """What `tune` searches, around the `defaults` of a fit to `rows`. It chooses the epochs by itself."""

@@ -3,6 +3,8 @@
 import math
 from typing import Literal, NamedTuple, TypeAlias
 
+import numpy as np
+
 
 class Axis(NamedTuple):
     """An axis whose length follows the number of users or of items."""
@@ -19,11 +21,12 @@ ITEMS = Axis("item")
 
 
 class DenseSpec(NamedTuple):
-    """A float32 array whose values lie strictly between `low` and `high`. Only its first axis may be an Axis."""
+    """An array whose values lie strictly between `low` and `high`. Only its first axis may be an Axis."""
 
     shape: tuple[int | Axis, ...]
     low: float = -math.inf
     high: float = math.inf
+    dtype: type = np.float32
 
 
 class SparseSpec(NamedTuple):

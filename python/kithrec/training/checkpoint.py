@@ -30,12 +30,28 @@ _MAY_CHANGE = "epochs", "threads", "device"
 class Progress(NamedTuple):
     trainer: dict[str, Array]
     scores: list[float]
-    best: dict[str, Array]  # The weights at the first highest score, if there are scores.
+    best: dict[str, Any]  # The weights at the first highest score, if there are scores.
 
 
 def digest(users: Ids, items: Ids, *matrices: SparseRows | BlockedMatrix) -> str:
     """Of some data, however its rows are spread."""
     return checksum(*users.packed().values(), *items.packed().values(), *(rows.row_digests() for rows in matrices))
+
+
+def _flattened(arrays: dict[str, Any]) -> dict[str, Array]:
+    """Sparse rows become an array for each field, named as in "neighbours:indptr"."""
+    flat = {name: array for name, array in arrays.items() if not isinstance(array, SparseRows)}
+    for name in arrays.keys() - flat.keys():
+        flat |= {f"{name}:{field}": np.atleast_1d(part) for field, part in arrays[name]._asdict().items()}
+    return flat
+
+
+def _rejoined(flat: dict[str, Array]) -> dict[str, Any]:
+    arrays: dict[str, Any] = {name: array for name, array in flat.items() if ":" not in name}
+    for name in {name.partition(":")[0] for name in flat if ":" in name}:
+        indptr, indices, values, n_columns = (flat[f"{name}:{field}"] for field in SparseRows._fields)
+        arrays[name] = SparseRows(indptr, indices, values, int(n_columns[0]))
+    return arrays
 
 
 def require_checkpoint_output(path: PathLike) -> None:
@@ -54,6 +70,8 @@ class Checkpoint:
         if not isinstance(fixed.get("random_state"), numbers.Integral):
             fixed.pop("random_state", None)  # A generator counts as no seed, so the fit keeps the one that it drew.
         links = [] if data.graph is None else [data.graph.links]
+        if data.timeline is not None:
+            context = [context, checksum(*data.timeline[:3])]
         fit = [algorithm.name, algorithm.checked(fixed), digest(data.users, data.items, data.matrix, *links), context]
         self._fit_digest = checksum(np.frombuffer(json.dumps([__version__, *fit]).encode(), np.uint8))
         self.path = path
@@ -83,7 +101,7 @@ class Checkpoint:
             part, _, name = key.partition(".")
             parts[part][name] = array
         self.seed = json.loads(metadata["seed"])
-        self._saved = Progress(parts["trainer"], json.loads(metadata["scores"]), parts["best"])
+        self._saved = Progress(parts["trainer"], json.loads(metadata["scores"]), _rejoined(parts["best"]))
 
     def take(self) -> Progress | None:
         """What the file held, once."""
@@ -97,7 +115,7 @@ class Checkpoint:
 
     def save(self, progress: Progress, seed: int) -> None:
         started = monotonic()
-        parts = {"trainer": progress.trainer, "best": progress.best}
+        parts = {"trainer": progress.trainer, "best": _flattened(progress.best)}
         arrays = {f"{part}.{name}": array for part, named in parts.items() for name, array in named.items()}
         metadata = {"checkpoint_of": self._fit_digest, "seed": json.dumps(seed), "scores": json.dumps(progress.scores)}
         array_files.write(self.path, arrays, metadata)

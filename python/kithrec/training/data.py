@@ -13,8 +13,10 @@ from kithrec.data.graph import Graph
 from kithrec.data.ids import Ids
 from kithrec.data.latest_times import LatestTimes
 from kithrec.data.sparse import SparseRows
+from kithrec.data.timeline import Timeline
 from kithrec.data.tokeniser import Tokeniser
 from kithrec.errors import InputError
+from kithrec.training.user_rows import UserRows
 
 
 class Histories(NamedTuple):
@@ -24,6 +26,7 @@ class Histories(NamedTuple):
     graph: Graph | None = None  # Only for models that use it.
     low: SparseRows | None = None  # The pairs below min_value, which count as seen.
     latest: LatestTimes | None = None  # Where repeats merge by "last" and have times.
+    timeline: Timeline | None = None  # Only for models that use it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,18 +41,19 @@ class TrainingData:
     reading: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, dataset: Dataset, with_friends: bool) -> "TrainingData":
+    def of(cls, dataset: Dataset, with_friends: bool, with_times: bool = False) -> "TrainingData":
         matrix = LocalMatrix(dataset.rows)
         graph = dataset.graph if with_friends else None
+        timeline = Timeline.of(dataset.events, dataset.rows) if with_times else None
         return cls(
             dataset.users,
             dataset.items,
             matrix,
             popularity_of(matrix),
-            Histories(dataset.rows, graph, dataset.low_pairs(), LatestTimes.of(dataset.events)),
+            Histories(dataset.rows, graph, dataset.low_pairs(), LatestTimes.of(dataset.events), timeline),
             dataset.is_text,
             dataset.tokeniser,
-            dataset.reading,
+            dataset.reading if timeline is None else {**dataset.reading, **dataset.time_reading},
         )
 
     @property
@@ -60,6 +64,13 @@ class TrainingData:
     @property
     def graph(self) -> Graph | None:
         return None if self.histories is None else self.histories.graph
+
+    @property
+    def timeline(self) -> Timeline | None:
+        return None if self.histories is None else self.histories.timeline
+
+    def all_users(self) -> UserRows:
+        return UserRows.of_all_users(self.rows, self.graph)._replace(timeline=self.timeline)
 
 
 def _like_counts(rows: SparseRows) -> Array:

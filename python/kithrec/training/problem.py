@@ -24,7 +24,7 @@ def pose_problem(
     params = algorithm.checked(arguments) | {"threads": threads}
     warm_start = None
     if previous is not None:
-        params = _with_previous_choices(algorithm, params, previous.params)
+        params = with_previous_choices(algorithm, params, previous.params)
         item_rows = previous.items.find(data.items.values)
         if not (item_rows[data.popularity > 0] >= 0).any():
             raise InputError("The data has none of the model's items, so a warm start has nothing to go on from.")
@@ -34,7 +34,7 @@ def pose_problem(
     return Problem(data, params, warm_start)
 
 
-def _with_previous_choices(algorithm: Algorithm[Any], params: Params, previous: Params) -> Params:
+def with_previous_choices(algorithm: Algorithm[Any], params: Params, previous: Params) -> Params:
     for name in algorithm.shape_params:
         if params.get(name) not in (None, previous.get(name)):
             raise InputError(f"A warm start cannot change {name} from {previous[name]} to {params[name]}. Fit afresh.")

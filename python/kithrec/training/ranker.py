@@ -6,6 +6,7 @@ from kithrec._util.arrays import Array, Floats, Positions
 from kithrec.data.dataset import Dataset
 from kithrec.data.sparse import SparseRows
 from kithrec.evaluation.rankers import Ranker
+from kithrec.scoring.queries import Queries
 from kithrec.training.state import FittedState
 from kithrec.training.weights import Weights
 
@@ -28,10 +29,16 @@ class StateRanker(Ranker):
         state = self._state
         users = state.users.find(user_ids)
         excluded = state.excluded(users, exclude_seen).union(excluded)
-        queries = state.stored_queries(users, self._threads)
+        given = None
         if history is not None:
-            rows = state.rows_in(history, user_ids)
-            fresh = np.flatnonzero((rows.history.lengths() > 0) | (users < 0))
-            queries = queries.with_rows(fresh, state.queries(rows.take(fresh), self._threads))
+            given = state.rows_in(history, user_ids)
             excluded = excluded.union(history.excluded_for(user_ids, state.items, exclude_seen))
-        return state.scorer.top_n(queries, n, excluded, None, self._threads).items, excluded
+
+        def queries_of(batch: Array) -> Queries:
+            queries = state.stored_queries(users[batch], self._threads)
+            if given is None:
+                return queries
+            fresh = np.flatnonzero((given.history.lengths()[batch] > 0) | (users[batch] < 0))
+            return queries.with_rows(fresh, state.queries(given.take(batch[fresh]), self._threads))
+
+        return state.top_n(queries_of, n, excluded, None, self._threads).items, excluded

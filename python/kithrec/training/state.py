@@ -1,6 +1,6 @@
 """Everything that a fit leaves behind. It never changes, so a model swaps it whole and any thread may read it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, Literal, TypeVar
@@ -17,10 +17,12 @@ from kithrec.data.events import Events
 from kithrec.data.graph import Graph
 from kithrec.data.ids import Ids
 from kithrec.data.sparse import SparseRows
+from kithrec.data.timeline import Timeline
 from kithrec.data.tokeniser import Tokeniser
 from kithrec.errors import InputError
 from kithrec.scoring.queries import Queries
-from kithrec.scoring.scorer import Scorer
+from kithrec.scoring.results import TopN
+from kithrec.scoring.scorer import Scorer, query_batches
 from kithrec.scoring.similarity import CosineIndex
 from kithrec.training.data import Histories, TrainingData
 from kithrec.training.user_rows import UserRows
@@ -67,6 +69,14 @@ class FittedState(Generic[_Weights_co]):
             return self.weights.user_vectors
         return np.empty((len(self.users), 0), np.float32)
 
+    @property
+    def item_vectors(self) -> Floats:
+        return self.weights.item_vectors if isinstance(self.weights, Factors) else self.scorer.item_vectors
+
+    @property
+    def item_bias(self) -> Floats:
+        return self.weights.item_bias if isinstance(self.weights, Factors) else self.scorer.item_bias
+
     @cached_property
     def has_no_vector(self) -> Mask:
         """For each user."""
@@ -74,10 +84,9 @@ class FittedState(Generic[_Weights_co]):
 
     @cached_property
     def fit_id(self) -> str:
-        sparse = [
-            part for array in self.weights.arrays().values() if isinstance(array, SparseRows) for part in array[:3]
-        ]
-        return checksum(self.user_vectors, self.scorer.item_vectors, self.scorer.item_bias, *sparse)[:16]
+        others = self.weights.arrays().values() if self.weights.has_sparse_term else ()
+        parts = [part for array in others for part in (array[:3] if isinstance(array, SparseRows) else [array])]
+        return checksum(self.user_vectors, self.item_vectors, self.item_bias, *parts)[:16]
 
     def __getstate__(self) -> dict[str, Any]:
         """The fields, without what the cached properties derived from them."""
@@ -90,7 +99,7 @@ class FittedState(Generic[_Weights_co]):
 
     def as_dataset(self) -> Dataset:
         """The training data. Without histories, it has the IDs and no pairs."""
-        pairs, graph, low, _ = self.histories or Histories(SparseRows.empty(len(self.users), len(self.items)))
+        pairs, graph, low, *_ = self.histories or Histories(SparseRows.empty(len(self.users), len(self.items)))
         return Dataset(
             pairs,
             self.users,
@@ -104,13 +113,13 @@ class FittedState(Generic[_Weights_co]):
 
     def stored_rows(self, users: Positions, job: str) -> UserRows:
         """The histories and friends of training users, where -1 is a stranger."""
-        pairs, graph, *_ = self.require_histories(job)
+        pairs, graph, *_, timeline = self.require_histories(job)
         links = SparseRows.empty(len(users), len(self.users)) if graph is None else graph.links.take(users)
-        return UserRows(pairs.take(users), links, users)
+        return UserRows(pairs.take(users), links, users, timeline and timeline.take(users))
 
-    def new_rows(self, history: SparseRows) -> UserRows:
+    def new_rows(self, history: SparseRows, timeline: Timeline | None = None) -> UserRows:
         """Of people who are not in the model, and follow nobody."""
-        return UserRows.of_new_users(history, SparseRows.empty(history.n_rows, len(self.users)))
+        return UserRows.of_new_users(history, SparseRows.empty(history.n_rows, len(self.users)), timeline)
 
     def rows_in(self, dataset: Dataset, user_ids: Array) -> UserRows:
         """If `dataset` has no graph, users whom the model knows keep the friends that they had in training."""
@@ -118,19 +127,39 @@ class FittedState(Generic[_Weights_co]):
         links = dataset.links_for(user_ids, self.users)
         if dataset.graph is None and self.graph is not None:
             links = self.graph.links.take(users)
-        elif dataset.graph is None and self.weights.uses_friends and (users >= 0).any():
+        elif dataset.graph is None and self.weights.follows_friends and (users >= 0).any():
             self.require_histories("encoding a known user with their friends", "Give the new data a friendship graph.")
-        return UserRows(dataset.rows_for(user_ids, self.items), links, users)
+        timeline = dataset.timeline_for(user_ids, self.items) if self.weights.uses_times else None
+        return UserRows(dataset.rows_for(user_ids, self.items), links, users, timeline)
+
+    def encode(self, rows: UserRows, threads: int) -> Floats:
+        if not isinstance(self.weights, Factors):
+            return np.empty((rows.history.n_rows, 0), np.float32)
+        return _finite(self.weights.encode(rows, threads))
 
     def queries(self, rows: UserRows, threads: int) -> Queries:
         queries = self.weights.queries(rows, threads)
-        if not all(np.isfinite(part).all() for part in (queries.vectors, *(queries.sparse or ())[2:3])):
-            raise InputError("A new row's values are too large for this model. Give them on the training data's scale.")
+        _finite(queries.vectors)
+        if queries.sparse is not None:
+            _finite(queries.sparse.values)
         return queries
 
     def stored_queries(self, users: Positions, threads: int) -> Queries:
         """Those of training users, where -1 is a stranger."""
-        return self.weights.stored_queries(users) or self.queries(self.stored_rows(users, "ranking"), threads)
+        stored = self.weights.stored_queries(users)
+        return stored or self.weights.queries_of_histories(self.stored_rows(users, "ranking"), threads)
+
+    def top_n(
+        self, queries_of: Callable[[Array], Queries], n: int, excluded: SparseRows, allowed: Mask | None, threads: int
+    ) -> TopN:
+        """`queries_of` makes the queries of some of the rows of `excluded`."""
+        if self.weights.has_sparse_term:
+            return self.scorer.top_n_in_batches(queries_of, n, excluded, allowed, threads)
+        return self.scorer.top_n(queries_of(np.arange(excluded.n_rows)), n, excluded, allowed, threads)
+
+    def batches(self, count: int) -> list[Array]:
+        """The numbers up to `count`, in parts whose queries fit in memory."""
+        return query_batches(count) if self.weights.has_sparse_term else [np.arange(count)]
 
     def stored_query(self, user: int, threads: int) -> Queries:
         """As stored_queries([user]), but quick enough for a single request."""
@@ -143,7 +172,7 @@ class FittedState(Generic[_Weights_co]):
         if not (flag("exclude_seen", exclude_seen) and (users >= 0).any()) and self.histories is None:
             return SparseRows.empty(len(users), len(self.items))
         remedy = f"Pass {option('exclude_seen', False)}, and list seen items with {option('deny')}."
-        pairs, _, low, _ = self.require_histories("leaving out what a user has seen", remedy)
+        pairs, _, low, *_ = self.require_histories("leaving out what a user has seen", remedy)
         if not exclude_seen:
             return pairs.take(users).dislikes()
         return pairs.take(users) if low is None else pairs.take(users).union(low.take(users))
@@ -159,11 +188,17 @@ class FittedState(Generic[_Weights_co]):
         return self.cache.get_or_build(_index_of_users if side == "user" else _index_of_items, self, 1)
 
 
+def _finite(values: Floats) -> Floats:
+    if not np.isfinite(values).all():
+        raise InputError("A new row's values are too large for this model. Give them on the training data's scale.")
+    return values
+
+
 def _index_of_users(state: FittedState[Weights], threads: int) -> CosineIndex:
     return CosineIndex(state.user_vectors, ~state.has_no_vector)
 
 
 def _index_of_items(state: FittedState[Weights], threads: int) -> CosineIndex:
     """An item that nobody likes has at most what is left of its starting vector."""
-    vectors = state.scorer.item_vectors
+    vectors = state.item_vectors
     return CosineIndex(vectors, np.asarray(vectors.any(axis=1) & (state.popularity > 0)))

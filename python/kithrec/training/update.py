@@ -8,11 +8,13 @@ import pandas as pd
 from kithrec._util.arrays import Array, Mask, Positions, renumbering
 from kithrec._util.messages import counted, listed, note, quoted, warn
 from kithrec.data.blocks import LocalMatrix
+from kithrec.data.clock import Clock
 from kithrec.data.dataset import Dataset
 from kithrec.data.events import Events
 from kithrec.data.graph import Graph
 from kithrec.data.ids import Ids, OneOrMoreIds, as_id_array
 from kithrec.data.sparse import SparseRows
+from kithrec.data.timeline import Timeline
 from kithrec.errors import InputError
 from kithrec.training.data import Histories, TrainingData, popularity_of
 from kithrec.training.new_events import as_new_events, extended_ids, new_links
@@ -37,7 +39,7 @@ class Change(NamedTuple):
     removed_item_ids: Array
 
     def all_users(self) -> UserRows:
-        return UserRows.of_all_users(self.data.rows, self.data.graph)
+        return self.data.all_users()
 
     def report_removed(self) -> None:
         for noun, ids in (("user", self.removed_user_ids), ("item", self.removed_item_ids)):
@@ -129,9 +131,19 @@ def _with_events(
     if low is not None or new.low:
         seen = (new.low or events.select(np.empty(0, int))).renumbered(*numbers)
         low = _merged(low or SparseRows.empty(*shape), seen.users, seen.items, np.ones(len(seen), "f4"), shape, "max")
-    return Histories(
-        _merged(old.pairs, events.users, events.items, events.values, shape, aggregate), old.graph, low, latest
+    pairs = _merged(old.pairs, events.users, events.items, events.values, shape, aggregate)
+    timeline = old.timeline and _extended(
+        old.timeline, new.events.renumbered(*numbers) if new.events else events, pairs
     )
+    return Histories(pairs, old.graph, low, latest, timeline)
+
+
+def _extended(timeline: Timeline, events: Events, pairs: SparseRows) -> Timeline:
+    """Events without times happen now."""
+    now = Clock.of(timeline).now if events.times is None else np.inf
+    later = Timeline.in_order(events, pairs.n_rows, now)
+    merged = timeline.merged(later)
+    return merged if (events.values > 0).all() and pairs.values.min(initial=1) > 0 else merged.of_likes(pairs)
 
 
 def _with_links(old: Graph, followers: Positions, followed: Positions, touched: _Touched) -> Graph:
@@ -142,7 +154,7 @@ def _with_links(old: Graph, followers: Positions, followed: Positions, touched: 
 
 
 def _without(histories: Histories, gone_users: Mask, gone_items: Mask, touched: _Touched) -> Histories:
-    pairs, graph, low, latest = histories
+    pairs, graph, low, latest, timeline = histories
     owners = pairs.row_numbers()
     touched.items[pairs.indices[gone_users[owners]]] = True
     touched.users[owners[gone_items[pairs.indices]]] = True
@@ -154,6 +166,7 @@ def _without(histories: Histories, gone_users: Mask, gone_items: Mask, touched: 
         graph,
         low and low.without(gone_users, gone_items),
         latest and latest.renumbered(renumbering(~gone_users), renumbering(~gone_items)),
+        timeline and timeline.take(np.flatnonzero(~gone_users)).with_items(renumbering(~gone_items)),
     )
 
 

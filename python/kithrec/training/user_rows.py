@@ -7,6 +7,7 @@ import numpy as np
 from kithrec._util.arrays import Array, Positions
 from kithrec.data.graph import Graph
 from kithrec.data.sparse import SparseRows
+from kithrec.data.timeline import Timeline
 
 
 class UserRows(NamedTuple):
@@ -15,10 +16,11 @@ class UserRows(NamedTuple):
     history: SparseRows  # Over the model's items.
     links: SparseRows  # Over the model's users.
     user_numbers: Positions  # Which of the model's users each one is, or -1 for someone new.
+    timeline: Timeline | None = None  # For models that use times. A history in no known order has an empty row.
 
     @classmethod
-    def of_new_users(cls, history: SparseRows, links: SparseRows) -> "UserRows":
-        return cls(history, links, np.full(history.n_rows, -1, np.int32))
+    def of_new_users(cls, history: SparseRows, links: SparseRows, timeline: Timeline | None = None) -> "UserRows":
+        return cls(history, links, np.full(history.n_rows, -1, np.int32), timeline)
 
     @classmethod
     def of_all_users(cls, history: SparseRows, graph: Graph | None) -> "UserRows":
@@ -26,7 +28,8 @@ class UserRows(NamedTuple):
         return cls(history, links, np.arange(history.n_rows, dtype=np.int32))
 
     def take(self, rows: Array) -> "UserRows":
-        return UserRows(self.history.take(rows), self.links.take(rows), self.user_numbers[rows])
+        timeline = self.timeline and self.timeline.take(rows)
+        return UserRows(self.history.take(rows), self.links.take(rows), self.user_numbers[rows], timeline)
 
     def friends_and_self(self) -> SparseRows:
         """Whom each one follows, and themselves if the model knows them."""

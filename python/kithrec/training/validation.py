@@ -33,7 +33,7 @@ def require_metric(algorithm: Algorithm[Any], metric: str) -> None:
 
 
 def objective(algorithm: Algorithm[Any], train: Dataset, held_out: Dataset, metric: str) -> Objective:
-    if not _are_new_rows(train, held_out, algorithm.uses_friends):
+    if not _are_new_rows(train, held_out, algorithm.takes_friends({}) and train.graph is not None):
         if metric in algorithm.row_metrics:
             raise InputError(f"The metric {quoted(metric)} needs held-out documents or users, not held-out pairs.")
         return lambda state: evaluate(StateRanker(state), held_out, metrics=metric)[metric]

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -25,7 +26,7 @@ class Shares(NamedTuple):
 
     items: Array  # For each like.
     friends: Array = np.empty(0)  # For each link, where the model uses friends.
-    average_friend: float = 0
+    others: Mapping[str, float] = MappingProxyType({})  # Those of no one item or friend, by kind.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -33,6 +34,9 @@ class Weights(ABC):
     """A subclass has a field for each array, and declares the same names in `specs`."""
 
     uses_friends: ClassVar[bool] = False
+    uses_times: ClassVar[bool] = False  # Whether the model keeps each user's timeline, where the data has times.
+    has_sparse_term: ClassVar[bool] = False  # Its queries are then large, and are made a batch at a time.
+    explains_by_signal: ClassVar[bool] = False
 
     params: Params  # The value of every parameter in the fit.
     cache: Cache = field(default_factory=Cache, init=False)
@@ -50,12 +54,25 @@ class Weights(ABC):
     def queries(self, rows: UserRows, threads: int) -> Queries:
         """One for each row, which is `by_popularity` where there is nothing to go on."""
 
+    @property
+    def follows_friends(self) -> bool:
+        """As `uses_friends`, where that depends on the fit."""
+        return self.uses_friends
+
     def stored_queries(self, users: Positions) -> Queries | None:
         """Those of training users, where -1 is a stranger. None if they must be made from the histories."""
         return None
 
-    def exact_shares(self, row: UserRows, item: int, threads: int) -> Shares | None:
-        """One user's score of `item`, as a sum over their likes and friends. None if it is no such sum."""
+    def queries_of_histories(self, rows: UserRows, threads: int) -> Queries:
+        """Those of training users, from their stored rows."""
+        return self.queries(rows, threads)
+
+    def exact_shares(self, row: UserRows, item: int, threads: int) -> Shares | dict[str, Shares] | None:
+        """One user's score of `item`, as a sum over their likes and friends, or one for each signal; or None."""
+        return None
+
+    def item_neighbours(self) -> SparseRows | None:
+        """Items × items, for a model that tells which are alike by other means than vectors."""
         return None
 
     def arrays(self) -> dict[str, Any]:
@@ -140,7 +157,7 @@ class Factors(Weights):
     def queries(self, rows: UserRows, threads: int) -> Queries:
         return queries_of_vectors(self.encode(rows, threads))
 
-    def stored_queries(self, users: Positions) -> Queries:
+    def stored_queries(self, users: Positions) -> Queries | None:
         return queries_of_vectors(gather(self.user_vectors, users))
 
 

@@ -1,4 +1,4 @@
-"""Loaders of the public data sets."""
+"""Loaders of the public data sets that have no times."""
 
 import tarfile
 import zlib
@@ -157,21 +157,79 @@ def gowalla() -> tuple[Interactions, Interactions]:
     >>> kr.datasets.gowalla()[0].shape
     (29858, 40981)
     """
-    files = SOURCES["gowalla"].locate()
+    return _fixed_split("gowalla")
+
+
+def yelp2018() -> tuple[Interactions, Interactions]:
+    """Who reviewed which business on Yelp, in the fixed split of He et al. 2020 (LightGCN).
+
+    From Yelp.
+
+    Returns
+    -------
+    tuple of Interactions
+        ``(train, test)``, both of users × businesses.
+
+    Raises
+    ------
+    KithrecError
+        If the files are neither under KITHREC_DATA nor to be downloaded, or their counts are not the published ones.
+
+    Examples
+    --------
+    >>> import kithrec as kr
+    >>> kr.datasets.yelp2018()[0].shape
+    (31668, 38048)
+    """
+    return _fixed_split("yelp2018")
+
+
+def citeulike() -> Interactions:
+    """Who saved which article on CiteULike, in the set known as citeulike-t.
+
+    From Wang, Chen and Li 2013, who ask to be cited.
+
+    Returns
+    -------
+    Interactions
+        Of users × the articles that any of them saved.
+
+    Raises
+    ------
+    KithrecError
+        If the file is neither under KITHREC_DATA nor to be downloaded, or its counts are not the published ones.
+
+    Examples
+    --------
+    >>> import kithrec as kr
+    >>> kr.datasets.citeulike().shape
+    (7947, 25584)
+    """
+    (file,) = SOURCES["citeulike"].locate()
+    data = Interactions.from_frame(_read_lists(file, starts_with_user=False))
+    SOURCES["citeulike"].check(file, *data.shape, data.nnz)
+    return data
+
+
+def _fixed_split(name: str) -> tuple[Interactions, Interactions]:
+    files = SOURCES[name].locate()
     train, test = map(_read_lists, files)
     both = as_dataset(Interactions.from_frame(pd.concat([train, test])))
     users = both.users.find(test["user"].to_numpy())
     items = both.items.find(test["item"].to_numpy())
     held = SparseRows.from_triplets(users, items, None, both.shape).contains(both.rows.row_numbers(), both.rows.indices)
-    SOURCES["gowalla"].check(files[0], *both.shape, int((~held).sum()), int(held.sum()))
+    SOURCES[name].check(files[0], *both.shape, int((~held).sum()), int(held.sum()))
     return as_interactions(both.select_pairs(~held)), as_interactions(both.select_pairs(held))
 
 
-def _read_lists(file: Path) -> pd.DataFrame:
-    """Each line holds a user, and then their items."""
+def _read_lists(file: Path, starts_with_user: bool = True) -> pd.DataFrame:
+    """Each line holds a user or a count, and then the user's items."""
     try:
         lines = [np.array(line.split(), np.int64) for line in file.read_text().splitlines() if line.strip()]
-        users = np.repeat([line[0] for line in lines], [len(line) - 1 for line in lines])
+        users = np.repeat(
+            [line[0] for line in lines] if starts_with_user else np.arange(len(lines)),
+            [len(line) - 1 for line in lines],
+        )
         return pd.DataFrame({"user": users, "item": np.concatenate([line[1:] for line in lines])})
     except (ValueError, TypeError):
         raise InputError(f"{shown(file)} is not lines of a user and their items. Delete it and get it again.") from None

@@ -10,8 +10,8 @@ from kithrec._util.outputs import replacing
 from kithrec._util.paths import as_path, shown
 from kithrec.errors import FileError, InputError, MissingFileError
 
-_GROUPLENS = "https://files.grouplens.org/datasets/hetrec2011/"
-_LIGHTGCN = "https://raw.githubusercontent.com/kuandeng/LightGCN/master/Data/gowalla/"
+_GROUPLENS = "https://files.grouplens.org/datasets/"
+_LIGHTGCN = "https://raw.githubusercontent.com/kuandeng/LightGCN/master/Data/"
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,10 @@ class Source:
             file = pooch.retrieve(address, checksum, fname=name, path=cache)
             if name.endswith(".zip"):
                 with zipfile.ZipFile(file) as archive:
+                    paths = {path.rpartition("/")[2]: path for path in archive.namelist()}  # Some have a folder.
                     for member in self.files:
                         with replacing(cache / member) as scratch:
-                            scratch.write_bytes(archive.read(member))
+                            scratch.write_bytes(archive.read(paths[member]))
         except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
             if (response := getattr(error, "response", None)) is not None:
                 response.close()
@@ -75,20 +76,38 @@ SOURCES = {
         "hetrec2011-lastfm-2k",
         ("user_artists.dat", "user_friends.dat"),
         (1892, 17_632, 92_834, 25_434),
-        {_GROUPLENS + "hetrec2011-lastfm-2k.zip": "md5:296d61afe4e8632b173fc2dd3be20ce2"},
+        {_GROUPLENS + "hetrec2011/hetrec2011-lastfm-2k.zip": "md5:296d61afe4e8632b173fc2dd3be20ce2"},
     ),
     "delicious": Source(
         "hetrec2011-delicious-2k",
         ("user_taggedbookmarks.dat", "user_contacts.dat"),
         (1867, 69_223, 104_799, 15_328),
-        {_GROUPLENS + "hetrec2011-delicious-2k.zip": None},
+        {_GROUPLENS + "hetrec2011/hetrec2011-delicious-2k.zip": None},
     ),
     "gowalla": Source(
         "gowalla",
         ("train.txt", "test.txt"),
         (29_858, 40_981, 810_128, 217_242),
-        {_LIGHTGCN + "train.txt": None, _LIGHTGCN + "test.txt": None},
+        {_LIGHTGCN + "gowalla/train.txt": None, _LIGHTGCN + "gowalla/test.txt": None},
     ),
+    "yelp2018": Source(
+        "yelp2018",
+        ("train.txt", "test.txt"),
+        (31_668, 38_048, 1_237_259, 324_147),
+        {_LIGHTGCN + "yelp2018/train.txt": None, _LIGHTGCN + "yelp2018/test.txt": None},
+    ),
+    "citeulike": Source(
+        "citeulike-t",
+        ("users.dat",),
+        (7947, 25_584, 134_860),
+        {"https://raw.githubusercontent.com/js05212/citeulike-t/master/users.dat": None},
+    ),
+    "movielens": Source(
+        "ml-latest-small", ("ratings.csv",), (610, 9724, 100_836), {_GROUPLENS + "movielens/ml-latest-small.zip": None}
+    ),
+    "online_retail": Source("online-retail", ("online-retail.csv.gz",), (4339, 3665, 266_802)),
+    "complete_journey": Source("complete-journey", ("transactions.parquet",), (2469, 68_509, 867_688)),
+    "amazon_beauty": Source("amazon-beauty", ("events.csv",), (22_363, 12_101, 198_502)),
     "filmtrust": Source("filmtrust", ("ratings.txt", "trust.txt"), (1642, 2071, 35_494, 1853)),
     "yelp": Source("yelp-hin", ("user_business.dat", "user_user.dat"), (16_239, 14_284, 198_397, 158_590)),
     "newsgroups": Source(

@@ -112,7 +112,10 @@ def synthetic(
     user_ids = _names(users, tastes, "-fan") if named else np.arange(users, dtype=np.int64)
     item_ids = _names(items, tastes, "") if named else np.arange(items, dtype=np.int64)
     rows = log.merged((users, items))
-    return as_interactions(Dataset(rows, Ids(user_ids), Ids(item_ids), graph, log if times else None))
+    reading = {"time": "time"} if times else {}  # As `to_frame` names it.
+    return as_interactions(
+        Dataset(rows, Ids(user_ids), Ids(item_ids), graph, log if times else None, time_reading=reading)
+    )
 
 
 class _WeightedSampler:

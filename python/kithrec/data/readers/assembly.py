@@ -101,7 +101,8 @@ def assemble(
         report_merging(len(events), rows.nnz, schema, source)
     log = None if events.times is None and events.values.all() else events
     graph = friends.graph(users, people_rows[split:])
-    return Dataset(rows, users, items, graph, log, schema.saved_options(layout, dialect, day_first), low)
+    reading = schema.saved_options(layout, dialect, day_first)
+    return Dataset(rows, users, items, graph, log, reading, low, time_reading=schema.saved_time_options(day_first))
 
 
 def report_merging(events: int, pairs: int, schema: Schema, source: str) -> None:

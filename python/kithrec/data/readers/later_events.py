@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from kithrec._util.messages import note
+from kithrec._util.messages import note, quoted
 from kithrec._util.paths import shown
 from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Ids
 from kithrec.data.readers.assembly import assemble
-from kithrec.data.readers.columns import position_of
+from kithrec.data.readers.columns import ColumnRequest, position_of
 from kithrec.data.readers.files import empty_input_error, read_tables
 from kithrec.data.readers.frames import column_names, read_frame
 from kithrec.data.readers.friends import FriendsSource
@@ -41,12 +41,23 @@ def read_later_events(
 
 
 def _for_columns(schema: Schema, names: list[Any]) -> Schema:
-    """A program that passes a table of events may have chosen them already, and need not keep a condition's column."""
-    kept = []
-    for request in (request for request in schema.wanted() if request.is_condition):
-        try:
-            position_of("", names, request)
-        except InputError:
-            continue
-        kept.append(schema.conditions[request.role])
-    return replace(schema, where=kept, date_format=schema.date_format if kept or schema.time is not None else None)
+    """A program that passes a table of events may have chosen them already, and need not keep a condition's column.
+
+    Nor need it say when they happened, unless that decides how they merge.
+    """
+    present = [request.role for request in schema.wanted() if _is_among(request, names)]
+    kept = [condition for role, condition in schema.conditions.items() if role in present]
+    time = schema.time if "time" in present or schema.aggregate == "last" else None
+    if time is None and schema.time is not None and names:
+        note(f"The table has no column {quoted(schema.time)}, so its events count as the latest.")
+    return replace(schema, where=kept, time=time, date_format=schema.date_format if kept or time is not None else None)
+
+
+def _is_among(request: ColumnRequest, names: list[Any]) -> bool:
+    if not (request.is_condition or request.role == "time"):
+        return False
+    try:
+        position_of("", names, request)
+    except InputError:
+        return False
+    return True

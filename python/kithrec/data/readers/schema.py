@@ -76,11 +76,20 @@ class Schema(ColumnOptions):
             kept |= {"date_format": self.date_format, "day_first": day_first}
         kept |= {"where": list(map(list, self.where)) or None, "skip_missing": bool(self.skip_missing) or None}
         kept |= {"layout": layout._asdict(), "dialect": dialect.stated() or None}
-        return {
-            name: int(given) if isinstance(given, np.integer) else given
-            for name, given in kept.items()
-            if given is not None
-        }
+        return _plain(kept)
+
+    def saved_time_options(self, day_first: bool | None) -> dict[str, Any]:
+        if self.time is None:
+            return {}
+        return _plain({"time": self.time, "date_format": self.date_format, "day_first": day_first})
+
+
+def _plain(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: int(given) if isinstance(given, np.integer) else given
+        for name, given in options.items()
+        if given is not None
+    }
 
 
 def options_for_update(reading: Mapping[str, Any], given: Mapping[str, Any]) -> tuple[Schema, Dialect]:

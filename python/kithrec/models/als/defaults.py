@@ -14,9 +14,11 @@ from kithrec.models.common.rules_of_thumb import effective_count, rounded
 _FIXED = {"epochs": 6, "regularization_exponent": 0.0}
 _MOST_FACTORS = 128
 _ALPHA_SCALE = 2.5
-# A scale and a ceiling.
-_RIDGE_SHARE = (1.3, 1.0)
-_UNWEIGHTED_RIDGE_SHARE = (6.0, 1.5)
+_RIDGE_SCALE = 1.3
+_UNWEIGHTED_RIDGE_SCALE = 6.0
+_MOST_UNWEIGHTED_RIDGE = 1.5
+_LONE_SHARES = 0.2, 0.6  # Between them, the logarithm of the tightness rises by _TIGHTENING times the share.
+_TIGHTENING = 6.0
 
 
 class Defaults:
@@ -26,8 +28,13 @@ class Defaults:
         by_item = rows.column_counts()
         self._density = int(by_user.sum()) / int(np.count_nonzero(by_user)) / int(np.count_nonzero(by_item))
         self._effective_items = effective_count(by_item)
-        # Factors past this many have little left to learn.
-        self._useful_factors = math.ceil(min(self._effective_items, effective_count(by_user)) / 2)
+        self._effective_rank = min(self._effective_items, effective_count(by_user))
+        self._useful_factors = math.ceil(self._effective_rank / 2)  # Those past it have little left to learn.
+        # Where most pairs are an item's only one, the few shared items must bind tightly to tell anything.
+        lone_share = np.count_nonzero(by_item == 1) / int(by_item.sum())
+        self._tightness = math.exp(
+            _TIGHTENING * (min(max(lone_share, _LONE_SHARES[0]), _LONE_SHARES[1]) - _LONE_SHARES[0])
+        )
 
     def factors(self) -> int:
         return min(8 * math.ceil(self._useful_factors / 8), _MOST_FACTORS)
@@ -37,16 +44,18 @@ class Defaults:
         return {name: defaults.get(name) if value is None else value for name, value in params.items()}
 
     def alpha(self, mean_weight: float) -> float:
-        return rounded(_ALPHA_SCALE / math.sqrt(self._density) / max(mean_weight, 1e-30), 0, 1e9)
+        return rounded(_ALPHA_SCALE * self._tightness / math.sqrt(self._density) / max(mean_weight, 1e-30), 0, 1e9)
 
     def regularization(self, singular_values: Array, alpha: float) -> float:
         """A factor survives if its singular value passes the ridge, so the ridge is a share of the last one's.
 
-        The more factors there are for each effective item, the more of them would fit noise, and the larger the share.
+        The more factors there are for the effective rank, the more of them would fit noise, and the larger the share.
         """
         factors = min(len(singular_values), self._useful_factors)
-        scale, most = _RIDGE_SHARE if alpha else _UNWEIGHTED_RIDGE_SHARE
-        share = min(scale * math.sqrt(factors / self._effective_items), most)
+        if alpha:
+            share = min(_RIDGE_SCALE * math.sqrt(factors / self._effective_rank), 1) / self._tightness
+        else:
+            share = min(_UNWEIGHTED_RIDGE_SCALE * math.sqrt(factors / self._effective_items), _MOST_UNWEIGHTED_RIDGE)
         return rounded(min(share * singular_values[factors - 1], singular_values[0] / 2), 1e-9, 1e12)
 
     @staticmethod

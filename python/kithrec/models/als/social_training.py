@@ -71,7 +71,9 @@ class SocialAlsWeights(AlsWeights):
     def exact_shares(self, row: UserRows, item: int, threads: int) -> Shares:
         friends, average = self.friend_votes.shares(row.links.indices, self.item_vectors[item])
         weight = float(_friends_weight(row, self.params)[0])
-        return Shares(super().exact_shares(row, item, threads).items, weight * friends, weight * average)
+        return Shares(
+            super().exact_shares(row, item, threads).items, weight * friends, {"average friend": weight * average}
+        )
 
 
 class SocialAls(Als):

@@ -1,6 +1,7 @@
 """Which of a user's items and friends are behind a score."""
 
-from typing import Any
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,13 @@ _BATCH_ENTRIES = 1 << 20
 _ROUNDING = 1e-4  # Of the size of the score's terms.
 
 
+class _Part(NamedTuple):
+    kind: str
+    id: object
+    share: float
+    signal: str | None = None
+
+
 def explain(state: FittedState[Any], threads: int, user: Id, item: Id, n: int | None) -> pd.DataFrame:
     most = None if n is None else LIST_LENGTH("n", n)
     users = state.users.require(as_id_array([user]), "user")
@@ -27,7 +35,7 @@ def explain(state: FittedState[Any], threads: int, user: Id, item: Id, n: int | 
     query = state.stored_queries(users, threads)
     score = float(state.scorer.score_pairs(query, np.zeros(1, np.int32), items, threads)[0])
     if query.by_popularity[0]:
-        return _table([("popularity", None, score)], "exact")
+        return _table([_Part("popularity", None, score, "popularity")], "exact", state.weights.explains_by_signal)
 
     row = state.stored_rows(users, "explain")
     column = int(items[0])
@@ -36,22 +44,35 @@ def explain(state: FittedState[Any], threads: int, user: Id, item: Id, n: int | 
         shares = exact or _leave_one_out(state, row, column, threads)
     except (FloatingPointError, np.linalg.LinAlgError):
         raise InputError("This user's values are too large to explain. Fit again, with smaller values.") from None
-    kinds = ["item"] * len(shares.items) + ["friend"] * len(shares.friends)
     ids = state.items.values[row.history.likes().indices].tolist() + state.users.values[row.links.indices].tolist()
-    values = np.concatenate([shares.items, shares.friends])
-    unnamed = {"average friend": shares.average_friend}
-    order = np.argsort(-values, kind="stable")
+    named, unnamed = _parts(shares, ids)
     if exact:
-        gap = score - values.sum() - shares.average_friend
         size = np.linalg.norm(query.vectors[0]) * np.linalg.norm(state.scorer.item_vectors[column])
-        if abs(gap) > _ROUNDING * (size + abs(_sparse_term(query, column)[0])):
-            unnamed["remainder"] = gap
-        elif values.any():
-            values += gap * np.abs(values) / np.abs(values).sum()
-        unnamed = {"others": values[order[most:]].sum() if most else 0} | unnamed
-    named: list[tuple[str, object, float]] = [(kinds[j], ids[j], values[j]) for j in order[:most]]
-    rest = [(kind, None, share) for kind, share in unnamed.items() if share]
-    return _table(named + rest, "exact" if exact else "leave-one-out")
+        named, unnamed = _summing_to(score, float(size + abs(_sparse_term(query, column)[0])), named, unnamed)
+        unnamed.insert(0, _Part("others", None, sum(part.share for part in named[most:]) if most else 0))
+    parts = named[:most] + [part for part in unnamed if part.share]
+    return _table(parts, "exact" if exact else "leave-one-out", state.weights.explains_by_signal)
+
+
+def _parts(shares: Shares | dict[str, Shares], ids: list[object]) -> tuple[list[_Part], list[_Part]]:
+    """Those of the likes and friends whose IDs are `ids`, largest first; and the others."""
+    named = []
+    unnamed = []
+    for signal, (items, friends, others) in shares.items() if isinstance(shares, dict) else [(None, shares)]:
+        kinds = ["item"] * len(items) + ["friend"] * len(friends)
+        parts = map(_Part, kinds, ids, np.concatenate([items, friends]).tolist(), repeat(signal))
+        named += [part for part in parts if part.share or signal is None]
+        unnamed += [_Part(kind, None, share, signal) for kind, share in others.items()]
+    return sorted(named, key=lambda part: -part.share), unnamed
+
+
+def _summing_to(score: float, size: float, named: list[_Part], unnamed: list[_Part]) -> tuple[list[_Part], list[_Part]]:
+    """Spreads a gap that rounding can explain, in terms of that `size`, and names any other."""
+    gap = score - sum(part.share for part in named + unnamed)
+    if abs(gap) > _ROUNDING * size:
+        return named, [*unnamed, _Part("remainder", None, gap)]
+    total = sum(abs(part.share) for part in named) or 1
+    return [part._replace(share=part.share + gap * abs(part.share) / total) for part in named], unnamed
 
 
 def _sparse_term(queries: Queries, item: int) -> Array:
@@ -85,8 +106,12 @@ def _each_without(row: SparseRows, entries: Array) -> SparseRows:
     return row.take(np.zeros(len(entries), np.int32)).where((np.arange(row.nnz) != entries[:, None]).ravel())
 
 
-def _table(rows: list[tuple[str, object, float]], method: str) -> pd.DataFrame:
-    kinds, ids, shares = zip(*rows, strict=True) if rows else ((), (), ())
-    return pd.DataFrame(
-        {"kind": kinds, "id": pd.Series(ids, dtype=object), "share": np.array(shares, np.float64), "method": method}
-    )
+def _table(parts: list[_Part], method: str, by_signal: bool) -> pd.DataFrame:
+    kinds, ids, shares, signals = zip(*parts, strict=True) if parts else ((), (), (), ())
+    columns = {
+        "kind": kinds,
+        "id": pd.Series(ids, dtype=object),
+        "share": np.array(shares, np.float64),
+        "method": method,
+    }
+    return pd.DataFrame(columns | ({"signal": pd.Series(signals, dtype=object)} if by_signal else {}))

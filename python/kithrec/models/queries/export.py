@@ -22,13 +22,17 @@ def export(
     state: FittedState[Any], threads: int, path: PathLike | None, names: ItemNames | None, raw: bool
 ) -> dict[str, Array]:
     check_destination(path, also=[".npz"])
-    queries = state.stored_queries(np.arange(len(state.users), dtype=np.int32), threads)
-    if queries.sparse is not None:
-        warn(f"The scores of {state.model_name} have a sparse term, which vectors cannot hold. It was left out.")
+    parts = (state.stored_queries(batch.astype(np.int32), threads) for batch in state.batches(len(state.users)))
+    user_vectors = [np.column_stack([part.vectors, ~part.by_popularity, part.by_popularity]) for part in parts]
+    if state.weights.has_sparse_term:
+        warn(
+            f"This is only the dense part of {state.model_name}'s scores. Its sparse term, which vectors cannot hold, "
+            "was left out, so an index will rank otherwise."
+        )
     scorer = state.scorer
     arrays: dict[str, Array] = {
         "user_ids": state.users.values,
-        "user_vectors": np.column_stack([queries.vectors, ~queries.by_popularity, queries.by_popularity]),
+        "user_vectors": np.concatenate(user_vectors),
         "item_ids": state.items.values,
         "item_vectors": np.column_stack([scorer.item_vectors, scorer.item_bias, scorer.popularity]),
         "fit_id": np.array(state.fit_id),

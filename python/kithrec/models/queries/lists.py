@@ -15,6 +15,7 @@ from kithrec.data.matrices import is_sparse
 from kithrec.errors import InputError
 from kithrec.models.queries.requests import allowed_items, candidate_rows, rows_of_many, rows_of_one
 from kithrec.models.queries.tables import LIST_LENGTH, batches, result_table
+from kithrec.scoring.results import Results
 from kithrec.training.state import FittedState
 
 _ON_UNKNOWN = Choice("raise", "popular", "skip")
@@ -52,11 +53,16 @@ def recommend(
         offered = None if offered is None else offered.take(known)
 
     excluded = state.excluded(rows, exclude_seen)
-    queries = state.stored_queries(rows, threads)
     if offered is None:
-        found = state.scorer.top_n(queries, n, excluded, allowed, threads).flattened()
+        lists = state.top_n(lambda batch: state.stored_queries(rows[batch], threads), n, excluded, allowed, threads)
+        found = lists.flattened()
     else:
-        found = state.scorer.rerank(queries, offered, n, excluded, allowed, threads)
+        parts = []
+        for batch in state.batches(len(rows)):
+            queries = state.stored_queries(rows[batch], threads)
+            part = state.scorer.rerank(queries, offered.take(batch), n, excluded.take(batch), allowed, threads)
+            parts.append(part._replace(queries=batch[part.queries]))
+        found = Results(*map(np.concatenate, zip(*parts, strict=True)))
     return result_table("user", _spelled_ids(state.users, asked, rows), "item", state.items, found)
 
 
@@ -111,7 +117,7 @@ def recommend_for(
     if is_many and friends is not None:
         raise InputError("friends= describes one person. For many, give the Interactions a friendship graph.")
     rows = rows_of_many(state, items) if is_many else rows_of_one(state, items, friends)
-    if rows.links.nnz and not is_many and not state.weights.uses_friends:
+    if rows.links.nnz and not is_many and not state.weights.follows_friends:
         warn(f"{state.model_name} does not use friends, so they were ignored.")
     excluded = rows.history if flag("exclude_seen", exclude_seen) else rows.history.dislikes()
     people = np.arange(rows.history.n_rows)
@@ -120,7 +126,7 @@ def recommend_for(
         if exclude_seen:
             excluded = excluded.union(as_dataset(items).low_rows_for(people, state.items))
     allowed = allowed_items(state.items, allow, deny)
-    found = state.scorer.top_n(state.queries(rows, threads), n, excluded, allowed, threads)
+    found = state.top_n(lambda batch: state.queries(rows.take(batch), threads), n, excluded, allowed, threads)
     table = result_table("user", people, "item", state.items, found.flattened())
     return table if is_many else table.drop(columns="user")
 
@@ -133,7 +139,15 @@ def score(state: FittedState[Any], threads: int, users: OneOrMoreIds, items: One
         raise InputError(f"score takes pairs, and got {sizes}. Give as many of each, or a single one of either.")
     distinct, places = np.unique(rows, return_inverse=True)
     pairs = [np.ascontiguousarray(side, np.int32) for side in np.broadcast_arrays(places, columns)]
-    return state.scorer.score_pairs(state.stored_queries(distinct, threads), pairs[0], pairs[1], threads)
+    if len(parts := state.batches(len(distinct))) == 1:
+        return state.scorer.score_pairs(state.stored_queries(distinct, threads), pairs[0], pairs[1], threads)
+    scores = np.empty(len(pairs[0]), np.float32)
+    order = np.argsort(pairs[0], kind="stable")
+    starts = np.searchsorted(pairs[0][order], [batch[0] for batch in parts[1:]])
+    for batch, chosen in zip(parts, np.split(order, starts), strict=True):
+        queries = state.stored_queries(distinct[batch], threads)
+        scores[chosen] = state.scorer.score_pairs(queries, pairs[0][chosen] - int(batch[0]), pairs[1][chosen], threads)
+    return scores
 
 
 def _spelled_ids(known: Ids, asked: Array, rows: Positions) -> Array:

@@ -1,6 +1,6 @@
 """From the arguments of a query, in the caller's IDs, to rows and masks in the model's numbering."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from kithrec._util.arrays import Array, Mask
 from kithrec._util.limits import as_float
 from kithrec._util.messages import counted, listed, option, quoted, warn
 from kithrec.data.corpus import warn_of_empty
+from kithrec.data.events import Events
 from kithrec.data.ids import Ids, OneOrMoreIds, as_id_array, merge
 from kithrec.data.interactions import Interactions, as_dataset, has_ids
 from kithrec.data.matrices import is_sparse
@@ -17,6 +18,7 @@ from kithrec.data.readers.columns import ColumnRequest, plainly_named
 from kithrec.data.readers.frames import read_frame
 from kithrec.data.readers.parsing import parse_ids
 from kithrec.data.sparse import LARGEST_VALUE, SparseRows
+from kithrec.data.timeline import Timeline
 from kithrec.data.tokeniser import Counter, Tokeniser, as_documents, is_texts
 from kithrec.errors import InputError, InputTypeError
 from kithrec.training.state import FittedState
@@ -42,8 +44,10 @@ def _warn_unknown(unknown: Array, noun: str) -> None:
         warn(f"Ignored {counted(len(unknown), noun)} that the model does not know: {listed(unknown, 3)}.")
 
 
-def _listed_rows(rows: Sequence[Any], known: Ids, noun: str) -> SparseRows:
-    """Each row is one ID, several, or a mapping of ID to value."""
+def _listed_rows(
+    rows: Sequence[Any], known: Ids, noun: str, in_order: bool = False
+) -> tuple[SparseRows, Timeline | None]:
+    """Each row is one ID, several, or a mapping of ID to value. A mapping or a set has no order."""
     rows = [_counts_or_ids(row, known, noun) if isinstance(row, pd.Series) else row for row in rows]
     ids = [as_id_array(row).astype(object) for row in rows]
     values = [value for row, row_ids in zip(rows, ids, strict=True) for value in _values(row, len(row_ids))]
@@ -52,7 +56,12 @@ def _listed_rows(rows: Sequence[Any], known: Ids, noun: str) -> SparseRows:
     _warn_unknown(wanted[columns < 0], noun)
     owners = np.repeat(np.arange(len(rows)), [len(row_ids) for row_ids in ids])
     found = columns >= 0
-    return SparseRows.from_triplets(owners[found], columns[found], np.array(values)[found], (len(rows), len(known)))
+    pairs = SparseRows.from_triplets(owners[found], columns[found], np.array(values)[found], (len(rows), len(known)))
+    if not in_order:
+        return pairs, None
+    ordered = found & np.array([not isinstance(row, Mapping | Set) for row in rows], bool)[owners]
+    events = Events(owners[ordered], columns[ordered], np.ones(np.count_nonzero(ordered), np.float32), None, "sum")
+    return pairs, Timeline.in_order(events, len(rows))
 
 
 def _counts_or_ids(series: "pd.Series[Any]", known: Ids, noun: str) -> Any:
@@ -81,9 +90,9 @@ def _values(row: object, length: int) -> list[float]:
 
 
 def rows_of_one(state: FittedState[Any], items: object, friends: OneOrMoreIds | None) -> UserRows:
-    links = _listed_rows([[] if friends is None else as_id_array(friends)], state.users, "friend")
-    history = _listed_rows([[] if items is None else items], state.items, "item")
-    return UserRows.of_new_users(history, links.with_values(np.ones(links.nnz)))
+    links, _ = _listed_rows([[] if friends is None else as_id_array(friends)], state.users, "friend")
+    history, timeline = _listed_rows([[] if items is None else items], state.items, "item", state.weights.uses_times)
+    return UserRows.of_new_users(history, links.binary(), timeline)
 
 
 def require_tokeniser(state: FittedState[Any]) -> Tokeniser:
@@ -112,7 +121,7 @@ def rows_of_many(state: FittedState[Any], given: Any) -> UserRows:
     if isinstance(given, list | tuple):
         if any(isinstance(row, str | bytes) or not isinstance(row, Iterable) for row in given):
             raise InputTypeError("Each new row is a list of items, not a single ID. Pass a list of lists.")
-        return state.new_rows(_listed_rows(given, state.items, "item"))
+        return state.new_rows(*_listed_rows(given, state.items, "item", state.weights.uses_times))
     if is_sparse(given) and given.ndim == 1:
         given = given.reshape(1, -1)
     data = as_dataset(given, "The new data", items=state.items)

@@ -7,6 +7,7 @@ import pandas as pd
 from kithrec._util.messages import counted, listed, warn
 from kithrec.data.ids import OneOrMoreIds, as_id_array
 from kithrec.models.queries.tables import LIST_LENGTH, result_table
+from kithrec.scoring.results import Results
 from kithrec.training.state import FittedState
 
 
@@ -16,12 +17,16 @@ def similar(
     n = LIST_LENGTH("n", n)
     ids = state.users if side == "user" else state.items
     rows = ids.require(ids.values if asked is None else as_id_array(asked), side)
-    index = state.cosine_index(side)
-    if len(without := ids.values[rows[~index.has_direction[rows]]]):
+    neighbours = state.weights.item_neighbours() if side == "item" else None
+    has_any = state.cosine_index(side).has_direction if neighbours is None else neighbours.lengths() > 0
+    if len(without := ids.values[rows[~has_any[rows]]]):
         whom = f"{counted(len(without), side)} ({listed(without, 3)})"
-        warn(f"{state.model_name} learned no vector for {whom}, so they have no similar {side}s.")
-        rows = rows[index.has_direction[rows]]
-    vectors = state.user_vectors if side == "user" else state.scorer.item_vectors
-    return result_table(
-        side, ids.values[rows], "similar", ids, index.nearest(vectors[rows], n, rows, threads).flattened()
-    )
+        lacking = "vector" if neighbours is None else "neighbour"
+        warn(f"{state.model_name} learned no {lacking} for {whom}, so they have no similar {side}s.")
+        rows = rows[has_any[rows]]
+    if neighbours is not None:
+        found = Results.of_rows(neighbours.take(rows), n)
+    else:
+        vectors = state.user_vectors if side == "user" else state.item_vectors
+        found = state.cosine_index(side).nearest(vectors[rows], n, rows, threads).flattened()
+    return result_table(side, ids.values[rows], "similar", ids, found)

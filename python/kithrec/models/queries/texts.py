@@ -18,7 +18,7 @@ from kithrec.training.state import FittedState
 
 def nearest_documents(state: FittedState[Any], threads: int, texts: str | Iterable[str], n: int) -> pd.DataFrame:
     n = LIST_LENGTH("n", n)
-    vectors = state.queries(rows_of_texts(state, texts), threads).vectors
+    vectors = state.encode(rows_of_texts(state, texts), threads)
     asked = np.flatnonzero(vectors.any(axis=1))
     found = state.cosine_index("user").nearest(vectors[asked], n, None, threads)
     return result_table("text", asked, "document", state.users, found.flattened())
@@ -38,7 +38,7 @@ def complete(state: FittedState[Any], threads: int, texts: str | Iterable[str], 
 
 def top_words(state: FittedState[Any], n: int, rotate: bool) -> pd.DataFrame:
     n = LIST_LENGTH("n", n)
-    weights = state.scorer.item_vectors
+    weights = state.item_vectors
     if not weights.size:
         raise InputError(f"{state.model_name} has no factors, and so no top words. Use another model.")
     ends = []

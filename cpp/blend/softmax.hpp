@@ -1,0 +1,28 @@
+// The listwise softmax loss of each user, and its first two derivatives by that user's weights.
+//
+// With scores s = offset + features · weights over a user's candidates, p = softmax(s) and targets t that sum to T,
+// the loss is −Σ t log p, its gradient Σ (T·p − t) f, and its Hessian T times the covariance of f under p.
+#pragma once
+
+#include "core/parallel.hpp"
+#include "core/views.hpp"
+
+namespace kithrec::blend {
+
+struct Candidates {
+  const Index* indptr;   // Where each user's candidates start.
+  ConstMatrix features;  // Candidates × signals, padded to a multiple of kFactorMultiple.
+  const float* offsets;
+  const float* targets;
+};
+
+// A row for each user.
+struct Derivatives {
+  double* losses;
+  Matrix gradients;
+  Matrix hessians;  // Signals × signals, flattened.
+};
+
+void softmax_derivatives(const Candidates& candidates, ConstMatrix weights, const Derivatives& out, const Team& team);
+
+}  // namespace kithrec::blend

@@ -1,0 +1,39 @@
+#include "neighbours/products.hpp"
+
+#include "core/sparse.hpp"
+
+namespace kithrec::neighbours {
+namespace {
+
+void prune(const Pruning& pruning, Index row, RowSums& sums, Entries& out) {
+  if (pruning.skipped) sums.take(pruning.skipped[row]);
+  sums.drain(pruning.column_scales, out);
+  out.keep_highest(pruning.most);
+}
+
+}  // namespace
+
+RowBlocks sparse_product(const Csr& left, const Csr& right, const Pruning& pruning, const Team& team) {
+  const Index grain = ceil_div(rows_per_task(left), 4);
+  return sparse_rows<1>(left.rows, right.cols, grain, team, [&](Index r, Entries& out, RowSums& sums) {
+    sums.add_product(left, r, right);
+    prune(pruning, r, sums, out);
+  });
+}
+
+RowBlocks successors(const Sequences& sequences, const Csr& events, Index window, const Pruning& pruning,
+                     const Team& team) {
+  std::vector<float> weights(window);
+  for (Index step = 0; step < window; ++step) weights[step] = 1 / static_cast<float>(step + 1);
+  const auto fill = [&](Index r, Entries& out, RowSums& sums) {
+    for (const Index event : events.row(r)) {
+      Index last = std::min(event + window, sequences.size - 1);
+      while (sequences.users[last] != sequences.users[event]) --last;
+      sums.add(sequences.items + event + 1, weights.data(), last - event, 1);
+    }
+    prune(pruning, r, sums, out);
+  };
+  return sparse_rows<1>(events.rows, sequences.n_items, rows_per_task(events), team, fill);
+}
+
+}  // namespace kithrec::neighbours

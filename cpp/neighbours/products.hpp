@@ -1,0 +1,31 @@
+// Sparse products that keep each row's highest entries, and so never hold items × items.
+#pragma once
+
+#include "neighbours/sparse_row.hpp"
+
+namespace kithrec::neighbours {
+
+// What is done to each row of sums, in this order. Either pointer may be null.
+struct Pruning {
+  const Column* skipped;       // For each row, a column to leave out.
+  const float* column_scales;  // For each column, a factor.
+  Index most;                  // How many entries stay. Ties go to the lower column.
+};
+
+// left · right. The rows of `left` may be in any order, and may repeat a column.
+RowBlocks sparse_product(const Csr& left, const Csr& right, const Pruning& pruning, const Team& team);
+
+// Events, with each user's together and in order of time.
+struct Sequences {
+  const Column* users;
+  const Column* items;
+  Index size;
+  Index n_items;
+};
+
+// Row r sums 1 / distance for the item of each of the `window` events of one user that follow any event in row r of
+// `events`.
+RowBlocks successors(const Sequences& sequences, const Csr& events, Index window, const Pruning& pruning,
+                     const Team& team);
+
+}  // namespace kithrec::neighbours

@@ -1,0 +1,115 @@
+// One row of a sparse result: summing its terms, keeping its largest entries, and joining the rows.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/parallel.hpp"
+#include "core/views.hpp"
+
+namespace kithrec::neighbours {
+
+// Entries in no particular order. The vectors only grow, so that a row costs no allocation.
+struct Entries {
+  std::vector<Column> columns;
+  std::vector<float> values;
+  Index size = 0;
+
+  void resize(Index count);
+
+  // Keeps the `most` highest values, or the `most` largest in size. Ties go to the lower column.
+  void keep_highest(Index most) { keep(most, false); }
+  void keep_largest(Index most) { keep(most, true); }
+
+ private:
+  void keep(Index most, bool by_size);
+
+  std::vector<std::int32_t> keys_;
+  std::vector<Column> tied_;
+};
+
+// A dense row of sums, with a list of the columns that were touched. Its memory is linear in the columns.
+class RowSums {
+ public:
+  explicit RowSums(Index columns) : sums_(columns), is_touched_(columns), touched_(columns + 1) {}
+
+  // Adds scale · values[j] to the sum of columns[j].
+  void add(const Column* columns, const float* values, Index count, float scale) {
+    float* __restrict sums = sums_.data();
+    std::uint8_t* __restrict is_touched = is_touched_.data();
+    Column* __restrict touched = touched_.data();
+    Index size = size_;
+    for (Index j = 0; j < count; ++j) {  // With no branch, since a first touch cannot be predicted.
+      const Column column = columns[j];
+      sums[column] += scale * values[j];
+      touched[size] = column;
+      size += 1 - is_touched[column];
+      is_touched[column] = 1;
+    }
+    size_ = size;
+  }
+
+  // Adds row r of left · right.
+  void add_product(const Csr& left, Index r, const Csr& right);
+
+  // Returns a column's sum, and makes it zero.
+  float take(Column column) {
+    const float sum = sums_[column];
+    sums_[column] = 0;
+    return sum;
+  }
+
+  // Moves every sum that is not zero to `out`, times its column's scale if there are scales.
+  void drain(const float* column_scales, Entries& out);
+
+ private:
+  std::vector<float> sums_;
+  std::vector<std::uint8_t> is_touched_;
+  std::vector<Column> touched_;
+  Index size_ = 0;
+};
+
+// Rows whose lengths are not known in advance. Each block of rows is filled by one thread, in order.
+class RowBlocks {
+ public:
+  RowBlocks(Index rows, Index grain) : grain_(grain), lengths_(rows), blocks_(ceil_div(rows, grain)) {}
+
+  void append(Index row, const Entries& entries);
+
+  Index rows() const { return std::ssize(lengths_); }
+  Index size() const;
+
+  // Writes sorted rows, and frees each block as it goes.
+  void move_to(CsrBuffers out, const Team& team);
+
+ private:
+  Index grain_;
+  std::vector<Index> lengths_;
+  std::vector<std::vector<std::uint64_t>> blocks_;  // A column in the high half, and its value's bits in the low.
+};
+
+// The rows that fill(row, entries, sums...) leaves in `entries`. It gets one or two RowSums, to leave drained.
+template <int count, class Fill>
+RowBlocks sparse_rows(Index rows, Index columns, Index grain, const Team& team, Fill&& fill) {
+  struct alignas(64) Scratch {
+    std::vector<RowSums> sums;
+    Entries entries;
+  };
+  RowBlocks result(rows, grain);
+  std::vector<Scratch> scratches(team.threads);
+  parallel_for(team, rows, grain, [&](Index begin, Index end, int thread) {
+    Scratch& scratch = scratches[thread];
+    while (scratch.sums.size() < count) scratch.sums.emplace_back(columns);
+    for (Index r = begin; r < end; ++r) {
+      if constexpr (count == 1) {
+        fill(r, scratch.entries, scratch.sums[0]);
+      } else {
+        fill(r, scratch.entries, scratch.sums[0], scratch.sums[1]);
+      }
+      result.append(r, scratch.entries);
+    }
+  });
+  return result;
+}
+
+}  // namespace kithrec::neighbours

@@ -1,0 +1,60 @@
+"""A log's own sense of time. It never reads the computer's clock, and works in any unit."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from kithrec._util.arrays import Array, Floats
+from kithrec.data.timeline import Timeline
+
+_LEAST_TO_TRIM = 20
+# A time is stray if it lies beyond all but a share of the times by more than a multiple of their spread. The first rule
+# is for many placeholders, such as 1970 and 9999, and the second for a few slips.
+_FENCES = (0.05, 2.0), (0.001, 0.05)
+_MOST_HALVINGS = 100  # What is older still counts for something in float32.
+
+
+class Clock(NamedTuple):
+    """The first and the latest time that are not stray. A stray time counts as the nearer of the two."""
+
+    start: float
+    now: float
+    are_dates: bool
+
+    @classmethod
+    def of(cls, timeline: Timeline) -> "Clock":
+        times = timeline.times
+        for share, margin in _FENCES if len(times) >= _LEAST_TO_TRIM else ():
+            trimmed = math.ceil(share * len(times))
+            low, high = np.partition(times, [trimmed, len(times) - 1 - trimmed])[[trimmed, -1 - trimmed]]
+            if high > low:
+                reach = margin * (high - low)
+                times = times[(times >= low - reach) & (times <= high + reach)]
+        return cls(float(times.min()), float(times.max()), bool(timeline.are_dates))
+
+    @staticmethod
+    def to_array(clock: "Clock | None") -> Array:
+        """float64: the start, now, and 1 for numbers or 2 for dates. Zeros without times."""
+        return np.zeros(3) if clock is None else np.array([clock.start, clock.now, 1 + clock.are_dates], np.float64)
+
+    @classmethod
+    def from_array(cls, array: Array) -> "Clock | None":
+        start, now, kind = array.tolist()
+        return cls(min(start, now), now, kind == 2) if kind else None
+
+    def ages(self, times: Array) -> Floats:
+        """As shares of the log's span: 1 at its start, and 0 now."""
+        span = self.now / 2 - self.start / 2  # Halves, so that no difference overflows.
+        ages: Floats = ((self.now / 2 - times.clip(self.start, self.now) / 2) / (span or 1)).astype(np.float32)
+        return ages
+
+
+def decay(ages: Floats, half_life: float) -> Floats:
+    weights: Floats = np.exp2(-np.minimum(ages / np.float32(half_life), _MOST_HALVINGS))
+    return weights
+
+
+def decayed_counts(timeline: Timeline, ages: Floats, half_life: float, n_items: int) -> Floats:
+    """For each item, Σ 2^(−age / half_life) over its events."""
+    return np.bincount(timeline.items, decay(ages, half_life), n_items).astype(np.float32)

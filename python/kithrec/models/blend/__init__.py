@@ -1,0 +1,1 @@
+"""Blend: several signals, weighted as the log's own past suggests."""

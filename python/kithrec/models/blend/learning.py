@@ -1,0 +1,138 @@
+"""Learning the mixture from a trial: which candidates each example ranks, and how the sets of weights combine."""
+
+import math
+
+import numpy as np
+
+from kithrec._native.padding import padded
+from kithrec._util.arrays import Array, Floats, Mask
+from kithrec.data.sparse import SparseRows
+from kithrec.models.blend.mixture import HIGH, LOW, NEW, OWN, TYPICAL, Mixture
+from kithrec.models.blend.signals import COLUMN, SIGNALS, usual_weights
+from kithrec.models.blend.softmax import Candidates, fit_weights
+from kithrec.models.blend.sources import Evidence, SignalValues, Sources
+from kithrec.models.blend.trial import Trial
+from kithrec.models.common.visits import merged
+from kithrec.scoring.results import Results, TopN
+
+X={"rounds":2,"best":100,"mass":1}
+_ROUNDS = 2  # The candidates are the best by the weights so far, so the second round has harder ones.
+_BEST = 100
+_MOST_OWN = 200
+_NO_RIVAL = -1e4
+_EVENTS_OF_A_SESSION = 4
+_EVENTS_OF_A_LIST = 12
+
+
+def learn_mixture(sources: Sources, trial: Trial, horizon: float, threads: int) -> Mixture:
+    """`sources` are those of the trial's past. A list's weights lean on a session's, and those on the usual ones."""
+    is_known = trial.past.popularity > 0
+    usual = np.stack([usual_weights()] * 2)
+    lists = sources.evidence(trial.lists.rows, sources.base.user_vectors[trial.lists.rows.user_numbers])
+    if trial.sessions is None:
+        contexts = _range_of(lists.context)
+        weights, spreads = _Learner(sources, contexts, is_known, threads).learn(lists, trial.lists.targets, usual)
+        return Mixture(np.stack([weights] * 2), contexts, spreads)
+
+    sessions = sources.evidence(trial.sessions.rows, sources.base.encode(trial.sessions.rows, threads))
+    sessions.context[:, 2] = sessions.context[:, 2].min(initial=0)  # The trial's clock has stopped by then.
+    contexts = _range_of(np.vstack([lists.context, sessions.context]))
+    learner = _Learner(sources, contexts, is_known, threads)
+    of_sessions, spreads = learner.learn(sessions, trial.sessions.targets, usual)
+    of_lists = of_sessions
+    if (share := _share_of_lists(trial.lists.targets, horizon)) > 0:
+        learned, spreads = learner.learn(lists, trial.lists.targets, of_sessions)
+        of_lists = of_sessions + np.float32(share) * (learned - of_sessions)
+        contexts[TYPICAL] = np.median(lists.context, axis=0)
+    return Mixture(np.stack([of_lists, of_sessions]), contexts, spreads)
+
+
+def _share_of_lists(targets: SparseRows, horizon: float) -> float:
+    """Where users have only a few events within the horizon, the next one is what matters, and has more examples."""
+    if not (horizon and targets.nnz):
+        return 0
+    events = targets.absolute_sum() / targets.n_rows
+    return min(max(math.log(events / _EVENTS_OF_A_SESSION, _EVENTS_OF_A_LIST / _EVENTS_OF_A_SESSION), 0), 1)
+
+
+def _range_of(context: Floats) -> Floats:
+    return np.asarray(np.quantile(context, [0.01, 0.5, 0.99], axis=0), np.float32)
+
+
+def _rows_of(found: Results, shape: tuple[int, int]) -> SparseRows:
+    return SparseRows.from_triplets(found.queries, found.items, None, shape)
+
+
+class _Learner:
+    """The loss is that of a target given that it is a candidate, since only the order near the top matters."""
+
+    def __init__(self, sources: Sources, contexts: Floats, is_known: Mask, threads: int) -> None:
+        self._sources = sources
+        self._contexts = contexts
+        self._is_known = is_known
+        self._threads = threads
+
+    def learn(self, evidence: Evidence, targets: SparseRows, prior: Floats) -> tuple[Floats, Floats]:
+        """The weights, like `prior` (NEW, OWN) × contexts × signals; and the spreads."""
+        weights = prior.copy()
+        spreads = np.zeros((2, len(SIGNALS)), np.float32)
+        if not targets.n_rows:
+            return weights, spreads
+        threads = self._threads
+        values = SignalValues(self._sources, evidence, threads)
+        evidence = values.with_sums()
+        context = evidence.context.clip(self._contexts[LOW], self._contexts[HIGH])
+        new_targets = targets.where(~evidence.own.contains(targets.row_numbers(), targets.indices))
+        for _ in range(X["rounds"]):
+            best = self._best(evidence, weights)
+            new = _candidates(values, best, new_targets)
+            weights[NEW], spreads[NEW] = fit_weights(new, context, prior[NEW], weights[NEW], threads)
+        weights[OWN] += weights[NEW] - prior[NEW]
+        if self._sources.has_times:
+            visits = merged(evidence.history(SIGNALS[COLUMN["all visits"]]))
+            own = _candidates(values, _rows_of(Results.of_rows(visits, _MOST_OWN), targets.shape), targets)
+            hits = best.with_values(_shares(targets, best)).row_sums()
+            own = _with_rival(own, _total_scores(new, weights_at(context, weights[NEW])), hits)
+            weights[OWN], spreads[OWN] = fit_weights(own, context, weights[OWN], weights[OWN], threads)
+        return weights, spreads
+
+    def _best(self, evidence: Evidence, weights: Floats) -> SparseRows:
+        """Of the items that each user has not had."""
+        mixture = Mixture(np.stack([weights] * 2), self._contexts, np.empty(0, np.float32))
+        queries = mixture.queries(self._sources, evidence, self._threads)
+        allowed = None if self._is_known.all() else self._is_known
+        found = mixture.scorer(self._sources).top_n(queries, X["best"], evidence.own, allowed, self._threads)
+        return _rows_of(found.flattened(), evidence.own.shape)
+
+
+def _shares(targets: SparseRows, pairs: SparseRows) -> Floats:
+    """For each of `pairs`, its share of its user's targets."""
+    users = pairs.row_numbers()
+    shares: Floats = (targets.binary().values_at(users, pairs.indices) / np.maximum(targets.lengths(), 1)[users]**X["mass"]).astype("f4")
+    return shares
+
+
+def _candidates(values: SignalValues, pairs: SparseRows, targets: SparseRows) -> Candidates:
+    features = padded(pairs.nnz, len(SIGNALS))
+    values.fill(pairs.row_numbers(), pairs.indices, features)
+    return Candidates(pairs.indptr, features, np.zeros(pairs.nnz, np.float32), _shares(targets, pairs))
+
+
+def _total_scores(candidates: Candidates, weights: Floats) -> Array:
+    """log Σ exp(score) over each user's candidates."""
+    lengths = np.diff(candidates.indptr)
+    scores = np.einsum("js,js->j", candidates.features[:, : len(SIGNALS)], weights.repeat(lengths, axis=0))
+    totals = np.full(len(lengths), _NO_RIVAL)
+    totals[lengths > 0] = np.logaddexp.reduceat(scores, candidates.indptr[:-1][lengths > 0])
+    return totals
+
+
+def _with_rival(own: Candidates, scores: Array, targets: Array) -> Candidates:
+    """Each user gets a first candidate with no features, which stands for all their best new items."""
+    starts = own.indptr[:-1]
+    return Candidates(
+        own.indptr + np.arange(len(own.indptr)),
+        np.insert(own.features, starts, 0, axis=0),
+        np.insert(own.offsets, starts, scores),
+        np.insert(own.targets, starts, targets),
+    )

@@ -1,0 +1,94 @@
+"""Blend: one model that learns what matters in a log."""
+
+import math
+from typing import Any
+
+import pandas as pd
+
+from kithrec._util.limits import RandomState
+from kithrec.models.base import Model, state_of
+from kithrec.models.blend.mixture import LIST, NEW, OWN
+from kithrec.models.blend.signals import SIGNALS
+from kithrec.models.blend.training import Blending
+from kithrec.models.blend.weights import BlendWeights
+
+
+class Blend(Model):
+    """The model to try first: a weighted sum of taste, neighbours, habits, sequences and trends.
+
+    ``score(u, i) = Σ w_s(u) · signal_s(u, i)``. Each weight is linear in the log of the length of the user's history
+    and of the time since their last event, and has one value for new items and one for the user's own. The weights
+    minimise a listwise softmax loss (Cao et al. 2007) on the latest part of the training log, or without times on a
+    random part. The embeddings are those of the base model.
+
+    Parameters
+    ----------
+    base
+        The factor model that gives taste, such as ``SocialRBMDeep()``, or its name. It is only read for its arguments.
+        By default :class:`WMF`, or :class:`SocialWMF` where the data has friends.
+    factors, epochs
+        Of the base model, in place of its own.
+    neighbours, history_discount
+        As for :class:`ItemKNN`.
+    horizon
+        How far ahead the lists should look, as a share of the log's events, which is what is held out. By default 0.1,
+        or 0.15 without times. 0 means each user's very next event.
+    threads, random_state
+        As for :class:`WMF`.
+
+    Examples
+    --------
+    >>> import kithrec as kr
+    >>> train, test = kr.split.per_user(kr.datasets.synthetic(random_state=0), random_state=0)
+    >>> blend, popular = kr.Blend(random_state=0).fit(train), kr.Popularity().fit(train)
+    >>> kr.evaluate(blend, test)["recall@20"] > 2 * kr.evaluate(popular, test)["recall@20"]
+    True
+    """
+
+    _algorithm = Blending("Blend")
+
+    def __init__(
+        self,
+        *,
+        base: Model | str | dict[str, Any] | None = None,
+        factors: int | None = None,
+        epochs: int | None = None,
+        neighbours: int | None = None,
+        history_discount: float | None = None,
+        horizon: float | None = None,
+        threads: int | None = None,
+        random_state: RandomState = None,
+    ) -> None:
+        self._keep_arguments(locals())
+
+    @property
+    def weights_(self) -> pd.DataFrame:
+        """What drives the lists: a row for each signal that the log has, the strongest first.
+
+        ``new_items`` is how far one standard deviation of the signal, among a user's candidates, moves the log-odds of
+        an item that a typical user has not had. ``own_items`` is the same for one that they have. ``by_history`` and
+        ``by_absence`` are what ``new_items`` gains when the history, or the time since its last event, doubles.
+        Signals that overlap share their effect, so read them together. With too little data to learn from, these are
+        the fixed weights themselves.
+        """
+        weights: BlendWeights = state_of(self).weights
+        mixture = weights.mixture
+        has_times = weights.sources.has_times
+        spreads = mixture.spreads if mixture.spreads.any() else mixture.spreads + 1
+        slopes = mixture.signal_weights[LIST, NEW, 1:] * spreads[NEW] * math.log(2)
+        table = pd.DataFrame(
+            {
+                "signal": [signal.name for signal in SIGNALS],
+                "new_items": mixture.typical(NEW) * spreads[NEW],
+                "own_items": mixture.typical(OWN) * spreads[OWN if has_times else NEW],
+                "by_history": slopes[0],
+                "by_absence": slopes[1],
+                "meaning": [signal.meaning for signal in SIGNALS],
+            }
+        )
+        is_used = [
+            (has_times or not signal.needs_times) and (signal.name != "base bias" or weights.item_bias.any())
+            for signal in SIGNALS
+        ]
+        strength = table[["new_items", "own_items"]].abs().max(axis=1)[is_used]
+        return table.loc[strength.sort_values(ascending=False, kind="stable").index].reset_index(drop=True)

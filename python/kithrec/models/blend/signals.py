@@ -1,0 +1,60 @@
+"""The table of Blend's signals. A column of its weights belongs to each, in this order, so files depend on it."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+
+class Signal(NamedTuple):
+    name: str
+    meaning: str
+    # "taste" and "cosine" compare vectors, "item" is the same for everyone, and the rest are sparse products.
+    source: Literal["taste", "cosine", "item", "neighbours", "close neighbours", "successors", "visits"]
+    # The weight without any data to learn from, and what little data pulls towards.
+    usual_weight: float
+    # In events where the signal reads a history by place; a share of the log's span for visits and trends.
+    half_life: float | None = None
+    needs_times: bool = True
+
+
+SIGNALS = (
+    Signal("taste", "the base model's score", "taste", 1.0, needs_times=False),
+    Signal("taste direction", "the cosine of the user's and the item's vectors", "cosine", 1.0),
+    Signal("recent taste", "the cosine to the user's last few items", "cosine", 1.0, 1),
+    Signal("base bias", "the base model's bias of the item", "item", 1.0, needs_times=False),
+    Signal("vector length", "the length of the item's vector", "item", 0.0, needs_times=False),
+    Signal("popularity", "how many users like the item", "item", 0.1, needs_times=False),
+    Signal("latest trend", "the item's events, halving every 0.2% of the log's span", "item", 0.1, 0.002),
+    Signal("short trend", "the same, every 1%", "item", 0.2, 0.01),
+    Signal("medium trend", "the same, every 5%", "item", 0.2, 0.05),
+    Signal("long trend", "the same, every 25%", "item", 0.0, 0.25),
+    Signal("item age", "the time since the item's first event", "item", 0.0),
+    Signal("had before", "whether the user has had the item", "item", 0.0),
+    Signal("neighbours", "items that go with the user's", "neighbours", 0.5, needs_times=False),
+    Signal("close neighbours", "the same, with the strongest ties counting most", "close neighbours", 0.3, None, False),
+    Signal("recent neighbours", "items that go with the user's last few dozen", "neighbours", 0.1, 12),
+    Signal("latest neighbours", "items that go with the user's last few", "neighbours", 0.2, 1),
+    Signal("what follows", "items that often come after the user's last few", "successors", 0.3, 1),
+    Signal("latest visits", "the user's events with the item, halving every 2% of the log's span", "visits", 0.1, 0.02),
+    Signal("recent visits", "the same, every 10%", "visits", 0.3, 0.1),
+    Signal("all visits", "the same, every 100%", "visits", 1.0, 1.0),
+)
+
+COLUMN = {signal.name: column for column, signal in enumerate(SIGNALS)}
+TRENDS = tuple(signal for signal in SIGNALS if signal.source == "item" and signal.half_life)
+CONTEXTS = 3  # A weight is linear in 1, the log of the history's length, and the log of the time since its last event.
+
+
+def columns_of(*sources: str, has_times: bool) -> list[int]:
+    return [
+        column
+        for column, signal in enumerate(SIGNALS)
+        if signal.source in sources and (has_times or not signal.needs_times)
+    ]
+
+
+def usual_weights() -> np.ndarray[tuple[int, ...], np.dtype[np.float32]]:
+    """Contexts × signals."""
+    weights = np.zeros((CONTEXTS, len(SIGNALS)), np.float32)
+    weights[0] = [signal.usual_weight for signal in SIGNALS]
+    return weights

@@ -1,0 +1,87 @@
+"""Minimising a listwise softmax loss, in which each weight is linear in the user's context, by Newton's method."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kithrec._native import kernels
+from kithrec._native.padding import padded_copy
+from kithrec._util.arrays import Array, Floats, Offsets
+from kithrec.models.blend.mixture import LARGEST_WEIGHT, weights_at
+
+_RIDGE = 1.0  # On a weight times its signal's spread. A user's targets count about 1.
+_CONTEXT_RIDGE = 10.0  # On its change over one standard deviation of a context.
+_LEAST_SPREAD = 0.03
+_MOST_STEPS = 25
+_TOLERANCE = 1e-3  # Of the loss, for each user.
+
+
+class Candidates(NamedTuple):
+    indptr: Offsets  # Where each user's start.
+    features: Floats  # Candidates × signals, padded.
+    offsets: Floats  # Added to the scores.
+    targets: Floats
+
+
+def fit_weights(
+    candidates: Candidates, context: Floats, prior: Floats, start: Floats, threads: int
+) -> tuple[Floats, Floats]:
+    """The weights, which like `prior` and `start` are contexts × signals; and each signal's spread.
+
+    The first column of `context` is 1. One that is the same for everyone keeps its weights in `prior`.
+    """
+    n_contexts, n_signals = prior.shape
+    spreads = _spreads(candidates, n_signals, threads)
+    # In standard terms, weights = change · standard, so that the ridge treats every context alike.
+    deviations = context.std(axis=0, dtype=np.float64)
+    change = np.diag(1 / np.where(deviations > 1e-3, deviations, np.inf))
+    change[0] = -context.mean(axis=0, dtype=np.float64) * change.diagonal()
+    change[0, 0] = 1
+    standard_context = np.einsum("uc,cd->ud", context, change)
+    strengths = np.where(np.arange(n_contexts), _CONTEXT_RIDGE, _RIDGE)
+    ridge = np.outer(strengths, np.maximum(spreads, _LEAST_SPREAD) ** 2)
+
+    def weights_of(shift: Array) -> Floats:
+        return np.asarray((prior + change @ shift).clip(-LARGEST_WEIGHT, LARGEST_WEIGHT), np.float32)
+
+    def derivatives(shift: Array) -> tuple[float, Array, Array]:
+        by_user = padded_copy(weights_at(context, weights_of(shift)))
+        losses, gradients, hessians = kernels.softmax_derivatives(*candidates, by_user, threads)
+        loss = losses.sum() + (ridge * shift**2).sum() / 2
+        return loss, np.einsum("uc,us->cs", standard_context, gradients[:, :n_signals]) + ridge * shift, hessians
+
+    shift = np.linalg.lstsq(change, start - prior)[0]
+    loss, gradient, hessians = derivatives(shift)
+    for _ in range(_MOST_STEPS):
+        system = _total_hessian(hessians, standard_context, n_signals, threads) + np.diag(ridge.ravel())
+        step = np.linalg.solve(system, gradient.ravel()).reshape(shift.shape)
+        while (expected := (step * gradient).sum()) > _TOLERANCE * len(context):
+            if (tried := derivatives(shift - step))[0] < loss:
+                break
+            step /= 2
+        if not expected > _TOLERANCE * len(context):
+            return weights_of(shift - step if expected > 0 else shift), spreads
+        shift -= step
+        loss, gradient, hessians = tried
+    return weights_of(shift), spreads
+
+
+def _spreads(candidates: Candidates, n_signals: int, threads: int) -> Floats:
+    """With no weights and no offsets, a user's Hessian is the covariance of their features, times their targets."""
+    zeros = np.zeros((len(candidates.indptr) - 1, candidates.features.shape[1]), np.float32)
+    plain = candidates._replace(offsets=np.where(candidates.features.any(axis=1), 0, -30).astype(np.float32))
+    hessians = kernels.softmax_derivatives(*plain, zeros, threads)[2]
+    variances = hessians[:, :: zeros.shape[1] + 1].sum(axis=0, dtype=np.float64) / max(candidates.targets.sum(), 1e-9)
+    return np.asarray(np.sqrt(variances[:n_signals]), np.float32)
+
+
+def _total_hessian(hessians: Floats, context: Array, n_signals: int, threads: int) -> Array:
+    """Σ (context ⊗ context) ⊗ hessian over the users."""
+    n_users, n_contexts = context.shape
+    width = round(hessians.shape[1] ** 0.5)
+    products = np.einsum("uc,ud->cdu", context, context).astype(np.float32).ravel()
+    users = np.tile(np.arange(n_users, dtype=np.int32), n_contexts**2)
+    sums = np.zeros((n_contexts**2, hessians.shape[1]), np.float32)
+    kernels.sparse_multiply((np.arange(n_contexts**2 + 1) * n_users, users, products, n_users), hessians, sums, threads)
+    blocks = sums.reshape(n_contexts, n_contexts, width, width)[:, :, :n_signals, :n_signals]
+    return blocks.transpose(0, 2, 1, 3).reshape(n_contexts * n_signals, -1).astype(np.float64)

@@ -1,0 +1,170 @@
+"""Training Blend: its base model twice in step, on all the data and on the trial's past, and then the mixture."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from kithrec._util.arrays import Array
+from kithrec._util.limits import Limit, Real
+from kithrec._util.messages import note
+from kithrec.data.dataset import Dataset
+from kithrec.data.sparse import SparseRows
+from kithrec.errors import InputError, KithrecWarning
+from kithrec.models.blend.bases import SHARED, base_algorithm, base_params, plain_base, with_base_params
+from kithrec.models.blend.learning import learn_mixture
+from kithrec.models.blend.mixture import Mixture
+from kithrec.models.blend.sources import Sources
+from kithrec.models.blend.statistics import Statistics
+from kithrec.models.blend.trial import hold_out, usual_horizon
+from kithrec.models.blend.weights import BlendWeights
+from kithrec.models.neighbours.weights import NEIGHBOURS, require_memory_for_neighbours
+from kithrec.training.algorithm import Iterative, Problem, Trainer, with_defaults
+from kithrec.training.problem import with_previous_choices
+from kithrec.training.search_space import LinearRange, LogRange, Range
+from kithrec.training.update import Change
+from kithrec.training.weights import Params, require_bounded
+
+_DEFAULTS = {"neighbours": 200, "history_discount": 0.5}
+_OF_TRIAL = "trial/"  # Begins the names of its arrays in a checkpoint.
+
+
+class Blending(Iterative[BlendWeights]):
+    weights_type = BlendWeights
+    limits: ClassVar[dict[str, Limit]] = {
+        "base": plain_base,
+        "neighbours": NEIGHBOURS,
+        "history_discount": Real(0, 2),
+        "horizon": Real(0, 0.5),
+    }
+    places_new_items = True  # If the base model does.
+    divergence_remedy = "Leave more of the base model's parameters unset."
+
+    def checked(self, params: Params) -> Params:
+        """What the base model shares with Blend becomes Blend's, unless Blend has a value of its own."""
+        params = super().checked(params)
+        if (base := params.get("base")) is None:
+            return params
+        return with_defaults(params, base) | {"base": {name: base[name] for name in base if name not in SHARED}}
+
+    def needs_friends(self, arguments: Params) -> bool:
+        base = arguments.get("base")
+        return base is not None and base_algorithm(plain_base("base", base)).uses_friends
+
+    def takes_friends(self, arguments: Params) -> bool:
+        return arguments.get("base") is None or self.needs_friends(arguments)
+
+    def start(self, problem: Problem[BlendWeights]) -> Trainer[BlendWeights]:
+        data = problem.data
+        usual = {"base": {"model": "WMF" if data.graph is None else "SocialWMF"}, "horizon": usual_horizon(data)}
+        params = with_defaults(problem.params, _DEFAULTS | usual)
+        require_memory_for_neighbours(self.name, data.rows.likes(), params["neighbours"], copies=3)
+        return _BlendTrainer(replace(problem, params=params))
+
+    def update(self, weights: BlendWeights, change: Change, threads: int) -> BlendWeights:
+        """The mixture stays. The items of the changed users have new neighbours, which is how a new item gets in."""
+        base = base_algorithm(weights.params["base"]).update(weights.base, change, threads)
+        theirs = change.data.rows.take(change.users).indices
+        items = np.union1d(change.items, theirs).astype(np.int32)
+        moved = weights.realigned(change.old_user_rows, change.old_item_rows).statistics
+        statistics = moved.renewed(change.data, items, weights.params, threads)
+        return BlendWeights.of(weights.params, base, statistics, weights.scales, weights.mixture)
+
+    def flattened(self, params: Params) -> Params:
+        inner = {name: value for name, value in (params.get("base") or {}).items() if name != "model"}
+        return inner | {name: value for name, value in params.items() if name != "base"}
+
+    def search_space(self, rows: SparseRows, defaults: Params) -> dict[str, Range]:
+        of_base = base_algorithm(defaults["base"]).search_space(rows, base_params(defaults))
+        return of_base | {"neighbours": LogRange(50, 600, whole=True), "history_discount": LinearRange(0, 1.2)}
+
+    def settings_at(self, rows: SparseRows, defaults: Params, point: Params) -> Params:
+        algorithm = base_algorithm(defaults["base"])
+        of_base = base_params(defaults)
+        settings = algorithm.settings_at(rows, of_base, {name: point[name] for name in point if name in of_base})
+        nested = {name: algorithm.within_limits(name, settings[name]) for name in settings if name not in defaults}
+        return {name: point[name] for name in point if name in defaults} | {"base": defaults["base"] | nested}
+
+    def estimated_seconds(self, rows: SparseRows, given: Params) -> float:
+        checked = self.checked(given)
+        if "base" not in checked:
+            return 0
+        return 2 * base_algorithm(checked["base"]).estimated_seconds(rows, checked["base"] | checked)
+
+
+def _quietly() -> AbstractContextManager[object]:
+    """The fit to all the data gives the same warnings as the trial's."""
+    return warnings.catch_warnings(action="ignore", category=KithrecWarning)
+
+
+def _base_problem(problem: Problem[BlendWeights], algorithm: Iterative[Any]) -> Problem[Any]:
+    data = problem.data
+    algorithm.trainable(Dataset(data.rows, data.users, data.items, data.graph))
+    params = base_params(problem.params)
+    if (previous := problem.warm_start) is None:
+        return Problem(data, params)
+    if (before := previous.params["base"]["model"]) != algorithm.name:
+        raise InputError(f"A warm start cannot change the base from {before} to {algorithm.name}. Fit afresh.")
+    return Problem(data, with_previous_choices(algorithm, params, previous.base.params), previous.base)
+
+
+class _BlendTrainer(Trainer[BlendWeights]):
+    def __init__(self, problem: Problem[BlendWeights]) -> None:
+        algorithm = base_algorithm(problem.params["base"])
+        self._data = problem.data
+        self._threads = problem.threads
+        self._base = algorithm.start(_base_problem(problem, algorithm))
+        self.params = with_base_params(problem.params, self._base.params)
+        self._statistics = Statistics.of(self._data, self.params, self._threads)
+        self._trial = hold_out(self._data, self.params["horizon"], self.params["random_state"])
+        self._trainers = {"": self._base}
+        if self._trial is None:
+            note("There is too little data to learn the weights of Blend's signals, so it uses fixed ones.")
+            return
+        self._past_statistics = Statistics.of(self._trial.past, self.params, self._threads)
+        with _quietly():  # It never starts warm, since the earlier fit has seen what is held out.
+            self._trainers[_OF_TRIAL] = algorithm.start(Problem(self._trial.past, self._base.params))
+
+    @property
+    def epochs_done(self) -> int:
+        return self._base.epochs_done
+
+    @property
+    def pretraining_epochs_left(self) -> int:
+        return sum(trainer.pretraining_epochs_left for trainer in self._trainers.values())
+
+    def pretrain(self) -> Iterator[None]:
+        for trainer in self._trainers.values():
+            yield from trainer.pretrain()
+
+    def run_epoch(self) -> None:
+        for trainer in reversed(self._trainers.values()):
+            if trainer.epochs_done == self.epochs_done:  # An interrupt may have left the trial ahead.
+                trainer.run_epoch()
+
+    def checkpoint_arrays(self) -> dict[str, Array]:
+        parts = self._trainers.items()
+        return {prefix + name: array for prefix, one in parts for name, array in one.checkpoint_arrays().items()}
+
+    def restore(self, arrays: dict[str, Array]) -> None:
+        self._base.restore({name: array for name, array in arrays.items() if not name.startswith(_OF_TRIAL)})
+        if _OF_TRIAL in self._trainers:
+            names = [name for name in arrays if name.startswith(_OF_TRIAL)]
+            self._trainers[_OF_TRIAL].restore({name.removeprefix(_OF_TRIAL): arrays[name] for name in names})
+
+    def weights(self, in_a_hurry: bool) -> BlendWeights:
+        base = self._base.weights(in_a_hurry)
+        require_bounded(base.user_vectors, base.item_vectors, base.item_bias)
+        scales = Sources.of(base, self._statistics, self._data.all_users(), self._threads).scales
+        return BlendWeights.of(self.params, base, self._statistics, scales, self._mixture(in_a_hurry))
+
+    def _mixture(self, in_a_hurry: bool) -> Mixture:
+        if self._trial is None or in_a_hurry:
+            return Mixture.usual()
+        base = self._trainers[_OF_TRIAL].weights(in_a_hurry)
+        require_bounded(base.user_vectors, base.item_vectors, base.item_bias)
+        sources = Sources.of(base, self._past_statistics, self._trial.past.all_users(), self._threads)
+        return learn_mixture(sources, self._trial, self.params["horizon"], self._threads)

@@ -1,0 +1,127 @@
+"""The trial from which Blend learns its weights: part of the log is held out, and the signals must foretell it."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from kithrec._util.arrays import Array, Mask
+from kithrec.data.blocks import LocalMatrix
+from kithrec.data.clock import Clock
+from kithrec.data.sparse import SparseRows
+from kithrec.data.splits import random_pairs
+from kithrec.data.timeline import Timeline
+from kithrec.models.blend.statistics import LONGEST_HISTORY
+from kithrec.training.data import Histories, TrainingData, popularity_of
+from kithrec.training.user_rows import UserRows
+
+LEAST_EXAMPLES = 30
+MOST_EXAMPLES = 4000
+
+_USUAL_SHARE_WITH_TIMES = 0.1
+_USUAL_SHARE = 0.15
+_MOST_EVENTS_EACH = 10  # Of one user, as examples of a next event.
+
+
+class Examples(NamedTuple):
+    rows: UserRows  # What was known of each user.
+    targets: SparseRows  # What they went on to use, of the items that the trial knows.
+
+    def with_targets(self) -> "Examples":
+        kept = np.flatnonzero((self.targets.lengths() > 0) & (self.rows.history.likes().lengths() > 0))
+        return Examples(self.rows.take(kept), self.targets.take(kept))
+
+
+class Trial(NamedTuple):
+    past: TrainingData
+    lists: Examples  # Users as they were at the end of the past, and all their held-out items.
+    sessions: Examples | None  # Users as they were just before one held-out event. Only with times.
+
+
+def usual_horizon(data: TrainingData) -> float:
+    return _USUAL_SHARE if data.timeline is None else _USUAL_SHARE_WITH_TIMES
+
+
+def hold_out(data: TrainingData, horizon: float, seed: int) -> Trial | None:
+    """None if there is too little data."""
+    rng = np.random.default_rng(seed)
+    share = horizon or usual_horizon(data)
+    if (timeline := data.timeline) is None:
+        trial = _at_random(data, share, rng)
+    else:
+        trial = _by_time(data, timeline, _latest(timeline, share), rng)
+        if _count_examples(trial) < LEAST_EXAMPLES:  # As where nearly all events have one time.
+            counts = _shares_of(timeline.lengths(), share, rng)
+            trial = _by_time(data, timeline, timeline.places_from_end() < np.repeat(counts, timeline.lengths()), rng)
+    return trial if _count_examples(trial) >= LEAST_EXAMPLES else None
+
+
+def _count_examples(trial: Trial) -> int:
+    return max(examples.targets.n_rows for examples in (trial.lists, trial.sessions) if examples is not None)
+
+
+def _shares_of(lengths: Array, share: float, rng: np.random.Generator) -> Array:
+    counts: Array = np.floor(lengths * share + rng.random(len(lengths))).astype(np.int64)
+    return counts.clip(0, np.maximum(lengths - 1, 0))
+
+
+def _some(numbers: Array, rng: np.random.Generator) -> Array:
+    return np.sort(rng.permutation(numbers)[:MOST_EXAMPLES])
+
+
+def _past(data: TrainingData, pairs: SparseRows, timeline: Timeline | None) -> TrainingData:
+    matrix = LocalMatrix(pairs)
+    histories = Histories(pairs, data.graph, timeline=timeline)
+    return replace(data, matrix=matrix, popularity=popularity_of(matrix), histories=histories)
+
+
+def _lists(past: TrainingData, users: Array, held: SparseRows) -> Examples:
+    return Examples(past.all_users().take(users), held.where(past.popularity[held.indices] > 0)).with_targets()
+
+
+def _at_random(data: TrainingData, share: float, rng: np.random.Generator) -> Trial:
+    """Only the users who serve as examples give up any likes."""
+    pairs = data.rows
+    counts = _shares_of(pairs.lengths(), share, rng)
+    users = _some(np.flatnonzero(counts), rng)
+    theirs = pairs.take(users)
+    is_held = random_pairs(theirs, counts[users], rng) & (theirs.values > 0)
+    past = _past(data, pairs.with_rows(users, theirs.where(~is_held), pairs.n_rows), None)
+    return Trial(past, _lists(past, users, theirs.where(is_held)), None)
+
+
+def _latest(timeline: Timeline, share: float) -> Mask:
+    """About that share of the events, and no part of a basket."""
+    ages = Clock.of(timeline).ages(timeline.times)
+    return np.asarray(ages <= np.quantile(ages, share, method="lower"))
+
+
+def _by_time(data: TrainingData, timeline: Timeline, is_held: Mask, rng: np.random.Generator) -> Trial:
+    """The held-out events of each user are their last ones."""
+    n_items = len(data.items)
+    counts = timeline.counts(n_items)
+    value_of_event = counts.with_values(data.rows.values_at(counts.row_numbers(), counts.indices) / counts.values)
+
+    def pairs_of(events: Timeline, users: Array) -> SparseRows:
+        """A pair has the share of its value that it has of its events."""
+        pairs = events.counts(n_items)
+        return pairs.with_values(pairs.values * value_of_event.values_at(users[pairs.row_numbers()], pairs.indices))
+
+    before = timeline.where(~is_held)
+    held = timeline.where(is_held)
+    past = _past(data, pairs_of(before, np.arange(timeline.n_rows)).plus(data.rows.dislikes()), before)
+    users = _some(np.flatnonzero((before.lengths() > 0) & (held.lengths() > 0)), rng)
+    lists = _lists(past, users, held.take(users).counts(n_items))
+
+    # Each user has about the same chance, however many events they have.
+    owners = timeline.row_numbers()
+    events = np.flatnonzero(is_held & (past.popularity[timeline.items] > 0))
+    events = events[events > timeline.indptr[owners[events]]]
+    turns = rng.random(len(events)) * held.lengths()[owners[events]]
+    chosen = np.argsort(turns, kind="stable")[:MOST_EXAMPLES]
+    events = np.sort(events[chosen[turns[chosen] < _MOST_EVENTS_EACH]])
+    users = owners[events]
+    earlier = timeline.runs(np.maximum(timeline.indptr[users], events - LONGEST_HISTORY), events)
+    rows = UserRows(pairs_of(earlier, users), data.all_users().links.take(users), users, earlier)
+    targets = SparseRows.from_triplets(np.arange(len(events)), timeline.items[events], None, (len(events), n_items))
+    return Trial(past, lists, Examples(rows, targets).with_targets())

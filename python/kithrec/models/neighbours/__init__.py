@@ -1,0 +1,1 @@
+"""Models that score an item by its neighbours among the user's items."""

@@ -1,0 +1,77 @@
+"""Each item's nearest items: by who has both, and by what follows what."""
+
+import numpy as np
+
+from kithrec._native import kernels
+from kithrec._util.arrays import Array, Floats, Positions
+from kithrec.data.sparse import SparseRows, Terms
+from kithrec.data.timeline import Timeline
+
+LONGEST_HISTORY = 5000  # Of a longer one, a sample counts towards the neighbours.
+
+_WINDOW = 10
+
+
+def product(
+    left: Terms,
+    right: SparseRows,
+    most: int,
+    threads: int,
+    skipped: Positions | None = None,
+    column_scales: Floats | None = None,
+) -> SparseRows:
+    """The `most` highest entries of each row of left · right · diag(column_scales), but for its `skipped` column."""
+    found = kernels.sparse_product(left, kernels.CheckedCsr(right), skipped, column_scales, most, threads)
+    return SparseRows(*found, right.n_columns)
+
+
+def bounded(likes: SparseRows, most: int) -> SparseRows:
+    """About `most` entries of each longer row, picked by a hash. A row costs the square of its length."""
+    lengths = likes.lengths()
+    if lengths.max(initial=0) <= most:
+        return likes
+    mixed = likes.indices.astype(np.uint32) + likes.row_numbers().astype(np.uint32) * np.uint32(0x85EBCA6B)
+    mixed *= np.uint32(0x9E3779B1)
+    mixed ^= mixed >> 15
+    mixed *= np.uint32(0x85EBCA6B)
+    return likes.where(mixed < np.repeat(2.0**32 * most / np.maximum(lengths, 1), lengths))
+
+
+def _inverse_power(totals: Array, exponent: float) -> Floats:
+    powers: Floats = np.power(totals, -exponent, out=np.zeros(len(totals)), where=totals > 0).astype(np.float32)
+    return powers
+
+
+def nearest_items(
+    likes: SparseRows,
+    most: int,
+    history_discount: float,
+    popularity_discount: float,
+    threads: int,
+    items: Positions | None = None,
+) -> SparseRows:
+    """A row for each of the ascending `items`, by default all: s(i, j) = c(i, j) / (c(i, i)^(1 − p) · c(j, j)^p).
+
+    c(i, j) sums length^−history_discount over the users who like both, and p is the popularity_discount.
+    """
+    lengths = likes.lengths()
+    weighted = likes.with_values(np.repeat(_inverse_power(lengths, history_discount), lengths))
+    totals = np.bincount(likes.indices, weighted.values, likes.n_columns)
+    users = weighted.transposed(threads) if items is None else weighted.columns_as_rows(items)
+    items = np.arange(likes.n_columns, dtype=np.int32) if items is None else items
+    users = users.with_values(
+        users.values * np.repeat(_inverse_power(totals[items], 1 - popularity_discount), users.lengths())
+    )
+    return product(users, likes.binary(), most, threads, items, _inverse_power(totals, popularity_discount))
+
+
+def next_items(timeline: Timeline, n_items: int, most: int, threads: int, items: Positions | None = None) -> SparseRows:
+    """As `nearest_items`: Σ 1 / distance wherever j comes within ten events after i, over √(events of i · of j)."""
+    count = len(timeline.items)
+    events = SparseRows(np.arange(count + 1), timeline.items, np.ones(count, np.float32), n_items)
+    scales = _inverse_power(events.column_counts(), 0.5)
+    places = events.transposed(threads) if items is None else events.columns_as_rows(items)
+    items = np.arange(n_items, dtype=np.int32) if items is None else items
+    found = kernels.successors(timeline.row_numbers(), timeline.items, places, _WINDOW, items, scales, most, threads)
+    rows = SparseRows(*found, n_items)
+    return rows.with_values(rows.values * np.repeat(scales[items], rows.lengths()))

@@ -1,0 +1,147 @@
+"""The two plain rules of a log with times: what is trending, and what the user had before."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from kithrec._util.arrays import Array, Floats
+from kithrec._util.limits import Limit, Real
+from kithrec.data.clock import Clock
+from kithrec.data.sparse import SparseRows
+from kithrec.models.base import Model
+from kithrec.models.common.trends import best_half_life, trend
+from kithrec.models.common.visits import Visits, merged
+from kithrec.scoring.queries import Queries
+from kithrec.scoring.scorer import Scorer
+from kithrec.training.algorithm import ClosedForm, Problem, with_defaults
+from kithrec.training.array_specs import ITEMS, DenseSpec, Specs
+from kithrec.training.search_space import LogRange, Range
+from kithrec.training.user_rows import UserRows
+from kithrec.training.weights import ItemScores, Params, Shares, Weights
+
+_HALF_LIFE = Real(1e-6, 1e6)
+_REPEAT_HALF_LIFE = 0.25
+_TREND_WEIGHT = 1e-4  # Too small to reorder a user's own items, except where they tie.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Trend(ItemScores):
+    uses_times: ClassVar[bool] = True
+
+
+class _CountRecent(ClosedForm[Trend]):
+    weights_type = Trend
+    limits: ClassVar[dict[str, Limit]] = {"half_life": _HALF_LIFE}
+
+    def solve(self, problem: Problem[Trend]) -> Trend:
+        data = problem.data
+        half_life = problem.params["half_life"] or best_half_life(data.timeline, len(data.items))
+        return Trend(params=problem.params | {"half_life": half_life}, item_bias=trend(data, half_life))
+
+    def search_space(self, rows: SparseRows, defaults: Params) -> dict[str, Range]:
+        return {"half_life": LogRange(3e-4, 2)}
+
+
+class Trending(Model):
+    """Gives everyone the items used most of late: ``score(u, i) = Σ 2^(−age / half_life)`` over the events of i.
+
+    It is the time-aware popularity of Ji, Sun, Zhang and Li 2020, with a decay in place of a window. Ages count back
+    from the latest time in the data. Without times, each user who likes an item counts 1.
+
+    Parameters
+    ----------
+    half_life
+        As a share of the log's span: on a year's log, 0.02 is a week. By default, the one that best foretells the
+        latest tenth of the events.
+    threads
+        As for :class:`WMF`.
+
+    Examples
+    --------
+    >>> import kithrec as kr
+    >>> log = {"user": [1, 2, 3], "item": ["tea", "tea", "jam"], "day": [1, 2, 30]}
+    >>> kr.Trending().fit(kr.Interactions.from_frame(log, time="day")).recommend_for()["item"].tolist()
+    ['jam', 'tea']
+    """
+
+    _algorithm = _CountRecent("Trending")
+
+    def __init__(self, *, half_life: float | None = None, threads: int | None = None) -> None:
+        self._keep_arguments(locals())
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Habits(Weights):
+    uses_times: ClassVar[bool] = True
+    has_sparse_term: ClassVar[bool] = True
+
+    item_bias: Floats
+    clock: Array
+
+    @classmethod
+    def specs(cls, params: Params) -> Specs:
+        return {"item_bias": DenseSpec((ITEMS,), -1, 1), "clock": DenseSpec((3,), dtype=np.float64)}
+
+    def scorer(self, popularity: Floats) -> Scorer:
+        return Scorer.without_vectors(self.item_bias, popularity=self.item_bias)
+
+    def queries(self, rows: UserRows, threads: int) -> Queries:
+        counts = merged(Visits.of(rows, Clock.from_array(self.clock)).by_age(self.params["half_life"]))
+        return Queries.of_sparse(counts.with_values(counts.values + 1))
+
+    def exact_shares(self, row: UserRows, item: int, threads: int) -> Shares:
+        own = self.queries(row, threads).sparse
+        assert own is not None
+        share = own.values[own.indices == item].sum()
+        is_item = row.history.likes().indices == item
+        return Shares(np.where(is_item, share, 0.0), others={"popularity": float(self.item_bias[item])})
+
+
+class _CountOwn(ClosedForm[Habits]):
+    weights_type = Habits
+    limits: ClassVar[dict[str, Limit]] = {"half_life": _HALF_LIFE, "trend_half_life": _HALF_LIFE}
+
+    def solve(self, problem: Problem[Habits]) -> Habits:
+        data = problem.data
+        params = with_defaults(problem.params, {"half_life": _REPEAT_HALF_LIFE})
+        params["trend_half_life"] = params["trend_half_life"] or best_half_life(data.timeline, len(data.items))
+        counts = trend(data, params["trend_half_life"])
+        clock = Clock.to_array(data.timeline and Clock.of(data.timeline))
+        return Habits(params=params, item_bias=counts / counts.max() * np.float32(_TREND_WEIGHT), clock=clock)
+
+    def search_space(self, rows: SparseRows, defaults: Params) -> dict[str, Range]:
+        return {"half_life": LogRange(0.01, 4), "trend_half_life": LogRange(3e-4, 2)}
+
+
+class Repeat(Model):
+    """Gives each user their own items, and then trending ones. Ask for its lists with ``exclude_seen=False``.
+
+    For an item that the user has had, ``score(u, i) = 1 + Σ 2^(−age / half_life)`` over their events with it. Every
+    item also gets up to 0.0001, in proportion to its trend. It is the baseline GP-TopFreq of Li, Jullien, Ariannezhad
+    and de Rijke 2023, with a decay. Without times, a pair's value is its count.
+
+    Parameters
+    ----------
+    half_life
+        Of a user's own events, as a share of the log's span. By default 0.25.
+    trend_half_life
+        The `half_life` of :class:`Trending`.
+    threads
+        As for :class:`WMF`.
+
+    Examples
+    --------
+    >>> import kithrec as kr
+    >>> log = {"user": [1, 1, 1, 2], "item": ["jam", "tea", "tea", "oats"], "day": [1, 2, 3, 3]}
+    >>> model = kr.Repeat().fit(kr.Interactions.from_frame(log, time="day"))
+    >>> model.recommend(1, exclude_seen=False)["item"].tolist()
+    ['tea', 'jam', 'oats']
+    """
+
+    _algorithm = _CountOwn("Repeat")
+
+    def __init__(
+        self, *, half_life: float | None = None, trend_half_life: float | None = None, threads: int | None = None
+    ) -> None:
+        self._keep_arguments(locals())
