@@ -1,5 +1,7 @@
 """What several commands say about a fit and its quality."""
 
+from kithrec.report.findings import Breakdown
+from kithrec.cli.output import aligned
 from time import perf_counter
 from typing import Any
 
@@ -29,6 +31,13 @@ def with_popularity(model: Model) -> dict[str, Any]:
     state = state_of(model)
     state.require_histories("measuring it beside popularity")
     return {state.model_name: model, "Popularity": Popularity().fit(state.as_dataset())}
+
+
+def show_breakdown(breakdown: Breakdown | None) -> None:
+    """Among the notes, so that standard output holds one table."""
+    if breakdown is not None:
+        for line in ("", *aligned(breakdown.table).splitlines(), "", *breakdown.in_words(), ""):
+            note(line)
 
 
 def quality_table(systems: dict[str, Any], test: Interactions, **options: Any) -> pd.DataFrame:

@@ -16,6 +16,8 @@ from kithrec.data.readers.times import parse_dates
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError
 
+MOST_WINDOWS = 100
+
 
 def per_user(
     data: Interactions, *, test_size: float = 0.2, random_state: RandomState = None
@@ -262,6 +264,52 @@ def by_time(
     train = dataset.select_events(~held, ~held_low)
     test = dataset.select_events(held, held_low)
     return as_interactions(train, data), as_interactions(test, data)
+
+
+def rolling(data: Interactions, *, windows: int = 3, test_size: float = 0.1) -> list[tuple[Interactions, Interactions]]:
+    """Splits by time at several moments, which shows how far a score depends on the dates chosen.
+
+    The test parts follow one another up to the end of the log, and each has everything before it for training.
+
+    Parameters
+    ----------
+    data
+        An `Interactions` with times.
+    windows
+        How many splits, up to 100.
+    test_size
+        The share of all the events in each test part, as nearly as whole baskets allow.
+
+    Returns
+    -------
+    list of tuple of Interactions
+        ``(train, test)`` for each window, the earliest first.
+
+    Raises
+    ------
+    InputError
+        If the data has no times, or a part would be empty.
+
+    Examples
+    --------
+    >>> import kithrec as kr
+    >>> log = kr.Interactions.from_frame({"user": [1] * 10, "item": range(10), "day": range(10)}, time="day")
+    >>> [(train.nnz, test.nnz) for train, test in kr.split.rolling(log, windows=2, test_size=0.2)]
+    [(6, 2), (8, 2)]
+    """
+    _timed_events(as_dataset(data), "rolling")
+    splits = []
+    for size in window_shares(share("test_size", test_size), Integer(1, MOST_WINDOWS)("windows", windows)):
+        data, test = by_time(data, test_size=size)
+        splits.append((data, test))
+    return splits[::-1]
+
+
+def window_shares(size: float, windows: int) -> list[float]:
+    """For windows of one size, the latest first: each one's share of what the later ones leave."""
+    if size * windows >= 1:
+        raise InputError(f"{windows:,} windows of {size:g} each leave nothing to train on. Use fewer or smaller ones.")
+    return [size / (1 - size * later) for later in range(windows)]
 
 
 def _low_events(dataset: Dataset) -> Events:

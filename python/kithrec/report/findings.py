@@ -1,5 +1,6 @@
 """What a comparison measured, as plain data."""
 
+from kithrec._util.messages import counted
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,6 +22,28 @@ class Measures(NamedTuple):
     curve: dict[int, float]  # Recall, by the length of the list.
     by_history: list[Group]  # The metric, for groups of users.
     by_popularity: list[Group]  # Recall, for groups of items.
+
+
+class Breakdown(NamedTuple):
+    """One metric for kinds of events and users, with the plain rules beside the models."""
+
+    table: pd.DataFrame
+    metric: str
+    held_out: str  # In words.
+    users: int  # Of the held-out users, those who have training events.
+    longest_short: int  # The most items in a short history.
+    new_users: float  # The share of the held-out users who have no training event.
+    new_items: float  # The same, of the held-out items.
+    repeats: float  # The share of the held-out pairs that are in the training part too.
+
+    def in_words(self) -> list[str]:
+        sentences = [f"The figures are {self.metric}, for the {counted(self.users, 'user')} with training events."]
+        if "long_history" in self.table:
+            sentences.append(f"A short history has up to {counted(self.longest_short, 'item')}.")
+        if self.repeats:
+            sentences.append(f"{self.repeats:.0%} of the held-out pairs are repeats, which only 'all events' counts.")
+        cold = f"{self.new_users:.1%} of the held-out users and {self.new_items:.1%} of the held-out items"
+        return [*sentences, f"{cold} have no training event."]
 
 
 class FriendsEffect(NamedTuple):
@@ -52,3 +75,4 @@ class Findings:
     top_items: tuple[Array, Array]  # IDs, and their numbers of users.
     friends: list[FriendsEffect] | None  # None if that was not tested.
     samples: list[Sample]
+    breakdown: Breakdown | None = None  # A pickle of the first release has none.

@@ -13,7 +13,7 @@ from kithrec._util.messages import printable
 from kithrec._util.version import __version__
 from kithrec.data.catalog.names import ItemNames, names_of
 from kithrec.report import charts
-from kithrec.report.findings import Findings, Group
+from kithrec.report.findings import Breakdown, Findings, Group
 
 _SIGNIFICANT = 0.05
 _MEANINGS = {
@@ -54,11 +54,19 @@ def _verdict(found: Findings) -> Iterator[str]:
         yield f"The test cannot tell it from {', '.join(level)}."
     if len(ahead := others.index[(others["p_value"] < _SIGNIFICANT) & (others["difference"] > 0)]):
         yield f"It was chosen before the test, on which {', '.join(ahead)} did better."
+    if found.breakdown is not None:
+        yield from _rules_verdict(found.breakdown, best)
     if found.friends:
         helps = any(one.p_value < _SIGNIFICANT and one.with_friends > one.alone for one in found.friends)
         yield _friends_verdict(found) + " If you have many such users, prefer SocialWMF." * (
-            helps and best != "SocialWMF"
+            helps and best not in ("SocialWMF", "Blend")
         )
+
+
+def _rules_verdict(breakdown: Breakdown, best: str) -> Iterator[str]:
+    scores = breakdown.table.set_index("model")
+    if "all_events" in scores and (leader := str(scores["all_events"].idxmax())) != best:
+        yield f"Where what users had before counts too, {leader} scored highest."
 
 
 def _friends_verdict(found: Findings) -> str:
@@ -101,7 +109,7 @@ def render(found: Findings, names: ItemNames) -> str:
         friends_verdict=_friends_verdict(found),
         metric=name,
         meaning=_MEANINGS[found.metric.kind].format(k=found.metric.k),
-        hidden=_HIDDEN[found.split],
+        hidden=_HIDDEN[found.split] if found.breakdown is None else found.breakdown.held_out,
         significant=_SIGNIFICANT,
         rows=found.table.to_dict("records"),
         colours=colours,

@@ -1,5 +1,8 @@
 """Choosing among models."""
 
+from statistics import fmean
+from kithrec.selection.breakdown import Judge
+from kithrec.data.splits import MOST_WINDOWS
 import math
 import warnings
 from collections.abc import Iterable, Mapping
@@ -13,7 +16,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from kithrec._util.extras import require_extra
-from kithrec._util.limits import Choice, RandomState, Real, flag, seed, share
+from kithrec._util.limits import Integer, RandomState, Real, flag, seed, share
 from kithrec._util.messages import note, quoted, warn
 from kithrec._util.outputs import replacing, require_page_output
 from kithrec._util.paths import PathLike
@@ -27,16 +30,19 @@ from kithrec.evaluation.metrics import COVERAGE, Metric
 from kithrec.evaluation.significance import mean_interval, paired_t_test
 from kithrec.models.base import Model, algorithm_of
 from kithrec.models.registry import MODELS, model_named
-from kithrec.report.findings import Findings, Measures
+from kithrec.report.findings import Breakdown, Findings, Measures
 from kithrec.selection import diagnostics
 from kithrec.selection.candidates import begin_trial_fit, unfitted_like
 from kithrec.selection.diagnostics import Split
-from kithrec.selection.holdout import random_holdout, sample_users
+from kithrec.selection.holdout import By, checked_by, hold_out
 from kithrec.training.loop import OutOfTimeError
 from kithrec.training.ranker import StateRanker
 
 # Those likeliest to win for their time come first, each with the least multiple of WMF's time that it takes.
-_USUAL = {"Popularity": 0, "WMF": 0, "SocialWMF": 1.5, "ExpoMF": 1, "SocialRBMDeep": 8, "RBM": 4, "MF": 1, "NVDM": 4}
+_USUAL = {
+    **dict.fromkeys(("Popularity", "Blend", "Trending", "Repeat", "ItemKNN", "WMF"), 0),
+    **{"SocialWMF": 1.5, "EASE": 4, "ExpoMF": 1, "SocialRBMDeep": 8, "RBM": 4, "MF": 1, "NVDM": 4},
+}
 _VALIDATION_SHARE = 0.125  # Of what the test leaves.
 
 
@@ -65,6 +71,17 @@ class Comparison:
     table: pd.DataFrame
     best: Model
     _findings: Findings
+
+    @property
+    def breakdown(self) -> pd.DataFrame:
+        """The test score of each model and of the plain rules, for kinds of events and users.
+
+        ``new_items`` leaves out what a user had in training, and ``all_events`` does not. Both are over the users who
+        have training events, and ``short_history`` and ``long_history`` are the halves of the first. ``no_history`` is
+        for the others. A column with nothing to measure is left out.
+        """
+        found = self._findings.breakdown
+        return pd.DataFrame() if found is None else found.table.copy()
 
     def to_html(self, path: PathLike | None = None, *, names: ItemNames | None = None) -> str:
         """One page that needs no other file. It shows a few users' IDs and histories, and needs the extra ``report``.
@@ -106,7 +123,13 @@ class Comparison:
         return page
 
     def __repr__(self) -> str:
-        return self.table.to_string(index=False, float_format="{:.4f}".format, na_rep="")
+        found = self._findings.breakdown
+        table = self.table.to_string(index=False, float_format="{:.4f}".format, na_rep="")
+        return table if found is None else f"{table}\nTested on {found.held_out}."
+
+
+def breakdown_of(comparison: Comparison) -> Breakdown | None:
+    return comparison._findings.breakdown
 
 
 def require_page() -> None:
@@ -120,8 +143,10 @@ def compare(
     models: Iterable[Model | str] | Mapping[str, Model] | None = None,
     seconds: float = 90,
     metric: str = "recall@20",
-    by: Literal["user", "time", "last"] = "user",
+    by: By | None = None,
     test_size: float = 0.2,
+    windows: int = 1,
+    exclude_seen: bool = True,
     progress: bool | None = None,
     random_state: RandomState = None,
 ) -> Comparison:
@@ -140,7 +165,12 @@ def compare(
     metric
         What decides, such as "ndcg@10".
     by, test_size
-        Hold out this share of each "user"'s pairs, or of the events by "time"; or each user's "last" event.
+        Hold out this share of each "user"'s pairs, or of the events by "time"; or each user's "last" event. By default
+        by time, or by user where the data cannot be split by time.
+    windows
+        Choose on the mean over so many validation parts, each cut from the training part of the one before.
+    exclude_seen
+        False lets what users had before be recommended, and count.
     progress
         Whether to show a bar on standard error. None shows one on a terminal.
     random_state
@@ -167,17 +197,19 @@ def compare(
     kind, k = Metric.parse(metric)
     if kind == COVERAGE:
         raise InputError('Coverage has no value for each user, so it cannot decide. Use a metric such as "recall@20".')
+    by = checked_by("by", by)
+    windows = Integer(1, MOST_WINDOWS)("windows", windows)
     hidden = None if progress is None else not flag("progress", progress)
     data = as_dataset(data)
     split_seed = seed("random_state", random_state)
-    candidates = {label: unfitted_like(model, split_seed) for label, model in _candidates(models, data).items()}
+    candidates = {label: unfitted_like(model, split_seed) for label, model in _candidates(models, data, flag("exclude_seen", exclude_seen)).items()}
     for model in candidates.values():
         algorithm_of(model).checked(model.get_params())
         algorithm_of(model).trainable(data)
 
-    comparer = _Comparer(
-        _split(data, Choice("user", "time", "last")("by", by), test_size, split_seed), Metric(kind, k), deadline
-    )
+    split = _split(data, by, share("test_size", test_size), split_seed, windows, exclude_seen)
+    note(f"Choosing on {split.validations[0].in_words()}, and testing on {split.test.in_words()}.")
+    comparer = _Comparer(split, Metric(kind, k), deadline)
     friends = None
     has_graph = data.has_friends
     with (
@@ -194,29 +226,33 @@ def compare(
                     friends = diagnostics.friends_help(
                         model, comparer.split, comparer.metric, split_seed, comparer.deadline
                     )
+        table = comparer.table(list(candidates))
+        results = {label: comparer.results[label] for label in table["model"] if label in comparer.results}
+        rows = {label: result.scores for label, result in results.items()}
+        breakdown = comparer.judge.breakdown(rows, comparer.deadline)
     for label, cause in comparer.failures.items():
         warn(f"{label} failed, and was left out: {cause}")
 
-    table = comparer.table(list(candidates))
     winner = str(table["model"][0])
     note(f"{winner} did best on the validation data. Fitting it to all the data.")
     best = candidates[winner].fit(data, progress=progress)
-    results = {label: comparer.results[label].measures for label in table["model"] if label in comparer.results}
+    measures = {label: result.measures for label, result in results.items()}
     baseline = next(iter(candidates))
     return Comparison(
         table,
         best,
         diagnostics.findings(
-            data, comparer.split, comparer.metric, table, results, baseline, friends, best, split_seed
+            data, split, comparer.metric, table, measures, baseline, friends, breakdown, best, split_seed
         ),
     )
 
 
-def _candidates(given: Any, data: Dataset) -> dict[str, Model]:
+def _candidates(given: Any, data: Dataset, exclude_seen: bool = True) -> dict[str, Model]:
     """By label, with Popularity first."""
     if given is None:
         suit = [name for name in _USUAL if data.has_friends or not algorithm_of(MODELS[name]).uses_friends]
-        given = [name for name in suit if name != "NVDM" or find_spec("torch")]
+        needs = {"NVDM": find_spec("torch"), "Trending": data.times is not None, "Repeat": not exclude_seen}
+        given = [name for name in suit if needs.get(name, True)]
     if isinstance(given, str | Model) or not isinstance(given, Iterable):
         given = [given]
     candidates: dict[str, Model] = {}
@@ -233,16 +269,14 @@ def _candidates(given: Any, data: Dataset) -> dict[str, Model]:
     return {baseline or "Popularity": MODELS["Popularity"]()} | candidates
 
 
-def _split(data: Dataset, by: str, test_size: float, split_seed: int) -> Split:
-    def cut(whole: Dataset, size: float, part_seed: int) -> tuple[Dataset, Dataset]:
-        if by == "user":
-            return random_holdout(whole, size, part_seed)
-        events = as_interactions(whole)
-        rest, held = map(as_dataset, by_time(events, test_size=size) if by == "time" else leave_last(events))
-        return rest, sample_users(held, part_seed)
-
-    rest, test = cut(data, share("test_size", test_size), split_seed)
-    return Split(*cut(rest, _VALIDATION_SHARE, split_seed ^ 1), test, by)
+def _split(
+    data: Dataset, by: str | None, test_size: float, seed: int, windows: int = 1, exclude_seen: bool = True
+) -> Split:
+    """By time, the test's models learn from the validation data too, as a live system would have."""
+    test, *validations = hold_out(data, by, [test_size, *[_VALIDATION_SHARE] * windows], seed)
+    if test.by != "user":
+        return Split(validations, test, None, exclude_seen)
+    return Split(validations, test._replace(train=validations[0].train), validations[0].held, exclude_seen)
 
 
 @dataclass(frozen=True)
@@ -250,6 +284,7 @@ class _Result:
     validation: float
     test: Evaluation
     measures: Measures
+    scores: dict[str, float]  # Its row of the breakdown.
     seconds: float
 
 
@@ -257,6 +292,7 @@ class _Comparer:
     def __init__(self, split: Split, metric: Metric, deadline: float) -> None:
         self.split = split
         self.metric = metric
+        self.judge = Judge(split.test, metric, split.exclude)
         self._end = deadline
         self.results: dict[str, _Result] = {}
         self.failures: dict[str, str] = {}
@@ -272,19 +308,31 @@ class _Comparer:
         started = monotonic()
         name = str(self.metric)
         deadline = math.inf if must_finish else self.deadline
-        if least and started + least * self.results.get("WMF", self.results["Popularity"]).seconds > deadline:
+        split = self.split
+        parts = list({id(holdout.train): holdout.train for holdout in (split.test, *split.validations)}.values())
+        usual_seconds = self.results.get("WMF", self.results["Popularity"]).seconds if least else 0
+        if least and started + least * usual_seconds * len(parts) > deadline:
             return
+        fitted = {}
         try:
-            fitted = StateRanker(begin_trial_fit(model, self.split.train, deadline).run())
+            for done, train in enumerate(parts):
+                share_of_rest = monotonic() + (deadline - monotonic()) / (len(parts) - done)
+                fitted[id(train)] = StateRanker(begin_trial_fit(model, train, share_of_rest).run())
         except OutOfTimeError:
             return
         except (DivergenceError, TooLargeError) as error:
             self.failures[label] = str(error)
             return
-        seconds = monotonic() - started
-        validation = evaluate(fitted, self.split.validation, metrics=name)[name]
-        self.results[label] = _Result(validation, *diagnostics.measure(fitted, self.split, self.metric), seconds)
-        self._scoring_seconds = monotonic() - started - seconds
+        ended = monotonic()
+        validation = fmean(
+            evaluate(fitted[id(train)], held, metrics=name, exclude_seen=split.exclude_seen)[name]
+            for train, held, _ in split.validations
+        )
+        tested = fitted[id(split.test.train)]
+        test, measures = diagnostics.measure(tested, split, self.metric)
+        seconds = (ended - started) / len(parts)
+        self.results[label] = _Result(validation, test, measures, self.judge.scores(tested), seconds)
+        self._scoring_seconds = monotonic() - ended
 
     def table(self, labels: list[str]) -> pd.DataFrame:
         name = str(self.metric)

@@ -1,5 +1,6 @@
 """The measurements behind a comparison's page."""
 
+from kithrec.data.sparse import SparseRows
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -17,9 +18,9 @@ from kithrec.evaluation.rankers import Ranker
 from kithrec.evaluation.significance import paired_t_test
 from kithrec.models.als.wmf import WMF
 from kithrec.models.base import Model
-from kithrec.report.findings import Findings, FriendsEffect, Group, Measures, Sample
+from kithrec.report.findings import Breakdown, Findings, FriendsEffect, Group, Measures, Sample
 from kithrec.selection.candidates import begin_trial_fit, unfitted_like
-from kithrec.selection.holdout import MOST_SCORED_USERS
+from kithrec.selection.holdout import MOST_SCORED_USERS, Holdout
 from kithrec.training.ranker import StateRanker
 
 _LIST_LENGTHS = 1, 5, 10, 20, 50, 100
@@ -29,18 +30,24 @@ _SAMPLE_LENGTH = 5
 
 
 class Split(NamedTuple):
-    train: Dataset
-    validation: Dataset
-    test: Dataset
-    by: str
+    """Models that learn from a validation part are chosen. Those that learn from the test's are reported."""
+
+    validations: list[Holdout]
+    test: Holdout
+    exclude: Dataset | None  # What users have, and the test's models did not learn from.
+    exclude_seen: bool
+
+    def evaluate(self, model: Ranker, metrics: str | list[str], rows: SparseRows | None = None) -> Evaluation:
+        """On the test data, or on other `rows` in its place."""
+        held = self.test.held if rows is None else self.test.held.with_rows(rows)
+        return evaluate(model, held, metrics=metrics, exclude=self.exclude, exclude_seen=self.exclude_seen)
 
 
 def measure(model: Ranker, split: Split, metric: Metric) -> tuple[Evaluation, Measures]:
-    recalls = {k: f"recall@{k}" for k in _LIST_LENGTHS if k <= split.train.shape[1]}
-    names = [str(metric), f"{COVERAGE}@{metric.k}", *recalls.values()]
-    test = evaluate(model, split.test, metrics=names, exclude=split.validation)
+    recalls = {k: f"recall@{k}" for k in _LIST_LENGTHS if k <= split.test.train.shape[1]}
+    test = split.evaluate(model, [str(metric), f"{COVERAGE}@{metric.k}", *recalls.values()])
     curve = {k: test[name] for k, name in recalls.items()}
-    by_history = _by_history(test.per_user[str(metric)], split)
+    by_history = _by_history(test.per_user[str(metric)], split.test.train)
     by_popularity = _by_popularity(model, split, metric.k)
     return test, Measures(curve, list(by_history), list(by_popularity))
 
@@ -49,9 +56,9 @@ def _span(low: int, high: int) -> str:
     return f"{low:,}" if low == high else f"{low:,}–{high:,}"
 
 
-def _by_history(scores: "pd.Series[float]", split: Split) -> Iterator[Group]:
+def _by_history(scores: "pd.Series[float]", train: Dataset) -> Iterator[Group]:
     """Groups hold a fifth of the users, as nearly as ties allow."""
-    lengths = split.train.rows.likes().lengths()[split.train.users.find(scores.index.to_numpy())]
+    lengths = train.rows.likes().lengths()[train.users.find(scores.index.to_numpy())]
     edges = np.unique(np.quantile(lengths, [0.2, 0.4, 0.6, 0.8, 1], method="lower"))
     if len(edges) == 1 and lengths.min() < edges[0]:  # Nearly all have the longest history.
         edges = np.append(lengths[lengths < edges[0]].max(), edges)
@@ -62,15 +69,14 @@ def _by_history(scores: "pd.Series[float]", split: Split) -> Iterator[Group]:
 
 def _by_popularity(model: Ranker, split: Split, k: int) -> Iterator[Group]:
     """Recall of the held-out items of each band, in the same lists. A band holds a third of the training likes."""
-    counts = split.train.rows.likes().column_counts()
-    held = split.test.rows
+    counts = split.test.train.rows.likes().column_counts()
+    held = split.test.held.rows
     ascending = np.sort(counts)
     edges = np.unique(ascending[np.searchsorted(ascending.cumsum(), counts.sum() * np.array([1, 2, 3]) // 3)])
     for low, high in pairwise([-1, *edges]):
         members = (counts > low) & (counts <= high)
         try:
-            part = split.test.with_rows(held.where(members[held.indices]))
-            recall = evaluate(model, part, metrics=f"recall@{k}", exclude=split.validation)[f"recall@{k}"]
+            recall = split.evaluate(model, f"recall@{k}", held.where(members[held.indices]))[f"recall@{k}"]
         except NothingToScoreError:
             continue
         yield Group(_span(counts[members].min(), high), int(members.sum()), recall)
@@ -79,7 +85,8 @@ def _by_popularity(model: Ranker, split: Split, k: int) -> Iterator[Group]:
 def friends_help(social: Model, split: Split, metric: Metric, seed: int, deadline: float) -> list[FriendsEffect]:
     """Cuts some users' histories short, and fits with and without the graph. Those users are tested on what was cut."""
     rng = np.random.default_rng(seed)
-    likes = split.train.rows.likes()
+    train, test, _ = split.test
+    likes = train.rows.likes()
     lengths = likes.lengths()
     name = str(metric)
     eligible = rng.permutation(np.flatnonzero(lengths > max(_SHORT_HISTORIES)))
@@ -93,18 +100,18 @@ def friends_help(social: Model, split: Split, metric: Metric, seed: int, deadlin
     tests = {
         f"{length} items" if length else "No items": likes.where(~known & np.isin(likes.row_numbers(), users))
         for length, users in groups.items()
-    } | {"A full history": split.test.rows.where(~is_cut[split.test.rows.row_numbers()])}
+    } | {"A full history": test.rows.where(~is_cut[test.rows.row_numbers()])}
 
     settings = {key: value for key, value in social.get_params().items() if key in WMF().get_params()}
     fits = [
-        begin_trial_fit(model, split.train.with_rows(likes.where(known)), deadline)
+        begin_trial_fit(model, train.with_rows(likes.where(known)), deadline)
         for model in (social, unfitted_like(WMF(**settings), seed))
     ]
     models = [StateRanker(fit.run()) for fit in fits]
     effects = []
     for label, rows in tests.items():
         try:
-            a, b = (evaluate(one, split.test.with_rows(rows), metrics=name, exclude=split.validation) for one in models)
+            a, b = (split.evaluate(one, name, rows) for one in models)
         except NothingToScoreError:
             continue
         if len(a.per_user) >= _LEAST_GROUP:
@@ -112,7 +119,7 @@ def friends_help(social: Model, split: Split, metric: Metric, seed: int, deadlin
     return effects
 
 
-def _samples(best: Model, data: Dataset, seed: int) -> Iterator[Sample]:
+def _samples(best: Model, data: Dataset, seed: int, exclude_seen: bool) -> Iterator[Sample]:
     """Random users from each quarter by length of history, so that none is picked for a good result."""
     likes = data.rows.likes()
     rng = np.random.default_rng(seed)
@@ -122,7 +129,7 @@ def _samples(best: Model, data: Dataset, seed: int) -> Iterator[Sample]:
         user = int(rng.choice(quarter))
         history = likes.row(user)
         strongest = history.indices[np.argsort(-history.values, kind="stable")[:_SAMPLE_LENGTH]]
-        recommended = best.recommend_arrays(data.users.values[user], _SAMPLE_LENGTH)[0]
+        recommended = best.recommend_arrays(data.users.values[user], _SAMPLE_LENGTH, exclude_seen=exclude_seen)[0]
         yield Sample(data.users.values[user], history.nnz, data.items.values[strongest], recommended)
 
 
@@ -134,16 +141,18 @@ def findings(
     measures: dict[str, Measures],
     baseline: str,
     friends: list[FriendsEffect] | None,
+    breakdown: Breakdown,
     best: Model,
     seed: int,
 ) -> Findings:
+    validation = split.validations[0]
     likes = data.rows.likes()
     counts: Array = likes.column_counts()
     top = np.argsort(-counts, kind="stable")[:10]
     return Findings(
         metric=metric,
-        split=split.by,
-        pairs=(split.train.rows.nnz, split.validation.rows.nnz, split.test.rows.nnz),
+        split=split.test.by,
+        pairs=(validation.train.rows.nnz, validation.held.rows.nnz, split.test.held.rows.nnz),
         table=table.copy(),
         baseline=baseline,
         measures=measures,
@@ -152,5 +161,6 @@ def findings(
         links=None if data.graph is None else data.graph.links.nnz // (1 if data.graph.directed else 2),
         top_items=(data.items.values[top], counts[top]),
         friends=friends,
-        samples=list(_samples(best, data, seed)),
+        samples=list(_samples(best, data, seed, split.exclude_seen)),
+        breakdown=breakdown,
     )

@@ -26,27 +26,23 @@ class TrialLog:
     seed: int
     defaults: dict[str, Any] = field(default_factory=dict)
     trials: list[Trial] = field(default_factory=list)
+    # How the data is split; "given" where the caller did it. None is in logs of the first release, and means "user".
+    by: str | None = None
+    exclude_seen: bool = True
 
     @classmethod
-    def resumed(
-        cls, path: PathLike | None, subject: Callable[[Collection[str] | None], str], seed: int, is_seed_given: bool
-    ) -> "TrialLog":
-        """`subject` takes the names of the parameters that the model had when the log began, or None for today's."""
+    def read(
+        cls, path: PathLike | None) -> "TrialLog | None":
+        """None where there is no log yet."""
         if path is not None:
             require_writable(path)
         if path is None or not as_path(path).exists() or not readable(path).stat().st_size:
-            return cls(subject(None), seed)
+            return None
         try:
             saved = json.loads(readable(path).read_text("utf-8"))
-            log = cls(**saved | {"trials": [Trial(**trial) for trial in saved["trials"]]})
+            return cls(**saved | {"trials": [Trial(**trial) for trial in saved["trials"]]})
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{shown(path)} is not a log of a search. Move it away, or name another file.") from None
-        if log.subject != subject(log.defaults) or (is_seed_given and log.seed != seed):
-            raise InputError(
-                f"{shown(path)} is the log of a search with another model, data, metric or seed. "
-                "Move it away, or name another file."
-            )
-        return log
 
     def add(self, trial: Trial, path: PathLike | None) -> None:
         self.trials.append(trial)

@@ -1,5 +1,11 @@
 """Searching for a model's best settings."""
 
+from kithrec.data.timeline import Timeline
+from kithrec.evaluation.metrics import COVERAGE, Metric
+from kithrec.report.findings import Breakdown
+from kithrec.selection.breakdown import Judge
+from kithrec.training.ranker import StateRanker
+from kithrec.training.state import FittedState
 import json
 import math
 import warnings
@@ -17,16 +23,16 @@ from kithrec._util.array_files import checksum
 from kithrec._util.extras import require_extra
 from kithrec._util.limits import Integer, RandomState, Real, flag, seed
 from kithrec._util.messages import counted, note
-from kithrec._util.paths import PathLike
+from kithrec._util.paths import PathLike, shown
 from kithrec.data.dataset import Dataset
 from kithrec.data.interactions import as_dataset
-from kithrec.errors import DivergenceError, InputTypeError, KithrecWarning, TooLargeError
+from kithrec.errors import DivergenceError, InputError, InputTypeError, KithrecWarning, TooLargeError
 from kithrec.models.base import Model, algorithm_of
 from kithrec.selection.candidates import begin_trial_fit, unfitted_like
-from kithrec.selection.holdout import random_holdout
+from kithrec.selection.holdout import By, Holdout, checked_by, hold_out
 from kithrec.selection.trial_log import Trial, TrialLog
 from kithrec.training.loop import Fit, OutOfTimeError
-from kithrec.training.validation import objective, require_metric
+from kithrec.training.validation import are_new_rows, objective, require_metric
 
 _Model = TypeVar("_Model", bound=Model)
 
@@ -64,9 +70,22 @@ class Tuning(Generic[_Model]):
     score: float
     default_score: float
     trials: pd.DataFrame
+    _breakdown: Breakdown | None = None
+
+    @property
+    def breakdown(self) -> pd.DataFrame:
+        """The best trial beside the plain rules on the validation data, as :attr:`Comparison.breakdown`.
+
+        It is empty for documents, and where whole users are held out.
+        """
+        return pd.DataFrame() if self._breakdown is None else self._breakdown.table.copy()
 
     def __repr__(self) -> str:
         return f"Tuning({self.model!r}, score={self.score:.4f}, default_score={self.default_score:.4f})"
+
+
+def breakdown_of(found: Tuning[Any]) -> Breakdown | None:
+    return found._breakdown
 
 
 def tune(
@@ -77,6 +96,8 @@ def tune(
     seconds: float | None = None,
     metric: str = "ndcg@20",
     validation: Any = None,
+    by: By | None = None,
+    exclude_seen: bool = True,
     log: PathLike | None = None,
     progress: bool | None = None,
     random_state: RandomState = None,
@@ -93,7 +114,9 @@ def tune(
         The search ends at whichever comes first; with neither, after 30 trials. The first trial and the final fit
         always run.
     metric, validation
-        What to maximise, and on which held-out data. By default 15% of each user's pairs are held out of `data`.
+        What to maximise, and on which held-out data. By default 15% of `data` is held out.
+    by, exclude_seen
+        As for :func:`compare`. A search that resumes keeps its split.
     log
         A file that keeps each trial as it ends. The same call then resumes after a kill, or goes on with more `trials`.
     progress
@@ -128,17 +151,36 @@ def tune(
     algorithm = algorithm_of(model)
     require_metric(algorithm, metric)
     algorithm.checked(model.get_params())
+    split = checked_by("by", by)
+    if by is not None and validation is not None:
+        raise InputError("Give validation= or by=, not both.")
+    exclude_seen = flag("exclude_seen", exclude_seen)
     require_extra("optuna", "tune", "Tuning")
     data = algorithm.trainable(data)
     if validation is not None:
         validation = as_dataset(validation, "validation", data.users, data.items)
 
     subject = partial(_search_digest, model, metric, [data, validation])
-    history = TrialLog.resumed(log, subject, seed("random_state", random_state), random_state is not None)
+    search_seed = seed("random_state", random_state)
+    if (history := TrialLog.read(log)) is not None:
+        its_split = history.by or "user"
+        kept = history.subject, history.exclude_seen, its_split, history.seed
+        search_seed = history.seed if random_state is None else search_seed
+        split = split or its_split
+        if kept != (subject(history.defaults, its_split), exclude_seen, split, search_seed):
+            raise InputError(
+                f"{shown(log or '')} is the log of a search with another model, data, metric or seed, or another split. "
+                "Move it away, or name another file."
+            )
+    if validation is None:
+        holdout = hold_out(data, split, [_VALIDATION_SHARE], search_seed)[0]
+        note(f"Tuning on {holdout.in_words()}.")
+    else:
+        holdout = Holdout(data, validation, "given")
+    history = history or TrialLog(subject(None, holdout.by), search_seed, by=holdout.by, exclude_seen=exclude_seen)
     # A search goes on with the behaviour that it began with.
     model = unfitted_like(model, history.seed, **_added_since(model, history.defaults) if history.trials else {})
-    train, held = random_holdout(data, _VALIDATION_SHARE, history.seed) if validation is None else (data, validation)
-    search = _Search(model, train, held, metric, history)
+    search = _Search(model, holdout, metric, history)
     deadline = monotonic() + budget - sum(trial.seconds for trial in history.trials)
     total = None if most == math.inf else int(most)
     with tqdm(total=total, initial=len(history.trials), desc="Tuning", unit="trial", disable=hidden) as bar:
@@ -161,34 +203,54 @@ def tune(
     best = float(table["score"].max())
     params = history.trials[winner].settings if winner else {}  # The defaults are derived again, from all the data.
     note(f"{counted(len(table), 'trial')} took validation {metric} from {first:.4f} to {best:.4f}.")
+    with warnings.catch_warnings(action="ignore", category=KithrecWarning):
+        breakdown = search.breakdown(history.trials[winner])
     refitted = unfitted_like(model, history.seed, **params).fit(data, progress=progress)
-    return Tuning(refitted, dict(params), best, first, table.rename_axis("trial"))
+    return Tuning(refitted, dict(params), best, first, table.rename_axis("trial"), breakdown)
 
 
 def _added_since(model: Model, names: Collection[str]) -> dict[str, Any]:
     return {name: value for name, value in algorithm_of(model).added_params.items() if name not in names}
 
 
-def _search_digest(model: Model, metric: str, parts: list[Dataset | None], names: Collection[str] | None) -> str:
+def _search_digest(model: Model, metric: str, parts: list[Dataset | None], names: Collection[str] | None, by: str) -> str:
     given = algorithm_of(model).checked(unfitted_like(model, 0, threads=None).get_params())
     for name, value in ({} if names is None else _added_since(model, names)).items():
         if given[name] in (None, value):
             del given[name]
     matrices = [rows for part in parts if part for rows in (part.rows, *([part.graph.links] if part.graph else []))]
     words = np.frombuffer(json.dumps([algorithm_of(model).name, given, metric]).encode(), np.uint8)
-    return checksum(words, *(array for rows in matrices for array in rows[:3]))
+    arrays = [array for rows in matrices for array in rows[:3]]
+    if by in ("time", "last") or algorithm_of(model).weights_type.uses_times:
+        timelines = [Timeline.of(part.events, part.rows) for part in parts if part]
+        arrays += [array for one in timelines if one for array in (one.items, one.times.view(np.uint8))]
+    return checksum(words, *arrays)
 
 
 class _Search:
-    def __init__(self, model: Model, train: Dataset, held: Dataset, metric: str, history: TrialLog) -> None:
+    def __init__(self, model: Model, holdout: Holdout, metric: str, history: TrialLog) -> None:
         self._model = model
-        self._train = train
+        self._holdout = holdout
+        self._train = holdout.train
+        self._metric = metric
+        self._leader: tuple[Trial, FittedState[Any]] | None = None  # The best trial since the search began or resumed.
         self._history = history
         self._algorithm = algorithm_of(model)
         given = self._algorithm.flattened(self._algorithm.checked(model.get_params()))
         self._fixed = {name for name, value in given.items() if value is not None}
         self._chooses_epochs = "epochs" in given.keys() - self._fixed
-        self._score = objective(self._algorithm, train, held, metric)
+        self._score = objective(self._algorithm, holdout.train, holdout.held, metric, history.exclude_seen)
+
+    def breakdown(self, best: Trial) -> Breakdown | None:
+        train, held, _ = self._holdout
+        if train.is_text or are_new_rows(self._algorithm, train, held) or Metric.parse(self._metric).kind == COVERAGE:
+            return None
+        if self._leader is not None and self._leader[0] is best:
+            state = self._leader[1]
+        else:
+            state = begin_trial_fit(unfitted_like(self._model, self._history.seed, **best.settings), train).run()
+        judge = Judge(self._holdout, Metric.parse(self._metric))
+        return judge.breakdown({self._algorithm.name: judge.scores(StateRanker(state))})
 
     def next_trial(self, deadline: float) -> Trial | None:
         """None once time is up, or if there is nothing to search."""
@@ -209,7 +271,7 @@ class _Search:
         trial = Trial(
             {}, {name: value for name, value in self._algorithm.flattened(defaults).items() if name in searched}
         )
-        self._run(trial, lambda: fit, self._checkpoints()[:2], lambda scores: False)
+        self._run(trial, lambda: fit, self._checkpoints()[:2], lambda scores: False, False)
         return trial
 
     def _sampled(self, deadline: float) -> Trial | None:
@@ -229,28 +291,40 @@ class _Search:
             proposal.point, {name: self._algorithm.within_limits(name, value) for name, value in settings.items()}
         )
         candidate = unfitted_like(model, history.seed, **trial.settings)
-        self._run(
-            trial, lambda: begin_trial_fit(candidate, self._train, deadline), self._checkpoints(), proposal.is_hopeless
-        )
+        begin = partial(begin_trial_fit, candidate, self._train, deadline)
+        self._run(trial, begin, self._checkpoints(), proposal.is_hopeless, self._chooses_epochs)
         if self._chooses_epochs and trial.scores:
             trial.settings["epochs"] = self._checkpoints()[int(np.argmax(trial.scores))]
-            trial.score = None if trial.score is None else max(trial.scores)
         return trial
 
     def _checkpoints(self) -> list[int]:
-        usual = self._history.defaults.get("epochs", 0)
+        if (usual := self._history.defaults.get("epochs")) is None:
+            return [0]
         return [math.ceil(share * usual) for share in _CHECKPOINTS if share <= 1 or self._chooses_epochs]
 
     def _run(
-        self, trial: Trial, begin: Callable[[], Fit], epochs: list[int], is_hopeless: Callable[[list[float]], bool]
+        self,
+        trial: Trial,
+        begin: Callable[[], Fit],
+        epochs: list[int],
+        is_hopeless: Callable[[list[float]], bool],
+        chooses_epochs: bool,
     ) -> None:
+        """The trial's score is its best if it `chooses_epochs`, and otherwise its last."""
         try:
             fit = begin()
             for epoch in epochs:
-                trial.scores.append(self._score(fit.run(epoch)))
+                state = fit.run(epoch)
+                latest = self._score(state)
+                if not chooses_epochs or latest > max(trial.scores, default=-math.inf):
+                    chosen, score = state, latest
+                trial.scores.append(latest)
                 if epoch != epochs[-1] and is_hopeless(trial.scores):
                     trial.state = "pruned"
                     return
-            trial.score = trial.scores[-1]
         except (DivergenceError, TooLargeError):
             trial.state = "diverged"
+            return
+        trial.score = score
+        if all(past.score is None or past.score < score for past in self._history.trials):
+            self._leader = trial, chosen

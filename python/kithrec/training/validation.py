@@ -32,11 +32,11 @@ def require_metric(algorithm: Algorithm[Any], metric: str) -> None:
         Metric.parse(metric)
 
 
-def objective(algorithm: Algorithm[Any], train: Dataset, held_out: Dataset, metric: str) -> Objective:
-    if not _are_new_rows(train, held_out, algorithm.takes_friends({}) and train.graph is not None):
+def objective(algorithm: Algorithm[Any], train: Dataset, held_out: Dataset, metric: str, exclude_seen: bool = True) -> Objective:
+    if not are_new_rows(algorithm, train, held_out):
         if metric in algorithm.row_metrics:
             raise InputError(f"The metric {quoted(metric)} needs held-out documents or users, not held-out pairs.")
-        return lambda state: evaluate(StateRanker(state), held_out, metrics=metric)[metric]
+        return lambda state: evaluate(StateRanker(state), held_out, metrics=metric, exclude_seen=exclude_seen)[metric]
 
     rows = held_out.rows_for(_active_users(held_out), train.items)
     if not rows.nnz:
@@ -50,11 +50,11 @@ def _active_users(dataset: Dataset) -> Any:
     return dataset.users.values[dataset.rows.lengths() > 0]
 
 
-def _are_new_rows(train: Dataset, held_out: Dataset, uses_friends: bool) -> bool:
+def are_new_rows(algorithm: Algorithm[Any], train: Dataset, held_out: Dataset) -> bool:
     """Whether the held-out data has other rows, or other pairs of the training rows."""
     if held_out.is_text and held_out.users is not train.users:  # Two corpora may both number their documents from 0.
         return True
-    if uses_friends and not held_out.is_text:
+    if algorithm.takes_friends({}) and train.graph is not None and not held_out.is_text:
         return bool((train.users.find(held_out.users.values) < 0).all())
     return not train.rows.take(train.users.find(_active_users(held_out))).nnz
 

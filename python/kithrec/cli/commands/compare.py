@@ -7,7 +7,7 @@ from typer import Option
 from kithrec._util.messages import note, warn
 from kithrec._util.outputs import require_distinct_outputs, require_model_output, require_page_output
 from kithrec._util.paths import shown
-from kithrec.cli.flags.groups import Files, text_option, with_flag_groups
+from kithrec.cli.flags.groups import Files, SplitBy, text_option, with_flag_groups
 from kithrec.cli.flags.names import NameFlags
 from kithrec.cli.flags.reading import MinItemUsers, MinUserItems, ReadingFlags
 
@@ -27,8 +27,10 @@ def compare(
     ] = None,
     seconds: Annotated[float, Option(metavar="N", help="The budget. Models that would overrun it are stopped.")] = 90,
     metric: Annotated[str, Option(metavar="NAME@K", help="What decides.")] = "recall@20",
-    by: Annotated[str, Option(metavar="user|time|last", help="How to split, as for: kithrec split")] = "user",
+    by: SplitBy = None,
     test_size: Annotated[float, Option(metavar="SHARE", help="The share to test on.")] = 0.2,
+    windows: Annotated[int, Option(metavar="N", help="Choose on the mean over so many validation parts.")] = 1,
+    exclude_seen: Annotated[bool, Option(help="Whether to leave out what a user had in training.")] = True,
     min_user_items: MinUserItems = 0,
     min_item_users: MinItemUsers = 0,
     seed: Annotated[int, Option(metavar="N", help="Seeds the split and the models.")] = 0,
@@ -37,8 +39,9 @@ def compare(
 ) -> None:
     """Find the best model for a log, and write a page about it."""
     from kithrec.cli.output import write
+    from kithrec.cli.reports import show_breakdown
     from kithrec.errors import MissingExtraError
-    from kithrec.selection.comparison import compare, require_page
+    from kithrec.selection.comparison import breakdown_of, compare, require_page
 
     page: str | None = output or _USUAL_PAGE
     try:
@@ -56,7 +59,8 @@ def compare(
     names = naming.read(data.item_ids)
     options: dict[str, Any] = {"seconds": seconds, "metric": metric, "by": by, "test_size": test_size}
     chosen = [name.strip() for text in models for name in text.split(",")] if models else None
-    result = compare(data, models=chosen, random_state=seed, **options)
+    result = compare(data, models=chosen, windows=windows, exclude_seen=exclude_seen, random_state=seed, **options)
+    show_breakdown(breakdown_of(result))
     if save is not None:
         result.best.save(save)
         note(f"Saved {shown(save)}.")

@@ -1,7 +1,7 @@
 """kithrec fit"""
 
 from time import perf_counter
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Option
 
@@ -10,7 +10,7 @@ from kithrec._util.messages import counted, note, warn
 from kithrec._util.outputs import require_distinct_outputs, require_model_output
 from kithrec._util.paths import as_path, shown
 from kithrec.cli.flags.cluster import ClusterFlags
-from kithrec.cli.flags.groups import Files, Length, Raw, text_option, with_flag_groups
+from kithrec.cli.flags.groups import Files, Length, Raw, SplitBy, text_option, with_flag_groups
 from kithrec.cli.flags.reading import MinItemUsers, MinUserItems, ReadingFlags
 from kithrec.cli.flags.settings import Settings, new_model
 from kithrec.errors import InputError
@@ -19,6 +19,7 @@ from kithrec.models import MODEL_MODULES
 if TYPE_CHECKING:
     from kithrec.data.interactions import Interactions
     from kithrec.models.base import Model
+    from kithrec.selection.holdout import By
 
 _MODEL_HELP = (
     f"{', '.join(MODEL_MODULES)}; in any case, with or without hyphens. [default: WMF; with --friends, SocialWMF]"
@@ -33,8 +34,12 @@ def fit(
     model: Annotated[str | None, Option(metavar="NAME", help=_MODEL_HELP)] = None,
     settings: Settings = None,
     holdout: Annotated[
-        float | None, Option(metavar="SHARE", help="First measure quality on this share of each user's items.")
+        float | None, Option(metavar="SHARE", help="First measure quality on this share of the data.")
     ] = None,
+    by: SplitBy = None,
+    windows: Annotated[
+        int, Option(metavar="N", help="With --holdout: measure on so many such parts in turn, and report the mean.")
+    ] = 1,
     tune: Annotated[bool, Option("--tune", help="Search for the best values of the parameters not --set.")] = False,
     tune_trials: Annotated[
         int | None, text_option("N", "The most trials. [default: 30, unless --tune-seconds]")
@@ -58,18 +63,25 @@ def fit(
     reading: ReadingFlags,
 ) -> None:
     """Train a model on a log of who used what, and save it."""
-    from kithrec._util.limits import share
+    from kithrec._util.limits import Integer, share
     from kithrec._util.table_files import check_destination, require_table_of
+    from kithrec.data.splits import MOST_WINDOWS, window_shares
     from kithrec.models.base import algorithm_of
+    from kithrec.selection.holdout import checked_by
     from kithrec.training.checkpoint import require_checkpoint_output
 
     learner = new_model(model or ("wmf" if reading["friends"] is None else "social-wmf"), settings, seed)
-    if algorithm_of(learner).uses_friends and reading["friends"] is None:
+    if algorithm_of(learner).needs_friends(learner.get_params()) and reading["friends"] is None:
         raise InputError(f"{algorithm_of(learner).name} needs a friendship graph. Give one with --friends.")
+    shares = []
     if holdout is not None:
-        share("--holdout", holdout)
+        shares = window_shares(share("--holdout", holdout), Integer(1, MOST_WINDOWS)("--windows", windows))
+    elif windows != 1:
+        raise InputError("--windows means nothing without --holdout. Add that, or leave it out.")
     given: dict[str, Any] = {"trials": tune_trials, "seconds": tune_seconds, "metric": tune_metric, "log": tune_log}
     search = {name: value for name, value in given.items() if value is not None}
+    if checked_by("--by", by) and not (shares or tune or search):
+        raise InputError("--by means nothing without --holdout or --tune. Add one, or leave it out.")
     if tune or search:
         require_extra("optuna", "tune", "Tuning")
     require_distinct_outputs([output, tune_log, checkpoint, recommendations], inputs=[*files, reading["friends"]])
@@ -89,11 +101,13 @@ def fit(
         _fit_on_cluster(learner, files, reading, cluster, histories, checkpoint)
     else:
         data = reading.read_filtered(files, min_user_items, min_item_users)
-        if reading["friends"] is not None and not algorithm_of(learner).uses_friends:
+        if reading["friends"] is not None and not algorithm_of(learner).takes_friends(learner.get_params()):
             warn(f"{algorithm_of(learner).name} does not use friends. Users with no items get popular ones.")
-        learner = _fit_here(learner, data, holdout, search if tune or search else None, seed, checkpoint)
+        learner = _fit_here(learner, data, shares, by, search if tune or search else None, seed, checkpoint)
     learner.save(output, histories=histories)
     note(f"Saved {shown(output)}.")
+    if model is None and not cluster.given():
+        note("For lists that also learn from neighbours, habits and trends, try --model blend.")
     if checkpoint is not None:
         as_path(checkpoint).unlink(missing_ok=True)
     if recommendations is not None:
@@ -104,26 +118,38 @@ def fit(
 def _fit_here(
     learner: "Model",
     data: "Interactions",
-    holdout: float | None,
+    shares: list[float],
+    by: str | None,
     search: dict[str, Any] | None,
     seed: int,
     checkpoint: str | None,
 ) -> "Model":
-    from kithrec.cli.output import write
-    from kithrec.cli.reports import described, fit_and_report, quality_table, with_popularity
-    from kithrec.data.splits import per_user
+    from kithrec.cli.holdouts import report_holdouts
+    from kithrec.cli.reports import described, fit_and_report, show_breakdown
+    from kithrec.data.interactions import as_dataset, as_interactions
+    from kithrec.selection.holdout import hold_out
+    from kithrec.selection.tuning import breakdown_of, tune
 
-    train, test = (data, None) if holdout is None else per_user(data, test_size=holdout, random_state=seed)
-    if search is not None:
-        from kithrec.selection.tuning import tune
-
-        learner = tune(learner, train, random_state=seed, **search).model
-        if test is None:
-            note(f"Fitted {described(learner)}.")
-            return learner
-    if test is not None:
-        write([quality_table(with_popularity(learner.fit(train) if search is None else learner), test)])
+    if not shares and search is not None:
+        found = tune(learner, data, by=cast("By | None", by), random_state=seed, **search)
+        show_breakdown(breakdown_of(found))
+        note(f"Fitted {described(found.model)}.")
+        return found.model
+    if shares:
+        holdouts = hold_out(as_dataset(data), by or _by_of_search(search), shares, seed, is_sampled=False)[::-1]
+        if search is not None:  # It sees nothing of any window.
+            earliest = as_interactions(holdouts[0].train, data)
+            learner = tune(learner, earliest, by=cast("By | None", by), random_state=seed, **search).model
+        report_holdouts(learner, holdouts, is_fitted_to_first=search is not None)
     return fit_and_report(learner, data, checkpoint)
+
+
+def _by_of_search(search: dict[str, Any] | None) -> str | None:
+    """A search that began when every split was by user resumes only on the part that such a split leaves."""
+    from kithrec.selection.trial_log import TrialLog
+
+    log = TrialLog.read((search or {}).get("log"))
+    return "user" if log is not None and log.by is None else None
 
 
 def _fit_on_cluster(

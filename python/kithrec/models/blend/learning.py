@@ -7,7 +7,7 @@ import numpy as np
 from kithrec._native.padding import padded
 from kithrec._util.arrays import Array, Floats, Mask
 from kithrec.data.sparse import SparseRows
-from kithrec.models.blend.mixture import HIGH, LOW, NEW, OWN, TYPICAL, Mixture
+from kithrec.models.blend.mixture import HIGH, LOW, NEW, OWN, TYPICAL, Mixture, weights_at
 from kithrec.models.blend.signals import COLUMN, SIGNALS, usual_weights
 from kithrec.models.blend.softmax import Candidates, fit_weights
 from kithrec.models.blend.sources import Evidence, SignalValues, Sources
@@ -15,7 +15,6 @@ from kithrec.models.blend.trial import Trial
 from kithrec.models.common.visits import merged
 from kithrec.scoring.results import Results, TopN
 
-X={"rounds":2,"best":100,"mass":1}
 _ROUNDS = 2  # The candidates are the best by the weights so far, so the second round has harder ones.
 _BEST = 100
 _MOST_OWN = 200
@@ -83,7 +82,7 @@ class _Learner:
         evidence = values.with_sums()
         context = evidence.context.clip(self._contexts[LOW], self._contexts[HIGH])
         new_targets = targets.where(~evidence.own.contains(targets.row_numbers(), targets.indices))
-        for _ in range(X["rounds"]):
+        for _ in range(_ROUNDS):
             best = self._best(evidence, weights)
             new = _candidates(values, best, new_targets)
             weights[NEW], spreads[NEW] = fit_weights(new, context, prior[NEW], weights[NEW], threads)
@@ -101,14 +100,15 @@ class _Learner:
         mixture = Mixture(np.stack([weights] * 2), self._contexts, np.empty(0, np.float32))
         queries = mixture.queries(self._sources, evidence, self._threads)
         allowed = None if self._is_known.all() else self._is_known
-        found = mixture.scorer(self._sources).top_n(queries, X["best"], evidence.own, allowed, self._threads)
+        found = mixture.scorer(self._sources).top_n(queries, _BEST, evidence.own, allowed, self._threads)
         return _rows_of(found.flattened(), evidence.own.shape)
 
 
 def _shares(targets: SparseRows, pairs: SparseRows) -> Floats:
     """For each of `pairs`, its share of its user's targets."""
     users = pairs.row_numbers()
-    shares: Floats = (targets.binary().values_at(users, pairs.indices) / np.maximum(targets.lengths(), 1)[users]**X["mass"]).astype("f4")
+    shares: Floats = targets.binary().values_at(users, pairs.indices)
+    shares /= np.maximum(targets.lengths(), 1)[users]
     return shares
 
 

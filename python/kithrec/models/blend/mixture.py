@@ -22,9 +22,7 @@ LARGEST_WEIGHT = 1e4
 class Mixture(NamedTuple):
     signal_weights: Floats  # (LIST, SESSION) × (NEW, OWN) × contexts × signals.
     contexts: Floats  # (LOW, TYPICAL, HIGH) × contexts, of the users from whom they were learned.
-    spreads: (
-        Floats  # (NEW, OWN) × signals: the standard deviation among a user's candidates. Zeros if none was learned.
-    )
+    spreads: Floats  # (NEW, OWN) × signals: the standard deviation among a user's candidates, or 0 if not learned.
 
     @staticmethod
     def specs() -> Specs:
@@ -54,7 +52,7 @@ class Mixture(NamedTuple):
         return weights
 
     def scorer(self, sources: Sources) -> Scorer:
-        """The bias holds the items' own signals for a typical user, which keeps the queries short and the search quick."""
+        """The bias holds the items' own signals for a typical user, which keeps the search quick."""
         weights = self.typical(NEW)[sources.item_columns]
         bias = np.einsum("ij,j->i", sources.item_signals, weights, dtype=np.float64).astype(np.float32)
         return Scorer(sources.item_vectors, bias, sources.statistics.newcomer_scores)

@@ -87,7 +87,7 @@ class Blend(Model):
             }
         )
         is_used = [
-            (has_times or not signal.needs_times) and (signal.name != "base bias" or weights.item_bias.any())
+            (has_times or not signal.needs_times) and (signal.name != "base bias" or bool(weights.item_bias.any()))
             for signal in SIGNALS
         ]
         strength = table[["new_items", "own_items"]].abs().max(axis=1)[is_used]

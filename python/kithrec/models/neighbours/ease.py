@@ -39,7 +39,7 @@ def _usual_ridge(likes: SparseRows) -> float:
     """The noise in a count of users grows as its root, and so does what the ridge must outweigh."""
     counts = likes.column_counts().astype(np.float64)
     lengths = likes.lengths().astype(np.float64)
-    return rounded(_RIDGE_SCALE * np.sqrt((counts @ counts) * (lengths @ lengths)) / likes.nnz, 1, 1e9)
+    return rounded(_RIDGE_SCALE * float(np.sqrt((counts @ counts) * (lengths @ lengths))) / likes.nnz, 1, 1e9)
 
 
 class _Regress(ClosedForm[ItemWeights]):
