@@ -48,7 +48,8 @@ def arrays_of(model):
 
 
 def uses_friends(model):
-    return algorithm_of(model).uses_friends
+    """Of a class, whether it needs them."""
+    return algorithm_of(model).uses_friends if isinstance(model, type) else state_of(model).weights.follows_friends
 
 
 def new_trainer(model, data):

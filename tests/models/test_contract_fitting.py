@@ -72,7 +72,7 @@ def test_the_weights_are_as_declared(model, train):
         array = arrays_of(model)[name]
         if isinstance(spec, DenseSpec):
             shape = tuple(size.length(*train.shape) if isinstance(size, Axis) else size for size in spec.shape)
-            assert (name, array.dtype, array.shape, array.flags.c_contiguous) == (name, np.float32, shape, True)
+            assert (name, array.dtype, array.shape, array.flags.c_contiguous) == (name, spec.dtype, shape, True)
         else:
             assert (name, array.shape) == (name, (spec.rows.length(*train.shape), spec.columns.length(*train.shape)))
 

@@ -8,6 +8,7 @@ import kithrec as kr
 from kithrec._util.limits import Choice, Integer, Real
 from kithrec.errors import DivergenceError
 from kithrec.models.base import algorithm_of
+from kithrec.models.blend.bases import plain_base
 from tests.support import uses_friends
 
 SIZES = [1, 2, 3, 7, 8, 9, 31, 33, 70]
@@ -28,6 +29,8 @@ def random_setting(rng, limit):
         return str(rng.choice(limit.options))
     if isinstance(limit, Integer):
         return limit.low + int(rng.integers(4))
+    if limit is plain_base:
+        return str(rng.choice(["WMF", "MF", "ExpoMF", "RBM"]))
     assert isinstance(limit, Real)
     low = limit.low + 1e-6 * limit.above_low
     high = limit.high - 1e-3 * limit.below_high

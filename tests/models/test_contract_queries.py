@@ -8,6 +8,7 @@ from pandas.testing import assert_frame_equal
 
 import kithrec as kr
 from kithrec.models.base import state_of
+from kithrec.models.recency import Habits
 from kithrec.training.weights import ItemScores
 from tests.reference import rank
 from tests.support import interactions, refused, triples
@@ -31,12 +32,14 @@ def test_a_score_is_the_sum_of_its_three_terms(model, train):
         np.dtype("f4")
     }
     state = state_of(model)
-    sparse = state.stored_queries(np.arange(train.shape[0], dtype=np.int32), 1).sparse
-    sparse = np.zeros(train.shape) if sparse is None else sparse.to_scipy().toarray()
+    queries = state.stored_queries(np.arange(train.shape[0], dtype=np.int32), 1)
+    sparse = np.zeros(train.shape) if queries.sparse is None else queries.sparse.to_scipy().toarray()
+    terms = model.user_embeddings_, model.item_embeddings_, model.item_bias_
     has_nothing = ~(model.user_embeddings_.any(axis=1) | sparse.any(axis=1))
     shares = (train.matrix.toarray() > 0).mean(axis=0)
-    popularity = model.item_bias_ if isinstance(state.weights, ItemScores) else shares
-    terms = model.user_embeddings_, model.item_embeddings_, model.item_bias_
+    popularity = model.item_bias_ if isinstance(state.weights, ItemScores | Habits) else shares
+    if isinstance(model, kr.Blend):  # Its embeddings are its base model's. The dense signals fold into longer vectors.
+        terms = queries.vectors, state.weights.sources.item_vectors, state.scorer.item_bias
     assert_allclose(all_scores(model), rank.scores(*terms, has_nothing, popularity, sparse), rtol=1e-5, atol=1e-5)
     assert_array_equal(model.score(USER, train.item_ids), all_scores(model)[0])
 
@@ -136,6 +139,8 @@ def test_a_new_users_dislike_is_never_recommended(model):
 @pytest.mark.filterwarnings("ignore:.*learned no vector")
 @pytest.mark.parametrize("side", ["item", "user"])
 def test_similarity_is_cosine_without_the_query_itself(model, side):
+    if side == "item" and state_of(model).weights.item_neighbours() is not None:
+        pytest.skip("this model's similar items are its neighbours")
     vectors = getattr(model, f"{side}_embeddings_").astype(float)
     ids = getattr(model, f"{side}_ids_")
     has_direction = vectors.any(axis=1) & (ids != "unused")  # That item has only its random start, if anything.

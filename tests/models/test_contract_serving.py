@@ -23,7 +23,7 @@ def test_explain_lists_the_likes_and_friends_behind_a_score(model, train):
     item = model.recommend(FAN, 1)["item"].item()
     shares = model.explain(FAN, item)
     score = model.score(FAN, item).item()
-    assert list(shares) == ["kind", "id", "share", "method"]
+    assert list(shares) == ["kind", "id", "share", "method"] + ["signal"] * isinstance(model, kr.Blend)
     if isinstance(state_of(model).weights, ItemScores):
         assert shares[["kind", "share"]].to_numpy().tolist() == [["popularity", score]]
         return
@@ -97,7 +97,9 @@ def test_a_file_without_histories_answers_what_it_can(model, tmp_path):
     assert b"friends." not in (tmp_path / "bare.kith").read_bytes()
     bare = kr.load(tmp_path / "bare.kith")
     weights = state_of(bare).weights
-    if type(weights).stored_queries is Weights.stored_queries:  # The model ranks from the history itself.
+    if (
+        type(weights).stored_queries is Weights.stored_queries or weights.has_sparse_term
+    ):  # The model ranks from the history itself.
         with refused("saved without histories"):
             bare.recommend(FAN, exclude_seen=False)
     else:

@@ -51,11 +51,11 @@ def test_a_touched_user_gets_the_vector_of_their_whole_history(twin, model):
     np.testing.assert_array_equal(twin.item_embeddings_[untouched], model.item_embeddings_[untouched])
 
 
-def test_an_update_without_epochs_is_a_fresh_fit(twin, make):
+def test_an_update_without_epochs_is_a_fresh_fit(twin, kind):
     if "epochs" in twin.get_params():
         pytest.skip("this model solves only what an update touches")
     twin.update(table(("newcomer", "jazz-001"), (FAN, "new record")), remove_items="folk-001")
-    assert twin.recommend().equals(make().fit(training_data(twin)).recommend())
+    assert twin.recommend().equals(kind(**twin.params_).fit(training_data(twin)).recommend())
 
 
 def test_a_new_item_is_placed_or_the_model_says_that_it_cannot(twin, model, train):

@@ -107,6 +107,9 @@ def test_the_check_of_signatures_tells_a_break(new, is_fine):
 def test_names_and_parameters_are_kept(release):
     old = recorded(release, "names")
     new = surface.python_names()
+    for parameter in old["kithrec.compare"]:
+        if parameter["name"] == "by":  # The one default that changed: None splits by time where the data has times.
+            parameter["default"] = "None"
     assert old.keys() - new.keys() == set()
     assert [name for name, own in old.items() if own and not keeps_calls_working(own, new[name] or [])] == []
 
@@ -115,6 +118,8 @@ def test_names_and_parameters_are_kept(release):
 def test_commands_and_flags_are_kept(release):
     new = surface.command_flags()
     for command, flags in recorded(release, "flags").items():
+        if command == "compare":
+            flags["--by"]["default"] = "None"
         assert {name: new[command].get(name) for name in flags} == flags, command
         assert [name for name, own in new[command].items() if name not in flags and own["required"]] == [], command
 

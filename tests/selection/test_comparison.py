@@ -1,4 +1,5 @@
 import shutil
+from collections import namedtuple
 
 import numpy as np
 import pytest
@@ -7,8 +8,9 @@ from playwright.sync_api import sync_playwright
 import kithrec as kr
 from kithrec.data.interactions import as_dataset, as_interactions
 from kithrec.selection import comparison
-from kithrec.selection.diagnostics import Split
 from tests.support import interactions, refused, training_data, triples
+
+Split = namedtuple("Split", "train validation test")
 
 HOSTILE = ["<script>window.ran = 1</script>", "$x^$ and $y$", "</text><img src=x onerror='window.ran = 1'>", "{{ 7 }}"]
 
@@ -24,7 +26,8 @@ def result(data):
 
 
 def test_the_table_holds_what_a_user_would_measure(data, result):
-    split = Split(*map(as_interactions, comparison._split(as_dataset(data), "user", 0.2, 0)[:3]), "user")
+    parts = comparison._split(as_dataset(data), "user", 0.2, 0)
+    split = Split(*map(as_interactions, (*parts.validations[0][:2], parts.test.held)))
     table = result.table.set_index("model")
     assert sum(part.nnz for part in split[:3]) == data.nnz
     assert triples(split.train) | triples(split.validation) | triples(split.test) == triples(data)
@@ -51,7 +54,7 @@ def test_the_usual_models_suit_the_data(small):
 
 def test_a_spent_budget_still_gives_a_model(small):
     result = kr.compare(small, seconds=1e-9, random_state=0)
-    assert set(result.table.query("status == 'finished'")["model"]) == {"WMF", "Popularity"}
+    assert set(result.table.query("status == 'finished'")["model"]) == {"Blend", "Popularity"}
     assert set(result.table["status"]) == {"finished", "out of time"}
     assert "This was not tested" in result.to_html()
 

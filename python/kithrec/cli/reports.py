@@ -1,17 +1,17 @@
 """What several commands say about a fit and its quality."""
 
-from kithrec.report.findings import Breakdown
-from kithrec.cli.output import aligned
 from time import perf_counter
 from typing import Any
 
 import pandas as pd
 
 from kithrec._util.messages import note
+from kithrec.cli.output import aligned
 from kithrec.data.interactions import Interactions
 from kithrec.evaluation.evaluator import counts_in_words, evaluate
 from kithrec.models.base import Model, state_of
 from kithrec.models.baselines import Popularity
+from kithrec.report.findings import Breakdown
 
 
 def described(model: Model) -> str:

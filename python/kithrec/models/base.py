@@ -581,7 +581,7 @@ class Model:
         return lists.score(self._state, self._threads, users, items)
 
     def similar_items(self, items: OneOrMoreIds | None = None, n: int = 10) -> pd.DataFrame:
-        """The nearest other items, by the cosine of their vectors; for ItemKNN and EASE, by the weights that they learned.
+        """The nearest other items, by the cosine of their vectors, or by the weights that ItemKNN and EASE learned.
 
         Parameters
         ----------

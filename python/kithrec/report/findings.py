@@ -1,12 +1,12 @@
 """What a comparison measured, as plain data."""
 
-from kithrec._util.messages import counted
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import pandas as pd
 
 from kithrec._util.arrays import Array
+from kithrec._util.messages import counted
 from kithrec.evaluation.metrics import Metric
 
 

@@ -1,4 +1,4 @@
-"""A score taken apart: new items and repeats, short and long histories, and the plain rules that a model should beat."""
+"""A score taken apart: new items and repeats, short and long histories, and the plain rules to beat."""
 
 import math
 from collections.abc import Mapping
@@ -59,7 +59,9 @@ class Judge:
 
     def _evaluated(self, model: Ranker, metrics: list[str], exclude_seen: bool) -> Evaluation | None:
         try:
-            return evaluate(model, self._holdout.held, metrics=metrics, exclude=self._exclude, exclude_seen=exclude_seen)
+            return evaluate(
+                model, self._holdout.held, metrics=metrics, exclude=self._exclude, exclude_seen=exclude_seen
+            )
         except NothingToScoreError:
             return None
 

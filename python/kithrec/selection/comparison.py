@@ -1,16 +1,14 @@
 """Choosing among models."""
 
-from statistics import fmean
-from kithrec.selection.breakdown import Judge
-from kithrec.data.splits import MOST_WINDOWS
 import math
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
+from statistics import fmean
 from time import monotonic
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 from tqdm import tqdm
@@ -22,8 +20,8 @@ from kithrec._util.outputs import replacing, require_page_output
 from kithrec._util.paths import PathLike
 from kithrec.data.catalog.names import ItemNames, as_names
 from kithrec.data.dataset import Dataset
-from kithrec.data.interactions import as_dataset, as_interactions
-from kithrec.data.splits import by_time, leave_last
+from kithrec.data.interactions import as_dataset
+from kithrec.data.splits import MOST_WINDOWS
 from kithrec.errors import DivergenceError, InputError, InputTypeError, KithrecWarning, TooLargeError
 from kithrec.evaluation.evaluator import Evaluation, evaluate
 from kithrec.evaluation.metrics import COVERAGE, Metric
@@ -32,6 +30,7 @@ from kithrec.models.base import Model, algorithm_of
 from kithrec.models.registry import MODELS, model_named
 from kithrec.report.findings import Breakdown, Findings, Measures
 from kithrec.selection import diagnostics
+from kithrec.selection.breakdown import Judge
 from kithrec.selection.candidates import begin_trial_fit, unfitted_like
 from kithrec.selection.diagnostics import Split
 from kithrec.selection.holdout import By, checked_by, hold_out
@@ -41,7 +40,13 @@ from kithrec.training.ranker import StateRanker
 # Those likeliest to win for their time come first, each with the least multiple of WMF's time that it takes.
 _USUAL = {
     **dict.fromkeys(("Popularity", "Blend", "Trending", "Repeat", "ItemKNN", "WMF"), 0),
-    **{"SocialWMF": 1.5, "EASE": 4, "ExpoMF": 1, "SocialRBMDeep": 8, "RBM": 4, "MF": 1, "NVDM": 4},
+    "SocialWMF": 1.5,
+    "EASE": 4,
+    "ExpoMF": 1,
+    "SocialRBMDeep": 8,
+    "RBM": 4,
+    "MF": 1,
+    "NVDM": 4,
 }
 _VALIDATION_SHARE = 0.125  # Of what the test leaves.
 
@@ -197,12 +202,15 @@ def compare(
     kind, k = Metric.parse(metric)
     if kind == COVERAGE:
         raise InputError('Coverage has no value for each user, so it cannot decide. Use a metric such as "recall@20".')
-    by = checked_by("by", by)
+    checked_by("by", by)
     windows = Integer(1, MOST_WINDOWS)("windows", windows)
     hidden = None if progress is None else not flag("progress", progress)
     data = as_dataset(data)
     split_seed = seed("random_state", random_state)
-    candidates = {label: unfitted_like(model, split_seed) for label, model in _candidates(models, data, flag("exclude_seen", exclude_seen)).items()}
+    candidates = {
+        label: unfitted_like(model, split_seed)
+        for label, model in _candidates(models, data, flag("exclude_seen", exclude_seen)).items()
+    }
     for model in candidates.values():
         algorithm_of(model).checked(model.get_params())
         algorithm_of(model).trainable(data)

@@ -1,6 +1,5 @@
 """The measurements behind a comparison's page."""
 
-from kithrec.data.sparse import SparseRows
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -10,6 +9,7 @@ import pandas as pd
 
 from kithrec._util.arrays import Array
 from kithrec.data.dataset import Dataset
+from kithrec.data.sparse import SparseRows
 from kithrec.data.splits import random_pairs
 from kithrec.errors import NothingToScoreError
 from kithrec.evaluation.evaluator import Evaluation, evaluate

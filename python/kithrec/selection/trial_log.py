@@ -1,7 +1,6 @@
 """The trials of a search, kept in a file so that it resumes after a kill."""
 
 import json
-from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -31,8 +30,7 @@ class TrialLog:
     exclude_seen: bool = True
 
     @classmethod
-    def read(
-        cls, path: PathLike | None) -> "TrialLog | None":
+    def read(cls, path: PathLike | None) -> "TrialLog | None":
         """None where there is no log yet."""
         if path is not None:
             require_writable(path)

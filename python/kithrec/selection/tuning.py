@@ -1,11 +1,5 @@
 """Searching for a model's best settings."""
 
-from kithrec.data.timeline import Timeline
-from kithrec.evaluation.metrics import COVERAGE, Metric
-from kithrec.report.findings import Breakdown
-from kithrec.selection.breakdown import Judge
-from kithrec.training.ranker import StateRanker
-from kithrec.training.state import FittedState
 import json
 import math
 import warnings
@@ -20,18 +14,25 @@ import pandas as pd
 from tqdm import tqdm
 
 from kithrec._util.array_files import checksum
+from kithrec._util.arrays import Array
 from kithrec._util.extras import require_extra
 from kithrec._util.limits import Integer, RandomState, Real, flag, seed
 from kithrec._util.messages import counted, note
 from kithrec._util.paths import PathLike, shown
 from kithrec.data.dataset import Dataset
 from kithrec.data.interactions import as_dataset
+from kithrec.data.timeline import Timeline
 from kithrec.errors import DivergenceError, InputError, InputTypeError, KithrecWarning, TooLargeError
+from kithrec.evaluation.metrics import COVERAGE, Metric
 from kithrec.models.base import Model, algorithm_of
+from kithrec.report.findings import Breakdown
+from kithrec.selection.breakdown import Judge
 from kithrec.selection.candidates import begin_trial_fit, unfitted_like
 from kithrec.selection.holdout import By, Holdout, checked_by, hold_out
 from kithrec.selection.trial_log import Trial, TrialLog
 from kithrec.training.loop import Fit, OutOfTimeError
+from kithrec.training.ranker import StateRanker
+from kithrec.training.state import FittedState
 from kithrec.training.validation import are_new_rows, objective, require_metric
 
 _Model = TypeVar("_Model", bound=Model)
@@ -169,8 +170,8 @@ def tune(
         split = split or its_split
         if kept != (subject(history.defaults, its_split), exclude_seen, split, search_seed):
             raise InputError(
-                f"{shown(log or '')} is the log of a search with another model, data, metric or seed, or another split. "
-                "Move it away, or name another file."
+                f"{shown(log or '')} is the log of a search with another model, data, metric or seed, "
+                "or another split. Move it away, or name another file."
             )
     if validation is None:
         holdout = hold_out(data, split, [_VALIDATION_SHARE], search_seed)[0]
@@ -213,14 +214,16 @@ def _added_since(model: Model, names: Collection[str]) -> dict[str, Any]:
     return {name: value for name, value in algorithm_of(model).added_params.items() if name not in names}
 
 
-def _search_digest(model: Model, metric: str, parts: list[Dataset | None], names: Collection[str] | None, by: str) -> str:
+def _search_digest(
+    model: Model, metric: str, parts: list[Dataset | None], names: Collection[str] | None, by: str
+) -> str:
     given = algorithm_of(model).checked(unfitted_like(model, 0, threads=None).get_params())
     for name, value in ({} if names is None else _added_since(model, names)).items():
         if given[name] in (None, value):
             del given[name]
     matrices = [rows for part in parts if part for rows in (part.rows, *([part.graph.links] if part.graph else []))]
     words = np.frombuffer(json.dumps([algorithm_of(model).name, given, metric]).encode(), np.uint8)
-    arrays = [array for rows in matrices for array in rows[:3]]
+    arrays: list[Array] = [array for rows in matrices for array in rows[:3]]
     if by in ("time", "last") or algorithm_of(model).weights_type.uses_times:
         timelines = [Timeline.of(part.events, part.rows) for part in parts if part]
         arrays += [array for one in timelines if one for array in (one.items, one.times.view(np.uint8))]

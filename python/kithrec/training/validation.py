@@ -32,7 +32,9 @@ def require_metric(algorithm: Algorithm[Any], metric: str) -> None:
         Metric.parse(metric)
 
 
-def objective(algorithm: Algorithm[Any], train: Dataset, held_out: Dataset, metric: str, exclude_seen: bool = True) -> Objective:
+def objective(
+    algorithm: Algorithm[Any], train: Dataset, held_out: Dataset, metric: str, exclude_seen: bool = True
+) -> Objective:
     if not are_new_rows(algorithm, train, held_out):
         if metric in algorithm.row_metrics:
             raise InputError(f"The metric {quoted(metric)} needs held-out documents or users, not held-out pairs.")

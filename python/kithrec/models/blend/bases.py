@@ -28,7 +28,11 @@ def plain_base(name: str, given: object) -> Params:
     if not (isinstance(given, Mapping) and isinstance(given.get("model"), str)):
         raise InputTypeError(f"{name} must be a factor model such as WMF(), or its name, not {quoted(given)}.")
     settings = {key: value for key, value in given.items() if key not in ("model", "threads") and value is not None}
-    algorithm = algorithm_of(_unfitted(given["model"]).set_params(**settings))
+    try:
+        model = _unfitted(given["model"])
+    except InputError:
+        raise InputError(f"{name} must be a factor model, such as WMF. There is no {quoted(given['model'])}.") from None
+    algorithm = algorithm_of(model.set_params(**settings))
     if not isinstance(algorithm, Iterative) or algorithm.weights_type.has_sparse_term:
         raise InputError(f"{name} must be a factor model, such as WMF or SocialRBMDeep, and not {algorithm.name}.")
     return {"model": algorithm.name} | algorithm.checked(settings)

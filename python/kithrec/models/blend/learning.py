@@ -13,7 +13,7 @@ from kithrec.models.blend.softmax import Candidates, fit_weights
 from kithrec.models.blend.sources import Evidence, SignalValues, Sources
 from kithrec.models.blend.trial import Trial
 from kithrec.models.common.visits import merged
-from kithrec.scoring.results import Results, TopN
+from kithrec.scoring.results import Results
 
 _ROUNDS = 2  # The candidates are the best by the weights so far, so the second round has harder ones.
 _BEST = 100

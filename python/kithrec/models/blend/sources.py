@@ -1,9 +1,9 @@
 """From a base model and a log's statistics to the value of each signal, for any user and item."""
 
 from collections.abc import Mapping
-from types import MappingProxyType
 from dataclasses import dataclass, replace
 from functools import cached_property
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -168,7 +168,8 @@ class Sources:
         if self.has_times:
             pairs = zip(self.cosine_columns, directions, strict=True)
             parts.append(np.sum([weights[:, [column]] * one for column, one in pairs], axis=0) / self._usual_length)
-        return np.hstack([*parts, weights[:, self.item_columns] / (self._usual_length * _ITEM_SIGNAL_SIZE)])
+        parts.append(weights[:, self.item_columns] / (self._usual_length * _ITEM_SIGNAL_SIZE))
+        return np.ascontiguousarray(np.hstack(parts))
 
     def sparse_term(
         self, evidence: Evidence, columns: list[int], of_new: Floats, of_own: Floats, own: SparseRows, threads: int

@@ -19,7 +19,7 @@ from kithrec.training.weights import Params
 _MOST_EXACT = 4096
 _USUAL_BLOCK = 1024
 _MEMBERS_PER_TARGET = 16
-_RIDGE_SCALE = 1.0
+_RIDGE_SCALE = 2.0
 
 
 def _blocks(likes: SparseRows, size: int, threads: int) -> tuple[SparseRows, SparseRows]:
