@@ -39,7 +39,7 @@ py::tuple successors(const py::array& users, const py::array& items, const py::t
 
 py::tuple ease_columns(const py::tuple& users_of_items, const py::tuple& targets, const py::tuple& members, float ridge,
                        Index most, int threads) {
-  constexpr Index kLargestBlock = 1 << 13;
+  constexpr Index kLargestBlock = 1 << 16;  // Above EASE's largest block_size, with the targets that join a block.
   const Csr users = csr(users_of_items, "users_of_items");
   const Csr wanted = csr(targets, "targets", kAnySize, users.rows);
   const neighbours::Blocks blocks{wanted, csr(members, "members", wanted.rows, users.rows)};
