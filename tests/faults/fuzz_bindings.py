@@ -24,6 +24,28 @@ EFFORTS = {
 TAKE_NO_ARRAY = {"build_info", "bound_cores", "use_plain_threads"}
 
 
+class RecordedCsr(kernels.CheckedCsr):
+    """It is recorded as its parts, which can be altered and then checked again."""
+
+    def __init__(self, parts):
+        super().__init__(parts)
+        self.parts = parts
+
+    def __deepcopy__(self, memo):
+        return copy.deepcopy(self.parts, memo)
+
+
+def with_checked_matrices(module, name, arguments):
+    def checked(fields):
+        if not (isinstance(fields, tuple) and len(fields) > 1 and isinstance(fields[1], tuple)):
+            return fields
+        return (fields[0], module.CheckedCsr(fields[1]), *fields[2:])
+
+    if name == "sum_signals" and isinstance(arguments[0], tuple | list):
+        return (list(map(checked, arguments[0])), *arguments[1:])
+    return checked(arguments) if name == "sparse_product" else arguments
+
+
 def recorded_calls():
     calls = {name: [] for name, value in vars(kernels).items() if callable(value) and name not in TAKE_NO_ARRAY}
 
@@ -35,6 +57,7 @@ def recorded_calls():
         return record
 
     with ExitStack() as stack:
+        stack.enter_context(patch.object(kernels, "CheckedCsr", RecordedCsr))
         for name in calls:
             stack.enter_context(patch.object(kernels, name, recorder(name, getattr(kernels, name))))
         for model in small_models():
@@ -42,6 +65,9 @@ def recorded_calls():
             model.score(model.user_ids_, model.item_ids_[0])
         data = kr.datasets.synthetic(users=20, items=4500, events=300, friends=4, random_state=0)
         kr.SocialRBMDeep(factors=3, epochs=2, top_sparsity_penalty=1).fit(kr.social.rewire(data))
+        timed = kr.datasets.synthetic(users=200, items=40, events=3000, times=True, random_state=0)
+        kr.Blend(random_state=0).fit(timed).recommend(timed.user_ids[:5])
+        kr.EASE(block_size=32).fit(timed)
     state = state_of(model)
     rows = np.arange(len(state.users), dtype=np.int32)
     with_sparse = state.stored_queries(rows, 1)._replace(sparse=state.histories.pairs)
@@ -50,12 +76,12 @@ def recorded_calls():
         state.scorer.score_pairs(with_sparse, rows, rows % 2, 2)
     layer, schedule, *_ = calls["rbm_read_out"][0]
     calls["rbm_count_samples"].append((layer, schedule, np.full((3, layer[0].shape[1] // 2), 0.5, "f4"), 2, 0, 2))
-    assert all(calls.values())
+    assert all(calls.values()), [name for name in calls if not calls[name]]
     return calls
 
 
 def leaves(value, path=()):
-    if isinstance(value, tuple):
+    if isinstance(value, tuple | list):
         for place, part in enumerate(value):
             yield from leaves(part, (*path, place))
     if path:
@@ -64,7 +90,7 @@ def leaves(value, path=()):
 
 def mutated(rng, value, path, is_effort):
     if path:
-        if not isinstance(value, tuple) or path[0] >= len(value):
+        if not isinstance(value, tuple | list) or path[0] >= len(value):
             return value
         return (*value[: path[0]], mutated(rng, value[path[0]], path[1:], is_effort), *value[path[0] + 1 :])
     if isinstance(value, np.ndarray) and value.ndim:
@@ -78,7 +104,7 @@ def mutated(rng, value, path, is_effort):
         return float(pick(rng, ODD_FLOATS))
     if isinstance(value, int):
         return pick(rng, [odd for odd in [*ODD_INTEGERS, value - 1, value + 1] if not is_effort or odd < 1000])
-    return pick(rng, [None, value[:-1] if isinstance(value, tuple) else "x"])
+    return pick(rng, [None, value[:-1] if isinstance(value, tuple | list) else "x"])
 
 
 def make_case():
@@ -91,8 +117,9 @@ def make_case():
         for _ in range(pick(rng, [1, 1, 2, 3])):
             path = pick(rng, list(leaves(arguments)))
             arguments = mutated(rng, arguments, path, path in EFFORTS.get(name, ()))
+        module = pick(rng, modules)
         try:
-            getattr(pick(rng, modules), name)(*arguments)
+            getattr(module, name)(*with_checked_matrices(module, name, arguments))
         except (ValueError, TypeError):
             return "refused"
         return "answered"
