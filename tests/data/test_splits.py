@@ -2,6 +2,7 @@ import datetime
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -18,6 +19,16 @@ def data():
 
 def lengths(part):
     return np.diff(part.matrix.indptr)
+
+
+def baskets(seed):
+    """Out of order, with few distinct times: whole numbers, fractions or dates. A row's value is its number."""
+    rng = np.random.default_rng(seed)
+    steps = rng.integers(12, size=200)
+    times = [steps, steps / 7, np.datetime64("2024-03-01", "s") + steps][seed % 3]
+    pairs = {"user": rng.geometric(0.05, 200), "item": rng.integers(9, size=200)}
+    log = pd.DataFrame(pairs | {"value": np.arange(1, 201), "time": times})
+    return log, kr.Interactions.from_frame(log, value="value", time="time")
 
 
 @pytest.mark.parametrize("split", [*RANDOM, kr.split.leave_last, kr.split.by_time])
@@ -71,6 +82,47 @@ def test_leave_last_splits_events_and_merges_after(notes):
     assert triples(test) == {(1, "a"): 1, (3, "a"): 1}  # At one time, rows keep their order, whatever the items' IDs.
     assert "For 1 user, the split cuts a basket" in notes.text
     assert triples(kr.split.leave_last(log, n=2)[1]) == {(1, "a"): 1, (1, "b"): 1}
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("n", [1, 3])
+def test_leave_last_holds_n_rows_and_counts_the_baskets_that_it_cuts(notes, seed, n):
+    log, data = baskets(seed)
+    ordered = log.sort_values(["time", "value"])
+    histories = [rows for _, rows in ordered.groupby("user") if len(rows) > n]
+    cut = sum(rows["time"].iloc[-n] == rows["time"].iloc[-n - 1] for rows in histories)
+    test = kr.split.leave_last(data, n=n)[1].to_frame()
+    assert sorted(test["value"]) == sorted(value for rows in histories for value in rows["value"].iloc[-n:])
+    assert f"For {cut} users, the split cuts a basket" in notes.text
+
+
+def test_leave_last_is_silent_where_baskets_stay_whole(notes):
+    log = interactions((1, "a", 1, 5), (1, "b", 1, 7), (1, "c", 1, 7), (2, "a", 1, 7), (2, "b", 1, 7))
+    assert kr.split.leave_last(log, n=2)[1].nnz == 2
+    assert "basket" not in notes.text
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("test_size", [0.001, 0.2, 0.5, 0.999])
+def test_by_time_cuts_between_the_baskets_nearest_to_the_share(seed, test_size):
+    log, data = baskets(seed)
+    train, test = (part.to_frame()["time"] for part in kr.split.by_time(data, test_size=test_size))
+    possible = np.array([(log["time"] >= moment).sum() for moment in np.unique(log["time"])[1:]])
+    assert train.max() < test.min()
+    assert abs(len(test) - 200 * test_size) == np.abs(possible - 200 * test_size).min()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_basket_at_the_cutoff_is_held_out_whole(seed):
+    log, data = baskets(seed)
+    cutoff = np.unique(log["time"])[8]
+    test = kr.split.by_time(data, cutoff=cutoff)[1].to_frame()
+    assert sorted(test["value"]) == log["value"][log["time"] >= cutoff].tolist()
+
+
+def test_by_time_refuses_a_log_that_is_one_basket():
+    with refused("leaves one part empty"):
+        kr.split.by_time(interactions(*[(1, item, 1, 7) for item in range(10)]))
 
 
 def test_by_time_never_parts_one_moment(data):

@@ -27,7 +27,8 @@ class Clock(NamedTuple):
         times = timeline.times
         for share, margin in _FENCES if len(times) >= _LEAST_TO_TRIM else ():
             trimmed = math.ceil(share * len(times))
-            low, high = np.partition(times, [trimmed, len(times) - 1 - trimmed])[[trimmed, -1 - trimmed]]
+            places = [trimmed, len(times) - 1 - trimmed]
+            low, high = np.partition(times, places)[places].tolist()  # Python's floats overflow without a warning.
             if high > low:
                 reach = margin * (high - low)
                 times = times[(times >= low - reach) & (times <= high + reach)]

@@ -112,8 +112,7 @@ class Timeline(NamedTuple):
         theirs = self._replace(indptr=indptr).take(users)
         owners = later.row_numbers()
         local_owners = np.searchsorted(users, owners)
-        # Complex numbers sort by their real part first, so this searches by user and then by time.
-        found = np.searchsorted(theirs.row_numbers() + 1j * theirs.times, local_owners + 1j * later.times, "right")
+        found = np.searchsorted(_keys(theirs.row_numbers(), theirs.times), _keys(local_owners, later.times), "right")
         places = indptr[owners] + found - theirs.indptr[local_owners]
         return Timeline(
             indptr + later.indptr,
@@ -121,6 +120,13 @@ class Timeline(NamedTuple):
             np.insert(self.times, places, later.times),
             self.are_dates,
         )
+
+
+def _keys(users: Array, times: Array) -> Array:
+    """Complex numbers sort by their real part first, so these sort by user and then by time."""
+    keys = users.astype(np.complex128)
+    keys.imag = times  # 1j · ∞ would have NaN for its real part.
+    return keys
 
 
 def _offsets(lengths: Array) -> Offsets:
