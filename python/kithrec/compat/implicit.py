@@ -1,27 +1,23 @@
-"""The interface of implicit 0.7's ALS, on kithrec's kernels."""
+"""The interface of implicit 0.7's ALS and item-item models, on kithrec's kernels."""
 
-import os
-import zlib
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from itertools import islice
 from time import perf_counter
 from typing import Any, Self
-from zipfile import BadZipFile
 
 import numpy as np
-from numpy.lib.npyio import NpzFile
 from tqdm import tqdm
 
 from kithrec._util.arrays import Array, Positions
 from kithrec._util.limits import Integer, RandomState, Real, seed
-from kithrec._util.messages import quoted, warn
-from kithrec._util.outputs import replacing
-from kithrec._util.paths import readable, shown
-from kithrec._util.resources import MOST_THREADS, require_memory, thread_count
+from kithrec._util.messages import warn
+from kithrec._util.resources import require_memory
 from kithrec._util.write_locks import write_lock
 from kithrec.compat import implicit_objective
-from kithrec.compat.implicit_lists import restriction, row_numbers, top_n, unmasked, widened
+from kithrec.compat.implicit_files import reading_npz, write_npz
+from kithrec.compat.implicit_lists import restriction, row_numbers, threads_of, top_n, unmasked, widened
+from kithrec.compat.implicit_neighbours import BM25Recommender, CosineRecommender, ItemItemRecommender, TFIDFRecommender
 from kithrec.data.ids import MOST_IDS
 from kithrec.data.matrices import read_matrix
 from kithrec.data.sparse import SparseRows
@@ -30,7 +26,7 @@ from kithrec.models.als.solver import LeastSquaresProblem, align_with_previous
 from kithrec.training.algorithm import MOST_FACTORS
 from kithrec.training.loop import divergence
 
-__all__ = ["AlternatingLeastSquares"]
+__all__ = ["AlternatingLeastSquares", "BM25Recommender", "CosineRecommender", "ItemItemRecommender", "TFIDFRecommender"]
 
 _SETTINGS = (
     "factors",
@@ -150,7 +146,7 @@ class AlternatingLeastSquares:
         (40, 4)
         """
         factors = Integer(1, MOST_FACTORS)("factors", self.factors)
-        threads = self._threads()
+        threads = threads_of(self.num_threads)
         iterations = Integer(0)("iterations", self.iterations)
         callback = callback or self.fit_callback
         side = self._side(read_matrix(user_items, "user_items"))
@@ -520,12 +516,8 @@ class AlternatingLeastSquares:
         kept = {name: getattr(self, name) for name in (*_SETTINGS, "user_factors", "item_factors")}
         if isinstance(self.random_state, int | np.integer):  # A generator would need a pickle.
             kept["random_state"] = self.random_state
-        arrays: Any = {name: value for name, value in kept.items() if value is not None} | {"dtype": self.dtype.name}
-        if not isinstance(fileobj_or_path, str | os.PathLike):
-            np.savez(fileobj_or_path, **arrays)
-            return
-        with replacing(_with_suffix(fileobj_or_path)) as scratch, scratch.open("wb") as stream:
-            np.savez(stream, **arrays)
+        arrays = {name: value for name, value in kept.items() if value is not None} | {"dtype": self.dtype.name}
+        write_npz(fileobj_or_path, arrays)
 
     @classmethod
     def load(cls, fileobj_or_path: Any) -> Self:
@@ -556,26 +548,17 @@ class AlternatingLeastSquares:
         >>> AlternatingLeastSquares.load("als").item_factors.shape
         (30, 4)
         """
-        is_path = isinstance(fileobj_or_path, str | os.PathLike)
         model = cls()
-        source: Any = readable(_with_suffix(fileobj_or_path)) if is_path else fileobj_or_path
-        try:
-            with source.open("rb") if is_path else nullcontext(source) as stream, NpzFile(stream) as saved:
-                vars(model).update({name: saved[name].item() for name in _SETTINGS if name in saved})
-                model.dtype = np.dtype(str(saved["dtype"]))
-                model.user_factors, model.item_factors = (saved.get(f"{side}_factors") for side in ("user", "item"))
-                with suppress(KeyError, ValueError):
-                    model.random_state = int(saved["random_state"])
+        with reading_npz(fileobj_or_path, "an ALS model") as saved:
+            vars(model).update({name: saved[name].item() for name in _SETTINGS if name in saved})
+            model.dtype = np.dtype(str(saved["dtype"]))
+            model.user_factors, model.item_factors = (saved.get(f"{side}_factors") for side in ("user", "item"))
+            with suppress(KeyError, ValueError):
+                model.random_state = int(saved["random_state"])
             for side in (model.user_factors, model.item_factors):
                 if side is not None and (side.shape[1:] != (model.factors,) or not np.isfinite(side).all()):
                     raise ValueError("its factors have the wrong shape or values")
-        except (BadZipFile, EOFError, KeyError, TypeError, ValueError, zlib.error) as error:
-            name = shown(source) if is_path else "The file"
-            raise InputError(f"{name} is not an ALS model's .npz file: {quoted(error)}. Save it again.") from None
         return model
-
-    def _threads(self) -> int:
-        return thread_count(Integer(0, MOST_THREADS)("num_threads", self.num_threads) or None)
 
     def _side(self, rows: SparseRows) -> LeastSquaresProblem:
         alpha = Real(0, 1e9, above_low=True)("alpha", self.alpha)
@@ -612,7 +595,7 @@ class AlternatingLeastSquares:
     def _solved(self, ids: Any, matrix: Any, name: str, other: str) -> Array:
         fixed = self._factors(other)
         side = self._side(implicit_objective.rows_of(matrix, name, np.size(ids), self._shape(other)))
-        vectors = implicit_objective.solved(side, fixed, self._of(other, _gram), self._threads())
+        vectors = implicit_objective.solved(side, fixed, self._of(other, _gram), threads_of(self.num_threads))
         if not np.isfinite(vectors).all():
             raise InputError(f"The values of {name} are too large. Give them on the training data's scale.")
         return vectors if np.ndim(ids) else vectors[0]
@@ -642,10 +625,6 @@ class AlternatingLeastSquares:
             SparseRows.empty(len(rows), len(vectors)) if seen is None else seen,
             restriction(len(vectors), side, only, never),
             n if only is None or norms is not None else min(n, len(only)),
-            self._threads(),
+            threads_of(self.num_threads),
         )
         return (found, scores) if queries.ndim == 2 else (found[0], scores[0])
-
-
-def _with_suffix(path: Any) -> str:
-    return str(os.fspath(path)).removesuffix(".npz") + ".npz"

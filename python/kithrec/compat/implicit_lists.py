@@ -1,17 +1,26 @@
-"""Top-N lists as implicit shapes them: row numbers, always N of them, from factors that the caller may have changed."""
+"""Top-N lists as implicit shapes them: row numbers, always N of them, from weights that the caller may have changed."""
 
 from typing import Any
 
 import numpy as np
 
 from kithrec._native import kernels
-from kithrec._util.arrays import Array, Mask, Positions
-from kithrec._util.resources import require_memory
+from kithrec._util.arrays import Array, Floats, Mask, Positions
+from kithrec._util.limits import Integer
+from kithrec._util.resources import MOST_THREADS, require_memory, thread_count
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError, RowNumberError
+from kithrec.models.neighbours.similarities import product
+from kithrec.scoring.results import Results
 
 _LEAST_FOR_KERNEL = 48  # Fewer queries do not repay the building of a catalogue.
 _NO_SCORE = np.finfo(np.float32).min
+_UNRELATED_SCORE = np.finfo(np.float64).min
+_BATCH_ROWS = 2048
+
+
+def threads_of(num_threads: object) -> int:
+    return thread_count(Integer(0, MOST_THREADS)("num_threads", num_threads) or None)
 
 
 def widened(vectors: Array) -> Array:
@@ -51,6 +60,11 @@ def restriction(count: int, noun: str, only: Any, never: Any) -> Mask | None:
     return allowed
 
 
+def _empty_lists(count: int, n: int, score_type: Any) -> tuple[Positions, Array]:
+    require_memory(24 * count * n, f"Making lists of {n:,}", "Ask for shorter lists, or for fewer at a time.")
+    return np.full((count, n), -1, np.int32), np.full((count, n), _NO_SCORE, score_type)
+
+
 def top_n(
     queries: Array,
     vectors: Array,
@@ -61,10 +75,8 @@ def top_n(
     threads: int,
 ) -> tuple[Positions, Array]:
     """By inner product, over `norms` if there are any. Where too few are left, a list ends in -1s."""
-    require_memory(24 * len(queries) * n, f"Making lists of {n:,}", "Ask for shorter lists, or for fewer at a time.")
     queries = widened(queries)
-    found = np.full((len(queries), n), -1, np.int32)
-    scores = np.full(found.shape, _NO_SCORE, np.promote_types(vectors.dtype, np.float32))
+    found, scores = _empty_lists(len(queries), n, np.promote_types(vectors.dtype, np.float32))
     if not (most := min(n, len(vectors))):
         return found, scores
     if len(queries) >= _LEAST_FOR_KERNEL:
@@ -86,3 +98,50 @@ def top_n(
             scores[row, :most] = row_scores[kept]
     scores[found < 0] = _NO_SCORE
     return found, scores
+
+
+def sparse_top_n(
+    queries: SparseRows, similarity: Any, excluded: SparseRows, allowed: Mask | None, n: int, threads: int
+) -> tuple[Positions, Array]:
+    """As `top_n`, over the entries of queries · similarity that are not zero. `similarity` is in SciPy's CSR form."""
+    found, scores = _empty_lists(queries.n_rows, n, np.float64)
+    scales = None if allowed is None else allowed.astype(np.float32)
+    # The kernel keeps n more entries than a batch's longest row of `excluded`, so rows of like length go together.
+    order = np.argsort(excluded.lengths(), kind="stable")
+    is_alone = len(order) == 1
+    for first in range(0, len(order), _BATCH_ROWS):
+        rows = order[first : first + _BATCH_ROWS]
+        seen = excluded if is_alone else excluded.take(rows)
+        most = n + int(seen.lengths()[-1])
+        sums = _product(queries if is_alone else queries.take(rows), similarity, scales, most, threads)
+        best = Results.of_rows(sums.where(~seen.contains(sums.row_numbers(), sums.indices)), n)
+        found[rows[best.queries], best.ranks - 1] = best.items
+        scores[rows[best.queries], best.ranks - 1] = best.scores
+    return found, scores
+
+
+def _product(queries: SparseRows, similarity: Any, scales: Floats | None, most: int, threads: int) -> SparseRows:
+    """Converts only the rows of `similarity` that it uses, and keeps none, since the caller may change them."""
+    is_used = np.zeros(queries.n_columns, bool)
+    is_used[queries.indices] = True
+    used = SparseRows(similarity.indptr, similarity.indices, similarity.data, queries.n_columns)
+    used = used.take(np.flatnonzero(is_used))
+    with np.errstate(over="ignore"):  # Found below, as scores that are not finite.
+        used = used._replace(indices=used.indices.astype(np.int32, copy=False)).with_values(used.values)
+    sums = product(queries.compact_columns(is_used), used, most, threads, column_scales=scales)
+    if not np.isfinite(sums.values).all():
+        raise InputError("The scores are not finite in float32. Scale down user_items, or check similarity.")
+    return sums
+
+
+def fill_with_unrelated(found: Positions, scores: Array, candidates: Array, excluded: SparseRows) -> None:
+    """Goes on with each short list by the `candidates` that have no score, which implicit gives the lowest one."""
+    n = found.shape[1]
+    lengths = np.count_nonzero(found >= 0, axis=1)
+    for row in np.flatnonzero(lengths < n):
+        seen = excluded.row(int(row)).indices
+        taken = np.concatenate([found[row, : lengths[row]], seen])
+        others = np.setdiff1d(candidates[: n + len(seen)], taken)[: n - lengths[row]]
+        places = slice(lengths[row], lengths[row] + len(others))
+        found[row, places] = others
+        scores[row, places] = _UNRELATED_SCORE
