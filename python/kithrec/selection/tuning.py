@@ -320,7 +320,8 @@ class _Search:
                 state = fit.run(epoch)
                 latest = self._score(state)
                 if not chooses_epochs or latest > max(trial.scores, default=-math.inf):
-                    chosen, score = state, latest
+                    chosen = state
+                    score = latest
                 trial.scores.append(latest)
                 if epoch != epochs[-1] and is_hopeless(trial.scores):
                     trial.state = "pruned"

@@ -15,8 +15,12 @@ from kithrec.models.blend.trial import Trial
 from kithrec.models.common.visits import merged
 from kithrec.scoring.results import Results
 
-_ROUNDS = 2  # The candidates are the best by the weights so far, so the second round has harder ones.
-_BEST = 100
+_FIRST_BEST = 100
+_BEST = 50
+_RANDOM = 25
+_LEAST_ROUNDS = 2
+_MOST_ROUNDS = 5
+_ENOUGH = 0.9  # Of the best items, the share that must have been candidates already.
 _MOST_OWN = 200
 _NO_RIVAL = -1e4
 _EVENTS_OF_A_SESSION = 4
@@ -63,7 +67,11 @@ def _rows_of(found: Results, shape: tuple[int, int]) -> SparseRows:
 
 
 class _Learner:
-    """The loss is that of a target given that it is a candidate, since only the order near the top matters."""
+    """The loss is that of a target given that it is a candidate, since only the order near the top matters.
+
+    Nothing stops such weights from lifting items that were no candidates. So the items that they rank best join the
+    candidates, and they are fitted again, until few are new.
+    """
 
     def __init__(self, sources: Sources, contexts: Floats, is_known: Mask, threads: int) -> None:
         self._sources = sources
@@ -82,12 +90,17 @@ class _Learner:
         evidence = values.with_sums()
         context = evidence.context.clip(self._contexts[LOW], self._contexts[HIGH])
         new_targets = targets.where(~evidence.own.contains(targets.row_numbers(), targets.indices))
-        for _ in range(_ROUNDS):
-            best = self._best(evidence, weights)
-            new = _candidates(values, best, new_targets)
+        pairs = self._best(evidence, weights, _FIRST_BEST).union(self._random(evidence.own))
+        for done in range(1, _MOST_ROUNDS + 1):
+            new = _candidates(values, pairs, new_targets)
             weights[NEW], spreads[NEW] = fit_weights(new, context, prior[NEW], weights[NEW], threads)
+            best = self._best(evidence, weights, _BEST)
+            if done >= _LEAST_ROUNDS and pairs.contains(best.row_numbers(), best.indices).sum() >= _ENOUGH * best.nnz:
+                break
+            pairs = pairs.union(best)
         weights[OWN] += weights[NEW] - prior[NEW]
         if self._sources.has_times:
+            new = _candidates(values, best, new_targets)
             visits = merged(evidence.history(SIGNALS[COLUMN["all visits"]]))
             own = _candidates(values, _rows_of(Results.of_rows(visits, _MOST_OWN), targets.shape), targets)
             hits = best.with_values(_shares(targets, best)).row_sums()
@@ -95,12 +108,18 @@ class _Learner:
             weights[OWN], spreads[OWN] = fit_weights(own, context, weights[OWN], weights[OWN], threads)
         return weights, spreads
 
-    def _best(self, evidence: Evidence, weights: Floats) -> SparseRows:
+    def _random(self, own: SparseRows) -> SparseRows:
+        users = np.arange(own.n_rows).repeat(_RANDOM)
+        items = np.random.default_rng(0).choice(np.flatnonzero(self._is_known), len(users))
+        pairs = SparseRows.from_triplets(users, items, None, own.shape)
+        return pairs.where(~own.contains(pairs.row_numbers(), pairs.indices))
+
+    def _best(self, evidence: Evidence, weights: Floats, n: int) -> SparseRows:
         """Of the items that each user has not had."""
         mixture = Mixture(np.stack([weights] * 2), self._contexts, np.empty(0, np.float32))
         queries = mixture.queries(self._sources, evidence, self._threads)
         allowed = None if self._is_known.all() else self._is_known
-        found = mixture.scorer(self._sources).top_n(queries, _BEST, evidence.own, allowed, self._threads)
+        found = mixture.scorer(self._sources).top_n(queries, n, evidence.own, allowed, self._threads)
         return _rows_of(found.flattened(), evidence.own.shape)
 
 

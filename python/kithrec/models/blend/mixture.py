@@ -12,9 +12,13 @@ from kithrec.scoring.queries import Queries
 from kithrec.scoring.scorer import Scorer
 from kithrec.training.array_specs import DenseSpec, Specs
 
-LIST, SESSION = 0, 1  # A list serves for some time. A session wants its very next event.
-NEW, OWN = 0, 1  # Items that the user has not had, and has.
-LOW, TYPICAL, HIGH = 0, 1, 2
+LIST = 0  # It serves for some time.
+SESSION = 1  # It wants its very next event.
+NEW = 0  # Items that the user has not had.
+OWN = 1
+LOW = 0
+TYPICAL = 1
+HIGH = 2
 
 LARGEST_WEIGHT = 1e4
 

@@ -17,6 +17,7 @@ from kithrec.training.weights import Params
 
 LONGEST_HISTORY = 500  # Only the latest events of a longer one, or else a sample, count towards the neighbours.
 
+_POPULARITY_DISCOUNT = 0.3  # Under the cosine's 0.5, which fills the rows with rare items.
 _YOUNGEST = 0.003  # As a share of the span.
 _LARGEST = 1e14
 
@@ -43,7 +44,7 @@ class Statistics(NamedTuple):
         """The two matrices have a row for each of the ascending `items`, by default all."""
         n_items = len(data.items)
         most = params["neighbours"]
-        discounts = params["history_discount"], 0.5
+        discounts = params["history_discount"], _POPULARITY_DISCOUNT
         signals = np.zeros((n_items, len(TRENDS) + 2), np.float32)
         signals[:, 0] = relative_logarithm(data.popularity)
         if (timeline := data.timeline) is None:

@@ -11,7 +11,7 @@ from kithrec.training.algorithm import ClosedForm, Problem, with_defaults
 from kithrec.training.search_space import LinearRange, LogRange, Range
 from kithrec.training.weights import Params
 
-_DEFAULTS = {"neighbours": 200, "history_discount": 0.5, "popularity_discount": 0.5}
+_DEFAULTS = {"neighbours": 200, "history_discount": 0.5, "popularity_discount": 0.3}
 
 
 class _FindNeighbours(ClosedForm[ItemWeights]):
@@ -52,7 +52,7 @@ class ItemKNN(Model):
     history_discount
         A user with n likes counts ``n^−history_discount`` in ``c``. By default 0.5; 0 counts all alike.
     popularity_discount
-        ``p``, from 0 to 1. The default, 0.5, makes ``s`` the cosine, and less favours popular items.
+        ``p``, from 0 to 1. By default 0.3. With 0.5, ``s`` is the cosine, and less favours popular items.
     threads
         As for :class:`WMF`.
 
