@@ -22,6 +22,7 @@ SPARSE_SOURCES = "neighbours", "close neighbours", "successors", "visits"
 
 _MOST_PER_SIGNAL = 200  # Of the items that a user has not had.
 _SCALING_USERS = 1000
+_LEAST_CROWDING = 0.02
 _SHORTEST_ABSENCE = 0.003  # As a share of the span.
 _ITEM_SIGNAL_SIZE = 0.2  # Beside a vector's length. The search rounds them together, so neither may swamp the other.
 
@@ -111,7 +112,10 @@ class Sources:
     def item_signals(self) -> Floats:
         """Items × `item_columns`."""
         bias = self.base.item_bias * self.scales[COLUMN["base bias"]]
-        columns = [bias, relative_logarithm(self.lengths), self.statistics.item_signals, np.ones_like(bias)]
+        ties = np.abs(self.statistics.neighbours.row_sums())
+        usual = ties.sum() / max(np.count_nonzero(ties), 1) or 1  # An item with no neighbours counts as usual.
+        crowding = np.log(np.where(ties > 0, ties / usual, 1) + _LEAST_CROWDING).astype(np.float32)
+        columns = [bias, relative_logarithm(self.lengths), crowding, self.statistics.item_signals, np.ones_like(bias)]
         return np.ascontiguousarray(np.column_stack(columns)[:, : len(self.item_columns)])
 
     @cached_property

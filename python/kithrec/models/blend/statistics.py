@@ -19,13 +19,16 @@ LONGEST_HISTORY = 500  # Only the latest events of a longer one, or else a sampl
 
 _POPULARITY_DISCOUNT = 0.3  # Under the cosine's 0.5, which fills the rows with rare items.
 _YOUNGEST = 0.003  # As a share of the span.
+_USUAL_USERS = 4
+_LEAST_REPEAT_SHARE = 0.02
 _LARGEST = 1e14
+_ITEM_SIGNALS = len(TRENDS) + 4
 
 
 class Statistics(NamedTuple):
     neighbours: SparseRows  # Items × items.
     successors: SparseRows  # Items × items, and empty without times.
-    item_signals: Floats  # Items × (popularity, each trend, age).
+    item_signals: Floats  # Items × (popularity, rarity, each trend, age, repeat share).
     newcomer_scores: Floats  # The list of someone about whom nothing is known.
     clock: Array  # As Clock.to_array gives it.
 
@@ -34,7 +37,7 @@ class Statistics(NamedTuple):
         return {
             "neighbours": SparseSpec(ITEMS, ITEMS),
             "successors": SparseSpec(ITEMS, ITEMS),
-            "item_signals": DenseSpec((ITEMS, len(TRENDS) + 2), -100, 100),
+            "item_signals": DenseSpec((ITEMS, _ITEM_SIGNALS), -100, 100),
             "newcomer_scores": DenseSpec((ITEMS,), -_LARGEST, _LARGEST),
             "clock": DenseSpec((3,), dtype=np.float64),
         }
@@ -45,14 +48,17 @@ class Statistics(NamedTuple):
         n_items = len(data.items)
         most = params["neighbours"]
         discounts = params["history_discount"], _POPULARITY_DISCOUNT
-        signals = np.zeros((n_items, len(TRENDS) + 2), np.float32)
+        signals = np.zeros((n_items, _ITEM_SIGNALS), np.float32)
         signals[:, 0] = relative_logarithm(data.popularity)
+        fans = data.rows.likes().column_counts().clip(min=1)
+        signals[:, 1] = np.log(fans.mean() / fans)
         if (timeline := data.timeline) is None:
             neighbours = nearest_items(bounded(data.rows.likes(), LONGEST_HISTORY), most, *discounts, threads, items)
             return cls(neighbours, SparseRows.empty(*neighbours.shape), signals, data.popularity, Clock.to_array(None))
 
         clock = Clock.of(timeline)
-        signals[:, 1:] = _trends_and_age(timeline, clock.ages(timeline.times), n_items)
+        signals[:, 2:-1] = _trends_and_age(timeline, clock.ages(timeline.times), n_items)
+        signals[:, -1] = _repeat_shares(timeline.counts(n_items))
         newcomer_scores = trend(data, best_half_life(timeline, n_items))
         return cls(
             nearest_items(timeline.latest(LONGEST_HISTORY).counts(n_items), most, *discounts, threads, items),
@@ -84,3 +90,11 @@ def _trends_and_age(timeline: Timeline, ages: Floats, n_items: int) -> Floats:
     np.maximum.at(first, timeline.items, ages)
     first[first < 0] = 1  # An item with no event is no novelty.
     return np.column_stack([*map(relative_logarithm, trends), np.log(first + _YOUNGEST)])
+
+
+def _repeat_shares(counts: SparseRows) -> Array:
+    """Logarithms. Each item starts with a few users who come back as often as anyone does."""
+    again = counts.where(counts.values > 1)
+    usual = again.nnz / max(counts.nnz, 1)
+    shares = (again.column_counts() + _USUAL_USERS * usual) / (counts.column_counts() + _USUAL_USERS)
+    return np.asarray(np.log(shares + _LEAST_REPEAT_SHARE) - np.log(usual + _LEAST_REPEAT_SHARE))
