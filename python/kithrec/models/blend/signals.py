@@ -15,6 +15,7 @@ class Signal(NamedTuple):
     # In events where the signal reads a history by place; a share of the log's span for visits and trends.
     half_life: float | None = None
     needs_times: bool = True
+    sharpness: float = 1  # A sparse signal is log(1 + sharpness · x / mean).
 
 
 SIGNALS = (
@@ -41,6 +42,7 @@ SIGNALS = (
     Signal("latest visits", "the user's events with the item, halving every 2% of the log's span", "visits", 0.1, 0.02),
     Signal("recent visits", "the same, every 10%", "visits", 0.3, 0.1),
     Signal("all visits", "the same, every 100%", "visits", 1.0, 1.0),
+    Signal("visit count", "the same, of any age, with the first few counting most", "visits", 0.0, 100, sharpness=10),
 )
 
 COLUMN = {signal.name: column for column, signal in enumerate(SIGNALS)}

@@ -53,7 +53,7 @@ class Evidence(NamedTuple):
 class Sources:
     base: Factors
     statistics: Statistics
-    scales: Floats  # For each signal, what makes its typical value 1.
+    scales: Floats  # For each signal, what makes its typical value 1, times its sharpness.
 
     @classmethod
     def of(cls, base: Factors, statistics: Statistics, everyone: UserRows, threads: int) -> "Sources":
@@ -65,7 +65,7 @@ class Sources:
         scales = sources.scales.copy()
         for column in sources.sparse_columns:
             values = sources._sums(evidence, SIGNALS[column], threads).values
-            scales[column] = 1 / max(values.mean(dtype=np.float64), 1e-12) if len(values) else 1
+            scales[column] = SIGNALS[column].sharpness / max(values.mean(dtype=np.float64), 1e-12) if len(values) else 1
 
         # The base model's scores are in units of the lead that a user's own items have over others.
         owners = evidence.own.row_numbers()

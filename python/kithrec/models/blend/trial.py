@@ -20,6 +20,9 @@ MOST_EXAMPLES = 4000
 
 _USUAL_SHARE_WITH_TIMES = 0.1
 _USUAL_SHARE = 0.15
+_ENDINGS = 1 / 3  # For each user who has events in the window.
+_MOST_SESSIONS = 12_000
+_MOST_SESSION_EVENTS = 400_000  # In all their histories, which is what takes the time.
 _MOST_EVENTS_EACH = 10  # Of one user, as examples of a next event.
 
 
@@ -49,10 +52,12 @@ def hold_out(data: TrainingData, horizon: float, seed: int) -> Trial | None:
     if (timeline := data.timeline) is None:
         trial = _at_random(data, share, rng)
     else:
-        trial = _by_time(data, timeline, _latest(timeline, share), rng)
+        in_window = _latest(timeline, share) if horizon else np.zeros(len(timeline.items), bool)
+        trial = _by_time(data, timeline, in_window, _earlier_endings(timeline, in_window, rng), rng)
         if _count_examples(trial) < LEAST_EXAMPLES:  # As where nearly all events have one time.
             counts = _shares_of(timeline.lengths(), share, rng)
-            trial = _by_time(data, timeline, timeline.places_from_end() < np.repeat(counts, timeline.lengths()), rng)
+            in_window = timeline.places_from_end() < np.repeat(counts, timeline.lengths())
+            trial = _by_time(data, timeline, in_window, np.zeros_like(in_window), rng)
     return trial if _count_examples(trial) >= LEAST_EXAMPLES else None
 
 
@@ -96,8 +101,24 @@ def _latest(timeline: Timeline, share: float) -> Mask:
     return np.asarray(ages <= np.quantile(ages, share, method="lower"))
 
 
-def _by_time(data: TrainingData, timeline: Timeline, is_held: Mask, rng: np.random.Generator) -> Trial:
-    """The held-out events of each user are their last ones."""
+def _earlier_endings(timeline: Timeline, in_window: Mask, rng: np.random.Generator) -> Mask:
+    """The last events of some users who have none in the window.
+
+    The counts are stale by the end of the window. These show what a next event is like where they are fresh.
+    """
+    later = timeline.where(in_window).lengths()
+    others = rng.permutation(np.flatnonzero((later == 0) & (timeline.lengths() > 1)))
+    most = int(_ENDINGS * np.count_nonzero(later)) if later.any() else _MOST_SESSIONS
+    is_ending = np.zeros_like(in_window)
+    is_ending[timeline.indptr[others[:most] + 1] - 1] = True
+    return is_ending
+
+
+def _by_time(
+    data: TrainingData, timeline: Timeline, in_window: Mask, is_ending: Mask, rng: np.random.Generator
+) -> Trial:
+    """The held-out events of each user are their last ones. Only those in the window are targets of lists."""
+    is_held = in_window | is_ending
     n_items = len(data.items)
     counts = timeline.counts(n_items)
     value_of_event = counts.with_values(data.rows.values_at(counts.row_numbers(), counts.indices) / counts.values)
@@ -110,7 +131,7 @@ def _by_time(data: TrainingData, timeline: Timeline, is_held: Mask, rng: np.rand
     before = timeline.where(~is_held)
     held = timeline.where(is_held)
     past = _past(data, pairs_of(before, np.arange(timeline.n_rows)).plus(data.rows.dislikes()), before)
-    users = _some(np.flatnonzero((before.lengths() > 0) & (held.lengths() > 0)), rng)
+    users = _some(np.flatnonzero((before.lengths() > 0) & (timeline.where(in_window).lengths() > 0)), rng)
     lists = _lists(past, users, held.take(users).counts(n_items))
 
     # Each user has about the same chance, however many events they have.
@@ -118,7 +139,9 @@ def _by_time(data: TrainingData, timeline: Timeline, is_held: Mask, rng: np.rand
     events = np.flatnonzero(is_held & (past.popularity[timeline.items] > 0))
     events = events[events > timeline.indptr[owners[events]]]
     turns = rng.random(len(events)) * held.lengths()[owners[events]]
-    chosen = np.argsort(turns, kind="stable")[:MOST_EXAMPLES]
+    chosen = np.argsort(turns, kind="stable")[:_MOST_SESSIONS]
+    lengths = (events[chosen] - timeline.indptr[owners[events[chosen]]]).clip(max=LONGEST_HISTORY)
+    chosen = chosen[lengths.cumsum() <= _MOST_SESSION_EVENTS]
     events = np.sort(events[chosen[turns[chosen] < _MOST_EVENTS_EACH]])
     users = owners[events]
     earlier = timeline.runs(np.maximum(timeline.indptr[users], events - LONGEST_HISTORY), events)
