@@ -1,41 +1,68 @@
-"""Recall@20 with no settings, beside popularity and implicit's defaults: the mean and deviation over seeds 0 to 4."""
+"""Blend and WMF with no settings, beside each single model or rule at its best on validation data.
+
+Random splits give the mean over seeds 0 to 4, with settings chosen inside the training part of seed 0.
+"""
 
 import argparse
+import warnings
+from typing import Any
 
-import numpy as np
-import scipy.sparse as sp
-from implicit.cpu.als import AlternatingLeastSquares
-from threadpoolctl import threadpool_limits
+import pandas as pd
 
 import kithrec as kr
 
-from .libraries import recall_at_20
-from .measuring import DATA_NAMES, show, split
+from .measuring import show
+from .tasks import NAMES, RANDOM_SPLITS, task
+
+TRIALS = {"WMF": 16, "ItemKNN": 12, "EASE": 3, "Trending": 10, "Repeat": 12}
+LARGER_BLENDS = [{"factors": 256}, {"factors": 512}]  # For the published splits.
 
 
-def recalls(name: str, seed: int) -> dict[str, float]:
-    train, test = split(name, seed)
-    ours = kr.Popularity(), kr.MF(random_state=seed), kr.WMF(random_state=seed)
-    found = {
-        type(model).__name__: kr.evaluate(model.fit(train), test, metrics="recall@20")["recall@20"] for model in ours
-    }
-    with threadpool_limits(1, "blas"):
-        theirs = AlternatingLeastSquares(random_state=seed)
-        theirs.fit(sp.csr_matrix(train.matrix), show_progress=False)
-    return found | {"implicit": recall_at_20((theirs.user_factors, theirs.item_factors), train, test)}
+def tested(model: kr.Model, name: str, repeats: bool) -> dict[str, float]:
+    runs = []
+    for seed in range(5 if name in RANDOM_SPLITS else 1):
+        job = task(name, seed=seed)
+        if "random_state" in model.get_params():
+            model.set_params(random_state=seed)
+        runs.append(job.score(model.fit(job.train, progress=False), repeats))
+    return {str(metric): float(mean) for metric, mean in pd.DataFrame(runs).mean().items()}
+
+
+def tuned(model: kr.Model, name: str, repeats: bool) -> kr.Model:
+    twin = task(name, validation=True)
+    options: dict[str, Any] = {"validation": twin.test, "exclude_seen": not repeats, "metric": f"recall@{twin.k}"}
+    found = kr.tune(model, twin.train, trials=TRIALS[type(model).__name__], progress=False, random_state=0, **options)
+    return model.set_params(**found.params)
+
+
+def measure(name: str, repeats: bool, only_defaults: bool) -> dict[str, dict[str, float]]:
+    plain = kr.WMF()
+    found = {"Blend": tested(kr.Blend(), name, repeats), "WMF": tested(plain, name, repeats)}
+    found["Popularity"] = tested(kr.Popularity(), name, repeats)
+    if only_defaults:
+        return found
+    singles = [kr.WMF(factors=plain.params_["factors"]), kr.ItemKNN(), kr.EASE()]
+    singles += [kr.Trending()] * ("time" in task(name).train.to_frame()) + [kr.Repeat()] * repeats
+    for model in singles:
+        found[f"{type(model).__name__}, tuned"] = tested(tuned(model, name, repeats), name, repeats)
+    if name in ("gowalla", "yelp2018"):
+        twin = task(name, validation=True)
+        blends = [kr.Blend(random_state=0).set_params(**settings) for settings in LARGER_BLENDS]
+        best = max(blends, key=lambda blend: twin.score(blend.fit(twin.train, progress=False))["recall"])
+        found[f"Blend, {best.params_['factors']} factors"] = tested(best, name, repeats)
+    return found
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", choices=DATA_NAMES, nargs="+", default=DATA_NAMES)
-    rows = []
-    for name in parser.parse_args().data:
-        runs = [recalls(name, seed) for seed in range(5)]
-        by_model = {model: [run[model] for run in runs] for model in runs[0]}
-        rows.append(
-            {"data": name} | {model: f"{np.mean(v):.4f} ± {np.std(v, ddof=1):.4f}" for model, v in by_model.items()}
-        )
-    show("Recall@20", rows)
+    parser.add_argument("--tasks", choices=NAMES, nargs="+", default=NAMES)
+    parser.add_argument("--only-defaults", action="store_true", help="tune nothing")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", kr.KithrecWarning)
+    for name in options.tasks:
+        for repeats in (True, False) if name == "shop" else (task(name).has_repeats,):
+            rows = [{"model": label} | row for label, row in measure(name, repeats, options.only_defaults).items()]
+            show(f"{name}, {'all events' if repeats else 'new items'}", rows)
 
 
 if __name__ == "__main__":

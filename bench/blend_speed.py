@@ -1,0 +1,79 @@
+"""The speed of Blend and its parts on Gowalla beside implicit and irspack, and how Blend's fit grows."""
+
+import argparse
+import warnings
+from functools import partial
+
+import numpy as np
+import scipy.sparse as sp
+from implicit.nearest_neighbours import CosineRecommender
+from irspack import CosineKNNRecommender
+from threadpoolctl import threadpool_limits
+
+import kithrec as kr
+
+from .libraries import Problem, implicit_model
+from .measuring import alternating, in_new_process, measured, show
+from .tasks import task
+
+NEIGHBOURS = 200
+
+
+def against_peers(repeats: int) -> None:
+    train = task("gowalla").train
+    blend = kr.Blend(threads=2, random_state=0).fit(train, progress=False)
+    problem = Problem.derived(train.matrix, blend.params_["factors"], 2)
+    likes = problem.likes
+    doubles = sp.csr_matrix(likes, dtype=np.float64)
+    theirs = implicit_model(problem, 15)
+    theirs.fit(likes, False)
+    rows = np.arange(likes.shape[0])
+
+    def their_lists(blas_threads: int) -> None:
+        with threadpool_limits(blas_threads, "blas"):
+            theirs.recommend(rows, likes, N=20)
+
+    races = {
+        "Blend's fit": {
+            "kithrec": lambda: kr.Blend(threads=2, random_state=0).fit(train, progress=False),
+            "implicit, 15 epochs of ALS": lambda: implicit_model(problem, 15).fit(likes, False),
+        },
+        "Everyone's top 20": {"kithrec": lambda: blend.recommend(n=20)}
+        | {f"implicit, {count} BLAS threads": partial(their_lists, count) for count in (1, 2)},
+        "ItemKNN's fit": {
+            "kithrec": lambda: kr.ItemKNN(neighbours=NEIGHBOURS, threads=2).fit(train),
+            "implicit": lambda: CosineRecommender(NEIGHBOURS, num_threads=2).fit(doubles, False),
+            "irspack": lambda: CosineKNNRecommender(doubles, normalize=True, top_k=NEIGHBOURS, n_threads=2).learn(),
+        },
+    }
+    for title, jobs in races.items():
+        seconds = alternating(jobs, repeats, warm_up=False)
+        show(title, [{"job": job, "seconds": own, "ratio": own / seconds["kithrec"]} for job, own in seconds.items()])
+
+
+def ease() -> dict[str, float]:
+    job = task("gowalla")
+    model, seconds, megabytes = measured(lambda: kr.EASE(threads=2).fit(job.train))
+    return job.score(model) | {"seconds": seconds, "MB": megabytes}
+
+
+def growth(events: int, times: bool) -> dict[str, float]:
+    data = kr.datasets.synthetic(users=events // 50, items=events // 100, events=events, times=times, random_state=0)
+    _, seconds, megabytes = measured(lambda: kr.Blend(factors=128, threads=2, random_state=0).fit(data, progress=False))
+    return {"events": events, "times": times, "seconds": seconds, "MB": megabytes}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    warnings.filterwarnings("ignore", "Method expects CSR")
+    with threadpool_limits(1, "blas"):
+        against_peers(options.repeats)
+    show("EASE with no settings", [in_new_process(ease)])
+    sizes = [(events, times) for times in (False, True) for events in (500_000, 5_000_000)]
+    show("Blend's fit on generated data", [in_new_process(growth, *size) for size in sizes])
+
+
+if __name__ == "__main__":
+    main()

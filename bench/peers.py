@@ -1,0 +1,162 @@
+"""Quality against the time to fit, beside irspack's and RecTools' models. It redraws the README's plot.
+
+Every model has one thread, and is timed by the processor's clock. Blend has no settings. Each peer has the best of a
+grid on validation data, and only its last fit is timed.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import process_time
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from irspack import IALSRecommender, RP3betaRecommender
+from matplotlib.figure import Figure
+from threadpoolctl import threadpool_limits
+
+import kithrec as kr
+
+from .measuring import show
+from .tasks import Task, task
+
+RESULTS = Path(__file__).parents[1] / "docs/quality.json"
+TITLES = {
+    "shop": "A shop's next 30 days, Recall@20",
+    "beauty-next": "Beauty's next item, hit rate@10",
+    "gowalla": "Gowalla's published split, Recall@20",
+}
+SASREC = {"n_factors": 64, "n_heads": 2, "session_max_len": 16, "dropout_rate": 0.4, "lr": 0.002, "loss": "softmax"}
+COLOURS = {"kithrec": "#0072b2", "irspack": "#d55e00", "RecTools": "#009e73"}
+
+Result = tuple[dict[str, float], float, dict[str, Any]]  # The scores, the seconds and the settings.
+
+
+def grid(**values: list[Any]) -> list[dict[str, Any]]:
+    return [dict(zip(values, point, strict=True)) for point in product(*values.values())]
+
+
+def ours(model: Callable[..., kr.Model], name: str) -> Result:
+    job = task(name)
+    started = process_time()
+    fitted = model(threads=1).fit(job.train, progress=False)
+    seconds = process_time() - started
+    return job.score(fitted), seconds, {}
+
+
+def _likes(data: kr.Interactions) -> Any:
+    return sp.csr_matrix(data.matrix > 0, dtype=np.float32)
+
+
+def _irspack_once(model: Any, job: Task, settings: dict[str, Any], most_users: int | None = None) -> Result:
+    started = process_time()
+    fitted = model(_likes(job.train), n_threads=1, **settings).learn()
+    seconds = process_time() - started
+    history = _likes(job.history or job.train)
+    users = np.random.default_rng(0).permutation(np.flatnonzero(np.isin(job.train.user_ids, job.test.user_ids)))
+    parts = []
+    for batch in np.array_split(users[:most_users], len(users[:most_users]) // 500 + 1):
+        scores = fitted.get_score(batch) if job.history is None else fitted.get_score_cold_user(history[batch])
+        if not job.has_repeats:
+            scores[history[batch].nonzero()] = -np.inf
+        best = np.argpartition(-scores, job.k)[:, : job.k]
+        columns = {"user": job.train.user_ids[batch].repeat(job.k), "item": job.train.item_ids[best.ravel()]}
+        parts.append(pd.DataFrame(columns | {"score": np.take_along_axis(scores, best, 1).ravel()}))
+    return job.score(pd.concat(parts)), seconds, settings
+
+
+def irspack(model: Any, settings: list[dict[str, Any]], name: str) -> Result:
+    best = max(settings, key=lambda one: _irspack_once(model, task(name, True), one, 5000)[0]["recall"])
+    return _irspack_once(model, task(name), best)
+
+
+def rectools(python: str, model: str, name: str) -> Result:
+    """EASE has the ridge that is best for kithrec's on validation data. SASRec has its best epoch of an hour."""
+    job = task(name)
+    settings: dict[str, Any] = SASREC
+    if model == "EASE":
+        twin = task(name, True)
+        tried = grid(regularization=[50, 200, 800, 3200])
+        settings = max(tried, key=lambda one: twin.score(kr.EASE(**one).fit(twin.train))["recall"])
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        parts = {"train": job.train, "history": job.history or job.train, "validation": task(name, True).test}
+        for part, data in parts.items():
+            data.to_frame()[["user", "item"]].to_csv(folder / f"{part}.csv", index=False)
+        job.test.to_frame()[["user"]].drop_duplicates().to_csv(folder / "users.csv", index=False)
+        script = str(Path(__file__).with_name("rectools_models.py"))
+        command = [python, "-P", script, scratch, model, json.dumps(settings), *["--repeats"] * job.has_repeats]
+        subprocess.run(command, check=True, env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"})
+        return job.score(folder / "lists.csv"), json.loads((folder / "seconds.json").read_text()), settings
+
+
+def cases(rectools_python: str) -> dict[tuple[str, str, str], Callable[[str], Result]]:
+    walks = grid(beta=[0, 0.25, 0.5], top_k=[100, 500], normalize_weight=[False, True])
+    squares = grid(n_components=[128], train_epochs=[8], alpha0=[0.01, 0.05, 0.25], reg=[0.003, 0.03])
+    runs: dict[tuple[str, str], Callable[[str], Result]] = {
+        ("kithrec", "Blend"): partial(ours, partial(kr.Blend, random_state=0)),
+        ("kithrec", "WMF"): partial(ours, partial(kr.WMF, random_state=0)),
+        ("kithrec", "ItemKNN"): partial(ours, kr.ItemKNN),
+        ("irspack", "RP3beta"): partial(irspack, RP3betaRecommender, walks),
+        ("irspack", "iALS"): partial(irspack, IALSRecommender, squares),
+        ("RecTools", "EASE"): partial(rectools, rectools_python, "EASE"),
+    }
+    found = {(name, *key): run for name in TITLES for key, run in runs.items()}
+    del found["gowalla", "RecTools", "EASE"]  # Its dense matrices would take over 20 GB.
+    return found | {("beauty-next", "RecTools", "SASRec"): partial(rectools, rectools_python, "SASRec")}
+
+
+def draw(table: pd.DataFrame) -> None:
+    figure = Figure(figsize=(10, 3.3), layout="constrained")
+    for axes, (name, title) in zip(figure.subplots(1, len(TITLES)), TITLES.items(), strict=True):
+        rows = table[table["task"] == name]
+        for library, colour in COLOURS.items():
+            own = rows[rows["library"] == library]
+            axes.scatter(own["seconds"], own["recall"], color=colour, label=library * (name == "shop"))
+        for model, seconds, recall in rows[["model", "seconds", "recall"]].to_numpy():
+            style = {"weight": "bold" if model == "Blend" else "normal", "size": 9, "ha": "center"}
+            place = (0, -13) if model in ("WMF", "ItemKNN") else (0, 6)
+            axes.annotate(model, (seconds, recall), place, textcoords="offset points", **style)
+        axes.set(xscale="log", xlabel="Seconds to fit, on one core")
+        axes.set_title(title, size=10)
+        axes.xaxis.set_major_formatter("{x:,g}")
+        axes.margins(x=0.15, y=0.18)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside right center", frameon=False)
+    figure.savefig(RESULTS.with_suffix(".png"), dpi=110)
+
+
+def _saved() -> dict[tuple[str, ...], dict[str, Any]]:
+    rows = json.loads(RESULTS.read_text()) if RESULTS.exists() else []
+    return {(row["task"], row["library"], row["model"]): row for row in rows}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rectools", default=sys.executable, help="a Python that has rectools[torch]")
+    parser.add_argument("--models", nargs="*", help="run only these, and keep the other results")
+    options = parser.parse_args()
+    for key, run in cases(options.rectools).items():
+        if options.models is None or key[2] in options.models:
+            with threadpool_limits(1, "blas"):
+                scores, seconds, settings = run(key[0])
+            row = dict(zip(("task", "library", "model"), key, strict=True))
+            figures = {name: round(value, 4) for name, value in (scores | {"seconds": seconds}).items()}
+            rows = _saved() | {key: row | figures | {"settings": settings}}
+            RESULTS.write_text("[\n" + ",\n".join(json.dumps(rows[own]) for own in sorted(rows)) + "\n]\n")
+    table = pd.DataFrame(list(_saved().values()))
+    show("Quality and time", table)
+    draw(table)
+
+
+if __name__ == "__main__":
+    main()
