@@ -5,7 +5,6 @@ import warnings
 from functools import partial
 
 import numpy as np
-import scipy.sparse as sp
 from implicit.nearest_neighbours import CosineRecommender
 from irspack import CosineKNNRecommender
 from threadpoolctl import threadpool_limits
@@ -24,7 +23,7 @@ def against_peers(repeats: int) -> None:
     blend = kr.Blend(threads=2, random_state=0).fit(train, progress=False)
     problem = Problem.derived(train.matrix, blend.params_["factors"], 2)
     likes = problem.likes
-    doubles = sp.csr_matrix(likes, dtype=np.float64)
+    doubles = likes.astype(np.float64)
     theirs = implicit_model(problem, 15)
     theirs.fit(likes, False)
     rows = np.arange(likes.shape[0])

@@ -21,9 +21,10 @@ def parsed(text):
 
 def test_demo(cli):
     out = cli("demo").out
-    recall = {line.split()[0]: float(line.split()[1]) for line in out.splitlines() if line.startswith(("WMF ", "Pop"))}
+    rows = "Blend ", "WMF ", "Popularity "
+    recall = {line.split()[0]: float(line.split()[1]) for line in out.splitlines() if line.startswith(rows)}
     assert "This data is synthetic" in out
-    assert recall["WMF"] > 2 * recall["Popularity"]
+    assert min(recall["Blend"], recall["WMF"]) > 2 * recall["Popularity"]
 
 
 def test_fit_says_what_it_took_and_matches_python(cli):
@@ -129,6 +130,9 @@ def test_info_and_help(cli):
         ("fit plays.csv --set rank=3 -o model.kith", 'no parameter "rank"'),
         ("fit plays.csv --model social-wmf -o model.kith", "needs a friendship graph. Give one with --friends"),
         ("fit plays.csv --model svd -o model.kith", 'no model "svd"'),
+        ("fit plays.csv --by time -o model.kith", "--by means nothing"),
+        ("fit plays.csv --windows 2 -o model.kith", "--windows means nothing"),
+        ("fit plays.csv --holdout 0.4 --windows 3 -o model.kith", "nothing to train on"),
         ("fit plays.csv --holdout 20 -o model.kith", "--holdout must be"),
         ("fit plays.csv -o nowhere/model.kith", "folder does not exist"),
         ("fit *.csv -o plays.csv", "would overwrite an input"),

@@ -43,7 +43,7 @@ def _nearest(weights: SparseRows, most: int, threads: int, show_progress: bool) 
             found = kernels.sparse_product(by_item.take(items), by_user, None, None, most, threads)
             parts.append(SparseRows(*found, n_items).to_scipy())
             bar.update(len(items))
-    similarity = csr_matrix(vstack(parts, format="csr"), dtype=np.float64)
+    similarity = csr_matrix(vstack(parts, format="csr")).astype(np.float64)
     if not np.isfinite(similarity.data).all():
         raise InputError("The similarities are too large for float32. Scale the matrix's values down.")
     return similarity

@@ -361,6 +361,8 @@ class Model:
             if not flag("histories", histories):
                 if state.histories is not None and state.histories.pairs.dislikes().nnz:
                     warn(f"Dislikes are left out with the histories. To keep them from a list, use {option('deny')}.")
+                if state.weights.has_sparse_term:
+                    note(f"{state.model_name} ranks from histories, so this file serves only those given with a query.")
                 state = replace(state, histories=None)
             arguments = self.get_params()
             if not isinstance(arguments.get("random_state"), int | None):

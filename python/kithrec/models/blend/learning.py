@@ -34,20 +34,20 @@ def learn_mixture(sources: Sources, trial: Trial, horizon: float, threads: int) 
     lists = sources.evidence(trial.lists.rows, sources.base.user_vectors[trial.lists.rows.user_numbers])
     if trial.sessions is None:
         contexts = _range_of(lists.context)
-        weights, spreads = _Learner(sources, contexts, is_known, threads).learn(lists, trial.lists.targets, usual)
-        return Mixture(np.stack([weights] * 2), contexts, spreads)
+        weights, covariances = _Learner(sources, contexts, is_known, threads).learn(lists, trial.lists.targets, usual)
+        return Mixture(np.stack([weights] * 2), contexts, covariances)
 
     sessions = sources.evidence(trial.sessions.rows, sources.base.encode(trial.sessions.rows, threads))
     sessions.context[:, 2] = sessions.context[:, 2].min(initial=0)  # The trial's clock has stopped by then.
     contexts = _range_of(np.vstack([lists.context, sessions.context]))
     learner = _Learner(sources, contexts, is_known, threads)
-    of_sessions, spreads = learner.learn(sessions, trial.sessions.targets, usual)
+    of_sessions, covariances = learner.learn(sessions, trial.sessions.targets, usual)
     of_lists = of_sessions
     if (share := _share_of_lists(trial.lists.targets, horizon)) > 0:
-        learned, spreads = learner.learn(lists, trial.lists.targets, of_sessions)
+        learned, covariances = learner.learn(lists, trial.lists.targets, of_sessions)
         of_lists = of_sessions + np.float32(share) * (learned - of_sessions)
         contexts[TYPICAL] = np.median(lists.context, axis=0)
-    return Mixture(np.stack([of_lists, of_sessions]), contexts, spreads)
+    return Mixture(np.stack([of_lists, of_sessions]), contexts, covariances)
 
 
 def _share_of_lists(targets: SparseRows, horizon: float) -> float:
@@ -80,11 +80,11 @@ class _Learner:
         self._threads = threads
 
     def learn(self, evidence: Evidence, targets: SparseRows, prior: Floats) -> tuple[Floats, Floats]:
-        """The weights, like `prior` (NEW, OWN) × contexts × signals; and the spreads."""
+        """The weights, like `prior` (NEW, OWN) × contexts × signals; and the covariances."""
         weights = prior.copy()
-        spreads = np.zeros((2, len(SIGNALS)), np.float32)
+        covariances = Mixture.usual().covariances
         if not targets.n_rows:
-            return weights, spreads
+            return weights, covariances
         threads = self._threads
         values = SignalValues(self._sources, evidence, threads)
         evidence = values.with_sums()
@@ -93,7 +93,7 @@ class _Learner:
         pairs = self._best(evidence, weights, _FIRST_BEST).union(self._random(evidence.own))
         for done in range(1, _MOST_ROUNDS + 1):
             new = _candidates(values, pairs, new_targets)
-            weights[NEW], spreads[NEW] = fit_weights(new, context, prior[NEW], weights[NEW], threads)
+            weights[NEW], covariances[NEW] = fit_weights(new, context, prior[NEW], weights[NEW], threads)
             best = self._best(evidence, weights, _BEST)
             if done >= _LEAST_ROUNDS and pairs.contains(best.row_numbers(), best.indices).sum() >= _ENOUGH * best.nnz:
                 break
@@ -105,8 +105,8 @@ class _Learner:
             own = _candidates(values, _rows_of(Results.of_rows(visits, _MOST_OWN), targets.shape), targets)
             hits = best.with_values(_shares(targets, best)).row_sums()
             own = _with_rival(own, _total_scores(new, weights_at(context, weights[NEW])), hits)
-            weights[OWN], spreads[OWN] = fit_weights(own, context, weights[OWN], weights[OWN], threads)
-        return weights, spreads
+            weights[OWN], covariances[OWN] = fit_weights(own, context, weights[OWN], weights[OWN], threads)
+        return weights, covariances
 
     def _random(self, own: SparseRows) -> SparseRows:
         users = np.arange(own.n_rows).repeat(_RANDOM)

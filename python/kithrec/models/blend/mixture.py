@@ -26,21 +26,22 @@ LARGEST_WEIGHT = 1e4
 class Mixture(NamedTuple):
     signal_weights: Floats  # (LIST, SESSION) × (NEW, OWN) × contexts × signals.
     contexts: Floats  # (LOW, TYPICAL, HIGH) × contexts, of the users from whom they were learned.
-    spreads: Floats  # (NEW, OWN) × signals: the standard deviation among a user's candidates, or 0 if not learned.
+    covariances: Floats  # (NEW, OWN) × signals × signals, among a user's candidates. Zeros where nothing was learned.
 
     @staticmethod
     def specs() -> Specs:
         return {
             "signal_weights": DenseSpec((2, 2, CONTEXTS, len(SIGNALS)), -2 * LARGEST_WEIGHT, 2 * LARGEST_WEIGHT),
             "contexts": DenseSpec((3, CONTEXTS), -100, 100),
-            "spreads": DenseSpec((2, len(SIGNALS))),
+            "covariances": DenseSpec((2, len(SIGNALS), len(SIGNALS))),
         }
 
     @classmethod
     def usual(cls) -> "Mixture":
         contexts = np.zeros((3, CONTEXTS), np.float32)
         contexts[:, 0] = 1
-        return cls(np.tile(usual_weights(), (2, 2, 1, 1)), contexts, np.zeros((2, len(SIGNALS)), np.float32))
+        covariances = np.zeros((2, len(SIGNALS), len(SIGNALS)), np.float32)
+        return cls(np.tile(usual_weights(), (2, 2, 1, 1)), contexts, covariances)
 
     def of_users(self, evidence: Evidence) -> tuple[Floats, Floats]:
         """Users × signals, for new items and for their own."""

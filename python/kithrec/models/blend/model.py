@@ -1,16 +1,13 @@
 """Blend: one model that learns what matters in a log."""
 
-import math
 from typing import Any
 
 import pandas as pd
 
 from kithrec._util.limits import RandomState
 from kithrec.models.base import Model, state_of
-from kithrec.models.blend.mixture import LIST, NEW, OWN
-from kithrec.models.blend.signals import SIGNALS
+from kithrec.models.blend.summary import weights_table
 from kithrec.models.blend.training import Blending
-from kithrec.models.blend.weights import BlendWeights
 
 
 class Blend(Model):
@@ -65,30 +62,10 @@ class Blend(Model):
     def weights_(self) -> pd.DataFrame:
         """What drives the lists: a row for each signal that the log has, the strongest first.
 
-        ``new_items`` is how far one standard deviation of the signal, among a user's candidates, moves the log-odds of
-        an item that a typical user has not had. ``own_items`` is the same for one that they have. ``by_history`` and
-        ``by_absence`` are what ``new_items`` gains when the history, or the time since its last event, doubles.
-        Signals that overlap share their effect, so read them together. With too little data to learn from, these are
-        the fixed weights themselves.
+        ``new_items`` is the signal's share of the variance of a typical user's scores, among the best items that they
+        have not had. ``own_items`` is the same among those that they have. Each column sums to 1, and a signal that
+        only corrects others has a share near or below 0. ``weight`` is how far one standard deviation of the signal
+        moves a new item's log-odds. ``by_history`` and ``by_absence`` are what that gains when the user's history, or
+        the time since its last event, doubles. With too little data to learn from, the signals count as independent.
         """
-        weights: BlendWeights = state_of(self).weights
-        mixture = weights.mixture
-        has_times = weights.sources.has_times
-        spreads = mixture.spreads if mixture.spreads.any() else mixture.spreads + 1
-        slopes = mixture.signal_weights[LIST, NEW, 1:] * spreads[NEW] * math.log(2)
-        table = pd.DataFrame(
-            {
-                "signal": [signal.name for signal in SIGNALS],
-                "new_items": mixture.typical(NEW) * spreads[NEW],
-                "own_items": mixture.typical(OWN) * spreads[OWN if has_times else NEW],
-                "by_history": slopes[0],
-                "by_absence": slopes[1],
-                "meaning": [signal.meaning for signal in SIGNALS],
-            }
-        )
-        is_used = [
-            (has_times or not signal.needs_times) and (signal.name != "base bias" or bool(weights.item_bias.any()))
-            for signal in SIGNALS
-        ]
-        strength = table[["new_items", "own_items"]].abs().max(axis=1)[is_used]
-        return table.loc[strength.sort_values(ascending=False, kind="stable").index].reset_index(drop=True)
+        return weights_table(state_of(self).weights)

@@ -26,12 +26,12 @@ class Candidates(NamedTuple):
 def fit_weights(
     candidates: Candidates, context: Floats, prior: Floats, start: Floats, threads: int
 ) -> tuple[Floats, Floats]:
-    """The weights, which like `prior` and `start` are contexts × signals; and each signal's spread.
+    """The weights, which like `prior` and `start` are contexts × signals; and the signals' covariance.
 
     The first column of `context` is 1. One that is the same for everyone keeps its weights in `prior`.
     """
     n_contexts, n_signals = prior.shape
-    spreads = _spreads(candidates, n_signals, threads)
+    covariance = _covariance(candidates, n_signals, threads)
     # In standard terms, weights = change · standard, so that the ridge treats every context alike.
     deviations = context.std(axis=0, dtype=np.float64)
     change = np.diag(1 / np.where(deviations > 1e-3, deviations, np.inf))
@@ -39,7 +39,7 @@ def fit_weights(
     change[0, 0] = 1
     standard_context = np.einsum("uc,cd->ud", context, change)
     strengths = np.where(np.arange(n_contexts), _CONTEXT_RIDGE, _RIDGE)
-    ridge = np.outer(strengths, np.maximum(spreads, _LEAST_SPREAD) ** 2)
+    ridge = np.outer(strengths, np.maximum(covariance.diagonal(), _LEAST_SPREAD**2))
 
     def weights_of(shift: Array) -> Floats:
         return np.asarray((prior + change @ shift).clip(-LARGEST_WEIGHT, LARGEST_WEIGHT), np.float32)
@@ -60,19 +60,19 @@ def fit_weights(
                 break
             step /= 2
         if not expected > _TOLERANCE * len(context):
-            return weights_of(shift - step if expected > 0 else shift), spreads
+            return weights_of(shift - step if expected > 0 else shift), covariance
         shift -= step
         loss, gradient, hessians = tried
-    return weights_of(shift), spreads
+    return weights_of(shift), covariance
 
 
-def _spreads(candidates: Candidates, n_signals: int, threads: int) -> Floats:
+def _covariance(candidates: Candidates, n_signals: int, threads: int) -> Floats:
     """With no weights and no offsets, a user's Hessian is the covariance of their features, times their targets."""
     zeros = np.zeros((len(candidates.indptr) - 1, candidates.features.shape[1]), np.float32)
     plain = candidates._replace(offsets=np.where(candidates.features.any(axis=1), 0, -30).astype(np.float32))
     hessians = kernels.softmax_derivatives(*plain, zeros, threads)[2]
-    variances = hessians[:, :: zeros.shape[1] + 1].sum(axis=0, dtype=np.float64) / max(candidates.targets.sum(), 1e-9)
-    return np.asarray(np.sqrt(variances[:n_signals]), np.float32)
+    mean = hessians.sum(axis=0, dtype=np.float64) / max(candidates.targets.sum(), 1e-9)
+    return np.asarray(mean.reshape(zeros.shape[1], -1)[:n_signals, :n_signals], np.float32)
 
 
 def _total_hessian(hessians: Floats, context: Array, n_signals: int, threads: int) -> Array:

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from kithrec.data.sparse import SparseRows
 from kithrec.models.common.rules_of_thumb import effective_count, rounded
 
@@ -42,8 +44,10 @@ _STEPS = 4000
 
 def chosen_params(params: dict[str, Any], likes: SparseRows) -> dict[str, Any]:
     """An item's gradient goes as its share of users. So the smaller that is, the higher the rate and the less decay."""
-    users = int((likes.lengths() > 0).sum())
-    typical_share = likes.nnz / users / effective_count(likes.column_counts())
+    lengths = likes.lengths()[likes.lengths() > 0]
+    users = len(lengths)
+    typical_length = math.sqrt(lengths.mean() * np.median(lengths))  # A few long histories rule the mean.
+    typical_share = typical_length / effective_count(likes.column_counts())
     flatness = min(max((0.03 / typical_share) ** 0.85, 0.5), 25)
     batch_size = params["batch_size"] or min(math.ceil(users / 10), 100)
     epochs = min(max(_STEPS // math.ceil(users / batch_size), 30), 400)
