@@ -36,6 +36,7 @@ nav:
   - data.md
   - files.md
   - models.md
+  - blend.md
   - friends.md
   - queries.md
   - evaluating.md

@@ -35,7 +35,13 @@ TITLES = {
     "beauty-next": "Beauty's next item, hit rate@10",
     "gowalla": "Gowalla's published split, Recall@20",
 }
-SASREC = {"n_factors": 64, "n_heads": 2, "session_max_len": 16, "dropout_rate": 0.4, "lr": 0.002, "loss": "softmax"}
+SASREC = {"n_factors": 64, "n_heads": 2, "session_max_len": 12, "dropout_rate": 0.4, "lr": 0.002, "loss": "softmax"}
+RECTOOLS_ENVIRONMENT = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+    # Otherwise half of SASRec's time goes on page faults, for each batch's scores.
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(2**33),
+}
 COLOURS = {"kithrec": "#0072b2", "irspack": "#d55e00", "RecTools": "#009e73"}
 
 Result = tuple[dict[str, float], float, dict[str, Any]]  # The scores, the seconds and the settings.
@@ -95,7 +101,7 @@ def rectools(python: str, model: str, name: str) -> Result:
         job.test.to_frame()[["user"]].drop_duplicates().to_csv(folder / "users.csv", index=False)
         script = str(Path(__file__).with_name("rectools_models.py"))
         command = [python, "-P", script, scratch, model, json.dumps(settings), *["--repeats"] * job.has_repeats]
-        subprocess.run(command, check=True, env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"})
+        subprocess.run(command, check=True, env=os.environ | RECTOOLS_ENVIRONMENT)
         return job.score(folder / "lists.csv"), json.loads((folder / "seconds.json").read_text()), settings
 
 

@@ -33,6 +33,10 @@ def example_files(small, texts, tmp_path, monkeypatch):
     pd.DataFrame(sorted(links(small)), columns=["user", "friend"]).to_csv("friends.csv", index=False)
     Path("today.csv").write_text("user,artist,plays\nnewcomer,jazz-001,3\njazz-fan-002,folk-001,1\n")
     pd.DataFrame({"id": small.item_ids, "name": map(str.title, small.item_ids)}).to_csv("names.csv", index=False)
+    orders = kr.datasets.synthetic(users=120, items=90, events=2400, tastes=4, times=True, names=True, random_state=0)
+    orders.to_frame().drop(columns="value").set_axis(["customer", "product", "date"], axis=1).to_csv(
+        "orders.csv", index=False
+    )
     Path("events").mkdir()
     small.to_frame().to_parquet("events/0.parquet")
     for user, text in zip(small.user_ids, texts, strict=True):

@@ -1,7 +1,7 @@
 """Public data sets, and a generator of synthetic ones.
 
 A loader reads its files under the folder that ``KITHREC_DATA`` names. Where they are not there and the publisher has an
-address, it downloads them into the user's cache, once. None of the sets has an open licence: see each loader's terms.
+address, it downloads them into the user's cache, once. Each set has terms of its own: see its loader.
 """
 
 from kithrec.data.datasets.loaders import citeulike, delicious, filmtrust, gowalla, lastfm, newsgroups, yelp, yelp2018

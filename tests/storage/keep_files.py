@@ -7,6 +7,7 @@ import json
 from pathlib import Path
 
 import kithrec as kr
+from kithrec.models.base import algorithm_of
 from kithrec.models.registry import MODELS
 from kithrec.storage.migrations import FORMAT_VERSION
 
@@ -14,6 +15,7 @@ folder = Path(__file__).parent / "files" / f"v{FORMAT_VERSION}"
 folder.mkdir(parents=True, exist_ok=True)
 source = kr.datasets.synthetic(users=6, items=8, events=24, tastes=2, friends=2, random_state=0)
 data = kr.Interactions.from_matrix(source.matrix, user_ids=[*"abcdeé"], friends=source.friends)
+timed = kr.datasets.synthetic(users=40, items=12, events=500, tastes=2, friends=2, times=True, random_state=0)
 settings = {
     "factors": 3,
     "epochs": 3,
@@ -25,7 +27,8 @@ settings = {
 
 for name, kind in MODELS.items():
     if not (path := folder / f"{name}.kith").exists():
-        model = kind(**{key: value for key, value in settings.items() if key in kind().get_params()}).fit(data)
+        model = kind(**{key: value for key, value in settings.items() if key in kind().get_params()})
+        model.fit(timed if algorithm_of(model).weights_type.uses_times else data)
         model.save(path)
         answers = {
             "params": model.params_,

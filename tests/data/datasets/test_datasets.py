@@ -117,6 +117,9 @@ def test_the_real_sets_load():
     assert (kr.datasets.filmtrust().friends != kr.datasets.filmtrust().friends.T).nnz > 0
     assert kr.datasets.yelp(values=True).matrix.max() == 5
     assert [part.nnz for part in kr.datasets.gowalla()] == [810_128, 217_242]
+    assert [part.nnz for part in kr.datasets.yelp2018()] == [1_237_259, 324_147]
+    assert kr.datasets.movielens(values=True).matrix.max() == 5
+    assert len(kr.datasets.online_retail().to_frame()["time"].dt.date.unique()) == 305
     assert kr.datasets.newsgroups()[1]["label"].nunique() == 20
 
 
