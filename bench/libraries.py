@@ -40,7 +40,8 @@ class Problem:
     def derived(cls, matrix: Any, factors: int, threads: int) -> "Problem":
         """With WMF's own alpha and ridge for the likes of `matrix`."""
         likes = sp.csr_matrix(matrix > 0, dtype=np.float32)
-        params = kr.WMF(factors=factors, epochs=1, threads=threads, random_state=0).fit(likes, progress=False).params_
+        model = kr.WMF(factors=factors, weighting="log", epochs=1, threads=threads, random_state=0)
+        params = model.fit(likes, progress=False).params_
         return cls(likes, factors, params["alpha"], params["regularization"], threads)
 
 

@@ -120,3 +120,9 @@ def test_the_defaults_on_lastfm(values, least):
         train, test = kr.split.per_user(data, random_state=seed)
         recalls.append(kr.evaluate(kr.WMF(random_state=seed).fit(train), test)["recall@20"])
     assert np.mean(recalls) >= least
+
+
+def test_very_unequal_histories_get_bm25_unless_the_scale_is_given(small):
+    heavy = sp.vstack([sp.eye_array(90), np.ones((2, 90))], format="csr")
+    cases = [(small, {}), (heavy, {}), (heavy, {"alpha": 3}), (heavy, {"regularization": 0.5})]
+    assert [kr.WMF(**given).fit(data).params_["weighting"] for data, given in cases] == ["log", "bm25", "log", "log"]

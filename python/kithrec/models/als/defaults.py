@@ -19,6 +19,8 @@ _UNWEIGHTED_RIDGE_SCALE = 6.0
 _MOST_UNWEIGHTED_RIDGE = 1.5
 _LONE_SHARES = 0.2, 0.6  # Between them, the logarithm of the tightness rises by _TIGHTENING times the share.
 _TIGHTENING = 6.0
+_UNEQUAL = 0.3  # The effective number of users, as a share of all.
+_BM25_RIDGE = 1.25
 
 
 class Defaults:
@@ -29,6 +31,7 @@ class Defaults:
         self._density = int(by_user.sum()) / int(np.count_nonzero(by_user)) / int(np.count_nonzero(by_item))
         self._effective_items = effective_count(by_item)
         self._effective_rank = min(self._effective_items, effective_count(by_user))
+        self._are_histories_unequal = effective_count(by_user) < _UNEQUAL * np.count_nonzero(by_user)
         self._useful_factors = math.ceil(self._effective_rank / 2)  # Those past it have little left to learn.
         # Where most pairs are an item's only one, the few shared items must bind tightly to tell anything.
         lone_share = np.count_nonzero(by_item == 1) / int(by_item.sum())
@@ -40,13 +43,20 @@ class Defaults:
         return min(8 * math.ceil(self._useful_factors / 8), _MOST_FACTORS)
 
     def before_weighting(self, params: dict[str, Any]) -> dict[str, Any]:
-        defaults = _FIXED | {"factors": self.factors(), "weighting": "tfidf" if self._is_text else "log"}
+        defaults = _FIXED | {"factors": self.factors(), "weighting": self._weighting(params)}
         return {name: defaults.get(name) if value is None else value for name, value in params.items()}
+
+    def _weighting(self, params: dict[str, Any]) -> str:
+        """BM25 stops a few long histories from ruling the factors. A given alpha or ridge assumes "log"."""
+        if self._is_text:
+            return "tfidf"
+        is_free = params.get("alpha") is None and params.get("regularization") is None
+        return "bm25" if self._are_histories_unequal and is_free else "log"
 
     def alpha(self, mean_weight: float) -> float:
         return rounded(_ALPHA_SCALE * self._tightness / math.sqrt(self._density) / max(mean_weight, 1e-30), 0, 1e9)
 
-    def regularization(self, singular_values: Array, alpha: float) -> float:
+    def regularization(self, singular_values: Array, alpha: float, weighting: str = "log") -> float:
         """A factor survives if its singular value passes the ridge, so the ridge is a share of the last one's.
 
         The more factors there are for the effective rank, the more of them would fit noise, and the larger the share.
@@ -54,6 +64,7 @@ class Defaults:
         factors = min(len(singular_values), self._useful_factors)
         if alpha:
             share = min(_RIDGE_SCALE * math.sqrt(factors / self._effective_rank), 1) / self._tightness
+            share *= _BM25_RIDGE if weighting == "bm25" else 1
         else:
             share = min(_UNWEIGHTED_RIDGE_SCALE * math.sqrt(factors / self._effective_items), _MOST_UNWEIGHTED_RIDGE)
         return rounded(min(share * singular_values[factors - 1], singular_values[0] / 2), 1e-9, 1e12)

@@ -94,7 +94,7 @@ class AlsTrainer(Trainer[AlsWeights]):
         by_item = by_user.transposed(self._threads)
         start, singular_values = spectral_start(by_user, by_item, factors, chosen["random_state"], self._threads)
         if chosen["regularization"] is None:
-            chosen["regularization"] = defaults.regularization(singular_values, chosen["alpha"])
+            chosen["regularization"] = defaults.regularization(singular_values, chosen["alpha"], chosen["weighting"])
         else:
             defaults.warn_of_collapse(chosen["regularization"], singular_values[0])
 
