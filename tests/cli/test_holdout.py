@@ -37,6 +37,13 @@ def test_the_piped_table_keeps_its_rows_and_columns(cli, orders, flags, splits):
     assert table["recall@20"][0] == pytest.approx(np.mean([recall(*parts) for parts in splits(orders)]))
 
 
+def test_repeats_count_when_asked(cli, orders):
+    table = pd.read_csv(io.StringIO(cli(f"{FIT} --holdout 0.2 --model repeat --no-exclude-seen").out))
+    train, test = kr.split.by_time(orders)
+    expected = kr.evaluate(kr.Repeat().fit(train), test, exclude_seen=False)
+    assert table["recall@20"][0] == pytest.approx(expected["recall@20"])
+
+
 @pytest.mark.usefixtures("orders")
 def test_the_notes_give_the_dates_and_the_plain_rules(cli):
     notes = cli(f"{FIT} --holdout 0.2 --model blend").err

@@ -114,3 +114,18 @@ def test_erasing_a_user_erases_their_times(learner, timed):
     assert events_of(copy.deepcopy(learner).update(remove_users=FAN)) == in_order(
         timed.to_frame().query("user != @FAN")
     )
+
+
+@pytest.mark.usefixtures("_uses_times")
+def test_a_table_of_events_keeps_its_times_or_is_flagged(make, timed):
+    frame = timed.to_frame().drop(columns="value")
+    model = make().fit(kr.Interactions.from_frame(frame[:2000].rename(columns={"time": "day"}), time="day"))
+    assert events_of(copy.deepcopy(model).update(frame[2000:])) == in_order(frame)
+    with pytest.warns(kr.KithrecWarning, match='no column "day"'):
+        model.update(frame[2000:].rename(columns={"time": "when"}))
+
+
+def test_an_event_without_a_time_comes_after_a_stray_one(learner):
+    twin = copy.deepcopy(learner).update({"user": [FAN], "item": ["folk-001"], "time": [pd.Timestamp("2099-01-01")]})
+    twin.update({"user": [FAN, "newcomer"], "item": ["folk-002", "folk-002"]})
+    assert [item for user, item, _ in events_of(twin) if user == FAN][-2:] == ["folk-001", "folk-002"]

@@ -27,7 +27,7 @@ def retimed(data, times):
 
 
 def test_timed_data_is_split_by_time_and_the_dates_are_named(timed):
-    (cut,) = hold_out(as_dataset(timed), None, [0.2], 0)
+    (cut,) = hold_out(as_dataset(timed), None, [0.2], 0, exclude_seen=True)
     test = kr.split.by_time(timed)[1]
     assert triples(as_interactions(cut.held)) == triples(test)
     first, last = test.to_frame()["time"].iloc[[0, -1]]
@@ -40,12 +40,13 @@ def test_timed_data_is_split_by_time_and_the_dates_are_named(timed):
         (lambda log: 7, "the same time"),
         (lambda log: np.arange(len(log)) // (len(log) - 3), "the same time"),
         (lambda log: log["user"], "comes back"),
+        (lambda log: log["user"].mask((log["user"] < 3) & (log.index > 2000), 5000), "comes back"),
     ],
-    ids=["one time", "nearly one time", "nobody returns"],
+    ids=["one time", "nearly one time", "nobody returns", "three return"],
 )
 def test_data_that_cannot_be_split_by_time_falls_back_with_a_note(timed, times, cause, notes):
     data = as_dataset(retimed(timed, times))
-    found, expected = (hold_out(data, by, [0.2, 0.1], 0) for by in (None, "user"))
+    found, expected = (hold_out(data, by, [0.2, 0.1], 0, exclude_seen=True) for by in (None, "user"))
     assert [triples(as_interactions(cut.held)) for cut in found] == [
         triples(as_interactions(cut.held)) for cut in expected
     ]
@@ -119,9 +120,9 @@ def test_repeats_can_decide():
     log = pd.DataFrame({"user": np.arange(2000) % 100, "time": np.arange(2000)})
     log["item"] = log["user"] * 2 + np.random.default_rng(0).integers(3, size=2000)
     data = kr.Interactions.from_frame(log, time="time")
-    found = kr.compare(data, models="repeat", by="time", exclude_seen=False, metric="recall@3")
+    found = kr.compare(data, models="repeat", exclude_seen=False, metric="recall@3")
     assert (found.table["model"][0], "new_items" in found.breakdown) == ("Repeat", False)  # Nothing held out is new.
-    assert kr.tune(kr.Repeat(), data, trials=2, by="time", exclude_seen=False, metric="recall@3").score == 1
+    assert kr.tune(kr.Repeat(), data, trials=2, exclude_seen=False, metric="recall@3").score == 1
 
 
 def test_tuning_is_by_time_and_its_log_keeps_the_split(timed, tmp_path):

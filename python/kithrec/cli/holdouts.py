@@ -15,14 +15,14 @@ from kithrec.training.ranker import StateRanker
 _METRIC = Metric("recall", 20)
 
 
-def report_holdouts(model: Model, holdouts: list[Holdout], is_fitted_to_first: bool) -> None:
+def report_holdouts(model: Model, holdouts: list[Holdout], exclude_seen: bool, is_fitted_to_first: bool) -> None:
     """The table has the means over `holdouts`. Each has its breakdown among the notes."""
     tables = []
     for place, holdout in enumerate(holdouts):
         note(f"Holding out {holdout.in_words()}.")
         if place or not is_fitted_to_first:
             model.fit(as_interactions(holdout.train))
-        tables.append(quality_table(with_popularity(model), as_interactions(holdout.held)))
+        tables.append(quality_table(with_popularity(model), as_interactions(holdout.held), exclude_seen=exclude_seen))
         state = state_of(model)
         judge = Judge(holdout.sampled(0), _METRIC)
         show_breakdown(judge.breakdown({state.model_name: judge.scores(StateRanker(state))}))

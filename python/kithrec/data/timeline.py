@@ -38,14 +38,14 @@ class Timeline(NamedTuple):
         return timeline if len(timeline.items) == len(events) else timeline.of_likes(pairs)
 
     @classmethod
-    def in_order(cls, events: Events, n_users: int, untimed: float = np.inf) -> "Timeline":
-        """Events without times all get the time `untimed`."""
+    def in_order(cls, events: Events, n_users: int) -> "Timeline":
+        """Events without times are all in the present."""
         if not (is_like := events.values > 0).all():
             events = events.select(is_like)
         order = np.argsort(events.users, kind="stable")
         indptr = _offsets(np.bincount(events.users, minlength=n_users))
         if events.times is None:
-            return cls(indptr, events.items[order], np.full(len(order), untimed), None)
+            return cls(indptr, events.items[order], np.full(len(order), np.inf), None)
         return cls(indptr, events.items[order], as_numbers(events.times)[order], events.times.dtype.kind == "M")
 
     @property

@@ -37,7 +37,7 @@ class Breakdown(NamedTuple):
     repeats: float  # The share of the held-out pairs that are in the training part too.
 
     def in_words(self) -> list[str]:
-        sentences = [f"The figures are {self.metric}, for the {counted(self.users, 'user')} with training events."]
+        sentences = [f"The figures are {self.metric}. Of the held-out users, {self.users:,} had training events."]
         if "long_history" in self.table:
             sentences.append(f"A short history has up to {counted(self.longest_short, 'item')}.")
         if self.repeats:

@@ -281,7 +281,9 @@ def _split(
     data: Dataset, by: str | None, test_size: float, seed: int, windows: int = 1, exclude_seen: bool = True
 ) -> Split:
     """By time, the test's models learn from the validation data too, as a live system would have."""
-    test, *validations = hold_out(data, by, [test_size, *[_VALIDATION_SHARE] * windows], seed)
+    test, *validations = hold_out(
+        data, by, [test_size, *[_VALIDATION_SHARE] * windows], seed, exclude_seen=exclude_seen
+    )
     if test.by != "user":
         return Split(validations, test, None, exclude_seen)
     return Split(validations, test._replace(train=validations[0].train), validations[0].held, exclude_seen)

@@ -174,7 +174,7 @@ def tune(
                 "or another split. Move it away, or name another file."
             )
     if validation is None:
-        holdout = hold_out(data, split, [_VALIDATION_SHARE], search_seed)[0]
+        holdout = hold_out(data, split, [_VALIDATION_SHARE], search_seed, exclude_seen=exclude_seen)[0]
         note(f"Tuning on {holdout.in_words()}.")
     else:
         holdout = Holdout(data, validation, "given")

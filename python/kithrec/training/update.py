@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from kithrec._util.arrays import Array, Mask, Positions, renumbering
+from kithrec._util.arrays import Array, Mask, Positions, gather, renumbering
 from kithrec._util.messages import counted, listed, note, quoted, warn
 from kithrec.data.blocks import LocalMatrix
 from kithrec.data.clock import Clock
@@ -139,9 +139,15 @@ def _with_events(
 
 
 def _extended(timeline: Timeline, events: Events, pairs: SparseRows) -> Timeline:
-    """Events without times happen now."""
-    now = Clock.of(timeline).now if events.times is None else np.inf
-    later = Timeline.in_order(events, pairs.n_rows, now)
+    """Events without times happen now, and after all of their user's others."""
+    later = Timeline.in_order(events, pairs.n_rows)
+    if events.times is None:
+        now = Clock.of(timeline).now
+        owners = later.row_numbers()
+        is_known = gather(timeline.lengths(), np.where(owners < timeline.n_rows, owners, -1)) > 0
+        times = np.full(len(owners), now)
+        times[is_known] = timeline.times[timeline.indptr[owners[is_known] + 1] - 1].clip(min=now)
+        later = later._replace(times=times)
     merged = timeline.merged(later)
     return merged if (events.values > 0).all() and pairs.values.min(initial=1) > 0 else merged.of_likes(pairs)
 

@@ -163,3 +163,18 @@ def test_the_trial_knows_nothing_of_its_targets(horizon):
         assert not trial.past.rows.contains(rows.user_numbers[targets.row_numbers()], targets.indices).any()
         assert not rows.history.contains(targets.row_numbers(), targets.indices).any()
     assert_array_equal(trial.past.timeline.counts(101).indices, trial.past.rows.indices)
+
+
+@pytest.mark.parametrize("aggregate", ["max", "last"])
+def test_the_trials_values_do_not_tell_which_pairs_recur(aggregate):
+    log = kr.Interactions.from_frame(planted("habit").to_frame(), value="value", time="time", aggregate=aggregate)
+    trial = hold_out(algorithm_of(kr.Blend).training_data(as_dataset(log), {}), 0.1, 0)
+    assert set(trial.past.rows.values) == set(trial.sessions.rows.history.values) == {1}
+
+
+def test_one_parameter_of_the_base_can_be_set(small):
+    base = kr.MF(factors=3)
+    model = kr.Blend(base=base).set_params(base__regularization=2).fit(small)
+    assert (model.params_["base"]["regularization"], model.params_["factors"], base.regularization) == (2, 3, None)
+    with refused('no parameter "alpha"'):
+        model.set_params(base__alpha=1)

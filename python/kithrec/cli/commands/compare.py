@@ -7,7 +7,7 @@ from typer import Option
 from kithrec._util.messages import note, warn
 from kithrec._util.outputs import require_distinct_outputs, require_model_output, require_page_output
 from kithrec._util.paths import shown
-from kithrec.cli.flags.groups import Files, SplitBy, text_option, with_flag_groups
+from kithrec.cli.flags.groups import ExcludeSeen, Files, SplitBy, text_option, with_flag_groups
 from kithrec.cli.flags.names import NameFlags
 from kithrec.cli.flags.reading import MinItemUsers, MinUserItems, ReadingFlags
 
@@ -30,7 +30,7 @@ def compare(
     by: SplitBy = None,
     test_size: Annotated[float, Option(metavar="SHARE", help="The share to test on.")] = 0.2,
     windows: Annotated[int, Option(metavar="N", help="Choose on the mean over so many validation parts.")] = 1,
-    exclude_seen: Annotated[bool, Option(help="Whether to leave out what a user had in training.")] = True,
+    exclude_seen: ExcludeSeen = True,
     min_user_items: MinUserItems = 0,
     min_item_users: MinItemUsers = 0,
     seed: Annotated[int, Option(metavar="N", help="Seeds the split and the models.")] = 0,

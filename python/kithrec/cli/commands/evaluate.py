@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from kithrec._util.outputs import is_model
 from kithrec._util.paths import as_path, readable, shown
-from kithrec.cli.flags.groups import Files, text_option, with_flag_groups
+from kithrec.cli.flags.groups import ExcludeSeen, Files, text_option, with_flag_groups
 from kithrec.cli.flags.reading import ReadingFlags
 
 
@@ -31,7 +31,7 @@ def evaluate(
     history: Annotated[
         str | None, Option(metavar="FILE", help="Pairs from which to encode their users afresh.")
     ] = None,
-    exclude_seen: Annotated[bool, Option(help="Whether to leave out what a user had in training.")] = True,
+    exclude_seen: ExcludeSeen = True,
     reading: ReadingFlags,
 ) -> None:
     """Measure a model, or anyone's lists, on held-out data, beside popularity."""

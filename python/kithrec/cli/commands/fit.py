@@ -1,7 +1,7 @@
 """kithrec fit"""
 
 from time import perf_counter
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -10,7 +10,7 @@ from kithrec._util.messages import counted, note, warn
 from kithrec._util.outputs import require_distinct_outputs, require_model_output
 from kithrec._util.paths import as_path, shown
 from kithrec.cli.flags.cluster import ClusterFlags
-from kithrec.cli.flags.groups import Files, Length, Raw, SplitBy, text_option, with_flag_groups
+from kithrec.cli.flags.groups import ExcludeSeen, Files, Length, Raw, SplitBy, text_option, with_flag_groups
 from kithrec.cli.flags.reading import MinItemUsers, MinUserItems, ReadingFlags
 from kithrec.cli.flags.settings import Settings, new_model
 from kithrec.errors import InputError
@@ -19,7 +19,6 @@ from kithrec.models import MODEL_MODULES
 if TYPE_CHECKING:
     from kithrec.data.interactions import Interactions
     from kithrec.models.base import Model
-    from kithrec.selection.holdout import By
 
 _MODEL_HELP = (
     f"{', '.join(MODEL_MODULES)}; in any case, with or without hyphens. [default: WMF; with --friends, SocialWMF]"
@@ -40,6 +39,7 @@ def fit(
     windows: Annotated[
         int, Option(metavar="N", help="With --holdout: measure on so many such parts in turn, and report the mean.")
     ] = 1,
+    exclude_seen: ExcludeSeen = True,
     tune: Annotated[bool, Option("--tune", help="Search for the best values of the parameters not --set.")] = False,
     tune_trials: Annotated[
         int | None, text_option("N", "The most trials. [default: 30, unless --tune-seconds]")
@@ -103,7 +103,9 @@ def fit(
         data = reading.read_filtered(files, min_user_items, min_item_users)
         if reading["friends"] is not None and not algorithm_of(learner).takes_friends(learner.get_params()):
             warn(f"{algorithm_of(learner).name} does not use friends. Users with no items get popular ones.")
-        learner = _fit_here(learner, data, shares, by, search if tune or search else None, seed, checkpoint)
+        learner = _fit_here(
+            learner, data, shares, by, exclude_seen, search if tune or search else None, seed, checkpoint
+        )
     learner.save(output, histories=histories)
     note(f"Saved {shown(output)}.")
     if model is None and not cluster.given():
@@ -111,7 +113,7 @@ def fit(
     if checkpoint is not None:
         as_path(checkpoint).unlink(missing_ok=True)
     if recommendations is not None:
-        learner.write_recommendations(recommendations, n=n, raw=raw)
+        learner.write_recommendations(recommendations, n=n, exclude_seen=exclude_seen, raw=raw)
         note(f"Wrote lists of {n:,} for {counted(len(learner.user_ids_), 'user')} to {shown(recommendations)}.")
 
 
@@ -120,6 +122,7 @@ def _fit_here(
     data: "Interactions",
     shares: list[float],
     by: str | None,
+    exclude_seen: bool,
     search: dict[str, Any] | None,
     seed: int,
     checkpoint: str | None,
@@ -130,17 +133,19 @@ def _fit_here(
     from kithrec.selection.holdout import hold_out
     from kithrec.selection.tuning import breakdown_of, tune
 
+    options: dict[str, Any] = {"by": by, "exclude_seen": exclude_seen, "random_state": seed} | (search or {})
     if not shares and search is not None:
-        found = tune(learner, data, by=cast("By | None", by), random_state=seed, **search)
+        found = tune(learner, data, **options)
         show_breakdown(breakdown_of(found))
         note(f"Fitted {described(found.model)}.")
         return found.model
     if shares:
-        holdouts = hold_out(as_dataset(data), by or _by_of_search(search), shares, seed, is_sampled=False)[::-1]
+        split = by or _by_of_search(search)
+        holdouts = hold_out(as_dataset(data), split, shares, seed, exclude_seen=exclude_seen, is_sampled=False)[::-1]
         if search is not None:  # It sees nothing of any window.
             earliest = as_interactions(holdouts[0].train, data)
-            learner = tune(learner, earliest, by=cast("By | None", by), random_state=seed, **search).model
-        report_holdouts(learner, holdouts, is_fitted_to_first=search is not None)
+            learner = tune(learner, earliest, **options).model
+        report_holdouts(learner, holdouts, exclude_seen, is_fitted_to_first=search is not None)
     return fit_and_report(learner, data, checkpoint)
 
 

@@ -20,6 +20,7 @@ Output: TypeAlias = Annotated[
     Option("--output", "-o", metavar="FILE", help="A .csv, .tsv or .parquet file. [default: standard output]"),
 ]
 Raw: TypeAlias = Annotated[bool, Option("--raw", help="Write IDs exactly, even those that a spreadsheet would run.")]
+ExcludeSeen: TypeAlias = Annotated[bool, Option(help="Whether to leave out what a user had in training.")]
 SplitBy: TypeAlias = Annotated[
     str | None,
     Option("--by", metavar="user|time|last", help="How to hold data out. [default: time, if it can; else user]"),

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from kithrec._util.messages import note, quoted
+from kithrec._util.messages import note, quoted, warn
 from kithrec._util.paths import shown
 from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Ids
@@ -46,10 +46,16 @@ def _for_columns(schema: Schema, names: list[Any]) -> Schema:
     Nor need it say when they happened, unless that decides how they merge.
     """
     present = [request.role for request in schema.wanted() if _is_among(request, names)]
+    if (
+        schema.time is not None and "time" not in present and "time" in names and schema.time != "time"
+    ):  # As `to_frame` names it.
+        return _for_columns(replace(schema, time="time"), names)
     kept = [condition for role, condition in schema.conditions.items() if role in present]
     time = schema.time if "time" in present or schema.aggregate == "last" else None
     if time is None and schema.time is not None and names:
-        note(f"The table has no column {quoted(schema.time)}, so its events count as the latest.")
+        has_other_columns = len(names) > len(present) + 2 + (schema.value is not None)
+        tell = warn if has_other_columns else note
+        tell(f"The table has no column {quoted(schema.time)}, so its events count as the latest.")
     return replace(schema, where=kept, time=time, date_format=schema.date_format if kept or time is not None else None)
 
 

@@ -1,13 +1,16 @@
 """Blend: one model that learns what matters in a log."""
 
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
 from kithrec._util.limits import RandomState
 from kithrec.models.base import Model, state_of
+from kithrec.models.blend.bases import plain_base
 from kithrec.models.blend.summary import weights_table
 from kithrec.models.blend.training import Blending
+
+_OF_BASE = "base__"
 
 
 class Blend(Model):
@@ -15,8 +18,8 @@ class Blend(Model):
 
     ``score(u, i) = Σ w_s(u) · signal_s(u, i)``. Each weight is linear in the log of the length of the user's history
     and of the time since their last event, and has one value for new items and one for the user's own. The weights
-    minimise a listwise softmax loss (Cao et al. 2007) on the latest part of the training log, or without times on a
-    random part. The embeddings are those of the base model.
+    minimise a listwise softmax loss (Cao, Qin, Liu, Tsai and Li 2007) on the latest part of the training log, or
+    without times on a random part. The embeddings are those of the base model.
 
     Parameters
     ----------
@@ -57,6 +60,36 @@ class Blend(Model):
         random_state: RandomState = None,
     ) -> None:
         self._keep_arguments(locals())
+
+    def set_params(self, **params: Any) -> Self:
+        """As for any model. ``base__alpha`` and the like set one argument of the base model, which by default is WMF.
+
+        Parameters
+        ----------
+        **params
+            Any of the constructor's, or of the base model's after ``base__``.
+
+        Returns
+        -------
+        Blend
+            This one.
+
+        Raises
+        ------
+        InputError
+            If there is no such parameter.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> kr.Blend().set_params(base__alpha=10).base
+        {'model': 'WMF', 'alpha': 10.0}
+        """
+        own = {name: value for name, value in params.items() if not name.startswith(_OF_BASE)}
+        if of_base := {name.removeprefix(_OF_BASE): params[name] for name in params if name not in own}:
+            base = plain_base("base", own.get("base", self.get_params()["base"]) or "WMF")
+            own["base"] = plain_base("base", base | of_base)
+        return super().set_params(**own)
 
     @property
     def weights_(self) -> pd.DataFrame:

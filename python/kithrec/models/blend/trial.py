@@ -121,11 +121,13 @@ def _by_time(
     is_held = in_window | is_ending
     n_items = len(data.items)
     counts = timeline.counts(n_items)
-    value_of_event = counts.with_values(data.rows.values_at(counts.row_numbers(), counts.indices) / counts.values)
+    are_summed = data.reading.get("aggregate", "sum") == "sum"
+    values = data.rows.values_at(counts.row_numbers(), counts.indices)
+    value_of_event = counts.with_values(values / counts.values if are_summed else values)
 
     def pairs_of(events: Timeline, users: Array) -> SparseRows:
-        """A pair has the share of its value that it has of its events."""
-        pairs = events.counts(n_items)
+        """Events keep no values, so each has an equal part of its pair's sum, or else the pair's own value."""
+        pairs = events.counts(n_items) if are_summed else events.counts(n_items).binary()
         return pairs.with_values(pairs.values * value_of_event.values_at(users[pairs.row_numbers()], pairs.indices))
 
     before = timeline.where(~is_held)
