@@ -14,7 +14,7 @@ import kithrec as kr
 from .measuring import show
 from .tasks import NAMES, RANDOM_SPLITS, task
 
-TRIALS = {"WMF": 16, "ItemKNN": 12, "EASE": 3, "Trending": 10, "Repeat": 12}
+TRIALS = {"WMF": 16, "ItemKNN": 12, "Trending": 10, "Repeat": 12}
 LARGER_BLENDS = [{"factors": 256}, {"factors": 512}]  # For the published splits.
 
 
@@ -30,22 +30,26 @@ def tested(model: kr.Model, name: str, repeats: bool) -> dict[str, float]:
 
 def tuned(model: kr.Model, name: str, repeats: bool) -> kr.Model:
     twin = task(name, validation=True)
+    if isinstance(model, kr.EASE):  # Its fits are the slowest, and it has one parameter that matters.
+        usual = model.fit(twin.train).params_["regularization"]
+        scores = {usual: twin.score(model, repeats)["recall"]}
+        for ridge in (usual * 3,) if twin.train.nnz > 500_000 else (usual / 3, usual * 3):
+            scores[ridge] = twin.score(kr.EASE(regularization=ridge).fit(twin.train), repeats)["recall"]
+        return kr.EASE(regularization=max(scores, key=scores.__getitem__))
     options: dict[str, Any] = {"validation": twin.test, "exclude_seen": not repeats, "metric": f"recall@{twin.k}"}
     found = kr.tune(model, twin.train, trials=TRIALS[type(model).__name__], progress=False, random_state=0, **options)
     return model.set_params(**found.params)
 
 
-def measure(name: str, repeats: bool, only_defaults: bool) -> dict[str, dict[str, float]]:
+def measure(name: str, repeats: bool, names: list[str]) -> dict[str, dict[str, float]]:
     plain = kr.WMF()
     found = {"Blend": tested(kr.Blend(), name, repeats), "WMF": tested(plain, name, repeats)}
     found["Popularity"] = tested(kr.Popularity(), name, repeats)
-    if only_defaults:
-        return found
     singles = [kr.WMF(factors=plain.params_["factors"]), kr.ItemKNN(), kr.EASE()]
     singles += [kr.Trending()] * ("time" in task(name).train.to_frame()) + [kr.Repeat()] * repeats
-    for model in singles:
+    for model in (one for one in singles if type(one).__name__ in names):
         found[f"{type(model).__name__}, tuned"] = tested(tuned(model, name, repeats), name, repeats)
-    if name in ("gowalla", "yelp2018"):
+    if name in ("gowalla", "yelp2018") and "Blend" in names:
         twin = task(name, validation=True)
         blends = [kr.Blend(random_state=0).set_params(**settings) for settings in LARGER_BLENDS]
         best = max(blends, key=lambda blend: twin.score(blend.fit(twin.train, progress=False))["recall"])
@@ -56,12 +60,12 @@ def measure(name: str, repeats: bool, only_defaults: bool) -> dict[str, dict[str
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", choices=NAMES, nargs="+", default=NAMES)
-    parser.add_argument("--only-defaults", action="store_true", help="tune nothing")
+    parser.add_argument("--tune", nargs="*", default=[*TRIALS, "EASE", "Blend"], help="tune only these models")
     options = parser.parse_args()
     warnings.simplefilter("ignore", kr.KithrecWarning)
     for name in options.tasks:
         for repeats in (True, False) if name == "shop" else (task(name).has_repeats,):
-            rows = [{"model": label} | row for label, row in measure(name, repeats, options.only_defaults).items()]
+            rows = [{"model": label} | row for label, row in measure(name, repeats, options.tune).items()]
             show(f"{name}, {'all events' if repeats else 'new items'}", rows)
 
 

@@ -16,6 +16,7 @@ from rectools.dataset import Dataset
 from rectools.models import EASEModel, SASRecModel
 
 EPOCHS_BETWEEN_CHECKS = 3
+PATIENCE = 4  # Checks. By then it is overfitting.
 
 
 def events(path: Path) -> pd.DataFrame:
@@ -63,14 +64,17 @@ def main() -> None:
     validation = events(folder / "validation.csv")
     model = sasrec(options.settings)
     seconds = best = 0.0
-    while seconds < options.seconds:
+    failures = 0
+    while seconds < options.seconds and failures < PATIENCE:
         started = process_time()
         model.fit_partial(dataset, EPOCHS_BETWEEN_CHECKS, EPOCHS_BETWEEN_CHECKS)
         seconds += process_time() - started
         lists = model.recommend(validation["user_id"], dataset, 10, True, on_unsupported_targets="ignore")
         hit_rate = len(lists.merge(validation, on=["user_id", "item_id"])) / len(validation)
         print(f"{seconds:.0f} s: validation hit rate {hit_rate:.4f}", flush=True)
+        failures += 1
         if hit_rate > best:
+            failures = 0
             best = hit_rate
             keep_lists(model, whole, seconds)
 

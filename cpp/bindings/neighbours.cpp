@@ -38,7 +38,7 @@ py::tuple successors(const py::array& users, const py::array& items, const py::t
 }
 
 py::tuple ease_columns(const py::tuple& users_of_items, const py::tuple& targets, const py::tuple& members, float ridge,
-                       Index most, int threads) {
+                       Index most, int threads, const std::optional<py::array>& diagonal) {
   constexpr Index kLargestBlock = 1 << 16;  // Above EASE's largest block_size, with the targets that join a block.
   const Csr users = csr(users_of_items, "users_of_items");
   const Csr wanted = csr(targets, "targets", kAnySize, users.rows);
@@ -50,8 +50,9 @@ py::tuple ease_columns(const py::tuple& users_of_items, const py::tuple& targets
     require(std::ssize(items) <= kLargestBlock && std::ranges::is_sorted(items), "members", "be few and sorted");
     require(std::ranges::all_of(wanted.row(block), is_member), "targets", "be among the members");
   }
-  return run_for_rows(threads,
-                      [&](const Team& team) { return neighbours::ease_columns(users, blocks, ridge, most, team); });
+  float* out = diagonal ? vector<float>(*diagonal, "diagonal", wanted.size()) : nullptr;
+  return run_for_rows(
+      threads, [&](const Team& team) { return neighbours::ease_columns(users, blocks, ridge, most, out, team); });
 }
 
 py::array_t<Column> group_items(const py::tuple& nearest, const py::array& order, Index most) {
@@ -73,7 +74,7 @@ void register_neighbours(py::module_& module) {
   module.def("successors", &successors, "users"_a, "items"_a, "events"_a, "window"_a, "skipped"_a, "column_scales"_a,
              "most"_a, "threads"_a);
   module.def("ease_columns", &ease_columns, "users_of_items"_a, "targets"_a, "members"_a, "ridge"_a, "most"_a,
-             "threads"_a);
+             "threads"_a, "diagonal"_a = py::none());
   module.def("group_items", &group_items, "neighbours"_a, "order"_a, "most"_a);
 }
 

@@ -30,7 +30,8 @@ Eigen::MatrixXf gram_of(const Csr& users_of_items, std::span<const Column> membe
 
 }  // namespace
 
-RowBlocks ease_columns(const Csr& users_of_items, const Blocks& blocks, float ridge, Index most, const Team& team) {
+RowBlocks ease_columns(const Csr& users_of_items, const Blocks& blocks, float ridge, Index most, float* diagonal,
+                       const Team& team) {
   RowBlocks result(blocks.targets.size(), 1);
   std::vector<std::vector<Index>> latest(team.threads);
   parallel_for(team, blocks.targets.rows, 1, [&](Index block, Index, int thread) {
@@ -52,6 +53,7 @@ RowBlocks ease_columns(const Csr& users_of_items, const Blocks& blocks, float ri
     Entries entries;
     for (Index t = 0; t < inverse.cols(); ++t) {
       const Index target = place_of(targets[t]);
+      if (diagonal) diagonal[blocks.targets.indptr[block] + t] = inverse(target, t);
       entries.resize(size);
       Index kept = 0;
       for (Index member = 0; member < size; ++member) {

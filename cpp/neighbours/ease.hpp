@@ -15,8 +15,9 @@ struct Blocks {
 };
 
 // A row for each entry of `targets`: its column of B, cut to the `most` entries of the largest size.
-// `users_of_items` is Xᵀ, whose entries count as ones.
-RowBlocks ease_columns(const Csr& users_of_items, const Blocks& blocks, float ridge, Index most, const Team& team);
+// `users_of_items` is Xᵀ, whose entries count as ones. `diagonal`, unless null, gets each target's entry of diag P.
+RowBlocks ease_columns(const Csr& users_of_items, const Blocks& blocks, float ridge, Index most, float* diagonal,
+                       const Team& team);
 
 // Gathers items into groups of up to `most`, and writes each item's group. Each item of `order` that is still free
 // starts one, with those of its nearest neighbours that are.

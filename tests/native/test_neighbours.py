@@ -265,3 +265,14 @@ def test_each_free_item_gathers_its_nearest_free_neighbours(kernels, seed):
 def test_grouping_refuses_malformed_arguments(kernels, name, wrong):
     with pytest.raises(ValueError, match=f"{name} must"):
         kernels.group_items(**{"neighbours": as_csr(np.eye(2)), "order": positions(1, 0), "most": 2} | {name: wrong})
+
+
+def test_ease_gives_the_diagonal_of_the_inverse(kernels, rng):
+    likes = rng.random((40, 9)) < 0.3
+    targets = np.arange(9) % 2 == np.array([[1], [0]])
+    arguments = as_csr(likes.T), as_csr(targets), as_csr(np.ones((2, 9))), 3, 2, 1
+    kernels.ease_columns(*arguments, diagonal := np.empty(9, np.float32))
+    expected = np.linalg.inv(likes.T @ likes.astype(float) + 3 * np.eye(9)).diagonal()
+    assert_allclose(diagonal, expected[targets.nonzero()[1]], rtol=1e-5)
+    with pytest.raises(ValueError, match="diagonal must"):
+        kernels.ease_columns(*arguments, diagonal[:8])

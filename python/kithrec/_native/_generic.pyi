@@ -88,7 +88,13 @@ def successors(
     threads: int,
 ) -> _CsrArrays: ...
 def ease_columns(
-    users_of_items: _Csr, targets: _Csr, members: _Csr, ridge: float, most: int, threads: int
+    users_of_items: _Csr,
+    targets: _Csr,
+    members: _Csr,
+    ridge: float,
+    most: int,
+    threads: int,
+    diagonal: Floats | None = None,
 ) -> _CsrArrays: ...
 def group_items(neighbours: _Csr, order: Positions, most: int) -> Positions: ...
 def sum_signals(

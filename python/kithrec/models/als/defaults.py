@@ -17,8 +17,8 @@ _ALPHA_SCALE = 2.5
 _RIDGE_SCALE = 1.3
 _UNWEIGHTED_RIDGE_SCALE = 6.0
 _MOST_UNWEIGHTED_RIDGE = 1.5
-_LONE_SHARES = 0.2, 0.6  # Between them, the logarithm of the tightness rises by _TIGHTENING times the share.
-_TIGHTENING = 6.0
+_LONE_SHARES = 0.2, 0.5  # Between them, the logarithm of the tightness rises by _TIGHTENING times the share.
+_TIGHTENING = 8.0
 _UNEQUAL = 0.3  # The effective number of users, as a share of all.
 _BM25_RIDGE = 1.25
 

@@ -5,6 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from kithrec._native import kernels
+from kithrec._util.arrays import Floats
 from kithrec._util.limits import Integer, Limit, Real
 from kithrec._util.resources import require_memory
 from kithrec.data.sparse import SparseRows
@@ -19,7 +20,7 @@ from kithrec.training.weights import Params
 _MOST_EXACT = 4096
 _USUAL_BLOCK = 1024
 _MEMBERS_PER_TARGET = 16
-_RIDGE_SCALE = 2.0
+_RIDGE_SCALE = 1.5
 
 
 def _blocks(likes: SparseRows, size: int, threads: int) -> tuple[SparseRows, SparseRows]:
@@ -33,6 +34,17 @@ def _blocks(likes: SparseRows, size: int, threads: int) -> tuple[SparseRows, Spa
     groups = kernels.group_items(near, order, max(size // _MEMBERS_PER_TARGET, 1))
     targets = SparseRows.from_triplets(groups, np.arange(n_items), None, (int(groups.max()) + 1, n_items))
     return targets, product(targets, near, size, threads).union(targets)
+
+
+def _as_rows(columns: SparseRows, diagonal: Floats) -> SparseRows:
+    """P is symmetric, so B[i, j] = B[j, i] · P[i, i] / P[j, j].
+
+    A popular item's block cannot hold all the rare items that lead to it, but each of theirs holds it.
+    """
+    values = np.repeat(diagonal, columns.lengths())
+    values /= diagonal[columns.indices]
+    values *= columns.values
+    return columns.with_values(values)
 
 
 def _usual_ridge(likes: SparseRows) -> float:
@@ -54,7 +66,7 @@ class _Regress(ClosedForm[ItemWeights]):
         likes = problem.data.rows.likes()
         threads = problem.threads
         block_size = _MOST_EXACT if likes.n_columns <= _MOST_EXACT else _USUAL_BLOCK
-        defaults = {"regularization": _usual_ridge(likes), "neighbours": 500, "block_size": block_size}
+        defaults = {"regularization": _usual_ridge(likes), "neighbours": 1000, "block_size": block_size}
         params = with_defaults(problem.params, defaults)
         size = min(params["block_size"], likes.n_columns)
         at_once = threads if size < likes.n_columns else 1
@@ -63,9 +75,11 @@ class _Regress(ClosedForm[ItemWeights]):
 
         targets, members = _blocks(likes, size, threads)
         users = likes.transposed(threads)
-        found = kernels.ease_columns(users, targets, members, params["regularization"], params["neighbours"], threads)
-        columns = SparseRows(*found, likes.n_columns).transposed(threads)
-        return ItemWeights(params=params, neighbours=columns.with_columns(targets.indices, likes.n_columns))
+        diagonal = np.empty(likes.n_columns, np.float32)
+        settings = params["regularization"], params["neighbours"], threads
+        columns = SparseRows(*kernels.ease_columns(users, targets, members, *settings, diagonal), likes.n_columns)
+        places = np.argsort(targets.indices)
+        return ItemWeights(params=params, neighbours=_as_rows(columns.take(places), diagonal[places]))
 
     def search_space(self, rows: SparseRows, defaults: Params) -> dict[str, Range]:
         return {"regularization": LogRange.around(defaults["regularization"], 10, 10)}
@@ -84,7 +98,7 @@ class EASE(Model):
     regularization
         The ridge λ.
     neighbours
-        How many entries of each column are kept, the largest in size. By default 500.
+        How many entries of each row are kept: those where P is largest in size. By default 1,000.
     block_size
         A catalogue of up to so many items is solved exactly. By default 4,096 if that holds it, and otherwise 1,024.
     threads
