@@ -38,7 +38,7 @@ py::tuple successors(const py::array& users, const py::array& items, const py::t
 }
 
 py::tuple ease_columns(const py::tuple& users_of_items, const py::tuple& targets, const py::tuple& members, float ridge,
-                       Index most, int threads, const std::optional<py::array>& diagonal) {
+                       Index most, int threads, const OptionalArray& diagonal) {
   constexpr Index kLargestBlock = 1 << 16;  // Above EASE's largest block_size, with the targets that join a block.
   const Csr users = csr(users_of_items, "users_of_items");
   const Csr wanted = csr(targets, "targets", kAnySize, users.rows);

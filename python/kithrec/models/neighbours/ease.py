@@ -19,7 +19,7 @@ from kithrec.training.weights import Params
 
 _MOST_EXACT = 4096
 _USUAL_BLOCK = 1024
-_MEMBERS_PER_TARGET = 16
+_MEMBERS_PER_TARGET = 40
 _RIDGE_SCALE = 1.5
 
 
