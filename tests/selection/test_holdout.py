@@ -31,7 +31,7 @@ def test_timed_data_is_split_by_time_and_the_dates_are_named(timed):
     test = kr.split.by_time(timed)[1]
     assert triples(as_interactions(cut.held)) == triples(test)
     first, last = test.to_frame()["time"].iloc[[0, -1]]
-    assert cut.in_words() == f"the latest events, from {first:%Y-%m-%d} to {last:%Y-%m-%d}"
+    assert cut.in_words() == f"the events from {first:%Y-%m-%d} to {last:%Y-%m-%d}"
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_the_breakdown_holds_what_a_user_would_measure(timed, result):
 
 def test_the_page_names_the_dates_and_has_no_empty_section(result):
     page = result.to_html()
-    assert "the latest events, from 2024-10" in page
+    assert "the events from 2024-10" in page
     assert 'id="breakdown"' in page
     assert "friend" not in page.lower()
 

@@ -16,8 +16,21 @@ from kithrec._util.arrays import Array
 
 _P = ParamSpec("_P")
 
-# Okabe and Ito's palette, which stays distinct to colour-blind eyes.
-COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"
+# First Okabe and Ito's palette, which stays distinct to colour-blind eyes.
+COLOURS = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#000000",
+    "#882255",
+    "#999933",
+    "#332288",
+    "#44aa99",
+    "#7b4f2c",
+)
 GREY = "#8a8f98"
 
 _STYLE = {

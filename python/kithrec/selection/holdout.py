@@ -33,7 +33,7 @@ class Holdout(NamedTuple):
         times = self.held.times
         if self.by == "time" and times is not None:
             first, last = _moments(times[0], times[-1])
-            return f"the latest events, from {first} to {last}"
+            return f"the events from {first} to {last}"
         return "each user's last event" if self.by == "last" else "a random part of each user's items"
 
     def sampled(self, seed: int) -> "Holdout":

@@ -25,8 +25,6 @@ def demo(seed: Annotated[int, Option(metavar="N", help="Seeds the data and the m
     started = perf_counter()
     model = Blend(random_state=seed).fit(train)
     print(f"\nBlend, with no settings, learned from the first 80% of the plays in {perf_counter() - started:.2f} s.")
-    print("What it found to matter most:\n")
-    print(aligned(model.weights_[["signal", "new_items", "own_items", "meaning"]].head(4)))
 
     user = str(data.user_ids[0])
     item = str(data.item_ids[state_of(model).popularity.argmax()])
