@@ -42,6 +42,10 @@ def rbm_defaults() -> None:
         found, seconds, _ = measured(partial(recall, kind, DATA_SETS["lastfm"](), kr.split.per_user))
         rows.append({"model": kind.__name__, "recall@20": found, "seconds": seconds / len(SEEDS)})
     show("Last.fm, with no settings", rows)
+    show(
+        "Yelp, with no settings",
+        [{"model": "RBM", "recall@20": recall(kr.RBM, DATA_SETS["yelp"](), kr.split.per_user)}],
+    )
 
 
 def tuned() -> None:

@@ -1,4 +1,4 @@
-"""The whole fit at equal loss over data sets and sizes, at WMF's derived settings. It redraws the README's plot."""
+"""The whole fit at equal loss over data sets and sizes, at WMF's derived settings. It redraws docs/speed.png."""
 
 import argparse
 import json

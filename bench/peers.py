@@ -85,17 +85,10 @@ def irspack(model: Any, settings: list[dict[str, Any]], name: str) -> Result:
     return _irspack_once(model, task(name), best)
 
 
-def rectools(python: str, model: str, name: str) -> Result:
-    """EASE has the ridge that is best for kithrec's on validation data. SASRec has its best epoch of an hour."""
-    job = task(name)
-    settings: dict[str, Any] = SASREC
-    if model == "EASE":
-        twin = task(name, True)
-        tried = grid(regularization=[50, 200, 800, 3200])
-        settings = max(tried, key=lambda one: twin.score(kr.EASE(**one).fit(twin.train))["recall"])
+def _rectools_once(python: str, model: str, job: Task, validation: kr.Interactions, settings: dict[str, Any]) -> Result:
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        parts = {"train": job.train, "history": job.history or job.train, "validation": task(name, True).test}
+        parts = {"train": job.train, "history": job.history or job.train, "validation": validation}
         for part, data in parts.items():
             data.to_frame()[["user", "item"]].to_csv(folder / f"{part}.csv", index=False)
         job.test.to_frame()[["user"]].drop_duplicates().to_csv(folder / "users.csv", index=False)
@@ -103,6 +96,13 @@ def rectools(python: str, model: str, name: str) -> Result:
         command = [python, "-P", script, scratch, model, json.dumps(settings), *["--repeats"] * job.has_repeats]
         subprocess.run(command, check=True, env=os.environ | RECTOOLS_ENVIRONMENT)
         return job.score(folder / "lists.csv"), json.loads((folder / "seconds.json").read_text()), settings
+
+
+def rectools(python: str, model: str, settings: list[dict[str, Any]], name: str) -> Result:
+    twin = task(name, True)
+    if len(settings) > 1:
+        settings = [max(settings, key=lambda one: _rectools_once(python, model, twin, twin.test, one)[0]["recall"])]
+    return _rectools_once(python, model, task(name), twin.test, settings[0])
 
 
 def cases(rectools_python: str) -> dict[tuple[str, str, str], Callable[[str], Result]]:
@@ -114,11 +114,14 @@ def cases(rectools_python: str) -> dict[tuple[str, str, str], Callable[[str], Re
         ("kithrec", "ItemKNN"): partial(ours, kr.ItemKNN),
         ("irspack", "RP3beta"): partial(irspack, RP3betaRecommender, walks),
         ("irspack", "iALS"): partial(irspack, IALSRecommender, squares),
-        ("RecTools", "EASE"): partial(rectools, rectools_python, "EASE"),
     }
     found = {(name, *key): run for name in TITLES for key, run in runs.items()}
-    del found["gowalla", "RecTools", "EASE"]  # Its dense matrices would take over 20 GB.
-    return found | {("beauty-next", "RecTools", "SASRec"): partial(rectools, rectools_python, "SASRec")}
+    theirs = partial(rectools, rectools_python)
+    return found | {
+        # Its inverse is dense, which only the shop's catalogue is small enough for.
+        ("shop", "RecTools", "EASE"): partial(theirs, "EASE", grid(regularization=[15, 150, 1500])),
+        ("beauty-next", "RecTools", "SASRec"): partial(theirs, "SASRec", [SASREC]),
+    }
 
 
 def draw(table: pd.DataFrame) -> None:
@@ -128,14 +131,16 @@ def draw(table: pd.DataFrame) -> None:
         for library, colour in COLOURS.items():
             own = rows[rows["library"] == library]
             axes.scatter(own["seconds"], own["recall"], color=colour, label=library * (name == "shop"))
+        lower = rows.set_index("model")["recall"].filter(["WMF", "RP3beta"]).idxmin()  # Those two lie close together.
         for model, seconds, recall in rows[["model", "seconds", "recall"]].to_numpy():
-            style = {"weight": "bold" if model == "Blend" else "normal", "size": 9, "ha": "center"}
-            place = (0, -13) if model in ("WMF", "ItemKNN") else (0, 6)
+            place = (6, -3) if model == "iALS" else (0, -13 if model == lower else 6)
+            side = "left" if model == "iALS" else "center"
+            style = {"weight": "bold" if model == "Blend" else "normal", "size": 9, "ha": side}
             axes.annotate(model, (seconds, recall), place, textcoords="offset points", **style)
         axes.set(xscale="log", xlabel="Seconds to fit, on one core")
         axes.set_title(title, size=10)
         axes.xaxis.set_major_formatter("{x:,g}")
-        axes.margins(x=0.15, y=0.18)
+        axes.margins(x=0.2, y=0.18)
         axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside right center", frameon=False)
     figure.savefig(RESULTS.with_suffix(".png"), dpi=110)
@@ -150,9 +155,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rectools", default=sys.executable, help="a Python that has rectools[torch]")
     parser.add_argument("--models", nargs="*", help="run only these, and keep the other results")
+    parser.add_argument("--tasks", choices=TITLES, nargs="+", default=TITLES)
     options = parser.parse_args()
     for key, run in cases(options.rectools).items():
-        if options.models is None or key[2] in options.models:
+        if key[0] in options.tasks and (options.models is None or key[2] in options.models):
             with threadpool_limits(1, "blas"):
                 scores, seconds, settings = run(key[0])
             row = dict(zip(("task", "library", "model"), key, strict=True))

@@ -25,7 +25,7 @@ def export(
     parts = (state.stored_queries(batch.astype(np.int32), threads) for batch in state.batches(len(state.users)))
     user_vectors = [np.column_stack([part.vectors, ~part.by_popularity, part.by_popularity]) for part in parts]
     if state.weights.has_sparse_term and not state.scorer.item_vectors.size:
-        warn(f"{state.model_name} has no vectors, so this is only the dense part: the items' popularity.")
+        warn(f"{state.model_name} has no vectors, and they could not hold its sparse term. This is only popularity.")
     elif state.weights.has_sparse_term:
         warn(
             f"This is only the dense part of {state.model_name}'s scores. Its sparse term, which vectors cannot hold, "
