@@ -86,6 +86,12 @@ def test_ids_that_a_spreadsheet_rounded_are_reported(write):
         read(write("user,item\n1,9.78014E+12\n2,9.78031E+12\n"))
 
 
+def test_a_message_gives_the_same_example_on_every_run(write):
+    path = write("user,item\n" + "".join(f"{j},9.{78999 - j}E+12\n" for j in range(900)))
+    with pytest.warns(kr.KithrecWarning, match="9.78100E.12.*rounded"):
+        read(path)
+
+
 def test_whole_numbers_written_as_floats_are_the_same_ids_everywhere(write):
     log = write("user,item\n" + rows("{user}.0,{item}"))
     data = read(log, friends=write("user,friend\n21,34\n", "friends.csv"))

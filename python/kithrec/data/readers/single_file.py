@@ -177,8 +177,12 @@ def _fetch(
 
 
 def _fetch_labels(connection: "DuckDBPyConnection", text: str) -> Categorical:
-    """Makes a Python string for each distinct label, not for each row."""
-    connection.execute(f"CREATE OR REPLACE TEMP TABLE labels AS SELECT DISTINCT {text} AS x FROM chosen WHERE x <> ''")
+    """Makes a Python string for each distinct label, not for each row.
+
+    They are sorted, or a message that gives an example would give another from run to run.
+    """
+    query = f"SELECT DISTINCT {text} AS x FROM chosen WHERE x <> '' ORDER BY x"
+    connection.execute(f"CREATE OR REPLACE TEMP TABLE labels AS {query}")
     distinct = np.asarray(connection.execute("SELECT x FROM labels").fetchnumpy()["x"], dtype=object)
     query = f"SELECT chosen.rowid AS place, labels.rowid::INTEGER AS code FROM chosen JOIN labels ON {text} = x"
     joined = connection.execute(query).fetchnumpy()
