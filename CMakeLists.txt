@@ -60,6 +60,7 @@ foreach(isa IN LISTS instruction_sets)
     cpp/neighbours/products.cpp
     cpp/neighbours/sparse_row.cpp
     cpp/rank/catalogue.cpp
+    cpp/rank/selection.cpp
     cpp/rank/top_n.cpp
     cpp/rbm/lazy_rows.cpp
     cpp/rbm/mean_field.cpp

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "inputs.hpp"
 #include "rank/top_n.hpp"
 
@@ -19,12 +21,13 @@ void TopN(benchmark::State& state, Index queries) {
   const Dense<std::uint8_t> panels{bytes.data(), kPanels, rank::panel_bytes(k), rank::panel_bytes(k)};
   const RandomRows seen(queries, kItems, 27 * queries, 1);
   std::vector<Column> order(kItems);
+  std::iota(order.begin(), order.end(), 0);
   std::vector<Column> best(queries * kLength);
   std::vector<Column> counts(queries);
-  rank::build_catalogue({items.view, bias.view.data, panels, terms.view, order.data()}, Team{});
+  rank::build_catalogue({items.view, bias.view.data, panels, terms.view, order.data(), kItems}, Team{});
   const rank::Ranking out{{best.data(), queries, kLength, kLength}, scores.view, counts.data()};
   for (auto _ : state) {
-    rank::top_n({users.view}, {items.view, bias.view.data, panels, terms.view, order.data()}, {seen.view, nullptr}, out,
+    rank::top_n({users.view}, {items.view, bias.view.data, panels, terms.view, order.data(), kItems}, {seen.view, nullptr}, out,
                 team_of(state));
   }
   report_flops(state, 2 * queries * kItems * k);

@@ -1,9 +1,11 @@
 #include <pybind11/stl.h>
 
+#include <numeric>
 #include <optional>
 
 #include "bindings/arrays.hpp"
 #include "core/eigen_views.hpp"
+#include "rank/selection.hpp"
 #include "rank/top_n.hpp"
 
 namespace kithrec::bindings {
@@ -37,33 +39,47 @@ Csr sparse_term(const std::optional<py::tuple>& sparse, Index queries, Index ite
   return term;
 }
 
-CatalogueTuple build_catalogue(const py::array& items, const py::array& bias, int threads) {
+CatalogueTuple build_catalogue(const py::array& items, const py::array& bias, int threads,
+                               const std::optional<py::array>& subset) {
   const ConstMatrix vectors = finite_vectors(items, "items");
   const float* biases = vector<const float>(bias, "bias", vectors.rows);
   require(as_eigen(ConstMatrix{biases, 1, vectors.rows, vectors.rows}).allFinite(), "bias", "be finite");
-  const Index count = ceil_div(vectors.rows, kPanelItems);
+  const Index size = subset ? subset->size() : vectors.rows;
+  const Index count = ceil_div(size, kPanelItems);
   const py::array panels = aligned_panels(count, rank::panel_bytes(vectors.cols));
   py::array_t<float> terms({count, Index{rank::Catalogue::kTerms}});
-  py::array_t<Column> order(vectors.rows);
-  const rank::CatalogueBuffers out{vectors, biases, matrix<std::uint8_t>(panels, "panels"),
-                                   matrix<float>(terms, "terms"), order.mutable_data()};
+  py::array_t<Column> order(size);
+  Column* first = order.mutable_data();
+  if (subset) {
+    std::copy_n(indices(*subset, "subset", vectors.rows), size, first);
+    require(std::adjacent_find(first, first + size, std::greater_equal{}) == first + size, "subset", "rise");
+  } else {
+    std::iota(first, first + size, 0);
+  }
+  const rank::CatalogueBuffers out{
+      vectors, biases, matrix<std::uint8_t>(panels, "panels"), matrix<float>(terms, "terms"), first, size};
   run(threads, [&](const Team& team) { rank::build_catalogue(out, team); });
   return {items, bias, panels, terms, order};
 }
 
 py::tuple top_n(const py::array& queries, const CatalogueTuple& catalogue, const py::tuple& excluded,
-                const std::optional<py::array>& allowed, Index n, int threads, const std::optional<py::tuple>& sparse) {
+                const std::optional<py::array>& allowed, Index n, int threads, const std::optional<py::tuple>& sparse,
+                const std::optional<py::array>& groups, Index most_per_group) {
   const auto& [item_vectors, bias, panels, terms, order] = catalogue;
   const ConstMatrix vectors = finite_vectors(queries, "queries");
-  const Index items = order.size();
-  const Index count = ceil_div(items, kPanelItems);
+  const Index items = bias.size();
+  const Index count = ceil_div(order.size(), kPanelItems);
+  require(!groups || most_per_group >= 1, "most_per_group", "be positive");
   require(n >= 1 && n <= items, "n", "lie between 1 and the number of items");
-  const rank::Catalogue view{
-      matrix<const float>(item_vectors, "items", items, vectors.cols), vector<const float>(bias, "bias", items),
-      matrix<const std::uint8_t>(panels, "panels", count, rank::panel_bytes(vectors.cols)),
-      matrix<const float>(terms, "terms", count, rank::Catalogue::kTerms), indices(order, "order", items)};
+  const rank::Catalogue view{matrix<const float>(item_vectors, "items", items, vectors.cols),
+                             vector<const float>(bias, "bias", items),
+                             matrix<const std::uint8_t>(panels, "panels", count, rank::panel_bytes(vectors.cols)),
+                             matrix<const float>(terms, "terms", count, rank::Catalogue::kTerms),
+                             indices(order, "order", items),
+                             order.size()};
   const rank::Filter filter{csr(excluded, "excluded", vectors.rows, items),
-                            allowed ? vector<const bool>(*allowed, "allowed", items) : nullptr};
+                            allowed ? vector<const bool>(*allowed, "allowed", items) : nullptr,
+                            groups ? vector<const Column>(*groups, "groups", items) : nullptr, most_per_group};
   const rank::Queries terms_of_queries{vectors, sparse_term(sparse, vectors.rows, items)};
 
   py::array_t<Column> best({vectors.rows, n});
@@ -89,12 +105,28 @@ py::array_t<float> score_pairs(const py::array& queries, const py::array& items,
   return scores;
 }
 
+py::array_t<Column> select_from_pools(const py::tuple& pools, const py::tuple& groups, const py::array& limits,
+                                      const py::array& vectors, float diversity, Index n, int threads) {
+  const Csr of_items = csr(groups, "groups");
+  const Csr ranked = csr(pools, "pools", kAnySize, of_items.rows);
+  require(n >= 1 && n <= of_items.rows, "n", "lie between 1 and the number of items");
+  require(diversity >= 0 && diversity <= 1, "diversity", "lie between 0 and 1");
+  const rank::SelectionRules rules{of_items, vector<const Column>(limits, "limits", of_items.cols),
+                                   matrix<const float>(vectors, "vectors", of_items.rows), diversity};
+  py::array_t<Column> places({ranked.rows, n});
+  const auto out = matrix<Column>(places, "places");
+  run(threads, [&](const Team& team) { rank::select(ranked, rules, out, team); });
+  return places;
+}
+
 }  // namespace
 
 void register_rank(py::module_& module) {
-  module.def("build_catalogue", &build_catalogue, "items"_a, "bias"_a, "threads"_a);
+  module.def("build_catalogue", &build_catalogue, "items"_a, "bias"_a, "threads"_a, "subset"_a = py::none());
   module.def("top_n", &top_n, "queries"_a, "catalogue"_a, "excluded"_a, "allowed"_a, "n"_a, "threads"_a,
-             "sparse"_a = py::none());
+             "sparse"_a = py::none(), "groups"_a = py::none(), "most_per_group"_a = 0);
+  module.def("select", &select_from_pools, "pools"_a, "groups"_a, "limits"_a, "vectors"_a, "diversity"_a, "n"_a,
+             "threads"_a);
   module.def("score_pairs", &score_pairs, "queries"_a, "items"_a, "bias"_a, "query_rows"_a, "item_rows"_a, "threads"_a,
              "sparse"_a = py::none());
 }

@@ -2,7 +2,7 @@
 
 #include <cmath>
 #include <limits>
-#include <numeric>
+#include <span>
 #include <tuple>
 #include <vector>
 
@@ -39,22 +39,21 @@ Rounding round_to_bytes(const float* vector, Index factors, int most, std::int8_
 }
 
 void build_catalogue(const CatalogueBuffers& catalogue, const Team& team) {
-  const auto& [vectors, bias, panels, terms, order] = catalogue;
+  const auto& [vectors, bias, panels, terms, order, size] = catalogue;
   std::vector<float> norms(vectors.rows);
-  std::vector<float> errors(vectors.rows);
-  parallel_for(team, vectors.rows, 1024, [&](Index begin, Index end, int) {
-    for (Index i = begin; i < end; ++i)
-      norms[i] = static_cast<float>(norm(catalogue.vectors.row(i), catalogue.vectors.cols));
+  std::vector<float> errors(size);
+  parallel_for(team, size, 1024, [&](Index begin, Index end, int) {
+    for (const Column item : std::span(catalogue.order + begin, catalogue.order + end))
+      norms[item] = static_cast<float>(norm(catalogue.vectors.row(item), catalogue.vectors.cols));
   });
-  std::iota(order, order + vectors.rows, 0);
-  std::sort(order, order + vectors.rows, [&](Column a, Column b) {
+  std::sort(order, order + size, [&](Column a, Column b) {
     return std::tuple(norms[b], catalogue.bias[b], a) < std::tuple(norms[a], catalogue.bias[a], b);
   });
 
   parallel_for(team, panels.rows, 32, [&](Index begin, Index end, int) {
     std::vector<std::int8_t> whole(catalogue.panels.cols / kPanelItems);
     for (Index position = begin * kPanelItems; position < end * kPanelItems; ++position) {
-      const Column item = catalogue.order[std::min(position, catalogue.vectors.rows - 1)];
+      const Column item = catalogue.order[std::min(position, catalogue.size - 1)];
       const Index panel = position / kPanelItems;
       const Index lane = position % kPanelItems;
       const Rounding rounding = round_to_bytes(catalogue.vectors.row(item), catalogue.vectors.cols, 127, whole.data());
@@ -66,13 +65,13 @@ void build_catalogue(const CatalogueBuffers& catalogue, const Team& team) {
       catalogue.terms.row(panel)[Catalogue::kScales + lane] = rounding.scale;
       catalogue.terms.row(panel)[Catalogue::kBiases + lane] =
           catalogue.bias[item] + 1e-6f * std::abs(catalogue.bias[item]) + 1e-30f;
-      if (position < catalogue.vectors.rows) errors[position] = static_cast<float>(rounding.error);
+      if (position < catalogue.size) errors[position] = static_cast<float>(rounding.error);
     }
   });
 
   float most_bias = -std::numeric_limits<float>::infinity();
   float most_error = 0;
-  for (Index position = vectors.rows - 1; position >= 0; --position) {
+  for (Index position = size - 1; position >= 0; --position) {
     float* own = terms.row(position / kPanelItems);
     own[Catalogue::kMostNorm] = norms[order[position]];
     own[Catalogue::kMostBias] = most_bias = std::max(most_bias, own[Catalogue::kBiases + position % kPanelItems]);

@@ -34,13 +34,14 @@ struct BasicCatalogue {
   Dense<Byte> panels;  // A row a panel: for each pair of factors, each item's two whole numbers, plus 128.
   Dense<Float> terms;
   Item* order;  // The item at each position.
+  Index size;   // Of `order`, which may leave out items that no query is allowed.
 };
 using Catalogue = BasicCatalogue<const std::uint8_t, const float, const Column>;
 using CatalogueBuffers = BasicCatalogue<std::uint8_t, float, Column>;
 
 constexpr Index panel_bytes(Index factors) { return ceil_div(factors, 2) * 2 * kPanelItems; }
 
-// Fills the panels, terms and order from the vectors and bias.
+// Sorts `order`, and fills the panels and terms from the vectors and bias of its items.
 void build_catalogue(const CatalogueBuffers& catalogue, const Team& team);
 
 }  // namespace kithrec::rank

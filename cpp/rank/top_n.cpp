@@ -34,6 +34,7 @@ std::span<const Column> support_of(const Queries& queries, Index query) {
 struct Candidate {
   float score;
   Column item;
+  Column group = -1;
 
   // Better candidates sort first.
   bool operator<(const Candidate& other) const {
@@ -42,6 +43,9 @@ struct Candidate {
 };
 
 // One query's best items so far, as a heap with the worst on top.
+//
+// Lists with at most so many of each group form a matroid. So the best list is found in one pass, in any order: an item
+// takes the place of the worst of its group if that group is full, and otherwise of the worst of all.
 class Search {
  public:
   Search(const Queries& queries, Index query, const Catalogue& catalogue, const Filter& filter, Index n)
@@ -49,7 +53,7 @@ class Search {
         vector_(queries.vectors.row(query)),
         support_(support_of(queries, query)),
         excluded_(filter.excluded.row(query)),
-        allowed_(filter.allowed),
+        filter_(filter),
         n_(n) {
     std::vector<std::int8_t> whole(catalogue.panels.cols / kPanelItems);
     const Rounding rounding = round_to_bytes(vector_, queries.vectors.cols, kMostQueryPair, whole.data());
@@ -64,6 +68,10 @@ class Search {
     const double item_error = catalogue.terms.row(0)[Catalogue::kMostError];
     margin_ = static_cast<float>(kNorm * (rounding.error + item_error + kNorm * float_error()));
     best_.reserve(n);
+    if (filter.groups) {
+      floors_.resize(kSlots);
+      members_.resize(kSlots);
+    }
     if (!support_.empty()) offer_support(queries.sparse.values + queries.sparse.indptr[query]);
   }
 
@@ -111,8 +119,40 @@ class Search {
     return !std::ranges::binary_search(excluded_, candidate.item);
   }
 
+  EIGEN_ALWAYS_INLINE bool is_allowed(Column item) const { return !filter_.allowed || filter_.allowed[item]; }
+
+  EIGEN_ALWAYS_INLINE Column group_of(Column item) const { return filter_.groups ? filter_.groups[item] : -1; }
+
+  // The worst of a group, if it is full.
+  EIGEN_ALWAYS_INLINE Candidate* worst_of_full(Column group) {
+    if (group < 0 || members_[group % kSlots] < filter_.most_per_group) return nullptr;
+    Candidate* worst = nullptr;
+    Index count = 0;
+    for (Candidate& member : best_) {
+      if (member.group != group) continue;
+      ++count;
+      if (!worst || *worst < member) worst = &member;
+    }
+    if (count < filter_.most_per_group) return nullptr;
+    floors_[group % kSlots] = {worst->score, group};
+    return worst;
+  }
+
+  EIGEN_ALWAYS_INLINE bool is_under_floor(Column group, float bound) const {
+    return group >= 0 && floors_[group % kSlots].group == group && bound < floors_[group % kSlots].score;
+  }
+
   EIGEN_ALWAYS_INLINE void insert(const Candidate& candidate) {
+    if (Candidate* rival = worst_of_full(candidate.group)) {
+      if (!(candidate < *rival)) return;
+      *rival = candidate;
+      std::make_heap(best_.begin(), best_.end());
+      if (std::ssize(best_) == n_) threshold_ = best_.front().score;
+      return;
+    }
+    if (candidate.group >= 0) ++members_[candidate.group % kSlots];
     if (std::ssize(best_) == n_) {
+      if (best_.front().group >= 0) --members_[best_.front().group % kSlots];
       std::pop_heap(best_.begin(), best_.end());
       best_.pop_back();
     }
@@ -125,18 +165,18 @@ class Search {
   void offer_support(const float* values) {
     for (std::size_t j = 0; j < support_.size(); ++j) {
       const Column item = support_[j];
-      if (allowed_ && !allowed_[item]) continue;
-      const Candidate candidate{dense_score(item) + values[j], item};
+      if (!is_allowed(item)) continue;
+      const Candidate candidate{dense_score(item) + values[j], item, group_of(item)};
       if (would_enter(candidate)) insert(candidate);
     }
   }
 
   EIGEN_DONT_INLINE void offer_each(Index first, const float* bounds) {
-    for (Index j = 0; j < std::min(kPanelItems, catalogue_.vectors.rows - first); ++j) {
+    for (Index j = 0; j < std::min(kPanelItems, catalogue_.size - first); ++j) {
       if (bounds[j] < threshold_) continue;
       const Column item = catalogue_.order[first + j];
-      if (allowed_ && !allowed_[item]) continue;
-      const Candidate candidate{dense_score(item), item};
+      if (!is_allowed(item) || is_under_floor(group_of(item), bounds[j])) continue;
+      const Candidate candidate{dense_score(item), item, group_of(item)};
       if (would_enter(candidate) && !std::ranges::binary_search(support_, item)) insert(candidate);
     }
   }
@@ -145,7 +185,7 @@ class Search {
   const float* vector_;
   std::span<const Column> support_;  // The items of the query's sparse row.
   std::span<const Column> excluded_;
-  const bool* allowed_;
+  const Filter& filter_;
   Index n_;
   double norm_;
   float scale_;
@@ -154,6 +194,16 @@ class Search {
   float threshold_ = -std::numeric_limits<float>::infinity();
   std::vector<FactorPair> pairs_;
   std::vector<Candidate> best_;
+
+  // Groups share slots by their number. A floor is the worst score that a group had while it was full. It stays true:
+  // the group loses a member only to a better one, or once the threshold has passed it.
+  struct Floor {
+    float score = 0;
+    Column group = -1;
+  };
+  static constexpr Column kSlots = 64;
+  std::vector<Floor> floors_;
+  std::vector<Column> members_;  // In the list, of all the slot's groups.
 };
 
 template <int count>

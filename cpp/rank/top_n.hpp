@@ -18,6 +18,10 @@ struct Queries {
 struct Filter {
   Csr excluded;         // For each query, the sorted items that it must not get.
   const bool* allowed;  // For each item, whether any query may get it. Null allows all.
+  // For each item, its group or a negative number. A list holds at most `most_per_group` of a group. Null has no
+  // groups.
+  const Column* groups = nullptr;
+  Index most_per_group = 0;
 };
 
 // Row q of `items` and `scores` receives counts[q] results, best first, with ties in item order.

@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 
 from kithrec.data.sparse import SparseRows
 from kithrec.scoring.queries import Queries
+from kithrec.scoring.rules import Rules
 from kithrec.scoring.scorer import Scorer
 from tests.reference import rank
 from tests.support import as_csr
@@ -46,7 +47,9 @@ def test_lists_scores_and_reranking_are_those_of_brute_force(n_items, factors, s
     assert_array_equal(scorer.score_pairs(queries, *pairs, 2), scores.ravel())
     for n in (1, 10, 10**9):
         whole = scorer.top_n(queries, n, rows_of(excluded), allowed, 3).flattened()
-        reranked = scorer.rerank(queries, rows_of(offered), n, rows_of(excluded), allowed, 3)
+        reranked = Rules(allowed).best_of(
+            scorer.score_candidates(queries, rows_of(offered), rows_of(excluded), 3), n, 3
+        )
         for found, banned in ((whole, left_out), (reranked, left_out | ~offered)):
             lists = enumerate(rank.top_n(scores, banned, n))
             expected = [(q, item, place, scores[q, item]) for q, best in lists for place, item in enumerate(best, 1)]

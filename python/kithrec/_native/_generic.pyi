@@ -51,7 +51,7 @@ def exposure_step(
     pull: Floats,
     threads: int,
 ) -> Array: ...
-def build_catalogue(items: Floats, bias: Floats, threads: int) -> _Catalogue: ...
+def build_catalogue(items: Floats, bias: Floats, threads: int, subset: Positions | None = None) -> _Catalogue: ...
 def top_n(
     queries: Floats,
     catalogue: _Catalogue,
@@ -60,7 +60,12 @@ def top_n(
     n: int,
     threads: int,
     sparse: _Csr | None = None,
+    groups: Positions | None = None,
+    most_per_group: int = 0,
 ) -> tuple[Positions, Floats, Positions]: ...
+def select(
+    pools: _Csr, groups: _Csr, limits: Positions, vectors: Floats, diversity: float, n: int, threads: int
+) -> Positions: ...
 def score_pairs(
     queries: Floats,
     items: Floats,

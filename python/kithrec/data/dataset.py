@@ -4,8 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from kithrec._util.arrays import Array, Mask
+import numpy as np
+
+from kithrec._util.arrays import Array, Mask, Positions, renumbering
 from kithrec._util.messages import counted, option
+from kithrec.data.catalog.features import Features
 from kithrec.data.events import Events
 from kithrec.data.graph import Graph
 from kithrec.data.ids import Ids
@@ -28,6 +31,8 @@ class Dataset:
     tokeniser: Tokeniser | None = None
     labels: tuple[Ids, Array] | None = None  # Of documents. By ID, so that they still hold after a filter.
     time_reading: Mapping[str, Any] = field(default_factory=dict)  # What a model that uses times adds to `reading`.
+    item_features: Features | None = None  # With a row for each of `items`.
+    user_features: Features | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -94,6 +99,36 @@ class Dataset:
     def with_rows(self, rows: SparseRows) -> "Dataset":
         """Other pairs, with no events, over the same IDs and graph."""
         return replace(self, rows=rows, events=None, low=None)
+
+    def with_users(self, users: Ids, new_numbers: Positions, features: Features) -> "Dataset":
+        """Among more users, of whom new_numbers[j] is the present user j."""
+        old_numbers = np.full(len(users), -1)
+        old_numbers[new_numbers] = np.arange(len(new_numbers))
+        graph = self.graph
+        if graph is not None:
+            graph = graph._replace(links=graph.links.take(old_numbers).with_columns(new_numbers, len(users)))
+        moved = self._with_events_renumbered(new_numbers, np.arange(len(self.items), dtype=np.int32))
+        return replace(moved, rows=self.rows.take(old_numbers), users=users, graph=graph, user_features=features)
+
+    def with_items(self, items: Ids, new_numbers: Positions, features: Features) -> "Dataset":
+        """As `with_users`."""
+        moved = self._with_events_renumbered(np.arange(len(self.users), dtype=np.int32), new_numbers)
+        return replace(moved, rows=self.rows.with_columns(new_numbers, len(items)), items=items, item_features=features)
+
+    def select(self, users: Mask, items: Mask) -> "Dataset":
+        return replace(
+            self._with_events_renumbered(renumbering(users), renumbering(items)),
+            rows=self.rows.without(~users, ~items),
+            users=Ids(self.users.values[users]),
+            items=Ids(self.items.values[items]),
+            graph=self.graph and self.graph._replace(links=self.graph.links.without(~users, ~users)),
+            item_features=self.item_features and self.item_features.take(np.flatnonzero(items)),
+            user_features=self.user_features and self.user_features.take(np.flatnonzero(users)),
+        )
+
+    def _with_events_renumbered(self, users: Positions, items: Positions) -> "Dataset":
+        events, low = (None if part is None else part.renumbered(users, items) for part in (self.events, self.low))
+        return replace(self, events=events, low=low)
 
     def select_pairs(self, keep: Mask, keep_low: Mask | bool = True) -> "Dataset":
         """A pair that is not kept takes its low events with it, or it would count as seen."""

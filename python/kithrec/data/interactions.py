@@ -2,21 +2,21 @@
 
 import copy
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 import numpy as np
 import pandas as pd
 
-from kithrec._util.arrays import Array, renumbering
+from kithrec._util.arrays import Array
 from kithrec._util.limits import Integer
 from kithrec._util.paths import PathLike
 from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Id, Ids
 from kithrec.data.k_core import k_core
 from kithrec.data.matrices import axis_ids, is_sparse, read_matrix
-from kithrec.data.readers.assembly import assemble, with_friends
+from kithrec.data.readers.assembly import assemble, with_features, with_friends
 from kithrec.data.readers.dialect import Dialect
+from kithrec.data.readers.feature_tables import FeatureSource
 from kithrec.data.readers.files import read_files
 from kithrec.data.readers.frames import read_frame
 from kithrec.data.readers.friends import FriendsSource
@@ -49,7 +49,7 @@ _OLD_ATTRIBUTES = {
 
 
 class Interactions:
-    """A sparse users × items matrix with its IDs, and optionally times and a friendship graph.
+    """A sparse users × items matrix with its IDs, and optionally times, features and a friendship graph.
 
     Make one with :meth:`read`, :meth:`from_frame` or :meth:`from_matrix`. It never changes afterwards.
     A positive value is a like, a negative one a dislike, and zero no interaction.
@@ -110,6 +110,10 @@ class Interactions:
             The quotation mark, or ``""`` for a file whose fields hold bare quotation marks.
         friend_format, friend_sheet, friend_separator, friend_header, friend_skip_rows : optional
             The same for the friends file. Its separator and header follow `separator` and `header` by default.
+        feature_format, feature_separator, feature_header, feature_skip_rows, feature_encoding, feature_quote : optional
+            The same for the files of features, which have a header by default.
+        item_feature_sheet, user_feature_sheet : str or int, optional
+            The sheet of each.
 
         Returns
         -------
@@ -135,7 +139,9 @@ class Interactions:
         schema = Schema(**part_of(given, ColumnOptions))
         dialect = Dialect(**part_of(given, FileOptions))
         friends = FriendsSource.of_files(given)
-        return cls._wrap(assemble(read_files(path, schema.wanted(), dialect), schema, dialect, friends))
+        features = _feature_sources(given)
+        data = assemble(read_files(path, schema.wanted(), dialect), schema, dialect, friends)
+        return cls._wrap(with_features(data, features))
 
     @classmethod
     @takes_options(TableOptions)
@@ -164,6 +170,8 @@ class Interactions:
             How the values of a repeated pair merge: "sum", "max" or "last", which goes by `time` and then by row.
         min_value : float, optional
             Events of a lower value stay out of `matrix`, and count as seen. Their users and items keep their IDs.
+        dislike_below : float, optional
+            Events of a lower value, such as poor ratings, are dislikes: their value becomes -1, unless it is less.
         value_map : mapping, optional
             The value of each type of event in the `value` column, such as ``{"view": 1, "buy": 5}``.
         decimal, date_format : str
@@ -179,6 +187,15 @@ class Interactions:
             The two columns of `friends`. By default, its first two.
         directed : bool
             Whether the first column follows the second. Otherwise each link holds both ways.
+        item_features, user_features : optional
+            A file or a table with a row for each item, or user. One that is found only there gets an empty column or row.
+        item_feature_id, user_feature_id : str or int, optional
+            Its column of IDs. By default the first, or a pandas table's named index.
+        item_feature_kinds, user_feature_kinds : mapping, optional
+            The kind of some of its columns: "category", "tags", "number", "date", "text", "vector" or "ignore". The
+            others are inferred, and `item_features` and `user_features` show the result.
+        feature_decimal : str, optional
+            The decimal mark in the features. By default, `decimal`.
 
         Returns
         -------
@@ -203,7 +220,7 @@ class Interactions:
         schema = Schema(**part_of(given, ColumnOptions))
         table = read_frame(frame, schema.wanted(), "The table")
         friends = FriendsSource(given.friends, given.friend_columns, given.directed)
-        return cls._wrap(assemble([table], schema, Dialect(), friends))
+        return cls._wrap(with_features(assemble([table], schema, Dialect(), friends), _feature_sources(given)))
 
     @classmethod
     def from_matrix(
@@ -272,6 +289,18 @@ class Interactions:
         return self._dataset.items.values
 
     @property
+    def item_features(self) -> pd.DataFrame | None:
+        """A new table with a row for each of `item_ids`, whose ``attrs["kinds"]`` has each column's kind; or None."""
+        features = self._dataset.item_features
+        return None if features is None else features.to_frame("item", self.item_ids)
+
+    @property
+    def user_features(self) -> pd.DataFrame | None:
+        """As `item_features`, for each of `user_ids`."""
+        features = self._dataset.user_features
+        return None if features is None else features.to_frame("user", self.user_ids)
+
+    @property
     def shape(self) -> tuple[int, int]:
         """The numbers of users and of items."""
         return self._dataset.shape
@@ -338,21 +367,14 @@ class Interactions:
             raise InputError(
                 f"Nothing is left with min_user_items={min_user_items} and min_item_users={min_item_users}. Lower them."
             )
-        numbers = renumbering(users), renumbering(items)
-        filtered = copy.copy(self)
-        filtered._dataset = replace(
-            old,
-            rows=old.rows.without(~users, ~items),
-            users=Ids(self.user_ids[users]),
-            items=Ids(self.item_ids[items]),
-            graph=old.graph and old.graph._replace(links=old.graph.links.without(~users, ~users)),
-            events=None if old.events is None else old.events.renumbered(*numbers),
-            low=None if old.low is None else old.low.renumbered(*numbers),
-        )
-        return filtered
+        return cast(Self, as_interactions(old.select(users, items), self))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._dataset.summary()})"
+
+
+def _feature_sources(options: TableOptions) -> list[FeatureSource]:
+    return [FeatureSource.of(noun, options, options.decimal) for noun in ("item", "user")]
 
 
 def has_ids(data: object) -> bool:

@@ -21,6 +21,7 @@ from kithrec.errors import InputError, InputTypeError
 # Thai, Lao, Myanmar, Khmer, kana and Han, which are written with no spaces between words.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\U00020000-\U0003134f"
 _UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
+_ASCII_WORD = re.compile(r"\w\w+", re.ASCII)
 
 
 @cache
@@ -74,6 +75,14 @@ class Tokeniser:
 
     def _prepared(self, text: str) -> str:
         return _UNSPACED_RUN.sub(_character_pairs, self.normalised(text))
+
+    def words(self, texts: Iterable[str]) -> list[list[str]]:
+        """Of each text, in order. Unlike counting, it needs no extra."""
+        find = re.compile(_word_pattern()).findall
+        return [
+            _ASCII_WORD.findall(text.lower()) if self.lowercase and text.isascii() else find(self._prepared(text))
+            for text in texts
+        ]
 
     def _vectoriser(self, vocabulary: Sequence[str] | None) -> Any:
         require_extra("sklearn", "text", "Splitting texts into words")

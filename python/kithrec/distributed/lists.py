@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,23 +12,25 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from kithrec._util.arrays import Array, Mask
+from kithrec._util.arrays import Array
 from kithrec._util.limits import flag
 from kithrec._util.messages import option, quoted
 from kithrec._util.outputs import keep_access, named_failure
 from kithrec._util.paths import PathLike, as_path, shown
 from kithrec._util.scratch import scratch_folder
 from kithrec._util.table_files import write_table
-from kithrec.data.catalog.names import ItemNames, as_names, with_names
+from kithrec.data.catalog.names import ItemNames, as_names, required_names, with_names
 from kithrec.data.ids import Ids, OneOrMoreIds
+from kithrec.data.readers.options import Where
 from kithrec.data.sparse import SparseRows
 from kithrec.distributed.cluster import Future, connected, worker_threads
 from kithrec.distributed.reading import cluster_options, read
 from kithrec.errors import FileError, InputError, InputTypeError
 from kithrec.models.base import Model, state_of, threads_of
-from kithrec.models.queries.requests import allowed_items
+from kithrec.models.queries.rules import RuleArguments
 from kithrec.models.queries.tables import LIST_LENGTH, batches, result_table
 from kithrec.scoring.queries import Queries
+from kithrec.scoring.rules import Rules
 from kithrec.scoring.scorer import Scorer
 
 if TYPE_CHECKING:
@@ -43,8 +46,9 @@ class _Request(NamedTuple):
     items: Ids
     n: int
     exclude_seen: bool
-    allowed: Mask | None
+    rules: Rules
     names: ItemNames | None
+    keep_ids: bool
 
 
 def write_recommendations(
@@ -57,7 +61,11 @@ def write_recommendations(
     exclude_seen: bool = True,
     allow: OneOrMoreIds | None = None,
     deny: OneOrMoreIds | None = None,
+    max_per: Any = None,
+    diversity: float | None = None,
+    item_where: Where | None = None,
     names: ItemNames | None = None,
+    keep_ids: bool = False,
     **options: Any,
 ) -> None:
     """Writes :meth:`Model.recommend` for every user of any model, as Parquet files. Each user is in one of them.
@@ -70,8 +78,10 @@ def write_recommendations(
         A new one, whose parent every worker must see. It appears whole or not at all.
     client
         A Dask client.
-    n, exclude_seen, allow, deny, names
+    n, exclude_seen, allow, deny, max_per, diversity, names, keep_ids
         As for :meth:`Model.write_recommendations`.
+    item_where
+        Its `where`, on the catalogue. Without `seen`, whose rows it would choose, `where` means the same.
     seen
         Events that take the place of the model's histories, as for :func:`fit`.
     **options
@@ -98,14 +108,21 @@ def write_recommendations(
         raise InputTypeError(f"write_recommendations takes a fitted kithrec model first, not {quoted(model)}.")
     state = state_of(model)
     target = as_path(folder).absolute()
+    if seen is None and item_where is None:
+        item_where = options.pop("where", None)
+    if flag("keep_ids", keep_ids) and names is None:
+        names = required_names(state.item_features, state.items)
     schema, dialect = cluster_options(options, state.reading)
     request = _Request(
         state.scorer,
         state.items,
         LIST_LENGTH("n", n),
         flag("exclude_seen", exclude_seen),
-        allowed_items(state.items, allow, deny),
+        replace(
+            RuleArguments(allow, deny, item_where, max_per, diversity).rules(state, threads_of(model))
+        ),  # With no cache.
         as_names(names),
+        keep_ids,
     )
     if seen is None and exclude_seen:
         state.require_histories("leaving out what a user has seen", f"Name the events with {option('seen')}.")
@@ -151,10 +168,10 @@ def _write_part(path: Path, user_ids: Array, queries: Queries, request: _Request
     excluded = history if request.exclude_seen else history.dislikes()
 
     def table_of(rows: Array) -> pd.DataFrame:
-        found = request.scorer.top_n(
-            queries.take(rows), request.n, excluded.take(rows), request.allowed, worker_threads()
+        found = request.rules.top_n(
+            request.scorer, queries.take(rows), request.n, excluded.take(rows), worker_threads()
         )
         table = result_table("user", user_ids[rows], "item", request.items, found.flattened())
-        return with_names(request.names, table)
+        return with_names(request.names, table, request.keep_ids)
 
     write_table(map(table_of, batches(np.arange(len(user_ids)), min(request.n, len(request.items)))), path, raw=True)

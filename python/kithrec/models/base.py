@@ -17,10 +17,11 @@ from kithrec._util.paths import PathLike
 from kithrec._util.resources import MOST_THREADS, thread_count
 from kithrec._util.table_files import check_destination, write_table
 from kithrec._util.write_locks import write_lock
-from kithrec.data.catalog.names import ItemNames, as_names, with_names
+from kithrec.data.catalog.names import ItemNames, as_names, required_names, with_names
 from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Id, OneOrMoreIds
 from kithrec.data.interactions import Interactions, as_dataset
+from kithrec.data.readers.options import Where
 from kithrec.errors import InputError, InputTypeError, NotFittedError
 from kithrec.evaluation.rankers import as_ranker
 from kithrec.models.queries import lists
@@ -28,6 +29,7 @@ from kithrec.models.queries import texts as text_queries
 from kithrec.models.queries.explanations import explain
 from kithrec.models.queries.export import export
 from kithrec.models.queries.requests import rows_of_many
+from kithrec.models.queries.rules import RuleArguments
 from kithrec.models.queries.similarity import similar
 from kithrec.storage import model_file, old_states
 from kithrec.storage.origin import Origin
@@ -38,7 +40,7 @@ from kithrec.training.loop import TrainingHooks, begin_fit
 from kithrec.training.problem import pose_problem
 from kithrec.training.ranker import StateRanker
 from kithrec.training.state import FittedState
-from kithrec.training.update import change_data
+from kithrec.training.update import UpdateRequest, change_data
 from kithrec.training.validation import Validation, objective, require_metric
 
 _Model = TypeVar("_Model", bound="Model")
@@ -179,6 +181,18 @@ class Model:
         return read_only(self._state.item_bias)
 
     @property
+    def item_features_(self) -> pd.DataFrame | None:
+        """The catalogue, as a new table with a row for each of `item_ids_`; or None."""
+        state = self._state
+        return None if state.item_features is None else state.item_features.to_frame("item", state.items.values)
+
+    @property
+    def user_features_(self) -> pd.DataFrame | None:
+        """As `item_features_`, for each of `user_ids_`."""
+        state = self._state
+        return None if state.user_features is None else state.user_features.to_frame("user", state.users.values)
+
+    @property
     def validation_scores_(self) -> list[float]:
         """The validation metric after each epoch that was run; empty without `validation`."""
         return list(self._state.validation_scores)
@@ -262,6 +276,8 @@ class Model:
         remove_users: OneOrMoreIds | None = None,
         remove_items: OneOrMoreIds | None = None,
         refit: bool = False,
+        item_features: Any = None,
+        user_features: Any = None,
     ) -> Self:
         """Adds to the stored histories, and solves again only the users and items that this touches.
 
@@ -276,10 +292,13 @@ class Model:
         friends
             New links, as a file or a table whose first two columns are users.
         remove_users, remove_items
-            IDs to take out, with their vectors, pairs and links, including any in `new_events`.
+            IDs to take out, with their vectors, pairs, links and features, including any in `new_events`.
         refit
             Whether to train on all the stored histories instead, with a warm start. The RBMs and NVDM need that to
             place new items.
+        item_features, user_features
+            A file or a table of IDs and some columns, which replace those columns of those IDs: new stock and prices,
+            or new items and users. The IDs are in the column of the training table's name, or else the first.
 
         Returns
         -------
@@ -300,16 +319,20 @@ class Model:
         >>> model.update({"user": ["newcomer"], "item": ["jazz-001"]}).user_ids_[-1]
         'newcomer'
         """
-        if not flag("refit", refit) and all(part is None for part in (new_events, friends, remove_users, remove_items)):
-            raise InputError("There is nothing to update with. Give new events, new friends, or IDs to remove.")
+        request = UpdateRequest(new_events, friends, item_features, user_features, remove_users, remove_items)
+        if not flag("refit", refit) and all(part is None for part in request):
+            raise InputError("There is nothing to update with. Give new events, friends or features, or IDs to remove.")
         algorithm = self._algorithm
         with write_lock(self):
             old = self._state
-            change = change_data(old, new_events, friends, remove_users, remove_items)
+            change = change_data(old, request, refit or algorithm.can_place_items(old.params))
             if refit:
                 self._fitted = self._refitted(old, change.data)
             else:
-                new = FittedState.of(algorithm.name, algorithm.update(old.weights, change, self._threads), change.data)
+                weights = old.weights
+                if weights.reads_features or not change.has_only_features:
+                    weights = algorithm.update(weights, change, self._threads)
+                new = FittedState.of(algorithm.name, weights, change.data)
                 self._fitted = replace(new, validation_scores=old.validation_scores)
                 note(f"The update touched {len(change.users):,} of the users and {len(change.items):,} of the items.")
             if self._origin is not None:
@@ -328,14 +351,14 @@ class Model:
     def save(self, path: PathLike, *, histories: bool = True) -> None:
         """Writes the model to one file, which :func:`kithrec.load` reads. An old file is replaced whole or not at all.
 
-        The file holds every user's ID, history and friends, so guard it as you do the data.
+        The file holds every user's ID, history, friends and features, and the catalogue, so guard it as you do the data.
 
         Parameters
         ----------
         path
             By convention it ends in ``.kith``.
         histories
-            False leaves out the histories and friends, though a user's vector still tells much of their taste.
+            False leaves out the histories, friends and users' features, though a user's vector still tells much of their taste.
 
         Raises
         ------
@@ -363,7 +386,7 @@ class Model:
                     warn(f"Dislikes are left out with the histories. To keep them from a list, use {option('deny')}.")
                 if state.weights.has_sparse_term:
                     note(f"{state.model_name} ranks from histories, so this file serves only those given with a query.")
-                state = replace(state, histories=None)
+                state = replace(state, histories=None, user_features=None)
             arguments = self.get_params()
             if not isinstance(arguments.get("random_state"), int | None):
                 arguments["random_state"] = state.params["random_state"]  # A generator is saved as the seed it gave.
@@ -381,6 +404,10 @@ class Model:
         deny: OneOrMoreIds | None = None,
         candidates: Any = None,
         on_unknown: Literal["raise", "popular", "skip"] = "raise",
+        where: Where | None = None,
+        max_per: Any = None,
+        diversity: float | None = None,
+        reasons: bool = False,
     ) -> pd.DataFrame:
         """The best items for each user.
 
@@ -398,6 +425,15 @@ class Model:
             A table of user and item. Each user's own candidates are ranked, in place of the whole catalogue.
         on_unknown
             What a user who was not in training gets: an error, popular items, or no rows.
+        where
+            Conditions on the catalogue that an item must all meet, such as ``[("price", "<", 20)]``. They are written
+            as for :meth:`Interactions.from_frame`. On a column of tags, ``==`` means "has".
+        max_per
+            A column of the catalogue and the most items of one value in a list, such as ``("brand", 2)``; or several.
+        diversity
+            From 0 to 1: how far to prefer items unlike those above them, by maximal marginal relevance.
+        reasons
+            Whether to add each row's strongest cause, as ``reason`` and the item or friend behind it, ``reason_id``.
 
         Returns
         -------
@@ -408,6 +444,8 @@ class Model:
         ------
         UnknownIdError
             If a user is unknown, and `on_unknown` is "raise".
+        InputError
+            If a rule names a column that the catalogue lacks, or compares it with a value of another type.
 
         Examples
         --------
@@ -419,7 +457,9 @@ class Model:
         0   cy  tea     1   0.75
         1   cy  jam     2   0.25
         """
-        return lists.recommend(self._state, self._threads, users, n, exclude_seen, allow, deny, candidates, on_unknown)
+        state = self._state
+        rules = RuleArguments(allow, deny, where, max_per, diversity).rules(state, self._threads)
+        return lists.recommend(state, self._threads, users, n, rules, exclude_seen, candidates, on_unknown, reasons)
 
     def recommend_arrays(
         self,
@@ -430,6 +470,9 @@ class Model:
         allow: OneOrMoreIds | None = None,
         deny: OneOrMoreIds | None = None,
         on_unknown: Literal["raise", "popular", "skip"] = "raise",
+        where: Where | None = None,
+        max_per: Any = None,
+        diversity: float | None = None,
     ) -> tuple[Array, Floats]:
         """:meth:`recommend` for one user. It builds no table, which suits a server.
 
@@ -437,7 +480,7 @@ class Model:
         ----------
         user
             One ID.
-        n, exclude_seen, allow, deny, on_unknown
+        n, exclude_seen, allow, deny, on_unknown, where, max_per, diversity
             As for :meth:`recommend`.
 
         Returns
@@ -459,7 +502,9 @@ class Model:
         >>> items.tolist(), scores.tolist()
         (['tea'], [0.75])
         """
-        return lists.recommend_arrays(self._state, self._threads, user, n, exclude_seen, allow, deny, on_unknown)
+        state = self._state
+        rules = RuleArguments(allow, deny, where, max_per, diversity).rules(state, self._threads)
+        return lists.recommend_arrays(state, self._threads, user, n, rules, exclude_seen, on_unknown)
 
     def recommend_for(
         self,
@@ -470,6 +515,10 @@ class Model:
         exclude_seen: bool = True,
         allow: OneOrMoreIds | None = None,
         deny: OneOrMoreIds | None = None,
+        where: Where | None = None,
+        max_per: Any = None,
+        diversity: float | None = None,
+        reasons: bool = False,
     ) -> pd.DataFrame:
         """Recommends to someone who was not in training.
 
@@ -478,10 +527,10 @@ class Model:
         items
             What they used: IDs, oldest first; or a mapping of ID to value, such as the Series that ``value_counts``
             gives. Items that the model does not know are ignored, with a warning. An `Interactions` describes many
-            people, with their times and friends.
+            people, with their times, friends and features.
         friends
             Users of the model whom they follow. Only social models use them.
-        n, exclude_seen, allow, deny
+        n, exclude_seen, allow, deny, where, max_per, diversity, reasons
             As for :meth:`recommend`.
 
         Returns
@@ -502,7 +551,9 @@ class Model:
         >>> model.recommend_for(["jazz-001", "jazz-002", "jazz-003"], n=1)["item"].str.startswith("jazz").item()
         True
         """
-        return lists.recommend_for(self._state, self._threads, items, friends, n, exclude_seen, allow, deny)
+        state = self._state
+        rules = RuleArguments(allow, deny, where, max_per, diversity).rules(state, self._threads)
+        return lists.recommend_for(state, self._threads, items, friends, n, rules, exclude_seen, reasons)
 
     def write_recommendations(
         self,
@@ -511,6 +562,7 @@ class Model:
         n: int = 10,
         *,
         names: ItemNames | None = None,
+        keep_ids: bool = False,
         raw: bool = False,
         **options: Any,
     ) -> None:
@@ -522,8 +574,9 @@ class Model:
             It ends in ``.csv``, ``.tsv`` or ``.parquet``.
         users, n
             As for :meth:`recommend`.
-        names
-            To write in place of the items' IDs.
+        names, keep_ids
+            To write in place of the items' IDs, or with `keep_ids` beside them, as :meth:`ItemNames.apply` does.
+            By default, `keep_ids` takes the names from the catalogue's column ``name``, ``title`` or ``description``.
         raw
             Whether CSV keeps an ID that a spreadsheet would run as a formula. Otherwise it is escaped.
         **options
@@ -549,8 +602,11 @@ class Model:
         check_destination(path)
         if "candidates" in options:
             raise InputError("write_recommendations ranks the whole catalogue. For candidates, use recommend.")
-        tables = lists.recommend_in_batches(self._state, self._threads, users, n, options)
-        write_table(map(partial(with_names, as_names(names)), tables), path, flag("raw", raw))
+        state = self._state
+        if flag("keep_ids", keep_ids) and names is None:
+            names = required_names(state.item_features, state.items)
+        tables = lists.recommend_in_batches(state, self._threads, users, n, options)
+        write_table(map(partial(with_names, as_names(names), keep_ids=keep_ids), tables), path, flag("raw", raw))
 
     def score(self, users: OneOrMoreIds, items: OneOrMoreIds) -> Floats:
         """The score of each (user, item) pair, with the very bits that :meth:`recommend` gives it.
@@ -582,7 +638,17 @@ class Model:
         """
         return lists.score(self._state, self._threads, users, items)
 
-    def similar_items(self, items: OneOrMoreIds | None = None, n: int = 10) -> pd.DataFrame:
+    def similar_items(
+        self,
+        items: OneOrMoreIds | None = None,
+        n: int = 10,
+        *,
+        allow: OneOrMoreIds | None = None,
+        deny: OneOrMoreIds | None = None,
+        where: Where | None = None,
+        max_per: Any = None,
+        diversity: float | None = None,
+    ) -> pd.DataFrame:
         """The nearest other items, by the cosine of their vectors, or by the weights that ItemKNN and EASE learned.
 
         Parameters
@@ -591,6 +657,8 @@ class Model:
             One ID or several. None means every item.
         n
             How many for each.
+        allow, deny, where, max_per, diversity
+            As for :meth:`recommend`. They restrict the similar items, and not those asked about.
 
         Returns
         -------
@@ -610,7 +678,10 @@ class Model:
         >>> model.similar_items("jazz-001", n=1)["similar"].str.startswith("jazz").item()
         True
         """
-        return similar(self._state, self._threads, "item", items, n)
+        state = self._state
+        arguments = RuleArguments(allow, deny, where, max_per, diversity)
+        rules = arguments.rules(state, self._threads) if arguments.are_given else None
+        return similar(state, self._threads, "item", items, n, rules)
 
     def similar_users(self, users: OneOrMoreIds | None = None, n: int = 10) -> pd.DataFrame:
         """The nearest other users, by the cosine of their vectors.

@@ -17,8 +17,9 @@ from kithrec.scoring.scorer import Scorer
 from kithrec.training.algorithm import ClosedForm, Problem, with_defaults
 from kithrec.training.array_specs import ITEMS, DenseSpec, Specs
 from kithrec.training.search_space import LogRange, Range
+from kithrec.training.shares import Pairs, Shares
 from kithrec.training.user_rows import UserRows
-from kithrec.training.weights import ItemScores, Params, Shares, Weights
+from kithrec.training.weights import ItemScores, Params, Weights
 
 _HALF_LIFE = Real(1e-6, 1e6)
 _REPEAT_HALF_LIFE = 0.25
@@ -90,12 +91,11 @@ class Habits(Weights):
         counts = merged(Visits.of(rows, Clock.from_array(self.clock)).by_age(self.params["half_life"]))
         return Queries.of_sparse(counts.with_values(counts.values + 1))
 
-    def exact_shares(self, row: UserRows, item: int, threads: int) -> Shares:
-        own = self.queries(row, threads).sparse
+    def exact_shares(self, pairs: Pairs, threads: int) -> Shares:
+        own = self.queries(pairs.rows, threads).sparse
         assert own is not None
-        share = own.values[own.indices == item].sum()
-        is_item = row.history.likes().indices == item
-        return Shares(np.where(is_item, share, 0.0), others={"popularity": float(self.item_bias[item])})
+        shares = own.values_at(pairs.users, pairs.items).astype(np.float64)[pairs.owners] * pairs.is_the_item
+        return Shares(shares, others={"popularity": self.item_bias[pairs.items].astype(np.float64)})
 
 
 class _CountOwn(ClosedForm[Habits]):

@@ -1,8 +1,7 @@
 """score(q, i) = vectors[q] · item_vectors[i] + item_bias[i] + sparse[q, i], for a query q and an item i."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,12 +12,19 @@ from kithrec._util.messages import counted
 from kithrec._util.resources import require_memory
 from kithrec.data.sparse import SparseRows
 from kithrec.scoring.queries import Queries
-from kithrec.scoring.results import Results, TopN
+from kithrec.scoring.results import TopN
 
 _Index: TypeAlias = tuple[Array, ...]
 
 _BATCH_QUERIES = 2048
 _BYTES_PER_RESULT = 64  # In the kernel's arrays, and then in a table.
+
+
+class OneGroupEach(NamedTuple):
+    """A list holds at most so many of each group."""
+
+    groups: Positions  # Of each item, or -1.
+    most: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,23 +34,36 @@ class Scorer:
     item_vectors: Floats  # Items × factors. There may be no factors.
     item_bias: Floats
     popularity: Floats  # Takes the place of the first two terms, for a query that is `by_popularity`.
+    subset: Positions | None = None  # The only items that the dense search looks at.
     _indexes: Cache = field(default_factory=Cache, init=False)
 
     @classmethod
     def without_vectors(cls, item_bias: Floats, popularity: Floats) -> "Scorer":
         return cls(np.empty((len(item_bias), 0), np.float32), item_bias, popularity)
 
+    def restricted(self, allowed: Mask) -> "Scorer":
+        """Quicker for queries that are `allowed` no others, once it has built its own index."""
+        return replace(self, subset=np.flatnonzero(allowed).astype(np.int32))
+
     @property
     def n_items(self) -> int:
         return len(self.item_bias)
 
-    def top_n(self, queries: Queries, n: int, excluded: SparseRows, allowed: Mask | None, threads: int) -> TopN:
+    def top_n(
+        self,
+        queries: Queries,
+        n: int,
+        excluded: SparseRows,
+        allowed: Mask | None,
+        threads: int,
+        cap: OneGroupEach | None = None,
+    ) -> TopN:
         """Each query's best `n` items, of those that are `allowed` and not in its row of `excluded`."""
         vectors, by_popularity, sparse = queries
-        n = self._list_length(len(vectors), n, allowed)
+        n = self.list_length(len(vectors), n, allowed)
         if not by_popularity.any():
             index = self._indexes.get_or_build(_index_of_vectors, self, threads)
-            return TopN(*kernels.top_n(vectors, index, excluded, allowed, n, threads, sparse))
+            return TopN(*kernels.top_n(vectors, index, excluded, allowed, n, threads, sparse, *cap or ()))
 
         found = TopN.empty(len(vectors), n)
         for chosen, width, build in (
@@ -55,21 +74,11 @@ class Scorer:
                 part = queries.take(rows)
                 index = self._indexes.get_or_build(build, self, threads)
                 found.items[rows], found.scores[rows], found.counts[rows] = kernels.top_n(
-                    part.vectors[:, :width], index, excluded.take(rows), allowed, n, threads, part.sparse
+                    part.vectors[:, :width], index, excluded.take(rows), allowed, n, threads, part.sparse, *cap or ()
                 )
         return found
 
-    def top_n_in_batches(
-        self, queries_of: Callable[[Array], Queries], n: int, excluded: SparseRows, allowed: Mask | None, threads: int
-    ) -> TopN:
-        """As `top_n`, where `queries_of` makes the queries of some rows, so that only a few are in memory at once."""
-        found = TopN.empty(excluded.n_rows, self._list_length(excluded.n_rows, n, allowed))
-        for rows in query_batches(excluded.n_rows):
-            part = self.top_n(queries_of(rows), n, excluded.take(rows), allowed, threads)
-            found.items[rows], found.scores[rows], found.counts[rows] = part
-        return found
-
-    def _list_length(self, count: int, n: int, allowed: Mask | None) -> int:
+    def list_length(self, count: int, n: int, allowed: Mask | None) -> int:
         n = min(n, len(self.item_bias) if allowed is None else max(int(np.count_nonzero(allowed)), 1))
         if count > 1:
             job = f"Making {counted(count, 'list')} of {n:,}"
@@ -88,14 +97,12 @@ class Scorer:
         )
         return np.where(by_popularity[query_numbers], popular, scores)
 
-    def rerank(
-        self, queries: Queries, candidates: SparseRows, n: int, excluded: SparseRows, allowed: Mask | None, threads: int
-    ) -> Results:
-        """As `top_n`, over each query's own row of `candidates`."""
-        is_open = ~excluded.contains(candidates.row_numbers(), candidates.indices)
-        candidates = candidates.where(is_open if allowed is None else is_open & allowed[candidates.indices])
-        scores = self.score_pairs(queries, candidates.row_numbers(), candidates.indices, threads)
-        return Results.of_rows(candidates.with_values(scores), n)
+    def score_candidates(
+        self, queries: Queries, candidates: SparseRows, excluded: SparseRows, threads: int
+    ) -> SparseRows:
+        """The score of each entry of `candidates` that is not `excluded`."""
+        candidates = candidates.where(~excluded.contains(candidates.row_numbers(), candidates.indices))
+        return candidates.with_values(self.score_pairs(queries, candidates.row_numbers(), candidates.indices, threads))
 
 
 def query_batches(count: int) -> list[Array]:
@@ -103,8 +110,8 @@ def query_batches(count: int) -> list[Array]:
 
 
 def _index_of_vectors(scorer: Scorer, threads: int) -> _Index:
-    return kernels.build_catalogue(scorer.item_vectors, scorer.item_bias, threads)
+    return kernels.build_catalogue(scorer.item_vectors, scorer.item_bias, threads, scorer.subset)
 
 
 def _index_of_popularity(scorer: Scorer, threads: int) -> _Index:
-    return kernels.build_catalogue(scorer.item_vectors[:, :0], scorer.popularity, threads)
+    return kernels.build_catalogue(scorer.item_vectors[:, :0], scorer.popularity, threads, scorer.subset)

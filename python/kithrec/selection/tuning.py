@@ -227,7 +227,8 @@ def _search_digest(
     if by in ("time", "last") or algorithm_of(model).weights_type.uses_times:
         timelines = [Timeline.of(part.events, part.rows) for part in parts if part]
         arrays += [array for one in timelines if one for array in (one.items, one.times.view(np.uint8))]
-    return checksum(words, *arrays)
+    tables = [table for part in parts if part for table in (part.item_features, part.user_features) if table]
+    return checksum(words, *arrays, *(array for table in tables for one in table.columns for array in one.arrays()))
 
 
 class _Search:

@@ -26,12 +26,14 @@ from kithrec.storage.stored_arrays import (
     arrays_of_times,
     arrays_of_weights,
 )
+from kithrec.storage.stored_features import arrays_of_features, description_of, read_features
 from kithrec.training.algorithm import Algorithm
 from kithrec.training.data import Histories
 from kithrec.training.state import FittedState
 from kithrec.training.weights import Params, Weights
 
 _UPGRADE = "Upgrade with: pip install --upgrade kithrec"
+_FEATURES = "item_features", "user_features"
 
 
 class KnownModel(NamedTuple):
@@ -66,6 +68,10 @@ def write(path: PathLike, arguments: Params, state: FittedState[Weights]) -> str
         "tokeniser": json.dumps(state.tokeniser and vars(state.tokeniser)),
         "reading": json.dumps(state.reading),
     }
+    for name in _FEATURES:
+        if (features := getattr(state, name)) is not None:
+            arrays |= arrays_of_features(name, features)
+            metadata[name] = json.dumps(description_of(features))
     return array_files.write(path, arrays, metadata)
 
 
@@ -149,6 +155,10 @@ def _read_state(file: migrations.RawFile, algorithm: Algorithm[Any], params: Par
             histories = histories._replace(timeline=arrays.timeline(histories.pairs))
     declared = arrays.declared(algorithm.weights_type.specs(params), len(users), len(items))
     popularity = arrays.take("popularity", np.float32, len(items))
+    item_features, user_features = (
+        read_features(arrays, name, json.loads(metadata[name]), len(ids)) if name in metadata else None
+        for name, ids in zip(_FEATURES, (items, users), strict=True)
+    )
     if arrays.unread:
         raise DamageError(f"{algorithm.name} has no array {quoted(min(arrays.unread))}")
     return FittedState(
@@ -161,6 +171,8 @@ def _read_state(file: migrations.RawFile, algorithm: Algorithm[Any], params: Par
         _read_tokeniser(json.loads(metadata["tokeniser"]), items),
         _checked_reading(dict(json.loads(metadata["reading"]))),
         tuple(map(float, json.loads(metadata["validation_scores"]))),
+        item_features,
+        user_features,
     )
 
 

@@ -70,13 +70,13 @@ class ArrayReader:
             raise DamageError(f"{name} is out of bounds")
         return offsets
 
+    def texts(self, name: str) -> Array:
+        text = self.take(f"{name}.utf8", np.uint8, None).tobytes()
+        spans = pairwise(self._offsets(f"{name}.offsets", None, len(text)).tolist())
+        return np.fromiter((text[begin:end].decode(errors="surrogatepass") for begin, end in spans), object)
+
     def ids(self, name: str) -> Ids:
-        if name in self.unread:
-            ids = Ids(self.take(name, np.int64, None))
-        else:
-            text = self.take(f"{name}.utf8", np.uint8, None).tobytes()
-            spans = pairwise(self._offsets(f"{name}.offsets", None, len(text)).tolist())
-            ids = Ids(np.fromiter((text[begin:end].decode(errors="surrogatepass") for begin, end in spans), object))
+        ids = Ids(self.take(name, np.int64, None) if name in self.unread else self.texts(name))
         if not len(ids) or ids.first_repeat() is not None:
             raise DamageError(f"{name} is empty or repeats an ID")
         return ids
@@ -116,12 +116,17 @@ class ArrayReader:
 
     def declared(self, specs: Specs, n_users: int, n_items: int) -> dict[str, Any]:
         """The arrays of a model's weights."""
-        return {name: self._declared(_name_in_file(name), spec, (n_users, n_items)) for name, spec in specs.items()}
+        lengths = {"user": n_users, "item": n_items}
+        return {name: self._declared(_name_in_file(name), spec, lengths) for name, spec in specs.items()}
 
-    def _declared(self, name: str, spec: DenseSpec | SparseSpec, counts: tuple[int, int]) -> Array | SparseRows:
+    def _declared(self, name: str, spec: DenseSpec | SparseSpec, lengths: dict[str, int]) -> Array | SparseRows:
+        """`lengths` gains those of the axes that this array is the first to have."""
         if isinstance(spec, SparseSpec):
-            return self.rows(name, spec.rows.length(*counts), spec.columns.length(*counts), has_values=True)
-        shape = [size.length(*counts) if isinstance(size, Axis) else size for size in spec.shape]
+            return self.rows(name, lengths[spec.rows.side], lengths[spec.columns.side], has_values=True)
+        for size, found in zip(spec.shape, self.unread[name].shape, strict=False):
+            if isinstance(size, Axis):
+                lengths.setdefault(size.side, found)
+        shape = [size.each * lengths[size.side] if isinstance(size, Axis) else size for size in spec.shape]
         array = self.take(name, spec.dtype, *shape)
         if array.size and not (spec.low < float(array.min()) and float(array.max()) < spec.high):
             raise DamageError(f"{name} is out of range")

@@ -1,19 +1,16 @@
 """How a model declares its arrays. Saving, loading, checking and matching them to new IDs all follow from that."""
 
 import math
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 
 class Axis(NamedTuple):
-    """An axis whose length follows the number of users or of items."""
+    """An axis whose length follows the number of users or of items, or else is the same wherever its name is."""
 
-    side: Literal["user", "item"]
+    side: str  # "user", "item", or any other name. A dense array must be the first to have one of those.
     each: int = 1  # Rows for each of them.
-
-    def length(self, n_users: int, n_items: int) -> int:
-        return self.each * (n_users if self.side == "user" else n_items)
 
 
 USERS = Axis("user")

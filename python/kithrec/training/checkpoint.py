@@ -72,6 +72,7 @@ class Checkpoint:
         links = [] if data.graph is None else [data.graph.links]
         if data.timeline is not None:
             context = [context, checksum(*data.timeline[:3])]
+        context = [context, [features and features.digest() for features in (data.item_features, data.user_features)]]
         fit = [algorithm.name, algorithm.checked(fixed), digest(data.users, data.items, data.matrix, *links), context]
         self._fit_digest = checksum(np.frombuffer(json.dumps([__version__, *fit]).encode(), np.uint8))
         self.path = path

@@ -8,6 +8,7 @@ import numpy as np
 
 from kithrec._util.arrays import Array, Floats
 from kithrec.data.blocks import BlockedMatrix, LocalMatrix
+from kithrec.data.catalog.features import Features
 from kithrec.data.dataset import Dataset
 from kithrec.data.graph import Graph
 from kithrec.data.ids import Ids
@@ -39,6 +40,8 @@ class TrainingData:
     is_text: bool = False
     tokeniser: Tokeniser | None = None
     reading: Mapping[str, Any] = field(default_factory=dict)
+    item_features: Features | None = None
+    user_features: Features | None = None
 
     @classmethod
     def of(cls, dataset: Dataset, with_friends: bool, with_times: bool = False) -> "TrainingData":
@@ -54,6 +57,8 @@ class TrainingData:
             dataset.is_text,
             dataset.tokeniser,
             dataset.reading if timeline is None else {**dataset.reading, **dataset.time_reading},
+            dataset.item_features,
+            dataset.user_features,
         )
 
     @property

@@ -19,7 +19,7 @@ from kithrec.training.weights import Weights
 
 
 def no_events(state: FittedState[Weights]) -> Dataset:
-    return replace(state, histories=None).as_dataset()
+    return replace(state, histories=None, item_features=None, user_features=None).as_dataset()
 
 
 def as_new_events(state: FittedState[Weights], given: Any) -> Dataset:

@@ -7,6 +7,7 @@ from kithrec.data.dataset import Dataset
 from kithrec.data.sparse import SparseRows
 from kithrec.evaluation.rankers import Ranker
 from kithrec.scoring.queries import Queries
+from kithrec.scoring.rules import Rules
 from kithrec.training.state import FittedState
 from kithrec.training.weights import Weights
 
@@ -41,4 +42,4 @@ class StateRanker(Ranker):
             fresh = np.flatnonzero((given.history.lengths()[batch] > 0) | (users[batch] < 0))
             return queries.with_rows(fresh, state.queries(given.take(batch[fresh]), self._threads))
 
-        return state.top_n(queries_of, n, excluded, None, self._threads).items, excluded
+        return state.top_n(queries_of, n, excluded, Rules(), self._threads).items, excluded

@@ -7,11 +7,13 @@ from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
 
+from kithrec._native import kernels
 from kithrec._util.array_files import checksum
-from kithrec._util.arrays import Array, Floats, Mask, Positions
+from kithrec._util.arrays import Array, Floats, Mask, Positions, unit_rows
 from kithrec._util.cache import Cache
 from kithrec._util.limits import flag
 from kithrec._util.messages import option
+from kithrec.data.catalog.features import Features
 from kithrec.data.dataset import Dataset
 from kithrec.data.events import Events
 from kithrec.data.graph import Graph
@@ -22,6 +24,7 @@ from kithrec.data.tokeniser import Tokeniser
 from kithrec.errors import InputError
 from kithrec.scoring.queries import Queries
 from kithrec.scoring.results import TopN
+from kithrec.scoring.rules import Rules
 from kithrec.scoring.scorer import Scorer, query_batches
 from kithrec.scoring.similarity import CosineIndex
 from kithrec.training.data import Histories, TrainingData
@@ -29,6 +32,8 @@ from kithrec.training.user_rows import UserRows
 from kithrec.training.weights import Factors, Params, Weights
 
 _Weights_co = TypeVar("_Weights_co", bound=Weights, covariant=True)
+
+_SKETCH_WIDTH = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +47,14 @@ class FittedState(Generic[_Weights_co]):
     tokeniser: Tokeniser | None = None  # Where the items are words.
     reading: Mapping[str, Any] = field(default_factory=dict)  # The options by which the training data was read.
     validation_scores: tuple[float, ...] = ()
+    item_features: Features | None = None  # The catalogue.
+    user_features: Features | None = None
     cache: Cache = field(default_factory=Cache, init=False)
 
     @classmethod
     def of(cls, model_name: str, weights: Any, data: TrainingData) -> "FittedState[Any]":
-        return cls(
-            model_name, weights, data.users, data.items, data.popularity, data.histories, data.tokeniser, data.reading
-        )
+        parts = data.users, data.items, data.popularity, data.histories, data.tokeniser, data.reading
+        return cls(model_name, weights, *parts, item_features=data.item_features, user_features=data.user_features)
 
     @property
     def params(self) -> Params:
@@ -109,6 +115,8 @@ class FittedState(Generic[_Weights_co]):
             low=None if low is None else Events(low.row_numbers(), low.indices, low.values, None, "max"),
             is_text=self.tokeniser is not None,
             tokeniser=self.tokeniser,
+            item_features=self.item_features,
+            user_features=self.user_features,
         )
 
     def stored_rows(self, users: Positions, job: str) -> UserRows:
@@ -130,7 +138,10 @@ class FittedState(Generic[_Weights_co]):
         elif dataset.graph is None and self.weights.follows_friends and (users >= 0).any():
             self.require_histories("encoding a known user with their friends", "Give the new data a friendship graph.")
         timeline = dataset.timeline_for(user_ids, self.items) if self.weights.uses_times else None
-        return UserRows(dataset.rows_for(user_ids, self.items), links, users, timeline)
+        features = None
+        if dataset.user_features and self.user_features and self.weights.reads_features:
+            features = dataset.user_features.take(dataset.users.find(user_ids)).arranged_as(self.user_features)
+        return UserRows(dataset.rows_for(user_ids, self.items), links, users, timeline, features)
 
     def encode(self, rows: UserRows, threads: int) -> Floats:
         if not isinstance(self.weights, Factors):
@@ -150,12 +161,12 @@ class FittedState(Generic[_Weights_co]):
         return stored or self.weights.queries_of_histories(self.stored_rows(users, "ranking"), threads)
 
     def top_n(
-        self, queries_of: Callable[[Array], Queries], n: int, excluded: SparseRows, allowed: Mask | None, threads: int
+        self, queries_of: Callable[[Array], Queries], n: int, excluded: SparseRows, rules: Rules, threads: int
     ) -> TopN:
         """`queries_of` makes the queries of some of the rows of `excluded`."""
         if self.weights.has_sparse_term:
-            return self.scorer.top_n_in_batches(queries_of, n, excluded, allowed, threads)
-        return self.scorer.top_n(queries_of(np.arange(excluded.n_rows)), n, excluded, allowed, threads)
+            return rules.top_n_in_batches(self.scorer, queries_of, n, excluded, threads)
+        return rules.top_n(self.scorer, queries_of(np.arange(excluded.n_rows)), n, excluded, threads)
 
     def batches(self, count: int) -> list[Array]:
         """The numbers up to `count`, in parts whose queries fit in memory."""
@@ -184,6 +195,12 @@ class FittedState(Generic[_Weights_co]):
         row = self.histories.pairs.row(user)
         return row if flag("exclude_seen", exclude_seen) else row.dislikes()
 
+    def item_directions(self, threads: int) -> Floats:
+        """Unit vectors whose products say how alike two items are."""
+        if self.item_vectors.shape[1]:
+            return self.cosine_index("item").directions
+        return self.cache.get_or_build(_sketch_of_audiences, self, threads)
+
     def cosine_index(self, side: Literal["user", "item"]) -> CosineIndex:
         return self.cache.get_or_build(_index_of_users if side == "user" else _index_of_items, self, 1)
 
@@ -194,11 +211,22 @@ def _finite(values: Floats) -> Floats:
     return values
 
 
+def _sketch_of_audiences(state: FittedState[Weights], threads: int) -> Floats:
+    """A random projection keeps the cosine of two items' sets of users, to within about 1 / √width."""
+    likes = state.require_histories("diversity in a model with no vectors").pairs.likes().binary()
+    projection = np.random.default_rng(0).standard_normal((likes.n_rows, _SKETCH_WIDTH), np.float32)
+    sketch = np.empty((likes.n_columns, _SKETCH_WIDTH), np.float32)
+    kernels.sparse_multiply(likes.transposed(threads), projection, sketch, threads)
+    return unit_rows(sketch)
+
+
 def _index_of_users(state: FittedState[Weights], threads: int) -> CosineIndex:
     return CosineIndex(state.user_vectors, ~state.has_no_vector)
 
 
 def _index_of_items(state: FittedState[Weights], threads: int) -> CosineIndex:
     """An item that nobody likes has at most what is left of its starting vector."""
+    if (vectors := state.weights.placed_vectors()) is not None:
+        return CosineIndex(vectors, np.asarray(vectors.any(axis=1)))
     vectors = state.item_vectors
     return CosineIndex(vectors, np.asarray(vectors.any(axis=1) & (state.popularity > 0)))

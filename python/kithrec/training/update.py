@@ -18,12 +18,24 @@ from kithrec.data.timeline import Timeline
 from kithrec.errors import InputError
 from kithrec.training.data import Histories, TrainingData, popularity_of
 from kithrec.training.new_events import as_new_events, extended_ids, new_links
+from kithrec.training.new_features import NewFeatures
 from kithrec.training.state import FittedState
 from kithrec.training.user_rows import UserRows
 from kithrec.training.weights import Weights
 
 _FEW_PAIRS = 4  # So few may well be a newcomer's first use of new items.
 _MOST_NAMED = 100
+
+
+class UpdateRequest(NamedTuple):
+    """As Model.update describes them."""
+
+    new_events: Any = None
+    friends: Any = None
+    item_features: Any = None
+    user_features: Any = None
+    remove_users: OneOrMoreIds | None = None
+    remove_items: OneOrMoreIds | None = None
 
 
 class Change(NamedTuple):
@@ -37,6 +49,9 @@ class Change(NamedTuple):
     old_item_rows: Positions
     removed_user_ids: Array
     removed_item_ids: Array
+    described_users: Positions  # Those whose features were given.
+    described_items: Positions
+    has_only_features: bool  # Whether nothing else changed.
 
     def all_users(self) -> UserRows:
         return self.data.all_users()
@@ -54,18 +69,14 @@ class _Touched(NamedTuple):
     items: Mask
 
 
-def change_data(
-    old: FittedState[Weights],
-    new_events: Any,
-    friends: Any,
-    remove_users: OneOrMoreIds | None,
-    remove_items: OneOrMoreIds | None,
-) -> Change:
+def change_data(old: FittedState[Weights], request: UpdateRequest, can_place_items: bool) -> Change:
     histories = old.require_histories("update")
-    events = as_new_events(old, new_events)
-    followers, followed = new_links(old, events, friends)
-    users = extended_ids(old.users, "user", events.users.values, followers, followed)
-    items = extended_ids(old.items, "item", events.items.values[events.rows.column_counts() > 0])
+    events = as_new_events(old, request.new_events)
+    followers, followed = new_links(old, events, request.friends)
+    of_users, of_items = _new_features(old, request, events)
+    users = extended_ids(old.users, "user", events.users.values, followers, followed, *of_users.ids())
+    used = events.items.values[events.rows.column_counts() > 0]
+    items = extended_ids(old.items, "item", used, *(of_items.ids() if can_place_items else ()))
     numbers = users.find(events.users.values), items.find(events.items.values)
     _warn_if_unmatched(old, events, numbers)
 
@@ -75,10 +86,14 @@ def change_data(
         graph = _with_links(histories.graph, users.find(followers), users.find(followed), touched)
         histories = histories._replace(graph=graph)
 
-    gone_users = _marked_for_removal(users, remove_users, "user")
-    gone_items = _marked_for_removal(items, remove_items, "item")
-    if gone_users.any() or gone_items.any():
+    gone_users = _marked_for_removal(users, request.remove_users, "user")
+    gone_items = _marked_for_removal(items, request.remove_items, "item")
+    user_features, described_users = of_users.applied(users, len(old.users))
+    item_features, described_items = of_items.applied(items, len(old.items))
+    if removes := gone_users.any() or gone_items.any():
         histories = _without(histories, gone_users, gone_items, touched)
+        user_features = user_features and user_features.take(np.flatnonzero(~gone_users))
+        item_features = item_features and item_features.take(np.flatnonzero(~gone_items))
     if not histories.pairs.likes().nnz:
         raise InputError("The update would leave the model no like. Remove fewer users or items.")
 
@@ -92,7 +107,11 @@ def change_data(
         is_text=old.tokeniser is not None,
         tokeniser=old.tokeniser,
         reading=old.reading,
+        item_features=item_features,
+        user_features=user_features,
     )
+    is_described = described_users.any() or described_items.any()
+    has_news = removes or touched.users.any() or len(items) > len(old.items) or events.low
     old_item_rows = _old_rows(gone_items, len(old.items))
     return Change(
         data,
@@ -103,6 +122,20 @@ def change_data(
         old_item_rows=old_item_rows,
         removed_user_ids=users.values[gone_users],
         removed_item_ids=items.values[gone_items],
+        described_users=np.flatnonzero(described_users[~gone_users]).astype(np.int32),
+        described_items=np.flatnonzero(described_items[~gone_items]).astype(np.int32),
+        has_only_features=bool(is_described and not has_news),
+    )
+
+
+def _new_features(
+    old: FittedState[Weights], request: UpdateRequest, events: Dataset
+) -> tuple[NewFeatures, NewFeatures]:
+    of_users = events.user_features and (events.user_features, events.users.values)
+    of_items = events.item_features and (events.item_features, events.items.values)
+    return (
+        NewFeatures.read("user", request.user_features, old.users, old.user_features, of_users),
+        NewFeatures.read("item", request.item_features, old.items, old.item_features, of_items),
     )
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kithrec._util.arrays import Array, Positions
+from kithrec.data.catalog.features import Features
 from kithrec.data.graph import Graph
 from kithrec.data.sparse import SparseRows
 from kithrec.data.timeline import Timeline
@@ -17,6 +18,7 @@ class UserRows(NamedTuple):
     links: SparseRows  # Over the model's users.
     user_numbers: Positions  # Which of the model's users each one is, or -1 for someone new.
     timeline: Timeline | None = None  # For models that use times. A history in no known order has an empty row.
+    features: Features | None = None  # Those that came with a query, which take the place of any in the model.
 
     @classmethod
     def of_new_users(cls, history: SparseRows, links: SparseRows, timeline: Timeline | None = None) -> "UserRows":
@@ -29,7 +31,13 @@ class UserRows(NamedTuple):
 
     def take(self, rows: Array) -> "UserRows":
         timeline = self.timeline and self.timeline.take(rows)
-        return UserRows(self.history.take(rows), self.links.take(rows), self.user_numbers[rows], timeline)
+        return UserRows(
+            self.history.take(rows),
+            self.links.take(rows),
+            self.user_numbers[rows],
+            timeline,
+            self.features and self.features.take(rows),
+        )
 
     def friends_and_self(self) -> SparseRows:
         """Whom each one follows, and themselves if the model knows them."""

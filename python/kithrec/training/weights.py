@@ -3,30 +3,22 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from types import MappingProxyType
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
-from kithrec._util.arrays import Array, Floats, Positions, gather
+from kithrec._util.arrays import Floats, Positions, gather
 from kithrec._util.cache import Cache
 from kithrec.data.sparse import SparseRows
 from kithrec.scoring.queries import Queries
 from kithrec.scoring.scorer import Scorer
 from kithrec.training.array_specs import ITEMS, USERS, Axis, DenseSpec, SparseSpec, Specs
+from kithrec.training.shares import Pairs, Shares
 from kithrec.training.user_rows import UserRows
 
 Params: TypeAlias = dict[str, Any]
 
 _LARGEST = 1e14  # A sum of 2³¹ squares of it fits in float32, so no score or Gram matrix overflows.
-
-
-class Shares(NamedTuple):
-    """The parts of one score."""
-
-    items: Array  # For each like.
-    friends: Array = np.empty(0)  # For each link, where the model uses friends.
-    others: Mapping[str, float] = MappingProxyType({})  # Those of no one item or friend, by kind.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -59,6 +51,10 @@ class Weights(ABC):
         """As `uses_friends`, where that depends on the fit."""
         return self.uses_friends
 
+    @property
+    def reads_features(self) -> bool:
+        return False
+
     def stored_queries(self, users: Positions) -> Queries | None:
         """Those of training users, where -1 is a stranger. None if they must be made from the histories."""
         return None
@@ -67,8 +63,16 @@ class Weights(ABC):
         """Those of training users, from their stored rows."""
         return self.queries(rows, threads)
 
-    def exact_shares(self, row: UserRows, item: int, threads: int) -> Shares | dict[str, Shares] | None:
-        """One user's score of `item`, as a sum over their likes and friends, or one for each signal; or None."""
+    def exact_shares(self, pairs: Pairs, threads: int) -> Shares | dict[str, Shares] | None:
+        """Each score as a sum over its user's likes and friends, or one such for each signal; or None."""
+        return None
+
+    def shares_by_reason(self, pairs: Pairs, threads: int) -> dict[str, Shares] | None:
+        """For a model that has more reasons than likeness: what each adds to an item's lead over an average one."""
+        return None
+
+    def placed_vectors(self) -> Floats | None:
+        """For a model that places items by their features too: vectors whose cosines say which are alike."""
         return None
 
     def item_neighbours(self) -> SparseRows | None:
@@ -88,8 +92,10 @@ class Weights(ABC):
         arrays = self.arrays()
         for name, spec in self.specs(self.params).items():
             if isinstance(spec, SparseSpec):
-                arrays[name] = _moved_sparse(arrays[name], old_rows[spec.rows.side], old_rows[spec.columns.side])
-            elif isinstance(axis := spec.shape[0], Axis):
+                arrays[name] = _moved_sparse(
+                    arrays[name], old_rows.get(spec.rows.side), old_rows.get(spec.columns.side)
+                )
+            elif isinstance(axis := spec.shape[0], Axis) and axis.side in old_rows:
                 arrays[name] = _moved_dense(arrays[name], old_rows[axis.side], axis.each)
             else:
                 arrays[name] = arrays[name].copy()
@@ -102,10 +108,13 @@ def _moved_dense(array: Floats, rows: Positions, each: int) -> Floats:
     return moved
 
 
-def _moved_sparse(matrix: SparseRows, rows: Positions, columns: Positions) -> SparseRows:
+def _moved_sparse(matrix: SparseRows, rows: Positions | None, columns: Positions | None) -> SparseRows:
+    matrix = matrix if rows is None else matrix.take(rows)
+    if columns is None:
+        return matrix
     new_numbers = np.full(matrix.n_columns, -1, np.int32)
     new_numbers[columns[columns >= 0]] = np.flatnonzero(columns >= 0)
-    return matrix.take(rows).with_columns(new_numbers, len(columns))
+    return matrix.with_columns(new_numbers, len(columns))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

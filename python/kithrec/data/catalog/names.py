@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from kithrec._util.arrays import Array, distinct_values
-from kithrec._util.messages import counted, note, quoted, warn
+from kithrec._util.limits import flag
+from kithrec._util.messages import counted, note, option, quoted, warn
 from kithrec._util.paths import PathLike
-from kithrec.data.ids import as_text, as_texts, as_whole_number
-from kithrec.data.readers.columns import ColumnRequest
+from kithrec.data.catalog.features import Features, LabelColumn
+from kithrec.data.ids import Ids, as_text, as_texts, as_whole_number
+from kithrec.data.readers.columns import ColumnRequest, plainly_named
 from kithrec.data.readers.dialect import Dialect
 from kithrec.data.readers.files import read_files
 from kithrec.data.readers.frames import read_frame
@@ -135,18 +137,20 @@ class ItemNames:
         """
         return cls(names_in_tables([read_frame(frame, wanted_columns(item, name), "The table of names")]))
 
-    def apply(self, table: pd.DataFrame) -> pd.DataFrame:
+    def apply(self, table: pd.DataFrame, *, keep_ids: bool = False) -> pd.DataFrame:
         """Puts names in place of the item IDs of a query's result.
 
         Parameters
         ----------
         table
             What `recommend`, `similar_items`, `explain` or another query of items returned.
+        keep_ids
+            Whether to keep the IDs, and append the column ``name``; with reasons, ``reason_name`` too.
 
         Returns
         -------
         pandas.DataFrame
-            A copy, with the same rows and columns.
+            A copy, with the same rows.
 
         Raises
         ------
@@ -165,7 +169,7 @@ class ItemNames:
         ids = table["id"][table["kind"] == "item"] if "kind" in table else table["item" if "item" in table else "word"]
         if len(ids) and not count_named(self, pd.unique(ids)):
             warn(f"None of the items has a name. Check that the names are for IDs such as {quoted(ids.iloc[0])}.")
-        return with_names(self, table)
+        return with_names(self, table, flag("keep_ids", keep_ids))
 
     def __repr__(self) -> str:
         return f"ItemNames({len(self._names):,} names)"
@@ -190,18 +194,43 @@ def count_named(names: ItemNames, ids: Any) -> int:
     return sum(names._name_of(as_text(item)) is not None for item in ids)
 
 
-def with_names(names: ItemNames | None, table: pd.DataFrame) -> pd.DataFrame:
+def with_names(names: ItemNames | None, table: pd.DataFrame, keep_ids: bool = False) -> pd.DataFrame:
     """As ItemNames.apply, with no checks."""
     if names is None:
         return table
-    table = table.copy()
+
+    def of_some(column: str, is_item: "pd.Series[bool]") -> "pd.Series[Any]":
+        cells = table[column].astype(object).where(table[column].notna() & (not keep_ids), None)
+        cells[is_item] = names_of(names, table[column][is_item].to_numpy(object))
+        return cells
+
+    named: dict[str, Any] = {}
     if "kind" in table:
-        is_item = table["kind"] == "item"
-        table.loc[is_item, "id"] = names_of(names, table["id"][is_item].to_numpy())
+        named["name" if keep_ids else "id"] = of_some("id", table["kind"] == "item")
     elif "item" in table or "word" in table:
-        for column in {"item", "word", "similar"} & set(table.columns):
-            table[column] = names_of(names, table[column].to_numpy())
-    return table
+        for column in [column for column in ("item", "word", "similar") if column in table][-1 if keep_ids else 0 :]:
+            named["name" if keep_ids else column] = names_of(names, table[column].to_numpy())
+    if "reason_id" in table:
+        is_item = table["reason_id"].notna() & (table["reason"] != "friend")
+        named["reason_name" if keep_ids else "reason_id"] = of_some("reason_id", is_item)
+    return table.assign(**named)
+
+
+def name_column(catalogue: Features | None) -> LabelColumn | None:
+    """The one that is plainly called a name or a title, or failing that a description."""
+    columns = [one for one in (catalogue.columns if catalogue else ()) if one.kind in ("text", "category")]
+    found = [columns[j] for j in plainly_named("name", [column.name for column in columns])]
+    found.sort(key=lambda column: "description" in column.name.lower())
+    return found[0] if found and isinstance(found[0], LabelColumn) else None
+
+
+def required_names(catalogue: Features | None, items: Ids) -> ItemNames:
+    if (column := name_column(catalogue)) is None:
+        raise InputError(
+            f"{option('keep_ids', True)} needs names, and the model has no catalogue with a column of them. "
+            f"Give them with {option('names')}."
+        )
+    return ItemNames(dict(zip(items.values.tolist(), column.cells(), strict=True)))
 
 
 def names_in_tables(tables: list[Table]) -> dict[str, str]:

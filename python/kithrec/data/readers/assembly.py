@@ -1,5 +1,6 @@
 """From tables of events and links to a Dataset."""
 
+from collections.abc import Iterable
 from itertools import islice
 
 import numpy as np
@@ -9,8 +10,9 @@ from kithrec._util.messages import counted, listed, note, option, quoted, warn
 from kithrec.data.dataset import Dataset
 from kithrec.data.events import Events
 from kithrec.data.graph import check_match
-from kithrec.data.ids import Ids, as_integers_if_whole, as_whole_number, merge
+from kithrec.data.ids import Ids, as_integers_if_whole, as_texts, as_whole_number, merge
 from kithrec.data.readers.dialect import Dialect
+from kithrec.data.readers.feature_tables import FeatureSource
 from kithrec.data.readers.friends import FriendsSource, link_ends, with_rows
 from kithrec.data.readers.parsing import parse_times
 from kithrec.data.readers.row_filter import RowCounts, filter_rows
@@ -127,3 +129,23 @@ def with_friends(rows: SparseRows, users: Ids, items: Ids, friends: FriendsSourc
     users = Ids(everyone.values[order])
     rows = rows._replace(indptr=np.pad(rows.indptr, (0, len(users) - rows.n_rows), mode="edge"))
     return Dataset(rows, users, items, friends.graph(users, _recoded(ends, [row_of[group] for group in linked])))
+
+
+def with_features(data: Dataset, sources: Iterable[FeatureSource]) -> Dataset:
+    """Users and items found only in a table of features get an empty row or column, in the order of the IDs."""
+    for source in sources:
+        noun = source.noun
+        known = data.users if noun == "user" else data.items
+        if (table := source.read(known, event_column=data.reading["layout"]["names"][noun])) is None:
+            continue
+        listed_ids = table.ids.distinct
+        if known.are_text:  # 17850.0 finds 17850.
+            found = known.find(listed_ids)
+            listed_ids = np.where(found >= 0, known.values[found], as_texts(listed_ids))
+        ids, (old, positions) = merged_ids([known.values, listed_ids], noun, False, known.are_text)
+        features, is_listed = table.merged(positions, len(ids))
+        is_known = np.zeros(len(ids), bool)
+        is_known[old] = True
+        table.check_match(ids, is_listed, is_known, "the events have")
+        data = data.with_users(ids, old, features) if noun == "user" else data.with_items(ids, old, features)
+    return data

@@ -40,6 +40,7 @@ class ColumnRequest(NamedTuple):
     kind: Literal["label", "number", "time", "text"]  # A label repeats, and comes back as Labels.
     training: Layout | None = None  # For later events: the layout of the training data.
     if_unnamed: str | None = None  # Where only a plain name will do for the column: the remedy if none has one.
+    with_others: bool = False  # Whether every column that has no role is read too, as in a table of features.
 
     @property
     def is_condition(self) -> bool:
@@ -49,6 +50,14 @@ class ColumnRequest(NamedTuple):
 
 def is_position(column: Column | None) -> bool:
     return isinstance(column, int | np.integer) or (isinstance(column, str) and column.isdecimal())
+
+
+def needs_several(wanted: Sequence[ColumnRequest]) -> bool:
+    return len(wanted) > 1 or wanted[0].with_others
+
+
+def other_positions(names: Sequence[object], wanted: Sequence[ColumnRequest], positions: list[int]) -> list[int]:
+    return [j for j in range(len(names)) if j not in positions] if wanted[0].with_others else []
 
 
 def names_a_column(wanted: Sequence[ColumnRequest]) -> bool:

@@ -84,6 +84,11 @@ def _plain(value: object) -> _Value:
     return number
 
 
+def is_date(value: object) -> bool:
+    """Whether it is text that writes one the ISO way."""
+    return isinstance(value, str) and _ISO_DATE.fullmatch(value) is not None
+
+
 class Spelling(NamedTuple):
     """How the table writes its numbers and dates."""
 

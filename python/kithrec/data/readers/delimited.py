@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kithrec._util.duckdb_connection import pattern_for
 from kithrec._util.messages import counted, listed, option, quoted, warn
-from kithrec.data.readers.columns import ColumnRequest, are_named, choose, names_a_column
+from kithrec.data.readers.columns import ColumnRequest, are_named, choose, names_a_column, needs_several
 from kithrec.data.readers.dialect import Dialect
 from kithrec.data.readers.plain_text import PlainText, is_gzip
 from kithrec.data.readers.shape_checks import BASKETS
@@ -85,12 +85,12 @@ class Sniffer:
     def _ways(self, text: PlainText) -> Iterator[tuple[PlainText, dict[str, Any]]]:
         """The sniffer's own way, and the layouts of this field that it does not try."""
         dialect = self._dialect
-        header = True if dialect.header is None and names_a_column(self._wanted) else dialect.header
+        header = True if dialect.header is None and _has_header(self._wanted) else dialect.header
         given = {"delim": dialect.separator, "header": header, "skip": dialect.skip_rows}
         # Left to the sniffer, comment and quote marks can swallow rows whose IDs begin with # or '.
         usual: dict[str, Any] = {"comment": "", "quote": dialect.quote, "escape": dialect.quote}
         usual |= {name: value for name, value in given.items() if value is not None}
-        is_open = dialect.separator is None and len(self._wanted) > 1
+        is_open = dialect.separator is None and needs_several(self._wanted)
         lines = [line for line in text.head[dialect.skip_rows :] if line.strip()]
         has_usual_separator = any(re.search("[,;|\t]", line) for line in lines[:2])
         colons = {line.count("::") for line in lines}
@@ -114,7 +114,7 @@ class Sniffer:
             except duckdb.InvalidInputException as error:
                 failure = failure or error
                 continue
-            if len(found.names) > 1 or len(self._wanted) == 1:
+            if len(found.names) > 1 or not needs_several(self._wanted):
                 if not found.skipped or self._dialect.skip_rows is not None:
                     return found
                 usable.append(found)
@@ -129,7 +129,7 @@ class Sniffer:
 
     def _with_header(self, found: Sniffed) -> Sniffed:
         """The sniffer can only tell a header from data by a column whose type the first row does not share."""
-        if self._dialect.header is not None or names_a_column(self._wanted):
+        if self._dialect.header is not None or _has_header(self._wanted):
             return found
         if not found.settings["header"] and found.is_all_text:
             # An empty cell in the first row, as a trailing separator leaves, must not change how that row is taken.
@@ -179,11 +179,16 @@ class Sniffer:
             )
         training = wanted[0].training
         is_as_trained = training is not None and training.header and training.names[wanted[0].role] in names
-        if dialect.header is None and _is_doubtful(found) and not (names_a_column(wanted) or is_as_trained):
+        if dialect.header is None and _is_doubtful(found) and not (_has_header(wanted) or is_as_trained):
             warn(
                 f"The first row of {source} ({listed(names)}) was taken as a header. If it is data, pass "
                 f"{dialect.option('header', False)}; {dialect.option('header', True)} confirms it."
             )
+
+
+def _has_header(wanted: list[ColumnRequest]) -> bool:
+    """Unless the user says otherwise."""
+    return names_a_column(wanted) or wanted[0].with_others
 
 
 def _is_doubtful(found: Sniffed) -> bool:

@@ -49,6 +49,8 @@ class Dialect(FileOptions):
 
     def option(self, name: str, value: object = None) -> str:
         is_shared = self.prefix == "friend_" and name in ("encoding", "quote")
+        if self.prefix.endswith("_feature_") and name != "sheet":  # The two tables of features share all the others.
+            return option(f"feature_{name}", value)
         return option(name if is_shared else self.prefix + name, value)
 
     def stated(self) -> dict[str, Any]:

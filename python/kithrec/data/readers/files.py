@@ -129,10 +129,12 @@ def _without_repeated_headers(table: Table, dialect: Dialect) -> Table:
         return table
     rows = table.select(repeats)
     values = {role: column.distinct for role, column in rows.labels.items()} | rows.plain
+    names = table.names | {f"other {name}": name for name in rows.others}
+    values |= {f"other {name}": column for name, column in rows.others.items()}
     cells = {role: set(map(_as_name, column)) for role, column in values.items()}
     if len(cells) < 2 or not all(cell <= header for cell in cells.values()) or repeats.all():
         return table
-    if any(column != {table.names[role]} for role, column in cells.items()):
+    if any(column != {names[role]} for role, column in cells.items()):
         remedy = f"Give the parts as separate files. If the first row is data, pass {dialect.option('header', False)}."
         raise table.refuse(next(iter(columns)), repeats, "its header again, in another order,", remedy)
     note(f"Left out {counted(rows.n_rows, 'row')} of {table.source} that only repeat the header.")

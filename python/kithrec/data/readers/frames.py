@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kithrec.data.readers.columns import ColumnRequest, choose
+from kithrec.data.readers.columns import ColumnRequest, choose, other_positions
 from kithrec.data.readers.shape_checks import SAMPLE_COLUMNS, SAMPLE_ROWS, check_shape, may_have_other_shape
 from kithrec.data.readers.table import Table, table_of
 from kithrec.errors import InputError, InputTypeError
@@ -21,6 +21,13 @@ def _as_series(column: Any) -> "pd.Series[Any]":
     if hasattr(column, "to_pandas") and hasattr(column, "num_chunks"):
         return pd.Series(column.to_pandas())  # Arrow's own conversion keeps the nulls of a dictionary column.
     return pd.Series(np.asarray(column), copy=False)
+
+
+def _as_feature(column: Any) -> "pd.Series[Any]":
+    """A matrix is a vector for each row."""
+    if len(getattr(column, "shape", ())) == 2 or getattr(getattr(column, "dtype", None), "is_nested", bool)():
+        return pd.Series(np.fromiter(column.to_list() if hasattr(column, "to_list") else column, object))
+    return _as_series(column).infer_objects().reset_index(drop=True)
 
 
 def column_names(frame: Any, source: str) -> list[Any]:
@@ -43,7 +50,8 @@ def read_frame(frame: Any, wanted: Sequence[ColumnRequest], source: str) -> Tabl
 
     positions, is_by_place = choose(source, names, wanted)
     columns = [_as_series(column(j)) for j in positions]
-    if len({len(column) for column in columns}) > 1:
+    others = {j: _as_feature(column(j)) for j in other_positions(names, wanted, positions)}
+    if len({len(column) for column in (*columns, *others.values())}) > 1:
         raise InputError(f"{source} has columns of different lengths. Give each a value for every row.")
     if is_by_place and may_have_other_shape(wanted, len(names)):
         sample = [_as_series(column(j)).iloc[:SAMPLE_ROWS] for j in range(min(len(names), SAMPLE_COLUMNS))]
@@ -55,7 +63,7 @@ def read_frame(frame: Any, wanted: Sequence[ColumnRequest], source: str) -> Tabl
                 ignore_index=True,
             ),
         )
-    return table_of(source, names, True, wanted, positions, columns)
+    return table_of(source, names, True, wanted, positions, columns, others)
 
 
 def _shown(cell: object) -> str:

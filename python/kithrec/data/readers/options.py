@@ -46,6 +46,7 @@ class ColumnOptions:
         "sum", "sum|max|last", "How a repeated pair merges. [default: sum]", has_default=False
     )
     min_value: float | None = _option(None, "NUMBER", "Events of a lower value only count as seen.", float)
+    dislike_below: float | None = _option(None, "NUMBER", "Events of a lower value are dislikes.", float)
     value_map: Mapping[Any, float] | None = _option(
         None, "EVENT=VALUE,...", "The value of each type of event.", list[str]
     )
@@ -69,6 +70,22 @@ class FriendOptions:
     directed: bool = _option(False, None, "The first column follows the second, not both ways.", bool)
 
 
+_KINDS_HELP = "category, tags, number, date, text, vector or ignore. [default: inferred]"
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureOptions:
+    """The tables that describe items and users."""
+
+    item_features: Any = _option(None, "FILE", "The catalogue: a table with a row for each item.")
+    item_feature_id: Column | None = _option(None, "COLUMN", "Its column of IDs. [default: first]")
+    item_feature_kinds: Mapping[Any, str] | None = _option(None, "COLUMN=KIND,...", _KINDS_HELP, list[str])
+    user_features: Any = _option(None, "FILE", "A table with a row for each user.")
+    user_feature_id: Column | None = _option(None, "COLUMN", "Its column of IDs. [default: first]")
+    user_feature_kinds: Mapping[Any, str] | None = _option(None, "COLUMN=KIND,...", _KINDS_HELP, list[str])
+    feature_decimal: Literal[".", ","] | None = _option(None, ".|,", "--decimal, for the features alone.")
+
+
 @dataclass(frozen=True, kw_only=True)
 class FileOptions:
     """How a file is written. None leaves a choice to the sniffer, or to the file's suffix."""
@@ -83,7 +100,7 @@ class FileOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TableOptions(FriendOptions, ColumnOptions):
+class TableOptions(FeatureOptions, FriendOptions, ColumnOptions):
     """The options of Interactions.from_frame."""
 
 
@@ -96,6 +113,19 @@ class ReadingOptions(FileOptions, TableOptions):
     friend_separator: str | None = _option(None, "CHARACTER", "--separator, for the friends file alone.")
     friend_header: bool | None = _option(None, None, "--header, for the friends file alone.", bool)
     friend_skip_rows: int | None = _option(None, "N", "--skip-rows, for the friends file.", int)
+    item_feature_sheet: str | int | None = _option(None, "NAME", "--sheet, for the items' features.")
+    user_feature_sheet: str | int | None = _option(None, "NAME", "--sheet, for the users' features.")
+    feature_format: Format | None = _option(None, "FORMAT", "--format, for the files of features.")
+    feature_separator: str | None = _option(None, "CHARACTER", "--separator, for the files of features.")
+    feature_header: bool | None = _option(None, None, "--header, for the files of features. [default: yes]", bool)
+    feature_skip_rows: int | None = _option(None, "N", "--skip-rows, for the files of features.", int)
+    feature_encoding: str | None = _option(None, "NAME", "--encoding, for the files of features.")
+    feature_quote: str = _option('"', "CHARACTER", "--quote, for the files of features.")
+
+    def for_features_file(self, noun: str) -> dict[str, Any]:
+        """Its FileOptions. It shares none with the events, which often come from another system."""
+        shared = {name: getattr(self, f"feature_{name}") for name in names_of(FileOptions) if name != "sheet"}
+        return shared | {"sheet": getattr(self, f"{noun}_feature_sheet")}
 
     def for_friends_file(self) -> dict[str, Any]:
         """Its FileOptions. The encoding and the quotation mark are shared, and so by default are two more."""

@@ -26,6 +26,7 @@ class RowCounts(NamedTuple):
     missing: int  # A user or an item.
     low: int  # Below min_value.
     zeros: int
+    dislikes: int
 
     @classmethod
     def total(cls, counts_of_parts: list["RowCounts"]) -> "RowCounts":
@@ -43,6 +44,10 @@ class RowCounts(NamedTuple):
             note(f"Left out {counted(self.missing, 'row')} with no user or no item.")
         if self.low:
             note(f"Left out {counted(self.low, 'row')} below {option('min_value', schema.min_value)}.")
+        if schema.dislike_below is not None:
+            note(
+                f"Took {counted(self.dislikes, 'row')} below {option('dislike_below', schema.dislike_below)} as dislikes."
+            )
         if 0 < self.zeros < self.kept:
             tell = warn if schema.value_map is None else note
             tell(f"Left out {counted(self.zeros, 'row')} of {source} with the value 0, which means no interaction.")
@@ -76,9 +81,9 @@ def filter_rows(whole: Table, schema: Schema, known: tuple[Ids, Ids] | None = No
     values, low = _values(table, schema)
     n_low = 0 if low is None else int(low.sum())
     zeros = len(values) - int(np.count_nonzero(values)) - n_low
-    return FilteredRows(
-        table, values, low, RowCounts(whole.n_rows, whole.n_rows - n_passing, n_passing - table.n_rows, n_low, zeros)
-    )
+    dislikes = 0 if schema.dislike_below is None else int(np.count_nonzero(values < 0))
+    counts = RowCounts(whole.n_rows, whole.n_rows - n_passing, n_passing - table.n_rows, n_low, zeros, dislikes)
+    return FilteredRows(table, values, low, counts)
 
 
 def _with_ids(table: Table, role: str, schema: Schema, known: Ids | None) -> Table:
@@ -137,9 +142,12 @@ def _values(table: Table, schema: Schema) -> tuple[Floats, Mask | None]:
         values = parse_values(table, schema.decimal)
     else:
         values = map_values(table, check_value_map(schema.value_map))
+    is_event = True if schema.value_map is None else values != 0  # A type with the value 0 is no interaction at all.
+    is_dislike = np.zeros(len(values), bool)
+    if schema.dislike_below is not None:
+        is_dislike = is_event & (values < np.float32(schema.dislike_below))
+        values = np.where(is_dislike, np.minimum(values, np.float32(-1)), values)
     if schema.min_value is None:
         return values, None
-    low = values < np.float32(schema.min_value)
-    if schema.value_map is not None:
-        low &= values != 0  # A type of event with the value 0 is no interaction at all.
+    low = is_event & ~is_dislike & (values < np.float32(schema.min_value))
     return (np.where(low, np.float32(0), values), low) if low.any() else (values, None)

@@ -37,9 +37,11 @@ class Schema(ColumnOptions):
         Choice(".", ",")("decimal", self.decimal)
         flag("skip_missing", self.skip_missing)
         object.__setattr__(self, "where", [] if self.where is None else checked_conditions(self.where))
-        if self.min_value is not None:
-            Real(-LARGEST_VALUE, LARGEST_VALUE)("min_value", self.min_value)
-        for name, column in (("min_value", "value"), ("value_map", "value"), ("date_format", "time")):
+        for name in ("min_value", "dislike_below"):
+            if getattr(self, name) is not None:
+                Real(-LARGEST_VALUE, LARGEST_VALUE)(name, getattr(self, name))
+        for name in ("min_value", "dislike_below", "value_map", "date_format"):
+            column = "time" if name == "date_format" else "value"
             may_serve_conditions = name == "date_format" and self.where
             if getattr(self, name) is not None and getattr(self, column) is None and not may_serve_conditions:
                 raise InputError(f"{option(name)} needs a {column} column. Name one with {option(column)}.")
@@ -69,6 +71,7 @@ class Schema(ColumnOptions):
         if self.value is not None or self.where:
             kept["decimal"] = self.decimal
             kept["min_value"] = None if self.min_value is None else float(self.min_value)
+            kept["dislike_below"] = None if self.dislike_below is None else float(self.dislike_below)
             kept["value_map"] = None if self.value_map is None else check_value_map(self.value_map)
         if self.aggregate == "last":
             kept["time"] = self.time

@@ -16,7 +16,7 @@ from kithrec._util.duckdb_connection import is_interrupt, pattern_for
 from kithrec._util.messages import option, printable
 from kithrec._util.paths import shown
 from kithrec.data.readers import delimited
-from kithrec.data.readers.columns import ColumnRequest, choose
+from kithrec.data.readers.columns import ColumnRequest, choose, other_positions
 from kithrec.data.readers.delimited import Sniffed, Sniffer
 from kithrec.data.readers.dialect import Dialect, format_by_suffix, suffix_of
 from kithrec.data.readers.plain_text import PlainText, is_gzip, transcoded, unpacked
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 _NOT_TABLES = {".numbers", ".zip", ".bz2", ".xz", ".tar", ".npz", ".pkl", ".kith"}
 _NUMBER_TYPE = re.compile("U?(TINYINT|SMALLINT|INTEGER|BIGINT)|FLOAT|DOUBLE")
+_FEATURE_TYPE = re.compile(rf"{_NUMBER_TYPE.pattern}|BOOLEAN|(?!STRUCT|MAP).*\[\d*\]")  # Any other comes as text.
 
 
 class _Scan(NamedTuple):
@@ -137,6 +138,11 @@ def _read(
         )
 
     selected = [f"{every[j]} AS c{place}" for place, j in enumerate(positions)]
+    rest = other_positions(names, wanted, positions)
+    selected += [
+        f"{every[j]}{'' if _FEATURE_TYPE.fullmatch(scan.types[j]) or sniffed else '::VARCHAR'} AS other{j}"
+        for j in rest
+    ]
     if may_swallow := sniffed is not None and sniffed.text.has_quote:
         spanning = ", ".join(f"CASE WHEN contains({column}, chr(10)) THEN {column} END" for column in every)
         selected.append(f"coalesce({spanning}) AS spanning")
@@ -152,7 +158,8 @@ def _read(
         delimited.warn_of_swallowed_rows([field for (field,) in fields.fetchall()], sniffed, source, dialect)
     stored = [kind for _, kind, *_ in connection.execute("DESCRIBE chosen").fetchall()]
     columns = [_fetch(connection, f"c{place}", stored[place], request) for place, request in enumerate(wanted)]
-    return table_of(source, names, sniffed is None or sniffed.settings["header"], wanted, positions, columns)
+    others = {j: connection.execute(f"SELECT other{j} AS x FROM chosen").df()["x"] for j in rest}
+    return table_of(source, names, sniffed is None or sniffed.settings["header"], wanted, positions, columns, others)
 
 
 def _fetch(

@@ -1,7 +1,7 @@
 """The chosen columns of a file or a data frame, as they were found there."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 
 from kithrec._util.arrays import Array, Mask, distinct_values
 from kithrec._util.messages import counted, listed, quoted
-from kithrec.data.ids import numbered
+from kithrec.data.ids import as_text, numbered
 from kithrec.data.readers.columns import ColumnRequest, Layout
 from kithrec.errors import InputError, InputTypeError
 
@@ -57,6 +57,7 @@ class Table:
     plain: dict[str, "pd.Series[Any]"]
     unused: list[str]
     row_numbers: Array | None = None  # In the source, from 0, once some rows were left out.
+    others: dict[str, "pd.Series[Any]"] = field(default_factory=dict)  # By name, where they were asked for.
 
     @property
     def names(self) -> dict[str, str]:
@@ -73,6 +74,7 @@ class Table:
             self,
             labels={role: column.select(keep) for role, column in self.labels.items()},
             plain={role: column[keep] for role, column in self.plain.items()},
+            others={name: column[keep] for name, column in self.others.items()},
             row_numbers=np.flatnonzero(keep) if self.row_numbers is None else self.row_numbers[keep],
         )
 
@@ -96,8 +98,12 @@ def table_of(
     wanted: Sequence[ColumnRequest],
     positions: list[int],
     columns: list[Any],
+    others: dict[int, "pd.Series[Any]"],
 ) -> Table:
     """`columns` holds the contents of each wanted column, and `positions` its place among `names`."""
+    by_name = {as_text(names[j]): column for j, column in others.items()}
+    if len(by_name) < len(others):
+        raise InputError(f"{source} has two columns of one name, among {listed(names)}. Rename one.")
     places = {request.role: j for request, j in zip(wanted, positions, strict=True)}
     return Table(
         source,
@@ -105,4 +111,5 @@ def table_of(
         labels={w.role: Categorical.of(column) for w, column in zip(wanted, columns, strict=True) if w.kind == "label"},
         plain={w.role: column for w, column in zip(wanted, columns, strict=True) if w.kind != "label"},
         unused=[str(name) for j, name in enumerate(names) if j not in positions],
+        others=by_name,
     )

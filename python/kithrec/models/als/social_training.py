@@ -23,9 +23,10 @@ from kithrec.training.array_specs import Specs
 from kithrec.training.data import TrainingData
 from kithrec.training.loop import TrainingHooks, begin_fit
 from kithrec.training.search_space import LinearRange, LogRange, Range
+from kithrec.training.shares import Pairs, Shares
 from kithrec.training.update import Change
 from kithrec.training.user_rows import UserRows
-from kithrec.training.weights import Params, Shares, queries_of_vectors
+from kithrec.training.weights import Params, queries_of_vectors
 
 _DEFAULT_FADE = 4.0
 _STRENGTHS = (0.0, 0.1, 0.25, 0.5, 0.8, 1.2)
@@ -68,12 +69,11 @@ class SocialAlsWeights(AlsWeights):
     def encode(self, rows: UserRows, threads: int) -> Floats:
         return _with_friends(super().encode(rows, threads), rows, self.friend_votes, self.params, threads)
 
-    def exact_shares(self, row: UserRows, item: int, threads: int) -> Shares:
-        friends, average = self.friend_votes.shares(row.links.indices, self.item_vectors[item])
-        weight = float(_friends_weight(row, self.params)[0])
-        return Shares(
-            super().exact_shares(row, item, threads).items, weight * friends, {"average friend": weight * average}
-        )
+    def exact_shares(self, pairs: Pairs, threads: int) -> Shares:
+        friends, average = self.friend_votes.shares(pairs.links, self.item_vectors, pairs.items, threads)
+        weights = _friends_weight(pairs.rows, self.params)[pairs.users]
+        own = super().exact_shares(pairs, threads).items
+        return Shares(own, weights[pairs.links.row_numbers()] * friends, {"average friend": weights * average})
 
 
 class SocialAls(Als):

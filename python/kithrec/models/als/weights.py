@@ -6,16 +6,19 @@ from typing import Any
 import numpy as np
 
 from kithrec._native import kernels
-from kithrec._util.arrays import Array, Floats
+from kithrec._util.arrays import Array, Floats, Positions
 from kithrec.data.sparse import SparseRows
 from kithrec.models.als.solver import LeastSquaresProblem, RowEncoder
 from kithrec.models.common.weighting import Weighting
 from kithrec.training.array_specs import DenseSpec, Specs
+from kithrec.training.shares import Pairs, Shares
 from kithrec.training.user_rows import UserRows
-from kithrec.training.weights import Factors, Params, Shares
+from kithrec.training.weights import Factors, Params
 
 # The values of the parameters that MF lacks.
 UNWEIGHTED: dict[str, Any] = {"alpha": 0.0, "weighting": "binary", "regularization_exponent": 0.0}
+
+_LEAST_RIDGE = 1e-9  # As a share of a system's trace. With less, it may be singular.
 
 
 def confidences(weighting: Weighting, alpha: float, rows: SparseRows) -> SparseRows:
@@ -63,16 +66,25 @@ class AlsWeights(Factors):
     def encode(self, rows: UserRows, threads: int) -> Floats:
         return self.cache.get_or_build(_encoder, self, threads).encode(self.user_problem(rows.history), threads)
 
-    def exact_shares(self, row: UserRows, item: int, threads: int) -> Shares:
+    def exact_shares(self, pairs: Pairs, threads: int) -> Shares:
         """x = A⁻¹ Σ c_j y_j over the likes, so item j has the share c_j y_j·A⁻¹y (Hu et al., section 5)."""
-        confidence, ridge = self.user_problem(row.history)
-        used = self.item_vectors[confidence.indices].astype(np.float64)
-        c = confidence.values.astype(np.float64)
-        gram = self.cache.get_or_build(_gram, self, threads)
-        system = gram + (used.T * (np.abs(c) - 1)) @ used + ridge[0] * np.eye(len(gram))
-        if not np.isfinite(system).all():
-            raise FloatingPointError
-        return Shares((c * (used @ np.linalg.lstsq(system, self.item_vectors[item])[0]))[c > 0])
+        confidence, ridge = self.user_problem(pairs.rows.history)
+        gram = self.cache.get_or_build(_gram, self, threads).astype(np.float64)
+
+        def shares_of(user: int, items: Positions) -> Array:
+            row = confidence.row(user)
+            used = self.item_vectors[row.indices].astype(np.float64)
+            c = row.values.astype(np.float64)
+            system = gram + (used.T * (np.abs(c) - 1)) @ used
+            system[np.diag_indices_from(system)] += ridge[user]
+            if not np.isfinite(system).all():
+                raise FloatingPointError
+            wanted = self.item_vectors[items].T
+            is_well_posed = ridge[user] > _LEAST_RIDGE * system.trace()
+            solved = np.linalg.solve(system, wanted) if is_well_posed else np.linalg.lstsq(system, wanted)[0]
+            return np.asarray((c * (used @ solved).T)[:, c > 0])
+
+        return Shares(pairs.by_user(shares_of))
 
 
 def _encoder(weights: AlsWeights, threads: int) -> RowEncoder:

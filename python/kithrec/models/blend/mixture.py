@@ -14,6 +14,7 @@ from kithrec.training.array_specs import DenseSpec, Specs
 
 LIST = 0  # It serves for some time.
 SESSION = 1  # It wants its very next event.
+NEWCOMER = 2  # Only their features are known.
 NEW = 0  # Items that the user has not had.
 OWN = 1
 LOW = 0
@@ -24,14 +25,14 @@ LARGEST_WEIGHT = 1e4
 
 
 class Mixture(NamedTuple):
-    signal_weights: Floats  # (LIST, SESSION) × (NEW, OWN) × contexts × signals.
+    signal_weights: Floats  # (LIST, SESSION, NEWCOMER) × (NEW, OWN) × contexts × signals.
     contexts: Floats  # (LOW, TYPICAL, HIGH) × contexts, of the users from whom they were learned.
     covariances: Floats  # (NEW, OWN) × signals × signals, among a user's candidates. Zeros where nothing was learned.
 
     @staticmethod
     def specs() -> Specs:
         return {
-            "signal_weights": DenseSpec((2, 2, CONTEXTS, len(SIGNALS)), -2 * LARGEST_WEIGHT, 2 * LARGEST_WEIGHT),
+            "signal_weights": DenseSpec((3, 2, CONTEXTS, len(SIGNALS)), -2 * LARGEST_WEIGHT, 2 * LARGEST_WEIGHT),
             "contexts": DenseSpec((3, CONTEXTS), -100, 100),
             "covariances": DenseSpec((2, len(SIGNALS), len(SIGNALS))),
         }
@@ -41,13 +42,13 @@ class Mixture(NamedTuple):
         contexts = np.zeros((3, CONTEXTS), np.float32)
         contexts[:, 0] = 1
         covariances = np.zeros((2, len(SIGNALS), len(SIGNALS)), np.float32)
-        return cls(np.tile(usual_weights(), (2, 2, 1, 1)), contexts, covariances)
+        return cls(np.tile(usual_weights(), (3, 2, 1, 1)), contexts, covariances)
 
     def of_users(self, evidence: Evidence) -> tuple[Floats, Floats]:
         """Users × signals, for new items and for their own."""
         timeline = evidence.visits.timeline
         is_session = (timeline.lengths() > 0) & (timeline.are_dates is None)
-        weights = self.signal_weights[np.where(is_session, SESSION, LIST)]
+        weights = self.signal_weights[np.where(evidence.is_newcomer, NEWCOMER, np.where(is_session, SESSION, LIST))]
         context = evidence.context.clip(self.contexts[LOW], self.contexts[HIGH])
         return weights_at(context, weights[:, NEW]), weights_at(context, weights[:, OWN])
 

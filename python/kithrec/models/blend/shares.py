@@ -1,60 +1,115 @@
-"""One score of Blend, as a sum over its signals, and each of those as a sum over the user's items and friends."""
+"""Scores of Blend, as sums over its signals, and each of those as a sum over the user's items and friends."""
+
+from functools import cached_property
 
 import numpy as np
 
-from kithrec._util.arrays import Array
+from kithrec._native import kernels
+from kithrec._util.arrays import Array, Floats
 from kithrec.models.blend.mixture import Mixture
-from kithrec.models.blend.signals import SIGNALS, Signal
-from kithrec.models.blend.sources import Evidence, SignalValues, Sources
+from kithrec.models.blend.signal_values import SignalValues
+from kithrec.models.blend.signals import COLUMN, SIGNALS, TRENDS, Signal
+from kithrec.models.blend.sources import Evidence, Sources
 from kithrec.models.common.visits import merged
-from kithrec.training.user_rows import UserRows
-from kithrec.training.weights import Shares
+from kithrec.training.shares import Pairs, Shares, row_totals
 
 
-def shares_by_signal(
-    sources: Sources, mixture: Mixture, row: UserRows, evidence: Evidence, item: int, threads: int
-) -> dict[str, Shares]:
+class ScoreParts:
     """A signal that is not linear, such as the logarithm of a sum, is shared out in proportion to the sum's terms."""
-    likes = evidence.own.indices
-    of_new, of_own = mixture.of_users(evidence)
-    values = np.zeros((1, len(SIGNALS)), np.float32)
-    SignalValues(sources, evidence, threads).fill(np.zeros(1, np.int32), np.array([item], np.int32), values)
-    totals = ((of_own if item in likes else of_new) * values)[0].tolist()
-    of_base = sources.base.exact_shares(row, item, threads)
-    assert not isinstance(of_base, dict)
 
-    shares = {}
-    for signal, total in zip(SIGNALS, totals, strict=True):
-        if not total:
-            continue
+    def __init__(self, sources: Sources, mixture: Mixture, pairs: Pairs, evidence: Evidence, threads: int) -> None:
+        self._sources = sources
+        self._pairs = pairs
+        self._evidence = evidence
+        self._threads = threads
+        of_new, of_own = mixture.of_users(evidence)
+        is_own = row_totals(pairs.likes, pairs.is_the_item) > 0
+        self._weights = np.where(is_own[:, None], of_own[pairs.users], of_new[pairs.users])
+        self._totals = np.zeros(self._weights.shape)
+        values = SignalValues(sources, evidence, threads).at(pairs.users, pairs.items)[:, : len(sources.columns)]
+        self._totals[:, sources.columns] = self._weights[:, sources.columns] * values
+
+    def by_signal(self) -> dict[str, Shares]:
+        columns = np.flatnonzero(self._totals.any(axis=0))
+        return {SIGNALS[j].name: self._scaled(self._terms(SIGNALS[j]), self._totals[:, j]) for j in columns}
+
+    def by_reason(self) -> dict[str, Shares]:
+        """The items' own signals largely cancel each other, so they count as one reason, named after its main part."""
+        sources = self._sources
+        pairs = self._pairs
+        has_nothing = self._evidence.has_nothing[pairs.users]
+        items = {"similar to": np.zeros(pairs.likes.nnz), "follows": np.zeros(pairs.likes.nnz)}
+        friends = np.zeros(pairs.links.nnz)
+        for column in sources.columns:
+            signal = SIGNALS[column]
+            if signal.source not in ("item", "profile", "visits") and self._totals[:, column].any():
+                shares = self._scaled(self._terms(signal, by_any_means=True), self._totals[:, column])
+                items["follows" if signal.source == "successors" else "similar to"] += shares.items
+                friends += shares.friends if len(shares.friends) else 0
+
+        leads = np.zeros_like(self._totals)
+        columns = sources.item_columns
+        leads[:, columns] = self._totals[:, columns] - self._weights[:, columns] * sources.usual_item_signals
+        lead = np.where(has_nothing, 1, leads.sum(axis=1))
+        of_trends = leads[:, [COLUMN[signal.name] for signal in TRENDS]].sum(axis=1)
+        is_new = sources.statistics.audiences[pairs.items] == 0
+        is_trending = ~is_new & np.where(has_nothing, sources.has_times, of_trends > lead / 2)
+        is_popular = (
+            ~is_new
+            & ~is_trending
+            & (has_nothing | (sources.item_signals[pairs.items, columns.index(COLUMN["rarity"])] < 0))
+        )
+        totals = {"new": lead * is_new, "trending": lead * is_trending, "popular": lead * is_popular}
+        totals["profile"] = self._totals[:, COLUMN["profile"]]
+        by_reason = {reason: Shares(np.empty(0), others={reason: total}) for reason, total in totals.items()}
+        return by_reason | {"follows": Shares(items["follows"]), "similar to": Shares(items["similar to"], friends)}
+
+    @cached_property
+    def _of_base(self) -> Shares | None:
+        shares = self._sources.base.exact_shares(self._pairs, self._threads)
+        assert not isinstance(shares, dict)
+        return shares
+
+    def _products(self, of_likes: Floats, of_items: Floats) -> Array:
+        pairs = self._pairs
+        zeros = np.zeros(len(of_items), np.float32)
+        return kernels.score_pairs(
+            of_likes, of_items, zeros, pairs.likes.indices, pairs.items[pairs.owners], self._threads
+        )
+
+    def _terms(self, signal: Signal, by_any_means: bool = False) -> Shares | None:
+        """`by_any_means` shares a base model's score by cosine, where that model has no exact shares."""
+        sources = self._sources
+        pairs = self._pairs
         if signal.name == "had before":
-            terms: Shares | None = Shares((likes == item) * 1.0)
-        elif signal.source == "item":
-            terms = None
-        elif signal.source in ("taste", "cosine") and signal.half_life is None:
-            terms = of_base
-        else:
-            terms = Shares(_terms(sources, evidence, signal, item))
-        shares[signal.name] = _scaled(terms, total, len(likes))
-    return shares
+            return Shares(pairs.is_the_item * 1.0)
+        if signal.source in ("item", "profile"):
+            return None
+        is_dense = signal.source in ("taste", "cosine", "feature cosine")
+        if is_dense and signal.half_life is None and signal.source != "feature cosine" and self._of_base is not None:
+            return self._of_base
+        if is_dense and signal.half_life is None and not by_any_means:
+            return None
+        counts = merged(self._evidence.history(signal)).values_at(pairs.users[pairs.owners], pairs.likes.indices)
+        if is_dense:
+            targets = sources.content.directions if signal.source == "feature cosine" else sources.unit_vectors
+            return Shares(counts.astype(np.float64) * self._products(sources.placed_vectors, targets))
+        related = sources.related(signal.source)
+        return Shares(counts.astype(np.float64) * (pairs.is_the_item if related is None else pairs.ties(related)))
 
-
-def _terms(sources: Sources, evidence: Evidence, signal: Signal, item: int) -> Array:
-    likes = evidence.own.indices
-    counts = merged(evidence.history(signal)).values_at(np.zeros_like(likes), likes).astype(np.float64)
-    if signal.source == "cosine":
-        return np.asarray(counts * (sources.unit_vectors[likes] @ sources.unit_vectors[item].astype(np.float64)))
-    if (related := sources.related(signal.source)) is None:
-        return np.asarray(counts * (likes == item))
-    return np.asarray(counts * related.take(likes).values_at(np.arange(len(likes)), np.full(len(likes), item)))
-
-
-def _scaled(terms: Shares | None, total: float, n_likes: int) -> Shares:
-    """So that they sum to `total`. Terms that all but cancel say nothing of it."""
-    if terms is not None:
-        parts = np.concatenate([terms.items, terms.friends, list(terms.others.values())])
-        if abs(parts.sum()) > 1e-6 * np.abs(parts).sum():
-            factor = total / parts.sum()
-            others = {kind: factor * share for kind, share in terms.others.items()}
-            return Shares(factor * terms.items, factor * terms.friends, others)
-    return Shares(np.zeros(n_likes), others={"signal": total})
+    def _scaled(self, terms: Shares | None, totals: Array) -> Shares:
+        """So that they sum to `totals`. Terms that all but cancel say nothing of them."""
+        pairs = self._pairs
+        if terms is None:
+            return Shares(np.zeros(pairs.likes.nnz), others={"signal": totals})
+        sums, sizes = (
+            row_totals(pairs.likes, f(terms.items))
+            + row_totals(pairs.links, f(terms.friends))
+            + sum(map(f, terms.others.values()))
+            for f in (np.positive, np.abs)
+        )
+        is_told = np.abs(sums) > 1e-6 * sizes
+        factors = np.divide(totals, sums, out=np.zeros_like(totals), where=is_told)
+        friends = factors[pairs.links.row_numbers()] * terms.friends if len(terms.friends) else terms.friends
+        others = {kind: factors * share for kind, share in terms.others.items()}
+        return Shares(factors[pairs.owners] * terms.items, friends, others | {"signal": totals * ~is_told})

@@ -1,32 +1,42 @@
 """The table of Blend's signals. A column of its weights belongs to each, in this order, so files depend on it."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
+
+Source: TypeAlias = Literal[
+    "taste", "profile", "cosine", "feature cosine",  # These compare vectors.
+    "item",  # It is the same for everyone.
+    "neighbours", "close neighbours", "successors", "visits", "features", "features of unused",  # Sparse products.
+]  # fmt: skip
+
+TIMES = frozenset({"times"})
+ITEM_FEATURES = frozenset({"item features"})
+USER_FEATURES = frozenset({"user features"})
+NOTHING: frozenset[str] = frozenset()
 
 
 class Signal(NamedTuple):
     name: str
     meaning: str
-    # "taste" and "cosine" compare vectors, "item" is the same for everyone, and the rest are sparse products.
-    source: Literal["taste", "cosine", "item", "neighbours", "close neighbours", "successors", "visits"]
+    source: Source
     # The weight without any data to learn from, and what little data pulls towards.
     usual_weight: float
     # In events where the signal reads a history by place; a share of the log's span for visits and trends.
     half_life: float | None = None
-    needs_times: bool = True
+    needs: frozenset[str] = TIMES
     sharpness: float = 1  # A sparse signal is log(1 + sharpness · x / mean).
 
 
 SIGNALS = (
-    Signal("taste", "the base model's score", "taste", 1.0, needs_times=False),
+    Signal("taste", "the base model's score", "taste", 1.0, needs=NOTHING),
     Signal("taste direction", "the cosine of the user's and the item's vectors", "cosine", 1.0),
     Signal("recent taste", "the cosine to the user's last few items", "cosine", 1.0, 1),
-    Signal("base bias", "the base model's bias of the item", "item", 1.0, needs_times=False),
-    Signal("vector length", "the length of the item's vector", "item", 0.0, needs_times=False),
-    Signal("crowding", "how much the item has in common with its neighbours", "item", 0.0, needs_times=False),
-    Signal("popularity", "how many users like the item", "item", 0.1, needs_times=False),
-    Signal("rarity", "how few users like the item, on a log scale", "item", 0.0, needs_times=False),
+    Signal("base bias", "the base model's bias of the item", "item", 1.0, needs=NOTHING),
+    Signal("vector length", "the length of the item's vector", "item", 0.0, needs=NOTHING),
+    Signal("crowding", "how much the item has in common with its neighbours", "item", 0.0, needs=NOTHING),
+    Signal("popularity", "how many users like the item", "item", 0.1, needs=NOTHING),
+    Signal("rarity", "how few users like the item, on a log scale", "item", 0.0, needs=NOTHING),
     Signal("latest trend", "the item's events, halving every 0.2% of the log's span", "item", 0.1, 0.002),
     Signal("short trend", "the item's events, halving every 1% of the log's span", "item", 0.2, 0.01),
     Signal("medium trend", "the item's events, halving every 5% of the log's span", "item", 0.2, 0.05),
@@ -34,8 +44,8 @@ SIGNALS = (
     Signal("item age", "the time since the item's first event", "item", 0.0),
     Signal("repeat share", "the share of the item's users who came back to it", "item", 0.0),
     Signal("had before", "whether the user has had the item", "item", 0.0),
-    Signal("neighbours", "items that go with the user's", "neighbours", 0.5, needs_times=False),
-    Signal("close neighbours", "items with strong ties to the user's", "close neighbours", 0.3, None, False),
+    Signal("neighbours", "items that go with the user's", "neighbours", 0.5, needs=NOTHING),
+    Signal("close neighbours", "items with strong ties to the user's", "close neighbours", 0.3, None, NOTHING),
     Signal("recent neighbours", "items that go with the user's last few dozen", "neighbours", 0.1, 12),
     Signal("latest neighbours", "items that go with the user's last few", "neighbours", 0.2, 1),
     Signal("what follows", "items that often come after the user's last few", "successors", 0.3, 1),
@@ -43,6 +53,41 @@ SIGNALS = (
     Signal("recent visits", "the user's events with the item, halving every 10% of the span", "visits", 0.3, 0.1),
     Signal("all visits", "the user's events with the item, halving over the whole span", "visits", 1.0, 1.0),
     Signal("visit count", "the user's events with the item, of any age", "visits", 0.0, 100, sharpness=10),
+    Signal(
+        "feature taste",
+        "the cosine to where a little-used item's features place it",
+        "feature cosine",
+        3.0,
+        None,
+        ITEM_FEATURES,
+    ),
+    Signal(
+        "recent feature taste",
+        "the same, from the user's last few items",
+        "feature cosine",
+        1.0,
+        1,
+        TIMES | ITEM_FEATURES,
+    ),
+    Signal("similar features", "items described like the user's", "features", 0.2, None, ITEM_FEATURES),
+    Signal(
+        "latest similar features", "items described like the user's last few", "features", 0.1, 1, TIMES | ITEM_FEATURES
+    ),
+    Signal(
+        "new and similar", "little-used items described like the user's", "features of unused", 0.5, None, ITEM_FEATURES
+    ),
+    Signal(
+        "new and like the latest",
+        "the same, for the user's last few",
+        "features of unused",
+        0.1,
+        1,
+        TIMES | ITEM_FEATURES,
+    ),
+    Signal("unused", "whether the item has features and no user yet", "item", 0.0, None, ITEM_FEATURES),
+    Signal("expected popularity", "that of items described like a little-used one", "item", 0.5, None, ITEM_FEATURES),
+    Signal("novelty", "how much more a new item is used than an old one", "item", 1.0, None, ITEM_FEATURES),
+    Signal("profile", "the taste of users with features like the user's", "profile", 2.0, None, USER_FEATURES),
 )
 
 COLUMN = {signal.name: column for column, signal in enumerate(SIGNALS)}
@@ -50,11 +95,12 @@ TRENDS = tuple(signal for signal in SIGNALS if signal.source == "item" and signa
 CONTEXTS = 3  # A weight is linear in 1, the log of the history's length, and the log of the time since its last event.
 
 
-def columns_of(*sources: str, has_times: bool) -> list[int]:
+def columns_of(present: frozenset[str], *sources: str) -> list[int]:
+    """Of the signals whose needs are `present`, from the given sources or from any."""
     return [
         column
         for column, signal in enumerate(SIGNALS)
-        if signal.source in sources and (has_times or not signal.needs_times)
+        if signal.needs <= present and (signal.source in sources or not sources)
     ]
 
 

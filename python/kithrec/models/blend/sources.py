@@ -4,23 +4,38 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kithrec._native import kernels
-from kithrec._util.arrays import Array, Floats, Mask, Positions, unit_rows
+from kithrec._util.arrays import Floats, Mask, gather, unit_rows
 from kithrec.data.clock import Clock
 from kithrec.data.sparse import SparseRows, Terms
-from kithrec.models.blend.signals import COLUMN, CONTEXTS, SIGNALS, Signal, columns_of
+from kithrec.models.blend.content import Content
+from kithrec.models.blend.profiles import Profiles
+from kithrec.models.blend.signals import (
+    COLUMN,
+    CONTEXTS,
+    ITEM_FEATURES,
+    NOTHING,
+    SIGNALS,
+    TIMES,
+    USER_FEATURES,
+    Signal,
+    columns_of,
+)
 from kithrec.models.blend.statistics import Statistics, relative_logarithm
 from kithrec.models.common.visits import Visits, merged
 from kithrec.training.user_rows import UserRows
 from kithrec.training.weights import Factors
 
-SPARSE_SOURCES = "neighbours", "close neighbours", "successors", "visits"
+SPARSE_SOURCES = "neighbours", "close neighbours", "successors", "visits", "features", "features of unused"
 
 _MOST_PER_SIGNAL = 200  # Of the items that a user has not had.
+_HALF_COLD = 1.0  # With so many users, an item's features count half.
+_MOST_OF_UNUSED = 3  # With more users, an item's features add too little to be worth the sum.
+_LIKENESS_POWER = 2
 _SCALING_USERS = 1000
 _LEAST_CROWDING = 0.02
 _SHORTEST_ABSENCE = 0.003  # As a share of the span.
@@ -34,11 +49,17 @@ class Evidence(NamedTuple):
     own: SparseRows  # Their likes.
     visits: Visits
     context: Floats  # Users × CONTEXTS.
+    profiles: Floats  # From their features. There may be no factors.
     sums: Mapping[int, SparseRows] = MappingProxyType({})  # Of sparse signals, by column, where they are known already.
 
     @property
-    def has_nothing(self) -> Mask:
+    def is_newcomer(self) -> Mask:
+        """Whether at most their features are known."""
         return np.asarray((self.own.lengths() == 0) & ~self.vectors.any(axis=1))
+
+    @property
+    def has_nothing(self) -> Mask:
+        return np.asarray(self.is_newcomer & ~self.profiles.any(axis=1))
 
     def history(self, signal: Signal) -> Terms:
         """How much each of a user's items counts in `signal`."""
@@ -53,18 +74,30 @@ class Evidence(NamedTuple):
 class Sources:
     base: Factors
     statistics: Statistics
+    content: Content
+    profiles: Profiles
     scales: Floats  # For each signal, what makes its typical value 1, times its sharpness.
 
     @classmethod
-    def of(cls, base: Factors, statistics: Statistics, everyone: UserRows, threads: int) -> "Sources":
+    def of(
+        cls,
+        base: Factors,
+        statistics: Statistics,
+        content: Content,
+        profiles: Profiles,
+        everyone: UserRows,
+        threads: int,
+    ) -> "Sources":
         """The scales are measured on some of `everyone`."""
-        sources = cls(base, statistics, np.ones(len(SIGNALS), np.float32))
+        sources = cls(base, statistics, content, profiles, np.ones(len(SIGNALS), np.float32))
         active = np.flatnonzero(everyone.history.likes().lengths())
         sample = active[:: len(active) // _SCALING_USERS + 1]
         evidence = sources.evidence(everyone.take(sample), base.user_vectors[sample])
         scales = sources.scales.copy()
         for column in sources.sparse_columns:
-            values = sources._sums(evidence, SIGNALS[column], threads).values
+            signal = SIGNALS[column]  # How many unused items there are must not change what each one scores.
+            measured = signal._replace(source="features") if signal.source == "features of unused" else signal
+            values = sources._sums(evidence, measured, threads).values
             scales[column] = SIGNALS[column].sharpness / max(values.mean(dtype=np.float64), 1e-12) if len(values) else 1
 
         # The base model's scores are in units of the lead that a user's own items have over others.
@@ -87,16 +120,31 @@ class Sources:
         return self.clock is not None
 
     @cached_property
+    def present(self) -> frozenset[str]:
+        has = {TIMES: self.has_times, ITEM_FEATURES: self.content.is_present, USER_FEATURES: self.profiles.is_present}
+        return NOTHING.union(*(need for need, is_there in has.items() if is_there))
+
+    @cached_property
+    def columns(self) -> list[int]:
+        """Of all the signals that the data has."""
+        return columns_of(self.present)
+
+    @cached_property
     def cosine_columns(self) -> list[int]:
-        return columns_of("cosine", has_times=self.has_times)
+        return columns_of(self.present, "cosine", "feature cosine")
 
     @cached_property
     def item_columns(self) -> list[int]:
-        return columns_of("item", has_times=self.has_times)
+        return columns_of(self.present, "item")
 
     @cached_property
     def sparse_columns(self) -> list[int]:
-        return columns_of(*SPARSE_SOURCES, has_times=self.has_times)
+        return columns_of(self.present, *SPARSE_SOURCES)
+
+    @cached_property
+    def coldness(self) -> Floats:
+        """For each item, how much its features count beside its users: 1 while it has none."""
+        return np.asarray(_HALF_COLD / (_HALF_COLD + self.statistics.audiences), np.float32)
 
     @cached_property
     def lengths(self) -> Floats:
@@ -109,26 +157,56 @@ class Sources:
         return unit_rows(self.base.item_vectors)
 
     @cached_property
+    def placed_vectors(self) -> Floats:
+        """`unit_vectors`, moved towards where the features place them, the more so the fewer users an item has."""
+        if not self.content.is_present:
+            return self.unit_vectors
+        placed: Floats = self.unit_vectors * (1 - self.coldness[:, None])
+        placed += self.content.directions * self.coldness[:, None]
+        return placed
+
+    @cached_property
     def item_signals(self) -> Floats:
         """Items × `item_columns`."""
         bias = self.base.item_bias * self.scales[COLUMN["base bias"]]
         ties = np.abs(self.statistics.neighbours.row_sums())
         usual = ties.sum() / max(np.count_nonzero(ties), 1) or 1  # An item with no neighbours counts as usual.
         crowding = np.log(np.where(ties > 0, ties / usual, 1) + _LEAST_CROWDING).astype(np.float32)
-        columns = [bias, relative_logarithm(self.lengths), crowding, self.statistics.item_signals, np.ones_like(bias)]
-        return np.ascontiguousarray(np.column_stack(columns)[:, : len(self.item_columns)])
+        columns = [
+            bias,
+            relative_logarithm(self.lengths),
+            crowding,
+            *self.statistics.item_signals.T,
+            np.ones_like(bias),
+        ]
+        columns = columns[: len(columns_of(self.present & TIMES, "item"))]
+        if (content := self.content).is_present:
+            is_unused = content.is_placed & (self.statistics.audiences == 0)
+            columns += [is_unused, content.expected_popularity * self.coldness, content.novelty * self.coldness]
+        return np.column_stack(columns).astype(np.float32, order="C", copy=False)
 
     @cached_property
-    def _usual_length(self) -> np.float32:
+    def usual_item_signals(self) -> Floats:
+        """Of an average item."""
+        return np.asarray(self.item_signals.mean(axis=0, dtype=np.float64), np.float32)
+
+    @cached_property
+    def usual_length(self) -> np.float32:
         return np.float32(self.lengths.mean(dtype=np.float64) or 1)
 
     @cached_property
     def item_vectors(self) -> Floats:
-        """Every dense signal is linear in these: the base's vectors, their directions, and the items' own signals."""
-        directions = [self.unit_vectors * self._usual_length] if self.has_times else []
-        return np.hstack(
-            [self.base.item_vectors, *directions, self.item_signals * (self._usual_length * _ITEM_SIGNAL_SIZE)]
-        )
+        """Every dense signal is linear in these: the base's vectors, two kinds of direction, and the items' signals."""
+        length = self.usual_length
+        blocks: list[tuple[Floats, Any]] = [(self.base.item_vectors, np.float32(1))]
+        blocks += [(self.unit_vectors, length)] * self.has_times
+        blocks += [(self.content.directions, length * self.coldness[:, None])] * self.content.is_present
+        blocks += [(self.item_signals, length * _ITEM_SIGNAL_SIZE)]
+        ends = np.cumsum([block.shape[1] for block, _ in blocks])
+        vectors = np.empty((len(self.lengths), ends[-1]), np.float32)
+        for (block, scale), end in zip(blocks, ends, strict=True):
+            np.multiply(block, scale, out=vectors[:, end - block.shape[1] : end])
+        return vectors
 
     def related(self, source: str) -> SparseRows | None:
         """Items × items. None stands for the identity."""
@@ -138,27 +216,38 @@ class Sources:
     def _related(self) -> dict[str, SparseRows]:
         neighbours = self.statistics.neighbours
         close = neighbours.with_values(np.square(neighbours.values))
-        return {"neighbours": neighbours, "close neighbours": close, "successors": self.statistics.successors}
+        alike = self.content.feature_neighbours
+        alike = alike.with_values(alike.values**_LIKENESS_POWER)
+        cold = alike.where((self.statistics.audiences <= _MOST_OF_UNUSED)[alike.indices])
+        return {
+            "neighbours": neighbours,
+            "close neighbours": close,
+            "successors": self.statistics.successors,
+            "features": alike,
+            "features of unused": cold.with_values(cold.values * np.square(self.coldness)[cold.indices]),
+        }
 
     @cached_property
     def _checked(self) -> "dict[str, kernels.CheckedCsr]":
         return {source: kernels.CheckedCsr(matrix) for source, matrix in self._related.items()}
 
-    def evidence(self, rows: UserRows, vectors: Floats) -> Evidence:
+    def evidence(self, rows: UserRows, vectors: Floats, profiles: Floats | None = None) -> Evidence:
+        """By default, with the profiles that the model has of them."""
         own = rows.history.likes()
         visits = Visits.of(rows, self.clock)
         context = np.ones((own.n_rows, CONTEXTS), np.float32)
         context[:, 1] = np.log1p(own.lengths())
         absence = 0 if self.clock is None else self.clock.ages(visits.timeline.last_times())
         context[:, 2] = np.log(absence + np.float32(_SHORTEST_ABSENCE))
-        return Evidence(vectors, own, visits, context)
+        profiles = gather(self.profiles.profiles, rows.user_numbers) if profiles is None else profiles
+        return Evidence(vectors, own, visits, context, profiles)
 
     def sum_of_directions(self, evidence: Evidence, signal: Signal, threads: int) -> Floats:
         """The vector whose cosine to an item's is the signal."""
         if signal.half_life is None:
             return evidence.vectors
         sums = np.zeros_like(evidence.vectors)
-        kernels.sparse_multiply(merged(evidence.history(signal)), self.unit_vectors, sums, threads)
+        kernels.sparse_multiply(merged(evidence.history(signal)), self.placed_vectors, sums, threads)
         return sums
 
     def directions(self, evidence: Evidence, threads: int) -> list[Floats]:
@@ -169,10 +258,13 @@ class Sources:
         """Against `item_vectors`, they give the sum of the dense signals. `weights` are users × signals."""
         taste = COLUMN["taste"]
         parts = [evidence.vectors * (weights[:, [taste]] * self.scales[taste])]
-        if self.has_times:
+        if self.profiles.is_present:
+            parts[0] += evidence.profiles * (weights[:, [COLUMN["profile"]]] / self.usual_length)
+        for source in ("cosine", "feature cosine"):
             pairs = zip(self.cosine_columns, directions, strict=True)
-            parts.append(np.sum([weights[:, [column]] * one for column, one in pairs], axis=0) / self._usual_length)
-        parts.append(weights[:, self.item_columns] / (self._usual_length * _ITEM_SIGNAL_SIZE))
+            if terms := [weights[:, [column]] * one for column, one in pairs if SIGNALS[column].source == source]:
+                parts.append(np.sum(terms, axis=0) / self.usual_length)
+        parts.append(weights[:, self.item_columns] / (self.usual_length * _ITEM_SIGNAL_SIZE))
         return np.ascontiguousarray(np.hstack(parts))
 
     def sparse_term(
@@ -204,36 +296,3 @@ class Sources:
             return merged(evidence.history(signal))
         sums = kernels.sparse_product(evidence.history(signal), related, None, None, _MOST_PER_SIGNAL, threads)
         return SparseRows(*sums, evidence.own.n_columns)
-
-
-class SignalValues:
-    """Every signal of some users, to be read for any items."""
-
-    def __init__(self, sources: Sources, evidence: Evidence, threads: int) -> None:
-        self.sources = sources
-        self.evidence = evidence
-        self.directions = sources.directions(evidence, threads)
-        self._sparse = [sources.sparse_signal(evidence, column, threads) for column in sources.sparse_columns]
-        self._threads = threads
-
-    def with_sums(self) -> Evidence:
-        """From which queries are quick to make, for any weights."""
-        pairs = zip(self.sources.sparse_columns, self._sparse, strict=True)
-        return self.evidence._replace(sums={column: rows.with_values(np.expm1(rows.values)) for column, rows in pairs})
-
-    def fill(self, users: Positions, items: Positions, out: Floats) -> None:
-        """`out` is pairs × signals, and has zeros for those that the log lacks."""
-        sources = self.sources
-        zeros = np.zeros(len(sources.lengths), np.float32)
-
-        def scores(queries: Floats, vectors: Floats, sparse: SparseRows | None = None) -> Array:
-            return kernels.score_pairs(queries, vectors, zeros, users, items, self._threads, sparse)
-
-        taste = COLUMN["taste"]
-        out[:, taste] = scores(self.evidence.vectors, sources.base.item_vectors) * sources.scales[taste]
-        for column, direction in zip(sources.cosine_columns, self.directions, strict=True):
-            out[:, column] = scores(direction, sources.unit_vectors)
-        first = sources.item_columns[0]
-        out[:, first : first + len(sources.item_columns)] = sources.item_signals.take(items, axis=0)
-        for column, rows in zip(sources.sparse_columns, self._sparse, strict=True):
-            out[:, column] = scores(self.evidence.vectors[:, :0], sources.base.item_vectors[:, :0], rows)

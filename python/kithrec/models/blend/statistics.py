@@ -30,6 +30,7 @@ class Statistics(NamedTuple):
     successors: SparseRows  # Items × items, and empty without times.
     item_signals: Floats  # Items × (popularity, rarity, each trend, age, repeat share).
     newcomer_scores: Floats  # The list of someone about whom nothing is known.
+    audiences: Floats  # How many users like each item.
     clock: Array  # As Clock.to_array gives it.
 
     @staticmethod
@@ -39,6 +40,7 @@ class Statistics(NamedTuple):
             "successors": SparseSpec(ITEMS, ITEMS),
             "item_signals": DenseSpec((ITEMS, _ITEM_SIGNALS), -100, 100),
             "newcomer_scores": DenseSpec((ITEMS,), -_LARGEST, _LARGEST),
+            "audiences": DenseSpec((ITEMS,), -1e-30, _LARGEST),
             "clock": DenseSpec((3,), dtype=np.float64),
         }
 
@@ -50,11 +52,20 @@ class Statistics(NamedTuple):
         discounts = params["history_discount"], _POPULARITY_DISCOUNT
         signals = np.zeros((n_items, _ITEM_SIGNALS), np.float32)
         signals[:, 0] = relative_logarithm(data.popularity)
-        fans = data.rows.likes().column_counts().clip(min=1)
+        audiences = data.rows.likes().column_counts()
+        fans = audiences.clip(min=1)
+        audiences = audiences.astype(np.float32)
         signals[:, 1] = np.log(fans.mean() / fans)
         if (timeline := data.timeline) is None:
             neighbours = nearest_items(bounded(data.rows.likes(), LONGEST_HISTORY), most, *discounts, threads, items)
-            return cls(neighbours, SparseRows.empty(*neighbours.shape), signals, data.popularity, Clock.to_array(None))
+            return cls(
+                neighbours,
+                SparseRows.empty(*neighbours.shape),
+                signals,
+                data.popularity,
+                audiences,
+                Clock.to_array(None),
+            )
 
         clock = Clock.of(timeline)
         signals[:, 2:-1] = _trends_and_age(timeline, clock.ages(timeline.times), n_items)
@@ -65,6 +76,7 @@ class Statistics(NamedTuple):
             next_items(timeline, n_items, most, threads, items),
             signals,
             newcomer_scores / newcomer_scores.max(),
+            audiences,
             Clock.to_array(clock),
         )
 

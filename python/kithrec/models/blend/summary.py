@@ -13,9 +13,10 @@ from kithrec.models.blend.weights import BlendWeights
 
 def weights_table(weights: BlendWeights) -> pd.DataFrame:
     mixture = weights.mixture
-    is_used = np.array([weights.sources.has_times or not signal.needs_times for signal in SIGNALS])
+    is_used = np.isin(np.arange(len(SIGNALS)), weights.sources.columns)
     is_used[COLUMN["base bias"]] = weights.item_bias.any()
     is_used[COLUMN["had before"]] = False  # It is the same for all new items, and for all of the user's own.
+    is_used[COLUMN["novelty"]] = False  # It is not learned.
     of_new, of_own = mixture.covariances
     of_new = of_new if of_new.any() else np.diag(is_used)
     spreads = np.sqrt(np.abs(of_new.diagonal(), dtype=np.float64))

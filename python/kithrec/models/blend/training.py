@@ -10,23 +10,27 @@ import numpy as np
 
 from kithrec._util.arrays import Array
 from kithrec._util.limits import Limit, Real
-from kithrec._util.messages import note
+from kithrec._util.messages import note, option
 from kithrec.data.dataset import Dataset
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError, KithrecWarning
 from kithrec.models.blend.bases import SHARED, base_algorithm, base_params, plain_base, with_base_params
+from kithrec.models.blend.content import Catalogue, Content, with_novelty
 from kithrec.models.blend.learning import learn_mixture
 from kithrec.models.blend.mixture import Mixture
+from kithrec.models.blend.profiles import People, Profiles
 from kithrec.models.blend.sources import Sources
 from kithrec.models.blend.statistics import Statistics
+from kithrec.models.blend.terms import Describer
 from kithrec.models.blend.trial import hold_out, usual_horizon
-from kithrec.models.blend.weights import BlendWeights
+from kithrec.models.blend.weights import BlendWeights, vectors_of
 from kithrec.models.neighbours.weights import NEIGHBOURS, require_memory_for_neighbours
 from kithrec.training.algorithm import Iterative, Problem, Trainer, with_defaults
+from kithrec.training.data import TrainingData
 from kithrec.training.problem import with_previous_choices
 from kithrec.training.search_space import LinearRange, LogRange, Range
 from kithrec.training.update import Change
-from kithrec.training.weights import Params, require_bounded
+from kithrec.training.weights import Factors, Params, require_bounded
 
 _DEFAULTS = {"neighbours": 200, "history_discount": 0.5}
 _OF_TRIAL = "trial/"  # Begins the names of its arrays in a checkpoint.
@@ -40,7 +44,6 @@ class Blending(Iterative[BlendWeights]):
         "history_discount": Real(0, 2),
         "horizon": Real(0, 0.5),
     }
-    places_new_items = True  # If the base model does.
     divergence_remedy = "Leave more of the base model's parameters unset."
 
     def checked(self, params: Params) -> Params:
@@ -57,6 +60,9 @@ class Blending(Iterative[BlendWeights]):
     def takes_friends(self, arguments: Params) -> bool:
         return arguments.get("base") is None or self.needs_friends(arguments)
 
+    def can_place_items(self, params: Params) -> bool:
+        return True
+
     def start(self, problem: Problem[BlendWeights]) -> Trainer[BlendWeights]:
         data = problem.data
         usual = {"base": {"model": "WMF" if data.graph is None else "SocialWMF"}, "horizon": usual_horizon(data)}
@@ -66,12 +72,23 @@ class Blending(Iterative[BlendWeights]):
 
     def update(self, weights: BlendWeights, change: Change, threads: int) -> BlendWeights:
         """The mixture stays. The items of the changed users have new neighbours, which is how a new item gets in."""
-        base = base_algorithm(weights.params["base"]).update(weights.base, change, threads)
-        theirs = change.data.rows.take(change.users).indices
-        items = np.union1d(change.items, theirs).astype(np.int32)
-        moved = weights.realigned(change.old_user_rows, change.old_item_rows).statistics
-        statistics = moved.renewed(change.data, items, weights.params, threads)
-        return BlendWeights.of(weights.params, base, statistics, weights.scales, weights.mixture)
+        data = change.data
+        if not change.has_only_features:
+            base = _updated_base(weights, change, threads)
+            theirs = data.rows.take(change.users).indices
+            items = np.union1d(change.items, theirs).astype(np.int32)
+            weights = weights.realigned(change.old_user_rows, change.old_item_rows).with_base(base)
+            weights = replace(weights, statistics=weights.statistics.renewed(data, items, weights.params, threads))
+        audiences = weights.statistics.audiences
+        content = weights.content.with_items(weights.item_describer, data, change.described_items, audiences, threads)
+        profiles = weights.profiles.with_users(
+            weights.user_describer, data.user_features, change.described_users, threads
+        )
+        if len(change.described_items) and not content.is_present:
+            note(f"Rules read the new features at once, and Blend after {option('refit', True)}.")
+        if content is weights.content and profiles is weights.profiles:
+            return weights
+        return replace(weights, content=content, profiles=profiles)
 
     def flattened(self, params: Params) -> Params:
         inner = {name: value for name, value in (params.get("base") or {}).items() if name != "model"}
@@ -93,6 +110,15 @@ class Blending(Iterative[BlendWeights]):
         if "base" not in checked:
             return 0
         return 2 * base_algorithm(checked["base"]).estimated_seconds(rows, checked["base"] | checked)
+
+
+def _updated_base(weights: BlendWeights, change: Change, threads: int) -> Factors:
+    """A base that cannot place new items need not place those that only have features."""
+    algorithm = base_algorithm(weights.params["base"])
+    if not algorithm.places_new_items:
+        change = change._replace(new_items=change.new_items[np.isin(change.new_items, change.items)])
+    base: Factors = algorithm.update(weights.base, change, threads)
+    return base
 
 
 def _quietly() -> AbstractContextManager[object]:
@@ -119,7 +145,10 @@ class _BlendTrainer(Trainer[BlendWeights]):
         self._base = algorithm.start(_base_problem(problem, algorithm))
         self.params = with_base_params(problem.params, self._base.params)
         self._statistics = Statistics.of(self._data, self.params, self._threads)
-        self._trial = hold_out(self._data, self.params["horizon"], self.params["random_state"])
+        self._catalogue = Catalogue.of(self._data.item_features, self._statistics, self._threads)
+        self._people = People.of(self._data.user_features)
+        is_described = None if self._catalogue is None else self._catalogue.descriptions.present
+        self._trial = hold_out(self._data, self.params["horizon"], self.params["random_state"], is_described)
         self._trainers = {"": self._base}
         if self._trial is None:
             note("There is too little data to learn the weights of Blend's signals, so it uses fixed ones.")
@@ -158,13 +187,41 @@ class _BlendTrainer(Trainer[BlendWeights]):
     def weights(self, in_a_hurry: bool) -> BlendWeights:
         base = self._base.weights(in_a_hurry)
         require_bounded(base.user_vectors, base.item_vectors, base.item_bias)
-        scales = Sources.of(base, self._statistics, self._data.all_users(), self._threads).scales
-        return BlendWeights.of(self.params, base, self._statistics, scales, self._mixture(in_a_hurry))
+        mixture = self._mixture(in_a_hurry)
+        sources = self._sources(base, self._statistics, self._data, with_features=not in_a_hurry)
+        content = sources.content
+        if content.is_present:
+            lead = 1 if self._trial is None else self._trial.arrival_lead
+            content = with_novelty(content, self._statistics.audiences, lead)
+        return BlendWeights(
+            params=self.params,
+            **vectors_of(base),
+            base=base,
+            statistics=self._statistics,
+            content=content,
+            item_describer=self._catalogue.describer if self._catalogue and content.is_present else Describer.empty(),
+            profiles=sources.profiles,
+            user_describer=self._people.describer
+            if self._people and sources.profiles.is_present
+            else Describer.empty(),
+            scales=sources.scales,
+            mixture=mixture,
+        )
 
     def _mixture(self, in_a_hurry: bool) -> Mixture:
         if self._trial is None or in_a_hurry:
             return Mixture.usual()
         base = self._trainers[_OF_TRIAL].weights(in_a_hurry)
         require_bounded(base.user_vectors, base.item_vectors, base.item_bias)
-        sources = Sources.of(base, self._past_statistics, self._trial.past.all_users(), self._threads)
+        sources = self._sources(base, self._past_statistics, self._trial.past, with_features=True)
         return learn_mixture(sources, self._trial, self.params["horizon"], self._threads)
+
+    def _sources(self, base: Factors, statistics: Statistics, data: TrainingData, with_features: bool) -> Sources:
+        content = Content.empty(len(data.items))
+        profiles = Profiles.empty(len(data.users))
+        if with_features and self._catalogue is not None:
+            content = self._catalogue.content(base.item_vectors, statistics.audiences, self._threads)
+        if with_features and self._people is not None:
+            fit = self._people.profiles if data is self._data else self._people.profiles_of_strangers
+            profiles = fit(base.user_vectors, data.rows.likes().lengths(), self._threads)
+        return Sources.of(base, statistics, content, profiles, data.all_users(), self._threads)

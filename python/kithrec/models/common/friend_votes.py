@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kithrec._native import kernels
-from kithrec._util.arrays import Array, Floats, Mask
+from kithrec._util.arrays import Array, Floats, Mask, Positions
 from kithrec.data.sparse import SparseRows
 from kithrec.training.array_specs import USERS, DenseSpec, Specs
 
@@ -58,8 +58,12 @@ class FriendVotes(NamedTuple):
         means: Floats = np.divide(sums[:, :-1], sums[:, -1:], out=np.zeros_like(sums[:, :-1]), where=has_voter)
         return means
 
-    def shares(self, friends: Array, item_vector: Floats) -> tuple[Array, float]:
-        """mean_of_friends · item_vector, as a term for each friend and one for the imagined friends."""
-        votes = np.vstack([self.votes[friends], _AVERAGE_FRIENDS * self.average_vote]).astype(np.float64)
-        terms = votes[:, :-1] @ item_vector / votes[:, -1].sum() if votes[:-1, -1].any() else np.zeros(len(votes))
-        return terms[:-1], float(terms[-1])
+    def shares(self, links: SparseRows, item_vectors: Floats, items: Positions, threads: int) -> tuple[Array, Array]:
+        """Row r's mean_of_friends · the vector of items[r], as a term for each link and one for the imagined friends."""
+        owners = links.row_numbers()
+        zeros = np.zeros(len(item_vectors), np.float32)
+        terms = kernels.score_pairs(self.votes[:, :-1], item_vectors, zeros, links.indices, items[owners], threads)
+        average = _AVERAGE_FRIENDS * self.average_vote.astype(np.float64)
+        real = np.bincount(owners, self.votes[links.indices, -1], links.n_rows)
+        scales = np.divide(1, real + average[-1], out=np.zeros(links.n_rows), where=real > 0)
+        return terms * scales[owners], np.einsum("ij,j->i", item_vectors[items], average[:-1]) * scales

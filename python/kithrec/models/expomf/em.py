@@ -84,8 +84,8 @@ class UserSolver(NamedTuple):
             self.step(likes, users, CONVERGED, threads)
         return np.ascontiguousarray(rotated(users, self.rotation.T, threads)[:, : len(self.rotation)])
 
-    def shares(self, liked: Array, item: int) -> Array:
-        """One user's score of `item`, split over the `liked` items.
+    def shares(self, liked: Array, items: Array) -> Array:
+        """One user's score of each of `items`, in a row, split over the `liked` items.
 
         With the posteriors held, each round of `encode` is linear: x' = M⁻¹(Σ_liked y + D·x). So the score is
         w·Σ_liked y, and w comes from taking the item's vector back through the rounds.
@@ -97,7 +97,7 @@ class UserSolver(NamedTuple):
         system = np.diag(self.items.spectrum[:factors] + self.ridge) + (used.T * (1 - neutral[liked])) @ used
 
         def pull(gap: Array, vector: Array) -> Array:
-            return np.asarray((gap * (y @ vector.astype(np.float32))).astype(np.float32) @ y)
+            return np.asarray((gap * (y @ vector.astype(np.float32).T).T).astype(np.float32) @ y)
 
         gaps = []
         x = np.linalg.solve(system, used.sum(axis=0))
@@ -105,10 +105,10 @@ class UserSolver(NamedTuple):
             gaps.append(neutral - self.prior.posterior(y @ x.astype(np.float32)))
             gaps[-1][liked] = 0
             x = np.linalg.solve(system, used.sum(axis=0) + pull(gaps[-1], x))
-        terms = [np.linalg.solve(system, y[item])]
+        terms = [np.linalg.solve(system, y[items].T).T]
         for gap in reversed(gaps):
-            terms.append(np.linalg.solve(system, pull(gap, terms[-1])))
-        return np.asarray(used @ np.sum(terms, axis=0))
+            terms.append(np.linalg.solve(system, pull(gap, terms[-1]).T).T)
+        return np.asarray(np.sum(terms, axis=0) @ used.T)
 
 
 class ItemSolver(NamedTuple):

@@ -7,8 +7,9 @@ import numpy as np
 from kithrec._util.arrays import Array, Floats
 from kithrec.models.expomf.em import Prior, UserSolver
 from kithrec.training.array_specs import ITEMS, DenseSpec, Specs
+from kithrec.training.shares import Pairs, Shares
 from kithrec.training.user_rows import UserRows
-from kithrec.training.weights import Factors, Params, Shares
+from kithrec.training.weights import Factors, Params
 
 LEAST_EXPOSURE = 1e-6
 MOST_EXPOSURE = 0.99
@@ -47,9 +48,13 @@ class ExposureWeights(Factors):
     def encode(self, rows: UserRows, threads: int) -> Floats:
         return self.cache.get_or_build(_user_solver, self, threads).encode(rows.history.likes(), threads)
 
-    def exact_shares(self, row: UserRows, item: int, threads: int) -> Shares:
-        shares = self.cache.get_or_build(_user_solver, self, threads).shares(row.history.likes().indices, item)
-        return Shares(shares * self.exposure[item] if self.params["ranking"] == "click" else shares)
+    def exact_shares(self, pairs: Pairs, threads: int) -> Shares:
+        solver = self.cache.get_or_build(_user_solver, self, threads)
+        likes = pairs.rows.history.likes()
+        shares = pairs.by_user(lambda user, items: solver.shares(likes.row(user).indices, items))
+        return Shares(
+            shares * self.exposure[pairs.items[pairs.owners]] if self.params["ranking"] == "click" else shares
+        )
 
 
 def _user_solver(weights: ExposureWeights, threads: int) -> UserSolver:

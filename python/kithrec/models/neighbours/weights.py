@@ -13,8 +13,9 @@ from kithrec.data.sparse import SparseRows
 from kithrec.scoring.queries import Queries
 from kithrec.scoring.scorer import Scorer
 from kithrec.training.array_specs import ITEMS, SparseSpec, Specs
+from kithrec.training.shares import Pairs, Shares
 from kithrec.training.user_rows import UserRows
-from kithrec.training.weights import Params, Shares, Weights
+from kithrec.training.weights import Params, Weights
 
 NEIGHBOURS = Integer(1, 100_000)
 
@@ -50,9 +51,8 @@ class ItemWeights(Weights):
         sums = kernels.sparse_product(rows.history.likes().binary(), neighbours, None, None, n_items, threads)
         return Queries.of_sparse(SparseRows(*sums, n_items))
 
-    def exact_shares(self, row: UserRows, item: int, threads: int) -> Shares:
-        theirs = self.neighbours.take(row.history.likes().indices)
-        return Shares(theirs.where(theirs.indices == item).row_sums())
+    def exact_shares(self, pairs: Pairs, threads: int) -> Shares:
+        return Shares(pairs.ties(self.neighbours).astype(np.float64))
 
     def item_neighbours(self) -> SparseRows:
         return self.cache.get_or_build(_positive, self, 1)

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from kithrec._util.arrays import Array
+from kithrec._util.arrays import Array, Positions
 from kithrec.data.ids import Id, as_id_array
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError
 from kithrec.models.queries.tables import LIST_LENGTH
 from kithrec.scoring.queries import Queries
+from kithrec.training.shares import Pairs, Shares
 from kithrec.training.state import FittedState
 from kithrec.training.user_rows import UserRows
-from kithrec.training.weights import Shares
 
 _MOST_LEFT_OUT = 10_000  # Leaving out each of n takes time in proportion to n².
 _BATCH_ENTRIES = 1 << 20
@@ -40,8 +40,8 @@ def explain(state: FittedState[Any], threads: int, user: Id, item: Id, n: int | 
     row = state.stored_rows(users, "explain")
     column = int(items[0])
     try:
-        exact = state.weights.exact_shares(row, column, threads)
-        shares = exact or _leave_one_out(state, row, column, threads)
+        exact = state.weights.exact_shares(Pairs(row, np.zeros(1, np.int32), items, are_stored=True), threads)
+        shares = exact or _all_left_out(state, row, items, threads)
     except (FloatingPointError, np.linalg.LinAlgError):
         raise InputError("This user's values are too large to explain. Fit again, with smaller values.") from None
     ids = state.items.values[row.history.likes().indices].tolist() + state.users.values[row.links.indices].tolist()
@@ -62,7 +62,7 @@ def _parts(shares: Shares | dict[str, Shares], ids: list[object]) -> tuple[list[
         kinds = ["item"] * len(items) + ["friend"] * len(friends)
         parts = map(_Part, kinds, ids, np.concatenate([items, friends]).tolist(), repeat(signal))
         named += [part for part in parts if part.share or signal is None]
-        unnamed += [_Part(kind, None, share, signal) for kind, share in others.items()]
+        unnamed += [_Part(kind, None, float(share[0]), signal) for kind, share in others.items()]
     return sorted(named, key=lambda part: -part.share), unnamed
 
 
@@ -81,24 +81,31 @@ def _sparse_term(queries: Queries, item: int) -> Array:
     return queries.sparse.where(queries.sparse.indices == item).row_sums()
 
 
-def _leave_one_out(state: FittedState[Any], row: UserRows, item: int, threads: int) -> Shares:
-    """How far the score falls without each like or link in turn."""
+def _all_left_out(state: FittedState[Any], row: UserRows, items: Positions, threads: int) -> Shares:
     likes = row.history.likes()
     if (count := likes.nnz + row.links.nnz) > _MOST_LEFT_OUT:
         raise InputError(
             f"This user has {count:,} likes and friends, and {state.model_name} explains by leaving out each "
             f"of at most {_MOST_LEFT_OUT:,}. Use a model with exact shares, such as WMF."
         )
-    item_vector = state.scorer.item_vectors[item].astype(np.float64)
+    (falls,) = leave_one_out(state, row, np.arange(count), items, threads)
+    return Shares(falls[: likes.nnz], falls[likes.nnz :])
+
+
+def leave_one_out(state: FittedState[Any], row: UserRows, entries: Array, items: Positions, threads: int) -> Array:
+    """Items × `entries`: how far each score falls without each in turn. They number the likes, and then the links."""
+    likes = row.history.likes()
+    item_vectors = state.scorer.item_vectors[items].astype(np.float64)
     whole = state.weights.queries(row, threads)
-    falls = np.empty(count)
-    for batch in np.array_split(np.arange(count), count * count // _BATCH_ENTRIES + 1):
+    falls = [np.empty((len(items), 0))]
+    for batch in np.array_split(entries, len(entries) * (likes.nnz + row.links.nnz) // _BATCH_ENTRIES + 1):
         user_numbers = np.repeat(row.user_numbers, len(batch))
         rows = UserRows(_each_without(likes, batch), _each_without(row.links, batch - likes.nnz), user_numbers)
         parts = state.weights.queries(rows, threads)
-        falls[batch] = (whole.vectors - parts.vectors) @ item_vector
-        falls[batch] += _sparse_term(whole, item) - _sparse_term(parts, item)
-    return Shares(falls[: likes.nnz], falls[likes.nnz :])
+        falls.append(item_vectors @ (whole.vectors - parts.vectors).T)
+        if whole.sparse is not None:
+            falls[-1] += [_sparse_term(whole, item) - _sparse_term(parts, item) for item in items]
+    return np.hstack(falls)
 
 
 def _each_without(row: SparseRows, entries: Array) -> SparseRows:

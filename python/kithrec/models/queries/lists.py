@@ -13,9 +13,12 @@ from kithrec.data.ids import Id, Ids, OneOrMoreIds, as_id_array, as_texts, norma
 from kithrec.data.interactions import as_dataset, has_ids
 from kithrec.data.matrices import is_sparse
 from kithrec.errors import InputError
-from kithrec.models.queries.requests import allowed_items, candidate_rows, rows_of_many, rows_of_one
+from kithrec.models.queries.reasons import with_reasons
+from kithrec.models.queries.requests import candidate_rows, rows_of_many, rows_of_one
+from kithrec.models.queries.rules import RuleArguments
 from kithrec.models.queries.tables import LIST_LENGTH, batches, result_table
 from kithrec.scoring.results import Results
+from kithrec.scoring.rules import Rules
 from kithrec.training.state import FittedState
 
 _ON_UNKNOWN = Choice("raise", "popular", "skip")
@@ -26,15 +29,16 @@ def recommend(
     threads: int,
     users: OneOrMoreIds | None,
     n: int,
+    rules: Rules,
     exclude_seen: bool = True,
-    allow: OneOrMoreIds | None = None,
-    deny: OneOrMoreIds | None = None,
     candidates: Any = None,
     on_unknown: str = "raise",
+    reasons: bool = False,
 ) -> pd.DataFrame:
     n = LIST_LENGTH("n", n)
     _ON_UNKNOWN("on_unknown", on_unknown)
-    allowed = allowed_items(state.items, allow, deny)
+    if flag("reasons", reasons):
+        state.require_histories("giving reasons")
     asked = None if users is None else as_id_array(users)
     offered = None
     if candidates is not None:
@@ -54,38 +58,31 @@ def recommend(
 
     excluded = state.excluded(rows, exclude_seen)
     if offered is None:
-        lists = state.top_n(lambda batch: state.stored_queries(rows[batch], threads), n, excluded, allowed, threads)
+        lists = state.top_n(lambda batch: state.stored_queries(rows[batch], threads), n, excluded, rules, threads)
         found = lists.flattened()
     else:
         parts = []
         for batch in state.batches(len(rows)):
             queries = state.stored_queries(rows[batch], threads)
-            part = state.scorer.rerank(queries, offered.take(batch), n, excluded.take(batch), allowed, threads)
+            scores = state.scorer.score_candidates(queries, offered.take(batch), excluded.take(batch), threads)
+            part = rules.best_of(scores, n, threads)
             parts.append(part._replace(queries=batch[part.queries]))
         found = Results(*map(np.concatenate, zip(*parts, strict=True)))
-    return result_table("user", _spelled_ids(state.users, asked, rows), "item", state.items, found)
+    table = result_table("user", _spelled_ids(state.users, asked, rows), "item", state.items, found)
+    if not reasons:
+        return table
+    return with_reasons(table, state, found, lambda batch: state.stored_rows(rows[batch], "reasons"), True, threads)
 
 
 def recommend_arrays(
-    state: FittedState[Any],
-    threads: int,
-    user: Id,
-    n: int,
-    exclude_seen: bool,
-    allow: OneOrMoreIds | None,
-    deny: OneOrMoreIds | None,
-    on_unknown: str,
+    state: FittedState[Any], threads: int, user: Id, n: int, rules: Rules, exclude_seen: bool, on_unknown: str
 ) -> tuple[Array, Floats]:
     if (row := state.users.find_one(user)) < 0 or on_unknown not in _ON_UNKNOWN.options:
-        table = recommend(state, threads, [user], n, exclude_seen, allow, deny, on_unknown=on_unknown)
+        table = recommend(state, threads, [user], n, rules, exclude_seen, on_unknown=on_unknown)
         return table["item"].to_numpy(state.items.values.dtype, copy=True), table["score"].to_numpy(copy=True)
-    items, scores, counts = state.scorer.top_n(
-        state.stored_query(row, threads),
-        LIST_LENGTH("n", n),
-        state.excluded_for_one(row, exclude_seen),
-        allowed_items(state.items, allow, deny),
-        threads,
-    )
+    query = state.stored_query(row, threads)
+    excluded = state.excluded_for_one(row, exclude_seen)
+    items, scores, counts = rules.top_n(state.scorer, query, LIST_LENGTH("n", n), excluded, threads)
     count = counts[0]
     return state.items.values[items[0, :count]], scores[0, :count]
 
@@ -95,11 +92,11 @@ def recommend_in_batches(
 ) -> Iterator[pd.DataFrame]:
     """The parts of one table of `recommend`, each made when it is asked for."""
     asked = state.users.values if users is None else as_id_array(users)
-    filters: dict[str, Any] = {
-        name: as_id_array(ids) for name in ("allow", "deny") if (ids := options.get(name)) is not None
-    }
+    restricting = {name: options[name] for name in RuleArguments._fields if name in options}
+    rules = RuleArguments(**restricting).rules(state, threads)
+    others = {name: value for name, value in options.items() if name not in restricting}
     for batch in batches(asked, min(LIST_LENGTH("n", n), len(state.items))):
-        yield recommend(state, threads, batch, n, **options | filters)
+        yield recommend(state, threads, batch, n, rules, **others)
 
 
 def recommend_for(
@@ -108,9 +105,9 @@ def recommend_for(
     items: Any,
     friends: OneOrMoreIds | None,
     n: int,
+    rules: Rules,
     exclude_seen: bool,
-    allow: OneOrMoreIds | None,
-    deny: OneOrMoreIds | None,
+    reasons: bool,
 ) -> pd.DataFrame:
     n = LIST_LENGTH("n", n)
     is_many = has_ids(items) or is_sparse(items)
@@ -125,9 +122,10 @@ def recommend_for(
         people = as_dataset(items).users.values
         if exclude_seen:
             excluded = excluded.union(as_dataset(items).low_rows_for(people, state.items))
-    allowed = allowed_items(state.items, allow, deny)
-    found = state.top_n(lambda batch: state.queries(rows.take(batch), threads), n, excluded, allowed, threads)
-    table = result_table("user", people, "item", state.items, found.flattened())
+    found = state.top_n(lambda batch: state.queries(rows.take(batch), threads), n, excluded, rules, threads).flattened()
+    table = result_table("user", people, "item", state.items, found)
+    if flag("reasons", reasons):
+        table = with_reasons(table, state, found, rows.take, False, threads)
     return table if is_many else table.drop(columns="user")
 
 

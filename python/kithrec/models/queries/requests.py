@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kithrec._util.arrays import Array, Mask
+from kithrec._util.arrays import Array
 from kithrec._util.limits import as_float
-from kithrec._util.messages import counted, listed, option, quoted, warn
+from kithrec._util.messages import counted, listed, quoted, warn
 from kithrec.data.corpus import warn_of_empty
 from kithrec.data.events import Events
 from kithrec.data.ids import Ids, OneOrMoreIds, as_id_array, merge
@@ -23,20 +23,6 @@ from kithrec.data.tokeniser import Counter, Tokeniser, as_documents, is_texts
 from kithrec.errors import InputError, InputTypeError
 from kithrec.training.state import FittedState
 from kithrec.training.user_rows import UserRows
-
-
-def allowed_items(items: Ids, allow: OneOrMoreIds | None, deny: OneOrMoreIds | None) -> Mask | None:
-    """IDs that the model does not know are ignored, since such lists often come from a newer catalogue."""
-    if allow is None and deny is None:
-        return None
-    allowed = np.full(len(items), allow is None)
-    for name, given in (("allow", allow), ("deny", deny)):
-        if given is not None:
-            found = items.find(as_id_array(given))
-            allowed[found[found >= 0]] = name == "allow"
-            if len(found) and found.max() < 0:
-                warn(f"The model knows none of the items of {option(name)}. Check their IDs.")
-    return allowed
 
 
 def _warn_unknown(unknown: Array, noun: str) -> None:

@@ -7,12 +7,17 @@ import pandas as pd
 from kithrec._util.messages import counted, listed, warn
 from kithrec.data.ids import OneOrMoreIds, as_id_array
 from kithrec.models.queries.tables import LIST_LENGTH, result_table
-from kithrec.scoring.results import Results
+from kithrec.scoring.rules import Rules
 from kithrec.training.state import FittedState
 
 
 def similar(
-    state: FittedState[Any], threads: int, side: Literal["user", "item"], asked: OneOrMoreIds | None, n: int
+    state: FittedState[Any],
+    threads: int,
+    side: Literal["user", "item"],
+    asked: OneOrMoreIds | None,
+    n: int,
+    rules: Rules | None = None,
 ) -> pd.DataFrame:
     n = LIST_LENGTH("n", n)
     ids = state.users if side == "user" else state.items
@@ -25,8 +30,9 @@ def similar(
         warn(f"{state.model_name} learned no {lacking} for {whom}, so they have no similar {side}s.")
         rows = rows[has_any[rows]]
     if neighbours is not None:
-        found = Results.of_rows(neighbours.take(rows), n)
+        found = (rules or Rules()).best_of(neighbours.take(rows), n, threads)
     else:
-        vectors = state.user_vectors if side == "user" else state.item_vectors
-        found = state.cosine_index(side).nearest(vectors[rows], n, rows, threads).flattened()
+        vectors = state.user_vectors if side == "user" else state.weights.placed_vectors()
+        vectors = state.item_vectors if vectors is None else vectors
+        found = state.cosine_index(side).nearest(vectors[rows], n, rows, threads, rules).flattened()
     return result_table(side, ids.values[rows], "similar", ids, found)

@@ -1,0 +1,169 @@
+"""What is known of each item or user besides their events: a table with a row for each, in the model's order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from kithrec._util.array_files import checksum
+from kithrec._util.arrays import Array, Floats, Mask, Positions, distinct_values, gather
+from kithrec._util.messages import listed, quoted
+from kithrec.data.ids import Ids, as_text
+from kithrec.data.sparse import SparseRows
+from kithrec.errors import InputError
+
+Kind: TypeAlias = Literal["category", "tags", "number", "date", "text", "vector"]
+
+LABEL_KINDS = "category", "tags", "date", "text"
+KINDS = *LABEL_KINDS, "number", "vector"
+
+
+@dataclass(frozen=True, eq=False)
+class LabelColumn:
+    """Texts. A row of `members` marks its own among the `labels`: any number of tags, and otherwise one or none."""
+
+    name: str
+    kind: Kind
+    members: SparseRows
+    labels: Array
+
+    @classmethod
+    def of(cls, name: str, kind: Kind, rows: Array, texts: Array, n_rows: int) -> "LabelColumn":
+        """Row rows[j] has the label texts[j]."""
+        codes, labels = distinct_values(texts)
+        members = SparseRows.from_triplets(rows, codes, None, (n_rows, len(labels)), "max")
+        return cls(name, kind, members, labels.astype(object))
+
+    @property
+    def present(self) -> Mask:
+        return self.members.lengths() > 0
+
+    @cached_property
+    def codes(self) -> Positions:
+        """Each row's first label, or -1."""
+        return gather(self.members.indices, np.where(self.present, self.members.indptr[:-1], -1), -1)
+
+    def take(self, rows: Array) -> "LabelColumn":
+        """Labels that no row has any more go too, so that an erased user leaves nothing behind."""
+        members = self.members.take(rows)
+        is_used = members.column_counts() > 0
+        return replace(self, members=members.compact_columns(is_used), labels=self.labels[is_used])
+
+    def can_take(self, other: "FeatureColumn") -> bool:
+        return other.kind == self.kind or {other.kind, self.kind} == {"category", "text"}
+
+    def stacked(self, below: "LabelColumn") -> "LabelColumn":
+        n_rows = self.members.n_rows
+        rows = np.concatenate([self.members.row_numbers(), below.members.row_numbers() + n_rows])
+        texts = np.concatenate([self.labels[self.members.indices], below.labels[below.members.indices]])
+        return self.of(self.name, self.kind, rows, texts, n_rows + below.members.n_rows)
+
+    def cells(self) -> Array:
+        if self.kind != "tags":
+            return gather(self.labels, self.codes, None)
+        parts = np.split(self.labels[self.members.indices], self.members.indptr[1:-1])[: self.members.n_rows]
+        return np.fromiter((sorted(part) for part in parts), object, len(parts))
+
+    def arrays(self) -> list[Array]:
+        return [*self.members[:2], *Ids(self.labels).packed().values()]
+
+
+@dataclass(frozen=True, eq=False)
+class NumberColumn:
+    """A float64 for each row, with NaN for a gap; or a float32 vector, with zeros."""
+
+    name: str
+    kind: Kind
+    values: Array | Floats
+
+    @property
+    def present(self) -> Mask:
+        return np.asarray(self.values.any(axis=1) if self.kind == "vector" else ~np.isnan(self.values))
+
+    def take(self, rows: Array) -> "NumberColumn":
+        return replace(self, values=gather(self.values, rows, 0 if self.kind == "vector" else np.nan))
+
+    def can_take(self, other: "FeatureColumn") -> bool:
+        return isinstance(other, NumberColumn) and other.values.shape[1:] == self.values.shape[1:]
+
+    def stacked(self, below: "NumberColumn") -> "NumberColumn":
+        return replace(self, values=np.concatenate([self.values, below.values]))
+
+    def cells(self) -> Array:
+        if self.kind != "vector":
+            return self.values.copy()
+        rows = (row.copy() if row.any() else None for row in self.values)
+        return np.fromiter(rows, object, len(self.values))
+
+    def arrays(self) -> list[Array]:
+        return [self.values]
+
+
+FeatureColumn: TypeAlias = LabelColumn | NumberColumn
+
+
+def folded(name: object) -> str:
+    """Column names match in any case, and with spaces around them."""
+    return as_text(name).casefold()
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    columns: tuple[FeatureColumn, ...]  # At least one. An update adds its new ones at the end.
+    id_name: str  # Of the table's column of IDs.
+
+    def find(self, name: object) -> FeatureColumn | None:
+        exact = [column for column in self.columns if column.name == name]
+        return next(iter(exact or [column for column in self.columns if folded(column.name) == folded(name)]), None)
+
+    def require(self, name: object) -> FeatureColumn:
+        if (column := self.find(name)) is None:
+            names = [column.name for column in self.columns]
+            raise InputError(f"The catalogue has no column {quoted(name)}. Its columns are {listed(names, 30)}.")
+        return column
+
+    @property
+    def present(self) -> Mask:
+        """The rows that have anything."""
+        return np.asarray(np.logical_or.reduce([column.present for column in self.columns]))
+
+    def take(self, rows: Array) -> "Features":
+        """The given rows, in that order; -1 gives one of gaps."""
+        return replace(self, columns=tuple(column.take(rows) for column in self.columns))
+
+    def overlaid(self, new: "Features", new_rows: Positions) -> "Features":
+        """Where new_rows[j] is not -1, row j takes the columns of `new` from that row of it, and keeps its others."""
+        rows = np.where(new_rows >= 0, new_rows + len(new_rows), np.arange(len(new_rows)))
+        columns: dict[str, Any] = {column.name: column for column in self.columns}
+        for column in new.columns:
+            old = columns.get(column.name)
+            columns[column.name] = column.take(new_rows) if old is None else old.stacked(column).take(rows)
+        return replace(self, columns=tuple(columns.values()))
+
+    def arranged_as(self, trained: "Features") -> "Features":
+        """With the columns of `trained`, in its order. Those that this table lacks are all gaps."""
+        nowhere = np.full(len(self.columns[0].present), -1)
+        columns = []
+        for old in trained.columns:
+            new = self.find(old.name)
+            if new is not None and not old.can_take(new):
+                raise InputError(
+                    f"The new data has {quoted(new.name)} as {new.kind}, unlike the model. State its kind as {old.kind}."
+                )
+            columns.append(old.take(nowhere) if new is None else replace(new, name=old.name, kind=old.kind))
+        return replace(trained, columns=tuple(columns))
+
+    def digest(self) -> str:
+        return checksum(*(array for column in self.columns for array in column.arrays()))
+
+    def kinds(self) -> dict[str, str]:
+        return {column.name: column.kind for column in self.columns}
+
+    def to_frame(self, noun: str, ids: Array, names: Sequence[object] | None = None) -> pd.DataFrame:
+        columns = self.columns if names is None else map(self.require, names)
+        table = pd.DataFrame({column.name: column.cells() for column in columns}, index=pd.Index(ids, name=noun))
+        table.attrs["kinds"] = {name: kind for name, kind in self.kinds().items() if name in table}
+        return table

@@ -1,0 +1,112 @@
+"""Which items of a catalogue meet some conditions, and which share a value."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kithrec._util.arrays import Mask
+from kithrec._util.limits import Integer
+from kithrec._util.messages import listed, note, option, quoted
+from kithrec.data.catalog.features import FeatureColumn, Features, LabelColumn
+from kithrec.data.readers.columns import Layout
+from kithrec.data.readers.conditions import Condition, Spelling, is_date, passing
+from kithrec.data.readers.parsing import to_numbers
+from kithrec.data.readers.table import Categorical, Table
+from kithrec.data.sparse import SparseRows
+from kithrec.errors import InputError, InputTypeError
+
+MOST_RULES = 100
+
+_SAMPLE = 200
+_TRUTH_WORDS = {"true", "t", "yes", "y", "1", "false", "f", "no", "n", "0"}
+
+
+def meeting(catalogue: Features, condition: Condition) -> Mask:
+    """An item with a gap fails. On tags, "==" means "has", and "in" means "has any of"."""
+    column = catalogue.require(condition.column)
+    _check_types(column, condition)
+    if not isinstance(column, LabelColumn):
+        labels = Categorical(np.arange(len(column.values), dtype=np.int32), column.values)
+        holds = _passing(column, labels, condition)
+    else:
+        is_denial = condition.operator in ("!=", "not in")
+        wanted = condition._replace(operator="in") if is_denial else condition
+        members = column.members
+        has = members.where(_passing(column, Categorical(members.indices, column.labels), wanted)).lengths() > 0
+        holds = column.present & ~has if is_denial else has
+    if not holds.any():
+        examples = f" It has values such as {listed(column.labels, 5)}." if isinstance(column, LabelColumn) else ""
+        note(f"No item meets {condition}.{examples}")
+    return holds
+
+
+def _passing(column: FeatureColumn, labels: Categorical, condition: Condition) -> Mask:
+    table = Table("The catalogue", Layout({"cell": column.name}, {"cell": 0}, 1, True), {"cell": labels}, {}, [])
+    return passing(table, "cell", condition, Spelling(".", None, None)) if len(labels.distinct) else np.zeros(0, bool)
+
+
+def _check_types(column: FeatureColumn, condition: Condition) -> None:
+    """A comparison that no item could meet is a mistake, and would otherwise give an empty list in silence."""
+    is_order = condition.operator in ("<", "<=", ">", ">=")
+    if column.kind == "vector" or (column.kind == "tags" and is_order):
+        remedy = "Name another column." if column.kind == "vector" else "Use ==, !=, in or not in."
+        raise InputTypeError(f"{option('where')} cannot use {condition.operator} on {_called(column)}. {remedy}")
+    for value in condition.values:
+        if not _is_comparable(column, value):
+            wanted = {"number": "a number", "date": "a date such as 2024-03-01"}.get(column.kind, "one of its values")
+            example = f", such as {quoted(column.labels[0])}" if isinstance(column, LabelColumn) else ""
+            raise InputTypeError(
+                f"{option('where')} compares {_called(column)} with {quoted(value)}. Compare it with "
+                f"{wanted}{example * (column.kind != 'date')}."
+            )
+
+
+def _is_comparable(column: FeatureColumn, value: object) -> bool:
+    if not isinstance(column, LabelColumn):
+        if isinstance(value, bool):
+            return bool(np.isin(column.values[column.present], (0, 1)).all())
+        return not isinstance(value, str) or bool(to_numbers(pd.Series([value])).notna().all())
+    if not len(labels := column.labels):
+        return True
+    if column.kind == "date":
+        return is_date(value)
+    if isinstance(value, bool):
+        return any(label.lower() in _TRUTH_WORDS for label in labels[:_SAMPLE])
+    return isinstance(value, str) or any(label[-1].isdecimal() and _is_number(label) for label in labels)
+
+
+def _is_number(text: str) -> bool:
+    return text.lstrip("+-").replace(".", "", 1).isdecimal()
+
+
+def _called(column: FeatureColumn) -> str:
+    return f"the {column.kind} column {quoted(column.name)}"
+
+
+def checked_caps(max_per: Any) -> list[tuple[Any, int]]:
+    """From a pair, a list of pairs or a mapping."""
+    given = list(max_per.items()) if isinstance(max_per, Mapping) else max_per
+    if isinstance(given, list | tuple) and len(given) == 2 and isinstance(given[0], str):
+        given = [given]
+    if not isinstance(given, list | tuple) or not all(isinstance(one, list | tuple) and len(one) == 2 for one in given):
+        raise InputTypeError(f'max_per takes a column and a count, such as ("brand", 2), not {quoted(max_per)}.')
+    return [(name, min(Integer(1)("The count of max_per", most), 2**31 - 1)) for name, most in given]
+
+
+def require_few(rules: Iterable[object], name: str) -> None:
+    if (count := len(list(rules))) > MOST_RULES:
+        raise InputError(f"{option(name)} has {count:,} rules, and the limit is {MOST_RULES}. Use fewer.")
+
+
+def groups_of(catalogue: Features, name: object) -> SparseRows:
+    """Items × the column's values. An item with a gap is in no group."""
+    column = catalogue.require(name)
+    if isinstance(column, LabelColumn):
+        return column.members
+    if column.kind == "vector":
+        raise InputTypeError(f"{option('max_per')} cannot count by {_called(column)}. Name another column.")
+    codes, distinct = pd.factorize(column.values)
+    rows = np.flatnonzero(codes >= 0)
+    return SparseRows.from_triplets(rows, codes[rows], None, (len(codes), len(distinct)))

@@ -1,0 +1,276 @@
+"""A table of items' or users' features as it was given, and its IDs beside those of the events."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from kithrec._util.arrays import Array, Mask, Positions
+from kithrec._util.limits import Choice
+from kithrec._util.messages import counted, listed, note, option, quoted
+from kithrec.data.catalog.features import KINDS, FeatureColumn, Features, LabelColumn, NumberColumn, folded
+from kithrec.data.ids import Ids
+from kithrec.data.readers.columns import ColumnRequest, plainly_named
+from kithrec.data.readers.dialect import Dialect
+from kithrec.data.readers.feature_cells import Cells
+from kithrec.data.readers.files import read_files
+from kithrec.data.readers.frames import read_frame
+from kithrec.data.readers.options import Column, FeatureOptions, ReadingOptions
+from kithrec.data.readers.parsing import missing_ids, spelled
+from kithrec.data.readers.table import Categorical, Table
+from kithrec.data.sparse import SparseRows
+from kithrec.errors import InputError, InputTypeError
+
+MOST_COLUMNS = 500
+
+_KIND = Choice(*KINDS, "ignore")
+_UNNAMED = re.compile(r"column\d+|Unnamed: \d+|__index_level_\d+__|")
+_NUMBERED = re.compile(r"(.*?)[\W_]?\d+")
+_LEAST_IN_A_VECTOR = 8
+
+
+class FeatureRows(NamedTuple):
+    """A table of features with its rows as they came."""
+
+    source: str
+    noun: str
+    ids: Categorical
+    features: Features
+
+    def merged(self, positions: Positions, n_rows: int) -> tuple[Features, Mask]:
+        """With a row for each of `n_rows` IDs, among which are `positions` for its distinct ones; and which it has."""
+        rows = np.append(positions, np.int32(-1))[self.ids.codes]
+        counts = np.bincount(rows[rows >= 0], minlength=n_rows)
+        if repeated := np.count_nonzero(counts > 1):
+            note(
+                f"{self.source} repeats {counted(repeated, self.noun)}. Each keeps all its tags, and otherwise its "
+                "commonest value, or the last of equals."
+            )
+        features = Features(tuple(_merged(one, rows, n_rows) for one in self.features.columns), self.features.id_name)
+        described = []
+        for column in features.columns:
+            gaps = np.count_nonzero((counts > 0) & ~column.present)
+            described.append(f"{quoted(column.name)} as {column.kind}" + (f" ({counted(gaps, 'gap')})" if gaps else ""))
+        note(f"{self.source}: took {self.noun} from {quoted(features.id_name)}; {', '.join(described)}.")
+        return features, counts > 0
+
+    def check_match(self, ids: Ids, is_listed: Mask, is_known: Mask, known_as: str) -> None:
+        """`is_known` marks those of `ids` that are in the events, which is what `known_as` calls them."""
+        if not (is_listed & is_known).any():
+            raise InputError(
+                f"{self.source} matches none of the {self.noun}s: its column {quoted(self.features.id_name)} has IDs "
+                f"such as {quoted(ids.values[is_listed][0])}, and {known_as} {quoted(ids.values[is_known][0])}. "
+                f"Name its column of IDs with {option(self.noun + '_feature_id')}."
+            )
+        both, unused, lacking = map(
+            np.count_nonzero, (is_listed & is_known, is_listed & ~is_known, ~is_listed & is_known)
+        )
+        note(
+            f"{self.source} describes {counted(both, self.noun)} with events and {unused:,} without; "
+            f"{lacking:,} with events are not in it."
+        )
+
+
+def _merged(column: FeatureColumn, rows: Positions, n_rows: int) -> FeatureColumn:
+    """Row j of `column` belongs to rows[j], or to nothing."""
+    if isinstance(column, LabelColumn) and column.kind == "tags":
+        owners = rows[column.members.row_numbers()]
+        shape = n_rows, len(column.labels)
+        members = SparseRows.from_triplets(owners[owners >= 0], column.members.indices[owners >= 0], None, shape, "max")
+        return LabelColumn(column.name, "tags", members, column.labels).take(np.arange(n_rows))
+    filled = np.flatnonzero(column.present & (rows >= 0))
+    if column.kind != "vector":
+        values = column.codes if isinstance(column, LabelColumn) else pd.factorize(column.values)[0]
+        pairs = pd.factorize(rows[filled].astype(np.int64) << 32 | values[filled])[0]
+        filled = filled[np.argsort(np.bincount(pairs)[pairs], kind="stable")]
+    chosen = np.full(n_rows, -1)
+    chosen[rows[filled]] = filled  # The last assignment to a place stands.
+    return column.take(chosen)
+
+
+@dataclass(frozen=True)
+class FeatureSource:
+    """Files, a frame or None."""
+
+    noun: Literal["user", "item"]
+    given: Any = None
+    id: Column | None = None
+    kinds: Mapping[Any, str] | None = None
+    decimal: str = "."
+    dialect: Dialect = field(default_factory=Dialect)
+
+    @classmethod
+    def of(cls, noun: Literal["user", "item"], options: FeatureOptions, decimal: str = ".") -> "FeatureSource":
+        """`decimal` is that of the events."""
+        of_file = options.for_features_file(noun) if isinstance(options, ReadingOptions) else {}
+        return cls(
+            noun,
+            *(getattr(options, f"{noun}_{name}") for name in ("features", "feature_id", "feature_kinds")),
+            Choice(".", ",")("feature_decimal", options.feature_decimal or decimal),
+            Dialect(**of_file, prefix=f"{noun}_feature_"),
+        )
+
+    def read(self, known: Ids, trained: Features | None = None, event_column: str = "") -> FeatureRows | None:
+        """`known` are the IDs of the events or of a model, and `trained` is the model's table, whose kinds hold."""
+        if self.given is None:
+            for name in ("id", "kinds"):
+                if getattr(self, name) is not None:
+                    raise InputError(
+                        f"{self._option(name)} needs a table. Give one with {option(self.noun + '_features')}."
+                    )
+            return None
+        tables = self._tables(self.id)
+        first = tables[0]
+        if self.id is None:
+            names = [name for name in first.others if trained and folded(name) == folded(trained.id_name)]
+            tables = self._tables(names[0]) if names else tables
+            first = tables[0]
+            self._check_default_id(first, event_column)
+        self._check_header(first, known)
+        columns = [table.labels[self.noun] for table in tables]
+        offsets = np.cumsum([0] + [len(column.distinct) for column in columns])
+        codes = [np.where(one.codes < 0, -1, one.codes + start) for one, start in zip(columns, offsets, strict=False)]
+        distinct = (
+            columns[0].distinct if len(columns) == 1 else np.concatenate([c.distinct.astype(object) for c in columns])
+        )
+        ids = spelled(Categorical(np.concatenate(codes), distinct), known)
+        features = Features(self._columns(tables, trained), first.names[self.noun])
+        if (missing := missing_ids(ids)) is not None:
+            if missing.all():
+                raise InputError(f"{first.source} has no ID in any row. Name their column with {self._option('id')}.")
+            note(f"Left out {counted(int(missing.sum()), 'row')} of {first.source} with no {self.noun}.")
+            ids = spelled(ids.select(~missing), known)
+            features = features.take(np.flatnonzero(~missing))
+        return FeatureRows(first.source, self.noun, ids, features)
+
+    def _option(self, name: str) -> str:
+        return option(f"{self.noun}_feature_{name}")
+
+    def _tables(self, id: Column | None) -> list[Table]:
+        wanted = [
+            ColumnRequest(self.noun, f"{self.noun}_feature_id", 0 if id is None else id, "label", with_others=True)
+        ]
+        if isinstance(self.given, str | os.PathLike | list | tuple):
+            return read_files(self.given, wanted, self.dialect)
+        frame = self.given
+        if isinstance(frame, pd.DataFrame) and frame.index.name is not None and frame.index.name not in frame:
+            frame = frame.reset_index()  # As `item_features_` and `set_index` give it.
+        table = read_frame(frame, wanted, f"The table of {self.noun} features")
+        if not table.n_rows:
+            raise InputError(f"{table.source} is empty. It needs a row for each {self.noun}.")
+        return [table]
+
+    def _check_default_id(self, table: Table, event_column: str) -> None:
+        """Row numbers and other keys match integer IDs well enough to go unnoticed."""
+        name = table.names[self.noun]
+        others = list(table.others)
+        likelier = [other for other in others if folded(other) == folded(event_column)]
+        if not (likelier or plainly_named(self.noun, [name])):
+            likelier = [others[j] for j in plainly_named(self.noun, others) if table.others[others[j]].is_unique]
+            likelier = likelier if not re.fullmatch(r"(?i)id", name.strip()) else []
+        if likelier and folded(name) != folded(event_column):
+            raise InputError(
+                f"The first column of {table.source} is {quoted(name)}, and its IDs seem to be in "
+                f"{quoted(likelier[0])}. Name their column with {self._option('id')}."
+            )
+
+    def _check_header(self, table: Table, known: Ids) -> None:
+        if not table.others:
+            raise InputError(f"{table.source} has only a column of IDs. Give it a column for each feature.")
+        if not table.layout.header or not isinstance(self.given, str | os.PathLike | list | tuple):
+            return
+        if self.dialect.header is None and known.find_one(name := table.names[self.noun]) >= 0:
+            raise InputError(
+                f"The first row of {table.source} has the {self.noun} {quoted(name)}, and so names no columns. "
+                f"Give it a header, or pass {self.dialect.option('header', False)}."
+            )
+        if self.dialect.skip_rows is None and all(map(_UNNAMED.fullmatch, table.others)):
+            raise InputError(
+                f"The first row of {table.source} leaves its columns unnamed. If that row is a title, pass "
+                f"{self.dialect.option('skip_rows', 1)}."
+            )
+
+    def _columns(self, tables: list[Table], trained: Features | None) -> tuple[FeatureColumn, ...]:
+        source = tables[0].source
+        for table in tables[1:]:
+            if odd := table.others.keys() ^ tables[0].others.keys():
+                raise InputError(f"Only one of {source} and {table.source} has {quoted(min(odd))}. Make them alike.")
+        series = {name: pd.concat([one.others[name] for one in tables], ignore_index=True) for name in tables[0].others}
+        stated = self._stated_kinds(list(series))
+        series = {name: one for name, one in series.items() if name in stated or not _UNNAMED.fullmatch(name)} or series
+        columns: list[FeatureColumn] = []
+        for name, members in _vector_groups([name for name in series if name not in stated]).items():
+            if (
+                vectors := _as_vectors([self._cells(source, member, series[member]) for member in members])
+            ) is not None:
+                columns.append(NumberColumn(name, "vector", vectors))
+                series = {other: one for other, one in series.items() if other not in members}
+        if len(series) > MOST_COLUMNS:
+            raise InputError(f"{source} has {len(series):,} features, and the limit is {MOST_COLUMNS}. Keep fewer.")
+        for name, one in series.items():
+            old = trained and trained.find(name)
+            if old and stated.get(name, old.kind) not in (old.kind, "ignore"):
+                raise InputError(f"The model has {quoted(old.name)} as {old.kind}. To change that, fit it again.")
+            cells = self._cells(source, old.name if old else name, one)
+            if (kind := stated.get(name) or (old.kind if old else cells.kind())) != "ignore":
+                columns.append(cells.column(kind))
+        if not columns:
+            raise InputError(f"{self._option('kinds')} ignores every column of {source}. Keep one.")
+        return tuple(_like_trained(source, column, trained) for column in columns)
+
+    def _cells(self, source: str, name: str, series: "pd.Series[Any]") -> Cells:
+        return Cells(source, name, series, self.decimal, f"{self.noun}_feature_kinds")
+
+    def _stated_kinds(self, names: list[str]) -> dict[str, str]:
+        if not isinstance(self.kinds, Mapping | None):
+            raise InputTypeError(f'{self._option("kinds")} takes a mapping such as {{"brand": "category"}}.')
+        stated = {}
+        for given, kind in (self.kinds or {}).items():
+            if not (
+                matches := [name for name in names if name == given] or [n for n in names if folded(n) == folded(given)]
+            ):
+                raise InputError(
+                    f"{self._option('kinds')} names {quoted(given)}. The features are {listed(names, 30)}."
+                )
+            stated[matches[0]] = _KIND(f"The kind of {quoted(given)}", kind)
+        return stated
+
+
+def _vector_groups(names: list[str]) -> dict[str, list[str]]:
+    """Columns such as factor_0, factor_1 and so on may be one vector."""
+    groups = defaultdict(list)
+    for name in names:
+        if found := _NUMBERED.fullmatch(name):
+            groups[found[1] or "vector"].append(name)
+    return {
+        name: sorted(members, key=lambda member: (len(member), member))
+        for name, members in groups.items()
+        if len(members) >= _LEAST_IN_A_VECTOR and name not in names
+    }
+
+
+def _as_vectors(group: list[Cells]) -> Array | None:
+    parts = [cells.column("number") for cells in group if cells.kind() == "number"]
+    if len(parts) < len(group):
+        return None
+    return np.nan_to_num(np.column_stack([part.cells() for part in parts])).clip(-1e18, 1e18).astype(np.float32)
+
+
+def _like_trained(source: str, column: FeatureColumn, trained: Features | None) -> FeatureColumn:
+    old = trained and trained.find(column.name)
+    if not (old and isinstance(column, NumberColumn) and column.kind == "vector"):
+        return column
+    shape = old.values.shape[1:] if isinstance(old, NumberColumn) else ()
+    if shape and not column.values.size:
+        return NumberColumn(old.name, "vector", np.zeros((len(column.values), *shape), np.float32))
+    if shape != column.values.shape[1:]:
+        had = counted(shape[0], "number") if shape else old.kind
+        raise InputError(
+            f"{source} has {column.values.shape[1]:,} numbers for {quoted(old.name)}, and the model has {had}."
+        )
+    return NumberColumn(old.name, "vector", column.values)

@@ -1,0 +1,136 @@
+"""What Blend learns from the items' features: where each item belongs, whether or not anyone has used it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kithrec._util.arrays import Array, Floats, Positions, unit_rows
+from kithrec.data.catalog.features import Features
+from kithrec.data.sparse import SparseRows
+from kithrec.models.blend import likeness
+from kithrec.models.blend.ridge import fit_projection, learning_rows, predict
+from kithrec.models.blend.statistics import Statistics
+from kithrec.models.blend.terms import Counted, Describer, Descriptions
+from kithrec.training.array_specs import ITEMS, Axis, DenseSpec, SparseSpec, Specs
+from kithrec.training.data import TrainingData
+
+_HALF_SURE = 3  # With so many users, an item's vector counts half in what is learned from it.
+_POPULARITY_SCALE = 0.25  # It puts the logarithm of an audience on the scale of a unit vector.
+_LARGEST = 1e6
+
+
+class Content(NamedTuple):
+    """Without features, every array has an axis of length 0."""
+
+    postings: SparseRows  # Terms × used items.
+    feature_neighbours: SparseRows  # Used items × items.
+    projection: Floats  # From a description to the next.
+    predictions: Floats  # For each item, its unit vector and the logarithm of its audience. Zeros without features.
+    novelty: Floats  # For each item, the logarithm of how much more it should be used than a trial's unused one.
+    added_novelty: Floats  # That of an item that an update adds.
+
+    @staticmethod
+    def specs() -> Specs:
+        width = Axis("prediction")
+        return {
+            "postings": SparseSpec(Axis("item term"), ITEMS),
+            "feature_neighbours": SparseSpec(ITEMS, ITEMS),
+            "projection": DenseSpec((Axis("item input"), width), -_LARGEST, _LARGEST),
+            "predictions": DenseSpec((ITEMS, width), -_LARGEST, _LARGEST),
+            "novelty": DenseSpec((ITEMS,), -100, 100),
+            "added_novelty": DenseSpec((1,), -100, 100),
+        }
+
+    @classmethod
+    def empty(cls, n_items: int) -> "Content":
+        no_predictions = np.empty((0, 0), np.float32), np.empty((n_items, 0), np.float32)
+        no_novelty = np.zeros(n_items, np.float32), np.zeros(1, np.float32)
+        return cls(SparseRows.empty(0, n_items), SparseRows.empty(n_items, n_items), *no_predictions, *no_novelty)
+
+    @property
+    def is_present(self) -> bool:
+        return self.predictions.shape[1] > 0
+
+    @property
+    def directions(self) -> Floats:
+        return self.predictions[:, :-1]
+
+    @property
+    def expected_popularity(self) -> Floats:
+        """Beside that of a typical item."""
+        return np.asarray((self.predictions[:, -1] - self.projection[-1, -1] * self.is_placed) / _POPULARITY_SCALE)
+
+    @property
+    def is_placed(self) -> Array:
+        return np.asarray(self.predictions.any(axis=1))
+
+    def with_items(
+        self, describer: Describer, data: TrainingData, items: Positions, audiences: Array, threads: int
+    ) -> "Content":
+        """With those of `items` placed that were not. The others stay as they are, whatever their new stock or price."""
+        features = data.item_features
+        if features is None or not self.is_present or not len(items := items[~self.predictions[items].any(axis=1)]):
+            return self
+        described = describer.describe(features.take(items))
+        rivals = likeness.vector_rivals(audiences, len(describer.centres))
+        vectors = describer.describe(features.take(rivals)).vectors if len(describer.centres) else described.vectors[:0]
+        columns = likeness.nearest_used(described, items, self.postings, (rivals, vectors), threads)
+        predictions = self.predictions.copy()
+        predictions[items] = predict(described, self.projection, threads)
+        novelty = self.novelty.copy()
+        novelty[items[described.present & (audiences[items] == 0)]] = self.added_novelty
+        neighbours = self.feature_neighbours.plus(columns)
+        return self._replace(feature_neighbours=neighbours, predictions=predictions, novelty=novelty)
+
+
+class Catalogue(NamedTuple):
+    """The training items' descriptions, and what follows from them before there are any vectors."""
+
+    describer: Describer
+    descriptions: Descriptions
+    postings: SparseRows
+    neighbours: SparseRows
+
+    @classmethod
+    def of(cls, features: Features | None, statistics: Statistics, threads: int) -> "Catalogue | None":
+        """None where no used item has a description."""
+        if features is None:
+            return None
+        audiences = statistics.audiences
+        counted = Counted.of(features)
+        describer, descriptions = counted.described(likeness.column_weights(counted, statistics.neighbours, threads), 1)
+        if not (descriptions.present & (audiences > 0)).any():
+            return None
+        postings = likeness.postings(descriptions, audiences, threads)
+        rivals = likeness.vector_rivals(audiences, len(describer.centres))
+        everything = np.arange(len(audiences), dtype=np.int32)
+        neighbours = likeness.nearest_used(
+            descriptions, everything, postings, (rivals, descriptions.vectors[rivals]), threads
+        )
+        return cls(describer, descriptions, postings, neighbours)
+
+    def content(self, item_vectors: Floats, audiences: Array, threads: int) -> Content:
+        """With no novelty. An item with no audience is learned from in no way, so a trial may hide some."""
+        confidence = audiences / (audiences + _HALF_SURE)
+        rows = learning_rows(self.descriptions, confidence)
+        targets = np.column_stack([unit_rows(item_vectors[rows]), _POPULARITY_SCALE * np.log1p(audiences[rows])])
+        projection = fit_projection(self.descriptions.take(rows), targets.astype(np.float32), confidence[rows], threads)
+        predictions = predict(self.descriptions, projection, threads)
+        none = Content.empty(len(audiences))
+        return Content(self.postings, self.neighbours, projection, predictions, none.novelty, none.added_novelty)
+
+
+def with_novelty(content: Content, audiences: Array, arrival_lead: float) -> Content:
+    """A new item is used `arrival_lead` times as much as the trial's unused ones. But an unused item may be a dud.
+
+    Duds are the tail of the same distribution as the items with one user or two, from which Chao (1984) estimates how
+    many there are, and Good and Turing how much they will be used. Only the others count as new.
+    """
+    is_unused = content.is_placed & (audiences == 0)
+    unused = max(np.count_nonzero(is_unused), 1)
+    once, twice = (np.count_nonzero(audiences == count) for count in (1, 2))
+    new_share = max(1 - once * (once - 1) / (2 * twice + 2) / unused, 0)
+    of_duds = min(once / unused / audiences[audiences > 0].mean(), 1)
+    lead = max(new_share * arrival_lead + (1 - new_share) * of_duds, 1e-3)
+    novelty = np.where(is_unused, np.log(lead), 0).astype(np.float32)
+    return content._replace(novelty=novelty, added_novelty=np.log([arrival_lead], dtype=np.float32))

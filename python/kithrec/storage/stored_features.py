@@ -1,0 +1,48 @@
+"""A table of features as a file's flat arrays and a description, and back again with checks."""
+
+from typing import Any
+
+import numpy as np
+
+from kithrec._util.array_files import DamageError
+from kithrec._util.arrays import Array
+from kithrec.data.catalog.features import LABEL_KINDS, FeatureColumn, Features, LabelColumn, NumberColumn
+from kithrec.data.ids import Ids
+from kithrec.storage.stored_arrays import ArrayReader, arrays_of_ids, arrays_of_rows
+
+
+def description_of(features: Features) -> dict[str, Any]:
+    return {"id": features.id_name, "kinds": features.kinds()}
+
+
+def arrays_of_features(name: str, features: Features) -> dict[str, Array]:
+    arrays: dict[str, Array] = {}
+    for place, column in enumerate(features.columns):
+        if isinstance(column, NumberColumn):
+            arrays[f"{name}.{place}"] = column.values
+        else:
+            arrays |= arrays_of_rows(f"{name}.{place}", column.members, has_values=False)
+            arrays |= arrays_of_ids(f"{name}.{place}", Ids(column.labels))
+    return arrays
+
+
+def read_features(arrays: ArrayReader, name: str, description: Any, n_rows: int) -> Features:
+    kinds = dict(description["kinds"])
+    if not kinds:
+        raise DamageError(f"{name} has no column")
+    columns = [_read_column(arrays, f"{name}.{j}", *named, n_rows) for j, named in enumerate(kinds.items())]
+    return Features(tuple(columns), str(description["id"]))
+
+
+def _read_column(arrays: ArrayReader, key: str, name: str, kind: Any, n_rows: int) -> FeatureColumn:
+    if kind == "vector":
+        return NumberColumn(name, kind, arrays.take(key, np.float32, n_rows, None))
+    if kind == "number":
+        if np.isinf(values := arrays.take(key, np.float64, n_rows)).any():
+            raise DamageError(f"{key} is out of range")
+        return NumberColumn(name, kind, values)
+    labels = arrays.texts(key)
+    members = arrays.rows(key, n_rows, len(labels), has_values=False)
+    if kind not in LABEL_KINDS or (kind != "tags" and members.lengths().max() > 1):
+        raise DamageError(f"{key} is not of its kind")
+    return LabelColumn(name, kind, members, labels)

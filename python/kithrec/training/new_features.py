@@ -1,0 +1,77 @@
+"""The features that an update brings, laid over the model's."""
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from kithrec._util.arrays import Array, Mask
+from kithrec._util.messages import counted, listed, note, option, quoted, warn
+from kithrec.data.catalog.features import Features, folded
+from kithrec.data.ids import Ids
+from kithrec.data.readers.feature_tables import FeatureRows, FeatureSource
+
+_FEW_IDS = 4
+
+
+class NewFeatures(NamedTuple):
+    old: Features | None
+    table: FeatureRows | None  # As it was given.
+    of_events: tuple[Features, Array] | None  # Those that came with an Interactions, and its IDs.
+
+    @classmethod
+    def read(
+        cls, noun: Literal["user", "item"], given: Any, known: Ids, old: Features | None, of_events: Any
+    ) -> "NewFeatures":
+        source = given if isinstance(given, FeatureSource) else FeatureSource(noun, given)
+        table = source.read(known, old)
+        is_other_key = table is not None and (old is None or folded(old.id_name) != folded(table.features.id_name))
+        if (
+            table is not None
+            and is_other_key
+            and len(table.ids.distinct) > _FEW_IDS
+            and known.find(table.ids.distinct).max() < 0
+        ):
+            warn(
+                f"{table.source} has only new {noun}s: its column {quoted(table.features.id_name)} has IDs such as "
+                f"{quoted(table.ids.distinct[0])}, and the model has {quoted(known.values[0])}. Check the column."
+            )
+        return cls(old, table, of_events)
+
+    def ids(self) -> list[Array]:
+        groups = [] if self.table is None else [self.table.ids.distinct]
+        return groups if self.of_events is None else [*groups, self.of_events[1][self.of_events[0].present]]
+
+    def applied(self, ids: Ids, n_old: int) -> tuple[Features | None, Mask]:
+        """With a row for each of `ids`, of which the first `n_old` are the model's; and which rows were given."""
+        features = self.old
+        if features is not None and len(ids) > n_old:
+            features = features.take(np.where(np.arange(len(ids)) < n_old, np.arange(len(ids)), -1))
+        is_given = np.zeros(len(ids), bool)
+        if self.of_events is not None:
+            new, their_ids = self.of_events
+            rows = np.full(len(ids) + 1, -1, np.int32)
+            rows[np.where(new.present, ids.find(their_ids), -1)] = np.arange(len(their_ids))
+            features = new.take(rows[:-1]) if features is None else features.overlaid(_like(features, new), rows[:-1])
+            is_given |= rows[:-1] >= 0
+        if (table := self.table) is not None:
+            positions = ids.find(table.ids.distinct)
+            if len(unknown := table.ids.distinct[positions < 0]):
+                warn(
+                    f"Left out {counted(len(unknown), 'new item')} of {table.source} ({listed(unknown, 3)}), which this "
+                    f"model cannot place without training. Pass {option('refit', True)} to add them."
+                )
+            new, is_listed = table.merged(positions, len(ids))
+            rows = np.where(is_listed, np.arange(len(ids), dtype=np.int32), np.int32(-1))
+            features = new if features is None else features.overlaid(new, rows)
+            is_given |= is_listed
+            known = int(is_listed[:n_old].sum())
+            note(
+                f"{table.source} has {counted(known, table.noun)} of the model's, and {is_listed.sum() - known:,} new."
+            )
+        return features, is_given
+
+
+def _like(old: Features, new: Features) -> Features:
+    """A table that was read by itself had its names and kinds settled without the model's."""
+    shared = [one for one in new.arranged_as(old).columns if new.find(one.name)]
+    return Features((*shared, *(one for one in new.columns if not old.find(one.name))), new.id_name)

@@ -1,0 +1,64 @@
+"""Scores as sums over their users' likes and friends, for many pairs of a user and an item at once."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from types import MappingProxyType
+from typing import NamedTuple
+
+import numpy as np
+
+from kithrec._util.arrays import Array, Positions
+from kithrec.data.sparse import SparseRows
+from kithrec.training.user_rows import UserRows
+
+
+class Shares(NamedTuple):
+    items: Array  # For each entry of the pairs' `likes`.
+    friends: Array = np.empty(0)  # For each entry of their `links`, where the model uses friends.
+    others: Mapping[str, Array] = MappingProxyType({})  # For each pair: those of no one item or friend, by kind.
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """Pair p is of row users[p] of `rows`, and of items[p]. Each user's pairs are together."""
+
+    rows: UserRows
+    users: Positions
+    items: Positions
+    are_stored: bool  # Whether the rows are the model's own, so that its stored vectors hold for them.
+
+    @cached_property
+    def likes(self) -> SparseRows:
+        """A row for each pair."""
+        return self.rows.history.likes().take(self.users)
+
+    @cached_property
+    def links(self) -> SparseRows:
+        return self.rows.links.take(self.users)
+
+    @cached_property
+    def owners(self) -> Positions:
+        """The pair of each entry of `likes`."""
+        return self.likes.row_numbers()
+
+    @cached_property
+    def is_the_item(self) -> Array:
+        """For each entry of `likes`, whether it is its pair's own item."""
+        return np.asarray(self.likes.indices == self.items[self.owners])
+
+    def ties(self, related: SparseRows) -> Array:
+        """related[like, item], for each entry of `likes`."""
+        liked, places = np.unique(self.likes.indices, return_inverse=True)
+        return related.take(liked).values_at(places, self.items[self.owners])
+
+    def by_user(self, shares_of: Callable[[int, Positions], Array]) -> Array:
+        """Joins what `shares_of` gives for each user's row number and items: a row of shares for each item."""
+        starts = np.flatnonzero(np.diff(self.users, prepend=-1))
+        parts = zip(self.users[starts].tolist(), np.split(self.items, starts[1:]), strict=False)
+        return np.concatenate([np.empty(0), *(shares_of(user, items).ravel() for user, items in parts)])
+
+
+def row_totals(rows: SparseRows, shares: Array) -> Array:
+    """`shares` has a number for each entry, or none at all."""
+    return np.bincount(rows.row_numbers(), shares, rows.n_rows) if len(shares) else np.zeros(rows.n_rows)
