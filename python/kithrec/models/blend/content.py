@@ -8,6 +8,7 @@ from kithrec._util.arrays import Array, Floats, Positions, unit_rows
 from kithrec.data.catalog.features import Features
 from kithrec.data.sparse import SparseRows
 from kithrec.models.blend import likeness
+from kithrec.models.blend.novelty import ArrivalRate, novelty_at_fit
 from kithrec.models.blend.ridge import fit_projection, learning_rows, predict
 from kithrec.models.blend.statistics import Statistics
 from kithrec.models.blend.terms import Counted, Describer, Descriptions
@@ -27,7 +28,7 @@ class Content(NamedTuple):
     projection: Floats  # From a description to the next.
     predictions: Floats  # For each item, its unit vector and the logarithm of its audience. Zeros without features.
     novelty: Floats  # For each item, the logarithm of how much more it should be used than a trial's unused one.
-    added_novelty: Floats  # That of an item that an update adds.
+    arrival_rate: Floats  # The fields of an ArrivalRate, for the items that an update adds.
 
     @staticmethod
     def specs() -> Specs:
@@ -38,18 +39,18 @@ class Content(NamedTuple):
             "projection": DenseSpec((Axis("item input"), width), -_LARGEST, _LARGEST),
             "predictions": DenseSpec((ITEMS, width), -_LARGEST, _LARGEST),
             "novelty": DenseSpec((ITEMS,), -100, 100),
-            "added_novelty": DenseSpec((1,), -100, 100),
+            "arrival_rate": DenseSpec((2,), 0, 1e14),
         }
 
     @classmethod
     def empty(cls, n_items: int) -> "Content":
         no_predictions = np.empty((0, 0), np.float32), np.empty((n_items, 0), np.float32)
-        no_novelty = np.zeros(n_items, np.float32), np.zeros(1, np.float32)
+        no_novelty = np.zeros(n_items, np.float32), np.array(ArrivalRate(), np.float32)
         return cls(SparseRows.empty(0, n_items), SparseRows.empty(n_items, n_items), *no_predictions, *no_novelty)
 
     @property
     def is_present(self) -> bool:
-        return self.predictions.shape[1] > 0
+        return bool(self.predictions.shape[1])
 
     @property
     def directions(self) -> Floats:
@@ -64,10 +65,14 @@ class Content(NamedTuple):
     def is_placed(self) -> Array:
         return np.asarray(self.predictions.any(axis=1))
 
+    def with_novelty(self, audiences: Array, rate: ArrivalRate) -> "Content":
+        novelty = novelty_at_fit(self.is_placed & (audiences == 0), audiences, rate)
+        return self._replace(novelty=novelty, arrival_rate=np.array(rate, np.float32))
+
     def with_items(
         self, describer: Describer, data: TrainingData, items: Positions, audiences: Array, threads: int
     ) -> "Content":
-        """With those of `items` placed that were not. The others stay as they are, whatever their new stock or price."""
+        """With those of `items` placed that were not. The others stay, whatever their new stock or price."""
         features = data.item_features
         if features is None or not self.is_present or not len(items := items[~self.predictions[items].any(axis=1)]):
             return self
@@ -76,9 +81,10 @@ class Content(NamedTuple):
         vectors = describer.describe(features.take(rivals)).vectors if len(describer.centres) else described.vectors[:0]
         columns = likeness.nearest_used(described, items, self.postings, (rivals, vectors), threads)
         predictions = self.predictions.copy()
-        predictions[items] = predict(described, self.projection, threads)
+        predictions[items] = _predictions(described, self.projection, threads)
         novelty = self.novelty.copy()
-        novelty[items[described.present & (audiences[items] == 0)]] = self.added_novelty
+        new = items[described.present & (audiences[items] == 0)]
+        novelty[new] = np.log(ArrivalRate(*self.arrival_rate.tolist()).lead_among(len(new)))
         neighbours = self.feature_neighbours.plus(columns)
         return self._replace(feature_neighbours=neighbours, predictions=predictions, novelty=novelty)
 
@@ -115,22 +121,14 @@ class Catalogue(NamedTuple):
         rows = learning_rows(self.descriptions, confidence)
         targets = np.column_stack([unit_rows(item_vectors[rows]), _POPULARITY_SCALE * np.log1p(audiences[rows])])
         projection = fit_projection(self.descriptions.take(rows), targets.astype(np.float32), confidence[rows], threads)
-        predictions = predict(self.descriptions, projection, threads)
+        predictions = _predictions(self.descriptions, projection, threads)
         none = Content.empty(len(audiences))
-        return Content(self.postings, self.neighbours, projection, predictions, none.novelty, none.added_novelty)
+        return Content(self.postings, self.neighbours, projection, predictions, none.novelty, none.arrival_rate)
 
 
-def with_novelty(content: Content, audiences: Array, arrival_lead: float) -> Content:
-    """A new item is used `arrival_lead` times as much as the trial's unused ones. But an unused item may be a dud.
-
-    Duds are the tail of the same distribution as the items with one user or two, from which Chao (1984) estimates how
-    many there are, and Good and Turing how much they will be used. Only the others count as new.
-    """
-    is_unused = content.is_placed & (audiences == 0)
-    unused = max(np.count_nonzero(is_unused), 1)
-    once, twice = (np.count_nonzero(audiences == count) for count in (1, 2))
-    new_share = max(1 - once * (once - 1) / (2 * twice + 2) / unused, 0)
-    of_duds = min(once / unused / audiences[audiences > 0].mean(), 1)
-    lead = max(new_share * arrival_lead + (1 - new_share) * of_duds, 1e-3)
-    novelty = np.where(is_unused, np.log(lead), 0).astype(np.float32)
-    return content._replace(novelty=novelty, added_novelty=np.log([arrival_lead], dtype=np.float32))
+def _predictions(descriptions: Descriptions, projection: Floats, threads: int) -> Floats:
+    """A predicted vector's length tells how common its terms are, and little of who wants the item."""
+    predictions = predict(descriptions, projection, threads)
+    vectors = predictions[:, :-1]
+    vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).clip(min=1e-12)[:, None]
+    return predictions

@@ -9,7 +9,7 @@ from kithrec._util.arrays import Array, Floats
 from kithrec.models.blend.mixture import Mixture
 from kithrec.models.blend.signal_values import SignalValues
 from kithrec.models.blend.signals import COLUMN, SIGNALS, TRENDS, Signal
-from kithrec.models.blend.sources import Evidence, Sources
+from kithrec.models.blend.sources import COSINE_SOURCES, Evidence, Sources
 from kithrec.models.common.visits import merged
 from kithrec.training.shares import Pairs, Shares, row_totals
 
@@ -26,7 +26,9 @@ class ScoreParts:
         is_own = row_totals(pairs.likes, pairs.is_the_item) > 0
         self._weights = np.where(is_own[:, None], of_own[pairs.users], of_new[pairs.users])
         self._totals = np.zeros(self._weights.shape)
-        values = SignalValues(sources, evidence, threads).at(pairs.users, pairs.items)[:, : len(sources.columns)]
+        values = SignalValues(sources, evidence, threads).at(pairs.users, pairs.items, sources.columns)[
+            :, : len(sources.columns)
+        ]
         self._totals[:, sources.columns] = self._weights[:, sources.columns] * values
 
     def by_signal(self) -> dict[str, Shares]:
@@ -85,15 +87,12 @@ class ScoreParts:
             return Shares(pairs.is_the_item * 1.0)
         if signal.source in ("item", "profile"):
             return None
-        is_dense = signal.source in ("taste", "cosine", "feature cosine")
-        if is_dense and signal.half_life is None and signal.source != "feature cosine" and self._of_base is not None:
+        if signal.reads_vector and signal.source in ("taste", "cosine") and (self._of_base or not by_any_means):
             return self._of_base
-        if is_dense and signal.half_life is None and not by_any_means:
-            return None
         counts = merged(self._evidence.history(signal)).values_at(pairs.users[pairs.owners], pairs.likes.indices)
-        if is_dense:
-            targets = sources.content.directions if signal.source == "feature cosine" else sources.unit_vectors
-            return Shares(counts.astype(np.float64) * self._products(sources.placed_vectors, targets))
+        if signal.source in ("taste", *COSINE_SOURCES):
+            targets = sources.targets(signal.source)
+            return Shares(counts.astype(np.float64) * self._products(sources.steps(signal), targets))
         related = sources.related(signal.source)
         return Shares(counts.astype(np.float64) * (pairs.is_the_item if related is None else pairs.ties(related)))
 

@@ -5,15 +5,16 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 Source: TypeAlias = Literal[
-    "taste", "profile", "cosine", "feature cosine",  # These compare vectors.
+    "taste", "profile", "cosine", "feature cosine", "unused cosine",  # These compare vectors.
     "item",  # It is the same for everyone.
-    "neighbours", "close neighbours", "successors", "visits", "features", "features of unused",  # Sparse products.
+    "neighbours", "close neighbours", "successors", "visits", "features", "unused features",  # Sparse products.
 ]  # fmt: skip
 
 TIMES = frozenset({"times"})
 ITEM_FEATURES = frozenset({"item features"})
 USER_FEATURES = frozenset({"user features"})
 NOTHING: frozenset[str] = frozenset()
+_BOTH = TIMES | ITEM_FEATURES
 
 
 class Signal(NamedTuple):
@@ -26,6 +27,12 @@ class Signal(NamedTuple):
     half_life: float | None = None
     needs: frozenset[str] = TIMES
     sharpness: float = 1  # A sparse signal is log(1 + sharpness · x / mean).
+    reads_features: bool = False  # Whether a cosine sees the user's items where their features place them.
+
+    @property
+    def reads_vector(self) -> bool:
+        """Whether it compares the base model's vector of the user."""
+        return self.source.endswith(("taste", "cosine")) and self.half_life is None and not self.reads_features
 
 
 SIGNALS = (
@@ -54,44 +61,63 @@ SIGNALS = (
     Signal("all visits", "the user's events with the item, halving over the whole span", "visits", 1.0, 1.0),
     Signal("visit count", "the user's events with the item, of any age", "visits", 0.0, 100, sharpness=10),
     Signal(
-        "feature taste",
-        "the cosine to where a little-used item's features place it",
+        "feature taste", "the cosine to where the item's features place it", "feature cosine", 1.0, None, ITEM_FEATURES
+    ),
+    Signal("recent feature taste", "the same, from the user's last few items", "feature cosine", 1.0, 1, _BOTH),
+    Signal(
+        "same kind",
+        "the cosine of the features of the item and of the user's",
         "feature cosine",
-        3.0,
+        1.0,
         None,
         ITEM_FEATURES,
+        reads_features=True,
     ),
     Signal(
-        "recent feature taste",
-        "the same, from the user's last few items",
+        "recently the same kind",
+        "the same, for the user's last few items",
         "feature cosine",
         1.0,
         1,
-        TIMES | ITEM_FEATURES,
+        _BOTH,
+        reads_features=True,
+    ),
+    Signal(
+        "taste of recent features",
+        "the cosine to the features of the last few",
+        "cosine",
+        0.0,
+        1,
+        _BOTH,
+        reads_features=True,
     ),
     Signal("similar features", "items described like the user's", "features", 0.2, None, ITEM_FEATURES),
+    Signal("latest similar features", "items described like the user's last few", "features", 0.1, 1, _BOTH),
     Signal(
-        "latest similar features", "items described like the user's last few", "features", 0.1, 1, TIMES | ITEM_FEATURES
+        "new item taste", "feature taste, of an item that nobody has used", "unused cosine", 4.0, None, ITEM_FEATURES
     ),
+    Signal("new item recent taste", "recent feature taste, of such an item", "unused cosine", 1.0, 1, _BOTH),
     Signal(
-        "new and similar", "little-used items described like the user's", "features of unused", 0.5, None, ITEM_FEATURES
+        "new and the same kind",
+        "same kind, of such an item",
+        "unused cosine",
+        2.0,
+        None,
+        ITEM_FEATURES,
+        reads_features=True,
     ),
-    Signal(
-        "new and like the latest",
-        "the same, for the user's last few",
-        "features of unused",
-        0.1,
-        1,
-        TIMES | ITEM_FEATURES,
-    ),
+    Signal("new and similar", "similar features, of such an item", "unused features", 0.8, None, ITEM_FEATURES),
+    Signal("new and like the latest", "latest similar features, of such an item", "unused features", 0.1, 1, _BOTH),
+    Signal("expected popularity", "that of items described like such an item", "item", 0.3, None, ITEM_FEATURES),
     Signal("unused", "whether the item has features and no user yet", "item", 0.0, None, ITEM_FEATURES),
-    Signal("expected popularity", "that of items described like a little-used one", "item", 0.5, None, ITEM_FEATURES),
     Signal("novelty", "how much more a new item is used than an old one", "item", 1.0, None, ITEM_FEATURES),
     Signal("profile", "the taste of users with features like the user's", "profile", 2.0, None, USER_FEATURES),
 )
 
 COLUMN = {signal.name: column for column, signal in enumerate(SIGNALS)}
 TRENDS = tuple(signal for signal in SIGNALS if signal.source == "item" and signal.half_life)
+# An item that has features and no user has these signals, and novelty, in place of all the others.
+OF_UNUSED = range(COLUMN["new item taste"], COLUMN["unused"] + 1)
 CONTEXTS = 3  # A weight is linear in 1, the log of the history's length, and the log of the time since its last event.
 
 

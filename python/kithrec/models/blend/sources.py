@@ -30,12 +30,10 @@ from kithrec.models.common.visits import Visits, merged
 from kithrec.training.user_rows import UserRows
 from kithrec.training.weights import Factors
 
-SPARSE_SOURCES = "neighbours", "close neighbours", "successors", "visits", "features", "features of unused"
+COSINE_SOURCES = "cosine", "feature cosine", "unused cosine"
+SPARSE_SOURCES = "neighbours", "close neighbours", "successors", "visits", "features", "unused features"
 
 _MOST_PER_SIGNAL = 200  # Of the items that a user has not had.
-_HALF_COLD = 1.0  # With so many users, an item's features count half.
-_MOST_OF_UNUSED = 3  # With more users, an item's features add too little to be worth the sum.
-_LIKENESS_POWER = 2
 _SCALING_USERS = 1000
 _LEAST_CROWDING = 0.02
 _SHORTEST_ABSENCE = 0.003  # As a share of the span.
@@ -96,7 +94,7 @@ class Sources:
         scales = sources.scales.copy()
         for column in sources.sparse_columns:
             signal = SIGNALS[column]  # How many unused items there are must not change what each one scores.
-            measured = signal._replace(source="features") if signal.source == "features of unused" else signal
+            measured = signal._replace(source="features") if signal.source == "unused features" else signal
             values = sources._sums(evidence, measured, threads).values
             scales[column] = SIGNALS[column].sharpness / max(values.mean(dtype=np.float64), 1e-12) if len(values) else 1
 
@@ -131,7 +129,7 @@ class Sources:
 
     @cached_property
     def cosine_columns(self) -> list[int]:
-        return columns_of(self.present, "cosine", "feature cosine")
+        return columns_of(self.present, *COSINE_SOURCES)
 
     @cached_property
     def item_columns(self) -> list[int]:
@@ -144,7 +142,22 @@ class Sources:
     @cached_property
     def coldness(self) -> Floats:
         """For each item, how much its features count beside its users: 1 while it has none."""
-        return np.asarray(_HALF_COLD / (_HALF_COLD + self.statistics.audiences), np.float32)
+        return np.asarray(1 / (1 + self.statistics.audiences), np.float32)
+
+    @cached_property
+    def is_unused(self) -> Mask:
+        """The items that have features and no user."""
+        return np.asarray(self.content.is_placed & (self.statistics.audiences == 0))
+
+    @cached_property
+    def cosine_sources(self) -> list[str]:
+        """Those that have a block of `item_vectors`."""
+        has_block = self.has_times, self.content.is_present, self.is_unused.any()
+        return [source for source, is_there in zip(COSINE_SOURCES, has_block, strict=True) if is_there]
+
+    def targets(self, source: str) -> Floats:
+        """The items' side of a cosine."""
+        return self.unit_vectors if source in ("taste", "cosine") else self.content.directions
 
     @cached_property
     def lengths(self) -> Floats:
@@ -181,8 +194,8 @@ class Sources:
         ]
         columns = columns[: len(columns_of(self.present & TIMES, "item"))]
         if (content := self.content).is_present:
-            is_unused = content.is_placed & (self.statistics.audiences == 0)
-            columns += [is_unused, content.expected_popularity * self.coldness, content.novelty * self.coldness]
+            columns = [np.where(self.is_unused, 0, column) for column in columns]
+            columns += [content.expected_popularity * self.is_unused, self.is_unused, content.novelty * self.coldness]
         return np.column_stack(columns).astype(np.float32, order="C", copy=False)
 
     @cached_property
@@ -196,11 +209,12 @@ class Sources:
 
     @cached_property
     def item_vectors(self) -> Floats:
-        """Every dense signal is linear in these: the base's vectors, two kinds of direction, and the items' signals."""
+        """Every dense signal is linear in these: the base's vectors, the directions of each cosine, and the items' signals."""
         length = self.usual_length
-        blocks: list[tuple[Floats, Any]] = [(self.base.item_vectors, np.float32(1))]
-        blocks += [(self.unit_vectors, length)] * self.has_times
-        blocks += [(self.content.directions, length * self.coldness[:, None])] * self.content.is_present
+        is_unused = self.is_unused[:, None]
+        blocks: list[tuple[Floats, Any]] = [(self.base.item_vectors, ~is_unused)]
+        for source in self.cosine_sources:
+            blocks.append((self.targets(source), length * (is_unused == (source == "unused cosine"))))
         blocks += [(self.item_signals, length * _ITEM_SIGNAL_SIZE)]
         ends = np.cumsum([block.shape[1] for block, _ in blocks])
         vectors = np.empty((len(self.lengths), ends[-1]), np.float32)
@@ -217,14 +231,14 @@ class Sources:
         neighbours = self.statistics.neighbours
         close = neighbours.with_values(np.square(neighbours.values))
         alike = self.content.feature_neighbours
-        alike = alike.with_values(alike.values**_LIKENESS_POWER)
-        cold = alike.where((self.statistics.audiences <= _MOST_OF_UNUSED)[alike.indices])
+        alike = alike.with_values(alike.values * np.sqrt(alike.values))
+        of_unused = self.is_unused[alike.indices]
         return {
             "neighbours": neighbours,
             "close neighbours": close,
             "successors": self.statistics.successors,
-            "features": alike,
-            "features of unused": cold.with_values(cold.values * np.square(self.coldness)[cold.indices]),
+            "features": alike.where(~of_unused),
+            "unused features": alike.where(of_unused),
         }
 
     @cached_property
@@ -242,17 +256,25 @@ class Sources:
         profiles = gather(self.profiles.profiles, rows.user_numbers) if profiles is None else profiles
         return Evidence(vectors, own, visits, context, profiles)
 
-    def sum_of_directions(self, evidence: Evidence, signal: Signal, threads: int) -> Floats:
-        """The vector whose cosine to an item's is the signal."""
-        if signal.half_life is None:
-            return evidence.vectors
+    def steps(self, signal: Signal) -> Floats:
+        """What each of a user's items adds to their side of a cosine."""
+        return self.content.directions if signal.reads_features else self.placed_vectors
+
+    def direction(self, evidence: Evidence, column: int, threads: int) -> Floats:
+        """The unit vector whose product with an item's is the signal."""
+        signal = SIGNALS[column]
+        if signal.reads_vector:
+            return unit_rows(evidence.vectors)
         sums = np.zeros_like(evidence.vectors)
-        kernels.sparse_multiply(merged(evidence.history(signal)), self.placed_vectors, sums, threads)
-        return sums
+        kernels.sparse_multiply(merged(evidence.history(signal)), self.steps(signal), sums, threads)
+        return unit_rows(sums)
 
     def directions(self, evidence: Evidence, threads: int) -> list[Floats]:
-        """For each of `cosine_columns`."""
-        return [unit_rows(self.sum_of_directions(evidence, SIGNALS[column], threads)) for column in self.cosine_columns]
+        """For each of `cosine_columns`. Several signals have the same."""
+        keys = [(SIGNALS[column].half_life, SIGNALS[column].reads_features) for column in self.cosine_columns]
+        columns = dict(zip(keys, self.cosine_columns, strict=True))
+        found = {key: self.direction(evidence, column, threads) for key, column in columns.items()}
+        return [found[key] for key in keys]
 
     def query_vectors(self, evidence: Evidence, directions: list[Floats], weights: Floats) -> Floats:
         """Against `item_vectors`, they give the sum of the dense signals. `weights` are users × signals."""
@@ -260,10 +282,10 @@ class Sources:
         parts = [evidence.vectors * (weights[:, [taste]] * self.scales[taste])]
         if self.profiles.is_present:
             parts[0] += evidence.profiles * (weights[:, [COLUMN["profile"]]] / self.usual_length)
-        for source in ("cosine", "feature cosine"):
+        for source in self.cosine_sources:
             pairs = zip(self.cosine_columns, directions, strict=True)
-            if terms := [weights[:, [column]] * one for column, one in pairs if SIGNALS[column].source == source]:
-                parts.append(np.sum(terms, axis=0) / self.usual_length)
+            terms = [weights[:, [column]] * one for column, one in pairs if SIGNALS[column].source == source]
+            parts.append(np.sum(terms, axis=0) / self.usual_length)
         parts.append(weights[:, self.item_columns] / (self.usual_length * _ITEM_SIGNAL_SIZE))
         return np.ascontiguousarray(np.hstack(parts))
 

@@ -15,9 +15,11 @@ from kithrec.data.dataset import Dataset
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError, KithrecWarning
 from kithrec.models.blend.bases import SHARED, base_algorithm, base_params, plain_base, with_base_params
-from kithrec.models.blend.content import Catalogue, Content, with_novelty
+from kithrec.models.blend.content import Catalogue, Content
 from kithrec.models.blend.learning import learn_mixture
 from kithrec.models.blend.mixture import Mixture
+from kithrec.models.blend.new_items import NewItems, arrival_rate, hidden_items
+from kithrec.models.blend.novelty import ArrivalRate
 from kithrec.models.blend.profiles import People, Profiles
 from kithrec.models.blend.sources import Sources
 from kithrec.models.blend.statistics import Statistics
@@ -150,6 +152,9 @@ class _BlendTrainer(Trainer[BlendWeights]):
         is_described = None if self._catalogue is None else self._catalogue.descriptions.present
         self._trial = hold_out(self._data, self.params["horizon"], self.params["random_state"], is_described)
         self._trainers = {"": self._base}
+        self._is_hidden = None
+        if self._trial is not None and is_described is not None:
+            self._is_hidden = hidden_items(self._trial, is_described, self.params["random_state"])
         if self._trial is None:
             note("There is too little data to learn the weights of Blend's signals, so it uses fixed ones.")
             return
@@ -191,8 +196,10 @@ class _BlendTrainer(Trainer[BlendWeights]):
         sources = self._sources(base, self._statistics, self._data, with_features=not in_a_hurry)
         content = sources.content
         if content.is_present:
-            lead = 1 if self._trial is None else self._trial.arrival_lead
-            content = with_novelty(content, self._statistics.audiences, lead)
+            rate = ArrivalRate()
+            if self._trial is not None and self._is_hidden is not None:
+                rate = arrival_rate(self._trial, self._is_hidden, self.params["horizon"] or usual_horizon(self._data))
+            content = content.with_novelty(self._statistics.audiences, rate)
         return BlendWeights(
             params=self.params,
             **vectors_of(base),
@@ -214,7 +221,14 @@ class _BlendTrainer(Trainer[BlendWeights]):
         base = self._trainers[_OF_TRIAL].weights(in_a_hurry)
         require_bounded(base.user_vectors, base.item_vectors, base.item_bias)
         sources = self._sources(base, self._past_statistics, self._trial.past, with_features=True)
-        return learn_mixture(sources, self._trial, self.params["horizon"], self._threads)
+        new_items = None
+        if self._catalogue is not None and self._is_hidden is not None:
+            statistics = sources.statistics._replace(audiences=sources.statistics.audiences * ~self._is_hidden)
+            content = self._catalogue.content(base.item_vectors, statistics.audiences, self._threads)
+            hiding = replace(sources, statistics=statistics, content=content)
+            if (is_new := hiding.is_unused & self._trial.is_candidate).any():
+                new_items = NewItems(hiding, is_new, self._threads)
+        return learn_mixture(sources, self._trial, new_items, self.params["horizon"], self._threads)
 
     def _sources(self, base: Factors, statistics: Statistics, data: TrainingData, with_features: bool) -> Sources:
         content = Content.empty(len(data.items))

@@ -20,8 +20,6 @@ MOST_EXAMPLES = 4000
 
 _USUAL_SHARE_WITH_TIMES = 0.1
 _USUAL_SHARE = 0.15
-_HIDDEN_SHARE = 0.1
-_USUAL_ARRIVALS = 5  # Imagined ones, which are used as much as the hidden items.
 _ENDINGS = 1 / 3  # For each user who has events in the window.
 _MOST_SESSIONS = 12_000
 _MOST_SESSION_EVENTS = 400_000  # In all their histories, which is what takes the time.
@@ -30,7 +28,7 @@ _MOST_EVENTS_EACH = 10  # Of one user, as examples of a next event.
 
 class Examples(NamedTuple):
     rows: UserRows  # What was known of each user.
-    targets: SparseRows  # What they went on to use, of the items that the trial knows.
+    targets: SparseRows  # What they went on to use, of the items that the trial can rank.
 
     def with_targets(self) -> "Examples":
         kept = np.flatnonzero((self.targets.lengths() > 0) & (self.rows.history.likes().lengths() > 0))
@@ -42,34 +40,7 @@ class Trial(NamedTuple):
     lists: Examples  # Users as they were at the end of the past, and all their held-out items.
     sessions: Examples | None  # Users as they were just before one held-out event. Only with times.
     is_candidate: Mask  # The items used in the past, and those with features that are used only after it.
-    arrival_lead: float  # How many times as much a new item is used as one of the latter.
-
-
-class _Items(NamedTuple):
-    is_described: Mask  # And used.
-    is_hidden: Mask
-
-    @classmethod
-    def of(cls, data: TrainingData, is_described: Mask | None, seed: int) -> "_Items":
-        """The few best sellers are never hidden, since one of them would be most of what is learned."""
-        popularity = data.popularity
-        if is_described is None:
-            return cls(np.zeros(len(popularity), bool), np.zeros(len(popularity), bool))
-        is_described = is_described & (popularity > 0)
-        is_usual = popularity <= np.quantile(popularity[popularity > 0], 0.99, method="lower")
-        is_drawn = np.random.default_rng([seed, 1]).random(len(popularity)) < _HIDDEN_SHARE
-        return cls(is_described, is_described & is_usual & is_drawn)
-
-    def candidates(self, past: TrainingData) -> Mask:
-        return np.asarray((past.popularity > 0) | self.is_described)
-
-    def arrival_lead(self, past: TrainingData, window: SparseRows) -> float:
-        """An item that arrived within the window was there for half of it, on average."""
-        is_unused = self.is_described & (past.popularity == 0)
-        audiences = window.column_counts()
-        arrivals = audiences[is_unused & ~self.is_hidden & (audiences > 0)]
-        usual = max(audiences[is_unused].sum(), 1) / max(np.count_nonzero(is_unused), 1)
-        return float(2 * (arrivals.sum() / usual + _USUAL_ARRIVALS) / (len(arrivals) + _USUAL_ARRIVALS))
+    window: SparseRows | None = None  # Everyone's held-out pairs of the latest time. Only with times.
 
 
 def usual_horizon(data: TrainingData) -> float:
@@ -77,19 +48,19 @@ def usual_horizon(data: TrainingData) -> float:
 
 
 def hold_out(data: TrainingData, horizon: float, seed: int, is_described: Mask | None = None) -> Trial | None:
-    """None if there is too little data. Some of the described items lose their past, to stand for new ones."""
+    """None if there is too little data. `is_described` marks the items that can be ranked by their features."""
+    is_described = (data.popularity > 0) & (False if is_described is None else is_described)
     rng = np.random.default_rng(seed)
     share = horizon or usual_horizon(data)
-    items = _Items.of(data, is_described, seed)
     if (timeline := data.timeline) is None:
-        trial = _at_random(data, share, items, rng)
+        trial = _at_random(data, share, is_described, rng)
     else:
         in_window = _latest(timeline, share) if horizon else np.zeros(len(timeline.items), bool)
-        trial = _by_time(data, timeline, in_window, _earlier_endings(timeline, in_window, rng), items, rng)
+        trial = _by_time(data, timeline, in_window, _earlier_endings(timeline, in_window, rng), is_described, rng)
         if _count_examples(trial) < LEAST_EXAMPLES:  # As where nearly all events have one time.
             counts = _shares_of(timeline.lengths(), share, rng)
             in_window = timeline.places_from_end() < np.repeat(counts, timeline.lengths())
-            trial = _by_time(data, timeline, in_window, np.zeros_like(in_window), items, rng)
+            trial = _by_time(data, timeline, in_window, np.zeros_like(in_window), is_described, rng)
     return trial if _count_examples(trial) >= LEAST_EXAMPLES else None
 
 
@@ -116,17 +87,16 @@ def _lists(past: TrainingData, users: Array, held: SparseRows, is_candidate: Mas
     return Examples(past.all_users().take(users), held.where(is_candidate[held.indices])).with_targets()
 
 
-def _at_random(data: TrainingData, share: float, items: _Items, rng: np.random.Generator) -> Trial:
-    """Only the users who serve as examples give up any likes. A new item has its whole audience still to come."""
+def _at_random(data: TrainingData, share: float, is_described: Mask, rng: np.random.Generator) -> Trial:
+    """Only the users who serve as examples give up any likes."""
     pairs = data.rows
     counts = _shares_of(pairs.lengths(), share, rng)
     users = _some(np.flatnonzero(counts), rng)
     theirs = pairs.take(users)
     is_held = random_pairs(theirs, counts[users], rng) & (theirs.values > 0)
-    pairs = pairs.with_rows(users, theirs.where(~is_held), pairs.n_rows)
-    past = _past(data, pairs.where(~items.is_hidden[pairs.indices]), None)
-    is_candidate = items.candidates(past)
-    return Trial(past, _lists(past, users, theirs.where(is_held), is_candidate), None, is_candidate, 1 / share)
+    past = _past(data, pairs.with_rows(users, theirs.where(~is_held), pairs.n_rows), None)
+    is_candidate = is_described | (past.popularity > 0)
+    return Trial(past, _lists(past, users, theirs.where(is_held), is_candidate), None, is_candidate)
 
 
 def _latest(timeline: Timeline, share: float) -> Mask:
@@ -149,9 +119,15 @@ def _earlier_endings(timeline: Timeline, in_window: Mask, rng: np.random.Generat
 
 
 def _by_time(
-    data: TrainingData, timeline: Timeline, in_window: Mask, is_ending: Mask, items: _Items, rng: np.random.Generator
+    data: TrainingData,
+    timeline: Timeline,
+    in_window: Mask,
+    is_ending: Mask,
+    is_described: Mask,
+    rng: np.random.Generator,
 ) -> Trial:
     """The held-out events of each user are their last ones. Only those in the window are targets of lists."""
+    is_held = in_window | is_ending
     n_items = len(data.items)
     counts = timeline.counts(n_items)
     are_summed = data.reading.get("aggregate", "sum") == "sum"
@@ -163,17 +139,12 @@ def _by_time(
         pairs = events.counts(n_items) if are_summed else events.counts(n_items).binary()
         return pairs.with_values(pairs.values * value_of_event.values_at(users[pairs.row_numbers()], pairs.indices))
 
-    is_held = in_window | is_ending
-    if not (is_kept := is_held | ~items.is_hidden[timeline.items]).all():
-        timeline = timeline.where(is_kept)
-        in_window = in_window[is_kept]
-        is_held = is_held[is_kept]
-    window = timeline.where(in_window)
     before = timeline.where(~is_held)
     held = timeline.where(is_held)
     past = _past(data, pairs_of(before, np.arange(timeline.n_rows)).plus(data.rows.dislikes()), before)
+    window = timeline.where(in_window).counts(n_items)
     users = _some(np.flatnonzero((before.lengths() > 0) & (window.lengths() > 0)), rng)
-    is_candidate = items.candidates(past)
+    is_candidate = is_described | (past.popularity > 0)
     lists = _lists(past, users, held.take(users).counts(n_items), is_candidate)
 
     # Each user has about the same chance, however many events they have.
@@ -189,5 +160,4 @@ def _by_time(
     earlier = timeline.runs(np.maximum(timeline.indptr[users], events - LONGEST_HISTORY), events)
     rows = UserRows(pairs_of(earlier, users), data.all_users().links.take(users), users, earlier)
     targets = SparseRows.from_triplets(np.arange(len(events)), timeline.items[events], None, (len(events), n_items))
-    lead = items.arrival_lead(past, window.counts(n_items)) if items.is_described.any() else 1
-    return Trial(past, lists, Examples(rows, targets).with_targets(), is_candidate, lead)
+    return Trial(past, lists, Examples(rows, targets).with_targets(), is_candidate, window)
