@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from kithrec.models.recency import Repeat as Repeat
     from kithrec.models.recency import Trending as Trending
     from kithrec.models.registry import load as load
+    from kithrec.report.maps import write_map as write_map
     from kithrec.selection.comparison import Comparison as Comparison
     from kithrec.selection.comparison import compare as compare
     from kithrec.selection.tuning import Tuning as Tuning
@@ -57,6 +58,7 @@ _MODULES = {
     "load": "models.registry",
     "paired_t_test": "evaluation.significance",
     "tune": "selection.tuning",
+    "write_map": "report.maps",
 } | {name: f"models.{module}" for name, module in _MODEL_MODULES.items()}
 __all__ = ["InputError", "KithrecError", "KithrecWarning", "NotFittedError", "UnknownIdError"]
 __all__ += ["datasets", "distributed", "social", "split"]

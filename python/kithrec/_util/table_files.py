@@ -93,12 +93,18 @@ def write_delimited(parts: Iterable[pd.DataFrame], stream: TextIO, separator: st
             if changed := {text for text, written in zip(distinct, safe[:-1], strict=True) if text != written}:
                 escaped |= changed
                 table = table.assign(**{str(name): safe[codes]})
-        table.to_csv(stream, sep=separator, index=False, header=number == 0, lineterminator="\n")
+        header = [str(name if raw else _harmless(name)) for name in table]
+        table.to_csv(stream, sep=separator, index=False, header=number == 0 and header, lineterminator="\n")
     if escaped:
         warn(
             f"Escaped {counted(len(escaped), 'ID')} that a spreadsheet or a terminal would run. "
             f"Pass {option('raw', True)}, or write Parquet, to keep IDs exactly."
         )
+
+
+def _identifier(name: object) -> str:
+    """A column of the catalogue may have any name."""
+    return '"' + str(name).replace('"', '""') + '"'
 
 
 def _write_parquet(parts: Iterable[pd.DataFrame], file: Path) -> None:
@@ -113,7 +119,7 @@ def _write_parquet(parts: Iterable[pd.DataFrame], file: Path) -> None:
                 texts = [name for name in table if is_text(table[name])]
                 connection.register("part", table.astype(dict.fromkeys(texts, "string")))
                 columns = ", ".join(
-                    f'#{j + 1}{"::VARCHAR" * (name in texts)} AS "{name}"' for j, name in enumerate(table)
+                    f"#{j + 1}{'::VARCHAR' * (name in texts)} AS {_identifier(name)}" for j, name in enumerate(table)
                 )
                 files.append(str(Path(folder, str(len(files))).absolute()))
                 connection.sql(f"SELECT {columns} FROM part").write_parquet(files[-1])

@@ -20,6 +20,7 @@ from kithrec.cli.commands.explain import explain
 from kithrec.cli.commands.export import export
 from kithrec.cli.commands.fit import fit
 from kithrec.cli.commands.info import info
+from kithrec.cli.commands.map import map
 from kithrec.cli.commands.recommend import recommend
 from kithrec.cli.commands.reproduce import reproduce
 from kithrec.cli.commands.similar import similar
@@ -46,6 +47,7 @@ for command in (
     update,
     export,
     embed,
+    map,
     split,
     evaluate,
     reproduce,

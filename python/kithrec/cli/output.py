@@ -9,7 +9,6 @@ import pandas as pd
 
 from kithrec._util.messages import printable
 from kithrec._util.table_files import is_text, write_delimited, write_table
-from kithrec.data.catalog.names import ItemNames, with_names
 
 
 def write(tables: Iterable[pd.DataFrame], path: str | None = None, raw: bool = False) -> None:
@@ -27,14 +26,10 @@ def write(tables: Iterable[pd.DataFrame], path: str | None = None, raw: bool = F
         write_delimited(tables, sys.stdout, ",", raw)
 
 
-def write_with_names(tables: Iterable[pd.DataFrame], names: ItemNames | None, path: str | None, raw: bool) -> None:
-    write((with_names(names, table) for table in tables), path, raw)
-
-
 def _cell(value: object) -> str:
     if isinstance(value, float):
         return "" if value != value else f"{value:.4f}"
-    return "" if value is None else printable(str(value))
+    return "" if value is None or value is pd.NA else printable(str(value))
 
 
 def _width(text: str) -> int:

@@ -188,7 +188,7 @@ class Interactions:
         directed : bool
             Whether the first column follows the second. Otherwise each link holds both ways.
         item_features, user_features : optional
-            A file or a table with a row for each item, or user. One that is found only there gets an empty column or row.
+            A file or a table with a row for each item, or user. One found only there gets an empty column or row.
         item_feature_id, user_feature_id : str or int, optional
             Its column of IDs. By default the first, or a pandas table's named index.
         item_feature_kinds, user_feature_kinds : mapping, optional

@@ -351,14 +351,15 @@ class Model:
     def save(self, path: PathLike, *, histories: bool = True) -> None:
         """Writes the model to one file, which :func:`kithrec.load` reads. An old file is replaced whole or not at all.
 
-        The file holds every user's ID, history, friends and features, and the catalogue, so guard it as you do the data.
+        The file holds the catalogue, and every user's ID, history, friends and features. Guard it as you do the data.
 
         Parameters
         ----------
         path
             By convention it ends in ``.kith``.
         histories
-            False leaves out the histories, friends and users' features, though a user's vector still tells much of their taste.
+            False leaves out the histories, friends and users' features. A user's vector still tells much of their
+            taste, and under Blend of their features.
 
         Raises
         ------

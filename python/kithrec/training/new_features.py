@@ -57,8 +57,8 @@ class NewFeatures(NamedTuple):
             positions = ids.find(table.ids.distinct)
             if len(unknown := table.ids.distinct[positions < 0]):
                 warn(
-                    f"Left out {counted(len(unknown), 'new item')} of {table.source} ({listed(unknown, 3)}), which this "
-                    f"model cannot place without training. Pass {option('refit', True)} to add them."
+                    f"Left out {counted(len(unknown), 'new item')} of {table.source} ({listed(unknown, 3)}), which "
+                    f"this model cannot place without training. Pass {option('refit', True)} to add them."
                 )
             new, is_listed = table.merged(positions, len(ids))
             rows = np.where(is_listed, np.arange(len(ids), dtype=np.int32), np.int32(-1))

@@ -51,7 +51,7 @@ def compare(
             raise
         page = None
         warn(f"There will be only a table. {error}")
-    require_distinct_outputs([page, save], [*files, reading["friends"], naming["names"]])
+    require_distinct_outputs([page, save], [*files, *reading.other_files(), naming["names"]])
     require_page_output(page)
     require_model_output(save)
 

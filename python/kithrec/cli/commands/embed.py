@@ -1,13 +1,13 @@
 """kithrec embed"""
 
-import os
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from kithrec._util.messages import counted, note
 from kithrec._util.outputs import replacing_all, require_distinct_outputs, require_model_output
-from kithrec._util.paths import as_path, matches, shown
+from kithrec._util.paths import shown
+from kithrec.cli.flags.documents import DocumentFlags
 from kithrec.cli.flags.groups import Raw, text_option, with_flag_groups
 from kithrec.cli.flags.reading import FileFlags
 from kithrec.cli.flags.settings import Settings, new_model
@@ -36,10 +36,8 @@ def embed(
     save: Annotated[str | None, text_option("MODEL", "Where to save the fitted model.")] = None,
     seed: Annotated[int, Option(metavar="N", help="Seeds the model.")] = 0,
     normalize: Annotated[bool, Option(help="Whether to scale each vector to unit length.")] = True,
-    text: Annotated[str, Option(metavar="COLUMN", help="The column of texts.")] = "text",
-    id: Annotated[str | None, text_option("COLUMN", "A column of IDs. [default: the row, from 0]")] = None,
     label: Annotated[str | None, text_option("COLUMN", "A column to copy into the output.")] = None,
-    pattern: Annotated[str, Option(metavar="GLOB", help="The files to take from a folder.")] = "*",
+    map: Annotated[str | None, text_option("PAGE", "Also draw the documents on a map, in an .html file.")] = None,
     max_words: Annotated[int | None, text_option("N", "Keep the N words in most texts. [default: 10000]")] = None,
     min_documents: Annotated[int | None, text_option("N", "Leave out words in fewer texts.")] = None,
     max_share: Annotated[float | None, text_option("SHARE", "Leave out words in a larger share of the texts.")] = None,
@@ -51,16 +49,15 @@ def embed(
         bool | None, Option(help="Whether to ignore accents. [default: no]", show_default=False)
     ] = None,
     raw: Raw = False,
+    documents: DocumentFlags,
     file_flags: FileFlags,
 ) -> None:
     """Turn texts into vectors."""
     from kithrec._util.arrays import unit_rows
     from kithrec._util.table_files import check_destination, require_table_of
     from kithrec.cli.reports import fit_and_report
-    from kithrec.data.corpus import Corpus, read_documents
+    from kithrec.data.corpus import Corpus
     from kithrec.data.interactions import as_dataset
-    from kithrec.data.readers.dialect import Dialect
-    from kithrec.data.readers.text_sources import documents_in, read_folder
     from kithrec.models.base import algorithm_of, state_of
     from kithrec.models.queries.requests import require_tokeniser
     from kithrec.models.registry import load
@@ -75,10 +72,11 @@ def embed(
             )
     if stop_words is not None:
         counting["stop_words"] = _STOP_WORDS.get(stop_words.lower(), [word.strip() for word in stop_words.split(",")])
-    found = [match for source in sources for match in matches(source)]
-    is_folder = len(found) == 1 and os.path.isdir(found[0]) and file_flags["format"] is None  # noqa: PTH112
-    inputs = documents_in(as_path(found[0]), pattern) if is_folder else found
-    require_distinct_outputs([output, save, _ids_file(output)], [*inputs, using])
+    require_distinct_outputs([output, save, map, _ids_file(output)], [*documents.files(sources, file_flags), using])
+    if map is not None:
+        from kithrec.report.map_page import require_map_output
+
+        require_map_output(map)
     require_model_output(save)
     if _ids_file(output) is None:
         check_destination(output)
@@ -90,17 +88,19 @@ def embed(
     if "factors" not in learner.get_params():
         raise InputError(f"{algorithm_of(learner).name} has no vectors. Use another model.")
 
-    if is_folder:
-        documents = read_folder(found[0], pattern, file_flags["encoding"])
-    else:
-        documents = read_documents(sources, text, id, label, Dialect(**file_flags.given()))
-    corpus = Corpus.from_texts(**documents._asdict() | counting)
+    texts = documents.read(sources, file_flags, label)
+    corpus = Corpus.from_texts(**texts._asdict() | counting)
     note(f"Read {as_dataset(corpus).summary()}.")
     vectors = learner.transform(corpus) if using else fit_and_report(learner, corpus).user_embeddings_
     if save is not None:
         learner.save(save)
         note(f"Saved {shown(save)}.")
-    _write(unit_rows(vectors) if normalize else vectors, corpus, output, raw)
+    if map is not None:
+        from kithrec.report.maps import write_document_map
+
+        write_document_map(map, as_dataset(corpus), vectors, corpus.labels, list(texts.texts))
+    if output is not None or map is None:
+        _write(unit_rows(vectors) if normalize else vectors, corpus, output, raw)
 
 
 def _ids_file(output: str | None) -> str | None:

@@ -23,7 +23,6 @@ def explain(
     """Show which of a user's items and friends are behind a score."""
     from kithrec._util.messages import quoted
     from kithrec._util.table_files import check_destination
-    from kithrec.cli.output import write_with_names
     from kithrec.data.catalog.names import names_of
     from kithrec.data.ids import as_id_array
     from kithrec.errors import InputError
@@ -34,7 +33,8 @@ def explain(
     model = load(model_file)
     state_of(model).require_histories("explain")
     state_of(model).users.require(as_id_array(user), "user")
-    names = naming.read(model.item_ids_)
+    display = naming.display(state_of(model))
+    names = display.names
     items = model.recommend_arrays(user, 1)[0] if item is None else as_id_array(item)
     if not len(items):
         raise InputError(f"There is nothing left to recommend to {quoted(user)}. Name an item with --item.")
@@ -46,4 +46,4 @@ def explain(
     )
     shown = items[0] if names is None else names_of(names, items)[0]
     note(f"The score of {quoted(shown)} for {quoted(user)} is {model.score(user, items)[0]:.4f}. {meaning}")
-    write_with_names([table], names, output, raw)
+    display.write([table], output, raw)

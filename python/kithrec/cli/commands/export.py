@@ -24,6 +24,7 @@ def export(
     """Write a model's vectors for a vector index, or a copy of it without histories."""
     from kithrec._util.table_files import check_destination
     from kithrec.errors import InputError
+    from kithrec.models.base import state_of
     from kithrec.models.registry import load
 
     check_destination(output, [model_file, naming["names"]], also=[".npz", ".kith"])
@@ -34,6 +35,6 @@ def export(
         model.save(output, histories=histories)
         note(f"Saved {shown(output)}.")
         return
-    users, width = model.export(output, names=naming.read(model.item_ids_), raw=raw)["user_vectors"].shape
+    users, width = model.export(output, names=naming.display(state_of(model)).names, raw=raw)["user_vectors"].shape
     whose = f"{counted(users, 'user')} and {counted(len(model.item_ids_), 'item')}"
     note(f"Wrote vectors of length {width:,} for {whose} to {shown(output)}, from the fit {model.fit_id_}.")

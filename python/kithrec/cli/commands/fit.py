@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from kithrec.models.base import Model
 
 _MODEL_HELP = (
-    f"{', '.join(MODEL_MODULES)}; in any case, with or without hyphens. [default: WMF; with --friends, SocialWMF]"
+    f"{', '.join(MODEL_MODULES)}; in any case, with or without hyphens. "
+    "[default: WMF; with --friends, SocialWMF; with features, Blend]"
 )
 
 
@@ -70,7 +71,8 @@ def fit(
     from kithrec.selection.holdout import checked_by
     from kithrec.training.checkpoint import require_checkpoint_output
 
-    learner = new_model(model or ("wmf" if reading["friends"] is None else "social-wmf"), settings, seed)
+    usual = "blend" if reading.has_features else "wmf" if reading["friends"] is None else "social-wmf"
+    learner = new_model(model or usual, settings, seed)
     if algorithm_of(learner).needs_friends(learner.get_params()) and reading["friends"] is None:
         raise InputError(f"{algorithm_of(learner).name} needs a friendship graph. Give one with --friends.")
     shares = []
@@ -84,7 +86,7 @@ def fit(
         raise InputError("--by means nothing without --holdout or --tune. Add one, or leave it out.")
     if tune or search:
         require_extra("optuna", "tune", "Tuning")
-    require_distinct_outputs([output, tune_log, checkpoint, recommendations], inputs=[*files, reading["friends"]])
+    require_distinct_outputs([output, tune_log, checkpoint, recommendations], inputs=[*files, *reading.other_files()])
     require_model_output(output)
     check_destination(recommendations)
     require_table_of(recommendations, "a list of recommendations", "rank")
@@ -103,12 +105,14 @@ def fit(
         data = reading.read_filtered(files, min_user_items, min_item_users)
         if reading["friends"] is not None and not algorithm_of(learner).takes_friends(learner.get_params()):
             warn(f"{algorithm_of(learner).name} does not use friends. Users with no items get popular ones.")
+        if reading.has_features and algorithm_of(learner).name != "Blend":
+            note(f"{algorithm_of(learner).name} keeps the features for rules. Only Blend learns from them.")
         learner = _fit_here(
             learner, data, shares, by, exclude_seen, search if tune or search else None, seed, checkpoint
         )
     learner.save(output, histories=histories)
     note(f"Saved {shown(output)}.")
-    if model is None and not cluster.given():
+    if model is None and not (cluster.given() or reading.has_features):
         note("For lists that also learn from neighbours, habits and trends, try --model blend.")
     if checkpoint is not None:
         as_path(checkpoint).unlink(missing_ok=True)

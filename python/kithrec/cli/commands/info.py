@@ -59,17 +59,23 @@ def _model(path: str) -> dict[str, object]:
         "model": state.model_name,
         "fit ID": state.fit_id,
         "trained on": summary if state.histories is not None else summary.replace("0 pairs", "histories left out"),
+        **{
+            f"{noun} features": ", ".join(f"{name} ({kind})" for name, kind in features.kinds().items())
+            for noun, features in (("item", state.item_features), ("user", state.user_features))
+            if features is not None
+        },
         **{name: f"{value}{' (chosen by kithrec)' * (given[name] is None)}" for name, value in state.params.items()},
     }
 
 
 def _topics(path: str, naming: NameFlags) -> dict[str, object]:
     from kithrec.data.catalog.names import with_names
+    from kithrec.models.base import state_of
     from kithrec.models.registry import load
 
     model = load(path)
     table = model.top_words(rotate=True)
-    names = naming.read(model.item_ids_)
+    names = naming.display(state_of(model)).names
     gap = " " if names is None else ", "
     return {
         str(factor): gap.join(map(str, words)) for factor, words in with_names(names, table).groupby("factor")["word"]

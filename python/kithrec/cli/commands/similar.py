@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any
 
-from kithrec.cli.flags.groups import Length, ModelFile, Output, Raw, id_option, text_option, with_flag_groups
+from kithrec.cli.flags.groups import Length, ModelFile, Output, Raw, Shown, id_option, text_option, with_flag_groups
 from kithrec.cli.flags.names import NameFlags
+from kithrec.cli.flags.rules import RuleFlags
 from kithrec.errors import InputError
 
 
@@ -16,26 +17,32 @@ def similar(
     users: Annotated[list[str] | None, id_option("--user", "A user, to find users like them.")] = None,
     text: Annotated[str | None, text_option("TEXT", "A new text, to find the documents most like it.")] = None,
     n: Length = 10,
+    show: Shown = None,
     output: Output = None,
     raw: Raw = False,
     *,
+    rules: RuleFlags,
     naming: NameFlags,
 ) -> None:
     """Find the items most like an item, the users most like a user, or the documents most like a text."""
     from kithrec._util.table_files import check_destination
-    from kithrec.cli.output import write_with_names
+    from kithrec.models.base import state_of
     from kithrec.models.queries.tables import batches
     from kithrec.models.registry import load
 
     if bool(items) + bool(users) + (text is not None) > 1:
         raise InputError("Give only one of --item, --user and --text.")
-    check_destination(output, [model_file, naming["names"]])
+    if (users or text is not None) and (rules.given() or show):
+        raise InputError("Rules and --show are for similar items. Leave them out, or ask with --item.")
+    check_destination(output, [model_file, rules["allow"], rules["deny"], naming["names"]])
     model = load(model_file)
-    names = naming.read(model.item_ids_)
+    state = state_of(model)
+    display = naming.display(state, show)
     if text is not None:
-        write_with_names([model.nearest_documents(text, n).drop(columns="text")], names, output, raw)
-        return
-    parts: Any = [users or items] if users or items else batches(model.item_ids_, n)
-    write_with_names(
-        ((model.similar_users if users else model.similar_items)(part, n) for part in parts), names, output, raw
-    )
+        display.write([model.nearest_documents(text, n).drop(columns="text")], output, raw)
+    elif users:
+        display.write([model.similar_users(users, n)], output, raw)
+    else:
+        options = rules.options(state.items)
+        parts: Any = [items] if items else batches(model.item_ids_, n)
+        display.write((model.similar_items(part, n, **options) for part in parts), output, raw)

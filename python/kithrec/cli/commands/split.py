@@ -41,7 +41,7 @@ def split(
     for name in options.keys() - _SPLIT_FLAGS[Choice(*_SPLIT_FLAGS)("--by", by)]:
         raise InputError(f"--{name.replace('_', '-')} means nothing with --by {by}. Leave it out.")
     for path in (train, test):
-        check_destination(path, [*files, reading["friends"]])
+        check_destination(path, [*files, *reading.other_files()])
         _require_outside_the_series(path, files)
     if as_path(train).resolve() == as_path(test).resolve():
         raise InputError("--train and --test are the same file. Give each its own.")

@@ -20,6 +20,9 @@ Output: TypeAlias = Annotated[
     Option("--output", "-o", metavar="FILE", help="A .csv, .tsv or .parquet file. [default: standard output]"),
 ]
 Raw: TypeAlias = Annotated[bool, Option("--raw", help="Write IDs exactly, even those that a spreadsheet would run.")]
+Shown: TypeAlias = Annotated[
+    list[str] | None, Option("--show", metavar="COLUMN,...", help="Columns of the catalogue to show beside each item.")
+]
 ExcludeSeen: TypeAlias = Annotated[bool, Option(help="Whether to leave out what a user had in training.")]
 SplitBy: TypeAlias = Annotated[
     str | None,

@@ -1,6 +1,6 @@
 """The flags that say how to read a log or a file of texts."""
 
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 from typer import Option
 
@@ -13,6 +13,7 @@ from kithrec.data.readers.options import ColumnOptions, FileOptions, ReadingOpti
 if TYPE_CHECKING:
     from kithrec.data.dataset import Dataset
     from kithrec.data.interactions import Interactions
+    from kithrec.data.readers.feature_tables import FeatureSource
     from kithrec.data.readers.friends import FriendsSource
     from kithrec.training.state import FittedState
 
@@ -32,12 +33,29 @@ class ReadingFlags(FlagGroup):
         options = {name: value for name, value in self.given().items() if value not in ([], ())}
         if "friend_columns" in options:
             options["friend_columns"] = options["friend_columns"].split(",")
-        if "value_map" in options:
-            pairs = [pair for text in options["value_map"] for pair in text.split(",")]
-            options["value_map"] = assignments("--value-map", pairs)
+        for name in options.keys() & {"value_map", "item_feature_kinds", "user_feature_kinds"}:
+            pairs = [pair for text in options[name] for pair in text.split(",")]
+            options[name] = assignments("--" + name.replace("_", "-"), pairs)
         if "where" in options:
             options["where"] = [condition(text) for text in options["where"]]
         return options
+
+    @property
+    def has_features(self) -> bool:
+        return self["item_features"] is not None or self["user_features"] is not None
+
+    def other_files(self) -> list[str | None]:
+        """Besides the events'."""
+        return [self["friends"], self["item_features"], self["user_features"]]
+
+    def features(self, noun: Literal["user", "item"], state: "FittedState[Any]") -> "FeatureSource | None":
+        """One file of features alone, for an update."""
+        from kithrec.data.readers.feature_tables import FeatureSource
+
+        source = FeatureSource.of(
+            noun, ReadingOptions(**self.options()), self["decimal"] or state.reading.get("decimal", ".")
+        )
+        return None if all(part is None for part in (source.given, source.id, source.kinds)) else source
 
     def read(self, files: list[str]) -> "Interactions":
         from kithrec.data.interactions import Interactions
@@ -61,6 +79,9 @@ class ReadingFlags(FlagGroup):
         about_events = names_of(ColumnOptions) + names_of(FileOptions)
         options = {name: value for name, value in self.options().items() if name in about_events}
         return read_later_events(files, state.reading, options, (state.users, state.items))
+
+    def of_file(self) -> FileFlags:
+        return FileFlags(**{name: self[name] for name in names_of(FileOptions)})
 
     def friends(self) -> "FriendsSource | None":
         """The friends file alone."""

@@ -151,7 +151,7 @@ class Features:
             new = self.find(old.name)
             if new is not None and not old.can_take(new):
                 raise InputError(
-                    f"The new data has {quoted(new.name)} as {new.kind}, unlike the model. State its kind as {old.kind}."
+                    f"The new data has {quoted(new.name)} as {new.kind}, and the model as {old.kind}. State that."
                 )
             columns.append(old.take(nowhere) if new is None else replace(new, name=old.name, kind=old.kind))
         return replace(trained, columns=tuple(columns))

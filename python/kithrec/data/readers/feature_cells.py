@@ -36,7 +36,7 @@ _LISTS = list, tuple, set, frozenset, np.ndarray
 def _text_of(cell: object) -> str:
     if isinstance(cell, bool | np.bool_):
         return str(cell).lower()
-    if isinstance(cell, float | np.floating) and not abs(cell) < 2**24:  # `as_text` guards IDs against these.
+    if isinstance(cell, float | np.floating) and not abs(float(cell)) < 2**24:  # `as_text` guards IDs against these.
         return "" if cell != cell else f"{cell:.15g}"
     text = "" if cell is pd.NA or cell is pd.NaT else as_text(str(cell) if isinstance(cell, dict) else cell)
     return "" if text in _GAPS else text
@@ -188,7 +188,7 @@ class Cells:
     def _numbers(self) -> Array:
         if self.series.dtype.kind in "biuf":
             numbers = self.series.to_numpy(np.float64, na_value=np.nan)
-            if self.series.dtype.itemsize == 4 and self.series.dtype.kind == "f":  # So that 19.99 equals 19.99.
+            if "float32" in str(self.series.dtype).lower():  # So that 19.99 equals 19.99.
                 numbers = numbers.astype(np.float32).astype(str).astype(np.float64)
             if np.isinf(numbers).any():
                 raise self._refuse(np.isinf(numbers), "a finite number")

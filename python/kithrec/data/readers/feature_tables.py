@@ -46,7 +46,7 @@ class FeatureRows(NamedTuple):
         """With a row for each of `n_rows` IDs, among which are `positions` for its distinct ones; and which it has."""
         rows = np.append(positions, np.int32(-1))[self.ids.codes]
         counts = np.bincount(rows[rows >= 0], minlength=n_rows)
-        if repeated := np.count_nonzero(counts > 1):
+        if repeated := int((counts > 1).sum()):
             note(
                 f"{self.source} repeats {counted(repeated, self.noun)}. Each keeps all its tags, and otherwise its "
                 "commonest value, or the last of equals."
@@ -54,7 +54,7 @@ class FeatureRows(NamedTuple):
         features = Features(tuple(_merged(one, rows, n_rows) for one in self.features.columns), self.features.id_name)
         described = []
         for column in features.columns:
-            gaps = np.count_nonzero((counts > 0) & ~column.present)
+            gaps = int(((counts > 0) & ~column.present).sum())
             described.append(f"{quoted(column.name)} as {column.kind}" + (f" ({counted(gaps, 'gap')})" if gaps else ""))
         note(f"{self.source}: took {self.noun} from {quoted(features.id_name)}; {', '.join(described)}.")
         return features, counts > 0
@@ -71,7 +71,7 @@ class FeatureRows(NamedTuple):
             np.count_nonzero, (is_listed & is_known, is_listed & ~is_known, ~is_listed & is_known)
         )
         note(
-            f"{self.source} describes {counted(both, self.noun)} with events and {unused:,} without; "
+            f"{self.source} describes {counted(int(both), self.noun)} with events and {unused:,} without; "
             f"{lacking:,} with events are not in it."
         )
 
@@ -110,7 +110,9 @@ class FeatureSource:
         of_file = options.for_features_file(noun) if isinstance(options, ReadingOptions) else {}
         return cls(
             noun,
-            *(getattr(options, f"{noun}_{name}") for name in ("features", "feature_id", "feature_kinds")),
+            getattr(options, f"{noun}_features"),
+            getattr(options, f"{noun}_feature_id"),
+            getattr(options, f"{noun}_feature_kinds"),
             Choice(".", ",")("feature_decimal", options.feature_decimal or decimal),
             Dialect(**of_file, prefix=f"{noun}_feature_"),
         )
@@ -258,7 +260,7 @@ def _as_vectors(group: list[Cells]) -> Array | None:
     parts = [cells.column("number") for cells in group if cells.kind() == "number"]
     if len(parts) < len(group):
         return None
-    return np.nan_to_num(np.column_stack([part.cells() for part in parts])).clip(-1e18, 1e18).astype(np.float32)
+    return np.asarray(np.nan_to_num(np.column_stack([part.cells() for part in parts])).clip(-1e18, 1e18), np.float32)
 
 
 def _like_trained(source: str, column: FeatureColumn, trained: Features | None) -> FeatureColumn:

@@ -45,9 +45,8 @@ class RowCounts(NamedTuple):
         if self.low:
             note(f"Left out {counted(self.low, 'row')} below {option('min_value', schema.min_value)}.")
         if schema.dislike_below is not None:
-            note(
-                f"Took {counted(self.dislikes, 'row')} below {option('dislike_below', schema.dislike_below)} as dislikes."
-            )
+            threshold = option("dislike_below", schema.dislike_below)
+            note(f"Took {counted(self.dislikes, 'row')} below {threshold} as dislikes.")
         if 0 < self.zeros < self.kept:
             tell = warn if schema.value_map is None else note
             tell(f"Left out {counted(self.zeros, 'row')} of {source} with the value 0, which means no interaction.")

@@ -13,6 +13,7 @@ from kithrec.models.common.rules_of_thumb import effective_count, rounded
 
 _FIXED = {"epochs": 6, "regularization_exponent": 0.0}
 _MOST_FACTORS = 128
+_MOST_TEXT_FACTORS = 256
 _ALPHA_SCALE = 2.5
 _RIDGE_SCALE = 1.3
 _UNWEIGHTED_RIDGE_SCALE = 6.0
@@ -40,17 +41,17 @@ class Defaults:
         )
 
     def factors(self) -> int:
-        return min(8 * math.ceil(self._useful_factors / 8), _MOST_FACTORS)
+        return min(8 * math.ceil(self._useful_factors / 8), _MOST_TEXT_FACTORS if self._is_text else _MOST_FACTORS)
 
     def before_weighting(self, params: dict[str, Any]) -> dict[str, Any]:
         defaults = _FIXED | {"factors": self.factors(), "weighting": self._weighting(params)}
         return {name: defaults.get(name) if value is None else value for name, value in params.items()}
 
     def _weighting(self, params: dict[str, Any]) -> str:
-        """BM25 stops a few long histories from ruling the factors. A given alpha or ridge assumes "log"."""
-        if self._is_text:
-            return "tfidf"
+        """BM25 stops a few long histories from ruling the factors. A given alpha or ridge assumes the plain one."""
         is_free = params.get("alpha") is None and params.get("regularization") is None
+        if self._is_text:
+            return "scaled-tfidf" if is_free else "tfidf"
         return "bm25" if self._are_histories_unequal and is_free else "log"
 
     def alpha(self, mean_weight: float) -> float:

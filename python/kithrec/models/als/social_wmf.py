@@ -41,7 +41,7 @@ class SocialWMF(Model):
         alpha: float | None = None,
         regularization: float | None = None,
         regularization_exponent: float | None = None,
-        weighting: Literal["binary", "linear", "log", "bm25", "tfidf"] | None = None,
+        weighting: Literal["binary", "linear", "log", "bm25", "tfidf", "scaled-tfidf"] | None = None,
         friend_strength: float | None = None,
         friend_fade: float | None = None,
         epochs: int | None = None,

@@ -30,6 +30,8 @@ from kithrec.training.search_space import Choices, LinearRange, LogRange, Range,
 from kithrec.training.update import Change
 from kithrec.training.weights import Params
 
+_SEARCHED_WEIGHTINGS = "binary", "linear", "log", "bm25", "tfidf"
+
 
 class Als(Iterative[AlsWeights]):
     weights_type: type[AlsWeights] = AlsWeights
@@ -55,7 +57,11 @@ class Als(Iterative[AlsWeights]):
         }
         if "alpha" not in defaults:
             return ranges
-        weightings = ("log", "tfidf", "bm25") if (np.abs(rows.values) == 1).all() else WEIGHTINGS
+        weightings: tuple[str, ...] = (
+            ("log", "tfidf", "bm25") if (np.abs(rows.values) == 1).all() else _SEARCHED_WEIGHTINGS
+        )
+        if defaults["weighting"] == "scaled-tfidf":
+            weightings += ("scaled-tfidf",)
         return ranges | {
             "alpha": LogRange.around(defaults["alpha"], 8, 8),
             "regularization_exponent": LinearRange(0, 1),

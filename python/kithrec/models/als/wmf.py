@@ -8,7 +8,7 @@ from kithrec.models.base import Model
 
 
 class WMF(Model):
-    """Weighted matrix factorisation (Hu, Koren and Volinsky 2008), the model to try first.
+    """Weighted matrix factorisation (Hu, Koren and Volinsky 2008).
 
     It minimises ``Σ c (p − x·y)² + Σ λ |x|² + Σ λ |y|²`` over all pairs. A like has ``p = 1``, a dislike ``p = 0``, and
     both ``c = 1 + alpha·v``; every other pair has ``p = 0`` and ``c = 1``.
@@ -25,7 +25,8 @@ class WMF(Model):
         From 0 to 1. Each row's ridge is scaled by its total confidence over the mean, to this power (Rendle et al.
         2022). At 0 all rows have the same ridge.
     weighting
-        How the size of a value becomes ``v``: "binary" (1), "linear", "log" (``log2(1 + x)``), "bm25" or "tfidf".
+        How the size of a value becomes ``v``: "binary" (1), "linear", "log" (``log2(1 + x)``), "bm25", "tfidf", or
+        "scaled-tfidf", which also divides each row by its length to the power 0.75.
     epochs
         Passes over the users and the items.
     threads
@@ -51,7 +52,7 @@ class WMF(Model):
         alpha: float | None = None,
         regularization: float | None = None,
         regularization_exponent: float | None = None,
-        weighting: Literal["binary", "linear", "log", "bm25", "tfidf"] | None = None,
+        weighting: Literal["binary", "linear", "log", "bm25", "tfidf", "scaled-tfidf"] | None = None,
         epochs: int | None = None,
         threads: int | None = None,
         random_state: RandomState = None,

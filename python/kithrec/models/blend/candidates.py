@@ -55,7 +55,7 @@ def total_scores(indptr: Array, scores: Floats) -> Array:
 
 
 def with_rival(candidates: Candidates, rivals: SparseRows, targets: SparseRows) -> Candidates:
-    """Each user gets a first candidate with no features, which stands for all their `rivals`, whose values are scores."""
+    """Each user gets a first candidate with no features, which stands for the scores of all their `rivals`."""
     starts = candidates.indptr[:-1]
     return Candidates(
         candidates.indptr + np.arange(len(candidates.indptr)),

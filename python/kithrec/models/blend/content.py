@@ -17,6 +17,7 @@ from kithrec.training.data import TrainingData
 
 _HALF_SURE = 3  # With so many users, an item's vector counts half in what is learned from it.
 _POPULARITY_SCALE = 0.25  # It puts the logarithm of an audience on the scale of a unit vector.
+_TRACE = 1e-9
 _LARGEST = 1e6
 
 
@@ -59,7 +60,7 @@ class Content(NamedTuple):
     @property
     def expected_popularity(self) -> Floats:
         """Beside that of a typical item."""
-        return np.asarray((self.predictions[:, -1] - self.projection[-1, -1] * self.is_placed) / _POPULARITY_SCALE)
+        return np.asarray(self.predictions[:, -1] / _POPULARITY_SCALE)
 
     @property
     def is_placed(self) -> Array:
@@ -131,4 +132,6 @@ def _predictions(descriptions: Descriptions, projection: Floats, threads: int) -
     predictions = predict(descriptions, projection, threads)
     vectors = predictions[:, :-1]
     vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).clip(min=1e-12)[:, None]
+    # A description that predicts nothing, as when all its terms are those of unused items, still marks its item.
+    predictions[descriptions.present & ~predictions.any(axis=1), -1] = _TRACE
     return predictions

@@ -24,11 +24,11 @@ _LEAST_VECTOR_RIVALS = 2000
 
 
 def column_weights(counted: Counted, neighbours: SparseRows, threads: int) -> Floats:
-    """How far each column's cosine tells neighbours in the log from other pairs, by non-negative least squares.
+    """How far each column's cosine tells neighbours in the log from other pairs, by logistic regression.
 
     Where none does, or there are too few neighbours to tell, all count alike. The mixture then decides by how much.
     """
-    from scipy.optimize import nnls
+    from scipy.optimize import minimize
 
     count = len(counted.features.columns)
     alike = np.full(count, 1 / count, np.float32)
@@ -45,8 +45,16 @@ def column_weights(counted: Counted, neighbours: SparseRows, threads: int) -> Fl
     cosines = np.column_stack([_cosines(counted.alone(place), *pairs, threads) for place in range(count)])
     cosines -= cosines.mean(axis=0)
     spreads = cosines.std(axis=0)
-    effects = nnls(cosines / np.maximum(spreads, 1e-9), labels - labels.mean())[0]
-    effects[(effects < _LEAST_PART * effects.max()) | (effects * np.sqrt(len(labels)) < _LEAST_EVIDENCE)] = 0
+    signed = np.column_stack([cosines / np.maximum(spreads, 1e-9), np.ones(len(labels))]) * labels[:, None]
+
+    def loss(effects: Array) -> tuple[float, Array]:
+        margins = np.einsum("pc,c->p", signed, effects)
+        gradient = effects - np.einsum("pc,p->c", signed, np.exp(-np.logaddexp(0, margins)))
+        return np.logaddexp(0, -margins).sum() + np.square(effects).sum() / 2, gradient
+
+    bounds = [(0, np.inf)] * count + [(-np.inf, np.inf)]
+    effects = minimize(loss, np.zeros(count + 1), jac=True, method="L-BFGS-B", bounds=bounds).x[:-1]
+    effects[(effects < _LEAST_PART * effects.max()) | (effects * np.sqrt(len(labels)) / 2 < _LEAST_EVIDENCE)] = 0
     weights = effects / np.maximum(spreads, 1e-9)
     return np.asarray(weights / weights.sum(), np.float32) if weights.any() else alike
 

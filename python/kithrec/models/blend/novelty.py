@@ -12,11 +12,11 @@ _LEAST_LEAD = 1e-3
 
 class ArrivalRate(NamedTuple):
     lead: float = 1  # How many times as much.
-    count: float = 1  # How many items arrived within the trial's horizon.
+    arrivals: float = 1  # How many items arrived within the trial's horizon.
 
     def lead_among(self, count: float) -> float:
         """Far more new items than usual compete with each other for attention."""
-        return self.lead * math.sqrt(min(self.count / max(count, 1), 1))
+        return self.lead * math.sqrt(min(self.arrivals / max(count, 1), 1))
 
 
 def novelty_at_fit(is_unused: Mask, audiences: Array, rate: ArrivalRate) -> Floats:

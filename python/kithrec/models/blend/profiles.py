@@ -20,7 +20,7 @@ _LARGEST = 1e6
 class Profiles(NamedTuple):
     """Without features, both arrays have an axis of length 0."""
 
-    profile_projection: Floats  # With no intercept in its last row.
+    profile_projection: Floats
     profiles: Floats  # Users × factors. Zeros without features.
 
     @staticmethod
@@ -37,7 +37,7 @@ class Profiles(NamedTuple):
 
     @property
     def is_present(self) -> bool:
-        return self.profiles.shape[1] > 0
+        return bool(self.profiles.shape[1])
 
     def of_rows(self, describer: Describer, rows: UserRows) -> Floats:
         profiles = gather(self.profiles, rows.user_numbers)
@@ -75,7 +75,6 @@ class People(NamedTuple):
         projection = fit_projection(
             self.descriptions.take(rows), unit_rows(user_vectors[rows]), confidence[rows], threads
         )
-        projection[-1] = 0
         return Profiles(projection, predict(self.descriptions, projection, threads))
 
     def profiles_of_strangers(self, user_vectors: Floats, lengths: Array, threads: int) -> Profiles:

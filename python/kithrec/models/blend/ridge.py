@@ -3,15 +3,16 @@
 import numpy as np
 
 from kithrec._native import kernels
-from kithrec._util.arrays import Array, Floats
+from kithrec._util.arrays import Array, Floats, unit_rows
 from kithrec.data.sparse import SparseRows
 from kithrec.models.blend.terms import Descriptions
 
-_PENALTIES = 100.0, 30.0, 10.0, 3.0, 1.0, 0.3
+_PENALTIES = 30.0, 10.0, 3.0, 1.0, 0.3
 _USUAL_PENALTY = 1.0
+_BOLDNESS = 0.4  # The top of a list gains from rare terms more than the mean direction does.
 _LEAST_TO_CHOOSE = 50
 _MOST_TO_CHOOSE = 20_000
-_TARGETS_TO_CHOOSE = 16
+_TARGETS_TO_CHOOSE = 32
 _MOST_ENTRIES = 20_000_000
 _STEPS = 12
 _ROWS_AT_ONCE = 16_384
@@ -33,12 +34,11 @@ def _times(rows: SparseRows, dense: Floats, threads: int) -> Floats:
 
 
 def predict(descriptions: Descriptions, projection: Floats, threads: int) -> Floats:
-    """Zeros for a row with no description. The last row of `projection` is the intercept."""
+    """How each row's targets differ from the mean. Zeros for a row with no description."""
     out = np.empty((descriptions.terms.n_rows, projection.shape[1]), np.float32)
     for start in range(0, len(out), _ROWS_AT_ONCE):
         part = descriptions.take(np.arange(start, min(start + _ROWS_AT_ONCE, len(out))))
-        sums = _times(_inputs(part), projection[:-1], threads) + projection[-1]
-        out[start : start + _ROWS_AT_ONCE] = sums * part.present[:, None]
+        out[start : start + _ROWS_AT_ONCE] = _times(_inputs(part), projection, threads)
     return out
 
 
@@ -51,17 +51,20 @@ def learning_rows(descriptions: Descriptions, confidence: Array) -> Array:
 
 
 def fit_projection(descriptions: Descriptions, targets: Floats, confidence: Array, threads: int) -> Floats:
-    """(Inputs + 1) × targets, which minimises Σ confidence · |row · projection − target|² + penalty · |projection|²."""
+    """Inputs × targets. It minimises Σ confidence · |mean + row · projection − target|² + penalty · |projection|²."""
     inputs = _inputs(descriptions)
     mean = (np.einsum("i,ij->j", confidence, targets, dtype=np.float64) / (confidence.sum() or 1)).astype(np.float32)
     scales = np.sqrt(confidence, dtype=np.float32)
     inputs = inputs.with_values(inputs.values * np.repeat(scales, inputs.lengths()))
     deviations = (targets - mean) * scales[:, None]
-    return np.vstack([_solve(inputs, deviations, _best_penalty(inputs, deviations, threads), threads), mean])
+    return _solve(inputs, deviations, _best_penalty(inputs, deviations, threads), threads)
 
 
 def _best_penalty(inputs: SparseRows, targets: Floats, threads: int) -> float:
-    """Ever less, while the error on a fifth of the rows falls. A few random mixtures stand for the targets."""
+    """Ever less, while the directions for a fifth of the rows get better. The mixture will find the best length.
+
+    A few random mixtures stand for the targets.
+    """
     if inputs.n_rows < _LEAST_TO_CHOOSE:
         return _USUAL_PENALTY
     rng = np.random.default_rng(0)
@@ -74,10 +77,10 @@ def _best_penalty(inputs: SparseRows, targets: Floats, threads: int) -> float:
     best = np.inf, _USUAL_PENALTY
     for penalty in _PENALTIES:
         guess = _times(tried, _solve(learned_from, known, penalty, threads), threads)
-        if (error := np.square(guess - wanted).sum(dtype=np.float64)) > best[0]:
+        if (error := -(unit_rows(guess) * wanted).sum(dtype=np.float64)) > best[0]:
             break
         best = error, penalty
-    return best[1]
+    return _BOLDNESS * best[1]
 
 
 def _solve(inputs: SparseRows, targets: Floats, penalty: float, threads: int) -> Floats:

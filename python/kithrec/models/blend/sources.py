@@ -174,8 +174,9 @@ class Sources:
         """`unit_vectors`, moved towards where the features place them, the more so the fewer users an item has."""
         if not self.content.is_present:
             return self.unit_vectors
-        placed: Floats = self.unit_vectors * (1 - self.coldness[:, None])
-        placed += self.content.directions * self.coldness[:, None]
+        share = np.square(self.coldness)[:, None]
+        placed: Floats = self.unit_vectors * (1 - share)
+        placed += self.content.directions * share
         return placed
 
     @cached_property
@@ -209,7 +210,7 @@ class Sources:
 
     @cached_property
     def item_vectors(self) -> Floats:
-        """Every dense signal is linear in these: the base's vectors, the directions of each cosine, and the items' signals."""
+        """Every dense signal is linear in these: the base's vectors, each cosine's, and the items' own signals."""
         length = self.usual_length
         is_unused = self.is_unused[:, None]
         blocks: list[tuple[Floats, Any]] = [(self.base.item_vectors, ~is_unused)]

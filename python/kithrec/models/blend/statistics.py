@@ -52,9 +52,8 @@ class Statistics(NamedTuple):
         discounts = params["history_discount"], _POPULARITY_DISCOUNT
         signals = np.zeros((n_items, _ITEM_SIGNALS), np.float32)
         signals[:, 0] = relative_logarithm(data.popularity)
-        audiences = data.rows.likes().column_counts()
-        fans = audiences.clip(min=1)
-        audiences = audiences.astype(np.float32)
+        audiences = data.rows.likes().column_counts().astype(np.float32)
+        fans = audiences.clip(min=1).astype(np.float64)
         signals[:, 1] = np.log(fans.mean() / fans)
         if (timeline := data.timeline) is None:
             neighbours = nearest_items(bounded(data.rows.likes(), LONGEST_HISTORY), most, *discounts, threads, items)

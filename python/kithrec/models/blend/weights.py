@@ -78,7 +78,7 @@ class BlendWeights(Factors):
             (weights.item_describer, weights.content.projection, factors + 1),
             (weights.user_describer, weights.profiles.profile_projection, factors),
         ):
-            if projection.shape not in ((0, 0), (len(describer.vocabulary) + len(describer.centres) + 1, width)):
+            if projection.shape not in ((0, 0), (len(describer.vocabulary) + len(describer.centres), width)):
                 raise InputError("its features' arrays do not fit each other")
         return weights
 

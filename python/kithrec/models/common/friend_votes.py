@@ -59,7 +59,7 @@ class FriendVotes(NamedTuple):
         return means
 
     def shares(self, links: SparseRows, item_vectors: Floats, items: Positions, threads: int) -> tuple[Array, Array]:
-        """Row r's mean_of_friends · the vector of items[r], as a term for each link and one for the imagined friends."""
+        """Row r's mean_of_friends · the vector of items[r], as a term for each link and one for imagined friends."""
         owners = links.row_numbers()
         zeros = np.zeros(len(item_vectors), np.float32)
         terms = kernels.score_pairs(self.votes[:, :-1], item_vectors, zeros, links.indices, items[owners], threads)

@@ -64,7 +64,7 @@ class NVDM(Model):
         likelihood: Literal["multinomial", "bernoulli", "gaussian"] | None = None,
         beta: float | None = None,
         anneal_epochs: int | None = None,
-        weighting: Literal["binary", "linear", "log", "bm25", "tfidf"] | None = None,
+        weighting: Literal["binary", "linear", "log", "bm25", "tfidf", "scaled-tfidf"] | None = None,
         dropout: float | None = None,
         learning_rate: float | None = None,
         weight_decay: float | None = None,
