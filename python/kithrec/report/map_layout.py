@@ -36,7 +36,7 @@ def places(vectors: Floats) -> Array:
 
 def nearest(vectors: Floats) -> TopN:
     everything = np.arange(len(vectors), dtype=np.int32)
-    return CosineIndex(vectors, np.ones(len(vectors), bool)).nearest(vectors, _NEIGHBOURS, everything, thread_count())
+    return CosineIndex(vectors, np.ones(len(vectors), bool)).nearest_to_own(everything, _NEIGHBOURS, thread_count())
 
 
 def groups(points: Array) -> Array:

@@ -22,17 +22,21 @@ class CosineIndex:
         self._rules = Rules(None if has_direction.all() else has_direction)
         self._scorer = Scorer(self.directions, zeros, zeros)
 
-    def nearest(
-        self, vectors: Floats, n: int, skipped: Positions | None, threads: int, rules: Rules | None = None
-    ) -> TopN:
-        """`skipped` holds one row for each query to leave out: the query itself."""
-        count = len(vectors)
-        excluded = SparseRows.empty(count, self._scorer.n_items)
-        if skipped is not None:
-            indptr = np.arange(count + 1, dtype=np.int64)
-            excluded = SparseRows(indptr, skipped, np.ones(count, np.float32), self._scorer.n_items)
+    def nearest(self, vectors: Floats, n: int, threads: int) -> TopN:
+        return self._search(
+            unit_rows(vectors), n, SparseRows.empty(len(vectors), self._scorer.n_items), self._rules, threads
+        )
+
+    def nearest_to_own(self, rows: Positions, n: int, threads: int, rules: Rules | None = None) -> TopN:
+        """To each of those rows of the index, other than itself."""
+        count = len(rows)
+        itself = SparseRows(
+            np.arange(count + 1, dtype=np.int64), rows, np.ones(count, np.float32), self._scorer.n_items
+        )
         if rules is not None:
             rules = replace(rules, allowed=self.has_direction & (True if rules.allowed is None else rules.allowed))
-        queries = Queries(unit_rows(vectors), np.zeros(count, bool))
-        found = (rules or self._rules).top_n(self._scorer, queries, n, excluded, threads)
+        return self._search(self.directions[rows], n, itself, rules or self._rules, threads)
+
+    def _search(self, directions: Floats, n: int, excluded: SparseRows, rules: Rules, threads: int) -> TopN:
+        found = rules.top_n(self._scorer, Queries(directions, np.zeros(len(directions), bool)), n, excluded, threads)
         return found._replace(scores=np.clip(found.scores, -1, 1))

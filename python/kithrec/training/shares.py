@@ -49,8 +49,10 @@ class Pairs:
 
     def ties(self, related: SparseRows) -> Array:
         """related[like, item], for each entry of `likes`."""
-        liked, places = np.unique(self.likes.indices, return_inverse=True)
-        return related.take(liked).values_at(places, self.items[self.owners])
+        likes = self.rows.history.likes()
+        theirs, places = np.unique(likes.indices, return_inverse=True)
+        of_entries = likes._replace(indices=places.astype(np.int32)).take(self.users).indices
+        return related.take(theirs).values_at(of_entries, self.items[self.owners])
 
     def by_user(self, shares_of: Callable[[int, Positions], Array]) -> Array:
         """Joins what `shares_of` gives for each user's row number and items: a row of shares for each item."""
@@ -61,4 +63,4 @@ class Pairs:
 
 def row_totals(rows: SparseRows, shares: Array) -> Array:
     """`shares` has a number for each entry, or none at all."""
-    return np.bincount(rows.row_numbers(), shares, rows.n_rows) if len(shares) else np.zeros(rows.n_rows)
+    return rows._replace(values=shares).row_sums() if len(shares) else np.zeros(rows.n_rows)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from kithrec._util.arrays import Floats
+from kithrec._util.arrays import Floats, Positions, renumbering
 from kithrec.data.sparse import SparseRows
 from kithrec.models.blend import candidates as each
 from kithrec.models.blend.mixture import HIGH, LOW, NEW, OWN, TYPICAL, Mixture, weights_at
@@ -14,11 +14,15 @@ from kithrec.models.blend.signals import COLUMN, OF_UNUSED, SIGNALS, usual_weigh
 from kithrec.models.blend.sources import Evidence, Sources
 from kithrec.models.blend.trial import Trial
 from kithrec.models.common.visits import merged
+from kithrec.models.neighbours.similarities import highest
+from kithrec.scoring.queries import Queries
 from kithrec.scoring.results import Results
+from kithrec.scoring.scorer import Scorer
 from kithrec.training.user_rows import UserRows
 
 _FIRST_BEST = 100
 _BEST = 50
+_SEARCHED_NUMBERS = 20_000_000  # In the vectors of the items among which the best are sought.
 _LEAST_ROUNDS = 2
 _MOST_ROUNDS = 5
 _ENOUGH = 0.9  # Of the best items, the share that must have been candidates already.
@@ -89,6 +93,8 @@ class _Learner:
         self._contexts = contexts
         self._new_items = new_items
         self._is_used = sources.statistics.audiences > 0
+        self._searched = _searched_items(sources)
+        self._searched_vectors = sources.vectors_of(self._searched)
         self._columns = [column for column in sources.columns if column not in (*OF_UNUSED, COLUMN["novelty"])]
         self._threads = threads
 
@@ -136,8 +142,26 @@ class _Learner:
 
     def _best(self, evidence: Evidence, weights: Floats, n: int) -> SparseRows:
         """Of the used items that each user has not had."""
-        mixture = Mixture(np.stack([weights] * 3), self._contexts, np.empty(0, np.float32))
-        queries = mixture.queries(self._sources, evidence, self._threads)
-        allowed = None if self._is_used.all() else self._is_used
-        found = mixture.scorer(self._sources).top_n(queries, n, evidence.own, allowed, self._threads)
-        return each.rows_of(found.flattened(), evidence.own.shape)
+        mixture = Mixture(np.tile(weights[NEW], (3, 2, 1, 1)), self._contexts, np.empty(0, np.float32))
+        vectors, has_nothing, sparse = mixture.queries(self._sources, evidence, self._threads)
+        assert sparse is not None
+        items = self._searched
+        places = renumbering(np.isin(np.arange(sparse.n_columns), items))
+        bias = mixture.bias(self._sources)[items]
+        queries = Queries(vectors, has_nothing, sparse.with_columns(places, len(items)))
+        excluded = evidence.own.with_columns(places, len(items))
+        found = Scorer(self._searched_vectors, bias, bias).top_n(queries, n, excluded, None, self._threads).flattened()
+        best = each.rows_of(found._replace(items=items[found.items]), sparse.shape)
+        if len(items) == self._is_used.sum():
+            return best
+        others = each.without(sparse.where((self._is_used & (places < 0))[sparse.indices]), evidence.own)
+        return best.union(highest(others, n // 2, self._threads))
+
+
+def _searched_items(sources: Sources) -> Positions:
+    """The used items. Of a large catalogue, the most used and a sample; the rest are reached by the sparse signals."""
+    audiences = sources.statistics.audiences
+    most = _SEARCHED_NUMBERS // sources.vectors_of(slice(0)).shape[1]
+    used = np.argsort(-audiences, kind="stable")[: np.count_nonzero(audiences)]
+    head, tail = np.split(used, [most * 3 // 4])
+    return np.sort(np.concatenate([head, np.random.default_rng(0).permutation(tail)[: most // 4]])).astype(np.int32)

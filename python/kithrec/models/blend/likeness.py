@@ -6,7 +6,7 @@ from kithrec._native import kernels
 from kithrec._util.arrays import Array, Floats, Positions
 from kithrec.data.sparse import SparseRows
 from kithrec.models.blend.terms import Counted, Descriptions
-from kithrec.models.neighbours.similarities import product
+from kithrec.models.neighbours.similarities import highest, product
 from kithrec.scoring.queries import Queries
 from kithrec.scoring.scorer import Scorer
 
@@ -17,7 +17,7 @@ _LEAST_PART = 0.05  # Of the strongest column's effect.
 _MOST_NEIGHBOURS = 100
 _LEAST_NEIGHBOURS = 20
 _NEIGHBOUR_ENTRIES = 20_000_000
-_SEARCH_STEPS = 3e9  # In all the items' terms' postings.
+_SEARCH_STEPS = 1e9  # In all the items' terms' postings.
 _LEAST_POSTINGS = 100
 _VECTOR_STEPS = 2e12
 _LEAST_VECTOR_RIVALS = 2000
@@ -80,10 +80,7 @@ def postings(descriptions: Descriptions, audiences: Array, threads: int) -> Spar
     if most == lists.lengths().max(initial=0):
         return lists
     worth = lists.with_values(lists.values * np.log1p(audiences[lists.indices]))
-    everyone = np.arange(lists.n_rows + 1)
-    kept = product(
-        (everyone, everyone[:-1].astype(np.int32), np.ones(lists.n_rows, "f4"), lists.n_rows), worth, most, threads
-    )
+    kept = highest(worth, most, threads)
     return kept.with_values(kept.values / np.log1p(audiences[kept.indices]))
 
 

@@ -58,17 +58,20 @@ class Mixture(NamedTuple):
         return weights
 
     def scorer(self, sources: Sources) -> Scorer:
-        """The bias holds the items' own signals for a typical user, which keeps the search quick."""
+        return Scorer(sources.item_vectors, self.bias(sources), sources.statistics.newcomer_scores)
+
+    def bias(self, sources: Sources) -> Floats:
+        """The items' own signals for a typical user. Having them in the bias keeps the search quick."""
         weights = self.typical(NEW)[sources.item_columns]
-        bias = np.einsum("ij,j->i", sources.item_signals, weights, dtype=np.float64).astype(np.float32)
-        return Scorer(sources.item_vectors, bias, sources.statistics.newcomer_scores)
+        return np.asarray(np.einsum("ij,j->i", sources.item_signals, weights, dtype=np.float64), np.float32)
 
     def queries(self, sources: Sources, evidence: Evidence, threads: int) -> Queries:
         of_new, of_own = self.of_users(evidence)
         directions = sources.directions(evidence, threads)
         own = evidence.own
         extra = np.zeros(own.nnz, np.float32)
-        if sources.has_times:  # The sparse term also carries what the dense signals add for a user's own items.
+        # The sparse term also carries what the dense signals add for a user's own items.
+        if sources.has_times and (of_own != of_new).any():
             differences = sources.query_vectors(evidence, directions, of_own - of_new)
             zeros = np.zeros(own.n_columns, np.float32)
             extra = kernels.score_pairs(

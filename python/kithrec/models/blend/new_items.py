@@ -20,6 +20,7 @@ from kithrec.scoring.scorer import Scorer
 
 _HIDDEN_SHARE = 0.15
 _USUAL_ARRIVALS = 5  # Imagined ones, which are used as much as the hidden items.
+_MOST_SEARCHED = 30_000
 _BEST = 150
 _BEST_AMONG_RIVALS = 20
 _USUAL_ODDS = 0.1  # Of an unused item against a used one, where the trial has few examples.
@@ -103,6 +104,12 @@ class NewItems(NamedTuple):
         candidates = each.with_rival(candidates, rivals, targets)
         return np.asarray(weights + each.fit_columns(candidates, context, start, start, [level], self.threads)[0])
 
+    def _searched(self) -> Mask:
+        """The others are reached by the sparse signals."""
+        return np.asarray(
+            self.is_new & (np.random.default_rng(0).random(len(self.is_new)) * self.is_new.sum() < _MOST_SEARCHED)
+        )
+
     def _best(self, values: SignalValues, weights: Floats, n: int) -> SparseRows:
         """Of those that each user has not had. `weights` are users × signals."""
         content = self.sources.content
@@ -112,6 +119,6 @@ class NewItems(NamedTuple):
         for column, rows in values.sparse.items():
             sparse = sparse.plus(rows.with_values(rows.values * weights[rows.row_numbers(), column]))
         bias = content.expected_popularity * weights[:, COLUMN["expected popularity"]].mean()
-        scorer = Scorer(content.directions, bias, bias).restricted(self.is_new)
+        scorer = Scorer(content.directions, bias, bias).restricted(self._searched())
         found = scorer.top_n(Queries(vectors, np.zeros(own.n_rows, bool), sparse), n, own, self.is_new, self.threads)
         return each.rows_of(found.flattened(), own.shape)

@@ -13,7 +13,7 @@ _BOLDNESS = 0.4  # The top of a list gains from rare terms more than the mean di
 _LEAST_TO_CHOOSE = 50
 _MOST_TO_CHOOSE = 20_000
 _TARGETS_TO_CHOOSE = 32
-_MOST_ENTRIES = 20_000_000
+_MOST_ENTRIES = 12_000_000
 _STEPS = 12
 _ROWS_AT_ONCE = 16_384
 

@@ -4,14 +4,18 @@ from functools import cached_property
 
 import numpy as np
 
-from kithrec._native import kernels
-from kithrec._util.arrays import Array, Floats
+from kithrec._util.arrays import Array
+from kithrec.models.blend.directions import Directions
 from kithrec.models.blend.mixture import Mixture
 from kithrec.models.blend.signal_values import SignalValues
 from kithrec.models.blend.signals import COLUMN, SIGNALS, TRENDS, Signal
 from kithrec.models.blend.sources import COSINE_SOURCES, Evidence, Sources
 from kithrec.models.common.visits import merged
 from kithrec.training.shares import Pairs, Shares, row_totals
+
+_NEAR = 0.35  # As a cosine.
+_NEAR_BY_FEATURES = 0.7
+_TRACE = 1e-30
 
 
 class ScoreParts:
@@ -61,10 +65,28 @@ class ScoreParts:
             & ~is_trending
             & (has_nothing | (sources.item_signals[pairs.items, columns.index(COLUMN["rarity"])] < 0))
         )
+        has_other_cause = (is_trending & (lead > 0)) | is_popular
+        items["similar to"] = self._of_near_items(items["similar to"], has_other_cause)
+        lead = np.where(is_popular, lead.clip(min=_TRACE), lead)
         totals = {"new": lead * is_new, "trending": lead * is_trending, "popular": lead * is_popular}
         totals["profile"] = self._totals[:, COLUMN["profile"]]
         by_reason = {reason: Shares(np.empty(0), others={reason: total}) for reason, total in totals.items()}
         return by_reason | {"follows": Shares(items["follows"]), "similar to": Shares(items["similar to"], friends)}
+
+    def _of_near_items(self, shares: Array, has_other_cause: Array) -> Array:
+        """Whatever a user had lifts the best sellers somewhat, and nobody would call it similar to them.
+
+        So only the shares of items that are near count, unless that leaves a pair with no cause at all.
+        """
+        sources = self._sources
+        pairs = self._pairs
+        is_near = self._products(sources.placed, sources.placed) >= _NEAR
+        if sources.content.is_present:  # Best sellers are all near each other, by their users.
+            audiences = sources.statistics.audiences
+            is_near &= audiences[pairs.items[pairs.owners]] <= sources.best_seller_audience
+            is_near |= self._products(sources.described, sources.described) >= _NEAR_BY_FEATURES
+        has_near = row_totals(pairs.likes, is_near & (shares > 0)) > 0
+        return np.asarray(shares * (is_near | ~(has_near | has_other_cause)[pairs.owners]))
 
     @cached_property
     def _of_base(self) -> Shares | None:
@@ -72,12 +94,9 @@ class ScoreParts:
         assert not isinstance(shares, dict)
         return shares
 
-    def _products(self, of_likes: Floats, of_items: Floats) -> Array:
+    def _products(self, of_likes: Directions, of_items: Directions) -> Array:
         pairs = self._pairs
-        zeros = np.zeros(len(of_items), np.float32)
-        return kernels.score_pairs(
-            of_likes, of_items, zeros, pairs.likes.indices, pairs.items[pairs.owners], self._threads
-        )
+        return of_likes.products(of_items.rows(pairs.items), pairs.owners, pairs.likes.indices, self._threads)
 
     def _terms(self, signal: Signal, by_any_means: bool = False) -> Shares | None:
         """`by_any_means` shares a base model's score by cosine, where that model has no exact shares."""

@@ -60,6 +60,6 @@ class SignalValues:
         if source == "profile":
             return np.asarray(scores(evidence.profiles, sources.base.item_vectors) / sources.usual_length)
         if source in COSINE_SOURCES:
-            return scores(self.directions[column], sources.targets(source))
+            return sources.targets(source).products(self.directions[column], users, items, self._threads)
         rows = self.sparse[column]
         return scores(evidence.vectors[:, :0], sources.base.item_vectors[:, :0], rows)

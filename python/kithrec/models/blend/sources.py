@@ -4,15 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from kithrec._native import kernels
-from kithrec._util.arrays import Floats, Mask, gather, unit_rows
+from kithrec._util.arrays import Array, Floats, Mask, gather, unit_rows
 from kithrec.data.clock import Clock
 from kithrec.data.sparse import SparseRows, Terms
 from kithrec.models.blend.content import Content
+from kithrec.models.blend.directions import Directions
 from kithrec.models.blend.profiles import Profiles
 from kithrec.models.blend.signals import (
     COLUMN,
@@ -34,6 +35,7 @@ COSINE_SOURCES = "cosine", "feature cosine", "unused cosine"
 SPARSE_SOURCES = "neighbours", "close neighbours", "successors", "visits", "features", "unused features"
 
 _MOST_PER_SIGNAL = 200  # Of the items that a user has not had.
+_BEST_SELLERS = 0.995  # As a quantile.
 _SCALING_USERS = 1000
 _LEAST_CROWDING = 0.02
 _SHORTEST_ABSENCE = 0.003  # As a share of the span.
@@ -150,14 +152,18 @@ class Sources:
         return np.asarray(self.content.is_placed & (self.statistics.audiences == 0))
 
     @cached_property
+    def best_seller_audience(self) -> float:
+        return float(np.quantile(self.statistics.audiences, _BEST_SELLERS, method="higher"))
+
+    @cached_property
     def cosine_sources(self) -> list[str]:
         """Those that have a block of `item_vectors`."""
         has_block = self.has_times, self.content.is_present, self.is_unused.any()
         return [source for source, is_there in zip(COSINE_SOURCES, has_block, strict=True) if is_there]
 
-    def targets(self, source: str) -> Floats:
+    def targets(self, source: str) -> Directions:
         """The items' side of a cosine."""
-        return self.unit_vectors if source in ("taste", "cosine") else self.content.directions
+        return self.unit if source in ("taste", "cosine") else self.described
 
     @cached_property
     def lengths(self) -> Floats:
@@ -166,18 +172,23 @@ class Sources:
         return np.asarray(np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64)), np.float32)
 
     @cached_property
-    def unit_vectors(self) -> Floats:
-        return unit_rows(self.base.item_vectors)
+    def unit(self) -> Directions:
+        inverses = np.divide(1, self.lengths, out=np.zeros_like(self.lengths), where=self.lengths > 1e-30)
+        return Directions(((self.base.item_vectors, inverses),))
 
     @cached_property
-    def placed_vectors(self) -> Floats:
-        """`unit_vectors`, moved towards where the features place them, the more so the fewer users an item has."""
+    def described(self) -> Directions:
+        """Where the items' features place them."""
+        return Directions(((self.content.directions, np.ones_like(self.lengths)),))
+
+    @cached_property
+    def placed(self) -> Directions:
+        """`unit`, moved towards `described`, the more so the fewer users an item has."""
         if not self.content.is_present:
-            return self.unit_vectors
-        share = np.square(self.coldness)[:, None]
-        placed: Floats = self.unit_vectors * (1 - share)
-        placed += self.content.directions * share
-        return placed
+            return self.unit
+        share = np.square(self.coldness)
+        ((vectors, inverses),) = self.unit.terms
+        return Directions(((vectors, inverses * (1 - share)), (self.content.directions, share)))
 
     @cached_property
     def item_signals(self) -> Floats:
@@ -210,17 +221,20 @@ class Sources:
 
     @cached_property
     def item_vectors(self) -> Floats:
+        return self.vectors_of(slice(None))
+
+    def vectors_of(self, items: Array | slice) -> Floats:
         """Every dense signal is linear in these: the base's vectors, each cosine's, and the items' own signals."""
         length = self.usual_length
-        is_unused = self.is_unused[:, None]
-        blocks: list[tuple[Floats, Any]] = [(self.base.item_vectors, ~is_unused)]
+        blocks: list[tuple[Floats, Array]] = [(self.base.item_vectors, ~self.is_unused)]
         for source in self.cosine_sources:
-            blocks.append((self.targets(source), length * (is_unused == (source == "unused cosine"))))
-        blocks += [(self.item_signals, length * _ITEM_SIGNAL_SIZE)]
+            ((block, weights),) = self.targets(source).terms
+            blocks.append((block, weights * length * (self.is_unused == (source == "unused cosine"))))
+        blocks += [(self.item_signals, np.full_like(self.lengths, length * _ITEM_SIGNAL_SIZE))]
         ends = np.cumsum([block.shape[1] for block, _ in blocks])
-        vectors = np.empty((len(self.lengths), ends[-1]), np.float32)
-        for (block, scale), end in zip(blocks, ends, strict=True):
-            np.multiply(block, scale, out=vectors[:, end - block.shape[1] : end])
+        vectors = np.empty((len(self.lengths[items]), ends[-1]), np.float32)
+        for (block, scales), end in zip(blocks, ends, strict=True):
+            np.multiply(block[items], scales[items, None], out=vectors[:, end - block.shape[1] : end])
         return vectors
 
     def related(self, source: str) -> SparseRows | None:
@@ -257,18 +271,16 @@ class Sources:
         profiles = gather(self.profiles.profiles, rows.user_numbers) if profiles is None else profiles
         return Evidence(vectors, own, visits, context, profiles)
 
-    def steps(self, signal: Signal) -> Floats:
+    def steps(self, signal: Signal) -> Directions:
         """What each of a user's items adds to their side of a cosine."""
-        return self.content.directions if signal.reads_features else self.placed_vectors
+        return self.described if signal.reads_features else self.placed
 
     def direction(self, evidence: Evidence, column: int, threads: int) -> Floats:
         """The unit vector whose product with an item's is the signal."""
         signal = SIGNALS[column]
         if signal.reads_vector:
             return unit_rows(evidence.vectors)
-        sums = np.zeros_like(evidence.vectors)
-        kernels.sparse_multiply(merged(evidence.history(signal)), self.steps(signal), sums, threads)
-        return unit_rows(sums)
+        return unit_rows(self.steps(signal).sums(merged(evidence.history(signal)), threads))
 
     def directions(self, evidence: Evidence, threads: int) -> list[Floats]:
         """For each of `cosine_columns`. Several signals have the same."""

@@ -34,7 +34,9 @@ from kithrec.training.search_space import LinearRange, LogRange, Range
 from kithrec.training.update import Change
 from kithrec.training.weights import Factors, Params, require_bounded
 
-_DEFAULTS = {"neighbours": 200, "history_discount": 0.5}
+_DEFAULTS = {"history_discount": 0.5}
+_NEIGHBOURS = 50, 200
+_NEIGHBOUR_ENTRIES = 50_000_000  # Past 250,000 items, each has fewer by default.
 _OF_TRIAL = "trial/"  # Begins the names of its arrays in a checkpoint.
 
 
@@ -68,6 +70,7 @@ class Blending(Iterative[BlendWeights]):
     def start(self, problem: Problem[BlendWeights]) -> Trainer[BlendWeights]:
         data = problem.data
         usual = {"base": {"model": "WMF" if data.graph is None else "SocialWMF"}, "horizon": usual_horizon(data)}
+        usual["neighbours"] = int(np.clip(_NEIGHBOUR_ENTRIES // len(data.items), *_NEIGHBOURS))
         params = with_defaults(problem.params, _DEFAULTS | usual)
         require_memory_for_neighbours(self.name, data.rows.likes(), params["neighbours"], copies=3)
         return _BlendTrainer(replace(problem, params=params))
@@ -190,9 +193,9 @@ class _BlendTrainer(Trainer[BlendWeights]):
             self._trainers[_OF_TRIAL].restore({name.removeprefix(_OF_TRIAL): arrays[name] for name in names})
 
     def weights(self, in_a_hurry: bool) -> BlendWeights:
+        mixture = self._mixture(in_a_hurry)
         base = self._base.weights(in_a_hurry)
         require_bounded(base.user_vectors, base.item_vectors, base.item_bias)
-        mixture = self._mixture(in_a_hurry)
         sources = self._sources(base, self._statistics, self._data, with_features=not in_a_hurry)
         content = sources.content
         if content.is_present:
@@ -224,8 +227,7 @@ class _BlendTrainer(Trainer[BlendWeights]):
         new_items = None
         if self._catalogue is not None and self._is_hidden is not None:
             statistics = sources.statistics._replace(audiences=sources.statistics.audiences * ~self._is_hidden)
-            content = self._catalogue.content(base.item_vectors, statistics.audiences, self._threads)
-            hiding = replace(sources, statistics=statistics, content=content)
+            hiding = replace(sources, statistics=statistics)
             if (is_new := hiding.is_unused & self._trial.is_candidate).any():
                 new_items = NewItems(hiding, is_new, self._threads)
         return learn_mixture(sources, self._trial, new_items, self.params["horizon"], self._threads)
@@ -234,7 +236,8 @@ class _BlendTrainer(Trainer[BlendWeights]):
         content = Content.empty(len(data.items))
         profiles = Profiles.empty(len(data.users))
         if with_features and self._catalogue is not None:
-            content = self._catalogue.content(base.item_vectors, statistics.audiences, self._threads)
+            shown = 1 if data is self._data or self._is_hidden is None else ~self._is_hidden
+            content = self._catalogue.content(base.item_vectors, statistics.audiences * shown, self._threads)
         if with_features and self._people is not None:
             fit = self._people.profiles if data is self._data else self._people.profiles_of_strangers
             profiles = fit(base.user_vectors, data.rows.likes().lengths(), self._threads)

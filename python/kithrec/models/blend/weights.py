@@ -129,7 +129,7 @@ class BlendWeights(Factors):
         return self._parts(pairs, threads).by_reason()
 
     def placed_vectors(self) -> Floats | None:
-        return self.sources.placed_vectors if self.content.is_present else None
+        return self.sources.placed.rows(slice(None)) if self.content.is_present else None
 
 
 def vectors_of(base: Factors) -> dict[str, Any]:

@@ -25,6 +25,13 @@ def product(
     return SparseRows(*found, right.n_columns)
 
 
+def highest(rows: SparseRows, most: int, threads: int) -> SparseRows:
+    """The `most` highest entries of each row."""
+    count = rows.n_rows
+    identity = np.arange(count + 1), np.arange(count, dtype=np.int32), np.ones(count, np.float32), count
+    return product(identity, rows, most, threads)
+
+
 def bounded(likes: SparseRows, most: int) -> SparseRows:
     """About `most` entries of each longer row, picked by a hash. A row costs the square of its length."""
     lengths = likes.lengths()

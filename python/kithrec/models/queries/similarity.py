@@ -32,7 +32,5 @@ def similar(
     if neighbours is not None:
         found = (rules or Rules()).best_of(neighbours.take(rows), n, threads)
     else:
-        vectors = state.user_vectors if side == "user" else state.weights.placed_vectors()
-        vectors = state.item_vectors if vectors is None else vectors
-        found = state.cosine_index(side).nearest(vectors[rows], n, rows, threads, rules).flattened()
+        found = state.cosine_index(side).nearest_to_own(rows, n, threads, rules).flattened()
     return result_table(side, ids.values[rows], "similar", ids, found)

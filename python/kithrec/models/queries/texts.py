@@ -20,7 +20,7 @@ def nearest_documents(state: FittedState[Any], threads: int, texts: str | Iterab
     n = LIST_LENGTH("n", n)
     vectors = state.encode(rows_of_texts(state, texts), threads)
     asked = np.flatnonzero(vectors.any(axis=1))
-    found = state.cosine_index("user").nearest(vectors[asked], n, None, threads)
+    found = state.cosine_index("user").nearest(vectors[asked], n, threads)
     return result_table("text", asked, "document", state.users, found.flattened())
 
 
