@@ -68,13 +68,17 @@ def test_each_parameter_has_limits_that_fit_checks(kind, model, train, wrong):
 
 
 def test_the_weights_are_as_declared(model, train):
+    lengths = dict(zip(("user", "item"), train.shape, strict=True))
     for name, spec in state_of(model).weights.specs(model.params_).items():
         array = arrays_of(model)[name]
         if isinstance(spec, DenseSpec):
-            shape = tuple(size.length(*train.shape) if isinstance(size, Axis) else size for size in spec.shape)
+            shape = tuple(
+                size.each * lengths.setdefault(size.side, found) if isinstance(size, Axis) else size
+                for size, found in zip(spec.shape, array.shape, strict=True)
+            )
             assert (name, array.dtype, array.shape, array.flags.c_contiguous) == (name, spec.dtype, shape, True)
         else:
-            assert (name, array.shape) == (name, (spec.rows.length(*train.shape), spec.columns.length(*train.shape)))
+            assert (name, array.shape) == (name, (lengths[spec.rows.side], lengths[spec.columns.side]))
 
 
 def test_it_is_tuned_around_what_was_given(kind, small):

@@ -325,7 +325,7 @@ class Model:
         algorithm = self._algorithm
         with write_lock(self):
             old = self._state
-            change = change_data(old, request, refit or algorithm.can_place_items(old.params))
+            change = change_data(old, request, refit or algorithm.places_new_items)
             if refit:
                 self._fitted = self._refitted(old, change.data)
             else:

@@ -74,10 +74,6 @@ class Algorithm(ABC, Generic[_Weights]):
         """Whether it uses one that is there."""
         return self.uses_friends
 
-    def can_place_items(self, params: Params) -> bool:
-        """As `places_new_items`, where that depends on the fit."""
-        return self.places_new_items
-
     def training_data(self, dataset: Dataset, arguments: Params) -> TrainingData:
         if self.needs_friends(arguments):
             dataset.require_graph(self.name)

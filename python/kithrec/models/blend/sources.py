@@ -239,26 +239,26 @@ class Sources:
 
     def related(self, source: str) -> SparseRows | None:
         """Items × items. None stands for the identity."""
-        return self._related.get(source)
+        return None if source == "visits" else self._matrix(source)[0]
+
+    def _checked(self, source: str) -> "kernels.CheckedCsr | None":
+        return None if source == "visits" else self._matrix(source)[1]
+
+    def _matrix(self, source: str) -> "tuple[SparseRows, kernels.CheckedCsr]":
+        if source not in self._matrices:
+            if source in ("features", "unused features"):
+                matrix = self.content.feature_neighbours
+                matrix = matrix.where(self.is_unused[matrix.indices] == (source == "unused features"))
+                matrix = matrix.with_values(matrix.values * np.sqrt(matrix.values))
+            else:
+                matrix = self.statistics.successors if source == "successors" else self.statistics.neighbours
+                matrix = matrix.with_values(np.square(matrix.values)) if source == "close neighbours" else matrix
+            self._matrices[source] = matrix, kernels.CheckedCsr(matrix)
+        return self._matrices[source]
 
     @cached_property
-    def _related(self) -> dict[str, SparseRows]:
-        neighbours = self.statistics.neighbours
-        close = neighbours.with_values(np.square(neighbours.values))
-        alike = self.content.feature_neighbours
-        alike = alike.with_values(alike.values * np.sqrt(alike.values))
-        of_unused = self.is_unused[alike.indices]
-        return {
-            "neighbours": neighbours,
-            "close neighbours": close,
-            "successors": self.statistics.successors,
-            "features": alike.where(~of_unused),
-            "unused features": alike.where(of_unused),
-        }
-
-    @cached_property
-    def _checked(self) -> "dict[str, kernels.CheckedCsr]":
-        return {source: kernels.CheckedCsr(matrix) for source, matrix in self._related.items()}
+    def _matrices(self) -> "dict[str, tuple[SparseRows, kernels.CheckedCsr]]":
+        return {}
 
     def evidence(self, rows: UserRows, vectors: Floats, profiles: Floats | None = None) -> Evidence:
         """By default, with the profiles that the model has of them."""
@@ -311,7 +311,7 @@ class Sources:
             if column in evidence.sums
             else (
                 evidence.history(SIGNALS[column]),
-                self._checked.get(SIGNALS[column].source),
+                self._checked(SIGNALS[column].source),
                 float(self.scales[column]),
                 _MOST_PER_SIGNAL,
             )
@@ -327,7 +327,7 @@ class Sources:
 
     def _sums(self, evidence: Evidence, signal: Signal, threads: int) -> SparseRows:
         """Before the logarithm."""
-        if (related := self._checked.get(signal.source)) is None:
+        if (related := self._checked(signal.source)) is None:
             return merged(evidence.history(signal))
         sums = kernels.sparse_product(evidence.history(signal), related, None, None, _MOST_PER_SIGNAL, threads)
         return SparseRows(*sums, evidence.own.n_columns)

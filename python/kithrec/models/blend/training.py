@@ -48,6 +48,7 @@ class Blending(Iterative[BlendWeights]):
         "history_discount": Real(0, 2),
         "horizon": Real(0, 0.5),
     }
+    places_new_items = True  # Those with events, if the base model does.
     divergence_remedy = "Leave more of the base model's parameters unset."
 
     def checked(self, params: Params) -> Params:
@@ -63,9 +64,6 @@ class Blending(Iterative[BlendWeights]):
 
     def takes_friends(self, arguments: Params) -> bool:
         return arguments.get("base") is None or self.needs_friends(arguments)
-
-    def can_place_items(self, params: Params) -> bool:
-        return True
 
     def start(self, problem: Problem[BlendWeights]) -> Trainer[BlendWeights]:
         data = problem.data
