@@ -8,7 +8,7 @@ import pandas as pd
 
 from kithrec._util.arrays import distinct_values
 from kithrec.cli.output import write
-from kithrec.data.catalog.features import Features
+from kithrec.data.catalog.features import FeatureColumn, Features
 from kithrec.data.catalog.names import ItemNames, required_names, with_names
 from kithrec.data.ids import Ids
 from kithrec.errors import InputError
@@ -20,6 +20,7 @@ class ItemDisplay(NamedTuple):
     names: ItemNames | None
     keep_ids: bool
     columns: Features | None
+    whole: frozenset[str] = frozenset()  # The columns to show as integers.
 
     @classmethod
     def of(
@@ -33,7 +34,9 @@ class ItemDisplay(NamedTuple):
         if catalogue is None:
             raise InputError("--show reads the catalogue, and this model has none. Give it one with --item-features.")
         wanted = [name for text in shown for name in ([text] if catalogue.find(text) else text.split(","))]
-        return cls(state.items, names, keep_ids, Features(tuple(map(catalogue.require, wanted)), catalogue.id_name))
+        columns = tuple(dict.fromkeys(map(catalogue.require, wanted)))
+        whole = frozenset(column.name for column in columns if _is_whole(column))
+        return cls(state.items, names, keep_ids, Features(columns, catalogue.id_name), whole)
 
     def write(self, tables: Iterable[pd.DataFrame], path: str | None, raw: bool) -> None:
         write(map(self._applied, tables), path, raw)
@@ -44,8 +47,15 @@ class ItemDisplay(NamedTuple):
             return shown
         codes, ids = distinct_values(table["similar" if "similar" in table else "item"])
         for column in self.columns.take(self.items.find(ids)).columns:
-            cells = column.cells()
+            cells: Any = pd.array(column.cells(), "Int64") if column.name in self.whole else column.cells()
             if column.kind in ("tags", "vector"):
                 cells = np.array([None if cell is None else "|".join(map(str, cell)) for cell in cells], object)
             shown = shown.assign(**{f"item_{column.name}" if column.name in shown else column.name: cells[codes]})
         return shown
+
+
+def _is_whole(column: FeatureColumn) -> bool:
+    if column.kind != "number":
+        return False
+    numbers = column.cells()[column.present]
+    return bool(((numbers % 1 == 0) & (np.abs(numbers) < 2**53)).all())

@@ -8,11 +8,12 @@ from kithrec._util.array_files import DamageError
 from kithrec._util.arrays import Array
 from kithrec.data.catalog.features import LABEL_KINDS, FeatureColumn, Features, LabelColumn, NumberColumn
 from kithrec.data.ids import Ids
+from kithrec.data.readers.dialect import Dialect
 from kithrec.storage.stored_arrays import ArrayReader, arrays_of_ids, arrays_of_rows
 
 
 def description_of(features: Features) -> dict[str, Any]:
-    return {"id": features.id_name, "kinds": features.kinds()}
+    return {"id": features.id_name, "kinds": features.kinds(), "reading": dict(features.reading)}
 
 
 def arrays_of_features(name: str, features: Features) -> dict[str, Array]:
@@ -31,7 +32,18 @@ def read_features(arrays: ArrayReader, name: str, description: Any, n_rows: int)
     if not kinds:
         raise DamageError(f"{name} has no column")
     columns = [_read_column(arrays, f"{name}.{j}", *named, n_rows) for j, named in enumerate(kinds.items())]
-    return Features(tuple(columns), str(description["id"]))
+    return Features(tuple(columns), str(description["id"]), _checked_reading(dict(description.get("reading", {}))))
+
+
+def _checked_reading(reading: dict[str, Any]) -> dict[str, Any]:
+    try:
+        Dialect(**reading.get("dialect", {}))
+        is_sound = reading.get("decimal", ",") == "," and all(type(name) is str for name in reading.get("ignored", ()))
+    except (ValueError, TypeError):
+        is_sound = False
+    if not is_sound:
+        raise DamageError("it has an unknown option for reading features")
+    return reading
 
 
 def _read_column(arrays: ArrayReader, key: str, name: str, kind: Any, n_rows: int) -> FeatureColumn:
@@ -42,7 +54,9 @@ def _read_column(arrays: ArrayReader, key: str, name: str, kind: Any, n_rows: in
             raise DamageError(f"{key} is out of range")
         return NumberColumn(name, kind, values)
     labels = arrays.texts(key)
-    members = arrays.rows(key, n_rows, len(labels), has_values=False)
+    members = arrays.rows(key, n_rows, len(labels) or 1, has_values=False)._replace(n_columns=len(labels))
+    if not all(labels) or (members.nnz and not len(labels)):  # A column of gaps has no label at all.
+        raise DamageError(f"{key} lacks a label")
     if kind not in LABEL_KINDS or (kind != "tags" and members.lengths().max() > 1):
         raise DamageError(f"{key} is not of its kind")
     return LabelColumn(name, kind, members, labels)

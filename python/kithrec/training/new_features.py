@@ -1,5 +1,6 @@
 """The features that an update brings, laid over the model's."""
 
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -74,4 +75,4 @@ class NewFeatures(NamedTuple):
 def _like(old: Features, new: Features) -> Features:
     """A table that was read by itself had its names and kinds settled without the model's."""
     shared = [one for one in new.arranged_as(old).columns if new.find(one.name)]
-    return Features((*shared, *(one for one in new.columns if not old.find(one.name))), new.id_name)
+    return replace(new, columns=(*shared, *(one for one in new.columns if not old.find(one.name))))

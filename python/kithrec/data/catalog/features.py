@@ -1,7 +1,7 @@
 """What is known of each item or user besides their events: a table with a row for each, in the model's order."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
@@ -114,6 +114,7 @@ def folded(name: object) -> str:
 class Features:
     columns: tuple[FeatureColumn, ...]  # At least one. An update adds its new ones at the end.
     id_name: str  # Of the table's column of IDs.
+    reading: Mapping[str, Any] = field(default_factory=dict)  # What an update needs, to read its table alike.
 
     def find(self, name: object) -> FeatureColumn | None:
         exact = [column for column in self.columns if column.name == name]
@@ -141,7 +142,10 @@ class Features:
         for column in new.columns:
             old = columns.get(column.name)
             columns[column.name] = column.take(new_rows) if old is None else old.stacked(column).take(rows)
-        return replace(self, columns=tuple(columns.values()))
+        reading = {**new.reading, **self.reading}
+        if "ignored" in new.reading:
+            reading["ignored"] = sorted({*reading["ignored"], *new.reading["ignored"]})
+        return replace(self, columns=tuple(columns.values()), reading=reading)
 
     def arranged_as(self, trained: "Features") -> "Features":
         """With the columns of `trained`, in its order. Those that this table lacks are all gaps."""

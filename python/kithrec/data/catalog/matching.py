@@ -20,13 +20,14 @@ from kithrec.errors import InputError, InputTypeError
 MOST_RULES = 100
 
 _SAMPLE = 200
+_TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 _TRUTH_WORDS = {"true", "t", "yes", "y", "1", "false", "f", "no", "n", "0"}
 
 
 def meeting(catalogue: Features, condition: Condition) -> Mask:
     """An item with a gap fails. On tags, "==" means "has", and "in" means "has any of"."""
     column = catalogue.require(condition.column)
-    _check_types(column, condition)
+    _check_types(column, condition := _as_held(column, condition))
     if not isinstance(column, LabelColumn):
         labels = Categorical(np.arange(len(column.values), dtype=np.int32), column.values)
         holds = _passing(column, labels, condition)
@@ -42,6 +43,26 @@ def meeting(catalogue: Features, condition: Condition) -> Mask:
     return holds
 
 
+def _has_truths(column: FeatureColumn) -> bool:
+    return isinstance(column, LabelColumn) and 0 < len(column.labels) <= 2 and set(column.labels) <= {"true", "false"}
+
+
+def _as_held(column: FeatureColumn, condition: Condition) -> Condition:
+    """With "3.50" as a number, and 1 or "TRUE" as a truth value, where the column has those."""
+
+    def held(value: Any) -> Any:
+        if _has_truths(column):
+            return _TRUTHS.get(str(value).lower(), value)
+        if column.kind == "number" and isinstance(value, str):
+            return (
+                number if np.isfinite(number := float(to_numbers(pd.Series([value])).astype(float).iloc[0])) else value
+            )
+        return value
+
+    values = list(map(held, condition.values))
+    return condition._replace(value=values if isinstance(condition.value, list) else values[0])
+
+
 def _passing(column: FeatureColumn, labels: Categorical, condition: Condition) -> Mask:
     table = Table("The catalogue", Layout({"cell": column.name}, {"cell": 0}, 1, True), {"cell": labels}, {}, [])
     return passing(table, "cell", condition, Spelling(".", None, None)) if len(labels.distinct) else np.zeros(0, bool)
@@ -50,7 +71,7 @@ def _passing(column: FeatureColumn, labels: Categorical, condition: Condition) -
 def _check_types(column: FeatureColumn, condition: Condition) -> None:
     """A comparison that no item could meet is a mistake, and would otherwise give an empty list in silence."""
     is_order = condition.operator in ("<", "<=", ">", ">=")
-    if column.kind == "vector" or (column.kind == "tags" and is_order):
+    if column.kind == "vector" or (is_order and (column.kind == "tags" or _has_truths(column))):
         remedy = "Name another column." if column.kind == "vector" else "Use ==, !=, in or not in."
         raise InputTypeError(f"{option('where')} cannot use {condition.operator} on {_called(column)}. {remedy}")
     for value in condition.values:
@@ -67,7 +88,7 @@ def _is_comparable(column: FeatureColumn, value: object) -> bool:
     if not isinstance(column, LabelColumn):
         if isinstance(value, bool):
             return bool(np.isin(column.values[column.present], (0, 1)).all())
-        return not isinstance(value, str) or bool(to_numbers(pd.Series([value])).notna().all())
+        return not isinstance(value, str)
     if not len(labels := column.labels):
         return True
     if column.kind == "date":

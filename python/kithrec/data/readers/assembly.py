@@ -147,5 +147,12 @@ def with_features(data: Dataset, sources: Iterable[FeatureSource]) -> Dataset:
         is_known = np.zeros(len(ids), bool)
         is_known[old] = True
         table.check_match(ids, is_listed, is_known, "the events have")
+        if ids.are_text and not known.are_text:
+            strays = [text for text in ids.values[~is_known] if as_whole_number(text) is None]
+            warn(
+                f"The events' {noun} IDs are integers, and are now taken as text, since {table.source} has "
+                f"{listed(list(map(quoted, strays)), 3)}. If that is no {noun}, remove its row; "
+                f"{option('ids', 'text')} confirms it."
+            )
         data = data.with_users(ids, old, features) if noun == "user" else data.with_items(ids, old, features)
     return data

@@ -70,7 +70,7 @@ def _checked(column: Any, name: object, value: object) -> Condition:
 def _plain(value: object) -> _Value:
     if isinstance(value, bool | np.bool_):
         return bool(value)
-    if isinstance(value, numbers.Integral):
+    if isinstance(value, numbers.Integral) and math.isfinite(as_float(value)):
         return int(value)
     if isinstance(value, str):
         return as_text(value)

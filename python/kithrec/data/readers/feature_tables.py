@@ -4,7 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -12,12 +12,12 @@ import pandas as pd
 
 from kithrec._util.arrays import Array, Mask, Positions
 from kithrec._util.limits import Choice
-from kithrec._util.messages import counted, listed, note, option, quoted
+from kithrec._util.messages import counted, listed, note, option, quoted, warn
 from kithrec.data.catalog.features import KINDS, FeatureColumn, Features, LabelColumn, NumberColumn, folded
 from kithrec.data.ids import Ids
 from kithrec.data.readers.columns import ColumnRequest, plainly_named
 from kithrec.data.readers.dialect import Dialect
-from kithrec.data.readers.feature_cells import Cells
+from kithrec.data.readers.feature_cells import KEY_NAME, Cells
 from kithrec.data.readers.files import read_files
 from kithrec.data.readers.frames import read_frame
 from kithrec.data.readers.options import Column, FeatureOptions, ReadingOptions
@@ -30,6 +30,8 @@ MOST_COLUMNS = 500
 
 _KIND = Choice(*KINDS, "ignore")
 _UNNAMED = re.compile(r"column\d+|Unnamed: \d+|__index_level_\d+__|")
+_LATER_UNNAMED = re.compile(r"column0*[1-9]\d*")
+_ROW_NUMBERS = re.compile(rf"{_UNNAMED.pattern}|index")
 _NUMBERED = re.compile(r"(.*?)[\W_]?\d+")
 _LEAST_IN_A_VECTOR = 8
 
@@ -51,7 +53,7 @@ class FeatureRows(NamedTuple):
                 f"{self.source} repeats {counted(repeated, self.noun)}. Each keeps all its tags, and otherwise its "
                 "commonest value, or the last of equals."
             )
-        features = Features(tuple(_merged(one, rows, n_rows) for one in self.features.columns), self.features.id_name)
+        features = replace(self.features, columns=tuple(_merged(one, rows, n_rows) for one in self.features.columns))
         described = []
         for column in features.columns:
             gaps = int(((counts > 0) & ~column.present).sum())
@@ -101,8 +103,9 @@ class FeatureSource:
     given: Any = None
     id: Column | None = None
     kinds: Mapping[Any, str] | None = None
-    decimal: str = "."
+    decimal: str | None = None
     dialect: Dialect = field(default_factory=Dialect)
+    decimal_of_events: str = "."
 
     @classmethod
     def of(cls, noun: Literal["user", "item"], options: FeatureOptions, decimal: str = ".") -> "FeatureSource":
@@ -113,8 +116,9 @@ class FeatureSource:
             getattr(options, f"{noun}_features"),
             getattr(options, f"{noun}_feature_id"),
             getattr(options, f"{noun}_feature_kinds"),
-            Choice(".", ",")("feature_decimal", options.feature_decimal or decimal),
+            options.feature_decimal and Choice(".", ",")("feature_decimal", options.feature_decimal),
             Dialect(**of_file, prefix=f"{noun}_feature_"),
+            decimal,
         )
 
     def read(self, known: Ids, trained: Features | None = None, event_column: str = "") -> FeatureRows | None:
@@ -126,13 +130,24 @@ class FeatureSource:
                         f"{self._option(name)} needs a table. Give one with {option(self.noun + '_features')}."
                     )
             return None
+        reading = trained.reading if trained else {}
+        training = Dialect(**reading["dialect"]) if "dialect" in reading else None
+        return replace(
+            self,
+            decimal=self.decimal or reading.get("decimal", self.decimal_of_events),
+            dialect=replace(self.dialect, prefix=f"{self.noun}_feature_", training=training),
+        )._read(known, trained, event_column)
+
+    def _read(self, known: Ids, trained: Features | None, event_column: str) -> FeatureRows:
         tables = self._tables(self.id)
         first = tables[0]
         if self.id is None:
             names = [name for name in first.others if trained and folded(name) == folded(trained.id_name)]
+            if not names and first.layout.positions[self.noun]:  # A later column is named 0.
+                names = first.unused
             tables = self._tables(names[0]) if names else tables
             first = tables[0]
-            self._check_default_id(first, event_column)
+            self._check_default_id(first, known, event_column or (trained.id_name if trained else ""))
         self._check_header(first, known)
         columns = [table.labels[self.noun] for table in tables]
         offsets = np.cumsum([0] + [len(column.distinct) for column in columns])
@@ -141,7 +156,7 @@ class FeatureSource:
             columns[0].distinct if len(columns) == 1 else np.concatenate([c.distinct.astype(object) for c in columns])
         )
         ids = spelled(Categorical(np.concatenate(codes), distinct), known)
-        features = Features(self._columns(tables, trained), first.names[self.noun])
+        features = Features(self._columns(tables, trained), first.names[self.noun], self._saved_options())
         if (missing := missing_ids(ids)) is not None:
             if missing.all():
                 raise InputError(f"{first.source} has no ID in any row. Name their column with {self._option('id')}.")
@@ -149,6 +164,15 @@ class FeatureSource:
             ids = spelled(ids.select(~missing), known)
             features = features.take(np.flatnonzero(~missing))
         return FeatureRows(first.source, self.noun, ids, features)
+
+    def _saved_options(self) -> dict[str, Any]:
+        """Rows are never skipped by habit, since the next file may have no title."""
+        kept = {
+            "decimal": self.decimal == "," and ",",
+            "ignored": sorted(folded(name) for name, kind in (self.kinds or {}).items() if kind == "ignore"),
+            "dialect": replace(self.dialect, header=None, skip_rows=None).stated(),
+        }
+        return {name: value for name, value in kept.items() if value}
 
     def _option(self, name: str) -> str:
         return option(f"{self.noun}_feature_{name}")
@@ -167,18 +191,28 @@ class FeatureSource:
             raise InputError(f"{table.source} is empty. It needs a row for each {self.noun}.")
         return [table]
 
-    def _check_default_id(self, table: Table, event_column: str) -> None:
+    def _check_default_id(self, table: Table, known: Ids, expected: str) -> None:
         """Row numbers and other keys match integer IDs well enough to go unnoticed."""
         name = table.names[self.noun]
-        others = list(table.others)
-        likelier = [other for other in others if folded(other) == folded(event_column)]
-        if not (likelier or plainly_named(self.noun, [name])):
-            likelier = [others[j] for j in plainly_named(self.noun, others) if table.others[others[j]].is_unique]
-            likelier = likelier if not re.fullmatch(r"(?i)id", name.strip()) else []
-        if likelier and folded(name) != folded(event_column):
+        if expected and folded(name) == folded(expected):
+            return
+        others = table.others
+        likelier = [quoted(other) for other in others if expected and folded(other) == folded(expected)]
+        if not (plainly_named(self.noun, [name]) or folded(name) == "id"):
+            keys = [list(others)[j] for j in plainly_named(self.noun, list(others))]
+            if not KEY_NAME.search(name):
+                keys += [other for other in others if folded(other) == "id"]
+            if table.layout.header and _ROW_NUMBERS.fullmatch(name):
+                keys += [other for other in list(others)[:1] if _share_known(others[other], known) > 0.5]
+            likelier += [quoted(key) for key in keys if others[key].astype(str).is_unique]
+            index = self.given.index if isinstance(self.given, pd.DataFrame) else pd.RangeIndex(0)
+            if index.name is None and not (KEY_NAME.search(name) or index.equals(pd.RangeIndex(len(index)))):
+                least = _share_known(table.labels[self.noun].distinct, known)
+                likelier += ["its index, which needs a name"] * (0 < _share_known(index, known) >= least)
+        if likelier:
             raise InputError(
-                f"The first column of {table.source} is {quoted(name)}, and its IDs seem to be in "
-                f"{quoted(likelier[0])}. Name their column with {self._option('id')}."
+                f"{table.source} begins with the column {quoted(name)}, and its IDs seem to be in {likelier[0]}. "
+                f"Name their column with {self._option('id')}."
             )
 
     def _check_header(self, table: Table, known: Ids) -> None:
@@ -191,10 +225,19 @@ class FeatureSource:
                 f"The first row of {table.source} has the {self.noun} {quoted(name)}, and so names no columns. "
                 f"Give it a header, or pass {self.dialect.option('header', False)}."
             )
-        if self.dialect.skip_rows is None and all(map(_UNNAMED.fullmatch, table.others)):
+        unnamed = [one for name, one in table.others.items() if _LATER_UNNAMED.fullmatch(name)]
+        is_title = all(map(_UNNAMED.fullmatch, table.others)) or any(one.iloc[:1].notna().any() for one in unnamed)
+        if self.dialect.skip_rows is None and is_title:
             raise InputError(
-                f"The first row of {table.source} leaves its columns unnamed. If that row is a title, pass "
+                f"The first row of {table.source} leaves columns unnamed. Name them, or if that row is a title, pass "
                 f"{self.dialect.option('skip_rows', 1)}."
+            )
+        is_data = (re.fullmatch(r"\d+[.,]\d+", name) or _has_text(one, name) for name, one in table.others.items())
+        if self.dialect.header is None and not KEY_NAME.search(table.names[self.noun]) and any(is_data):
+            warn(
+                f"The first row of {table.source} ({listed([table.names[self.noun], *table.others])}) was taken as a "
+                f"header. If it is data, pass {self.dialect.option('header', False)}; "
+                f"{self.dialect.option('header', True)} confirms it."
             )
 
     def _columns(self, tables: list[Table], trained: Features | None) -> tuple[FeatureColumn, ...]:
@@ -204,7 +247,13 @@ class FeatureSource:
                 raise InputError(f"Only one of {source} and {table.source} has {quoted(min(odd))}. Make them alike.")
         series = {name: pd.concat([one.others[name] for one in tables], ignore_index=True) for name in tables[0].others}
         stated = self._stated_kinds(list(series))
-        series = {name: one for name, one in series.items() if name in stated or not _UNNAMED.fullmatch(name)} or series
+        if trained:
+            ignored = trained.reading.get("ignored", ())
+            stated = {name: "ignore" for name in series if folded(name) in ignored and not trained.find(name)} | stated
+        if tables[0].layout.header:
+            series = {
+                name: one for name, one in series.items() if name in stated or not _UNNAMED.fullmatch(name)
+            } or series
         columns: list[FeatureColumn] = []
         for name, members in _vector_groups([name for name in series if name not in stated]).items():
             if (
@@ -223,10 +272,12 @@ class FeatureSource:
                 columns.append(cells.column(kind))
         if not columns:
             raise InputError(f"{self._option('kinds')} ignores every column of {source}. Keep one.")
+        if len({column.name for column in columns}) < len(columns):
+            raise InputError(f"{source} has two columns of one name, among {listed(list(series))}. Rename one.")
         return tuple(_like_trained(source, column, trained) for column in columns)
 
     def _cells(self, source: str, name: str, series: "pd.Series[Any]") -> Cells:
-        return Cells(source, name, series, self.decimal, f"{self.noun}_feature_kinds")
+        return Cells(source, name, series, self.decimal or ".", f"{self.noun}_feature_kinds")
 
     def _stated_kinds(self, names: list[str]) -> dict[str, str]:
         if not isinstance(self.kinds, Mapping | None):
@@ -241,6 +292,15 @@ class FeatureSource:
                 )
             stated[matches[0]] = _KIND(f"The kind of {quoted(given)}", kind)
         return stated
+
+
+def _share_known(cells: Any, known: Ids) -> float:
+    texts = pd.Series(cells[:1000]).astype(str).fillna("").to_numpy(object)
+    return float(np.mean(known.find(texts) >= 0)) if len(texts) else 0
+
+
+def _has_text(column: "pd.Series[Any]", text: str) -> bool:
+    return any(isinstance(cell, str) and cell == text for cell in column.iloc[:1000])
 
 
 def _vector_groups(names: list[str]) -> dict[str, list[str]]:

@@ -25,9 +25,15 @@ def _as_series(column: Any) -> "pd.Series[Any]":
 
 def _as_feature(column: Any) -> "pd.Series[Any]":
     """A matrix is a vector for each row."""
-    if len(getattr(column, "shape", ())) == 2 or getattr(getattr(column, "dtype", None), "is_nested", bool)():
+    dtype = getattr(column, "dtype", None)
+    if len(getattr(column, "shape", ())) == 2 or getattr(dtype, "is_nested", bool)():
         return pd.Series(np.fromiter(column.to_list() if hasattr(column, "to_list") else column, object))
-    return _as_series(column).infer_objects().reset_index(drop=True)
+    if (arrow := getattr(dtype, "pyarrow_dtype", None)) is not None and (arrow.num_fields or "date" in str(arrow)):
+        return pd.Series(np.fromiter(column.tolist(), object))
+    series = _as_series(column).infer_objects().reset_index(drop=True)
+    if series.dtype.kind == "f" and "int" in str(getattr(column, "type", dtype)).lower():  # Nulls made them floats.
+        return pd.Series(column.to_pylist() if hasattr(column, "to_pylist") else column.to_list(), dtype=object)
+    return series
 
 
 def column_names(frame: Any, source: str) -> list[Any]:
