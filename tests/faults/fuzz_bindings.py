@@ -10,6 +10,7 @@ import numpy as np
 import kithrec as kr
 from kithrec._native import AVAILABLE, kernels
 from kithrec.models.base import state_of
+from tests.faults.fuzz_model_file import described_blend
 from tests.faults.fuzzing import ODD_FLOATS, ODD_INTEGERS, altered, main, pick, small_models
 
 # Counts of rounds, for which a huge value is a long job and no fault.
@@ -68,12 +69,18 @@ def recorded_calls():
         timed = kr.datasets.synthetic(users=200, items=40, events=3000, times=True, random_state=0)
         kr.Blend(random_state=0).fit(timed).recommend(timed.user_ids[:5])
         kr.EASE(block_size=32).fit(timed)
+        shop = described_blend()
+        for rules in ({"max_per": ("brand", 2)}, {"max_per": ("tags", 2)}, {"max_per": ("brand", 2), "diversity": 0.5}):
+            shop.recommend(where=[("price", "<", 30)], **rules)
     state = state_of(model)
     rows = np.arange(len(state.users), dtype=np.int32)
     with_sparse = state.stored_queries(rows, 1)._replace(sparse=state.histories.pairs)
     with patch.multiple(kernels, **{name: recorder(name, getattr(kernels, name)) for name in ("top_n", "score_pairs")}):
         state.scorer.top_n(with_sparse, 3, state.excluded(rows, False), None, 2)
         state.scorer.score_pairs(with_sparse, rows, rows % 2, 2)
+    # Most recorded calls have neither caps nor a subset, so those that do are drawn from by themselves.
+    calls["top_n with caps"] = [call for call in calls["top_n"] if len(call) > 7]
+    calls["build_catalogue of a subset"] = [call for call in calls["build_catalogue"] if call[3] is not None]
     layer, schedule, *_ = calls["rbm_read_out"][0]
     calls["rbm_count_samples"].append((layer, schedule, np.full((3, layer[0].shape[1] // 2), 0.5, "f4"), 2, 0, 2))
     assert all(calls.values()), [name for name in calls if not calls[name]]
@@ -112,8 +119,9 @@ def make_case():
     modules = [import_module(f"kithrec._native._{name}") for name in AVAILABLE]
 
     def case(rng):
-        name = pick(rng, sorted(calls))
-        arguments = copy.deepcopy(pick(rng, calls[name]))
+        kind = pick(rng, sorted(calls))
+        name = kind.split()[0]
+        arguments = copy.deepcopy(pick(rng, calls[kind]))
         for _ in range(pick(rng, [1, 1, 2, 3])):
             path = pick(rng, list(leaves(arguments)))
             arguments = mutated(rng, arguments, path, path in EFFORTS.get(name, ()))

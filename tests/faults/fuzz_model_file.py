@@ -11,6 +11,24 @@ from kithrec._util import array_files
 from tests.faults.fuzzing import ODD_FLOATS, ODD_INTEGERS, altered, main, pick, small_models
 
 ODD_JSON = [None, True, "", "x", "log", "bm25", "\x1b[2J", [], [1], {}, {"a": 1}, *ODD_FLOATS, *ODD_INTEGERS]
+NEW_ROW = {"id": [99], "brand": ["brand1"], "price": [3.0], "title": ["song2"], "sound": [[1.0, 0.0, 2.0]]}
+
+
+def described_blend():
+    """With every kind of feature, and with items and users that have nothing else."""
+    rng = np.random.default_rng(0)
+    table = {
+        "id": list(range(44)),
+        "brand": [f"brand{j % 5}" for j in range(44)],
+        "tags": [[f"tag{j % 3}", f"shelf{j % 4}"] for j in range(44)],
+        "price": [j + 0.5 for j in range(44)],
+        "added": [f"2020-01-{1 + j % 28:02}" for j in range(44)],
+        "title": [f"a record of song{j % 7} by band{j}" for j in range(44)],
+        "sound": list(rng.normal(size=(44, 3))),
+    }
+    events = {"user": rng.integers(40, size=600), "item": rng.integers(40, size=600), "time": np.arange(600)}
+    data = kr.Interactions.from_frame(events, time="time", item_features=table, user_features=table)
+    return kr.Blend(factors=5, epochs=1, random_state=0).fit(data)
 
 
 def altered_text(rng, text):
@@ -38,6 +56,9 @@ def use(model, path):
         lambda: model.similar_users(user),
         lambda: model.explain(user, item),
         lambda: model.transform(["cats sing"]),
+        lambda: model.recommend(where=[("price", "<", 30), ("added", ">", "2020-01-03")], max_per=("brand", 2)),
+        lambda: model.recommend(max_per=("tags", 2), diversity=0.5, reasons=True),
+        lambda: model.update(item_features=NEW_ROW, user_features=NEW_ROW).recommend(),
         model.export,
         lambda: model.update({"user": [user], "item": [item]}),
         lambda: model.save(path),
@@ -51,7 +72,7 @@ def use(model, path):
 def make_case():
     folder = tempfile.TemporaryDirectory()
     originals = []
-    for model in small_models():
+    for model in [*small_models(), *[described_blend()] * 8]:  # It has as many arrays as eight others.
         model.save(path := Path(folder.name, "model.kith"))
         originals.append((path.read_bytes(), *array_files.read(path, lambda metadata: None)))
 
