@@ -13,6 +13,8 @@ from kithrec.scoring.similarity import CosineIndex
 _LEAST_FOR_TSNE = 12
 _MOST_GROUPS = 12
 _NEIGHBOURS = 8
+_ROOM = 0.3  # Between points, as a share of what an even spread would leave.
+_NUDGES = 30
 
 
 def places(vectors: Floats) -> Array:
@@ -30,8 +32,25 @@ def places(vectors: Floats) -> Array:
         found = TSNE(perplexity=perplexity, init=scaled, max_iter=500, angle=0.7, random_state=0).fit_transform(
             directions
         )
-    found = found - (found.min(axis=0) + found.max(axis=0)) / 2
-    return np.asarray(found / (2 * np.abs(found).max() or 1) + 0.5)
+    return _framed(_apart(_framed(found)))
+
+
+def _framed(points: Array) -> Array:
+    points = points - (points.min(axis=0) + points.max(axis=0)) / 2
+    return np.asarray(points / (2 * np.abs(points).max() or 1) + 0.5)
+
+
+def _apart(points: Array) -> Array:
+    """t-SNE piles up points that are very alike, where they could be neither seen nor clicked."""
+    from scipy.spatial import KDTree
+
+    room = _ROOM / np.sqrt(len(points))
+    points = points + np.random.default_rng(0).normal(0, room / 100, points.shape)
+    for _ in range(_NUDGES):
+        distances, others = KDTree(points).query(points, range(1, min(len(points), 6) + 1))
+        overlaps = (room / np.maximum(distances, 1e-12) - 1).clip(min=0)
+        points += ((points[:, None] - points[others]) * overlaps[..., None]).sum(axis=1) / 2
+    return points
 
 
 def nearest(vectors: Floats) -> TopN:

@@ -36,7 +36,7 @@ class _Points(NamedTuple):
     vectors: Floats
     names: Array
     notes: Sequence[str]  # Shown under a name.
-    words: Sequence[str]  # Only searched.
+    words: Sequence[str]  # The most telling first. Searched, and a few are shown.
     labels: Array | None
 
 
