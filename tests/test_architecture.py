@@ -100,7 +100,7 @@ def test_there_is_no_circle_of_imports():
 
 
 def test_there_is_no_stand_in_model():
-    allowed = {"__setstate__", "update", "train", "publish", "loaded_model"}
+    allowed = {"__setstate__", "update", "train", "publish", "loaded_model", "record_absorbed"}
     assert set(stand_in_models(SOURCES)) == {f"kithrec.models.base.{name}" for name in allowed}
 
 

@@ -68,7 +68,11 @@ py::array_t<Column> group_items(const py::tuple& nearest, const py::array& order
 }  // namespace
 
 void register_neighbours(py::module_& module) {
-  py::class_<CheckedCsr>(module, "CheckedCsr", py::module_local()).def(py::init<const py::tuple&>(), "matrix"_a);
+  py::class_<CheckedCsr>(module, "CheckedCsr", py::module_local())
+      .def(py::init<const py::tuple&>(), "matrix"_a)
+      .def("__reduce__", [](const py::object& self) {
+        return py::make_tuple(py::type::of(self), py::make_tuple(self.cast<const CheckedCsr&>().parts));
+      });
   module.def("sparse_product", &sparse_product, "left"_a, "right"_a, "skipped"_a, "column_scales"_a, "most"_a,
              "threads"_a);
   module.def("successors", &successors, "users"_a, "items"_a, "events"_a, "window"_a, "skipped"_a, "column_scales"_a,

@@ -13,7 +13,7 @@ from kithrec.models import MODEL_MODULES as _MODEL_MODULES
 from kithrec.storage import old_modules as _old_modules
 
 if TYPE_CHECKING:
-    from kithrec import datasets, distributed, social, split
+    from kithrec import datasets, distributed, server, social, split
     from kithrec.data.catalog.names import ItemNames as ItemNames
     from kithrec.data.corpus import Corpus as Corpus
     from kithrec.data.interactions import Interactions as Interactions
@@ -61,7 +61,7 @@ _MODULES = {
     "write_map": "report.maps",
 } | {name: f"models.{module}" for name, module in _MODEL_MODULES.items()}
 __all__ = ["InputError", "KithrecError", "KithrecWarning", "NotFittedError", "UnknownIdError"]
-__all__ += ["datasets", "distributed", "social", "split"]
+__all__ += ["datasets", "distributed", "server", "social", "split"]
 __all__ += _MODULES
 
 _old_modules.resolve_old_modules()

@@ -114,3 +114,7 @@ class UnusableDuckDbError(KithrecError, ImportError):
 
 class ClusterError(KithrecError, ConnectionError):
     """A Dask cluster that cannot be reached, or that lost the work."""
+
+
+class EventStoreError(KithrecError, ConnectionError):
+    """The event store cannot be reached, or cannot take a write."""

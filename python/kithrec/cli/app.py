@@ -23,6 +23,7 @@ from kithrec.cli.commands.info import info
 from kithrec.cli.commands.map import map
 from kithrec.cli.commands.recommend import recommend
 from kithrec.cli.commands.reproduce import reproduce
+from kithrec.cli.commands.serve import serve
 from kithrec.cli.commands.similar import similar
 from kithrec.cli.commands.split import split
 from kithrec.cli.commands.update import update
@@ -45,6 +46,7 @@ for command in (
     similar,
     explain,
     update,
+    serve,
     export,
     embed,
     map,

@@ -100,7 +100,7 @@ class Dataset:
         """Other pairs, with no events, over the same IDs and graph."""
         return replace(self, rows=rows, events=None, low=None)
 
-    def with_users(self, users: Ids, new_numbers: Positions, features: Features) -> "Dataset":
+    def with_users(self, users: Ids, new_numbers: Positions, features: Features | None) -> "Dataset":
         """Among more users, of whom new_numbers[j] is the present user j."""
         old_numbers = np.full(len(users), -1)
         old_numbers[new_numbers] = np.arange(len(new_numbers))
@@ -110,7 +110,7 @@ class Dataset:
         moved = self._with_events_renumbered(new_numbers, np.arange(len(self.items), dtype=np.int32))
         return replace(moved, rows=self.rows.take(old_numbers), users=users, graph=graph, user_features=features)
 
-    def with_items(self, items: Ids, new_numbers: Positions, features: Features) -> "Dataset":
+    def with_items(self, items: Ids, new_numbers: Positions, features: Features | None) -> "Dataset":
         """As `with_users`."""
         moved = self._with_events_renumbered(np.arange(len(self.users), dtype=np.int32), new_numbers)
         return replace(moved, rows=self.rows.with_columns(new_numbers, len(items)), items=items, item_features=features)

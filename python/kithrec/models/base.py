@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from kithrec._util.arrays import Array, Floats, read_only
@@ -32,6 +33,7 @@ from kithrec.models.queries.requests import rows_of_many
 from kithrec.models.queries.rules import RuleArguments
 from kithrec.models.queries.similarity import similar
 from kithrec.storage import model_file, old_states
+from kithrec.storage.events.access import default_stores, erase_from, spellings
 from kithrec.storage.origin import Origin
 from kithrec.training.algorithm import Algorithm
 from kithrec.training.checkpoint import Checkpoint, digest
@@ -65,6 +67,7 @@ class Model:
     _algorithm: ClassVar[Algorithm[Any]]
     _fitted: FittedState[Any] | None = None
     _origin: Origin | None = None
+    _erased: frozenset[str] = frozenset()  # Users whose stored events go with the next save.
     threads: int | None
 
     def _keep_arguments(self, scope: dict[str, Any]) -> None:
@@ -72,7 +75,7 @@ class Model:
         vars(self).update({name: value for name, value in scope.items() if name != "self"})
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_origin"}
+        return {name: value for name, value in vars(self).items() if name not in ("_origin", "_erased")}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         added = self._algorithm.added_params
@@ -292,13 +295,15 @@ class Model:
         friends
             New links, as a file or a table whose first two columns are users.
         remove_users, remove_items
-            IDs to take out, with their vectors, pairs, links and features, including any in `new_events`.
+            IDs to take out, with their vectors, pairs, links and features, including any in `new_events`. The next
+            :meth:`save` also erases those users from a server's default store of events, beside the model's file.
         refit
             Whether to train on all the stored histories instead, with a warm start. The RBMs and NVDM need that to
             place new items.
         item_features, user_features
             A file or a table of IDs and some columns, which replace those columns of those IDs: new stock and prices,
             or new items and users. The IDs are in the column of the training table's name, or else the first.
+            A file is read as the training table was; for one of another kind, pass a table.
 
         Returns
         -------
@@ -327,14 +332,16 @@ class Model:
             old = self._state
             change = change_data(old, request, refit or algorithm.places_new_items)
             if refit:
-                self._fitted = self._refitted(old, change.data)
+                self._fitted = replace(self._refitted(old, change.data), absorbed=old.absorbed)
             else:
                 weights = old.weights
                 if weights.reads_features or not change.has_only_features:
                     weights = algorithm.update(weights, change, self._threads)
                 new = FittedState.of(algorithm.name, weights, change.data)
-                self._fitted = replace(new, validation_scores=old.validation_scores)
+                self._fitted = replace(new, validation_scores=old.validation_scores, absorbed=old.absorbed)
                 note(f"The update touched {len(change.users):,} of the users and {len(change.items):,} of the items.")
+            if len(change.removed_user_ids):
+                self._erased |= spellings(change.removed_user_ids)
             if self._origin is not None:
                 self._origin.is_updated = True
         change.report_removed()
@@ -381,19 +388,25 @@ class Model:
             origin = self._origin
             if origin is not None:
                 origin.require_unchanged(path)
+            erased = self._erased
             state = self._state
             if not flag("histories", histories):
                 if state.histories is not None and state.histories.pairs.dislikes().nnz:
                     warn(f"Dislikes are left out with the histories. To keep them from a list, use {option('deny')}.")
                 if state.weights.has_sparse_term:
                     note(f"{state.model_name} ranks from histories, so this file serves only those given with a query.")
-                state = replace(state, histories=None, user_features=None)
+                gaps = state.user_features and state.user_features.take(np.full(len(state.users), -1))
+                state = replace(state, histories=None, user_features=gaps)
             arguments = self.get_params()
             if not isinstance(arguments.get("random_state"), int | None):
                 arguments["random_state"] = state.params["random_state"]  # A generator is saved as the seed it gave.
+            if erased:
+                erase_from(default_stores([path, *([origin.path] if origin else [])]), erased)
             checksum = model_file.write(path, self._algorithm.checked(arguments), state)
             if origin is not None and origin.is_at(path):
                 origin.checksum = checksum
+            if erased:
+                self._erased -= erased
 
     def recommend(
         self,
@@ -512,6 +525,7 @@ class Model:
         items: OneOrMoreIds | Mapping[Any, float] | Interactions | None = None,
         *,
         friends: OneOrMoreIds | None = None,
+        features: Mapping[str, Any] | None = None,
         n: int = 10,
         exclude_seen: bool = True,
         allow: OneOrMoreIds | None = None,
@@ -531,6 +545,8 @@ class Model:
             people, with their times, friends and features.
         friends
             Users of the model whom they follow. Only social models use them.
+        features
+            Their value in some columns of the users' features. Only :class:`Blend` uses them.
         n, exclude_seen, allow, deny, where, max_per, diversity, reasons
             As for :meth:`recommend`.
 
@@ -554,7 +570,7 @@ class Model:
         """
         state = self._state
         rules = RuleArguments(allow, deny, where, max_per, diversity).rules(state, self._threads)
-        return lists.recommend_for(state, self._threads, items, friends, n, rules, exclude_seen, reasons)
+        return lists.recommend_for(state, self._threads, items, friends, n, rules, exclude_seen, reasons, features)
 
     def write_recommendations(
         self,
@@ -959,6 +975,12 @@ def algorithm_of(model: Model | type[Model]) -> Algorithm[Any]:
 
 def state_of(model: Model) -> FittedState[Any]:
     return model._state
+
+
+def record_absorbed(model: Model, absorbed: Mapping[str, int]) -> None:
+    """For whoever gave it a store's events: by the store's identity, the number of the last."""
+    with write_lock(model):
+        model._fitted = replace(model._state, absorbed=tuple(absorbed.items()))
 
 
 def threads_of(model: Model) -> int:

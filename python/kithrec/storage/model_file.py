@@ -10,6 +10,7 @@ import numpy as np
 from kithrec._util import array_files
 from kithrec._util.array_files import DamageError
 from kithrec._util.arrays import Array
+from kithrec._util.limits import Integer
 from kithrec._util.messages import printable, quoted
 from kithrec._util.paths import PathLike, shown
 from kithrec.data.graph import Graph
@@ -33,6 +34,7 @@ from kithrec.training.state import FittedState
 from kithrec.training.weights import Params, Weights
 
 _UPGRADE = "Upgrade with: pip install --upgrade kithrec"
+_NUMBER = Integer(0, 2**62)
 _FEATURES = "item_features", "user_features"
 
 
@@ -68,6 +70,8 @@ def write(path: PathLike, arguments: Params, state: FittedState[Weights]) -> str
         "tokeniser": json.dumps(state.tokeniser and vars(state.tokeniser)),
         "reading": json.dumps(state.reading),
     }
+    if state.absorbed:
+        metadata["absorbed"] = json.dumps(dict(state.absorbed))
     for name in _FEATURES:
         if (features := getattr(state, name)) is not None:
             arrays |= arrays_of_features(name, features)
@@ -173,6 +177,10 @@ def _read_state(file: migrations.RawFile, algorithm: Algorithm[Any], params: Par
         tuple(map(float, json.loads(metadata["validation_scores"]))),
         item_features,
         user_features,
+        tuple(
+            (identity, _NUMBER("absorbed", last))
+            for identity, last in dict(json.loads(metadata.get("absorbed", "{}"))).items()
+        ),
     )
 
 

@@ -85,7 +85,7 @@ class ArrayReader:
         indices = self.take(f"{name}.indices", np.int32, None)
         indptr = self._offsets(f"{name}.indptr", n_rows, len(indices))
         falls = np.flatnonzero(indices[1:] <= indices[:-1]) + 1  # Allowed only where a row starts.
-        if indices.min(initial=0) < 0 or indices.max(initial=0) >= n_columns or not np.isin(falls, indptr).all():
+        if indices.min(initial=0) < 0 or indices.max(initial=-1) >= n_columns or not np.isin(falls, indptr).all():
             raise DamageError(f"{name}.indices is out of bounds or out of order")
         values = self.take(f"{name}.values", np.float32, len(indices)) if has_values else np.ones(len(indices), "f4")
         if not values.all():

@@ -54,8 +54,8 @@ def _read_column(arrays: ArrayReader, key: str, name: str, kind: Any, n_rows: in
             raise DamageError(f"{key} is out of range")
         return NumberColumn(name, kind, values)
     labels = arrays.texts(key)
-    members = arrays.rows(key, n_rows, len(labels) or 1, has_values=False)._replace(n_columns=len(labels))
-    if not all(labels) or (members.nnz and not len(labels)):  # A column of gaps has no label at all.
+    members = arrays.rows(key, n_rows, len(labels), has_values=False)
+    if not all(labels):
         raise DamageError(f"{key} lacks a label")
     if kind not in LABEL_KINDS or (kind != "tags" and members.lengths().max() > 1):
         raise DamageError(f"{key} is not of its kind")

@@ -74,6 +74,10 @@ class Algorithm(ABC, Generic[_Weights]):
         """Whether it uses one that is there."""
         return self.uses_friends
 
+    def absorbs_new_items(self, params: Params) -> bool:
+        """Whether an update of that fit takes events of a new item, without a refit."""
+        return self.places_new_items
+
     def training_data(self, dataset: Dataset, arguments: Params) -> TrainingData:
         if self.needs_friends(arguments):
             dataset.require_graph(self.name)

@@ -49,6 +49,8 @@ class FittedState(Generic[_Weights_co]):
     validation_scores: tuple[float, ...] = ()
     item_features: Features | None = None  # The catalogue.
     user_features: Features | None = None
+    # The identity of each store of events, and the number of its last one that the histories have.
+    absorbed: tuple[tuple[str, int], ...] = ()
     cache: Cache = field(default_factory=Cache, init=False)
 
     @classmethod

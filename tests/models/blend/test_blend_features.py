@@ -107,6 +107,10 @@ def test_a_user_with_only_features_gets_their_taste(model):
     strangers = read(events()[:1], user_features=table.assign(other=1)[["id", "other", "category"]])
     theirs = model.recommend_for(strangers).query("user > 0")
     assert_array_equal(theirs[["item", "score"]], lists[["item", "score"]])
+    one = model.recommend_for(features={"Category": table["category"][1]})
+    assert_array_equal(one[["item", "score"]], lists[["item", "score"]][: len(one)])
+    with pytest.raises(kr.InputError, match=r'no column "age".*category'):
+        model.recommend_for(features={"age": 31})
 
 
 def test_shuffled_features_do_no_harm():
@@ -155,9 +159,7 @@ def test_a_copy_gives_the_same_lists_and_takes_the_same_updates(model, tmp_path)
         assert_same_lists(one, model, n=30, reasons=True)
 
 
-@pytest.mark.parametrize(
-    "who", ["session", pytest.param("stranger", marks=pytest.mark.xfail(strict=True, reason="the columns are dropped"))]
-)
+@pytest.mark.parametrize("who", ["session", "stranger"])
 def test_a_file_without_histories_serves_sessions_and_strangers(model, who, tmp_path):
     model.save(tmp_path / "model.kith", histories=False)
     loaded = kr.load(tmp_path / "model.kith")
@@ -229,7 +231,7 @@ def test_a_new_items_first_event_does_not_bury_it(model):
     model.update({"user": [5], "item": [item]})
     ranks = model.recommend(np.arange(USERS), n=1000).query("item == @item")
     medians = ranks.groupby(ranks["user"] % TASTES)["rank"].median()
-    assert medians.pop(item % TASTES) < 20  # A user has about 20 items of their taste left.
+    assert medians.pop(item % TASTES) < 5  # A user has about 20 items of their taste left.
     assert medians.min() > 20
     similar = model.similar_items(item, 5)
     assert share_in_taste(similar, *similar.columns[:2]) == 1

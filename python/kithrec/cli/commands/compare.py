@@ -9,7 +9,7 @@ from kithrec._util.outputs import require_distinct_outputs, require_model_output
 from kithrec._util.paths import shown
 from kithrec.cli.flags.groups import ExcludeSeen, Files, SplitBy, text_option, with_flag_groups
 from kithrec.cli.flags.names import NameFlags
-from kithrec.cli.flags.reading import MinItemUsers, MinUserItems, ReadingFlags
+from kithrec.cli.flags.reading import MinItemUsers, MinUserItems, ReadingFlags, filtered
 
 _USUAL_PAGE = "comparison.html"
 
@@ -55,7 +55,7 @@ def compare(
     require_page_output(page)
     require_model_output(save)
 
-    data = reading.read_filtered(files, min_user_items, min_item_users)
+    data = filtered(reading.read(files), min_user_items, min_item_users)
     names = naming.read(data.item_ids)
     options: dict[str, Any] = {"seconds": seconds, "metric": metric, "by": by, "test_size": test_size}
     chosen = [name.strip() for text in models for name in text.split(",")] if models else None

@@ -1,13 +1,24 @@
 """kithrec demo"""
 
+import sys
+import threading
 from time import perf_counter
 from typing import Annotated
 
 from typer import Option
 
+from kithrec.cli.commands.serve import Port, run_server
 
-def demo(seed: Annotated[int, Option(metavar="N", help="Seeds the data and the model.")] = 0) -> None:
+
+def demo(
+    seed: Annotated[int, Option(metavar="N", help="Seeds the data and the model.")] = 0,
+    serve: Annotated[bool, Option("--serve", help="Serve a generated shop instead, and open its page.")] = False,
+    port: Port = 8000,
+) -> None:
     """Train on generated data, and show what comes out. Needs no file and no network."""
+    if serve:
+        _serve_shop(seed, port)
+        return
     from kithrec.cli.output import aligned
     from kithrec.cli.reports import quality_table, with_popularity
     from kithrec.data.datasets.synthetic import synthetic
@@ -39,3 +50,23 @@ def demo(seed: Annotated[int, Option(metavar="N", help="Seeds the data and the m
     print(aligned(quality_table(systems, test, metrics=["recall@20", "ndcg@20", "coverage@20"])))
     print("\nNow your own data:\n\n  kithrec fit plays.csv --model blend --holdout 0.2 -o model.kith")
     print("  kithrec recommend model.kith")
+
+
+def _serve_shop(seed: int, port: int) -> None:
+    import webbrowser
+
+    from kithrec._util.scratch import scratch_folder
+    from kithrec.data.datasets.record_shop import record_shop
+    from kithrec.models.blend.model import Blend
+    from kithrec.server import require_server_extra
+    from kithrec.server.settings import Settings
+
+    def invite(url: str) -> None:
+        print(f"This shop is synthetic. Explore it at {url} and end with Ctrl-C.", flush=True)
+        if sys.stdout.isatty():
+            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()  # A text browser would block.
+
+    require_server_extra()
+    with scratch_folder() as folder:
+        Blend(random_state=seed).fit(record_shop(seed)).save(folder / "shop.kith")
+        run_server(Settings.checked(folder / "shop.kith", None, False, None, None), "127.0.0.1", port, 1, invite)

@@ -3,15 +3,15 @@
 from time import perf_counter
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from kithrec._util.extras import require_extra
 from kithrec._util.messages import counted, note, warn
 from kithrec._util.outputs import require_distinct_outputs, require_model_output
 from kithrec._util.paths import as_path, shown
 from kithrec.cli.flags.cluster import ClusterFlags
-from kithrec.cli.flags.groups import ExcludeSeen, Files, Length, Raw, SplitBy, text_option, with_flag_groups
-from kithrec.cli.flags.reading import MinItemUsers, MinUserItems, ReadingFlags
+from kithrec.cli.flags.groups import Events, ExcludeSeen, Length, Raw, SplitBy, text_option, with_flag_groups
+from kithrec.cli.flags.reading import MinItemUsers, MinUserItems, ReadingFlags, filtered
 from kithrec.cli.flags.settings import Settings, new_model
 from kithrec.errors import InputError
 from kithrec.models import MODEL_MODULES
@@ -28,9 +28,13 @@ _MODEL_HELP = (
 
 @with_flag_groups
 def fit(
-    files: Files,
-    output: Annotated[str, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")],
+    files: Annotated[
+        list[str] | None,
+        Argument(metavar="FILE...", help="CSV, TSV, Parquet, JSON or Excel; a glob; or a folder of parts."),
+    ] = None,
     *,
+    output: Annotated[str, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")],
+    events: Events = None,
     model: Annotated[str | None, Option(metavar="NAME", help=_MODEL_HELP)] = None,
     settings: Settings = None,
     holdout: Annotated[
@@ -66,11 +70,16 @@ def fit(
     """Train a model on a log of who used what, and save it."""
     from kithrec._util.limits import Integer, share
     from kithrec._util.table_files import check_destination, require_table_of
+    from kithrec.cli.stored_events import Backlog
+    from kithrec.data.interactions import as_dataset, as_interactions
     from kithrec.data.splits import MOST_WINDOWS, window_shares
-    from kithrec.models.base import algorithm_of
+    from kithrec.models.base import algorithm_of, record_absorbed
     from kithrec.selection.holdout import checked_by
     from kithrec.training.checkpoint import require_checkpoint_output
 
+    files = files or []
+    if not files and (events is None or reading.given()):
+        raise InputError("Name a FILE of events. Only --events, with no flag about reading, needs none.")
     usual = "blend" if reading.has_features else "wmf" if reading["friends"] is None else "social-wmf"
     learner = new_model(model or usual, settings, seed)
     if algorithm_of(learner).needs_friends(learner.get_params()) and reading["friends"] is None:
@@ -99,10 +108,14 @@ def fit(
     if cluster.given():
         cluster.refuse({"--friends": reading["friends"], "--holdout": holdout, "--tune": tune or search})
         cluster.refuse({"--min-user-items": min_user_items, "--min-item-users": min_item_users})
-        cluster.refuse({"--recommendations": recommendations})
+        cluster.refuse({"--recommendations": recommendations, "--events": events})
         _fit_on_cluster(learner, files, reading, cluster, histories, checkpoint)
     else:
-        data = reading.read_filtered(files, min_user_items, min_item_users)
+        backlog = None if events is None else Backlog.read(events)
+        data = reading.read(files) if files else None
+        data = as_interactions(backlog.for_fit(None if data is None else as_dataset(data))) if backlog else data
+        assert data is not None
+        data = filtered(data, min_user_items, min_item_users)
         if reading["friends"] is not None and not algorithm_of(learner).takes_friends(learner.get_params()):
             warn(f"{algorithm_of(learner).name} does not use friends. Users with no items get popular ones.")
         if reading.has_features and algorithm_of(learner).name != "Blend":
@@ -110,6 +123,8 @@ def fit(
         learner = _fit_here(
             learner, data, shares, by, exclude_seen, search if tune or search else None, seed, checkpoint
         )
+        if backlog is not None:
+            record_absorbed(learner, backlog.absorbed)
     learner.save(output, histories=histories)
     note(f"Saved {shown(output)}.")
     if model is None and not (cluster.given() or reading.has_features):

@@ -9,13 +9,14 @@ from kithrec._util.messages import note
 from kithrec._util.outputs import require_model_output, require_writable
 from kithrec._util.paths import shown
 from kithrec.cli.flags.documents import DocumentFlags
-from kithrec.cli.flags.groups import ModelFile, id_option, with_flag_groups
+from kithrec.cli.flags.groups import Events, ModelFile, id_option, with_flag_groups
 from kithrec.cli.flags.reading import ReadingFlags
 from kithrec.errors import InputError
 
 if TYPE_CHECKING:
     from kithrec.data.dataset import Dataset
     from kithrec.data.ids import Ids
+    from kithrec.models.base import Model
     from kithrec.training.state import FittedState
 
 
@@ -32,6 +33,7 @@ def update(
     remove_item: Annotated[list[str] | None, id_option("--remove-item", "An item to retire.")] = None,
     remove_users: Annotated[str | None, Option(metavar="FILE", help="Users to erase, one a line.")] = None,
     remove_items: Annotated[str | None, Option(metavar="FILE", help="Items to retire, one a line.")] = None,
+    events: Events = None,
     refit: Annotated[
         bool, Option("--refit", help="Train on all the histories, starting from the old vectors.")
     ] = False,
@@ -39,8 +41,10 @@ def update(
     documents: DocumentFlags,
 ) -> None:
     """Add new events, friends, features or documents to a model, or remove users or items."""
-    from kithrec.models.base import state_of
+    from kithrec.cli.stored_events import Backlog
+    from kithrec.models.base import algorithm_of, record_absorbed, state_of
     from kithrec.models.registry import load
+    from kithrec.storage.events.access import default_stores, erase_from, spellings
     from kithrec.training.new_events import no_events
 
     require_writable(output, [*(files or ()), *reading.other_files(), remove_users, remove_items])
@@ -50,23 +54,60 @@ def update(
         state = state_of(model)
         _check_flags(state, reading)
         if files and state.tokeniser is not None:
-            events: Dataset | None = documents.read_later(files, reading.of_file(), state)
+            new: Dataset | None = documents.read_later(files, reading.of_file(), state)
         elif documents.given():
             raise InputError("--text, --id and --pattern describe new documents, for a model of documents.")
         else:
-            events = reading.read_later_events(files, state) or no_events(state) if files else None
+            new = reading.read_later_events(files, state) or no_events(state) if files else None
         note(f"The model had {state.as_dataset().summary()}.")
+        if events is not None:
+            backlog = Backlog.read(events, state)
+            stored = backlog.for_update(state, refit or algorithm_of(model).absorbs_new_items(state.params))
+            new = _together(new, stored, model, refit) or no_events(state)
+            state = state_of(model)
+
+        stores = default_stores([model_file, output])
+        erased, absent = _users_to_erase(remove_user, remove_users, state, new, [*stores, *filter(None, [events])])
         model.update(
-            events,
+            no_events(state) if new is None and absent else new,
             friends=reading.friends(),
-            remove_users=_to_remove(remove_user, remove_users, "user", state.users, events and events.users),
-            remove_items=_to_remove(remove_item, remove_items, "item", state.items, events and events.items),
+            remove_users=erased,
+            remove_items=_to_remove(remove_item, remove_items, "item", state.items, new and new.items),
             refit=refit,
             item_features=reading.features("item", state),
             user_features=reading.features("user", state),
         )
+        if events is not None:
+            record_absorbed(model, backlog.absorbed)
+            erase_from([events], spellings([*(erased or ()), *absent]))
+        erase_from(stores, spellings(absent))
         model.save(output)
     note(f"Saved {shown(output)}, with {state_of(model).as_dataset().summary()}.")
+
+
+def _together(of_files: "Dataset | None", stored: "Dataset | None", model: "Model", refit: bool) -> "Dataset | None":
+    """What is left for the last update. Where there are both, the files' events go first, in one of their own."""
+    from kithrec.models.base import algorithm_of
+
+    if of_files is not None and stored is not None:
+        model.update(of_files, refit=refit and not algorithm_of(model).absorbs_new_items(model.params_))
+    return stored or of_files
+
+
+def _users_to_erase(
+    named: list[str] | None, path: str | None, state: "FittedState[Any]", new: "Dataset | None", stores: list[Any]
+) -> tuple[list[str] | None, list[str]]:
+    """Those whom the model or the new events have; and those whom only a store has."""
+    from kithrec.data.ids import Ids, as_id_array, merge
+    from kithrec.storage.events.access import stored_users
+
+    if not (stores and (named or path)):
+        return _to_remove(named, path, "user", state.users, new and new.users), []
+    known = state.users if new is None else merge([state.users.values, new.users.values], "user")[0]
+    others = Ids(as_id_array(sorted(user for user in stored_users(stores) if known.find_one(user) < 0)).astype(object))
+    asked = _to_remove(named, path, "user", known, others if len(others) else None) or []
+    absent = [others.values[row] for user in asked if (row := others.find_one(user)) >= 0]
+    return [user for user in asked if others.find_one(user) < 0], absent
 
 
 def _check_flags(state: "FittedState[Any]", reading: ReadingFlags) -> None:

@@ -20,6 +20,10 @@ Output: TypeAlias = Annotated[
     Option("--output", "-o", metavar="FILE", help="A .csv, .tsv or .parquet file. [default: standard output]"),
 ]
 Raw: TypeAlias = Annotated[bool, Option("--raw", help="Write IDs exactly, even those that a spreadsheet would run.")]
+Events: TypeAlias = Annotated[
+    str | None,
+    Option(metavar="URL", help="A server's store of events: a SQLite file or postgresql://..."),
+]
 Shown: TypeAlias = Annotated[
     list[str] | None, Option("--show", metavar="COLUMN,...", help="Columns of the catalogue to show beside each item.")
 ]

@@ -62,16 +62,6 @@ class ReadingFlags(FlagGroup):
 
         return Interactions.read(files, **self.options())
 
-    def read_filtered(self, files: list[str], min_user_items: int, min_item_users: int) -> "Interactions":
-        from kithrec.data.interactions import as_dataset
-
-        data = self.read(files)
-        note(f"Read {as_dataset(data).summary()}.")
-        if min_user_items or min_item_users:
-            data = data.filter(min_user_items=min_user_items, min_item_users=min_item_users)
-            note(f"Kept {as_dataset(data).summary()}.")
-        return data
-
     def read_later_events(self, files: list[str], state: "FittedState[Any]") -> "Dataset | None":
         """Without the friends file, and as the training data was read, except where a flag says otherwise."""
         from kithrec.data.readers.later_events import read_later_events
@@ -89,3 +79,13 @@ class ReadingFlags(FlagGroup):
 
         source = FriendsSource.of_files(ReadingOptions(**self.options()))
         return None if source.given is None else source
+
+
+def filtered(data: "Interactions", min_user_items: int, min_item_users: int) -> "Interactions":
+    from kithrec.data.interactions import as_dataset
+
+    note(f"Read {as_dataset(data).summary()}.")
+    if min_user_items or min_item_users:
+        data = data.filter(min_user_items=min_user_items, min_item_users=min_item_users)
+        note(f"Kept {as_dataset(data).summary()}.")
+    return data

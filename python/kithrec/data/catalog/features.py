@@ -120,10 +120,10 @@ class Features:
         exact = [column for column in self.columns if column.name == name]
         return next(iter(exact or [column for column in self.columns if folded(column.name) == folded(name)]), None)
 
-    def require(self, name: object) -> FeatureColumn:
+    def require(self, name: object, table: str = "catalogue") -> FeatureColumn:
         if (column := self.find(name)) is None:
             names = [column.name for column in self.columns]
-            raise InputError(f"The catalogue has no column {quoted(name)}. Its columns are {listed(names, 30)}.")
+            raise InputError(f"The {table} has no column {quoted(name)}. Its columns are {listed(names, 30)}.")
         return column
 
     @property

@@ -309,7 +309,7 @@ class Cells:
         rows = list(map(_as_vector, self.series))
         lengths = np.array([-1 if row is None else len(row) for row in rows])
         if (lengths < 0).any():
-            raise self._refuse(lengths < 0, "a list of finite numbers")
+            raise self._refuse(lengths < 0, "a list of finite numbers under 1e18")
         length = int(lengths[np.argmax(lengths > 0)])
         if (is_odd := (lengths != length) & (lengths > 0)).any():
             raise self._refuse(is_odd, f"{counted(length, 'number')} long, like the first")

@@ -142,11 +142,18 @@ def _values(table: Table, schema: Schema) -> tuple[Floats, Mask | None]:
     else:
         values = map_values(table, check_value_map(schema.value_map))
     is_event = True if schema.value_map is None else values != 0  # A type with the value 0 is no interaction at all.
+    return with_thresholds(values, is_event, schema.min_value, schema.dislike_below)
+
+
+def with_thresholds(
+    values: Floats, is_event: Mask | bool, min_value: float | None, dislike_below: float | None
+) -> tuple[Floats, Mask | None]:
+    """The values, with dislikes negative and zeros for those below `min_value`; and which those are, if any."""
     is_dislike = np.zeros(len(values), bool)
-    if schema.dislike_below is not None:
-        is_dislike = is_event & (values < np.float32(schema.dislike_below))
+    if dislike_below is not None:
+        is_dislike = is_event & (values < np.float32(dislike_below))
         values = np.where(is_dislike, np.minimum(values, np.float32(-1)), values)
-    if schema.min_value is None:
+    if min_value is None:
         return values, None
-    low = is_event & ~is_dislike & (values < np.float32(schema.min_value))
+    low = is_event & ~is_dislike & (values < np.float32(min_value))
     return (np.where(low, np.float32(0), values), low) if low.any() else (values, None)

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kithrec._util.arrays import Array, Floats, Positions, unit_rows
+from kithrec._util.arrays import Array, Floats, Mask, Positions, unit_rows
 from kithrec.data.catalog.features import Features
 from kithrec.data.sparse import SparseRows
 from kithrec.models.blend import likeness
-from kithrec.models.blend.novelty import ArrivalRate, novelty_at_fit
+from kithrec.models.blend.novelty import ArrivalRate, novelty_at_fit, novelty_of
 from kithrec.models.blend.ridge import fit_projection, learning_rows, predict
 from kithrec.models.blend.statistics import Statistics
 from kithrec.models.blend.terms import Counted, Describer, Descriptions
@@ -71,7 +71,7 @@ class Content(NamedTuple):
         return self._replace(novelty=novelty, arrival_rate=np.array(rate, np.float32))
 
     def with_items(
-        self, describer: Describer, data: TrainingData, items: Positions, audiences: Array, threads: int
+        self, describer: Describer, data: TrainingData, items: Positions, audiences: Array, is_new: Mask, threads: int
     ) -> "Content":
         """With those of `items` placed that were not. The others stay, whatever their new stock or price."""
         features = data.item_features
@@ -84,8 +84,8 @@ class Content(NamedTuple):
         predictions = self.predictions.copy()
         predictions[items] = _predictions(described, self.projection, threads)
         novelty = self.novelty.copy()
-        new = items[described.present & (audiences[items] == 0)]
-        novelty[new] = np.log(ArrivalRate(*self.arrival_rate.tolist()).lead_among(len(new)))
+        new = items[described.present & is_new[items]]
+        novelty[new] = novelty_of(ArrivalRate(*self.arrival_rate.tolist()).lead_among(len(new)))
         neighbours = self.feature_neighbours.plus(columns)
         return self._replace(feature_neighbours=neighbours, predictions=predictions, novelty=novelty)
 
@@ -97,6 +97,7 @@ class Catalogue(NamedTuple):
     descriptions: Descriptions
     postings: SparseRows
     neighbours: SparseRows
+    is_telling: bool  # False where the log shows that no column says what goes together.
 
     @classmethod
     def of(cls, features: Features | None, statistics: Statistics, threads: int) -> "Catalogue | None":
@@ -105,7 +106,10 @@ class Catalogue(NamedTuple):
             return None
         audiences = statistics.audiences
         counted = Counted.of(features)
-        describer, descriptions = counted.described(likeness.column_weights(counted, statistics.neighbours, threads), 1)
+        weights = likeness.column_weights(counted, statistics.neighbours, threads)
+        describer, descriptions = counted.described(
+            likeness.alike(len(features.columns)) if weights is None else weights, 1
+        )
         if not (descriptions.present & (audiences > 0)).any():
             return None
         postings = likeness.postings(descriptions, audiences, threads)
@@ -114,7 +118,7 @@ class Catalogue(NamedTuple):
         neighbours = likeness.nearest_used(
             descriptions, everything, postings, (rivals, descriptions.vectors[rivals]), threads
         )
-        return cls(describer, descriptions, postings, neighbours)
+        return cls(describer, descriptions, postings, neighbours, weights is not None)
 
     def content(self, item_vectors: Floats, audiences: Array, threads: int) -> Content:
         """With no novelty. An item with no audience is learned from in no way, so a trial may hide some."""

@@ -31,16 +31,22 @@ _EVENTS_OF_A_SESSION = 4
 _EVENTS_OF_A_LIST = 12
 
 
-def learn_mixture(sources: Sources, trial: Trial, new_items: NewItems | None, horizon: float, threads: int) -> Mixture:
-    """`sources` are those of the trial's past. A list's weights lean on a session's, and those on the usual ones."""
+def learn_mixture(
+    sources: Sources, trial: Trial, new_items: NewItems | None, horizon: float, unheeded: list[int], threads: int
+) -> Mixture:
+    """`sources` are those of the trial's past. A list's weights lean on a session's, and those on the usual ones.
+
+    The signals of `unheeded` get no weight.
+    """
     usual = np.stack([usual_weights()] * 2)
+    usual[..., unheeded] = 0
     lists = sources.evidence(trial.lists.rows, sources.base.user_vectors[trial.lists.rows.user_numbers])
     sessions = None
     if trial.sessions is not None:
         sessions = sources.evidence(trial.sessions.rows, sources.base.encode(trial.sessions.rows, threads))
         sessions.context[:, 2] = sessions.context[:, 2].min(initial=0)  # The trial's clock has stopped by then.
     contexts = _range_of(lists.context if sessions is None else np.vstack([lists.context, sessions.context]))
-    learner = _Learner(sources, contexts, new_items, threads)
+    learner = _Learner(sources, contexts, new_items, unheeded, threads)
     if new_items is not None:
         usual = np.stack([new_items.with_order(trial, contexts, usual[NEW])] * 2)
 
@@ -88,14 +94,18 @@ class _Learner:
     candidates, and they are fitted again, until few are new.
     """
 
-    def __init__(self, sources: Sources, contexts: Floats, new_items: NewItems | None, threads: int) -> None:
+    def __init__(
+        self, sources: Sources, contexts: Floats, new_items: NewItems | None, unheeded: list[int], threads: int
+    ) -> None:
         self._sources = sources
         self._contexts = contexts
         self._new_items = new_items
         self._is_used = sources.statistics.audiences > 0
         self._searched = _searched_items(sources)
         self._searched_vectors = sources.vectors_of(self._searched)
-        self._columns = [column for column in sources.columns if column not in (*OF_UNUSED, COLUMN["novelty"])]
+        self._columns = [
+            column for column in sources.columns if column not in (*OF_UNUSED, COLUMN["novelty"], *unheeded)
+        ]
         self._threads = threads
 
     def learn(self, evidence: Evidence, targets: SparseRows, prior: Floats) -> tuple[Floats, Floats]:

@@ -12,6 +12,7 @@ from kithrec.scoring.scorer import Scorer
 
 _PAIRS = 20_000
 _LEAST_PAIRS = 200
+_PAIRS_TO_RULE_OUT = 5000
 _LEAST_EVIDENCE = 4  # In standard errors.
 _LEAST_PART = 0.05  # Of the strongest column's effect.
 _MOST_NEIGHBOURS = 100
@@ -23,17 +24,20 @@ _VECTOR_STEPS = 2e12
 _LEAST_VECTOR_RIVALS = 2000
 
 
-def column_weights(counted: Counted, neighbours: SparseRows, threads: int) -> Floats:
+def alike(count: int) -> Floats:
+    return np.full(count, 1 / count, np.float32)
+
+
+def column_weights(counted: Counted, neighbours: SparseRows, threads: int) -> Floats | None:
     """How far each column's cosine tells neighbours in the log from other pairs, by logistic regression.
 
-    Where none does, or there are too few neighbours to tell, all count alike. The mixture then decides by how much.
+    None where no column does. With too few neighbours to tell, all count alike.
     """
     from scipy.optimize import minimize
 
     count = len(counted.features.columns)
-    alike = np.full(count, 1 / count, np.float32)
-    if count == 1 or neighbours.nnz < _LEAST_PAIRS:
-        return alike
+    if neighbours.nnz < _LEAST_PAIRS:
+        return alike(count)
     rng = np.random.default_rng(0)
     entries = rng.integers(neighbours.nnz, size=20 * _PAIRS)
     strengths = np.square(neighbours.values[entries], dtype=np.float64)
@@ -56,7 +60,9 @@ def column_weights(counted: Counted, neighbours: SparseRows, threads: int) -> Fl
     effects = minimize(loss, np.zeros(count + 1), jac=True, method="L-BFGS-B", bounds=bounds).x[:-1]
     effects[(effects < _LEAST_PART * effects.max()) | (effects * np.sqrt(len(labels)) / 2 < _LEAST_EVIDENCE)] = 0
     weights = effects / np.maximum(spreads, 1e-9)
-    return np.asarray(weights / weights.sum(), np.float32) if weights.any() else alike
+    if weights.any():
+        return np.asarray(weights / weights.sum(), np.float32)
+    return None if len(entries) >= _PAIRS_TO_RULE_OUT else alike(count)
 
 
 def _cosines(rows: SparseRows | Floats, first: Array, second: Array, threads: int) -> Array:

@@ -19,6 +19,11 @@ class ArrivalRate(NamedTuple):
         return self.lead * math.sqrt(min(self.arrivals / max(count, 1), 1))
 
 
+def novelty_of(lead: float) -> float:
+    """Never 0, which marks an item that the fit saw used."""
+    return math.log(max(lead, _LEAST_LEAD)) or 1e-9
+
+
 def novelty_at_fit(is_unused: Mask, audiences: Array, rate: ArrivalRate) -> Floats:
     """The logarithm of the lead, for each item. One that a fit finds unused may be new, or may be a dud.
 
@@ -30,4 +35,4 @@ def novelty_at_fit(is_unused: Mask, audiences: Array, rate: ArrivalRate) -> Floa
     new_share = max(1 - once * (once - 1) / (2 * twice + 2) / unused, 0)
     of_duds = min(once / unused / float(audiences[audiences > 0].mean()), 1)
     lead = new_share * rate.lead_among(new_share * unused) + (1 - new_share) * of_duds
-    return np.where(is_unused, math.log(max(lead, _LEAST_LEAD)), 0).astype(np.float32)
+    return np.where(is_unused, novelty_of(lead), 0).astype(np.float32)

@@ -58,7 +58,7 @@ class ScoreParts:
         leads[:, columns] = self._totals[:, columns] - self._weights[:, columns] * sources.usual_item_signals
         lead = np.where(has_nothing, 1, leads.sum(axis=1))
         of_trends = leads[:, [COLUMN[signal.name] for signal in TRENDS]].sum(axis=1)
-        is_new = sources.statistics.audiences[pairs.items] == 0
+        is_new = (sources.statistics.audiences[pairs.items] == 0) | sources.is_unused[pairs.items]
         is_trending = ~is_new & np.where(has_nothing, sources.has_times, of_trends > lead / 2)
         is_popular = (
             ~is_new

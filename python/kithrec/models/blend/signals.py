@@ -118,6 +118,7 @@ COLUMN = {signal.name: column for column, signal in enumerate(SIGNALS)}
 TRENDS = tuple(signal for signal in SIGNALS if signal.source == "item" and signal.half_life)
 # An item that has features and no user has these signals, and novelty, in place of all the others.
 OF_UNUSED = range(COLUMN["new item taste"], COLUMN["unused"] + 1)
+OF_FEATURES_OF_USED = range(COLUMN["feature taste"], COLUMN["new item taste"])
 CONTEXTS = 3  # A weight is linear in 1, the log of the history's length, and the log of the time since its last event.
 
 

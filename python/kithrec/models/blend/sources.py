@@ -35,6 +35,7 @@ COSINE_SOURCES = "cosine", "feature cosine", "unused cosine"
 SPARSE_SOURCES = "neighbours", "close neighbours", "successors", "visits", "features", "unused features"
 
 _MOST_PER_SIGNAL = 200  # Of the items that a user has not had.
+_ESTABLISHED = 5  # Users.
 _BEST_SELLERS = 0.995  # As a quantile.
 _SCALING_USERS = 1000
 _LEAST_CROWDING = 0.02
@@ -148,8 +149,10 @@ class Sources:
 
     @cached_property
     def is_unused(self) -> Mask:
-        """The items that have features and no user."""
-        return np.asarray(self.content.is_placed & (self.statistics.audiences == 0))
+        """The items that have features, and that the fit saw no user of. Their first few later ones tell too little."""
+        audiences = self.statistics.audiences
+        is_new = (self.content.novelty != 0) & (audiences < _ESTABLISHED)
+        return np.asarray(self.content.is_placed & ((audiences == 0) | is_new))
 
     @cached_property
     def best_seller_audience(self) -> float:
@@ -206,8 +209,9 @@ class Sources:
         ]
         columns = columns[: len(columns_of(self.present & TIMES, "item"))]
         if (content := self.content).is_present:
+            novelty = content.novelty * np.where(self.is_unused, 1, self.coldness)
             columns = [np.where(self.is_unused, 0, column) for column in columns]
-            columns += [content.expected_popularity * self.is_unused, self.is_unused, content.novelty * self.coldness]
+            columns += [content.expected_popularity * self.is_unused, self.is_unused, novelty]
         return np.column_stack(columns).astype(np.float32, order="C", copy=False)
 
     @cached_property

@@ -21,6 +21,7 @@ from kithrec.models.blend.mixture import Mixture
 from kithrec.models.blend.new_items import NewItems, arrival_rate, hidden_items
 from kithrec.models.blend.novelty import ArrivalRate
 from kithrec.models.blend.profiles import People, Profiles
+from kithrec.models.blend.signals import OF_FEATURES_OF_USED
 from kithrec.models.blend.sources import Sources
 from kithrec.models.blend.statistics import Statistics
 from kithrec.models.blend.terms import Describer
@@ -65,6 +66,9 @@ class Blending(Iterative[BlendWeights]):
     def takes_friends(self, arguments: Params) -> bool:
         return arguments.get("base") is None or self.needs_friends(arguments)
 
+    def absorbs_new_items(self, params: Params) -> bool:
+        return base_algorithm(params["base"]).places_new_items
+
     def start(self, problem: Problem[BlendWeights]) -> Trainer[BlendWeights]:
         data = problem.data
         usual = {"base": {"model": "WMF" if data.graph is None else "SocialWMF"}, "horizon": usual_horizon(data)}
@@ -83,7 +87,10 @@ class Blending(Iterative[BlendWeights]):
             weights = weights.realigned(change.old_user_rows, change.old_item_rows).with_base(base)
             weights = replace(weights, statistics=weights.statistics.renewed(data, items, weights.params, threads))
         audiences = weights.statistics.audiences
-        content = weights.content.with_items(weights.item_describer, data, change.described_items, audiences, threads)
+        is_new = (audiences == 0) | (change.old_item_rows < 0)
+        content = weights.content.with_items(
+            weights.item_describer, data, change.described_items, audiences, is_new, threads
+        )
         profiles = weights.profiles.with_users(
             weights.user_describer, data.user_features, change.described_users, threads
         )
@@ -228,7 +235,8 @@ class _BlendTrainer(Trainer[BlendWeights]):
             hiding = replace(sources, statistics=statistics)
             if (is_new := hiding.is_unused & self._trial.is_candidate).any():
                 new_items = NewItems(hiding, is_new, self._threads)
-        return learn_mixture(sources, self._trial, new_items, self.params["horizon"], self._threads)
+        unheeded = [] if self._catalogue is None or self._catalogue.is_telling else list(OF_FEATURES_OF_USED)
+        return learn_mixture(sources, self._trial, new_items, self.params["horizon"], unheeded, self._threads)
 
     def _sources(self, base: Factors, statistics: Statistics, data: TrainingData, with_features: bool) -> Sources:
         content = Content.empty(len(data.items))

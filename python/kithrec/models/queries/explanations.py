@@ -1,5 +1,6 @@
 """Which of a user's items and friends are behind a score."""
 
+from collections.abc import Callable
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -33,14 +34,27 @@ def explain(state: FittedState[Any], threads: int, user: Id, item: Id, n: int | 
     users = state.users.require(as_id_array([user]), "user")
     items = state.items.require(as_id_array([item]), "item")
     query = state.stored_queries(users, threads)
+    return explain_row(state, query, lambda: state.stored_rows(users, "explain"), True, items, most, threads)
+
+
+def explain_row(
+    state: FittedState[Any],
+    query: Queries,
+    row_of: Callable[[], UserRows],
+    is_stored: bool,
+    items: Positions,
+    most: int | None,
+    threads: int,
+) -> pd.DataFrame:
+    """Of one query and one item. `row_of` gives the query's user, where that is needed."""
     score = float(state.scorer.score_pairs(query, np.zeros(1, np.int32), items, threads)[0])
     if query.by_popularity[0]:
         return _table([_Part("popularity", None, score, "popularity")], "exact", state.weights.explains_by_signal)
 
-    row = state.stored_rows(users, "explain")
+    row = row_of()
     column = int(items[0])
     try:
-        exact = state.weights.exact_shares(Pairs(row, np.zeros(1, np.int32), items, are_stored=True), threads)
+        exact = state.weights.exact_shares(Pairs(row, np.zeros(1, np.int32), items, is_stored), threads)
         shares = exact or _all_left_out(state, row, items, threads)
     except (FloatingPointError, np.linalg.LinAlgError):
         raise InputError("This user's values are too large to explain. Fit again, with smaller values.") from None

@@ -14,7 +14,7 @@ from kithrec.data.interactions import as_dataset, has_ids
 from kithrec.data.matrices import is_sparse
 from kithrec.errors import InputError
 from kithrec.models.queries.reasons import with_reasons
-from kithrec.models.queries.requests import candidate_rows, rows_of_many, rows_of_one
+from kithrec.models.queries.requests import candidate_rows, features_of_one, rows_of_many, rows_of_one
 from kithrec.models.queries.rules import RuleArguments
 from kithrec.models.queries.tables import LIST_LENGTH, batches, result_table
 from kithrec.scoring.results import Results
@@ -108,12 +108,17 @@ def recommend_for(
     rules: Rules,
     exclude_seen: bool,
     reasons: bool,
+    features: Any = None,
 ) -> pd.DataFrame:
     n = LIST_LENGTH("n", n)
     is_many = has_ids(items) or is_sparse(items)
     if is_many and friends is not None:
         raise InputError("friends= describes one person. For many, give the Interactions a friendship graph.")
+    if is_many and features is not None:
+        raise InputError("features= describes one person. For many, give the Interactions user_features=.")
     rows = rows_of_many(state, items) if is_many else rows_of_one(state, items, friends)
+    if features is not None:
+        rows = rows._replace(features=features_of_one(state, features))
     if rows.links.nnz and not is_many and not state.weights.follows_friends:
         warn(f"{state.model_name} does not use friends, so they were ignored.")
     excluded = rows.history if flag("exclude_seen", exclude_seen) else rows.history.dislikes()

@@ -9,12 +9,14 @@ import pandas as pd
 from kithrec._util.arrays import Array
 from kithrec._util.limits import as_float
 from kithrec._util.messages import counted, listed, quoted, warn
+from kithrec.data.catalog.features import Features
 from kithrec.data.corpus import warn_of_empty
 from kithrec.data.events import Events
 from kithrec.data.ids import Ids, OneOrMoreIds, as_id_array, merge
 from kithrec.data.interactions import Interactions, as_dataset, has_ids
 from kithrec.data.matrices import is_sparse
 from kithrec.data.readers.columns import ColumnRequest, plainly_named
+from kithrec.data.readers.feature_tables import FeatureSource
 from kithrec.data.readers.frames import read_frame
 from kithrec.data.readers.parsing import parse_ids
 from kithrec.data.sparse import LARGEST_VALUE, SparseRows
@@ -79,6 +81,18 @@ def rows_of_one(state: FittedState[Any], items: object, friends: OneOrMoreIds | 
     links, _ = _listed_rows([[] if friends is None else as_id_array(friends)], state.users, "friend")
     history, timeline = _listed_rows([[] if items is None else items], state.items, "item", state.weights.uses_times)
     return UserRows.of_new_users(history, links.binary(), timeline)
+
+
+def features_of_one(state: FittedState[Any], given: object) -> Features | None:
+    """In the model's columns, and read as an update's would be."""
+    if not isinstance(given, Mapping):
+        raise InputTypeError(f'features takes a mapping such as {{"age": 31}}, not {quoted(given)}.')
+    if (trained := state.user_features) is None or not state.weights.reads_features:
+        warn(f"This {state.model_name} did not learn from users' features, so they were ignored.")
+        return None
+    cells = {trained.require(name, "table of users").name: [value] for name, value in given.items()}
+    table = FeatureSource("user", {trained.id_name: [0]} | cells).read(state.users, trained) if cells else None
+    return table and table.features.arranged_as(trained)
 
 
 def require_tokeniser(state: FittedState[Any]) -> Tokeniser:

@@ -1,0 +1,83 @@
+"""kithrec serve"""
+
+import os
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from kithrec._util.messages import note
+from kithrec._util.paths import readable, shown
+from kithrec.cli.flags.groups import ModelFile, text_option, with_flag_groups
+from kithrec.cli.flags.names import NameFlags
+from kithrec.errors import InputError
+
+if TYPE_CHECKING:
+    from kithrec.server.settings import Settings
+
+Port = Annotated[int, Option(metavar="N", min=0, max=65535, help="The port; 0 takes any that is free.")]
+
+
+@with_flag_groups
+def serve(
+    model_file: ModelFile,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Any but loopback needs a token, or --no-token.")
+    ] = "127.0.0.1",
+    port: Port = 8000,
+    workers: Annotated[
+        int, Option(metavar="N", min=1, max=256, help="Processes, which share one copy of the model.")
+    ] = 1,
+    token_file: Annotated[
+        str | None, text_option("FILE", "Holds the token that callers must send. [default: $KITHREC_TOKEN, if set]")
+    ] = None,
+    no_token: Annotated[bool, Option("--no-token", help="Answer anyone who can reach the address.")] = False,
+    events: Annotated[
+        str | None, text_option("URL", "A SQLite file or postgresql://... for events. [default: MODEL.events.sqlite]")
+    ] = None,
+    *,
+    naming: NameFlags,
+) -> None:
+    """Serve a model over HTTP, with a page to explore it. It takes events, and reloads the file when that changes."""
+    from kithrec.server import require_server_extra
+    from kithrec.server.settings import Settings
+
+    require_server_extra()
+    token = os.environ.get("KITHREC_TOKEN") or None
+    if token_file is not None:
+        token = readable(token_file).read_text("utf-8-sig", "replace").strip()
+    settings = Settings.checked(model_file, token, no_token, events, naming["names"])
+    run_server(replace(settings, names_options=naming.file_options()), host, port, workers)
+
+
+def run_server(
+    settings: "Settings", host: str, port: int, workers: int, on_ready: Callable[[str], object] | None = None
+) -> None:
+    """`on_ready` gets the address of the page."""
+    from kithrec._util.scratch import scratch_folder
+
+    if workers > 1 and not hasattr(os, "fork"):
+        raise InputError("Several workers need a system that can fork. Run several servers instead.")
+    with ExitStack() as stack:
+        if workers > 1:  # prometheus_client reads it when it is imported.
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(stack.enter_context(scratch_folder()))
+        from kithrec.server.app import build_app
+        from kithrec.server.gate import is_loopback
+        from kithrec.server.workers import listening, run_forked, run_here
+
+        if settings.token is None and not settings.no_token and not is_loopback(host):
+            raise InputError(
+                f"Other machines can reach {shown(host)}, and a model reveals what users did. Give a token with "
+                "--token-file, or waive it with --no-token."
+            )
+        listener = stack.enter_context(listening(host, port))
+        app = build_app(settings)
+        stack.callback(app.state.live.stop)
+        address, port = listener.getsockname()[:2]
+        url = f"http://{f'[{address}]' if ':' in address else address}:{port}/"
+        note(f"Serving {shown(settings.model_file)} at {url} with events in {app.state.live.store.name}.")
+        if on_ready is not None:
+            on_ready(url)
+        run_forked(app, listener, workers) if workers > 1 else run_here(app, listener)

@@ -1,0 +1,97 @@
+"""The application: its routes, its page and its gate."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from importlib.resources import files
+from typing import Any
+
+from anyio import to_thread
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.exceptions import HTTPException
+
+from kithrec._util.version import __version__
+from kithrec.errors import KithrecError
+from kithrec.server import schemas
+from kithrec.server.gate import Gate
+from kithrec.server.live import Live
+from kithrec.server.metrics import Metrics
+from kithrec.server.responses import Refusal, as_json
+from kithrec.server.routes import add_routes
+from kithrec.server.settings import Settings
+
+_PAGE = {
+    "/": ("index.html", "text/html"),
+    "/explorer.js": ("explorer.js", "text/javascript"),
+    "/explorer.css": ("explorer.css", "text/css"),
+}
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
+_MOST_FAULTS = 20
+
+
+def build_app(settings: Settings) -> FastAPI:
+    metrics = Metrics()
+    live = Live(settings, metrics)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        await to_thread.run_sync(live.start)
+        yield
+        live.stop()
+
+    app = FastAPI(
+        title="kithrec", version=__version__, docs_url=None, redoc_url=None, redirect_slashes=False, lifespan=lifespan
+    )
+    app.state.live = live
+    add_routes(app, live, metrics)
+
+    @app.get("/health", responses={200: {"model": schemas.Health}})
+    async def health() -> Response:
+        """It answers once lists can be made, and says whether events can be stored. It needs no token."""
+        return as_json({"status": "ok", "events": "ok" if live.has_store else "unavailable"})
+
+    @app.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+    async def prometheus() -> Response:
+        """For Prometheus, over all the workers."""
+        live.report()
+        return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
+
+    for path, (name, kind) in _PAGE.items():
+        app.add_route(path, _static(name, kind), include_in_schema=False)
+    for error in (Refusal, RequestValidationError, HTTPException, KithrecError):
+        app.add_exception_handler(error, _refused)
+    if settings.token is not None:
+        _declare_token(app.openapi())
+    routes = [getattr(route, "path", "") for route in app.routes]
+    app.add_middleware(Gate, settings, live, metrics, routes, ["/health", *_PAGE])
+    return app
+
+
+def _static(name: str, kind: str) -> Callable[[Request], Awaitable[Response]]:
+    content = files(__package__).joinpath("static", name).read_bytes()
+
+    async def send(_: Request) -> Response:
+        return Response(content, media_type=kind, headers={"content-security-policy": _POLICY})
+
+    return send
+
+
+async def _refused(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        faults = [{name: fault[name] for name in ("loc", "msg", "type")} for fault in error.errors()[:_MOST_FAULTS]]
+        return as_json({"detail": faults}, 422)
+    if isinstance(error, HTTPException):
+        error = Refusal(
+            error.status_code, "body" if error.status_code == 400 else "path", None, error.detail, error.headers
+        )
+    return (error if isinstance(error, Refusal) else Refusal(422, "body", None, str(error))).response()
+
+
+def _declare_token(schema: dict[str, Any]) -> None:
+    schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    schema["security"] = [{"token": []}]
+    schema["paths"]["/health"]["get"]["security"] = []

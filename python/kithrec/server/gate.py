@@ -1,0 +1,154 @@
+"""What every request passes first: who may ask, how much, and the count of it."""
+
+import asyncio
+import hashlib
+import hmac
+import ipaddress
+import time
+from collections.abc import Collection
+from functools import lru_cache
+
+from anyio import to_thread
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from kithrec.server.live import Live
+from kithrec.server.metrics import Metrics
+from kithrec.server.responses import Refusal
+from kithrec.server.settings import MOST_BODY_BYTES, MOST_QUEUED, Settings
+
+_SECONDS_FOR_A_BODY = 10
+_HEADERS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store")]
+
+
+@lru_cache(64)
+def is_loopback(host: str) -> bool | None:
+    """None for a name, other than localhost."""
+    if host.lower().rstrip(".") == "localhost":
+        return True
+    try:
+        address = ipaddress.ip_address(host.strip("[]"))
+    except ValueError:
+        return None
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def _without_port(host: str) -> str:
+    name, colon, port = host.rpartition(":")
+    return name if colon and port.isdecimal() else host
+
+
+def _is_of_another_site(headers: dict[bytes, bytes], host: bytes) -> bool:
+    """A browser sends no Origin with a plain GET, and says so in another header."""
+    origin = headers.get(b"origin")
+    is_foreign = origin is not None and origin.lower().partition(b"://")[2] != host.lower()
+    return is_foreign or headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site")
+
+
+class Gate:
+    """Plain ASGI, since Starlette's own base class would cost more than a list does."""
+
+    def __init__(
+        self,
+        app: ASGIApp,
+        settings: Settings,
+        live: Live,
+        metrics: Metrics,
+        routes: Collection[str],
+        open_routes: Collection[str],
+    ) -> None:
+        self._app = app
+        # Digests have one length, so the comparison's time tells nothing of the token's.
+        self._token = None if settings.token is None else hashlib.sha256(settings.token.encode()).digest()
+        self._serves_any_host = settings.no_token or settings.token is not None
+        self._live = live
+        self._metrics = metrics
+        self._routes = frozenset(routes)
+        self._open_routes = frozenset(open_routes)
+        self._queued = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        started = time.perf_counter()
+        route = scope["path"].removeprefix(scope.get("root_path", ""))
+        status = 500
+
+        async def send_and_note(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message["headers"], *_HEADERS]
+            await send(message)
+
+        try:
+            headers = dict(scope["headers"])
+            self._check_caller(scope, headers, route in self._open_routes)
+            if scope["method"] == "POST":
+                receive = await _with_whole_body(headers, receive)
+            await self._answer(route, scope, receive, send_and_note)
+        except Refusal as refusal:
+            await refusal.response()(scope, receive, send_and_note)
+        finally:
+            self._metrics.record(route if route in self._routes else "other", status, time.perf_counter() - started)
+
+    def _check_caller(self, scope: Scope, headers: dict[bytes, bytes], is_open: bool) -> None:
+        host = headers.get(b"host", b"")
+        if not self._serves_any_host:
+            bound = is_loopback(str((scope.get("server") or [""])[0]))
+            if bound is False and not is_open:
+                raise Refusal(403, "header", "authorization", "A server on this address needs a token, and has none.")
+            # A page whose name has been pointed at 127.0.0.1 is same-origin to a browser, and only its Host shows it.
+            if bound and host and not is_loopback(_without_port(host.decode("latin-1"))):
+                raise Refusal(403, "header", "host", "Without a token, this server answers only as localhost.")
+        if is_open:
+            return
+        if _is_of_another_site(headers, host):
+            raise Refusal(403, "header", "origin", "Another site's page may not call this server.")
+        if self._token is not None:
+            scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+            if (
+                not hmac.compare_digest(hashlib.sha256(token.strip()).digest(), self._token)
+                or scheme.lower() != b"bearer"
+            ):
+                message = "Send the token, as Authorization: Bearer TOKEN."
+                raise Refusal(401, "header", "authorization", message, {"www-authenticate": "Bearer"})
+
+    async def _answer(self, route: str, scope: Scope, receive: Receive, send: Send) -> None:
+        if self._queued >= MOST_QUEUED and route not in ("/health", "/metrics"):
+            raise Refusal.busy(f"This worker has {MOST_QUEUED} requests waiting, which is the limit.")
+        self._queued += 1
+        try:
+            if not self._live.is_started:  # As in an application that is mounted in another, and sees no start-up.
+                await to_thread.run_sync(self._live.start)
+            await asyncio.sleep(0)  # A quick answer never yields, so without this the queue would not be seen.
+            await self._app(scope, receive, send)
+        finally:
+            self._queued -= 1
+
+
+async def _with_whole_body(headers: dict[bytes, bytes], receive: Receive) -> Receive:
+    """A slow sender takes no place in the queue."""
+    too_large = Refusal(413, "body", None, f"A body may have up to {MOST_BODY_BYTES:,} bytes.")
+    if (stated := headers.get(b"content-length", b"")).isdigit() and int(stated[:20]) > MOST_BODY_BYTES:
+        raise too_large
+    body = bytearray()
+    try:
+        async with asyncio.timeout(_SECONDS_FOR_A_BODY):
+            while True:
+                message = await receive()
+                if message["type"] != "http.request":
+                    raise Refusal(400, "body", None, "The body was cut short.")
+                body += message.get("body", b"")
+                if len(body) > MOST_BODY_BYTES:
+                    raise too_large
+                if not message.get("more_body"):
+                    break
+    except TimeoutError:
+        raise Refusal(408, "body", None, f"The body did not come within {_SECONDS_FOR_A_BODY} seconds.") from None
+    unread: list[Message] = [{"type": "http.request", "body": bytes(body)}]
+
+    async def replay() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return replay

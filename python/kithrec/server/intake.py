@@ -1,0 +1,86 @@
+"""From the events of a request to those of the store. Any that the model could never absorb refuses them all."""
+
+import time
+from datetime import UTC, datetime
+
+from kithrec._util.messages import listed, quoted
+from kithrec.data.ids import as_text, as_whole_number
+from kithrec.server.responses import Refusal
+from kithrec.server.schemas import Event
+from kithrec.server.served import Served
+from kithrec.server.texts import Keys
+from kithrec.storage.events.records import StoredEvent, is_storable
+
+_YEARS = range(1700, 2200)  # Those that any of the training data's units of time can hold.
+_LATEST_NUMBER = 1e19
+
+
+class _FieldError(Exception):
+    """The field, and what is wrong with it."""
+
+
+def checked_events(served: Served, events: list[Event]) -> list[StoredEvent]:
+    if served.state.tokeniser is not None:
+        raise Refusal(422, "body", "events", "A model of documents takes no events.")
+    if served.state.histories is None:
+        raise Refusal(422, "body", "events", "The model was saved without histories, so it can take no events.")
+    received = time.time()
+    checked = []
+    for place, event in enumerate(events):
+        try:
+            user = _id(served.users, event.user, "user")
+            item = _id(served.items, event.item, "item")
+            key = None if event.id is None else _text(str(event.id), "id")
+            checked.append(
+                StoredEvent(0, key, user, item, *_value(served, event.value), *_time(served, event.time), received)
+            )
+        except _FieldError as error:
+            raise Refusal(422, "body", ["events", place, error.args[0]], error.args[1]) from None
+    return checked
+
+
+def _text(text: str, field: str) -> str:
+    if not text or not is_storable(text):
+        raise _FieldError(field, "It must be text that is not empty, and has no NUL.")
+    return text
+
+
+def _id(keys: Keys, given: str | int, noun: str) -> str:
+    text = _text(keys.spelled(given)[1], noun)
+    if not keys.are_text and as_whole_number(text) is None:
+        raise _FieldError(noun, f"The model's {noun} IDs are 64-bit integers, and {quoted(text)} is none.")
+    return text
+
+
+def _value(served: Served, given: float | str | None) -> tuple[float | None, str | None]:
+    kinds = served.meaning.reading.get("value_map") or {}
+    if given is not None and kinds:
+        if (kind := as_text(given if isinstance(given, str) or abs(given) < 1e15 else "")) in kinds:
+            return None, _text(kind, "value")
+        if isinstance(given, str):
+            raise _FieldError("value", f"The model's types of event are {listed(kinds)}, and {quoted(given)} is none.")
+    if isinstance(given, str) or abs(given or 0) > served.largest_value:
+        raise _FieldError("value", f"It must be a number, of a size up to {served.largest_value:g}.")
+    return given, None
+
+
+def _time(served: Served, given: float | str | None) -> tuple[float | None, float | None]:
+    """As a number, or as a date."""
+    are_dates = served.meaning.are_dates
+    if given is None:
+        return None, None
+    if not isinstance(given, str):
+        if are_dates:
+            raise _FieldError("time", "The model's times are dates. Send one such as 2024-03-01T12:30:00Z, or none.")
+        if abs(given) > _LATEST_NUMBER:
+            raise _FieldError("time", f"A number of time has a size up to {_LATEST_NUMBER:g}.")
+        return given, None
+    if are_dates is False:
+        raise _FieldError("time", "The model's times are numbers. Send one on their scale, or none.")
+    try:
+        moment = datetime.fromisoformat(given.strip())
+    except ValueError:
+        moment = datetime.min
+    if moment.year not in _YEARS:
+        raise _FieldError("time", f"It must be a date such as 2024-03-01T12:30:00Z, from {_YEARS[0]} to {_YEARS[-1]}.")
+    return None, (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

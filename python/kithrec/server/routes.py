@@ -1,0 +1,188 @@
+"""The API. A plain list is made on the event loop, since a thread would cost more; the rest on threads."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Annotated, Any, TypeVar
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import FastAPI, Query, Response
+
+from kithrec._util.messages import collected_warnings, quoted
+from kithrec.errors import KithrecError
+from kithrec.models.queries.requests import features_of_one
+from kithrec.server import answers, schemas, visitors
+from kithrec.server.intake import checked_events
+from kithrec.server.live import Generation, Live
+from kithrec.server.metrics import Metrics
+from kithrec.server.responses import Refusal, as_json, blamed_on
+from kithrec.server.served import Served
+from kithrec.server.settings import LONGEST_ID, LONGEST_SEARCH, MOST_QUEUED, MOST_RESULTS
+from kithrec.server.visitors import Visitor
+from kithrec.storage.events.records import StoredEvent
+
+_Result = TypeVar("_Result")
+
+Id = Annotated[str, Query(max_length=LONGEST_ID)]
+Length = Annotated[int, Query(ge=1, le=MOST_RESULTS)]
+Words = Annotated[str, Query(max_length=LONGEST_SEARCH)]
+
+_SECONDS_TO_STORE = 8
+_SECONDS_TO_FETCH = 0.5
+_THREADS = 2  # For each kind of work. More would only take turns at Python's lock.
+
+
+def _of(answer: type) -> dict[str, Any]:
+    return {"responses": {200: {"model": answer}, "4XX": {"model": schemas.Faults}, 503: {"model": schemas.Faults}}}
+
+
+def _with_warnings(served: Served, answer: Callable[[], answers.Answer], **more: Any) -> Response:
+    with collected_warnings() as warnings:
+        content = answer() | more | {"fit_id": served.fit_id}
+    return as_json(content | {"warnings": warnings} if warnings else content)
+
+
+class _Threads:
+    """Work that waits for the store has threads of its own, so a database that hangs holds up no list."""
+
+    def __init__(self) -> None:
+        self._limiters: dict[str, CapacityLimiter] = {}
+
+    async def run(self, kind: str, job: Callable[[], _Result], seconds: float | None = None) -> _Result:
+        limiter = self._limiters.setdefault(kind, CapacityLimiter(_THREADS))
+        if seconds is not None and limiter.statistics().tasks_waiting >= MOST_QUEUED // 4:
+            raise TimeoutError
+        async with asyncio.timeout(seconds):
+            return await to_thread.run_sync(job, abandon_on_cancel=True, limiter=limiter)
+
+
+def add_routes(app: FastAPI, live: Live, metrics: Metrics) -> None:
+    threads = _Threads()
+
+    async def answered(served: Served, answer: Callable[[], answers.Answer], **more: Any) -> Response:
+        return await threads.run("answers", partial(_with_warnings, served, answer, **more))
+
+    async def found(generation: Generation, user: object) -> tuple[int, Sequence[StoredEvent]]:
+        """Their row and their pending events. Without the store, the model's own history has to do."""
+        row, key = generation.served.users.spelled(user)
+        events = generation.pending.known_events(key)
+        if events is None and live.has_store:
+            with suppress(KithrecError, TimeoutError):
+                events = await threads.run("reads", partial(generation.pending.fetch, key), _SECONDS_TO_FETCH)
+        return row, events or ()
+
+    def is_unknown(row: int, events: Sequence[StoredEvent]) -> bool:
+        if unknown := row < 0 and not events:
+            metrics.unknown_users.inc()
+        return unknown
+
+    @app.get("/v1/recommendations", **_of(schemas.Recommendations))
+    async def recommendations(user: Id, n: Length = 10, exclude_seen: bool | None = None) -> Response:
+        """The best items for a user, with their latest events. An unknown one gets a newcomer's."""
+        generation = live.current
+        served = generation.served
+        row, events = await found(generation, user)
+        content = answers.plain_list(served, visitors.of_user(served, row, events), n, exclude_seen)
+        return as_json(content | {"fit_id": served.fit_id, "unknown_user": is_unknown(row, events)})
+
+    @app.post("/v1/recommendations", **_of(schemas.Recommendations))
+    async def recommendations_with_rules(request: schemas.ListRequest) -> Response:
+        """The best items for a user or a session, with any rule."""
+        generation = live.current
+        served = generation.served
+        if request.user is None:
+
+            def of_session() -> answers.Answer:
+                with blamed_on("body", "items"):
+                    visitor = visitors.of_session(served, request.items or [], request.friends or [])
+                if request.features is not None and visitor.fresh is not None:
+                    with blamed_on("body", "features"):
+                        visitor = Visitor(
+                            -1, visitor.fresh._replace(features=features_of_one(served.state, request.features))
+                        )
+                return answers.ruled_list(served, visitor, request)
+
+            return await answered(served, of_session, unknown_user=False)
+        if any(part is not None for part in (request.items, request.friends, request.features)):
+            raise Refusal(422, "body", "user", "Send a user, or else the items, friends and features of a visitor.")
+        row, events = await found(generation, request.user)
+        if (unknown := is_unknown(row, events)) and request.on_unknown == "raise":
+            raise Refusal(404, "body", "user", f"The model does not know the user {quoted(request.user)}.")
+        if unknown and request.on_unknown == "skip":
+            return as_json({"items": [], "fit_id": served.fit_id, "unknown_user": True})
+        return await answered(
+            served,
+            lambda: answers.ruled_list(served, visitors.of_user(served, row, events), request),
+            unknown_user=unknown,
+        )
+
+    @app.get("/v1/similar", **_of(schemas.Similar))
+    async def similar(item: Id, n: Length = 10) -> Response:
+        """The items most like one."""
+        served = live.current.served
+        return _with_warnings(served, partial(answers.similar, served, item, n))
+
+    @app.get("/v1/explanation", **_of(schemas.Explanation))
+    async def explanation(
+        user: Id, item: Id, n: Annotated[int | None, Query(ge=1, le=MOST_RESULTS)] = None
+    ) -> Response:
+        """What is behind a user's score of an item. Past the first `n`, shares are summed as "others"."""
+        generation = live.current
+        served = generation.served
+        row, events = await found(generation, user)
+        if row < 0 and not events:
+            answers.row_of(served.users, user, "user")
+        most = n or MOST_RESULTS
+        return await answered(
+            served, lambda: answers.explanation(served, visitors.of_user(served, row, events), item, most)
+        )
+
+    @app.get("/v1/history", **_of(schemas.History))
+    async def history(user: Id, n: Length = 100) -> Response:
+        """What the lists know of a user."""
+        generation = live.current
+        served = generation.served
+        row, events = await found(generation, user)
+        return await answered(
+            served,
+            lambda: answers.history(served, visitors.of_user(served, row, events), n),
+            pending_events=len(events),
+        )
+
+    @app.get("/v1/items", **_of(schemas.Items))
+    async def items(search: Words = "", n: Length = 20) -> Response:
+        """The items whose name or ID has every word of `search`, the most popular first."""
+        served = live.current.served
+        return await answered(served, partial(answers.items_named, served, search, n))
+
+    @app.get("/v1/users", **_of(schemas.Users))
+    async def users(search: Words = "", n: Length = 20) -> Response:
+        """The model's users whose ID has every word of `search`."""
+        served = live.current.served
+        return await answered(served, partial(answers.users_named, served, search, n))
+
+    @app.get("/v1/model", **_of(schemas.ModelSummary))
+    async def model() -> Response:
+        """What is being served, and the columns that rules can read."""
+        return as_json(live.current.served.summary)
+
+    @app.post("/v1/embeddings", **_of(schemas.Vectors))
+    async def embeddings(request: schemas.TextsRequest) -> Response:
+        """A vector for each text, from a model of documents."""
+        served = live.current.served
+        return await answered(served, partial(answers.embeddings, served, request.texts))
+
+    @app.post("/v1/events", **_of(schemas.Stored))
+    async def events(request: schemas.EventsRequest) -> Response:
+        """Stores all of the events or none, and answers once they are durable."""
+        served = live.current.served
+        try:
+            stored = await threads.run(
+                "writes", lambda: live.append(checked_events(served, request.events)), _SECONDS_TO_STORE
+            )
+        except (KithrecError, TimeoutError) as error:
+            live.note_refused_write(error)
+            raise Refusal.busy("The events could not be stored. Send them again, with the same IDs.") from None
+        metrics.events.inc(stored)
+        return as_json({"stored": stored, "duplicates": len(request.events) - stored})

@@ -1,0 +1,171 @@
+"""The bodies of requests and answers, from which the OpenAPI schema is made."""
+
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, StrictStr
+
+from kithrec.data.catalog.matching import MOST_RULES
+from kithrec.models.queries.reasons import REASONS
+from kithrec.server.settings import LONGEST_ID, MOST_EVENTS, MOST_HISTORY, MOST_LISTED, MOST_RESULTS, MOST_TEXTS
+
+_Text: TypeAlias = Annotated[StrictStr, Field(max_length=LONGEST_ID)]
+_Id: TypeAlias = Annotated[
+    _Text | Annotated[StrictInt, Field(gt=-(10**38), lt=10**38)], Field(description="Text or an integer.")
+]
+_Number: TypeAlias = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+_Ids: TypeAlias = Annotated[list[_Id], Field(max_length=MOST_LISTED)]
+_Value: TypeAlias = StrictBool | Annotated[StrictInt, Field(ge=-(2**63), lt=2**63)] | _Number | _Text
+_Operator: TypeAlias = Literal["==", "=", "!=", "<", "<=", ">", ">=", "in", "not in"]
+_Condition: TypeAlias = tuple[_Text, _Operator, _Value | Annotated[list[_Value], Field(max_length=MOST_RESULTS)]]
+_Cap: TypeAlias = tuple[_Text, Annotated[StrictInt, Field(ge=1, le=10**9)]]
+
+
+class _Request(BaseModel):
+    model_config = ConfigDict(extra="forbid")  # A misspelt rule must not be dropped in silence.
+
+
+class ListRequest(_Request):
+    """For `user`; or for a visitor, from their `items` and `friends`."""
+
+    user: _Id | None = None
+    items: (
+        Annotated[list[_Id], Field(max_length=MOST_HISTORY)]
+        | Annotated[dict[str, _Number], Field(max_length=MOST_HISTORY)]
+        | None
+    ) = Field(None, description="A session, oldest first; or a value for each item.")
+    friends: Annotated[list[_Id], Field(max_length=MOST_HISTORY)] | None = None
+    features: (
+        Annotated[
+            dict[_Text, _Value | Annotated[list[_Value], Field(max_length=MOST_HISTORY)]], Field(max_length=MOST_RULES)
+        ]
+        | None
+    ) = Field(None, description="A visitor's values in some columns of the users' features.")
+    n: Annotated[StrictInt, Field(ge=1, le=MOST_RESULTS)] = 10
+    exclude_seen: StrictBool | None = Field(None, description="By default true, if the model has the user's history.")
+    allow: _Ids | None = None
+    deny: _Ids | None = None
+    candidates: _Ids | None = Field(None, description="The items to rank, in place of the whole catalogue.")
+    on_unknown: Literal["popular", "raise", "skip"] = "popular"
+    where: Annotated[list[_Condition], Field(max_length=MOST_RULES)] | None = Field(
+        None, examples=[[["price", "<", 20]]]
+    )
+    max_per: _Cap | Annotated[list[_Cap], Field(max_length=MOST_RULES)] | None = Field(None, examples=[["brand", 2]])
+    diversity: Annotated[_Number, Field(ge=0, le=1)] | None = None
+    reasons: StrictBool = False
+    show: Annotated[list[_Text], Field(max_length=MOST_RULES)] | None = Field(
+        None, description="Columns of the catalogue to give for each item."
+    )
+
+
+class Event(_Request):
+    user: _Id
+    item: _Id
+    value: _Number | _Text | None = Field(None, description="A number, or a type of event of the model's value_map.")
+    time: _Number | _Text | None = Field(None, description="An ISO date, or a number, as the training data had.")
+    id: _Id | None = Field(None, description="A retry with the same ID counts once.")
+
+
+class EventsRequest(_Request):
+    events: Annotated[list[Event], Field(max_length=MOST_EVENTS)]
+
+
+class TextsRequest(_Request):
+    texts: Annotated[list[StrictStr], Field(min_length=1, max_length=MOST_TEXTS)]
+
+
+class Item(BaseModel):
+    item: str
+    name: str
+
+
+class ScoredItem(Item):
+    score: float
+    reason: str | None = Field(None, description=f"One of: {', '.join(REASONS)}.")
+    reason_id: str | None = None
+    reason_name: str | None = None
+    features: dict[str, Any] | None = None
+
+
+class _Answer(BaseModel):
+    fit_id: str
+    warnings: list[str] = []
+
+
+class Similar(_Answer):
+    items: list[ScoredItem]
+
+
+class Recommendations(Similar):
+    unknown_user: bool = Field(description="True for a user of whom there is no event, who gets a newcomer's list.")
+
+
+class Share(BaseModel):
+    kind: str
+    id: str | None
+    name: str | None
+    share: float
+    signal: str | None = None
+
+
+class Explanation(_Answer):
+    score: float
+    method: Literal["exact", "leave-one-out"]
+    shares: list[Share]
+
+
+class Items(_Answer):
+    items: list[Item]
+
+
+class Users(_Answer):
+    users: list[str]
+
+
+class UsedItem(Item):
+    value: float
+
+
+class History(_Answer):
+    items: list[UsedItem] = Field(description="The latest first where there are times, and otherwise by value.")
+    total: int
+    pending_events: int
+
+
+class Vectors(_Answer):
+    vectors: list[list[float]]
+
+
+class Stored(BaseModel):
+    stored: int
+    duplicates: int
+
+
+class Column(BaseModel):
+    name: str
+    kind: str
+    examples: list[str]
+
+
+class ModelSummary(BaseModel):
+    model: str
+    fit_id: str
+    users: int
+    items: int
+    has_histories: bool
+    takes_texts: bool
+    columns: list[Column]
+
+
+class Health(BaseModel):
+    status: Literal["ok"]
+    events: Literal["ok", "unavailable"]
+
+
+class Fault(BaseModel):
+    loc: list[str | int]
+    msg: str
+    type: str
+
+
+class Faults(BaseModel):
+    detail: list[Fault]

@@ -1,0 +1,45 @@
+"""What a server is started with, and the limits on what it is asked."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from kithrec._util.limits import flag
+from kithrec._util.paths import PathLike, as_path, readable
+from kithrec.errors import InputError
+from kithrec.storage.events.records import default_store
+
+MOST_BODY_BYTES = 1 << 20
+MOST_RESULTS = 1000
+MOST_EVENTS = 1000
+MOST_TEXTS = 100
+MOST_HISTORY = 5000  # Items or friends in a request, and a user's stored events that count until an update.
+MOST_LISTED = 50_000  # In allow, deny or candidates.
+LONGEST_ID = 500
+LONGEST_SEARCH = 200
+MOST_QUEUED = 256  # Requests of one worker, of which a quarter may wait for the store.
+
+
+@dataclass(frozen=True)
+class Settings:
+    model_file: str
+    token: str | None = field(repr=False)
+    no_token: bool
+    events: str = field(repr=False)  # It may hold a password.
+    names_file: str | None
+    names_options: dict[str, Any] = field(default_factory=dict)  # As `read_names` takes them.
+
+    @classmethod
+    def checked(
+        cls, path: PathLike, token: str | None, no_token: bool, events: PathLike | None, names: PathLike | None
+    ) -> "Settings":
+        if token is not None and not (isinstance(token, str) and re.fullmatch("[!-~]+", token)):
+            raise InputError("A token is one word of printable ASCII. Make one with: openssl rand -hex 32")
+        if flag("no_token", no_token) and token is not None:
+            raise InputError("There is a token, and a waiver of it. Give one of them.")
+        model_file = str(readable(path).absolute())
+        store = default_store(model_file) if events is None else events
+        return cls(
+            model_file, token, no_token, os.fspath(store), None if names is None else str(as_path(names).absolute())
+        )

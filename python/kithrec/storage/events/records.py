@@ -1,0 +1,30 @@
+"""One stored event, and where a model's are kept by default. It needs no extra."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from kithrec._util.paths import PathLike, as_path
+
+
+class StoredEvent(NamedTuple):
+    """As it was sent. What it means is for each model to say, so that a store outlives any one of them."""
+
+    number: int  # From 1, in the order of the commits. 0 until it is stored.
+    key: str | None  # The sender's ID of it.
+    user: str
+    item: str
+    value: float | None
+    kind: str | None  # In place of a value, for a model with a `value_map`.
+    time: float | None  # On the scale of a log whose times are numbers.
+    date: float | None  # In seconds from 1970, as is the next.
+    received: float
+
+
+def default_store(model_file: PathLike) -> Path:
+    return Path(os.fspath(as_path(model_file)) + ".events.sqlite")
+
+
+def is_storable(text: str) -> bool:
+    """PostgreSQL takes no NUL, and no database a lone surrogate."""
+    return "\0" not in text and text == text.encode(errors="replace").decode()

@@ -1,0 +1,191 @@
+"""The event store: two tables, in a SQLite file or in PostgreSQL.
+
+A writer numbers its events from a counter, whose row it keeps locked until it commits. So numbers are in the order of
+the commits, whoever began first, and one number tells exactly which events a model or a worker has.
+"""
+
+import os
+import uuid
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Self
+
+import sqlalchemy as sql
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+
+from kithrec._util.messages import printable
+from kithrec._util.paths import PathLike
+from kithrec.errors import EventStoreError, InputError
+from kithrec.storage.events import engines
+from kithrec.storage.events.records import StoredEvent, is_storable
+
+SCHEMA_VERSION = 1
+
+_ROWS_AT_ONCE = 10_000
+_SCHEMA_LOCK = 0x6B697468  # PostgreSQL's advisory lock, under which the tables are made.
+
+_TABLES = sql.MetaData()
+_STORE = sql.Table(
+    "kithrec_store",
+    _TABLES,
+    sql.Column("only_row", sql.Integer, primary_key=True, autoincrement=False),
+    sql.Column("schema_version", sql.Integer, nullable=False),
+    sql.Column("identity", sql.Text, nullable=False),
+    sql.Column("last_number", sql.BigInteger, nullable=False),
+)
+_EVENTS = sql.Table(
+    "kithrec_events",
+    _TABLES,
+    sql.Column("number", sql.BigInteger().with_variant(sql.Integer, "sqlite"), primary_key=True, autoincrement=False),
+    sql.Column("event_id", sql.Text, unique=True),
+    sql.Column("user_id", sql.Text, nullable=False),
+    sql.Column("item_id", sql.Text, nullable=False),
+    sql.Column("value", sql.Double),
+    sql.Column("kind", sql.Text),
+    sql.Column("time", sql.Double),
+    sql.Column("date", sql.Double),
+    sql.Column("received", sql.Double, nullable=False),
+    sql.Index("kithrec_events_by_user", "user_id", "number"),
+)
+_NUMBER = _EVENTS.c.number
+_IS_BETWEEN = sql.and_(sql.bindparam("after") < _NUMBER, sql.bindparam("through") >= _NUMBER)
+_POSITION = sql.select(_STORE.c.identity, _STORE.c.last_number)
+_ADVANCE = sql.update(_STORE).values(last_number=_STORE.c.last_number + sql.bindparam("count"))
+_KNOWN_KEYS = sql.select(_EVENTS.c.event_id).where(_EVENTS.c.event_id.in_(sql.bindparam("keys", expanding=True)))
+_BETWEEN = sql.select(_EVENTS).where(_IS_BETWEEN).order_by(_NUMBER).limit(_ROWS_AT_ONCE)
+_OF_USER = sql.select(_EVENTS).where(_IS_BETWEEN, _EVENTS.c.user_id == sql.bindparam("user")).order_by(_NUMBER.desc())
+
+
+class EventStore:
+    """Any thread may use it. It connects when first needed, and every failure to do so is an EventStoreError."""
+
+    def __init__(self, address: PathLike, *, creates: bool = False, file_mode: int = 0o600) -> None:
+        self._url = engines.parsed(address)
+        self._engine = engines.engine_for(self._url)
+        self._creates = creates
+        self._file_mode = file_mode
+        self._is_checked = False
+        self.name = printable(engines.shown_address(self._url))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def file(self) -> Path | None:
+        return engines.file_of(self._url)
+
+    def close(self) -> None:
+        """It connects again if it is used again, as in a forked child."""
+        self._engine.dispose()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sql.Connection]:
+        try:
+            if not self._is_checked:
+                self._check()
+            with self._engine.begin() as connection:
+                yield connection
+        except (SQLAlchemyError, OSError) as error:
+            cause = str(error.orig if isinstance(error, DBAPIError) else error)
+            cause = printable(engines.without_secrets(cause, self._url).partition("\n")[0][:200]).rstrip(".")
+            raise EventStoreError(f"Cannot use the events in {self.name}: {cause}.") from None
+
+    def _check(self) -> None:
+        if (file := self.file) is not None and not file.exists():
+            if not self._creates:
+                raise InputError(f"There is no store of events at {self.name}. Check the path.")
+            os.close(os.open(file, os.O_CREAT | os.O_WRONLY, self._file_mode))
+        with self._engine.begin() as connection:
+            if not sql.inspect(connection).has_table(_STORE.name):
+                if not self._creates:
+                    raise InputError(f"{self.name} has no events of kithrec's. Check the address.")
+                self._create(connection)
+            version = connection.execute(sql.select(_STORE.c.schema_version)).scalar()
+        if version != SCHEMA_VERSION:
+            raise InputError(
+                f"The events in {self.name} have schema version {version}, and this kithrec reads {SCHEMA_VERSION}. "
+                "Upgrade with: pip install --upgrade kithrec"
+            )
+        self._is_checked = True
+
+    def _create(self, connection: sql.Connection) -> None:
+        """Whole or not at all, and once, though several servers may start together."""
+        if self.file is None:
+            connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_SCHEMA_LOCK)))
+        else:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        _TABLES.create_all(connection)
+        if connection.execute(_POSITION).first() is None:
+            row = {"only_row": 1, "schema_version": SCHEMA_VERSION, "identity": uuid.uuid4().hex, "last_number": 0}
+            connection.execute(sql.insert(_STORE), row)
+
+    def position(self) -> tuple[str, int]:
+        """The store's identity, and the number of its last event. Every event up to that is committed."""
+        with self._transaction() as connection:
+            identity, last = connection.execute(_POSITION).one()
+        return identity, last
+
+    def skip_past(self, number: int) -> None:
+        """A store that was restored from a backup must not give a number that a model takes for absorbed."""
+        with self._transaction() as connection:
+            connection.execute(sql.update(_STORE).where(_STORE.c.last_number < number).values(last_number=number))
+
+    def append(self, events: Sequence[StoredEvent]) -> int:
+        """Returns once they are durable, with the count of those whose key was not there already."""
+        with self._transaction() as connection:
+            last = connection.execute(_ADVANCE.returning(_STORE.c.last_number), {"count": len(events)}).scalar_one()
+            keys = [event.key for event in events if event.key is not None]
+            seen = set(connection.execute(_KNOWN_KEYS, {"keys": keys}).scalars()) if keys else set()
+            rows: list[dict[str, object]] = []
+            for event in events:
+                if event.key is None or event.key not in seen:
+                    seen.add(event.key)
+                    numbered = event._replace(number=last - len(events) + len(rows) + 1)
+                    rows.append(dict(zip(_EVENTS.c.keys(), numbered, strict=True)))
+            if rows:
+                connection.execute(sql.insert(_EVENTS), rows)
+            if len(rows) < len(events):
+                connection.execute(_ADVANCE, {"count": len(rows) - len(events)})
+        return len(rows)
+
+    def between(self, after: int, through: int) -> Iterator[list[StoredEvent]]:
+        """In order, some at a time."""
+        while after < through:
+            with self._transaction() as connection:
+                rows = connection.execute(_BETWEEN, {"after": after, "through": through}).all()
+            yield list(map(StoredEvent._make, rows))
+            after = rows[-1].number if len(rows) == _ROWS_AT_ONCE else through
+
+    def users_between(self, after: int, through: int) -> Iterator[str]:
+        """Some more than once."""
+        users = sql.select(_EVENTS.c.user_id).where(_IS_BETWEEN).distinct()
+        for start in range(after, through, 10 * _ROWS_AT_ONCE):
+            with self._transaction() as connection:
+                bounds = {"after": start, "through": min(start + 10 * _ROWS_AT_ONCE, through)}
+                found = connection.execute(users, bounds).scalars().all()
+            yield from found
+
+    def latest_of(self, user: str, after: int, through: int, most: int) -> list[StoredEvent]:
+        with self._transaction() as connection:
+            rows = connection.execute(_OF_USER.limit(most), {"user": user, "after": after, "through": through}).all()
+        return list(map(StoredEvent._make, reversed(rows)))
+
+    def erase(self, users: Collection[str]) -> int:
+        """Returns the count of their events. SQLite overwrites them, and then empties its log, which has copies."""
+        with self._transaction() as connection:
+            deletions = (sql.delete(_EVENTS).where(_EVENTS.c.user_id.in_(part)) for part in _parts(users))
+            count = sum(connection.execute(deletion).rowcount for deletion in deletions)
+        if self.file is not None:
+            with suppress(EventStoreError), self._transaction() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+        return count
+
+
+def _parts(users: Collection[str]) -> list[list[str]]:
+    """A database takes only so many parameters."""
+    texts = list(filter(is_storable, users))
+    return [texts[start : start + _ROWS_AT_ONCE] for start in range(0, len(texts), _ROWS_AT_ONCE)]
