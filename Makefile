@@ -51,7 +51,7 @@ build/sanitized: .venv/.group-build $(NATIVE) $(shell find python -name '*.py')
 	$(BIN)/python -m pip install --quiet --no-build-isolation --no-deps --target $@ . \
 		-Cbuild-dir=build/sanitize -Ccmake.define.KITHREC_SANITIZE=ON -Cinstall.strip=false
 
-BENCHMARKS ?= quality blend_speed new_items catalogue_speed grid fit pipeline rank overheads scale friends rbm exposure documents daily_use cluster
+BENCHMARKS ?= quality blend_speed new_items catalogue_speed grid fit pipeline rank overheads scale friends rbm exposure documents daily_use serving cluster
 bench: .venv/.kithrec .venv/.group-bench
 	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m bench.$$name; done
 
