@@ -90,9 +90,11 @@ def _rules(served: Served, request: ListRequest) -> Rules:
     if request.allow is None and request.deny is None:
         return rules
     allowed = np.full(len(state.items), request.allow is None)
-    for ids, may_appear in ((request.allow, True), (request.deny, False)):
+    for name, ids in (("allow", request.allow), ("deny", request.deny)):
         rows = served.items.find_all(ids or ())
-        allowed[rows[rows >= 0]] = may_appear
+        allowed[rows[rows >= 0]] = name == "allow"
+        if len(rows) and rows.max() < 0:
+            warn(f"The model knows none of the items of {name}. Check their IDs.")
     return replace(rules, allowed=allowed if rules.allowed is None else allowed & rules.allowed)
 
 
@@ -169,10 +171,9 @@ def items_named(served: Served, search: str, n: int) -> Answer:
     return {"items": _listed(served, _exact_first(served.items, search, served.item_search.matches(search, n))[:n])}
 
 
-def users_named(served: Served, search: str, n: int) -> Answer:
-    return {
-        "users": served.users.texts.at(_exact_first(served.users, search, served.user_search.matches(search, n))[:n])
-    }
+def users_named(served: Served, search: str, n: int, newcomers: list[str]) -> Answer:
+    rows = _exact_first(served.users, search, served.user_search.matches(search, n))
+    return {"users": [*newcomers, *served.users.texts.at(rows)][:n]}
 
 
 def _exact_first(keys: Keys, search: str, rows: list[int]) -> list[int]:

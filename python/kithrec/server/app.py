@@ -10,6 +10,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
+from starlette.routing import Match
 
 from kithrec._util.version import __version__
 from kithrec.errors import KithrecError
@@ -49,6 +50,7 @@ def build_app(settings: Settings) -> FastAPI:
     app.state.live = live
     add_routes(app, live, metrics)
 
+    @app.head("/health", include_in_schema=False)
     @app.get("/health", responses={200: {"model": schemas.Health}})
     async def health() -> Response:
         """It answers once lists can be made, and says whether events can be stored. It needs no token."""
@@ -80,15 +82,24 @@ def _static(name: str, kind: str) -> Callable[[Request], Awaitable[Response]]:
     return send
 
 
-async def _refused(_: Request, error: Exception) -> Response:
+async def _refused(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
+        if (first := error.errors()[0])["type"] == "json_invalid":
+            message = f"It is not JSON: {first['ctx']['error']}, at character {first['loc'][1]:,}."
+            return Refusal(400, "body", None, message).response()
         faults = [{name: fault[name] for name in ("loc", "msg", "type")} for fault in error.errors()[:_MOST_FAULTS]]
         return as_json({"detail": faults}, 422)
     if isinstance(error, HTTPException):
-        error = Refusal(
-            error.status_code, "body" if error.status_code == 400 else "path", None, error.detail, error.headers
-        )
+        part = {400: "body", 405: "method"}.get(error.status_code, "path")
+        headers = {"allow": _methods(request)} if part == "method" else error.headers
+        error = Refusal(error.status_code, part, None, error.detail, headers)
     return (error if isinstance(error, Refusal) else Refusal(422, "body", None, str(error))).response()
+
+
+def _methods(request: Request) -> str:
+    """Starlette names only those of the path's first route."""
+    routes = [route for route in request.app.routes if route.matches(request.scope)[0] is not Match.NONE]
+    return ", ".join(sorted(method for route in routes for method in route.methods))
 
 
 def _declare_token(schema: dict[str, Any]) -> None:

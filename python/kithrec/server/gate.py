@@ -38,10 +38,11 @@ def _without_port(host: str) -> str:
 
 
 def _is_of_another_site(headers: dict[bytes, bytes], host: bytes) -> bool:
-    """A browser sends no Origin with a plain GET, and says so in another header."""
+    """A browser sends no Origin with a plain GET, and a proxy may change Host, so its own verdict comes first."""
+    if (site := headers.get(b"sec-fetch-site")) in (b"cross-site", b"same-site", b"same-origin"):
+        return site != b"same-origin"
     origin = headers.get(b"origin")
-    is_foreign = origin is not None and origin.lower().partition(b"://")[2] != host.lower()
-    return is_foreign or headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site")
+    return origin is not None and origin.lower().partition(b"://")[2] != host.lower()
 
 
 class Gate:
@@ -71,7 +72,7 @@ class Gate:
             await self._app(scope, receive, send)
             return
         started = time.perf_counter()
-        route = scope["path"].removeprefix(scope.get("root_path", ""))
+        route = scope["path"].removeprefix(scope.get("root_path", "").rstrip("/"))
         status = 500
 
         async def send_and_note(message: Message) -> None:
@@ -146,6 +147,9 @@ async def _with_whole_body(headers: dict[bytes, bytes], receive: Receive) -> Rec
                     break
     except TimeoutError:
         raise Refusal(408, "body", None, f"The body did not come within {_SECONDS_FOR_A_BODY} seconds.") from None
+    kind = headers.get(b"content-type", b"").partition(b";")[0].strip().lower()
+    if body and not (kind.startswith(b"application/") and kind.endswith((b"/json", b"+json"))):
+        raise Refusal(415, "header", "content-type", "Send JSON, with Content-Type: application/json.")
     unread: list[Message] = [{"type": "http.request", "body": bytes(body)}]
 
     async def replay() -> Message:

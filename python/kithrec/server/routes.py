@@ -158,9 +158,12 @@ def add_routes(app: FastAPI, live: Live, metrics: Metrics) -> None:
 
     @app.get("/v1/users", **_of(schemas.Users))
     async def users(search: Words = "", n: Length = 20) -> Response:
-        """The model's users whose ID has every word of `search`."""
-        served = live.current.served
-        return await answered(served, partial(answers.users_named, served, search, n))
+        """The model's users whose ID has every word of `search`. One who is newer is found by their whole ID."""
+        generation = live.current
+        served = generation.served
+        row, events = await found(generation, search)
+        newcomers = [events[0].user] if row < 0 and events else []
+        return await answered(served, partial(answers.users_named, served, search, n, newcomers))
 
     @app.get("/v1/model", **_of(schemas.ModelSummary))
     async def model() -> Response:

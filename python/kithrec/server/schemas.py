@@ -1,23 +1,58 @@
 """The bodies of requests and answers, from which the OpenAPI schema is made."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, StrictStr
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, StrictStr, WrapValidator
+from pydantic_core import PydanticCustomError
 
 from kithrec.data.catalog.matching import MOST_RULES
+from kithrec.data.sparse import LARGEST_VALUE
 from kithrec.models.queries.reasons import REASONS
 from kithrec.server.settings import LONGEST_ID, MOST_EVENTS, MOST_HISTORY, MOST_LISTED, MOST_RESULTS, MOST_TEXTS
 
+
+def _must_be(what: str) -> WrapValidator:
+    """For a union: one fault at its field, in place of one for each alternative."""
+
+    def checked(given: Any, check: Callable[[Any], Any]) -> Any:
+        is_whole = type(given) is float and given.is_integer() and abs(given) < 2**53  # As pandas sends 17850.
+        try:
+            return check(int(given) if is_whole else given)
+        except ValueError:
+            raise PydanticCustomError("refused", f"It must be {what}.") from None
+
+    return WrapValidator(checked)
+
+
+_SHORT_TEXT = f"text of up to {LONGEST_ID} characters"
 _Text: TypeAlias = Annotated[StrictStr, Field(max_length=LONGEST_ID)]
 _Id: TypeAlias = Annotated[
-    _Text | Annotated[StrictInt, Field(gt=-(10**38), lt=10**38)], Field(description="Text or an integer.")
+    _Text | Annotated[StrictInt, Field(gt=-(10**38), lt=10**38)],
+    Field(description="Text or an integer."),
+    _must_be(f"an integer, or {_SHORT_TEXT}"),
 ]
 _Number: TypeAlias = Annotated[float, Field(strict=True, allow_inf_nan=False)]
-_Ids: TypeAlias = Annotated[list[_Id], Field(max_length=MOST_LISTED)]
+_Ids: TypeAlias = Annotated[list[_Id], Field(max_length=MOST_LISTED, fail_fast=True)]
 _Value: TypeAlias = StrictBool | Annotated[StrictInt, Field(ge=-(2**63), lt=2**63)] | _Number | _Text
 _Operator: TypeAlias = Literal["==", "=", "!=", "<", "<=", ">", ">=", "in", "not in"]
-_Condition: TypeAlias = tuple[_Text, _Operator, _Value | Annotated[list[_Value], Field(max_length=MOST_RESULTS)]]
+_Values: TypeAlias = Annotated[
+    _Value | Annotated[list[_Value], Field(max_length=MOST_HISTORY)],
+    _must_be(f"true, false, a finite number or {_SHORT_TEXT}; or a list of up to {MOST_HISTORY:,} of those"),
+]
+_NumberOrText: TypeAlias = Annotated[_Number | _Text, _must_be(f"a finite number, or {_SHORT_TEXT}")]
+_Condition: TypeAlias = tuple[_Text, _Operator, _Values]
 _Cap: TypeAlias = tuple[_Text, Annotated[StrictInt, Field(ge=1, le=10**9)]]
+_Caps: TypeAlias = Annotated[
+    _Cap | Annotated[list[_Cap], Field(max_length=MOST_RULES)],
+    _must_be(f'a column and a count from 1, such as ["brand", 2]; or a list of up to {MOST_RULES} of those'),
+]
+_Amount: TypeAlias = Annotated[_Number, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE)]
+_Session: TypeAlias = Annotated[
+    Annotated[list[_Id], Field(max_length=MOST_HISTORY)]
+    | Annotated[dict[_Text, _Amount], Field(max_length=MOST_HISTORY)],
+    _must_be(f"a list of up to {MOST_HISTORY:,} IDs, or an object of as many numbers within ±{LARGEST_VALUE:g}"),
+]
 
 
 class _Request(BaseModel):
@@ -28,18 +63,11 @@ class ListRequest(_Request):
     """For `user`; or for a visitor, from their `items` and `friends`."""
 
     user: _Id | None = None
-    items: (
-        Annotated[list[_Id], Field(max_length=MOST_HISTORY)]
-        | Annotated[dict[str, _Number], Field(max_length=MOST_HISTORY)]
-        | None
-    ) = Field(None, description="A session, oldest first; or a value for each item.")
+    items: _Session | None = Field(None, description="A session, oldest first; or a value for each item.")
     friends: Annotated[list[_Id], Field(max_length=MOST_HISTORY)] | None = None
-    features: (
-        Annotated[
-            dict[_Text, _Value | Annotated[list[_Value], Field(max_length=MOST_HISTORY)]], Field(max_length=MOST_RULES)
-        ]
-        | None
-    ) = Field(None, description="A visitor's values in some columns of the users' features.")
+    features: Annotated[dict[_Text, _Values], Field(max_length=MOST_RULES)] | None = Field(
+        None, description="A visitor's values in some columns of the users' features."
+    )
     n: Annotated[StrictInt, Field(ge=1, le=MOST_RESULTS)] = 10
     exclude_seen: StrictBool | None = Field(None, description="By default true, if the model has the user's history.")
     allow: _Ids | None = None
@@ -49,7 +77,7 @@ class ListRequest(_Request):
     where: Annotated[list[_Condition], Field(max_length=MOST_RULES)] | None = Field(
         None, examples=[[["price", "<", 20]]]
     )
-    max_per: _Cap | Annotated[list[_Cap], Field(max_length=MOST_RULES)] | None = Field(None, examples=[["brand", 2]])
+    max_per: _Caps | None = Field(None, examples=[["brand", 2]])
     diversity: Annotated[_Number, Field(ge=0, le=1)] | None = None
     reasons: StrictBool = False
     show: Annotated[list[_Text], Field(max_length=MOST_RULES)] | None = Field(
@@ -60,8 +88,8 @@ class ListRequest(_Request):
 class Event(_Request):
     user: _Id
     item: _Id
-    value: _Number | _Text | None = Field(None, description="A number, or a type of event of the model's value_map.")
-    time: _Number | _Text | None = Field(None, description="An ISO date, or a number, as the training data had.")
+    value: _NumberOrText | None = Field(None, description="A number, or a type of event of the model's value_map.")
+    time: _NumberOrText | None = Field(None, description="An ISO date, or a number, as the training data had.")
     id: _Id | None = Field(None, description="A retry with the same ID counts once.")
 
 

@@ -57,7 +57,7 @@ def of_session(served: Served, items: Sequence[object] | Mapping[str, float], fr
     values = np.array(list(items.values()) if isinstance(items, Mapping) else np.ones(len(columns)))[columns >= 0]
     columns = columns[columns >= 0]
     followed = known(served.users, friends, "friend")
-    if len(followed) and not state.weights.follows_friends:
+    if (followed >= 0).any() and not state.weights.follows_friends:
         warn(f"{state.model_name} does not use friends, so they were ignored.")
     timeline = None
     if state.weights.uses_times and not isinstance(items, Mapping):

@@ -15,16 +15,19 @@ async function call(slot, route, query, body) {
     method: body ? "POST" : "GET",
     headers: { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) },
     body: body && JSON.stringify(body),
-  });
-  const answer = await response.json();
+  }).catch(() => { throw new Error("The server does not answer."); });
+  const answer = await response.json().catch(() => ({}));
   if (latest[slot] !== turn) throw new Superseded();
   if (response.status === 401) {
+    sessionStorage.removeItem("token");
+    $("detail").close();
     $("sign-in").hidden = false;
     $("explorer").hidden = true;
+    $("token").select();
     $("token").focus();
     throw token ? new Error("That is not the token.") : new Superseded();
   }
-  if (!response.ok) throw new Error(answer.detail[0].msg);
+  if (!response.ok) throw new Error(answer.detail?.[0]?.msg ?? `The server answered with status ${response.status}.`);
   return answer;
 }
 
@@ -39,6 +42,7 @@ const guarded = job => async (...given) => {
 
 const element = (tag, className, textContent) => Object.assign(document.createElement(tag), { className, textContent });
 const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+const figure = number => Math.abs(number) >= 0.1 ? number.toFixed(2) : String(+number.toPrecision(2));
 
 function button(text, label, act) {
   const made = Object.assign(element("button", "", text), { type: "button", onclick: guarded(act) });
@@ -123,6 +127,7 @@ function shownColumns() {
 
 async function showList() {
   const hasHistory = state.user === null || state.model.has_histories;
+  $("exclude-seen").disabled = !hasHistory;
   const answer = await call("list", "recommendations", {}, {
     ...(state.user === null ? { items: state.session.map(({ item }) => item) } : { user: state.user }),
     ...($("cap-column").value && { max_per: [$("cap-column").value, Math.max(Math.round($("cap").value), 1)] }),
@@ -132,15 +137,17 @@ async function showList() {
     exclude_seen: hasHistory && $("exclude-seen").checked,
     reasons: hasHistory,
   });
-  const features = item => Object.entries(item.features ?? {}).filter(([, value]) => value !== null).map(([name, value]) => `${name} ${value}`).join(" · ");
+  const labelled = ([name, value]) => typeof value === "string" && /\p{L}/u.test(value) && !/^(true|false|yes|no)$/i.test(value) ? value : `${name} ${value}`;
+  const features = item => Object.entries(item.features ?? {}).filter(([, value]) => value !== null).map(labelled).join(" · ");
   $("status").textContent = answer.items.length ? (answer.warnings ?? []).join(" ") : "No item meets these rules.";
   fill("list", answer.items.map(item => row(
     [["", item.name], ["reason", reasonOf(item)], ["quiet", features(item)]],
     () => addToSession(item),
-    element("span", "quiet", item.score.toFixed(2)),
+    element("span", "quiet", figure(item.score)),
     state.user !== null && hasHistory && button("Why", `Why ${item.name}`, () => showShares(item)),
     similarButton(item),
   )));
+  if (answer.fit_id !== state.model.fit_id) describe(await call("model", "model", {}));
 }
 
 function refresh() {
@@ -164,26 +171,47 @@ async function showSimilar({ item, name }) {
   const answer = await call("detail", "similar", { item, n: 10 });
   const add = other => () => { $("detail").close(); return addToSession(other); };
   showDetail(`Similar to ${name}`, (answer.warnings ?? [`Its ID is ${item}.`]).join(" "),
-    answer.items.map(other => row([["", other.name]], add(other), element("span", "quiet", other.score.toFixed(2)))));
+    answer.items.map(other => row([["", other.name]], add(other), element("span", "quiet", figure(other.score)))));
 }
 
+// Blend has a share for each signal of each item, which are shown as one.
 async function showShares({ item, name }) {
-  const answer = await call("detail", "explanation", { user: state.user, item, n: 8 });
-  const note = answer.method === "exact" ? "The shares sum to it." : "Each share is how far it would fall without that.";
-  const title = share => share.name ?? share.id ?? share.signal ?? share.kind;
-  showDetail(`Why ${name}`, `The score is ${answer.score.toFixed(3)}. ${note}`, answer.shares.map(share => row(
-    [["", title(share)], ["quiet", share.id !== null && (share.signal ?? share.kind)]], null, element("span", "quiet", share.share.toFixed(3)))));
+  const answer = await call("detail", "explanation", { user: state.user, item });
+  const causes = new Map();
+  for (const { kind, id, name, share, signal } of answer.shares.sort((a, b) => b.share - a.share)) {
+    const key = id === null ? kind : `${kind} ${id}`;
+    if (!causes.has(key)) causes.set(key, { title: kind === "friend" && id !== null ? `Their friend ${id}` : name ?? (kind === "signal" ? "Other signals" : kind), share: 0, signals: [] });
+    causes.get(key).share += share;
+    if (signal && signal !== kind && share > 0) causes.get(key).signals.push(signal);
+  }
+  const parts = [...causes.values()].sort((a, b) => Math.abs(b.share) - Math.abs(a.share));
+  const rest = parts.splice(9);
+  parts.sort((a, b) => b.share - a.share);
+  const isExact = answer.method === "exact";
+  if (isExact && rest.length) parts.push({ title: `${rest.length} more`, share: rest.reduce((sum, { share }) => sum + share, 0), signals: [] });
+  const largest = Math.max(...parts.map(({ share }) => Math.abs(share))) || 1;
+  const note = isExact ? "The shares sum to it." : "Each share is how far it would fall without that.";
+  showDetail(`Why ${name}`, `The score is ${figure(answer.score)}. ${note}`, parts.map(({ title, share, signals }) => {
+    const bar = element("span", share < 0 ? "bar against" : "bar", "");
+    bar.style.width = `${5 * Math.abs(share) / largest}rem`;
+    return row([["", title], ["quiet", signals.slice(0, 3).join(", ")]], null, bar, element("span", "quiet share", largest < 0.1 ? figure(share) : share.toFixed(2)));
+  }));
 }
 
 const chosenColumn = () => state.model.columns.find(({ name }) => name === $("column").value);
 const showExamples = () => $("examples").replaceChildren(...(chosenColumn()?.examples ?? []).map(value => new Option(value, value)));
 
+function describe(model) {
+  state.model = model;
+  $("about").textContent = `${model.model} · ${count(model.users, "user")} · ${count(model.items, "item")} · fit ${model.fit_id}`;
+}
+
 async function start() {
-  const model = state.model = await call("model", "model", {});
+  const model = await call("model", "model", {});
   $("sign-in").hidden = true;
   $("explorer").hidden = false;
-  $("about").textContent = `${model.model} · ${count(model.users, "user")} · ${count(model.items, "item")} · fit ${model.fit_id}`;
-  const options = kinds => model.columns.filter(({ kind }) => kinds.includes(kind)).map(({ name }) => new Option(name, name));
+  describe(model);
+  const options = kinds => kinds.flatMap(wanted => model.columns.filter(({ kind }) => kind === wanted)).map(({ name }) => new Option(name, name));
   $("column").replaceChildren(...options(["category", "tags", "number", "date", "text"]));
   $("cap-column").replaceChildren($("cap-column").options[0], ...options(["category", "tags"]));
   $("catalogue-rules").hidden = !$("column").length;
@@ -212,7 +240,12 @@ $("rules").onsubmit = guarded(async event => {
     throw error;
   }
 });
+const chooseFirst = guarded(async () => {
+  await search();
+  document.querySelector("#users button, #items button")?.click();
+});
 $("search").oninput = guarded(search);
+$("search").onkeydown = event => { if (event.key === "Enter" && !event.isComposing) chooseFirst(); };
 $("column").onchange = showExamples;
 $("clear").onclick = guarded(() => { $("search").focus(); return chooseUser(null); });
 for (const id of ["exclude-seen", "diversity", "cap", "cap-column"]) $(id).onchange = guarded(refresh);
