@@ -97,7 +97,7 @@ def _together(of_files: "Dataset | None", stored: "Dataset | None", model: "Mode
 def _users_to_erase(
     named: list[str] | None, path: str | None, state: "FittedState[Any]", new: "Dataset | None", stores: list[Any]
 ) -> tuple[list[str] | None, list[str]]:
-    """Those whom the model or the new events have; and those whom only a store has."""
+    """Those whom the model or the new events have; and those whom only a store has. As a store spells them."""
     from kithrec.data.ids import Ids, as_id_array, merge
     from kithrec.storage.events.access import stored_users
 
@@ -107,7 +107,8 @@ def _users_to_erase(
     others = Ids(as_id_array(sorted(user for user in stored_users(stores) if known.find_one(user) < 0)).astype(object))
     asked = _to_remove(named, path, "user", known, others if len(others) else None) or []
     absent = [others.values[row] for user in asked if (row := others.find_one(user)) >= 0]
-    return [user for user in asked if others.find_one(user) < 0], absent
+    present = (user for user in asked if others.find_one(user) < 0)
+    return [user if (row := known.find_one(user)) < 0 else str(known.values[row]) for user in present], absent
 
 
 def _check_flags(state: "FittedState[Any]", reading: ReadingFlags) -> None:

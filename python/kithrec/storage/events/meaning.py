@@ -42,7 +42,7 @@ class Meaning(NamedTuple):
         return str(self.reading.get("aggregate", "sum"))
 
     def values(self, events: Sequence[StoredEvent]) -> tuple[Floats, Mask | None]:
-        """And which are below `min_value`. One with no value is a like; one of an unknown kind is nothing."""
+        """And which are below `min_value`. One with no value is a like."""
         least = self.reading.get("min_value"), self.reading.get("dislike_below")
         usual = max([1.0, *(bound for bound in least if bound is not None)])
         kinds = self.reading.get("value_map") or {}
@@ -71,7 +71,8 @@ class Meaning(NamedTuple):
         if times is not None and self.are_dates:
             times = np.round(times * 1e6).astype(np.int64).view("datetime64[us]")
         events = Events(users, items, values, times, self.aggregate)
-        return events.in_order(), None if is_low is None else events.select(is_low)
+        is_known = np.array([_has_value(event, self.reading) for event in stored], bool)  # A zero might cancel a pair.
+        return events.select(is_known).in_order(), None if is_low is None else events.select(is_low)
 
     def dataset(self, stored: Sequence[StoredEvent]) -> Dataset:
         """With text for IDs."""
@@ -108,9 +109,13 @@ def absorbable(events: list[StoredEvent], state: FittedState[Any], places_new_it
     return kept
 
 
-def warn_of_unknown_kinds(events: list[StoredEvent], reading: Mapping[str, Any]) -> None:
-    kinds = reading.get("value_map") or {}
-    if unknown := [event.kind for event in events if event.kind is not None and event.kind not in kinds]:
+def _has_value(event: StoredEvent, reading: Mapping[str, Any]) -> bool:
+    return event.kind is None or event.kind in (reading.get("value_map") or {})
+
+
+def of_known_kinds(events: list[StoredEvent], reading: Mapping[str, Any]) -> list[StoredEvent]:
+    if unknown := [str(event.kind) for event in events if not _has_value(event, reading)]:
         warn(
             f"Left out {counted(len(unknown), 'stored event')} of types with no value: {listed(sorted(set(unknown)))}."
         )
+    return [event for event in events if _has_value(event, reading)]

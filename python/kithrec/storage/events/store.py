@@ -5,16 +5,17 @@ the commits, whoever began first, and one number tells exactly which events a mo
 """
 
 import os
+import time
 import uuid
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
 import sqlalchemy as sql
-from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+from sqlalchemy.exc import DBAPIError, OperationalError, SQLAlchemyError
 
-from kithrec._util.messages import printable
+from kithrec._util.messages import printable, warn
 from kithrec._util.paths import PathLike
 from kithrec.errors import EventStoreError, InputError
 from kithrec.storage.events import engines
@@ -52,6 +53,7 @@ _NUMBER = _EVENTS.c.number
 _IS_BETWEEN = sql.and_(sql.bindparam("after") < _NUMBER, sql.bindparam("through") >= _NUMBER)
 _POSITION = sql.select(_STORE.c.identity, _STORE.c.last_number)
 _ADVANCE = sql.update(_STORE).values(last_number=_STORE.c.last_number + sql.bindparam("count"))
+_RESERVE = _ADVANCE.returning(_STORE.c.identity, _STORE.c.last_number)
 _KNOWN_KEYS = sql.select(_EVENTS.c.event_id).where(_EVENTS.c.event_id.in_(sql.bindparam("keys", expanding=True)))
 _BETWEEN = sql.select(_EVENTS).where(_IS_BETWEEN).order_by(_NUMBER).limit(_ROWS_AT_ONCE)
 _OF_USER = sql.select(_EVENTS).where(_IS_BETWEEN, _EVENTS.c.user_id == sql.bindparam("user")).order_by(_NUMBER.desc())
@@ -66,6 +68,7 @@ class EventStore:
         self._creates = creates
         self._file_mode = file_mode
         self._is_checked = False
+        self._inode: int | None = None
         self.name = printable(engines.shown_address(self._url))
 
     def __enter__(self) -> Self:
@@ -88,15 +91,26 @@ class EventStore:
             if not self._is_checked:
                 self._check()
             with self._engine.begin() as connection:
+                self._require_same_file()
                 yield connection
         except (SQLAlchemyError, OSError) as error:
+            if (
+                not self._is_checked
+                and getattr(getattr(error, "orig", None), "sqlite_errorname", "") == "SQLITE_NOTADB"
+            ):
+                raise InputError(f"{self.name} is not a store of events. Check the path.") from None
             cause = str(error.orig if isinstance(error, DBAPIError) else error)
             cause = printable(engines.without_secrets(cause, self._url).partition("\n")[0][:200]).rstrip(".")
             raise EventStoreError(f"Cannot use the events in {self.name}: {cause}.") from None
 
+    def _require_same_file(self) -> None:
+        """An open connection would go on writing to a file that has lost its name, and nobody would read it."""
+        if (file := self.file) is not None and not (file.exists() and file.stat().st_ino == self._inode):
+            raise OSError("the file was removed or replaced while in use. Start the server again")
+
     def _check(self) -> None:
-        if (file := self.file) is not None and not file.exists():
-            if not self._creates:
+        if (file := self.file) is not None and not file.is_file():
+            if not self._creates or file.is_dir() or not file.parent.is_dir():
                 raise InputError(f"There is no store of events at {self.name}. Check the path.")
             os.close(os.open(file, os.O_CREAT | os.O_WRONLY, self._file_mode))
         with self._engine.begin() as connection:
@@ -110,7 +124,22 @@ class EventStore:
                 f"The events in {self.name} have schema version {version}, and this kithrec reads {SCHEMA_VERSION}. "
                 "Upgrade with: pip install --upgrade kithrec"
             )
+        if file is not None:
+            self._use_log()
+            self._inode = file.stat().st_ino
         self._is_checked = True
+
+    def _use_log(self) -> None:
+        """So that readers hold up no writer. For this change SQLite does not wait for others' locks."""
+        for tries_left in reversed(range(40)):
+            try:
+                with self._engine.begin() as connection:
+                    connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+                return
+            except OperationalError as error:
+                if not tries_left or "locked" not in str(error.orig):
+                    raise
+                time.sleep(0.05)
 
     def _create(self, connection: sql.Connection) -> None:
         """Whole or not at all, and once, though several servers may start together."""
@@ -134,22 +163,26 @@ class EventStore:
         with self._transaction() as connection:
             connection.execute(sql.update(_STORE).where(_STORE.c.last_number < number).values(last_number=number))
 
-    def append(self, events: Sequence[StoredEvent]) -> int:
-        """Returns once they are durable, with the count of those whose key was not there already."""
+    def append(self, events: Sequence[StoredEvent], absorbed: Mapping[str, int] | None = None) -> int:
+        """Returns once they are durable, with the count of those whose key was not there already.
+
+        They are numbered past what a model has `absorbed`, even in a store that was restored a moment ago.
+        """
         with self._transaction() as connection:
-            last = connection.execute(_ADVANCE.returning(_STORE.c.last_number), {"count": len(events)}).scalar_one()
+            identity, reserved = connection.execute(_RESERVE, {"count": len(events)}).one()
+            last = max(reserved - len(events), (absorbed or {}).get(identity, 0))
             keys = [event.key for event in events if event.key is not None]
             seen = set(connection.execute(_KNOWN_KEYS, {"keys": keys}).scalars()) if keys else set()
             rows: list[dict[str, object]] = []
             for event in events:
                 if event.key is None or event.key not in seen:
                     seen.add(event.key)
-                    numbered = event._replace(number=last - len(events) + len(rows) + 1)
-                    rows.append(dict(zip(_EVENTS.c.keys(), numbered, strict=True)))
+                    last += 1
+                    rows.append(dict(zip(_EVENTS.c.keys(), event._replace(number=last), strict=True)))
             if rows:
                 connection.execute(sql.insert(_EVENTS), rows)
-            if len(rows) < len(events):
-                connection.execute(_ADVANCE, {"count": len(rows) - len(events)})
+            if last != reserved:
+                connection.execute(_ADVANCE, {"count": last - reserved})
         return len(rows)
 
     def between(self, after: int, through: int) -> Iterator[list[StoredEvent]]:
@@ -175,14 +208,24 @@ class EventStore:
         return list(map(StoredEvent._make, reversed(rows)))
 
     def erase(self, users: Collection[str]) -> int:
-        """Returns the count of their events. SQLite overwrites them, and then empties its log, which has copies."""
+        """Returns the count of their events."""
         with self._transaction() as connection:
             deletions = (sql.delete(_EVENTS).where(_EVENTS.c.user_id.in_(part)) for part in _parts(users))
             count = sum(connection.execute(deletion).rowcount for deletion in deletions)
         if self.file is not None:
-            with suppress(EventStoreError), self._transaction() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+            self._wipe(count > 0)
         return count
+
+    def _wipe(self, rebuilds: bool) -> None:
+        """SQLite overwrites a deleted row, but not its copies in the log, or in the gaps of pages that it left."""
+        try:
+            with self._transaction() as connection:
+                if rebuilds:
+                    connection.exec_driver_sql("VACUUM")
+                if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                    raise OSError("another program is reading them")
+        except EventStoreError as error:
+            warn(f"{error} The erased events are deleted, but their bytes may remain until the file has a VACUUM.")
 
 
 def _parts(users: Collection[str]) -> list[list[str]]:
