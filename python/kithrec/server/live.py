@@ -7,7 +7,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,16 +47,13 @@ class Live:
         self.store = EventStore(settings.events, creates=True, file_mode=mode)
         self._signature = self._snapshots.signature()
         self._is_shared = True
-        try:
-            self._first: Served | None = self._snapshots.load(self._signature)
-        except NoRoomError as error:
-            _log.warning("%s The model is held in this process's own memory.", error)
-            self._first = self._snapshots.load_privately()
-            self._is_shared = False
-        self._tidy = weakref.finalize(self, _tidy, os.getpid(), self._snapshots, self.store)
         self._store_fault: str | None = None
-        with self.store:
+        self._tidy = weakref.finalize(self, _tidy, os.getpid(), self._snapshots, self.store)
+        with ExitStack() as on_failure, self.store:
+            on_failure.callback(self._tidy)
+            self._first: Served | None = self._load(self._signature)
             self._try_store(self.store.position, EventStoreError)
+            on_failure.pop_all()
         self.current: Generation
         self._next: Generation | None = None
         self._starting = threading.Lock()
@@ -70,18 +67,24 @@ class Live:
         if self._is_shared:
             self._first = None
 
+    def remove_snapshots(self) -> None:
+        """For a worker that has outlived the process whose job that is."""
+        self._snapshots.remove()
+
     def start(self) -> None:
         """In the worker's own process, before its first answer."""
         with self._starting:
             if self.is_started:
                 return
-            served = self._first or self._snapshots.last_good()
+            self._metrics.reserve_room()
+            self._metrics.model_file_refused.set(0)
+            served = self._first
             if self._first is None:
                 self._signature = self._snapshots.signature()
                 try:
-                    served = self._snapshots.load(self._signature)
-                except KithrecError:
-                    if served is None:
+                    served = self._load(self._signature)
+                except (KithrecError, OSError):
+                    if (served := self._snapshots.last_good()) is None:
                         raise
                     self._signature = ""  # The watcher reports it.
             assert served is not None
@@ -116,7 +119,7 @@ class Live:
 
     def append(self, events: Sequence[StoredEvent]) -> int:
         """Returns once they are durable and in this worker's lists, with the count of those that were new."""
-        count = self.store.append(events)
+        count = self.store.append(events, dict(self.current.served.state.absorbed))
         with suppress(KithrecError):  # They are stored, so the sender must not be told otherwise.
             self._catch_up()
         return count
@@ -125,13 +128,22 @@ class Live:
         """A full disk refuses writes and no reads, so nothing else would log it."""
         if time.monotonic() - self._refused_at > _RETRY_AFTER:
             self._refused_at = time.monotonic()
-            _log.error("Refusing events. %s", str(error) or f"{self.store.name} is too slow.")
+            with suppress(OSError):  # The log may be on that disk.
+                _log.error("Refusing events. %s", str(error) or f"{self.store.name} is too slow.")
 
     def report(self) -> None:
         served, pending = self.current
         self._metrics.model_age.set(max(time.time() - served.saved_at, 0))
         self._metrics.event_lag.set(self.lag)
         self._metrics.pending_events.set(pending.through - pending.after)
+
+    def _load(self, signature: str) -> Served:
+        try:
+            return self._snapshots.load(signature)
+        except NoRoomError as error:
+            _log.warning("%s The model is held in this process's own memory.", error)
+            self._is_shared = False
+            return self._snapshots.load_privately()
 
     def _generation(self, served: Served) -> Generation:
         return Generation(served, Pending(self.store, dict(served.state.absorbed)))
@@ -176,7 +188,7 @@ class Live:
     def _reload(self, signature: str) -> None:
         self._signature = signature
         try:
-            self._next = self._generation(self._snapshots.load(signature))
+            self._next = self._generation(self._load(signature))
         except (KithrecError, OSError) as error:
             if self._snapshots.signature() == signature:  # Otherwise it has been replaced again, which is no fault.
                 _log.error("Still serving the fit %s. %s", self.current.served.fit_id, error)
@@ -208,8 +220,9 @@ def _repeat(method: Callable[[], None], stopping: threading.Event) -> None:
         while not stopping.is_set() and (job := reference()) is not None:
             try:
                 job()
-            except Exception:
-                _log.exception("The server's upkeep failed, and will be tried again.")
+            except Exception as error:
+                with suppress(OSError):  # The log's disk may be full.
+                    _log.exception("The server's upkeep failed, and will be tried again: %r", error)
             del job
             stopping.wait(_TICK)
 

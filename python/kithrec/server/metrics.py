@@ -1,11 +1,21 @@
 """What Prometheus scrapes. With several workers, each keeps its numbers in a file, and any one reports them all."""
 
 import os
+from contextlib import suppress
+from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
 _BUCKETS = 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10
+_FILE_BYTES = 1 << 17  # Enough for every route and status.
+
+
+def take_over(folder: Path, worker: int) -> None:
+    """Goes on in the files of one that died, so that this one needs no more room, and they never pile up."""
+    for file in list(folder.glob(f"*_{worker}.db")):
+        with suppress(OSError):
+            file.replace(folder / file.name.replace(f"_{worker}.", f"_{os.getpid()}."))
 
 
 class Metrics:
@@ -33,6 +43,15 @@ class Metrics:
     def _gauge(self, name: str, meaning: str) -> Gauge:
         return Gauge(f"kithrec_{name}", meaning, registry=self._registry, multiprocess_mode="livemax")
 
+    def reserve_room(self) -> None:
+        """Before a worker's first number. Its files are mapped, so a write to a hole on a full disk would kill it."""
+        if folder := os.environ.get("PROMETHEUS_MULTIPROC_DIR"):
+            for kind in ("counter", "histogram", "gauge_livemax"):
+                if not (file := Path(folder, f"{kind}_{os.getpid()}.db")).exists():
+                    with suppress(OSError):
+                        file.with_suffix(".new").write_bytes(bytes(_FILE_BYTES))
+                        file.with_suffix(".new").replace(file)  # Another worker cannot read an empty one.
+
     def record(self, route: str, status: int, seconds: float) -> None:
         if (found := self._by_labels.get((route, status))) is None:
             found = self._by_labels[route, status] = self._requests.labels(route, status), self._seconds.labels(route)
@@ -43,4 +62,7 @@ class Metrics:
         if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
             return generate_latest(self._registry)
         MultiProcessCollector(everyone := CollectorRegistry())  # type: ignore[no-untyped-call]
+        for _ in range(3):
+            with suppress(FileNotFoundError):  # A new worker took one over meanwhile.
+                return generate_latest(everyone)
         return generate_latest(everyone)

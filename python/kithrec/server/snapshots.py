@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from kithrec._native import INSTRUCTION_SET
@@ -67,9 +67,9 @@ class Snapshots:
         return preparation.prepared(*self._arguments)  # type: ignore[arg-type]
 
     def remove(self) -> None:
-        """A worker that has one mapped keeps it."""
+        """A worker that has one mapped keeps it. Another server of the same file may still need its own."""
         with suppress(OSError), self._locked_folder() as folder:
-            _remove(folder.iterdir())
+            _remove([*folder.glob(f"{self._run}-*"), *folder.glob("partial-*")])
             folder.rmdir()
 
     def _make(self, path: Path, signature: str) -> None:
@@ -97,11 +97,23 @@ class Snapshots:
 
     @contextmanager
     def _locked_folder(self) -> Iterator[Path]:
+        """A server that ends removes the folder, perhaps while this one waits for it."""
+        while True:
+            with ExitStack() as stack:
+                try:
+                    folder = stack.enter_context(self._locked_once())
+                except FileNotFoundError:
+                    continue
+                yield folder
+                return
+
+    @contextmanager
+    def _locked_once(self) -> Iterator[Path]:
         try:
             (folder := Path(tempfile.gettempdir(), self._name)).mkdir(0o700, exist_ok=True)
-            status = folder.lstat()
         except OSError as error:
             raise NoRoomError(f"Cannot make a folder among the temporary files: {error.strerror}.") from None
+        status = folder.lstat()
         if sys.platform == "win32":
             yield folder
             return
@@ -111,6 +123,8 @@ class Snapshots:
         try:
             with suppress(OSError):
                 take_lock(descriptor, wait=True)
+            if not os.path.samestat(os.fstat(descriptor), folder.lstat()):
+                raise FileNotFoundError
             yield folder
         finally:
             release(descriptor)

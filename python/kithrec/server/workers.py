@@ -6,6 +6,7 @@ Uvicorn's own workers would each import everything again. Forked ones share the 
 import gc
 import logging
 import os
+import shutil
 import signal
 import socket
 import threading
@@ -13,13 +14,16 @@ import time
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI
-from prometheus_client.multiprocess import mark_process_dead
 
 from kithrec.errors import FileError
+from kithrec.server.metrics import take_over
 
+_ENDINGS = signal.SIGTERM, signal.SIGINT
 _SECONDS_TO_DRAIN = 20
 _LEAST_LIFE = 1.0  # A worker that dies sooner is replaced only after this wait.
 
@@ -53,50 +57,66 @@ def run_here(app: FastAPI, listener: socket.socket) -> None:
     server.run([listener])
 
 
-def run_forked(app: FastAPI, listener: socket.socket, count: int) -> None:
+def run_forked(app: FastAPI, listener: socket.socket, count: int, metrics_folder: Path) -> None:
     """Replaces a worker that dies. The workers end when this process does, however it ends."""
     app.state.live.forget_model()
     alive, keeps_alive = os.pipe()
     started: dict[int, float] = {}
-    is_stopping = False
+    ended: list[int] = []
+    signals: list[int] = []
+    parent = os.getpid()
 
-    def stop(*_: object) -> None:
-        nonlocal is_stopping
-        is_stopping = True
+    def stop(number: int, _: object = None) -> None:
+        signals.append(number)
         listener.close()
         for worker in list(started):
             with suppress(ProcessLookupError):
                 os.kill(worker, signal.SIGTERM)
 
-    def work() -> None:
+    def work(predecessor: int | None) -> None:
+        if predecessor is not None:
+            take_over(metrics_folder, predecessor)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDINGS)
         os.close(keeps_alive)
         threading.Thread(target=_end_with, args=(alive,), daemon=True).start()
         run_here(app, listener)
+        if os.getppid() != parent:  # It was killed, and tidied nothing.
+            app.state.live.remove_snapshots()
+            shutil.rmtree(metrics_folder, ignore_errors=True)
 
-    signal.signal(signal.SIGTERM, stop)
+    for ending in _ENDINGS:
+        signal.signal(ending, stop)
     gc.freeze()
     try:
-        while started or not is_stopping:
-            while len(started) < count and not is_stopping:
-                started[_forked(work)] = time.monotonic()
-            if is_stopping:
-                stop()  # For one that was forked as the signal came.
+        while True:
+            while len(started) < count and not signals:
+                started[_forked(partial(work, ended.pop() if ended else None))] = time.monotonic()
+            if not started:
+                break
+            if signals:
+                stop(signals[0])  # For one that was forked as the signal came.
             worker, status = os.wait()
-            mark_process_dead(worker)  # type: ignore[no-untyped-call]
+            ended.append(worker)
             life = time.monotonic() - started.pop(worker, 0)
-            if not is_stopping:
+            if not signals:
                 _log.error(
                     "Worker %d ended with status %d, and is replaced.", worker, os.waitstatus_to_exitcode(status)
                 )
                 time.sleep(max(_LEAST_LIFE - life, 0))
     finally:
         os.close(keeps_alive)
+    if signal.SIGINT in signals:
+        raise KeyboardInterrupt
 
 
 def _forked(work: Callable[[], None]) -> int:
+    """`work` unblocks the signals once it has its own handlers. The parent's would stop the other workers."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, _ENDINGS)
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # The other threads here hold no lock.
         if child := os.fork():
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDINGS)
             return child
     status = 1
     try:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from kithrec.cli.commands.serve import Port, run_server
+from kithrec.cli.commands.serve import Port, run_server, tidy_on_sigterm
 
 
 def demo(
@@ -67,6 +67,6 @@ def _serve_shop(seed: int, port: int) -> None:
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()  # A text browser would block.
 
     require_server_extra()
-    with scratch_folder() as folder:
+    with tidy_on_sigterm(), scratch_folder() as folder:
         Blend(random_state=seed).fit(record_shop(seed)).save(folder / "shop.kith")
         run_server(Settings.checked(folder / "shop.kith", None, False, None, None), "127.0.0.1", port, 1, invite)

@@ -1,8 +1,10 @@
 """kithrec serve"""
 
 import os
-from collections.abc import Callable
-from contextlib import ExitStack
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
@@ -61,8 +63,10 @@ def run_server(
     if workers > 1 and not hasattr(os, "fork"):
         raise InputError("Several workers need a system that can fork. Run several servers instead.")
     with ExitStack() as stack:
-        if workers > 1:  # prometheus_client reads it when it is imported.
-            os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(stack.enter_context(scratch_folder()))
+        stack.enter_context(tidy_on_sigterm())
+        folder = stack.enter_context(scratch_folder()) if workers > 1 else None
+        if folder is not None:  # prometheus_client reads it when it is imported.
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(folder)
         from kithrec.server.app import build_app
         from kithrec.server.gate import is_loopback
         from kithrec.server.workers import listening, run_forked, run_here
@@ -80,4 +84,14 @@ def run_server(
         note(f"Serving {shown(settings.model_file)} at {url} with events in {app.state.live.store.name}.")
         if on_ready is not None:
             on_ready(url)
-        run_forked(app, listener, workers) if workers > 1 else run_here(app, listener)
+        run_here(app, listener) if folder is None else run_forked(app, listener, workers, folder)
+
+
+@contextmanager
+def tidy_on_sigterm() -> Iterator[None]:
+    """For the time before the server listens for it, when it would leave temporary files behind."""
+    before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
