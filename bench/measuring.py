@@ -30,17 +30,17 @@ def split(name: str, seed: int = 0) -> tuple[kr.Interactions, kr.Interactions]:
     return kr.datasets.gowalla() if name == "gowalla" else kr.split.per_user(DATA_SETS[name](), random_state=seed)
 
 
-def _megabytes(field: str) -> float:
+def megabytes(field: str) -> float:
     return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
 def measured(job: Callable[[], T]) -> tuple[T, float, float]:
     """The result, the seconds, and the peak megabytes above those in use before. Needs Linux."""
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before = _megabytes("VmRSS")
+    before = megabytes("VmRSS")
     started = perf_counter()
     result = job()
-    return result, perf_counter() - started, _megabytes("VmHWM") - before
+    return result, perf_counter() - started, megabytes("VmHWM") - before
 
 
 def in_new_process(function: Callable[..., T], *arguments: Any) -> T:

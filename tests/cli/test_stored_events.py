@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import kithrec as kr
+from kithrec.cli.app import run
 from kithrec.models.base import state_of
 from tests import stores
 from tests.stores import append, event, shows_password, stored
@@ -238,3 +239,11 @@ def test_python_erases_stored_events_when_it_saves(cli, small, output):
     assert len(stored(STORE)) == 2
     model.save(output)
     assert [one.user for one in stored(STORE)] == [kept]
+
+
+@pytest.mark.parametrize("stray", ["postgresql://me:s3cret@127.0.0.1/db", "password=s3cret"])
+def test_a_usage_error_repeats_no_password(capsys, stray):
+    assert run(["serve", "m.kith", stray]) == 2
+    message = capsys.readouterr().err
+    assert "***" in message
+    assert "s3cret" not in message

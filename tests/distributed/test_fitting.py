@@ -1,32 +1,19 @@
-import os
-import signal
-import socket
-import sys
-from contextlib import nullcontext
+import io
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-import psutil
 import pytest
 
 import kithrec as kr
 from kithrec.cli.app import run
-from kithrec.distributed import cluster, matrix, reading
+from kithrec.data.sparse import SparseRows
+from kithrec.distributed import als, cluster, factors, matrix, parts, reading, streams, training
 from kithrec.models.base import state_of
-from tests.support import arrays_of, refused, training_data, triples
+from tests.distributed.support import assert_same, scores_of, submitted
+from tests.support import arrays_of, as_csr, refused, training_data, triples
 
 pytestmark = pytest.mark.filterwarnings("ignore:Left out")
-
-
-def assert_same(found, expected):
-    assert found.params_ == expected.params_
-    assert (found.user_ids_.tolist(), found.item_ids_.tolist()) == (
-        expected.user_ids_.tolist(),
-        expected.item_ids_.tolist(),
-    )
-    np.testing.assert_equal(arrays_of(found), arrays_of(expected))
-    np.testing.assert_equal(state_of(found).popularity, state_of(expected).popularity)
 
 
 @pytest.mark.parametrize(
@@ -42,7 +29,8 @@ def assert_same(found, expected):
     ids=str,
 )
 def test_a_cluster_gives_the_local_fit(client, files, tmp_path, monkeypatch, model, options):
-    monkeypatch.setattr(reading, "_BLOCK_EVENTS", 600)  # More blocks than are in flight at once.
+    if "time" in options or not options:
+        monkeypatch.setattr(reading, "_BLOCK_EVENTS", 900)  # More blocks than workers.
     data = kr.Interactions.read(files, **options)
     local = type(model)(**model.set_params(epochs=2, random_state=0).get_params()).fit(data)
     kr.distributed.fit(model, files, client, **options).save(tmp_path / "m.kith")
@@ -68,21 +56,6 @@ def test_tiny_files_and_ids_that_are_text_in_one_file_only(client, write, conten
     assert_same(kr.distributed.fit(kr.WMF(random_state=0), paths, client, header=True), local)
 
 
-def test_a_block_is_sent_only_the_rows_that_it_touches(client, write, monkeypatch):
-    sent = []
-    submit = cluster.Cluster.submit
-
-    def spy(self, function, *inputs, **options):
-        if getattr(function, "func", None) is matrix._apply_to_block:
-            sent.append(len(function.args[1]))
-        return submit(self, function, *inputs, **options)
-
-    monkeypatch.setattr(cluster.Cluster, "submit", spy)
-    path = write("u,i\n" + "".join(f"{user},{user + 2 * step}\n" for user in range(20) for step in range(3)))
-    kr.distributed.fit(kr.WMF(epochs=1), path, client)
-    assert set(sent) == {10, 12}  # Half of the 20 users, and of the 24 items.
-
-
 def test_a_workers_warnings_and_errors_reach_the_user(client, write):
     with pytest.warns(kr.KithrecWarning, match="header=False"):
         model = kr.distributed.fit(kr.WMF(), write("ann,tea\nbob,jam\n"), client)
@@ -101,30 +74,8 @@ def test_a_workers_warnings_and_errors_reach_the_user(client, write):
     with refused("diverged"):
         model = kr.WMF(alpha=1e9, weighting="linear")
         kr.distributed.fit(model, write("u,i,v\n1,2,1e38\n"), client, value="v")
-    with refused("fits MF and WMF"):
+    with refused("fits MF, WMF and Blend"):
         kr.distributed.fit(kr.RBM(), "x.csv", client)
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
-def test_a_worker_killed_in_mid_epoch_changes_nothing(client, files, monkeypatch):
-    submit = cluster.Cluster.submit
-    halves = []
-    victim = min(client.run(os.getpid).values())
-
-    def kill_in_the_second_epoch(self, function, *inputs, **options):
-        future = submit(self, function, *inputs, **options)
-        if getattr(function, "func", None) is matrix._apply_to_block:
-            halves.append(1)
-            if len(halves) == 2 * (4 + 3):
-                os.kill(victim, signal.SIGKILL)
-        return future
-
-    monkeypatch.setattr(cluster.Cluster, "submit", kill_in_the_second_epoch)
-    model = kr.distributed.fit(kr.WMF(random_state=0), files, client)
-    assert_same(model, kr.WMF(random_state=0).fit(data := kr.Interactions.read(files)))
-    assert triples(training_data(model)) == triples(data)
-    client.wait_for_workers(2, 60)
-    assert victim not in client.run(os.getpid).values()
 
 
 def test_a_checkpoint_passes_between_a_machine_and_a_cluster(client, files, tmp_path):
@@ -137,54 +88,6 @@ def test_a_checkpoint_passes_between_a_machine_and_a_cluster(client, files, tmp_
     assert epochs == [3, 4]
     assert_same(model, kr.WMF(epochs=4, random_state=0).fit(data))
     assert_same(kr.WMF(random_state=0).fit(data, checkpoint=path), kr.WMF(random_state=0).fit(data))
-
-
-@pytest.mark.parametrize(("kind", "min_value"), [(kr.WMF, None), (kr.RBM, None), (kr.Popularity, None), (kr.WMF, 2)])
-def test_lists_for_everyone(client, files, tmp_path, kind, min_value):
-    model = kind().fit(kr.Interactions.read(files, value="value", min_value=min_value))
-    with nullcontext() if min_value else pytest.warns(kr.KithrecWarning, match="Dislikes"):
-        model.save(tmp_path / "m.kith", histories=False)
-    bare = kr.load(tmp_path / "m.kith")
-    expected = model.recommend(n=4, deny="jazz-001")
-    for folder, source, seen in (("a", model, None), ("b", bare, files)):
-        kr.distributed.write_recommendations(source, tmp_path / folder, client, 4, deny="jazz-001", seen=seen)
-        found = pd.read_parquet(tmp_path / folder).sort_values(["user", "rank"], ignore_index=True)
-        pd.testing.assert_frame_equal(found, expected, check_dtype=False, check_exact=True)
-    with refused("seen="):
-        kr.distributed.write_recommendations(bare, tmp_path / "c", client)
-    with refused("new folder", OSError):
-        kr.distributed.write_recommendations(model, tmp_path / "a", client)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "b", "m.kith"]
-    (tmp_path / "ordinary").mkdir()
-    assert (tmp_path / "a").stat().st_mode == (tmp_path / "ordinary").stat().st_mode
-
-
-def test_another_version_on_a_worker_is_refused(client, files):
-    def set_version(version):
-        kr.__version__ = version
-
-    worker = min(client.nthreads())
-    client.run(set_version, "0.0.1", workers=[worker])
-    try:
-        with refused(f"{worker} has kithrec 0.0.1", ConnectionError):
-            kr.distributed.fit(kr.WMF(), files, client)
-    finally:
-        client.run(set_version, kr.__version__)
-
-
-def test_a_local_cluster_listens_on_loopback_and_leaves_nothing(files, tmp_path):
-    def everyone():
-        return [
-            own for own in (psutil.Process(), *psutil.Process().children(True)) if "tracker" not in str(own.cmdline())
-        ]
-
-    environment = dict(os.environ)
-    before = everyone()
-    with kr.distributed.local_cluster(1):
-        sockets = [own for process in everyone() for own in process.net_connections() if own.status == "LISTEN"]
-        assert {socket.laddr.ip for socket in sockets} == {"127.0.0.1"}
-    assert dict(os.environ) == environment
-    assert everyone() == before
 
 
 def test_the_command_line(client, files, tmp_path, capsys):
@@ -205,12 +108,117 @@ def test_the_command_line(client, files, tmp_path, capsys):
         assert message in capsys.readouterr().err
 
 
-def test_an_unreachable_scheduler(files, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.5)
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
-        assert run(["fit", files, "--scheduler", address, "-o", str(tmp_path / "m.kith")]) == 2
-    assert capsys.readouterr().err.splitlines() == [
-        f'error: No Dask scheduler answers at "{address}". Start one, and give its address as tcp://HOST:PORT.'
-    ]
+def test_factors_stay_on_the_workers_while_it_trains(client, files, monkeypatch):
+    shapes = []
+    result = cluster.Cluster.result
+    run_epoch = als.ClusterAlsTrainer.run_epoch
+
+    def spy(self, future):
+        shapes.append(np.shape(found := result(self, future)))
+        return found
+
+    def spied_epoch(self):
+        with monkeypatch.context() as patch:
+            patch.setattr(cluster.Cluster, "result", spy)
+            run_epoch(self)
+
+    monkeypatch.setattr(als.ClusterAlsTrainer, "run_epoch", spied_epoch)
+    kr.distributed.fit(kr.WMF(factors=8, epochs=2), files, client)
+    assert set(shapes) == {(8, 8), ()}  # Gram matrices, and word that a shard is written.
+
+
+def test_a_block_is_sent_only_the_rows_that_it_touches():
+    rows = SparseRows(*as_csr(np.array([[1, 0, 0, 0, 2, 3, 4, 0, 0], [0, 0, 5, 0, 0, 0, 0, 0, 0]]))[:3], 9)
+    narrowed = factors._narrowed(np.array([0, 4, 8, 9]), rows)
+    assert [None if own is None else own.tolist() for own in narrowed.wanted] == [[0, 2], None, []]
+    assert narrowed.rows.indices.tolist() == [0, 2, 3, 4, 1]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_blocks_are_balanced_whatever_the_skew(seed):
+    weights = np.random.default_rng(seed).permutation(200_000 // np.arange(1, 5001))
+    bounds = matrix.balanced_bounds(np.arange(5000), weights, 5000, 8)
+    work = np.add.reduceat(weights + matrix._ROW_COST, bounds[:-1])
+    assert (bounds[0], bounds[-1]) == (0, 5000)
+    assert work.max() <= work.sum() / 8 + weights.max()
+
+
+def test_one_large_file_is_split_by_row_groups(client, events, tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "_LEAST_SPLIT_BYTES", 0)
+    events.to_parquet(path := tmp_path / "all.parquet", row_group_size=250, index=False)
+    with submitted(monkeypatch, reading._read_file) as reads:
+        model = kr.distributed.fit(kr.WMF(random_state=0), path, client, value="value", time="time")
+    assert len(reads) > 1
+    assert [group for read in reads for group in read.args[0].groups] == list(range(-(-len(events) // 250)))
+    assert_same(model, kr.WMF(random_state=0).fit(data := kr.Interactions.read(path, value="value", time="time")))
+    assert triples(training_data(model)) == triples(data)
+
+
+@pytest.mark.parametrize(("kind", "histories"), [(kr.WMF, False), (kr.Blend, True)])
+def test_a_file_written_in_parts_is_the_whole_models(client, files, tmp_path, monkeypatch, kind, histories):
+    monkeypatch.setattr(streams, "_PART_BYTES", 2000)
+    options = {"value": "value", "time": "time", "min_value": 2, "histories": histories}
+    model = kind(epochs=1, random_state=0)
+    kr.distributed.fit_to_file(model, files, client, tmp_path / "m.kith", **options)
+    assert not hasattr(model, "params_")
+    whole = kr.distributed.fit(model, files, client, **options)
+    loaded = kr.load(tmp_path / "m.kith")
+    assert loaded.fit_id_ == whole.fit_id_
+    np.testing.assert_equal(arrays_of(loaded), arrays_of(whole))
+    np.testing.assert_equal(state_of(loaded).histories, state_of(whole).histories)
+    assert [path.name for path in tmp_path.iterdir()] == ["m.kith"]
+
+
+@pytest.mark.parametrize("kind", [kr.WMF, kr.Blend])
+def test_validation_scores_and_stops_as_on_one_machine(client, events, tmp_path, kind):
+    events.iloc[600:].to_parquet(train := tmp_path / "train.parquet", index=False)
+    events.iloc[:600].to_parquet(held := tmp_path / "held.parquet", index=False)
+    local = kind(random_state=0).fit(kr.Interactions.read(train), validation=kr.Interactions.read(held), patience=1)
+    model = kr.distributed.fit(kind(random_state=0), train, client, validation=held, patience=1)
+    assert model.params_["epochs"] == local.params_["epochs"]
+    np.testing.assert_allclose(model.validation_scores_, local.validation_scores_, atol=0.003)
+    np.testing.assert_allclose(scores_of(model), scores_of(local), atol=2e-3)
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    log = kr.datasets.synthetic(users=1500, items=400, events=40_000, times=True, names=True, random_state=1)
+    train, test = kr.split.by_time(log, test_size=0.15)
+    folder = tmp_path_factory.mktemp("shop")
+    train.to_frame().drop(columns="value").to_parquet(folder / "train.parquet", index=False)
+    items = pd.DataFrame({"item": [*log.item_ids, "jazz-new"]})
+    items.assign(genre=items["item"].str.partition("-")[0]).to_csv(folder / "items.csv", index=False)
+    return folder, test
+
+
+@pytest.mark.filterwarnings("ignore::kithrec.KithrecWarning")
+@pytest.mark.parametrize(
+    ("options", "sampled"),
+    [({}, 100_000), ({}, 700), ({"time": "time"}, 700), ({"time": "time", "item_features": "items.csv"}, 100_000)],
+    ids=str,
+)
+def test_blend_has_a_local_fits_counts_and_quality(client, shop, monkeypatch, options, sampled):
+    folder, test = shop
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(training, "_SAMPLED_USERS", sampled)
+    local = kr.Blend(random_state=0).fit(kr.Interactions.read("train.parquet", **options))
+    model = kr.distributed.fit(kr.Blend(random_state=0), "train.parquet", client, **options)
+    found, expected = (state_of(own).weights.statistics.arrays() for own in (model, local))
+    assert found.keys() == expected.keys()
+    for name, array in expected.items():
+        np.testing.assert_allclose(found[name], array, rtol=1e-4, atol=1e-6, err_msg=name)
+    assert model.item_ids_.tolist() == local.item_ids_.tolist()
+    recalls = [kr.evaluate(own, test)["recall@20"] for own in (model, local)]
+    assert recalls[0] == pytest.approx(recalls[1], abs=0.002 if sampled > 1500 else 0.01)
+    if "item_features" in options:
+        assert set(model.recommend(n=3, where=("genre", "==", "jazz"))["item"].str[:4]) == {"jazz"}
+
+
+@pytest.mark.parametrize("flags", [["--time", "time"], ["--time", "time", "--by", "last"], ["--windows", "2"]], ids=str)
+def test_a_holdout_on_a_cluster_reports_what_one_machine_does(client, shop, tmp_path, capsys, flags):
+    tables = []
+    for where in ([], ["--scheduler", client.scheduler.address]):
+        command = ["fit", str(shop[0] / "train.parquet"), "--holdout", "0.2", "-o", str(tmp_path / "m.kith")]
+        assert run([*command, *flags, *where]) == 0
+        tables.append(pd.read_csv(io.StringIO(capsys.readouterr().out)).set_index("model").loc[["WMF", "Popularity"]])
+    np.testing.assert_allclose(tables[1]["recall@20"], tables[0]["recall@20"], atol=0.002 if "time" in flags else 0.02)

@@ -139,7 +139,7 @@ def test_a_newcomers_events_count_as_a_session(each):
 
 def test_the_largest_events_leave_a_user_with_answers(each):
     user = "folk-fan-002"
-    events = [{"user": user, "item": item, "value": 1e6, "time": "2199-12-31"} for item in SOME[:2]] * 500
+    events = [{"user": user, "item": item, "value": 1e6, "time": "2026-01-01"} for item in SOME[:2]] * 500
     each.post("events", events=[*events[1:], {"user": user, "item": SOME[2], "value": -1e6, "time": "1700-01-01"}])
     for answer in (each.get("recommendations", user=user), each.post("recommendations", user=user, reasons=True)):
         assert len(answer["items"]) == 10
@@ -234,7 +234,7 @@ def test_a_bad_request_for_a_list_names_its_field(shop, body, place):
         ("item", ['""', '"\\u0000"', "{}"]),
         ("id", ['""', '"\\u0000"', '"\\ud800"']),
         ("value", ["NaN", "1e7", "-1e300", "9" * 400, '"buy"', "true"]),
-        ("time", ["1700000000", '"soon"', '"0001-01-01T00:00+23:00"', '"9999-01-01"', '"\\u0000"', "Infinity"]),
+        ("time", ["1700000000", '"soon"', '"0001-01-01T00:00+23:00"', '"2199-12-31"', '"\\u0000"', "Infinity"]),
         ("rating", ["1"]),
     ],
 )

@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 import shutil
 import stat
 import sys
@@ -10,7 +11,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from kithrec._util.messages import printable
-from kithrec._util.paths import PathLike, as_path, matches, shown
+from kithrec._util.paths import PathLike, as_path, is_url, matches, shown
+from kithrec._util.remote import Remote, beside, opened, remove, version_of
 from kithrec._util.scratch import scratch_folder
 from kithrec.errors import FileError, KithrecError, MissingFileError
 
@@ -50,6 +52,9 @@ def named_failure(path: PathLike, remedy: str) -> Iterator[None]:
 
 def require_writable(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
     """Finds a wrong output path before the work, not after it."""
+    if is_url(path):
+        _require_writable_url(Remote.of(path), inputs)
+        return
     with named_failure(path, "Choose another place."):
         _require_replaceable(path)
         if _is_stream(target := as_path(path)):
@@ -61,6 +66,14 @@ def require_writable(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> 
             raise FileError(f"Writing {shown(path)} would overwrite an input. Choose another name.")
         if os.path.isfile(target) and Path(os.path.realpath(match)) in Path(os.path.realpath(target)).parents:  # noqa: PTH113
             raise FileError(f"Writing {shown(path)} would overwrite a file of the input folder. Choose another place.")
+
+
+def _require_writable_url(place: Remote, inputs: Iterable[PathLike | None]) -> None:
+    if any(shown(given) == place.url for given in filter(None, inputs)):
+        raise FileError(f"Writing {place.url} would overwrite an input. Choose another name.")
+    with opened(trial := beside(place, f".trial-{secrets.token_hex(4)}"), "wb"):
+        pass
+    remove(trial)
 
 
 def _is_same_file(target: Path, source: str) -> bool:
@@ -99,9 +112,9 @@ def require_kind(path: PathLike | None, kind: str, suffixes: tuple[str, ...], fi
     if path is None or os.fspath(target := as_path(path)).lower().endswith(suffixes):
         return
     with named_failure(path, "Choose another place."):
-        if _status(target) is None or _is_stream(target):
+        if version_of(path) is None if is_url(path) else _status(target) is None or _is_stream(target):
             return
-        with target.open("rb") as stream:
+        with opened(path) as stream:
             start = stream.read(256)
     if start and not fits(start):
         raise FileError(
@@ -135,11 +148,11 @@ def replacing_all(paths: Sequence[PathLike]) -> Iterator[list[Path]]:
     """As `replacing`, for files that belong together: all of them change, or none."""
     remedy = "Make room, or choose another place."
     with ExitStack() as stack:
-        parts = []
+        parts: list[_Part] = []
         for path in paths:
             with named_failure(path, remedy):
-                parts.append(_Part(path, stack))
-        with named_failure(" or ".join(map(str, paths)), remedy):
+                parts.append(_RemotePart(path, stack) if is_url(path) else _Part(path, stack))
+        with named_failure(" or ".join(map(shown, paths)), remedy):
             yield [part.scratch for part in parts]
             for part in parts:
                 part.finish()
@@ -201,3 +214,17 @@ class _Part:
             self._target.open("wb") if descriptor is None else os.fdopen(os.dup(descriptor), "wb") as stream,
         ):
             shutil.copyfileobj(written, stream)
+
+
+class _RemotePart(_Part):
+    """An object appears whole when its upload ends. As with a stream, that cannot be undone."""
+
+    def __init__(self, path: PathLike, stack: ExitStack) -> None:
+        self.path = self._place = Remote.of(path)
+        self.is_stream = True
+        self.scratch = stack.enter_context(scratch_folder()) / "part"
+        self.scratch.touch()
+
+    def put_in_place(self) -> None:
+        with self._place.failures("write"):
+            self._place.system.put_file(str(self.scratch), self._place.path)

@@ -16,6 +16,8 @@ from kithrec.errors import FileError, InputTypeError, MissingFileError
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")  # How Python holds the bytes of a name that do not decode.
+_URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+]+://")
+_CREDENTIALS = re.compile(r"(?<=://)(?:[^/@]*:.*|[^/]*)@|\?[^/]*=.*", re.DOTALL)
 
 
 def as_path(path: object) -> Path:
@@ -24,8 +26,14 @@ def as_path(path: object) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111  Path.expanduser fails on a name such as "~$plays.csv".
 
 
+def is_url(path: object) -> bool:
+    return isinstance(path, str | os.PathLike) and _URL.match(os.fsdecode(path)) is not None
+
+
 def shown(path: PathLike) -> str:
-    return printable(os.fspath(path))
+    """A URL loses its credentials, which may be before its host or in its query."""
+    text = os.fspath(path)
+    return printable(_CREDENTIALS.sub("", text) if is_url(text) else text)
 
 
 def matches(path: PathLike) -> list[str]:
@@ -85,6 +93,8 @@ def utf8_named(path: Path) -> Iterator[str]:
 
 def readable(path: PathLike) -> Path:
     """The path of a regular file that can be opened."""
+    if is_url(path):
+        raise FileError(f"{shown(path)} is a URL, and this must be a file. Copy it here first.")
     file = as_path(path)
     try:
         if stat.S_ISREG(file.stat().st_mode):

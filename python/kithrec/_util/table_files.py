@@ -2,7 +2,6 @@
 
 import glob
 import gzip
-import os
 import re
 import tempfile
 import zlib
@@ -18,7 +17,8 @@ from kithrec._util.arrays import distinct_values
 from kithrec._util.duckdb_connection import connect
 from kithrec._util.messages import UNPRINTABLE, counted, option, printable, warn
 from kithrec._util.outputs import replacing, require_kind, require_writable
-from kithrec._util.paths import PathLike, as_path, shown, utf8_named
+from kithrec._util.paths import PathLike, shown, utf8_named
+from kithrec._util.remote import fetched
 from kithrec.errors import InputError
 
 _SUFFIXES = (".csv", ".tsv", ".parquet")
@@ -28,7 +28,7 @@ def check_destination(path: PathLike | None, inputs: Iterable[str | None] = (), 
     if path is not None:
         require_writable(path, inputs)
         known = (*_SUFFIXES, ".csv.gz", ".tsv.gz", ".txt", *also)
-        if Path(path).suffix and not os.fspath(path).lower().endswith(known):
+        if Path(shown(path)).suffix and not shown(path).lower().endswith(known):
             *others, last = [*also, *_SUFFIXES]
             raise InputError(f"Cannot tell the format of {shown(path)}. End its name in {', '.join(others)} or {last}.")
 
@@ -36,7 +36,12 @@ def check_destination(path: PathLike | None, inputs: Iterable[str | None] = (), 
 def require_table_of(path: PathLike | None, kind: str, column: str) -> None:
     """Refuses to replace a table that lacks `column`, and so is not an earlier output but someone's data."""
     if path is not None:
-        require_kind(path, kind, (), lambda _: column in _column_names(as_path(path)))
+        require_kind(path, kind, (), lambda _: _has_column(path, column))
+
+
+def _has_column(path: PathLike, column: str) -> bool:
+    with fetched(path) as file:
+        return column in _column_names(file)
 
 
 def _column_names(file: Path) -> list[str]:
@@ -59,7 +64,7 @@ def _column_names(file: Path) -> list[str]:
 def write_table(parts: Iterable[pd.DataFrame], path: PathLike, raw: bool) -> None:
     """Whole or not at all. There is at least one part."""
     with replacing(path) as scratch:
-        write_file(parts, scratch, os.fspath(path), raw)
+        write_file(parts, scratch, shown(path), raw)
 
 
 def write_file(parts: Iterable[pd.DataFrame], file: Path, name: str, raw: bool) -> None:

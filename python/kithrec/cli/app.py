@@ -2,10 +2,11 @@
 
 import logging
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Annotated
 
 import typer
@@ -31,6 +32,8 @@ from kithrec.errors import KithrecError, KithrecWarning
 
 # Typer has its own copy of Click in some releases and not in others, and exports only this subclass.
 _UsageError: type[Exception] = typer.BadParameter.__mro__[1]
+
+_PASSWORD = re.compile(r"(?i)(://?[^\s:/@]*:)\S*(?=@)|(password=)\S+")  # A usage error repeats what was typed.
 
 app = typer.Typer(
     add_completion=False,
@@ -74,7 +77,8 @@ def _tell(message: object) -> None:
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        _tell(record.getMessage())
+        with suppress(OSError):  # A server goes on though its log's disk is full.
+            _tell(record.getMessage())
 
 
 @contextmanager
@@ -97,7 +101,7 @@ def _speaking_to_a_terminal() -> Iterator[None]:
 
 
 def _fail(message: str) -> int:
-    _tell(f"error: {message}")
+    _tell("error: " + _PASSWORD.sub(r"\1\2***", message))
     return 2
 
 

@@ -8,14 +8,12 @@ import numpy as np
 from kithrec._native import kernels
 from kithrec._util.arrays import Array, Floats
 from kithrec._util.messages import warn
-from kithrec.data.blocks import LocalMatrix
 from kithrec.data.matrices import is_sparse, read_matrix
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError
 from kithrec.models.als.solver import (
     CONVERGED,
     AlsState,
-    BlockedProblem,
     LeastSquaresProblem,
     solve_some_rows,
     spectral_start,
@@ -66,10 +64,10 @@ def epochs(
     problem: LeastSquaresProblem, factors: int, given: tuple[Array | None, Array | None], seed: int, threads: int
 ) -> Iterator[tuple[Floats, Floats]]:
     """The factors at the start, which is from those `given`, and after each epoch. Raises FloatingPointError."""
-    by_user = LocalMatrix(problem.confidence)
+    by_user = problem.confidence
     ridge = float(problem.ridge[0])
-    users = BlockedProblem(by_user, problem.ridge)
-    items = BlockedProblem(by_user.transposed(threads), np.full(by_user.shape[1], ridge, np.float32))
+    users = LeastSquaresProblem(by_user, problem.ridge)
+    items = LeastSquaresProblem(by_user.transposed(threads), np.full(by_user.shape[1], ridge, np.float32))
     if given[1] is None:
         start, _ = spectral_start(by_user, items.confidence, factors, seed, threads)
         now = AlsState.start(len(problem.ridge), start, factors, max(ridge, 1))

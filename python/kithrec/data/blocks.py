@@ -1,4 +1,4 @@
-"""A sparse matrix that is worked on in blocks of rows, so that one fit serves a machine and a cluster."""
+"""A sparse matrix that is summed over in blocks of rows, so that one set of rules serves a machine and a cluster."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -7,55 +7,33 @@ from typing import Any
 
 import numpy as np
 
-from kithrec._util.arrays import Array, Floats, Offsets
+from kithrec._util.arrays import Array, Offsets
 from kithrec.data.sparse import SparseRows
 
 
 class BlockedMatrix(ABC):
-    """A local or a distributed matrix. A function that is given a block must treat a row alike in any block."""
+    """A local or a distributed matrix. Nothing that it gives has a number for each row."""
 
     @property
     @abstractmethod
     def shape(self) -> tuple[int, int]: ...
 
-    @property
     @abstractmethod
-    def local_entries(self) -> int:
-        """How many entries are in this process's memory."""
+    def total(self, function: Callable[[SparseRows], Any]) -> Any:
+        """Over the blocks."""
 
     @abstractmethod
-    def per_row(self, function: Callable[[SparseRows], Array]) -> Array: ...
+    def digest(self) -> int:
+        """The same, however the rows are spread."""
 
-    @abstractmethod
-    def total(self, function: Callable[[SparseRows], Any]) -> Any: ...
-
-    @abstractmethod
-    def mapped(self, function: Callable[[SparseRows], SparseRows]) -> "BlockedMatrix": ...
-
-    @abstractmethod
-    def transposed(self, threads: int) -> "BlockedMatrix": ...
-
-    @abstractmethod
-    def map_with_factors(
-        self, kernel: Callable[..., object], fixed: Floats, out: Floats, threads: int, *by_row: Array
-    ) -> None:
-        """Runs kernel(block, fixed, out, threads, *by_row), which reads `fixed` only where the block has entries."""
-
-    @abstractmethod
-    def gathered(self) -> SparseRows:
-        """All the rows, in this process."""
-
-    def lengths(self) -> Offsets:
-        return self.per_row(SparseRows.lengths)
+    def length_sums(self) -> Array:
+        return np.asarray(self.total(SparseRows.length_sums))
 
     def column_counts(self) -> Offsets:
         return np.asarray(self.total(SparseRows.column_counts))
 
     def absolute_sum(self) -> float:
         return float(self.total(SparseRows.absolute_sum))
-
-    def row_digests(self) -> Array:
-        return self.per_row(SparseRows.row_digests)
 
 
 @dataclass(frozen=True)
@@ -68,26 +46,8 @@ class LocalMatrix(BlockedMatrix):
     def shape(self) -> tuple[int, int]:
         return self.rows.shape
 
-    @property
-    def local_entries(self) -> int:
-        return self.rows.nnz
-
-    def per_row(self, function: Callable[[SparseRows], Array]) -> Array:
-        return function(self.rows)
-
     def total(self, function: Callable[[SparseRows], Any]) -> Any:
         return function(self.rows)
 
-    def mapped(self, function: Callable[[SparseRows], SparseRows]) -> "LocalMatrix":
-        return LocalMatrix(function(self.rows))
-
-    def transposed(self, threads: int) -> "LocalMatrix":
-        return LocalMatrix(self.rows.transposed(threads))
-
-    def map_with_factors(
-        self, kernel: Callable[..., object], fixed: Floats, out: Floats, threads: int, *by_row: Array
-    ) -> None:
-        kernel(self.rows, fixed, out, threads, *by_row)
-
-    def gathered(self) -> SparseRows:
-        return self.rows
+    def digest(self) -> int:
+        return self.rows.digest()

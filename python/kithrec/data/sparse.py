@@ -1,5 +1,6 @@
 """Compressed sparse rows, in the layout that the kernels take."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -88,13 +89,19 @@ class SparseRows(NamedTuple):
     def absolute_sum(self) -> float:
         return float(np.abs(self.values).sum(dtype=np.float64))
 
-    def row_digests(self) -> Array:
-        """A number for each row that changes, all but surely, with any of its entries."""
+    def length_sums(self) -> Array:
+        """Of the rows' lengths to the powers 0, 1 and 2, where an empty row adds nothing."""
+        lengths = self.lengths()
+        return np.array([np.count_nonzero(lengths), self.nnz, np.square(lengths, dtype=np.float64).sum()])
+
+    def digest(self, first_row: int = 0) -> int:
+        """It changes, all but surely, with any entry. Those of blocks of rows add up, modulo 2⁶⁴, to the whole's."""
         mixed = self.indices.astype(np.uint32) * np.uint32(0x9E3779B1)
         mixed ^= mixed >> 15
         mixed += self.values.view(np.uint32)
         mixed *= np.uint32(0x85EBCA6B)
-        return self._summed(mixed ^ mixed >> 13, np.uint32)
+        places = np.arange(first_row + 1, first_row + self.n_rows + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        return int((self._summed(mixed ^ mixed >> 13, np.uint32) * (places ^ places >> 29 | 1)).sum())
 
     def row_numbers(self) -> Positions:
         """The row of each entry."""
@@ -182,6 +189,13 @@ class SparseRows(NamedTuple):
         rows = np.concatenate([self.row_numbers(), other.row_numbers()])
         columns = np.concatenate([self.indices, other.indices])
         return SparseRows.from_triplets(rows, columns, np.concatenate([self.values, other.values]), self.shape)
+
+    @classmethod
+    def stacked(cls, parts: Sequence["SparseRows"]) -> "SparseRows":
+        """One below the other."""
+        indptr = np.concatenate([[0], *(part.lengths() for part in parts)], dtype=np.int64).cumsum()
+        indices, values = (np.concatenate([part[j] for part in parts]) for j in (1, 2))
+        return cls(indptr, indices, values, parts[0].n_columns)
 
     def hstack(self, right: "SparseRows") -> "SparseRows":
         rows = np.concatenate([self.row_numbers(), right.row_numbers()])

@@ -1,5 +1,6 @@
 """Each user's events in order, for the models that use times."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +48,12 @@ class Timeline(NamedTuple):
         if events.times is None:
             return cls(indptr, events.items[order], np.full(len(order), np.inf), None)
         return cls(indptr, events.items[order], as_numbers(events.times)[order], events.times.dtype.kind == "M")
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Timeline"]) -> "Timeline":
+        """One below the other."""
+        items, times = (np.concatenate([part[j] for part in parts]) for j in (1, 2))
+        return cls(_offsets(np.concatenate([part.lengths() for part in parts])), items, times, parts[0].are_dates)
 
     @property
     def n_rows(self) -> int:

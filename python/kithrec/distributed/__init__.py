@@ -1,7 +1,7 @@
-"""MF and WMF on a Dask cluster. It needs the extra ``dask``."""
+"""MF, WMF and Blend on a Dask cluster. It needs the extra ``dask``."""
 
 from kithrec.distributed.cluster import local_cluster
-from kithrec.distributed.fitting import fit
+from kithrec.distributed.fitting import fit, fit_to_file
 from kithrec.distributed.lists import write_recommendations
 
-__all__ = ["fit", "local_cluster", "write_recommendations"]
+__all__ = ["fit", "fit_to_file", "local_cluster", "write_recommendations"]

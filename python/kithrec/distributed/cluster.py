@@ -1,27 +1,37 @@
 """Reaching a Dask cluster, and handing it tasks. Dask schedules, retries and spills them."""
 
 import logging
+import math
+import os
 import pkgutil
+import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from kithrec._util.children import sigint_blocked
 from kithrec._util.extras import require_extra
-from kithrec._util.limits import Integer
+from kithrec._util.limits import Integer, Real
 from kithrec._util.messages import on_command_line, quoted
+from kithrec._util.paths import PathLike, is_url
+from kithrec._util.remote import version_of
 from kithrec._util.resources import MOST_THREADS, thread_count
 from kithrec._util.scratch import scratch_folder
 from kithrec._util.version import __version__
-from kithrec.data.sparse import SparseRows
-from kithrec.errors import ClusterError, InputTypeError
+from kithrec.data.dataset import Dataset
+from kithrec.data.events import Events
+from kithrec.data.ids import Ids
+from kithrec.data.readers.table import Categorical
+from kithrec.errors import ClusterError, InputError, InputTypeError
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -29,7 +39,9 @@ if TYPE_CHECKING:
 Future: TypeAlias = Any
 
 _CONNECT_SECONDS = 5
-_FIRST_WORKER_SECONDS = 20
+_WORKER_SECONDS = 30  # Without any worker, after which a job ends. KITHREC_WORKER_SECONDS sets another.
+_ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
+_TRIM = "MALLOC_TRIM_THRESHOLD_"
 
 
 def _require_dask() -> None:
@@ -67,8 +79,12 @@ def local_cluster(workers: int) -> Iterator["Client"]:
     import dask
     from distributed import Client, LocalCluster
 
-    # Dask would set OMP_NUM_THREADS=1 and more in this process's environment, and leave them there.
-    with dask.config.set({"distributed.nanny.pre-spawn-environ": {}}), ExitStack() as stack:
+    # Dask sets these in this process's environment, and leaves them there. Workers need only the one, without which
+    # they keep the memory that they free, and spill or die for it.
+    kept = {name: value for name, value in dask.config.get(_ENVIRONMENT).items() if name == _TRIM}
+    with dask.config.set({_ENVIRONMENT: kept}), ExitStack() as stack:
+        if _TRIM not in os.environ:
+            stack.callback(os.environ.pop, _TRIM, None)
         with sigint_blocked():
             cluster = LocalCluster(
                 n_workers=workers,
@@ -106,6 +122,7 @@ def _other_version(where: str, found: object) -> ClusterError:
 def _task(version: str, for_terminal: bool, function: Callable[..., Any], *inputs: Any) -> Any:
     if version != __version__:  # The worker joined after the first check.
         raise ClusterError(f"A worker has kithrec {__version__}, not {version}. Install the same on every machine.")
+    _register_sizes()
     token = on_command_line.set(for_terminal)
     try:
         return function(*map(_aligned, inputs))
@@ -119,9 +136,32 @@ def _same(value: object) -> object:
 
 def _aligned(value: Any) -> Any:
     """An array that came over the wire may start at any byte, which the kernels refuse."""
-    if not isinstance(value, SparseRows):
-        return value
-    return SparseRows._make([*(np.require(array, requirements="A") for array in value[:3]), value.n_columns])
+    if isinstance(value, np.ndarray):
+        return value if value.flags.aligned else value.copy()
+    if isinstance(value, Dataset | Events):
+        return replace(value, **{name: _aligned(part) for name, part in vars(value).items()})
+    if isinstance(value, list | tuple):
+        return getattr(value, "_make", type(value))(map(_aligned, value))
+    return value
+
+
+@cache
+def _register_sizes() -> None:
+    """Dask spills by the sizes that it knows of."""
+    from dask.sizeof import sizeof
+
+    sizeof.register((Dataset, Events), lambda value: sum(map(sizeof, vars(value).values())))
+    sizeof.register(Ids, lambda ids: len(ids) * (80 if ids.are_text else 8))
+    sizeof.register(Categorical, lambda labels: labels.codes.nbytes + sizeof(labels.distinct))
+
+
+def _memory_limit(dask_worker: Any) -> int | None:
+    limit: int | None = dask_worker.memory_manager.memory_limit
+    return limit
+
+
+def _is_beside_writable(file: PathLike) -> bool:
+    return version_of(file) is not None and (is_url(file) or os.access(Path(file).parent, os.W_OK))
 
 
 def worker_threads() -> int:
@@ -134,7 +174,13 @@ class Cluster:
     def __init__(self, client: "Client") -> None:
         self._client = client
         try:
-            client.wait_for_workers(1, _FIRST_WORKER_SECONDS)
+            self._patience = Real(0, 1e6)(
+                "KITHREC_WORKER_SECONDS", float(os.environ.get("KITHREC_WORKER_SECONDS", _WORKER_SECONDS))
+            )
+        except ValueError:
+            raise InputError("KITHREC_WORKER_SECONDS must be a number of seconds, up to a million.") from None
+        try:
+            client.wait_for_workers(1, self._patience)
         except TimeoutError:
             raise ClusterError("The cluster has no worker. Start one with: dask worker ADDRESS") from None
         ask = partial(pkgutil.resolve_name, "kithrec:__version__")  # Runs where kithrec is missing, too.
@@ -147,6 +193,20 @@ class Cluster:
             if found != __version__:
                 raise _other_version(where, found)
         self.workers = sorted(client.nthreads())
+        limits = client.run(_memory_limit).values()
+        self.least_memory = min(filter(None, limits), default=math.inf)  # Of any worker, in bytes.
+
+    def notice_workers(self) -> None:
+        """A worker that has joined gets its share of the later tasks. The others keep their order."""
+        present = self._client.nthreads()
+        if present and present.keys() != set(self.workers):
+            joined = sorted(present.keys() - set(self.workers))
+            kept = [one if one in present else joined.pop() if joined else None for one in self.workers]
+            self.workers = [*filter(None, kept), *joined]
+
+    def can_write_beside(self, file: PathLike) -> bool:
+        """Whether every worker sees the file, and may write in its folder."""
+        return all(found is True for found in self._client.run(_is_beside_writable, file, on_error="return").values())
 
     def submit(self, function: Callable[..., Any], *inputs: Future | list[Future], home: int | None = None) -> Future:
         """Constants go in a `partial`. The scheduler then holds them, so a task outlives any worker."""
@@ -162,13 +222,30 @@ class Cluster:
     def partitions(self, frame: Any) -> list[Future]:
         return list(self._client.compute(frame.to_delayed()))
 
-    def results(self, futures: Iterable[Future]) -> Iterator[Any]:
+    def results(self, futures: Iterable[Future], at_once: int | None = None) -> Iterator[Any]:
         """In order. `futures` is drawn from only as results are taken, which bounds what the driver holds."""
         futures = iter(futures)
-        running = deque(islice(futures, 2 * len(self.workers)))
+        running = deque(islice(futures, at_once or 2 * len(self.workers)))
         while running:
-            yield running.popleft().result()
+            yield self.result(running.popleft())
             running.extend(islice(futures, 1))
+
+    def result(self, future: Future) -> Any:
+        """With no worker left, Dask would wait for ever."""
+        last_seen = time.monotonic()
+        while True:
+            try:
+                return future.result(timeout=1) if not future.done() else future.result()
+            except TimeoutError:
+                if future.done():
+                    return future.result()
+            if self._client.nthreads():
+                last_seen = time.monotonic()
+            elif time.monotonic() - last_seen > self._patience:
+                raise ClusterError(
+                    f"The cluster has had no worker for {self._patience:g} seconds. Start some, and run this again; "
+                    "with a checkpoint, it goes on from there."
+                )
 
 
 @contextmanager

@@ -1,29 +1,29 @@
-"""A fit whose rows lie on a cluster, under the same epoch loop as any other."""
+"""Fitting on a cluster: to a model on this machine, or to a file that this machine never holds."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from kithrec._util.limits import flag
-from kithrec._util.messages import option, quoted
+from kithrec._util.array_files import Streamed
+from kithrec._util.limits import Integer, flag
+from kithrec._util.outputs import require_model_output, require_writable
 from kithrec._util.paths import PathLike
-from kithrec._util.resources import require_memory
-from kithrec.distributed.cluster import connected
-from kithrec.distributed.reading import cluster_options, read
+from kithrec.data.dataset import Dataset
+from kithrec.data.interactions import as_dataset, has_ids
+from kithrec.data.readers.later_events import read_later_events
+from kithrec.distributed.cluster import Cluster, connected
+from kithrec.distributed.dataset import ClusterDataset
+from kithrec.distributed.matrix import itself
+from kithrec.distributed.reading import catalogue_among, cluster_options, read
+from kithrec.distributed.shard_store import shard_store
+from kithrec.distributed.training import ClusterFit, require_supported, scored_part
 from kithrec.errors import InputError
-from kithrec.models.als.wmf import MF, WMF
-from kithrec.models.base import FitOptions, Model, algorithm_of, train
-from kithrec.training.data import TrainingData, popularity_of, require_likes
+from kithrec.models.base import FitOptions, Model, algorithm_of
+from kithrec.training.validation import require_metric
 
 if TYPE_CHECKING:
     from distributed import Client
 
 _Model = TypeVar("_Model", bound=Model)
-
-
-def require_supported(model: object) -> None:
-    if not isinstance(model, MF | WMF):
-        raise InputError(f"A cluster fits MF and WMF, not {quoted(model)}. Fit other models on one machine.")
 
 
 def fit(
@@ -32,27 +32,34 @@ def fit(
     client: "Client",
     *,
     histories: bool = True,
+    validation: Any = None,
+    metric: str = "ndcg@20",
+    patience: int | None = None,
     progress: bool | None = None,
     callback: Callable[[_Model, int], object] | None = None,
     checkpoint: PathLike | None = None,
     **options: Any,
 ) -> _Model:
-    """Fits an `MF` or a `WMF` on a cluster, to the result of its own `fit`.
+    """Fits an `MF`, a `WMF` or a `Blend` on a cluster. The factors stay on the workers until it ends.
 
     Parameters
     ----------
     model
         The model to fit.
     data
-        A Dask DataFrame; or a path, a glob or a list of them, which every worker can read.
+        A Dask DataFrame; or a path, a URL, a glob or a list of them, which every worker can read.
     client
         A Dask client.
     histories
         Whether the interactions come to this machine once the training is over, to be kept in the model.
+    validation, metric, patience
+        As for :meth:`Model.fit`. The held-out data is an `Interactions`, or files or a table that this machine reads as
+        the training data was. Up to 20,000 of its users are scored.
     progress, callback, checkpoint
-        As for :meth:`Model.fit`. The callback's model has no histories.
+        As for :meth:`Model.fit`. For a callback, the model comes to this machine after each epoch; only Blend's has
+        its histories. Workers that can reach the checkpoint write their parts of it themselves.
     **options
-        Those of :meth:`Interactions.read`, except for friends.
+        Those of :meth:`Interactions.read`, except for friends and users' features.
 
     Returns
     -------
@@ -62,9 +69,9 @@ def fit(
     Raises
     ------
     InputError
-        For another kind of model, or data that cannot be read.
+        For another kind of model, or data that cannot be read or that changes meanwhile.
     ConnectionError
-        If the cluster has no worker, has another version of kithrec, or loses the work.
+        If the cluster is left with no worker, has another version of kithrec, or loses the work.
 
     Examples
     --------
@@ -75,19 +82,115 @@ def fit(
     >>> model.user_embeddings_.shape
     (50, 4)
     """
-    require_supported(model)
-    algorithm_of(model).checked(model.get_params())
-    flag("histories", histories)
-    fit_options = FitOptions(progress, callback, checkpoint)
-    schema, dialect = cluster_options(options)
+    job = Job.checked(model, histories, FitOptions(progress, callback, checkpoint), validation, metric, patience)
     with connected(client) as cluster:
-        dataset = read(cluster, data, schema, dialect, known=None)
-        popularity = popularity_of(dataset.matrix)
-        require_likes(popularity.any())
-        if histories:
-            needed = 8 * int(dataset.matrix.lengths().sum())
-            require_memory(needed, "Keeping the histories", f"Pass {option('histories', False)}.")
-            fit_options.later_histories = partial(dataset.gather_histories, cluster)
-        training_data = TrainingData(dataset.users, dataset.items, dataset.matrix, popularity, reading=dataset.reading)
-        train(model, training_data, fit_options)
+        job.run(job.read(cluster, data, options))
     return model
+
+
+def fit_to_file(
+    model: Model,
+    data: Any,
+    client: "Client",
+    path: PathLike,
+    *,
+    histories: bool = True,
+    validation: Any = None,
+    metric: str = "ndcg@20",
+    patience: int | None = None,
+    progress: bool | None = None,
+    checkpoint: PathLike | None = None,
+    **options: Any,
+) -> None:
+    """As :func:`fit`, but writes the model file a part at a time. This machine holds the IDs and the items' side.
+
+    Parameters
+    ----------
+    model
+        It is only read for its arguments.
+    data, client
+        As for :func:`fit`.
+    path
+        A file or a URL, which :func:`kithrec.load` and :func:`write_recommendations` read.
+    histories
+        Whether the file keeps them.
+    validation, metric, patience, progress, checkpoint, **options
+        As for :func:`fit`.
+
+    Raises
+    ------
+    InputError, ConnectionError
+        As for :func:`fit`.
+    OSError
+        If the file cannot be written. An old one then stays whole.
+
+    Examples
+    --------
+    >>> import kithrec as kr
+    >>> kr.datasets.synthetic(users=50, random_state=0).to_frame().to_csv("plays.csv", index=False)
+    >>> with kr.distributed.local_cluster(1) as client:
+    ...     kr.distributed.fit_to_file(kr.WMF(factors=4, epochs=1), "plays.csv", client, "model.kith")
+    >>> kr.load("model.kith").user_embeddings_.shape
+    (50, 4)
+    """
+    require_supported(model)
+    job = Job.checked(unfitted(model), histories, FitOptions(progress, None, checkpoint), validation, metric, patience)
+    require_writable(path)
+    require_model_output(path)
+    with connected(client) as cluster:
+        job.run(job.read(cluster, data, options), path)
+
+
+def unfitted(model: _Model) -> _Model:
+    return type(model)(**model.get_params())
+
+
+class Job(NamedTuple):
+    model: Model
+    histories: bool
+    options: FitOptions
+    validation: Any
+    metric: str
+    patience: int
+
+    @classmethod
+    def checked(
+        cls,
+        model: Model,
+        histories: bool,
+        options: FitOptions,
+        validation: Any = None,
+        metric: str = "ndcg@20",
+        patience: int | None = None,
+    ) -> "Job":
+        require_supported(model)
+        require_metric(algorithm := algorithm_of(model), metric)
+        patience = algorithm.patience if patience is None else Integer(1)("patience", patience)
+        return cls(model, flag("histories", histories), options, validation, metric, patience)
+
+    def read(self, cluster: Cluster, data: Any, options: Mapping[str, Any], for_splits: bool = False) -> ClusterDataset:
+        catalogue, others = catalogue_among(options)
+        with_times = for_splits or algorithm_of(self.model).weights_type.uses_times
+        return read(cluster, data, *cluster_options(others), with_times=with_times, catalogue=catalogue)
+
+    def run(self, dataset: ClusterDataset, path: PathLike | None = None) -> None:
+        """With a `path`, the model is saved there, and is left fit for nothing but to tell its parameters."""
+        held_out = None if self.validation is None else scored_part(self._held_out(dataset.outline))
+        with shard_store(dataset.cluster, self.options.checkpoint, path) as store:
+            training = ClusterFit(self.model, dataset, store, held_out)
+            del dataset  # The workers drop its events, unless someone else needs them.
+            options = self.options
+            if held_out is not None:
+                options = training.validated(options, held_out, self.metric, self.patience)
+            training.run(options, Streamed.whole if path is None else itself, self.histories)
+            if path is not None:
+                self.model.save(path)
+
+    def _held_out(self, outline: Dataset) -> Dataset:
+        given = self.validation
+        if has_ids(given):
+            return as_dataset(given)
+        given = given.compute() if hasattr(given, "to_delayed") else given
+        if (found := read_later_events(given, outline.reading, {}, (outline.users, outline.items))) is None:
+            raise InputError("The validation data has no rows. Give some, or leave it out.")
+        return found

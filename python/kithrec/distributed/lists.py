@@ -1,37 +1,41 @@
-"""Everyone's recommendations, ranked and written by the workers."""
+"""Everyone's recommendations, ranked and written by the workers, each from its own users' part of the model."""
 
-import copy
 import math
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from kithrec._util.arrays import Array
 from kithrec._util.limits import flag
-from kithrec._util.messages import option, quoted
+from kithrec._util.messages import collected_warnings, option, quoted
 from kithrec._util.outputs import keep_access, named_failure
-from kithrec._util.paths import PathLike, as_path, shown
+from kithrec._util.paths import PathLike, shown
+from kithrec._util.remote import Place, Remote, beside, opened, place_of, remove, version_of
 from kithrec._util.scratch import scratch_folder
 from kithrec._util.table_files import write_table
 from kithrec.data.catalog.names import ItemNames, as_names, required_names, with_names
-from kithrec.data.ids import Ids, OneOrMoreIds
+from kithrec.data.ids import OneOrMoreIds, as_id_array
 from kithrec.data.readers.options import Where
-from kithrec.data.sparse import SparseRows
 from kithrec.distributed.cluster import Future, connected, worker_threads
+from kithrec.distributed.dataset import histories_of
+from kithrec.distributed.histories import taken
+from kithrec.distributed.parts import Part
 from kithrec.distributed.reading import cluster_options, read
 from kithrec.errors import FileError, InputError, InputTypeError
-from kithrec.models.base import Model, state_of, threads_of
+from kithrec.models.base import Model, state_of, write_state
+from kithrec.models.queries import lists
 from kithrec.models.queries.rules import RuleArguments
-from kithrec.models.queries.tables import LIST_LENGTH, batches, result_table
-from kithrec.scoring.queries import Queries
-from kithrec.scoring.rules import Rules
-from kithrec.scoring.scorer import Scorer
+from kithrec.models.queries.tables import LIST_LENGTH
+from kithrec.models.registry import find_model
+from kithrec.storage import model_slices
+from kithrec.training.data import Histories
+from kithrec.training.state import FittedState
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -42,17 +46,15 @@ _PART_USERS = 250_000
 class _Request(NamedTuple):
     """What every worker needs, whichever users it ranks for."""
 
-    scorer: Scorer
-    items: Ids
+    model_file: Part
     n: int
-    exclude_seen: bool
-    rules: Rules
+    options: dict[str, Any]  # Of Model.recommend.
     names: ItemNames | None
     keep_ids: bool
 
 
 def write_recommendations(
-    model: Model,
+    model: Model | PathLike,
     folder: PathLike,
     client: "Client",
     n: int = 10,
@@ -73,9 +75,10 @@ def write_recommendations(
     Parameters
     ----------
     model
-        A fitted model.
+        A fitted model; or its file or URL, which every worker must see, and of which no process holds every user.
     folder
-        A new one, whose parent every worker must see. It appears whole or not at all.
+        A new one, whose parent every worker must see. It appears whole or not at all. In object storage, which has no
+        rename, it is whole once it has the empty file ``_SUCCESS``.
     client
         A Dask client.
     n, exclude_seen, allow, deny, max_per, diversity, names, keep_ids
@@ -104,74 +107,105 @@ def write_recommendations(
     >>> pd.read_parquet("lists").shape
     (150, 4)
     """
-    if not isinstance(model, Model):
-        raise InputTypeError(f"write_recommendations takes a fitted kithrec model first, not {quoted(model)}.")
-    state = state_of(model)
-    target = as_path(folder).absolute()
+    if not isinstance(model, Model | str | os.PathLike):
+        raise InputTypeError(
+            f"write_recommendations takes a fitted kithrec model or its file first, not {quoted(model)}."
+        )
+    state = state_of(model) if isinstance(model, Model) else item_side_of(model)
     if seen is None and item_where is None:
         item_where = options.pop("where", None)
     if flag("keep_ids", keep_ids) and names is None:
         names = required_names(state.item_features, state.items)
     schema, dialect = cluster_options(options, state.reading)
-    request = _Request(
-        state.scorer,
-        state.items,
-        LIST_LENGTH("n", n),
-        flag("exclude_seen", exclude_seen),
-        replace(
-            RuleArguments(allow, deny, item_where, max_per, diversity).rules(state, threads_of(model))
-        ),  # With no cache.
-        as_names(names),
-        keep_ids,
-    )
-    if seen is None and exclude_seen:
+    allow, deny = (None if ids is None else as_id_array(ids) for ids in (allow, deny))
+    rules = RuleArguments(allow, deny, item_where, max_per, diversity)
+    rules.rules(state, 1)  # Its faults and warnings, before the work.
+    if seen is None and (flag("exclude_seen", exclude_seen) or state.weights.has_sparse_term):
         state.require_histories("leaving out what a user has seen", f"Name the events with {option('seen')}.")
+    n = LIST_LENGTH("n", n)
+
+    with _new_folder(folder) as (work, parts), connected(client) as cluster:
+        if isinstance(model, Model):
+            write_state(model, file := beside(work, "/_model.kith"))
+        else:
+            cluster.result(cluster.submit(partial(_check, Part(file := place_of(model), version_of(model)))))
+        asked = rules._asdict() | {"exclude_seen": exclude_seen}
+        request = cluster.constant(_Request(Part(file, version_of(file)), n, asked, as_names(names), keep_ids))
+        if seen is None:
+            spans = _spans(0, model_slices.count_users(file), len(cluster.workers))
+            jobs: list[tuple[int, int, int, Future | None]] = [(*span, 0, None) for span in spans]
+        else:
+            known = model_slices.user_ids(file), state.items
+            data = read(cluster, seen, schema, dialect, with_times=state.weights.uses_times, known=known)
+            blocks = data.tasks(partial(histories_of, state.weights.uses_times and data.has_times, data.has_low))
+            pairs = zip(pairwise(data.bounds.tolist()), blocks, strict=True)
+            jobs = [(*span, start, block) for (start, stop), block in pairs for span in _spans(start, stop, 1)]
+        parts += [beside(work, f"/part-{number:05}.parquet") for number in range(len(jobs))]
+        tasks = (
+            cluster.submit(partial(_write_part, part, start, stop, first), request, block)
+            for part, (start, stop, first, block) in zip(parts, jobs, strict=True)
+        )
+        list(cluster.results(tasks))
+
+
+def item_side_of(model_file: PathLike) -> FittedState[Any]:
+    """With one of the users."""
+    return model_slices.read_users(model_file, 0, 1, find_model)
+
+
+def _spans(start: int, stop: int, least: int) -> list[tuple[int, int]]:
+    count = max(least, math.ceil((stop - start) / _PART_USERS))
+    return list(pairwise(np.unique(np.linspace(start, stop, count + 1).round().astype(np.int64)).tolist()))
+
+
+@contextmanager
+def _new_folder(folder: PathLike) -> Iterator[tuple[Place, list[Place]]]:
+    """Where the work is done, and a list for the parts that are to stay."""
+    target = place_of(folder)
+    parts: list[Place] = []
+    taken_error = FileError(f"Cannot write {shown(folder)}: a cluster writes a new folder, within one that exists.")
+    if isinstance(target, Remote):
+        if target.files():
+            raise taken_error
+        try:
+            yield target, parts
+        except BaseException:
+            remove(target)
+            raise
+        remove(beside(target, "/_model.kith"))
+        with opened(beside(target, "/_SUCCESS"), "wb"):
+            return
     if not target.parent.is_dir() or (target.exists() and (not target.is_dir() or any(target.iterdir()))):
-        raise FileError(f"Cannot write {shown(folder)}: a cluster writes a new folder, within one that exists.")
-
-    with _scratch_for(folder, target) as scratch, connected(client) as cluster:
-        shared = cluster.constant(request)
-        blocks = [] if seen is None else read(cluster, seen, schema, dialect, (state.users, state.items)).matrix.blocks
-        count = len(blocks) or max(len(cluster.workers), math.ceil(len(state.users) / _PART_USERS))
-        parts = [Path(scratch, f"part-{b:05}.parquet") for b in range(min(count, len(state.users)))]
-
-        def tasks() -> Iterator[Future]:
-            for b, part in enumerate(parts):
-                rows = np.arange(b, len(state.users), count, dtype=np.int32)
-                queries = state.stored_queries(rows, threads_of(model))
-                history = blocks[b] if blocks else cluster.constant(state.excluded(rows, exclude_seen))
-                yield cluster.submit(partial(_write_part, part, state.users.values[rows], queries), shared, history)
-
-        list(cluster.results(tasks()))
-        (whole := Path(scratch, "whole")).mkdir()  # Leaves behind what a killed worker had begun.
+        raise taken_error
+    with ExitStack() as stack:
+        with named_failure(folder, "Choose another place."):
+            scratch = stack.enter_context(scratch_folder(target.parent, 0o777))  # A worker may run as another user.
+        yield scratch, parts
+        (whole := scratch / "whole").mkdir()  # Leaves behind what a killed worker had begun.
         for part in parts:
-            part.rename(whole / part.name)
+            Path(part).rename(whole / part.name)
         if target.is_dir():
             keep_access(whole, target.stat())
         whole.replace(target)
 
 
-@contextmanager
-def _scratch_for(folder: PathLike, target: Path) -> Iterator[Path]:
-    with ExitStack() as stack:
-        with named_failure(folder, "Choose another place."):
-            scratch = stack.enter_context(scratch_folder(target.parent, 0o777))  # A worker may run as another user.
-        yield scratch
+def _check(model_file: Part) -> None:
+    model_file.require_unchanged()
+    model_slices.check(model_file.file)
 
 
-def _write_part(path: Path, user_ids: Array, queries: Queries, request: _Request, history: SparseRows) -> None:
-    if not path.parent.is_dir():
+def _write_part(
+    path: Place, start: int, stop: int, first_of_block: int, request: _Request, seen: Histories | None
+) -> None:
+    if isinstance(path, Path) and not path.parent.is_dir():
         raise InputError(
             f"A worker cannot see {shown(path.parents[1])}. Write where every machine has the same folder."
         )
-    request = copy.deepcopy(request)  # An array that came over the wire may start at any byte. A copy is aligned.
-    excluded = history if request.exclude_seen else history.dislikes()
-
-    def table_of(rows: Array) -> pd.DataFrame:
-        found = request.rules.top_n(
-            request.scorer, queries.take(rows), request.n, excluded.take(rows), worker_threads()
-        )
-        table = result_table("user", user_ids[rows], "item", request.items, found.flattened())
-        return with_names(request.names, table, request.keep_ids)
-
-    write_table(map(table_of, batches(np.arange(len(user_ids)), min(request.n, len(request.items)))), path, raw=True)
+    request.model_file.require_unchanged()
+    state = model_slices.read_users(request.model_file.file, start, stop, find_model)
+    request.model_file.require_unchanged()
+    if seen is not None:
+        state = replace(state, histories=taken(np.arange(start, stop) - first_of_block, seen))
+    with collected_warnings():  # The driver gave them.
+        tables = lists.recommend_in_batches(state, worker_threads(), None, request.n, request.options)
+        write_table((with_names(request.names, table, request.keep_ids) for table in tables), path, raw=True)

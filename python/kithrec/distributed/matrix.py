@@ -1,144 +1,116 @@
-"""A sparse matrix whose rows lie on a cluster. Of B blocks, block b has the rows b, b + B, b + 2B, ...
+"""A sparse matrix whose rows lie on a cluster, in blocks of consecutive rows.
 
-Taking rows in turn evens the blocks with no need to count first. Each block is the result of a pure task, so
-Dask builds it again from the files if its worker dies.
+Each block is the result of a pure task, so Dask builds it again from the files if its worker dies.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from kithrec._native.padding import padded_copy
-from kithrec._util.arrays import Array, Floats, Mask
+from kithrec._util.arrays import Array
 from kithrec.data.blocks import BlockedMatrix
 from kithrec.data.sparse import SparseRows
 from kithrec.distributed.cluster import Cluster, Future, worker_threads
 
-
-def partition_rows(rows: Array, others: Sequence[Array], n_blocks: int) -> list[list[Array]]:
-    """For each block, its own numbers of the `rows` that it has and those entries of `others`, in their order."""
-    local_rows, block = np.divmod(rows, np.int32(n_blocks))
-    order = np.argsort(block.astype(np.min_scalar_type(n_blocks)), kind="stable")
-    parts = np.split(order, np.cumsum(np.bincount(block, minlength=n_blocks))[:-1])
-    return [[array[part] for array in (local_rows, *others)] for part in parts]
+_ROW_COST = 16  # Rotating and solving a row takes as long as so many entries do.
 
 
-def shuffle_to_blocks(
-    cluster: Cluster, partitions: list[Future], n_blocks: int, join: Callable[..., Any]
-) -> list[Future]:
-    """join(b, the part for block b of each of `partitions`), for each block."""
-    return [
-        cluster.submit(
-            partial(join, b), [cluster.submit(partial(_pick, b), partition) for partition in partitions], home=b
-        )
-        for b in range(n_blocks)
-    ]
+def balanced_bounds(rows: Array, weights: Array, n_rows: int, n_blocks: int) -> Array:
+    """Where each block begins, and the last one ends, for about equal work. The ascending `rows` have those entries."""
+    work = np.cumsum(weights) + _ROW_COST * (rows + 1.0)
+    steps = np.column_stack([work - weights - _ROW_COST, work]).ravel()
+    total = weights.sum() + _ROW_COST * n_rows
+    edges = np.column_stack([rows, rows + 1]).ravel()
+    inner = np.interp(total * np.arange(1, n_blocks) / n_blocks, [0, *steps, total], [0, *edges, n_rows])
+    return np.unique(np.concatenate([[0], inner.round(), [n_rows]]).astype(np.int64))
 
 
-def _pick(number: int, partition: list[Any]) -> Any:
-    return partition[number]
-
-
-def _partition_columns(number: int, n_blocks: int, block: SparseRows) -> list[list[Array]]:
-    return partition_rows(
-        block.indices, (block.row_numbers() * np.int32(n_blocks) + np.int32(number), block.values), n_blocks
-    )
-
-
-def _join_columns(shape: tuple[int, int], n_blocks: int, number: int, parts: list[list[Array]]) -> SparseRows:
-    rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
-    if not np.isfinite(values).all():
+def _transposed(first_row: int, block: SparseRows) -> SparseRows:
+    if not np.isfinite(block.values).all():
         raise FloatingPointError
-    return SparseRows.from_triplets(rows, columns, values, (len(range(number, shape[0], n_blocks)), shape[1]))
+    columns = block.transposed(worker_threads())
+    return columns._replace(indices=columns.indices + np.int32(first_row))
 
 
-def _touched(block: SparseRows) -> Array:
-    return np.packbits(block.column_counts() > 0)
+def rows_between(start: int, stop: int, rows: SparseRows) -> SparseRows:
+    """A copy, so that the whole can be dropped."""
+    indptr = rows.indptr[start : stop + 1]
+    entries = slice(indptr[0], indptr[-1])
+    return SparseRows(indptr - indptr[0], rows.indices[entries].copy(), rows.values[entries].copy(), rows.n_columns)
 
 
-def _unpacked(bits: Array, count: int) -> Mask:
-    return np.unpackbits(bits, count=count).view(bool)
+def _side_by_side(n_columns: int, parts: list[SparseRows]) -> SparseRows:
+    rows = np.concatenate([part.row_numbers() for part in parts])
+    indices, values = (np.concatenate([part[j] for part in parts]) for j in (1, 2))
+    return SparseRows.from_triplets(rows, indices, values, (parts[0].n_rows, n_columns))
 
 
-def _apply_to_block(
-    kernel: Callable[..., object], fixed: Floats, out: Floats, by_row: list[Array], block: SparseRows, touched: Array
-) -> Floats:
-    result = padded_copy(out)
-    narrow = block.compact_columns(_unpacked(touched, block.n_columns))
-    kernel(narrow, padded_copy(fixed), result, worker_threads(), *map(np.array, by_row))
-    return np.ascontiguousarray(result[:, : out.shape[1]])
+def _digest(first_row: int, rows_of: Callable[[Any], SparseRows], block: Any) -> int:
+    return rows_of(block).digest(first_row)
+
+
+def _applied(function: Callable[[SparseRows], Any], rows_of: Callable[[Any], SparseRows], block: Any) -> Any:
+    return function(rows_of(block))
+
+
+def itself(block: Any) -> Any:
+    return block
 
 
 class DistributedMatrix(BlockedMatrix):
-    def __init__(self, cluster: Cluster, blocks: list[Future], shape: tuple[int, int]) -> None:
-        self._cluster = cluster
+    def __init__(
+        self,
+        cluster: Cluster,
+        blocks: list[Future],
+        bounds: Array,
+        n_columns: int,
+        rows_of: Callable[[Any], SparseRows] = itself,
+    ) -> None:
+        """`rows_of` finds the rows in what a block's task gives."""
+        self.cluster = cluster
         self.blocks = blocks
-        self._shape = shape
+        self.bounds = bounds
+        self._n_columns = n_columns
+        self._rows_of = rows_of
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self._shape
+        return int(self.bounds[-1]), self._n_columns
 
-    @property
-    def local_entries(self) -> int:
-        return 0
-
-    def _tasks(self, function: Callable[[SparseRows], Any]) -> Iterator[Future]:
-        return (self._cluster.submit(function, block) for block in self.blocks)
-
-    def per_row(self, function: Callable[[SparseRows], Array]) -> Array:
-        parts = list(self._cluster.results(self._tasks(function)))
-        whole = np.empty(self._shape[0], parts[0].dtype)
-        for number, part in enumerate(parts):
-            whole[number :: len(parts)] = part
-        return whole
+    def tasks(self, function: Callable[[SparseRows], Any]) -> list[Future]:
+        task = partial(_applied, function, self._rows_of)
+        return [self.cluster.submit(task, block, home=b) for b, block in enumerate(self.blocks)]
 
     def total(self, function: Callable[[SparseRows], Any]) -> Any:
-        return sum(self._cluster.results(self._tasks(function)))
+        return sum(self.cluster.results(self.tasks(function)))
+
+    def digest(self) -> int:
+        pairs = zip(self.bounds.tolist(), self.blocks, strict=False)
+        tasks = (self.cluster.submit(partial(_digest, start, self._rows_of), block) for start, block in pairs)
+        return int(sum(self.cluster.results(tasks))) % 2**64
 
     def mapped(self, function: Callable[[SparseRows], SparseRows]) -> "DistributedMatrix":
-        return DistributedMatrix(self._cluster, list(self._tasks(function)), self._shape)
+        return DistributedMatrix(self.cluster, self.tasks(function), self.bounds, self._n_columns)
 
-    def transposed(self, threads: int) -> "DistributedMatrix":
-        count = len(self.blocks)
-        shape = self._shape[::-1]
-        partitions = [
-            self._cluster.submit(partial(_partition_columns, b, count), block) for b, block in enumerate(self.blocks)
+    def column_bounds(self, n_blocks: int) -> Array:
+        return balanced_bounds(np.arange(self._n_columns), self.column_counts(), self._n_columns, n_blocks)
+
+    def transposed(self, bounds: Array) -> "DistributedMatrix":
+        submit = self.cluster.submit
+        starts = self.bounds.tolist()
+        turned = [
+            submit(partial(_applied, partial(_transposed, starts[b]), self._rows_of), block, home=b)
+            for b, block in enumerate(self.blocks)
         ]
-        return DistributedMatrix(
-            self._cluster,
-            shuffle_to_blocks(self._cluster, partitions, count, partial(_join_columns, shape, count)),
-            shape,
-        )
-
-    @cached_property
-    def _touched(self) -> list[Future]:
-        return list(self._tasks(_touched))
-
-    def map_with_factors(
-        self, kernel: Callable[..., object], fixed: Floats, out: Floats, threads: int, *by_row: Array
-    ) -> None:
-        """Results come to the driver and go out again as constants, so that no task depends on an earlier epoch's."""
-        count = len(self.blocks)
-
-        def tasks() -> Iterator[Future]:
-            for b, (block, bits) in enumerate(zip(self.blocks, self._touched, strict=True)):
-                touched = _unpacked(bits.result(), len(fixed))
-                block_out, *rest = (np.ascontiguousarray(array[b::count]) for array in (out, *by_row))
-                task = partial(_apply_to_block, kernel, fixed if touched.all() else fixed[touched], block_out, rest)
-                yield self._cluster.submit(task, block, bits)
-
-        for b, result in enumerate(self._cluster.results(tasks())):
-            out[b::count] = result
-
-    def gathered(self) -> SparseRows:
-        indptr = np.concatenate([[0], np.cumsum(self.lengths())], dtype=np.int64)
-        whole = SparseRows(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32), self._shape[1])
-        for b, block in enumerate(self._cluster.results(self.blocks)):
-            starts = indptr[:-1][b :: len(self.blocks)]
-            places = np.repeat(starts - block.indptr[:-1], block.lengths()) + np.arange(block.nnz)
-            whole.indices[places] = block.indices
-            whole.values[places] = block.values
-        return whole
+        blocks = [
+            submit(
+                partial(_side_by_side, self.shape[0]),
+                [submit(partial(rows_between, *span), one) for one in turned],
+                home=b,
+            )
+            for b, span in enumerate(pairwise(bounds.tolist()))
+        ]
+        return DistributedMatrix(self.cluster, blocks, bounds, self.shape[0])

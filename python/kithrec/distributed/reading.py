@@ -3,25 +3,26 @@
 import math
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kithrec._util.arrays import Array, Floats, Mask
 from kithrec._util.messages import collected_warnings, counted, listed, note, option, warn
-from kithrec._util.paths import readable, shown
+from kithrec.data.dataset import Dataset
 from kithrec.data.events import Events
 from kithrec.data.ids import Ids
-from kithrec.data.latest_times import LatestTimes
 from kithrec.data.readers import assembly
 from kithrec.data.readers.columns import Layout, choose
 from kithrec.data.readers.dialect import Dialect
+from kithrec.data.readers.feature_tables import FeatureSource
 from kithrec.data.readers.files import empty_input_error, read_tables
 from kithrec.data.readers.frames import read_frame
 from kithrec.data.readers.listing import expanded
-from kithrec.data.readers.options import ColumnOptions, FileOptions, names_of
+from kithrec.data.readers.options import ColumnOptions, FileOptions, ReadingOptions, names_of
 from kithrec.data.readers.parsing import parse_times
 from kithrec.data.readers.row_filter import RowCounts, filter_rows
 from kithrec.data.readers.schema import Schema, options_for_update, wants_text
@@ -29,36 +30,16 @@ from kithrec.data.readers.table import Categorical, Table
 from kithrec.data.readers.times import joined_times
 from kithrec.data.sparse import SparseRows
 from kithrec.distributed.cluster import Cluster, Future
-from kithrec.distributed.matrix import DistributedMatrix, partition_rows, shuffle_to_blocks
+from kithrec.distributed.dataset import ClusterDataset
+from kithrec.distributed.matrix import balanced_bounds
+from kithrec.distributed.parts import Part, parts_of
 from kithrec.errors import InputError, InputTypeError
-from kithrec.training.data import Histories
 
-_BLOCK_EVENTS = 25_000_000  # Building a block takes about 50 bytes an event. Fewer blocks mean less to send.
+_BLOCK_EVENTS = 25_000_000  # Fewer blocks mean less to send.
+_PART_ROWS = 5_000_000
+_MEMORY_PER_EVENT = 500  # Building a block takes about 60 bytes an event, and a worker holds other things meanwhile.
 _MERGED_AT_ONCE = 8
-_SMALLEST_VALUE = np.finfo(np.float32).smallest_normal
-
-
-class DistributedDataset(NamedTuple):
-    matrix: DistributedMatrix
-    users: Ids
-    items: Ids
-    reading: dict[str, Any]
-    low_and_latest_parts: list[
-        Future
-    ]  # For each part, its pairs below min_value and its latest times, where it has any.
-
-    def gather_histories(self, cluster: Cluster) -> Histories:
-        parts = list(cluster.results(self.low_and_latest_parts))
-        lows, latest = ([part[j] for part in parts if part[j] is not None] for j in range(2))
-        low = None
-        if lows:
-            users, items = map(np.concatenate, zip(*lows, strict=True))
-            low = SparseRows.from_triplets(users, items, None, self.matrix.shape, "max")
-        times = None
-        if latest:
-            pairs = np.concatenate([part.pairs for part in latest])
-            times = LatestTimes.reduced(pairs, joined_times([part.times for part in latest]))
-        return Histories(self.matrix.gathered(), None, low, times)
+_SAMPLED_EVENTS = 50_000
 
 
 class _Summary(NamedTuple):
@@ -96,15 +77,9 @@ def _file_events(whole: Table, schema: Schema, warnings: list[str]) -> _FileEven
     return _FileEvents(summary, table.labels["user"], table.labels["item"], values, times, low)
 
 
-def _read_file(
-    file: Path, size: int, schema: Schema, dialect: Dialect, first: tuple[str, Layout] | None
-) -> _FileEvents | None:
-    if not file.exists():
-        raise InputError(f"A worker cannot see {shown(file)}. Put the files where every machine has them, at one path.")
-    if readable(file).stat().st_size != size:
-        raise InputError(f"{shown(file)} changed, or differs on a worker. Leave the files alone until the job ends.")
-    with collected_warnings() as warnings:
-        tables = read_tables([file], schema.wanted(), dialect, first)
+def _read_file(part: Part, schema: Schema, dialect: Dialect, first: tuple[str, Layout] | None) -> _FileEvents | None:
+    with collected_warnings() as warnings, part.as_file() as file:
+        tables = read_tables([file], schema.wanted(), dialect, first, part.source)
     return _file_events(tables[0], schema, warnings) if tables else None
 
 
@@ -117,8 +92,11 @@ def _summary(part: _FileEvents | None) -> _Summary | None:
     return None if part is None else part.summary
 
 
-def _read_parts(cluster: Cluster, data: Any, schema: Schema, dialect: Dialect) -> list[tuple[Future, _Summary]]:
-    """Those that have rows."""
+def _read_parts(
+    cluster: Cluster, data: Any, schema: Schema, dialect: Dialect
+) -> tuple[list[tuple[Future, _Summary]], list[Part]]:
+    """Those that have rows; and the files' parts."""
+    inputs: list[Part] = []
     if hasattr(data, "to_delayed") and hasattr(data, "columns"):
         if stated := dialect.stated():
             raise InputError(f"The options {listed(stated)} describe files. Leave them out.")
@@ -130,10 +108,10 @@ def _read_parts(cluster: Cluster, data: Any, schema: Schema, dialect: Dialect) -
         files = expanded(data)
         parts = []
         first = None
-        for file in files:
-            task = partial(_read_file, file.absolute(), file.stat().st_size, schema, dialect, first)
-            parts.append(cluster.submit(task))
-            if first is None and (summary := cluster.submit(_summary, parts[-1]).result()) is not None:
+        inputs = parts_of(files, dialect, len(cluster.workers), min(_PART_ROWS, _most_events(cluster)))
+        for part in inputs:
+            parts.append(cluster.submit(partial(_read_file, part, schema, dialect, first)))
+            if first is None and (summary := cluster.result(cluster.submit(_summary, parts[-1]))) is not None:
                 first = summary.source, summary.layout
         empty = empty_input_error(files)
     else:
@@ -141,7 +119,12 @@ def _read_parts(cluster: Cluster, data: Any, schema: Schema, dialect: Dialect) -
     summaries = cluster.results([cluster.submit(_summary, part) for part in parts])
     if not (filled := [pair for pair in zip(parts, summaries, strict=True) if pair[1] is not None]):
         raise empty
-    return filled
+    return filled, inputs
+
+
+def _most_events(cluster: Cluster) -> int:
+    """In a block."""
+    return int(min(_BLOCK_EVENTS, cluster.least_memory / _MEMORY_PER_EVENT))
 
 
 def _distinct(noun: str, part: _FileEvents) -> Ids:
@@ -168,35 +151,63 @@ def _all_ids(cluster: Cluster, parts: list[Future], noun: str, as_text: bool) ->
             return level[0]
 
 
-def _numbered(part: _FileEvents, users: Ids, items: Ids) -> list[Array]:
-    return [ids.find(column.distinct)[column.codes] for ids, column in ((users, part.users), (items, part.items))]
+def _numbered(
+    aggregate: str, keeps_times: bool, part: _FileEvents, users: Ids, items: Ids
+) -> tuple[Events, Events | None]:
+    """Its events and its low ones, by user. Those whose IDs are not among the given are left out.
+
+    Repeats merge now where they can, so that a few users with most of the events do not swamp their block.
+    """
+    rows, columns = (
+        ids.find(labels.distinct)[labels.codes] for ids, labels in ((users, part.users), (items, part.items))
+    )
+    events = Events(rows, columns, part.values, part.times if keeps_times else None, aggregate)
+    known = (rows >= 0) & (columns >= 0)
+    low = None if part.low is None else _by_user(events.select(part.low & known))
+    events = events if known.all() else events.select(known)
+    if keeps_times or aggregate == "last":
+        return _by_user(events), low
+    pairs = events.in_order().merged((len(users), len(items)))
+    return Events(pairs.row_numbers(), pairs.indices, pairs.values, None, aggregate), low
 
 
-def _low_and_latest(
-    aggregate: str, part: _FileEvents, users: Ids, items: Ids
-) -> tuple[list[Array] | None, LatestTimes | None]:
-    rows, columns = _numbered(part, users, items)
-    low = None if part.low is None else [rows[part.low], columns[part.low]]
-    return low, LatestTimes.of(Events(rows, columns, part.values, part.times, aggregate))
+def _by_user(events: Events) -> Events:
+    return events.select(np.argsort(events.users, kind="stable"))
 
 
-def _partition_events(n_blocks: int, keeps_low: bool, part: _FileEvents, users: Ids, items: Ids) -> list[list[Array]]:
-    """Events whose IDs are not among those given are left out. `keeps_low` makes low ones the faintest of likes."""
-    values = np.where(part.low, _SMALLEST_VALUE, part.values) if keeps_low and part.low is not None else part.values
-    arrays = _numbered(part, users, items) + ([values] if part.times is None else [values, part.times])
-    if not (known := (arrays[0] >= 0) & (arrays[1] >= 0)).all():
-        arrays = [array[known] for array in arrays]
-    return partition_rows(arrays[0], arrays[1:], n_blocks)
+def _some_users(step: int, part: tuple[Events, Events | None]) -> tuple[Array, int]:
+    """Those of every `step`-th event, and the count of all."""
+    return part[0].users[step // 2 :: step].copy(), len(part[0])
 
 
-def _join_events(
-    shape: tuple[int, int], n_blocks: int, aggregate: str, number: int, parts: list[list[Array]]
-) -> SparseRows:
-    columns = list(zip(*parts, strict=True))
-    times = joined_times(list(columns[3])) if len(columns) > 3 else None
-    users, items, values = map(np.concatenate, columns[:3])
-    events = Events(users, items, values, times if aggregate == "last" else None, aggregate)
-    return events.in_order().merged((len(range(number, shape[0], n_blocks)), shape[1]))
+def _of_users(start: int, stop: int, part: tuple[Events, Events | None]) -> list[Events | None]:
+    def theirs(events: Events) -> Events:
+        chosen = events.select(np.arange(*np.searchsorted(events.users, np.array([start, stop], np.int32))))
+        return replace(chosen, users=chosen.users - np.int32(start))
+
+    return [None if events is None else theirs(events) for events in part]
+
+
+def _joined(parts: list[Events]) -> Events:
+    users, items, values = (
+        np.concatenate([getattr(part, name) for part in parts]) for name in ("users", "items", "values")
+    )
+    times = None if parts[0].times is None else joined_times([part.times for part in parts if part.times is not None])
+    return Events(users, items, values, times, parts[0].aggregate)
+
+
+def _block(shape: tuple[int, int], parts: list[list[Any]]) -> Dataset:
+    events = _joined([part[0] for part in parts]).in_order()
+    lows = [part[1] for part in parts if part[1] is not None]
+    users, items = (Ids(np.arange(count)) for count in shape)
+    return Dataset(
+        events.merged(shape),
+        users,
+        items,
+        None,
+        None if events.times is None else events,
+        low=_joined(lows) if lows else None,
+    )
 
 
 def cluster_options(options: Mapping[str, Any], reading: Mapping[str, Any] | None = None) -> tuple[Schema, Dialect]:
@@ -208,10 +219,20 @@ def cluster_options(options: Mapping[str, Any], reading: Mapping[str, Any] | Non
 
 
 def read(
-    cluster: Cluster, data: Any, schema: Schema, dialect: Dialect, known: tuple[Ids, Ids] | None
-) -> DistributedDataset:
+    cluster: Cluster,
+    data: Any,
+    schema: Schema,
+    dialect: Dialect,
+    *,
+    with_times: bool = False,
+    catalogue: FeatureSource | None = None,
+    known: tuple[Ids, Ids] | None = None,
+) -> ClusterDataset:
     """With `known` users and items, the rows and columns are those."""
-    parts, summaries = map(list, zip(*_read_parts(cluster, data, schema, dialect), strict=True))
+    filled, inputs = _read_parts(cluster, data, schema, dialect)
+    summaries = [summary for _, summary in filled]
+    parts = [part for part, summary in filled if summary.row_counts.kept]
+    del filled
     first = summaries[0]
     events = sum(summary.events for summary in summaries)
     note(first.columns)
@@ -222,37 +243,70 @@ def read(
         raise InputError(
             f"Some of the dates begin with the day, and some with the month. Pass {option('date_format')}."
         )
-    warnings = [message for summary in summaries for message in summary.warnings]
-    parts = [part for part, summary in zip(parts, summaries, strict=True) if summary.row_counts.kept]
+    day_first = next(iter(orders), None)
+    for message in dict.fromkeys(message for summary in summaries for message in summary.warnings):
+        warn(message)
 
     if known is None:
         found = [_all_ids(cluster, parts, noun, wants_text(schema.ids)) for noun in ("user", "item")]
         (users, of_users), (items, of_items) = cluster.results(found)
         ids = [cluster.submit(_first, side) for side in found]
-        warnings = warnings + of_users + of_items
+        for message in of_users + of_items:
+            warn(message)
     else:
         (users, items) = known
         ids = [cluster.constant(side) for side in known]
-    for message in warnings:
-        warn(message)
-    count = len(cluster.workers) * math.ceil(max(events, 1) / len(cluster.workers) / _BLOCK_EVENTS)
-    shape = (len(users), len(items))
-    partitions = [cluster.submit(partial(_partition_events, count, known is not None), part, *ids) for part in parts]
-    rows = DistributedMatrix(
-        cluster,
-        shuffle_to_blocks(cluster, partitions, count, partial(_join_events, shape, count, schema.aggregate)),
-        shape,
+    reading = schema.saved_options(first.layout, dialect, day_first)
+    outline = Dataset(
+        SparseRows.empty(0, len(items)),
+        users,
+        items,
+        reading=reading,
+        time_reading=schema.saved_time_options(day_first),
     )
-    has_more = known is None and (row_counts.low or (schema.aggregate == "last" and schema.time is not None))
-    beside = [cluster.submit(partial(_low_and_latest, schema.aggregate), part, *ids) for part in parts if has_more]
-    del parts, partitions  # Lets the workers drop each as soon as it has been used.
-    pairs = int(rows.lengths().sum())
+    if catalogue is not None and catalogue.given is not None:
+        outline = replace(
+            assembly.with_features(replace(outline, users=Ids(users.values[:0])), [catalogue]), users=users
+        )
+        ids[1] = cluster.constant(outline.items)
+
+    keeps_times = schema.time is not None and (with_times or schema.aggregate == "last")
+    parts = [cluster.submit(partial(_numbered, schema.aggregate, keeps_times), part, *ids) for part in parts]
+    bounds = _user_bounds(cluster, parts, events, len(users))
+    blocks = [
+        cluster.submit(
+            partial(_block, (stop - start, len(outline.items))),
+            [cluster.submit(partial(_of_users, start, stop), part) for part in parts],
+            home=b,
+        )
+        for b, (start, stop) in enumerate(pairwise(bounds.tolist()))
+    ]
+    del parts  # Lets the workers drop each as soon as it has been used.
+    dataset = ClusterDataset(outline, cluster, blocks, bounds, keeps_times, row_counts.low > 0, inputs)
+    pairs = int(dataset.matrix.length_sums()[1])
     if known is None:
         assembly.report_merging(events, pairs, schema, first.source)
     elif not pairs:
         raise InputError(f"{first.source} has none of the model's pairs of IDs. Check its columns.")
-    sizes = ", ".join(map(counted, (*shape, pairs), ("user", "item", "pair")))
+    sizes = ", ".join(map(counted, (*dataset.matrix.shape, pairs), ("user", "item", "pair")))
     note(f"{counted(len(cluster.workers), 'worker')} read {sizes}.")
-    return DistributedDataset(
-        rows, users, items, schema.saved_options(first.layout, dialect, next(iter(orders), None)), beside
+    return dataset
+
+
+def _user_bounds(cluster: Cluster, parts: list[Future], events: int, n_users: int) -> Array:
+    step = events // _SAMPLED_EVENTS + 1
+    samples, counts = zip(
+        *cluster.results(cluster.submit(partial(_some_users, step), part) for part in parts), strict=True
     )
+    rows, weights = np.unique(np.concatenate(samples), return_counts=True)
+    workers = len(cluster.workers)
+    return balanced_bounds(
+        rows, weights * step, n_users, workers * math.ceil(max(sum(counts), 1) / workers / _most_events(cluster))
+    )
+
+
+def catalogue_among(options: Mapping[str, Any]) -> tuple[FeatureSource, dict[str, Any]]:
+    """The items' features, which this machine reads; and the other options."""
+    own = {name: value for name, value in options.items() if name.startswith(("item_feature", "feature_"))}
+    source = FeatureSource.of("item", ReadingOptions(**own), options.get("decimal", "."))
+    return source, {name: value for name, value in options.items() if name not in own}

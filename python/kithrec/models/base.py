@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -35,9 +35,9 @@ from kithrec.models.queries.similarity import similar
 from kithrec.storage import model_file, old_states
 from kithrec.storage.events.access import default_stores, erase_from, spellings
 from kithrec.storage.origin import Origin
-from kithrec.training.algorithm import Algorithm
+from kithrec.training.algorithm import Algorithm, Problem, Trainer
 from kithrec.training.checkpoint import Checkpoint, digest
-from kithrec.training.data import Histories, TrainingData
+from kithrec.training.data import TrainingData
 from kithrec.training.loop import TrainingHooks, begin_fit
 from kithrec.training.problem import pose_problem
 from kithrec.training.ranker import StateRanker
@@ -397,12 +397,9 @@ class Model:
                     note(f"{state.model_name} ranks from histories, so this file serves only those given with a query.")
                 gaps = state.user_features and state.user_features.take(np.full(len(state.users), -1))
                 state = replace(state, histories=None, user_features=gaps)
-            arguments = self.get_params()
-            if not isinstance(arguments.get("random_state"), int | None):
-                arguments["random_state"] = state.params["random_state"]  # A generator is saved as the seed it gave.
             if erased:
                 erase_from(default_stores([path, *([origin.path] if origin else [])]), erased)
-            checksum = model_file.write(path, self._algorithm.checked(arguments), state)
+            checksum = write_state(self, path, state)
             if origin is not None and origin.is_at(path):
                 origin.checksum = checksum
             if erased:
@@ -977,6 +974,15 @@ def state_of(model: Model) -> FittedState[Any]:
     return model._state
 
 
+def write_state(model: Model, path: PathLike, state: FittedState[Any] | None = None) -> str:
+    """The file alone, with none of the duties of `save`. Returns its checksum."""
+    state = state or model._state
+    arguments = model.get_params()
+    if not isinstance(arguments.get("random_state"), int | None):
+        arguments["random_state"] = state.params["random_state"]  # A generator is saved as the seed it gave.
+    return model_file.write(path, model._algorithm.checked(arguments), state)
+
+
 def record_absorbed(model: Model, absorbed: Mapping[str, int]) -> None:
     """For whoever gave it a store's events: by the store's identity, the number of the last."""
     with write_lock(model):
@@ -999,6 +1005,14 @@ def loaded_model(kind: type[_Model], stored: model_file.StoredModel, path: PathL
     return model
 
 
+class OnCluster(NamedTuple):
+    """The fit's own data then has only a sample of the users."""
+
+    start: Callable[[Problem[Any]], Trainer[Any]]
+    whole_data: TrainingData  # With no histories. A checkpoint must be of it.
+    with_everyone: Callable[[FittedState[Any], bool], FittedState[Any]]  # The flag says that the fit is over.
+
+
 @dataclass
 class FitOptions:
     """The arguments of a fit, on one machine or a cluster."""
@@ -1009,7 +1023,7 @@ class FitOptions:
     warm_start: bool = False
     validation: Validation | None = None
     validation_digest: str | None = None  # For the checkpoint, which must be of a fit with the same held-out data.
-    later_histories: Callable[[], Histories] | None = None  # A cluster's come to this machine only after training.
+    on_cluster: OnCluster | None = None
 
     def __post_init__(self) -> None:
         if self.progress is not None:
@@ -1022,8 +1036,10 @@ def train(model: Model, data: TrainingData, options: FitOptions) -> None:
     """From data to a problem, through the epoch loop, to the model's new state. If it fails, the old state stays."""
     algorithm = model._algorithm
 
-    def publish(state: FittedState[Any]) -> None:
-        model._fitted = state
+    cluster = options.on_cluster
+
+    def publish(state: FittedState[Any], is_over: bool = False) -> None:
+        model._fitted = state if cluster is None else cluster.with_everyone(state, is_over)
 
     def call_back(state: FittedState[Any], epoch: int) -> object:
         publish(state)
@@ -1039,14 +1055,21 @@ def train(model: Model, data: TrainingData, options: FitOptions) -> None:
                 options.validation_digest,
                 previous and previous.fit_id,
             ]
-            checkpoint = Checkpoint(options.checkpoint, algorithm, model.get_params(), data, context)
+            checkpoint = Checkpoint(
+                options.checkpoint, algorithm, model.get_params(), cluster.whole_data if cluster else data, context
+            )
         seed = None if checkpoint is None else checkpoint.seed
         problem = pose_problem(algorithm, data, model.get_params(), model._threads, previous, seed)
-        hooks = TrainingHooks(options.progress, options.validation, checkpoint, options.callback and call_back, publish)
+        hooks = TrainingHooks(
+            options.progress,
+            options.validation,
+            checkpoint,
+            options.callback and call_back,
+            publish,
+            cluster.start if cluster else None,
+        )
         try:
-            publish(state := begin_fit(algorithm, problem, hooks).run())
-            if options.later_histories is not None:
-                publish(replace(state, histories=options.later_histories()))
+            publish(begin_fit(algorithm, problem, hooks).run(), is_over=True)
         except Exception:
             model._fitted = before
             raise

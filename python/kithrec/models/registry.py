@@ -49,11 +49,11 @@ def load(path: PathLike) -> Model:
     >>> kr.load("model.kith")
     WMF(factors=4)
     """
-    stored = model_file.read(path, _find_model)
+    stored = model_file.read(path, find_model)
     return loaded_model(MODELS[stored.state.model_name], stored, path)
 
 
-def _find_model(name: str) -> model_file.KnownModel | None:
+def find_model(name: str) -> model_file.KnownModel | None:
     if name not in MODELS:
         return None
     return model_file.KnownModel(algorithm_of(MODELS[name]), list(MODELS[name]().get_params()))

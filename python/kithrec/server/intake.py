@@ -13,6 +13,7 @@ from kithrec.storage.events.records import StoredEvent, is_storable
 
 _YEARS = range(1700, 2200)  # Those that any of the training data's units of time can hold.
 _LATEST_NUMBER = 1e19
+_MOST_SECONDS_AHEAD = 86_400  # A later date would become the model's "now", and age every other event.
 
 
 class _FieldError(Exception):
@@ -83,4 +84,7 @@ def _time(served: Served, given: float | str | None) -> tuple[float | None, floa
         moment = datetime.min
     if moment.year not in _YEARS:
         raise _FieldError("time", f"It must be a date such as 2024-03-01T12:30:00Z, from {_YEARS[0]} to {_YEARS[-1]}.")
-    return None, (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    if seconds > max(time.time(), served.meaning.now if are_dates else 0) + _MOST_SECONDS_AHEAD:
+        raise _FieldError("time", "It is over a day in the future. Check the sender's clock.")
+    return None, seconds

@@ -21,6 +21,7 @@ from kithrec.storage.events.meaning import Meaning
 from kithrec.training.state import FittedState
 
 _LEAST_LARGEST_VALUE = 1e6
+_MOST_LARGEST_VALUE = 1e12  # Or each update would raise the limit, until one overflowed.
 _EXAMPLES = 30
 
 
@@ -76,7 +77,7 @@ class Served:
             Search.of((shown[j] if shown[j] == ids[j] else f"{shown[j]} {ids[j]}" for j in popular.tolist()), popular),
             Search.of(users.texts.at(everyone), everyone),
             Meaning.to_model(state),
-            max(_LEAST_LARGEST_VALUE, float(np.abs(pairs.values).max(initial=0))),
+            float(np.clip(np.abs(pairs.values).max(initial=0), _LEAST_LARGEST_VALUE, _MOST_LARGEST_VALUE)),
             _summary(state),
             saved_at,
         )

@@ -1,7 +1,8 @@
 """A fitted state in one safetensors file. docs/model-file.md describes the format."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -93,15 +94,28 @@ def _arrays_of_histories(histories: Histories) -> dict[str, Array]:
 
 
 def read(path: PathLike, find_model: Callable[[str], KnownModel | None]) -> StoredModel:
+    with naming_damage(path):
+        return stored_model(
+            path, migrations.RawFile(*array_files.read(path, partial(require_known_version, path))), find_model
+        )
+
+
+def stored_model(
+    path: PathLike, file: migrations.RawFile, find_model: Callable[[str], KnownModel | None]
+) -> StoredModel:
+    migrations.migrate(file)
+    if (model := find_model(name := file.metadata["model"])) is None:
+        raise _NewerFileError(
+            f"{shown(path)} holds a model that this kithrec does not have, {quoted(name)}. {_UPGRADE}"
+        )
+    arguments, params = _read_params(path, file.metadata, model)
+    return StoredModel(arguments, _read_state(file, model.algorithm, params), file.metadata["metadata_checksum"])
+
+
+@contextmanager
+def naming_damage(path: PathLike) -> Iterator[None]:
     try:
-        file = migrations.RawFile(*array_files.read(path, partial(_require_known_version, path)))
-        migrations.migrate(file)
-        if (model := find_model(name := file.metadata["model"])) is None:
-            raise _NewerFileError(
-                f"{shown(path)} holds a model that this kithrec does not have, {quoted(name)}. {_UPGRADE}"
-            )
-        arguments, params = _read_params(path, file.metadata, model)
-        return StoredModel(arguments, _read_state(file, model.algorithm, params), file.metadata["metadata_checksum"])
+        yield
     except _NewerFileError:
         raise
     except KeyError as error:
@@ -117,7 +131,7 @@ def _damaged(path: PathLike, cause: str) -> InputError:
     )
 
 
-def _require_known_version(path: PathLike, metadata: dict[str, str]) -> None:
+def require_known_version(path: PathLike, metadata: dict[str, str]) -> None:
     version = metadata.get("format_version", "")
     if not version.isdecimal() or int(version) < 1:
         raise DamageError("it has no format version")

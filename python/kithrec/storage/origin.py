@@ -4,8 +4,12 @@ import os
 from dataclasses import dataclass
 
 from kithrec._util.array_files import read_metadata
-from kithrec._util.paths import PathLike, as_path, shown
+from kithrec._util.paths import PathLike, as_path, is_url, shown
 from kithrec.errors import FileError
+
+
+def _real(path: PathLike) -> str:
+    return shown(path) if is_url(path) else os.path.realpath(as_path(path))
 
 
 @dataclass
@@ -18,10 +22,10 @@ class Origin:
 
     @classmethod
     def of(cls, path: PathLike, checksum: str) -> "Origin":
-        return cls(os.path.realpath(as_path(path)), checksum)
+        return cls(_real(path), checksum)
 
     def is_at(self, path: PathLike) -> bool:
-        return os.path.realpath(as_path(path)) == self.path
+        return _real(path) == self.path
 
     def require_unchanged(self, path: PathLike) -> None:
         if not (self.is_updated and self.is_at(path)):

@@ -17,7 +17,7 @@ from kithrec.training.weights import Weights
 _SCORE_TERMS = "user_vectors", "item_vectors", "item_bias"
 
 
-def _name_in_file(name: str) -> str:
+def name_in_file(name: str) -> str:
     return name if name in _SCORE_TERMS else f"extra.{name}"
 
 
@@ -45,7 +45,7 @@ def arrays_of_weights(weights: Weights) -> dict[str, Array]:
     arrays: dict[str, Array] = {}
     for name, array in weights.arrays().items():
         is_sparse = isinstance(array, SparseRows)
-        arrays |= arrays_of_rows(_name_in_file(name), array, True) if is_sparse else {_name_in_file(name): array}
+        arrays |= arrays_of_rows(name_in_file(name), array, True) if is_sparse else {name_in_file(name): array}
     return arrays
 
 
@@ -117,7 +117,7 @@ class ArrayReader:
     def declared(self, specs: Specs, n_users: int, n_items: int) -> dict[str, Any]:
         """The arrays of a model's weights."""
         lengths = {"user": n_users, "item": n_items}
-        return {name: self._declared(_name_in_file(name), spec, lengths) for name, spec in specs.items()}
+        return {name: self._declared(name_in_file(name), spec, lengths) for name, spec in specs.items()}
 
     def _declared(self, name: str, spec: DenseSpec | SparseSpec, lengths: dict[str, int]) -> Array | SparseRows:
         """`lengths` gains those of the axes that this array is the first to have."""

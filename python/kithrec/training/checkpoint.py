@@ -11,7 +11,8 @@ from kithrec._util import array_files
 from kithrec._util.array_files import checksum
 from kithrec._util.arrays import Array
 from kithrec._util.outputs import require_kind, require_writable
-from kithrec._util.paths import PathLike, as_path, shown
+from kithrec._util.paths import PathLike, shown
+from kithrec._util.remote import remove, version_of
 from kithrec._util.version import __version__
 from kithrec.data.blocks import BlockedMatrix
 from kithrec.data.ids import Ids
@@ -19,6 +20,7 @@ from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError
 from kithrec.training.algorithm import Algorithm
 from kithrec.training.data import TrainingData
+from kithrec.training.shards import SHARD_KEY, Shards, shards_folder
 from kithrec.training.weights import Params
 
 # What saving may take. Epochs go unsaved while it has taken more.
@@ -35,7 +37,9 @@ class Progress(NamedTuple):
 
 def digest(users: Ids, items: Ids, *matrices: SparseRows | BlockedMatrix) -> str:
     """Of some data, however its rows are spread."""
-    return checksum(*users.packed().values(), *items.packed().values(), *(rows.row_digests() for rows in matrices))
+    return checksum(
+        *users.packed().values(), *items.packed().values(), np.array([rows.digest() for rows in matrices], np.uint64)
+    )
 
 
 def _flattened(arrays: dict[str, Any]) -> dict[str, Array]:
@@ -59,6 +63,11 @@ def require_checkpoint_output(path: PathLike) -> None:
     require_kind(path, "a checkpoint", (), lambda _: "checkpoint_of" in (array_files.read_metadata(path) or {}))
 
 
+def remove_checkpoint(path: PathLike) -> None:
+    remove(path)
+    remove(shards_folder(path))
+
+
 class Checkpoint:
     """`context` is whatever else the course of the fit depends on, as JSON can hold it."""
 
@@ -80,7 +89,7 @@ class Checkpoint:
         self._started = monotonic()
         self._seconds_spent = 0.0
         self._saved: Progress | None = None
-        if as_path(path).exists() and as_path(path).stat().st_size:
+        if (version_of(path) or (0,))[0]:
             self._read()
 
     def _refusal(self, cause: str) -> InputError:
@@ -104,11 +113,14 @@ class Checkpoint:
         self.seed = json.loads(metadata["seed"])
         self._saved = Progress(parts["trainer"], json.loads(metadata["scores"]), _rejoined(parts["best"]))
 
-    def take(self) -> Progress | None:
-        """What the file held, once."""
+    def take(self, reads_shards: bool) -> Progress | None:
+        """What the file held, once. A cluster's has its factors in shards, which are read for a trainer that cannot."""
         saved = self._saved
         self._saved = None
-        return saved
+        if saved is None or reads_shards or SHARD_KEY not in saved.trainer:
+            return saved
+        shards = Shards.of(shards_folder(self.path), saved.trainer)
+        return saved._replace(trainer=saved.trainer | {side: shards.rows(side) for side in shards.bounds})
 
     @property
     def is_due(self) -> bool:

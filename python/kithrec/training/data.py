@@ -64,7 +64,8 @@ class TrainingData:
     @property
     def rows(self) -> SparseRows:
         """The matrix, for a model that trains on one machine."""
-        return self.matrix.gathered()
+        assert isinstance(self.matrix, LocalMatrix)
+        return self.matrix.rows
 
     @property
     def graph(self) -> Graph | None:

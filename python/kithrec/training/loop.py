@@ -12,7 +12,7 @@ from tqdm import tqdm
 from kithrec._util.messages import note
 from kithrec._util.paths import shown
 from kithrec.errors import DivergenceError, InputError
-from kithrec.training.algorithm import Algorithm, ClosedForm, Iterative, Problem
+from kithrec.training.algorithm import Algorithm, ClosedForm, Iterative, Problem, Trainer
 from kithrec.training.checkpoint import Checkpoint, Progress
 from kithrec.training.state import FittedState
 from kithrec.training.validation import Validation
@@ -32,6 +32,7 @@ class TrainingHooks:
     checkpoint: Checkpoint | None = None
     after_epoch: Callable[[FittedState[Any], int], object] | None = None  # True stops the fit.
     on_interrupt: Callable[[FittedState[Any]], object] | None = None  # Gets the best or else the last whole epoch.
+    start: Callable[[Problem[Any]], Trainer[Any]] | None = None  # A cluster's trainer, in place of the algorithm's.
     deadline: float = math.inf  # On the monotonic clock.
 
 
@@ -78,8 +79,8 @@ class EpochLoop:
         self._best: FittedState[Any] | None = None
         self._latest: FittedState[Any] | None = None
         with self._naming_divergence(epoch=1):
-            self._trainer = algorithm.start(problem)
-        if hooks.checkpoint is not None and (saved := hooks.checkpoint.take()) is not None:
+            self._trainer = (hooks.start or algorithm.start)(problem)
+        if hooks.checkpoint is not None and (saved := hooks.checkpoint.take(hooks.start is not None)) is not None:
             self._resume(saved, shown(hooks.checkpoint.path))
 
     @property

@@ -1,6 +1,5 @@
 """kithrec fit"""
 
-from time import perf_counter
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -8,7 +7,7 @@ from typer import Argument, Option
 from kithrec._util.extras import require_extra
 from kithrec._util.messages import counted, note, warn
 from kithrec._util.outputs import require_distinct_outputs, require_model_output
-from kithrec._util.paths import as_path, shown
+from kithrec._util.paths import shown
 from kithrec.cli.flags.cluster import ClusterFlags
 from kithrec.cli.flags.groups import Events, ExcludeSeen, Length, Raw, SplitBy, text_option, with_flag_groups
 from kithrec.cli.flags.reading import MinItemUsers, MinUserItems, ReadingFlags, filtered
@@ -73,9 +72,9 @@ def fit(
     from kithrec.cli.stored_events import Backlog
     from kithrec.data.interactions import as_dataset, as_interactions
     from kithrec.data.splits import MOST_WINDOWS, window_shares
-    from kithrec.models.base import algorithm_of, record_absorbed
+    from kithrec.models.base import FitOptions, algorithm_of, record_absorbed
     from kithrec.selection.holdout import checked_by
-    from kithrec.training.checkpoint import require_checkpoint_output
+    from kithrec.training.checkpoint import remove_checkpoint, require_checkpoint_output
 
     files = files or []
     if not files and (events is None or reading.given()):
@@ -106,10 +105,20 @@ def fit(
             checkpoint = None
 
     if cluster.given():
-        cluster.refuse({"--friends": reading["friends"], "--holdout": holdout, "--tune": tune or search})
+        cluster.refuse({"--friends": reading["friends"], "--tune": tune or search})
         cluster.refuse({"--min-user-items": min_user_items, "--min-item-users": min_item_users})
-        cluster.refuse({"--recommendations": recommendations, "--events": events})
-        _fit_on_cluster(learner, files, reading, cluster, histories, checkpoint)
+        cluster.refuse(
+            {"--recommendations": recommendations, "--events": events, "--user-features": reading["user_features"]}
+        )
+        from kithrec.cli.on_cluster import Holdouts, fit_on_cluster
+        from kithrec.data.readers.listing import expanded
+        from kithrec.distributed.fitting import Job
+
+        job = Job.checked(learner, histories, FitOptions(None, None, checkpoint))
+        expanded(files)  # Finds a missing file before a cluster starts.
+        options = reading.options()
+        with cluster.client() as client:
+            fit_on_cluster(job, files, options, client, output, Holdouts(shares, by, exclude_seen, seed))
     else:
         backlog = None if events is None else Backlog.read(events)
         data = reading.read(files) if files else None
@@ -125,12 +134,12 @@ def fit(
         )
         if backlog is not None:
             record_absorbed(learner, backlog.absorbed)
-    learner.save(output, histories=histories)
+        learner.save(output, histories=histories)
     note(f"Saved {shown(output)}.")
     if model is None and not (cluster.given() or reading.has_features):
         note("For lists that also learn from neighbours, habits and trends, try --model blend.")
     if checkpoint is not None:
-        as_path(checkpoint).unlink(missing_ok=True)
+        remove_checkpoint(checkpoint)
     if recommendations is not None:
         learner.write_recommendations(recommendations, n=n, exclude_seen=exclude_seen, raw=raw)
         note(f"Wrote lists of {n:,} for {counted(len(learner.user_ids_), 'user')} to {shown(recommendations)}.")
@@ -174,24 +183,3 @@ def _by_of_search(search: dict[str, Any] | None) -> str | None:
 
     log = TrialLog.read((search or {}).get("log"))
     return "user" if log is not None and log.by is None else None
-
-
-def _fit_on_cluster(
-    learner: "Model",
-    files: list[str],
-    reading: ReadingFlags,
-    cluster: ClusterFlags,
-    histories: bool,
-    checkpoint: str | None,
-) -> None:
-    from kithrec.cli.reports import described
-    from kithrec.data.readers.listing import expanded
-    from kithrec.distributed import fitting
-
-    fitting.require_supported(learner)
-    expanded(files)  # Finds a missing file before a cluster starts.
-    options = reading.options()
-    with cluster.client() as client:
-        started = perf_counter()
-        fitting.fit(learner, files, client, histories=histories, checkpoint=checkpoint, **options)
-        note(f"Read and fitted {described(learner)} in {perf_counter() - started:.1f} s.")

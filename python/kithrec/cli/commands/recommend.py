@@ -53,22 +53,16 @@ def recommend(
         cluster.refuse({"--reasons": reasons, "--show": show})
         if output is None or Path(output).suffix.lower() not in ("", ".parquet"):
             raise InputError("A cluster writes a folder of Parquet files. Name one, as in: -o lists.parquet")
-    elif seen:
+        _on_cluster(cluster, model_file, output, n, seen, exclude_seen, rules, naming)
+        return
+    if seen:
         raise InputError("--seen is read by a cluster. Add --workers or --scheduler.")
-    else:
-        check_destination(output, [model_file, rules["allow"], rules["deny"], naming["names"]])
+    check_destination(output, [model_file, rules["allow"], rules["deny"], naming["names"]])
     model = load(model_file)
     state = state_of(model)
     display = naming.display(state, show)
     options: dict[str, Any] = rules.options(state.items) | {"exclude_seen": exclude_seen}
-    if cluster.given():
-        from kithrec.distributed import write_recommendations
-
-        options |= {"item_where": options.pop("where", None), "names": display.names, "keep_ids": display.keep_ids}
-        with cluster.client() as client:
-            write_recommendations(model, str(output), client, n, seen=seen or None, **options)
-        note(f"Wrote {shown(str(output))}.")
-    elif for_text is not None:
+    if for_text is not None:
         display.write([model.complete(for_text, n).drop(columns="text")], output, raw)
     elif for_items or for_friends:
         display.write(
@@ -77,3 +71,24 @@ def recommend(
     else:
         options |= {"on_unknown": on_unknown, "reasons": reasons}
         display.write(recommend_in_batches(state, threads_of(model), users or None, n, options), output, raw)
+
+
+def _on_cluster(
+    cluster: ClusterFlags,
+    model_file: str,
+    folder: str,
+    n: int,
+    seen: list[str] | None,
+    exclude_seen: bool,
+    rules: RuleFlags,
+    naming: NameFlags,
+) -> None:
+    from kithrec.distributed.lists import item_side_of, write_recommendations
+
+    state = item_side_of(model_file)
+    display = naming.display(state, None)
+    options: dict[str, Any] = rules.options(state.items) | {"exclude_seen": exclude_seen}
+    options |= {"item_where": options.pop("where", None), "names": display.names, "keep_ids": display.keep_ids}
+    with cluster.client() as client:
+        write_recommendations(model_file, folder, client, n, seen=seen or None, **options)
+    note(f"Wrote {shown(folder)}.")

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from kithrec._util.arrays import Mask
 from kithrec._util.duckdb_connection import connect
 from kithrec._util.messages import collected_warnings, counted, listed, note, warn
 from kithrec._util.paths import PathLike, shown
+from kithrec._util.remote import fetched
 from kithrec._util.scratch import scratch_folder
 from kithrec.data.readers.columns import ColumnRequest, Layout
 from kithrec.data.readers.dialect import Dialect
@@ -21,7 +21,7 @@ from kithrec.data.readers.table import Categorical, Table
 from kithrec.errors import InputError
 
 
-def empty_input_error(files: list[Path]) -> InputError:
+def empty_input_error(files: Sequence[PathLike]) -> InputError:
     return InputError(f"{shown(files[0]) if files else 'The list of files'} is empty. It needs rows of data.")
 
 
@@ -33,17 +33,24 @@ def read_files(paths: PathLike | Sequence[PathLike], wanted: list[ColumnRequest]
 
 
 def read_tables(
-    files: list[Path], wanted: list[ColumnRequest], dialect: Dialect, first: tuple[str, Layout] | None = None
+    files: Sequence[PathLike],
+    wanted: list[ColumnRequest],
+    dialect: Dialect,
+    first: tuple[str, Layout] | None = None,
+    source: str | None = None,
 ) -> list[Table]:
-    """`first` is the source and the layout of a file that was read before these."""
+    """`first` is the source and the layout of a file that was read before these. `source` stands for their names."""
     tables = []
     blank = []
     with connect() as connection, scratch_folder() as scratch:
         for file in files:
             if first is not None and first[1].header:  # By name, in case the columns come in another order.
                 wanted = [request._replace(column=first[1].names[request.role]) for request in wanted]
-            read = partial(read_file, connection, file, wanted, scratch=scratch)
-            table = read(dialect) if dialect.training is None else _as_in_training(read, dialect, wanted[0].training)
+            with fetched(file) as local:
+                read = partial(read_file, connection, local, source or shown(file), wanted, scratch=scratch)
+                table = (
+                    read(dialect) if dialect.training is None else _as_in_training(read, dialect, wanted[0].training)
+                )
             if table is None:
                 blank.append(shown(file))
             if table is None or not table.n_rows:

@@ -14,7 +14,6 @@ import pandas as pd
 
 from kithrec._util.duckdb_connection import is_interrupt, pattern_for
 from kithrec._util.messages import option, printable
-from kithrec._util.paths import shown
 from kithrec.data.readers import delimited
 from kithrec.data.readers.columns import ColumnRequest, choose, other_positions
 from kithrec.data.readers.delimited import Sniffed, Sniffer
@@ -48,19 +47,23 @@ class _Scan(NamedTuple):
 
 
 def read_file(
-    connection: "DuckDBPyConnection", file: Path, wanted: list[ColumnRequest], dialect: Dialect, scratch: Path
+    connection: "DuckDBPyConnection",
+    file: Path,
+    source: str,
+    wanted: list[ColumnRequest],
+    dialect: Dialect,
+    scratch: Path,
 ) -> Table | None:
     """None for a file with nothing in it."""
     import duckdb
 
-    source = shown(file)
     kind = dialect.format or format_by_suffix(file) or "csv"
     if dialect.format is None and suffix_of(file) in _NOT_TABLES:
         raise InputError(f"{source} is a {suffix_of(file)} file. Unpack it or save it as CSV, Parquet or JSON Lines.")
     if dialect.sheet is not None and kind != "excel":
         raise InputError(f"{source} is read as {kind}, and has no sheets. Leave out {dialect.option('sheet')}.")
     try:
-        scan = _scan(connection, file, kind, wanted, dialect, scratch) if file.stat().st_size else None
+        scan = _scan(connection, file, source, kind, wanted, dialect, scratch) if file.stat().st_size else None
         return None if scan is None else _read(connection, scan, source, wanted, dialect)
     except KithrecError:
         raise
@@ -79,12 +82,12 @@ def read_file(
 def _scan(
     connection: "DuckDBPyConnection",
     file: Path,
+    source: str,
     kind: str,
     wanted: list[ColumnRequest],
     dialect: Dialect,
     scratch: Path,
 ) -> _Scan | None:
-    source = shown(file)
     if kind == "parquet":
         file = unpacked(file, scratch / "unpacked") if is_gzip(file) else file
         return _described(connection, "read_parquet", {"file": pattern_for(file, scratch)})

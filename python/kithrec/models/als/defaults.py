@@ -27,12 +27,12 @@ _BM25_RIDGE = 1.25
 class Defaults:
     def __init__(self, rows: SparseRows | BlockedMatrix, is_text: bool) -> None:
         self._is_text = is_text
-        by_user = rows.lengths()
+        users, pairs, squares = rows.length_sums().tolist()
         by_item = rows.column_counts()
-        self._density = int(by_user.sum()) / int(np.count_nonzero(by_user)) / int(np.count_nonzero(by_item))
+        self._density = pairs / users / int(np.count_nonzero(by_item))
         self._effective_items = effective_count(by_item)
-        self._effective_rank = min(self._effective_items, effective_count(by_user))
-        self._are_histories_unequal = effective_count(by_user) < _UNEQUAL * np.count_nonzero(by_user)
+        self._effective_rank = min(self._effective_items, pairs**2 / squares)
+        self._are_histories_unequal = pairs**2 / squares < _UNEQUAL * users
         self._useful_factors = math.ceil(self._effective_rank / 2)  # Those past it have little left to learn.
         # Where most pairs are an item's only one, the few shared items must bind tightly to tell anything.
         lone_share = np.count_nonzero(by_item == 1) / int(by_item.sum())

@@ -4,7 +4,6 @@ The loss does not change when X and Y are rotated together. So before each half-
 side's Gram matrix is diagonal, which is the form that the row solver takes.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +11,9 @@ import numpy as np
 from kithrec._native import kernels
 from kithrec._native.padding import padded, padded_copy
 from kithrec._util.arrays import Array, Floats
-from kithrec.data.blocks import BlockedMatrix
 from kithrec.data.sparse import SparseRows
 
-_POWER_ITERATIONS = 2
+POWER_ITERATIONS = 2
 _NOISE_FLOOR = 1e-8  # Eigenvalues of a float32 Gram matrix below this share of the largest mean nothing.
 
 
@@ -30,6 +28,10 @@ class SolverOptions(NamedTuple):
 TRAINING = SolverOptions(3, 0, 1.4)  # Moving past each half-epoch's minimum halves the epochs that a given loss takes.
 CONVERGED = SolverOptions(None, 1e-5, 1)
 ROUGH = SolverOptions(None, 3e-2, 1)
+
+
+def options_of_epoch(epochs_done: int) -> SolverOptions:
+    return TRAINING if epochs_done else TRAINING._replace(relaxation=1.0)
 
 
 class LeastSquaresProblem(NamedTuple):
@@ -88,48 +90,22 @@ def solve(
     return solution
 
 
-class BlockedProblem(NamedTuple):
-    """One half-step of ALS, over a local or a distributed matrix."""
-
-    confidence: BlockedMatrix
-    ridge: Floats
-
-    def solve(self, fixed: OrthogonalFactors, solution: Floats, options: SolverOptions, threads: int) -> Floats:
-        kernel = partial(_solve_block, fixed.spectrum, options)
-        self.confidence.map_with_factors(kernel, fixed.vectors, solution, threads, self.ridge)
-        return solution
-
-
-def _solve_block(
-    spectrum: Floats,
-    options: SolverOptions,
-    rows: SparseRows,
-    fixed: Floats,
-    solution: Floats,
-    threads: int,
-    ridge: Floats,
-) -> None:
-    # A worker's CPU may pad rows further than the driver's.
-    solve(
-        LeastSquaresProblem(rows, ridge),
-        OrthogonalFactors(fixed, padded_copy(spectrum[None])[0]),
-        solution,
-        options,
-        threads,
-    )
-
-
-def _multiply_likes(rows: SparseRows, dense: Floats, out: Floats, threads: int) -> None:
-    kernels.sparse_multiply(rows.likes(), dense, out, threads)
-
-
-def _likes_energy(rows: SparseRows) -> float:
+def likes_energy(rows: SparseRows) -> float:
     values = rows.likes().values
     return float(np.einsum("i,i", values, values, dtype=np.float64))
 
 
+def orthonormalising(gram: Floats, energy: float, is_last: bool) -> tuple[Array, Array]:
+    """After a power iteration: what the items are multiplied by, and the singular values so far."""
+    values, vectors = _eigenbasis(gram)
+    if not values[0] > 0:
+        raise FloatingPointError
+    norms = np.sqrt(np.maximum(values.astype(np.float64), _NOISE_FLOOR * float(values[0])))
+    return vectors / norms / (1 if is_last else energy), np.sqrt(norms * energy)
+
+
 def spectral_start(
-    by_user: BlockedMatrix, by_item: BlockedMatrix, factors: int, seed: int, threads: int
+    by_user: SparseRows, by_item: SparseRows, factors: int, seed: int, threads: int
 ) -> tuple[Floats, Array]:
     """Roughly the leading right singular vectors of the likes' confidences, orthonormal, and their singular values.
 
@@ -137,17 +113,15 @@ def spectral_start(
     """
     users, items = (padded(count, factors) for count in by_user.shape)
     kernels.fill_uniform(items[:, :factors], seed, threads)
-    energy = by_user.total(_likes_energy)  # At least σ₁².
+    energy = likes_energy(by_user)  # At least σ₁².
     items *= np.float32(1 / energy)  # Keeps the Gram matrix, which goes as σ⁴, within float32.
-    for remaining in reversed(range(_POWER_ITERATIONS)):
-        by_user.map_with_factors(_multiply_likes, items, users, threads)
-        by_item.map_with_factors(_multiply_likes, users, items, threads)
-        values, vectors = _eigenbasis(kernels.gram(items[:, :factors], threads))
-        if not values[0] > 0:
-            raise FloatingPointError
-        norms = np.sqrt(np.maximum(values.astype(np.float64), _NOISE_FLOOR * float(values[0])))
-        _multiply(items, vectors / norms / (energy if remaining else 1), items, threads)
-    return items, np.sqrt(norms * energy)
+    likes = by_user.likes(), by_item.likes()
+    for remaining in reversed(range(POWER_ITERATIONS)):
+        kernels.sparse_multiply(likes[0], items, users, threads)
+        kernels.sparse_multiply(likes[1], users, items, threads)
+        change, singular_values = orthonormalising(kernels.gram(items[:, :factors], threads), energy, not remaining)
+        _multiply(items, change, items, threads)
+    return items, singular_values
 
 
 class AlsState(NamedTuple):
@@ -168,25 +142,27 @@ class AlsState(NamedTuple):
         basis, rotation = diagonalised(items, kernels.gram(items, threads), threads)
         return cls(rotated(users, rotation, threads), basis, items.shape[1], 0)
 
-    def next(self, users: BlockedProblem, items: BlockedProblem, has_one_ridge: bool, threads: int) -> "AlsState":
+    def next(
+        self, users: LeastSquaresProblem, items: LeastSquaresProblem, has_one_ridge: bool, threads: int
+    ) -> "AlsState":
         """Raises FloatingPointError on overflow."""
-        options = TRAINING if self.epochs else TRAINING._replace(relaxation=1.0)
+        options = options_of_epoch(self.epochs)
         x = padded_copy(self.users)
         y = padded(len(items.ridge), self.factors)
         fixed = self.items
         for problem, solved, other in ((users, x, y), (items, y, x)):
-            problem.solve(fixed, solved, options, threads)
+            solve(problem, fixed, solved, options, threads)
             gram = kernels.gram(solved[:, : self.factors], threads)
-            for_solved, for_fixed, spectrum = _change_of_basis(gram, fixed.spectrum[: self.factors], has_one_ridge)
+            for_solved, for_fixed, spectrum = change_of_basis(gram, fixed.spectrum[: self.factors], has_one_ridge)
             _multiply(fixed.vectors, for_fixed, other, threads)
             fixed = _basis(_multiply(solved, for_solved, solved, threads), spectrum)
         return AlsState(x, fixed, self.factors, self.epochs + 1)
 
-    def converged_users(self, users: BlockedProblem, threads: int) -> Floats:
-        return users.solve(self.items, padded_copy(self.users), CONVERGED, threads)
+    def converged_users(self, users: LeastSquaresProblem, threads: int) -> Floats:
+        return solve(users, self.items, padded_copy(self.users), CONVERGED, threads)
 
 
-def _change_of_basis(gram: Floats, other_spectrum: Floats, balance: bool) -> tuple[Array, Array, Array]:
+def change_of_basis(gram: Floats, other_spectrum: Floats, balance: bool) -> tuple[Array, Array, Array]:
     """A and B with A·Bᵀ = I, for the side whose Gram matrix is given and for the other; and the first's new spectrum.
 
     With one ridge for all rows, |X|² + |Y|² is least for given scores when XᵀX = YᵀY. Alternation alone nears that

@@ -1,7 +1,7 @@
 """Training MF and WMF: a whole fit by epochs, and an update of some users and items."""
 
-from functools import partial
-from typing import Any, ClassVar
+from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,13 +10,13 @@ from kithrec._native.padding import padded_copy
 from kithrec._util.arrays import Array, Floats
 from kithrec._util.limits import Choice, Limit, Real
 from kithrec._util.resources import require_memory
+from kithrec.data.blocks import BlockedMatrix
 from kithrec.data.sparse import SparseRows
 from kithrec.models.als.defaults import Defaults
 from kithrec.models.als.solver import (
     CONVERGED,
     ROUGH,
     AlsState,
-    BlockedProblem,
     LeastSquaresProblem,
     OrthogonalFactors,
     align_with_previous,
@@ -80,41 +80,66 @@ class Als(Iterative[AlsWeights]):
         return settings
 
 
-class AlsTrainer(Trainer[AlsWeights]):
-    """The matrix may be local or on a cluster."""
+class AlsSettings:
+    """The parameters, as they are chosen from a local or a distributed matrix."""
 
+    def __init__(self, matrix: BlockedMatrix, params: Params, is_text: bool) -> None:
+        self._names = list(params)
+        self._defaults = Defaults(matrix, is_text)
+        self.chosen = chosen = self._defaults.before_weighting(UNWEIGHTED | params)
+        self.weighting = Weighting.fit(chosen["weighting"], matrix)
+        if chosen["alpha"] is None:
+            chosen["alpha"] = self._defaults.alpha(matrix.total(self.weighting.total_weight) / matrix.length_sums()[1])
+
+    def completed(self, singular_values: Array) -> Params:
+        """The model's own, now that the ridge can be chosen too."""
+        chosen = self.chosen
+        if chosen["regularization"] is None:
+            chosen["regularization"] = self._defaults.regularization(
+                singular_values, chosen["alpha"], chosen["weighting"]
+            )
+        else:
+            self._defaults.warn_of_collapse(chosen["regularization"], singular_values[0])
+        return {name: chosen[name] for name in self._names}
+
+    def weights(self, users: Floats, items: Floats, mean_confidence: Floats) -> AlsWeights:
+        return AlsWeights(
+            params={name: self.chosen[name] for name in self._names},
+            user_vectors=users,
+            item_vectors=items,
+            item_bias=np.zeros(len(items), np.float32),
+            mean_confidence=mean_confidence,
+            idf=self.weighting.idf,
+            mean_length=self.weighting.mean_length,
+        )
+
+
+class AlsTrainer(Trainer[AlsWeights]):
     def __init__(self, name: str, problem: Problem[AlsWeights]) -> None:
-        matrix = problem.data.matrix
+        matrix = problem.data.rows
         self._threads = problem.threads
         self._warm_start = problem.warm_start
-        defaults = Defaults(matrix, problem.data.is_text)
-        chosen: dict[str, Any] = defaults.before_weighting(UNWEIGHTED | problem.params)
+        self._settings = AlsSettings(problem.data.matrix, problem.params, problem.data.is_text)
+        chosen = self._settings.chosen
         factors = chosen["factors"]
-        needed = 4 * (factors + 8) * 3 * sum(matrix.shape) + 24 * matrix.local_entries
+        needed = 4 * (factors + 8) * 3 * sum(matrix.shape) + 24 * matrix.nnz
         require_memory(needed, f"{name} with {factors:,} factors", "Use fewer factors, or filter the data.")
 
-        self._weighting = Weighting.fit(chosen["weighting"], matrix)
-        if chosen["alpha"] is None:
-            chosen["alpha"] = defaults.alpha(matrix.total(self._weighting.total_weight) / int(matrix.lengths().sum()))
-        by_user = matrix.mapped(partial(confidences, self._weighting, chosen["alpha"]))
+        by_user = confidences(self._settings.weighting, chosen["alpha"], matrix)
         by_item = by_user.transposed(self._threads)
         start, singular_values = spectral_start(by_user, by_item, factors, chosen["random_state"], self._threads)
-        if chosen["regularization"] is None:
-            chosen["regularization"] = defaults.regularization(singular_values, chosen["alpha"], chosen["weighting"])
-        else:
-            defaults.warn_of_collapse(chosen["regularization"], singular_values[0])
+        self.params = self._settings.completed(singular_values)
 
-        user_totals = by_user.per_row(total_confidence)
-        item_totals = by_item.per_row(total_confidence)
+        user_totals = total_confidence(by_user)
+        item_totals = total_confidence(by_item)
         self._mean_confidence = np.array([user_totals.mean()], np.float32)
-        self._users = BlockedProblem(by_user, ridges(user_totals / self._mean_confidence, chosen))
-        self._items = BlockedProblem(by_item, ridges(item_totals / item_totals.mean(), chosen))
+        self._users = LeastSquaresProblem(by_user, ridges(user_totals / self._mean_confidence, chosen))
+        self._items = LeastSquaresProblem(by_item, ridges(item_totals / item_totals.mean(), chosen))
         self._has_one_ridge = chosen["regularization_exponent"] == 0
         if self._warm_start is None:
             self._state = AlsState.start(matrix.shape[0], start, factors, chosen["regularization"])
         else:
             self._state = AlsState.resume(self._warm_start.user_vectors, self._warm_start.item_vectors, self._threads)
-        self.params = {name: chosen[name] for name in problem.params}
 
     @property
     def epochs_done(self) -> int:
@@ -141,15 +166,7 @@ class AlsTrainer(Trainer[AlsWeights]):
             if not np.isfinite(users).all():  # The rotation would fail first.
                 raise FloatingPointError
             users, items = align_with_previous(users, items, previous.user_vectors, previous.item_vectors)
-        return AlsWeights(
-            params=self.params,
-            user_vectors=users,
-            item_vectors=items,
-            item_bias=np.zeros(len(items), np.float32),
-            mean_confidence=self._mean_confidence,
-            idf=self._weighting.idf,
-            mean_length=self._weighting.mean_length,
-        )
+        return replace(self._settings.weights(users, items, self._mean_confidence), params=self.params)
 
 
 def update_factors(weights: AlsWeights, users: Floats, change: Change, threads: int) -> None:

@@ -22,10 +22,11 @@ from kithrec.models.blend.new_items import NewItems, arrival_rate, hidden_items
 from kithrec.models.blend.novelty import ArrivalRate
 from kithrec.models.blend.profiles import People, Profiles
 from kithrec.models.blend.signals import OF_FEATURES_OF_USED
+from kithrec.models.blend.site import Site
 from kithrec.models.blend.sources import Sources
 from kithrec.models.blend.statistics import Statistics
 from kithrec.models.blend.terms import Describer
-from kithrec.models.blend.trial import hold_out, usual_horizon
+from kithrec.models.blend.trial import Trial, usual_horizon
 from kithrec.models.blend.weights import BlendWeights, vectors_of
 from kithrec.models.neighbours.weights import NEIGHBOURS, require_memory_for_neighbours
 from kithrec.training.algorithm import Iterative, Problem, Trainer, with_defaults
@@ -70,12 +71,15 @@ class Blending(Iterative[BlendWeights]):
         return base_algorithm(params["base"]).places_new_items
 
     def start(self, problem: Problem[BlendWeights]) -> Trainer[BlendWeights]:
+        return self.start_at(Site(), problem)
+
+    def start_at(self, site: Site, problem: Problem[BlendWeights]) -> Trainer[BlendWeights]:
         data = problem.data
         usual = {"base": {"model": "WMF" if data.graph is None else "SocialWMF"}, "horizon": usual_horizon(data)}
         usual["neighbours"] = int(np.clip(_NEIGHBOUR_ENTRIES // len(data.items), *_NEIGHBOURS))
         params = with_defaults(problem.params, _DEFAULTS | usual)
         require_memory_for_neighbours(self.name, data.rows.likes(), params["neighbours"], copies=3)
-        return _BlendTrainer(replace(problem, params=params))
+        return _BlendTrainer(replace(problem, params=params), site)
 
     def update(self, weights: BlendWeights, change: Change, threads: int) -> BlendWeights:
         """The mixture stays. The items of the changed users have new neighbours, which is how a new item gets in."""
@@ -148,17 +152,18 @@ def _base_problem(problem: Problem[BlendWeights], algorithm: Iterative[Any]) -> 
 
 
 class _BlendTrainer(Trainer[BlendWeights]):
-    def __init__(self, problem: Problem[BlendWeights]) -> None:
+    def __init__(self, problem: Problem[BlendWeights], site: Site) -> None:
         algorithm = base_algorithm(problem.params["base"])
         self._data = problem.data
         self._threads = problem.threads
-        self._base = algorithm.start(_base_problem(problem, algorithm))
+        self._base = site.start(algorithm, _base_problem(problem, algorithm))
         self.params = with_base_params(problem.params, self._base.params)
-        self._statistics = Statistics.of(self._data, self.params, self._threads)
+        self._statistics = site.statistics(self._data, self.params, self._threads)
         self._catalogue = Catalogue.of(self._data.item_features, self._statistics, self._threads)
         self._people = People.of(self._data.user_features)
         is_described = None if self._catalogue is None else self._catalogue.descriptions.present
-        self._trial = hold_out(self._data, self.params["horizon"], self.params["random_state"], is_described)
+        self._trial: Trial | None
+        self._trial, past_site = site.hold_out(self._data, self.params, is_described) or (None, site)
         self._trainers = {"": self._base}
         self._is_hidden = None
         if self._trial is not None and is_described is not None:
@@ -166,9 +171,9 @@ class _BlendTrainer(Trainer[BlendWeights]):
         if self._trial is None:
             note("There is too little data to learn the weights of Blend's signals, so it uses fixed ones.")
             return
-        self._past_statistics = Statistics.of(self._trial.past, self.params, self._threads)
+        self._past_statistics = past_site.statistics(self._trial.past, self.params, self._threads)
         with _quietly():  # It never starts warm, since the earlier fit has seen what is held out.
-            self._trainers[_OF_TRIAL] = algorithm.start(Problem(self._trial.past, self._base.params))
+            self._trainers[_OF_TRIAL] = past_site.start(algorithm, Problem(self._trial.past, self._base.params))
 
     @property
     def epochs_done(self) -> int:

@@ -41,6 +41,7 @@ class Trial(NamedTuple):
     sessions: Examples | None  # Users as they were just before one held-out event. Only with times.
     is_candidate: Mask  # The items used in the past, and those with features that are used only after it.
     window: SparseRows | None = None  # Everyone's held-out pairs of the latest time. Only with times.
+    cutoff: float | None = None  # Where the window is all the events from some time on: that time.
 
 
 def usual_horizon(data: TrainingData) -> float:
@@ -57,6 +58,7 @@ def hold_out(data: TrainingData, horizon: float, seed: int, is_described: Mask |
     else:
         in_window = _latest(timeline, share) if horizon else np.zeros(len(timeline.items), bool)
         trial = _by_time(data, timeline, in_window, _earlier_endings(timeline, in_window, rng), is_described, rng)
+        trial = trial._replace(cutoff=float(timeline.times[in_window].min()) if in_window.any() else None)
         if _count_examples(trial) < LEAST_EXAMPLES:  # As where nearly all events have one time.
             counts = _shares_of(timeline.lengths(), share, rng)
             in_window = timeline.places_from_end() < np.repeat(counts, timeline.lengths())

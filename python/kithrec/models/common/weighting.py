@@ -32,7 +32,7 @@ class Weighting(NamedTuple):
     def fit(cls, name: str, rows: SparseRows | BlockedMatrix) -> "Weighting":
         if name not in ("tfidf", "scaled-tfidf", "bm25"):
             return cls(name)
-        n_users = np.count_nonzero(rows.lengths())
+        n_users = int(rows.length_sums()[0])
         counts = rows.column_counts()
         if name != "bm25":
             return cls(name, (1 + np.log((1 + n_users) / (1 + counts))).astype(np.float32))

@@ -8,7 +8,6 @@ from kithrec._util.arrays import Array, Floats
 from kithrec._util.limits import Choice, Limit, Real
 from kithrec._util.messages import warn
 from kithrec._util.resources import require_memory
-from kithrec.data.blocks import LocalMatrix
 from kithrec.data.sparse import SparseRows
 from kithrec.models.als.defaults import Defaults
 from kithrec.models.als.solver import align_with_previous, spectral_start
@@ -125,8 +124,7 @@ class _ExposureTrainer(Trainer[ExposureWeights]):
         # While scores are small, this is WMF with alpha = 1 / odds, and a ridge that is p⁰ times WMF's.
         self._likes = likes.with_values(np.ones(likes.nnz))
         self._by_item = self._likes.transposed(threads)
-        sides = LocalMatrix(self._likes), LocalMatrix(self._by_item)
-        start, singular_values = spectral_start(*sides, factors, params["random_state"], threads)
+        start, singular_values = spectral_start(self._likes, self._by_item, factors, params["random_state"], threads)
         if params["mean_exposure"] is None:
             odds = np.sqrt(2 * np.pi / params["precision"]) / defaults.alpha(1)
             params["mean_exposure"] = rounded(odds / (1 + odds), LEAST_EXPOSURE, MOST_EXPOSURE)

@@ -49,6 +49,15 @@ def _inverse_power(totals: Array, exponent: float) -> Floats:
     return powers
 
 
+def _discounted(likes: SparseRows, history_discount: float) -> SparseRows:
+    lengths = likes.lengths()
+    return likes.with_values(np.repeat(_inverse_power(lengths, history_discount), lengths))
+
+
+def discounted_totals(likes: SparseRows, history_discount: float) -> Array:
+    return np.bincount(likes.indices, _discounted(likes, history_discount).values, likes.n_columns)
+
+
 def nearest_items(
     likes: SparseRows,
     most: int,
@@ -56,14 +65,15 @@ def nearest_items(
     popularity_discount: float,
     threads: int,
     items: Positions | None = None,
+    totals: Array | None = None,
 ) -> SparseRows:
     """A row for each of the ascending `items`, by default all: s(i, j) = c(i, j) / (c(i, i)^(1 − p) · c(j, j)^p).
 
     c(i, j) sums length^−history_discount over the users who like both, and p is the popularity_discount.
+    With everyone's `totals`, which are the c(j, j), `likes` need only have the users of `items`.
     """
-    lengths = likes.lengths()
-    weighted = likes.with_values(np.repeat(_inverse_power(lengths, history_discount), lengths))
-    totals = np.bincount(likes.indices, weighted.values, likes.n_columns)
+    weighted = _discounted(likes, history_discount)
+    totals = np.bincount(likes.indices, weighted.values, likes.n_columns) if totals is None else totals
     users = weighted.transposed(threads) if items is None else weighted.columns_as_rows(items)
     items = np.arange(likes.n_columns, dtype=np.int32) if items is None else items
     users = users.with_values(
@@ -72,11 +82,18 @@ def nearest_items(
     return product(users, likes.binary(), most, threads, items, _inverse_power(totals, popularity_discount))
 
 
-def next_items(timeline: Timeline, n_items: int, most: int, threads: int, items: Positions | None = None) -> SparseRows:
+def next_items(
+    timeline: Timeline,
+    n_items: int,
+    most: int,
+    threads: int,
+    items: Positions | None = None,
+    totals: Array | None = None,
+) -> SparseRows:
     """As `nearest_items`: Σ 1 / distance wherever j comes within ten events after i, over √(events of i · of j)."""
     count = len(timeline.items)
     events = SparseRows(np.arange(count + 1), timeline.items, np.ones(count, np.float32), n_items)
-    scales = _inverse_power(events.column_counts(), 0.5)
+    scales = _inverse_power(events.column_counts() if totals is None else totals, 0.5)
     places = events.transposed(threads) if items is None else events.columns_as_rows(items)
     items = np.arange(n_items, dtype=np.int32) if items is None else items
     found = kernels.successors(timeline.row_numbers(), timeline.items, places, _WINDOW, items, scales, most, threads)

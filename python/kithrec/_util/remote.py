@@ -1,0 +1,162 @@
+"""Files in object storage, through fsspec, and the few things that are done alike to those and to local ones."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+from urllib.parse import parse_qsl, unquote
+
+from kithrec._util.extras import require_extra
+from kithrec._util.messages import printable
+from kithrec._util.paths import PathLike, as_path, is_url, readable, shown
+from kithrec._util.scratch import scratch_folder
+from kithrec.errors import FileError, KithrecError, MissingExtraError, MissingFileError
+
+_USER = re.compile(r"(?<=://)(?:([^/@]*?):(.*)|([^/]*))@", re.DOTALL)
+_VERSIONS = "ETag", "etag", "generation", "md5Hash", "mtime", "LastModified", "last_modified", "created"
+
+
+@dataclass(frozen=True)
+class Remote(os.PathLike[str]):
+    """As a path it is its URL with no credentials, which only its file system holds."""
+
+    system: Any = field(repr=False)
+    path: str = field(repr=False)  # Within the file system.
+    url: str
+    secrets: tuple[str, ...] = field(repr=False)
+
+    @classmethod
+    def of(cls, address: PathLike) -> "Remote":
+        if isinstance(address, Remote):
+            return address
+        require_extra("fsspec", "dask", "A URL")
+        from fsspec.core import url_to_fs
+
+        url = os.fspath(address)
+        user = _USER.search(url)
+        given = [
+            *(filter(None, user.groups()) if user else ()),
+            *(value for _, value in parse_qsl(url.partition("?")[2])),
+        ]
+        secrets = tuple(sorted({*given, *map(unquote, given)}, key=len, reverse=True))
+        options: dict[str, Any] = (
+            {"use_listings_cache": False} if url.lower().startswith(("s3", "gs", "gcs", "a")) else {}
+        )
+        if user and user[2] and url.lower().startswith(("s3:", "s3a:")):  # s3fs would take them for the bucket's name.
+            options |= {"key": unquote(user[1]), "secret": unquote(user[2])}
+            url = _USER.sub("", url, 1)
+        place = cls(None, "", shown(address), secrets)
+        try:
+            with place.failures("use"):
+                system, path = url_to_fs(url, **options)
+        except ImportError as error:
+            raise MissingExtraError(f"{place.url} needs a package of fsspec's: {error}.") from None
+        return replace(place, system=system, path=path)
+
+    def __fspath__(self) -> str:
+        return self.url
+
+    @property
+    def name(self) -> str:
+        return self.url.rstrip("/").rpartition("/")[2]
+
+    @contextmanager
+    def failures(self, verb: str) -> Iterator[None]:
+        """Each store's library has errors of its own, which may repeat the URL."""
+        try:
+            yield
+        except (KithrecError, ImportError):
+            raise
+        except FileNotFoundError:
+            raise MissingFileError(f"{self.url} does not exist. Check the URL.") from None
+        except Exception as error:
+            cause = str(error) or type(error).__name__
+            for secret in self.secrets:
+                cause = cause.replace(secret, "***")
+            raise FileError(
+                f"Cannot {verb} {self.url}: {printable(cause[:200]).rstrip('.')}. Check the URL and the credentials."
+            ) from None
+
+    def at(self, path: str) -> "Remote":
+        """Another path of the same file system."""
+        return replace(self, path=path, url=shown(self.system.unstrip_protocol(path)))
+
+    def version(self) -> tuple[int, str] | None:
+        """Its size, and what else changes with its contents. None if there is no such file."""
+        with suppress(MissingFileError), self.failures("read"):
+            self.system.invalidate_cache(self.path)
+            found = self.system.info(self.path)
+            if found["type"] == "file":
+                return int(found["size"] or 0), str(next((found[key] for key in _VERSIONS if found.get(key)), ""))
+        return None
+
+    def files(self) -> list["Remote"]:
+        """Itself, or what it matches as a glob, or all that it holds as a folder."""
+        if self.version() is not None:
+            return [self]
+        with self.failures("list"):
+            found = self.system.glob(self.path) if re.search(r"[*?\[]", self.path) else [self.path]
+            return [self.at(path) for path in sorted({path for match in found for path in self.system.find(match)})]
+
+
+Place: TypeAlias = Path | Remote
+
+
+def place_of(path: PathLike) -> Place:
+    """One that means the same on a worker."""
+    return Remote.of(path) if is_url(path) else as_path(path).absolute()
+
+
+def beside(place: Place, suffix: str) -> Place:
+    """With `suffix` after its name. One that begins with a slash names something in it."""
+    return place.at(place.path.rstrip("/") + suffix) if isinstance(place, Remote) else Path(f"{place}{suffix}")
+
+
+def version_of(path: PathLike) -> tuple[int, str] | None:
+    if is_url(path):
+        return Remote.of(path).version()
+    with suppress(OSError):
+        status = as_path(path).stat()
+        return status.st_size, str(status.st_mtime_ns)
+    return None
+
+
+@contextmanager
+def opened(path: PathLike, mode: str = "rb") -> Iterator[IO[bytes]]:
+    if not is_url(path):
+        with (readable(path) if mode == "rb" else as_path(path)).open(mode) as stream:
+            yield stream
+        return
+    place = Remote.of(path)
+    with place.failures("read" if mode == "rb" else "write"), place.system.open(place.path, mode) as stream:
+        yield stream
+
+
+@contextmanager
+def fetched(path: PathLike) -> Iterator[Path]:
+    """A file that can be read: the path itself, or a copy of a URL under the same name."""
+    if not is_url(path):
+        yield readable(path)
+        return
+    place = Remote.of(path)
+    with scratch_folder() as scratch:
+        copy = scratch / (re.sub(r"[^\w.-]", "_", place.name[-100:]).strip(".") or "file")
+        with place.failures("read"):
+            place.system.get_file(place.path, str(copy))
+        yield copy
+
+
+def remove(path: PathLike) -> None:
+    """A file, or a folder with all in it, if that can be done."""
+    with suppress(OSError):
+        if is_url(path):
+            with (place := Remote.of(path)).failures("remove"):
+                place.system.rm(place.path, recursive=True)
+        elif as_path(path).is_dir():
+            shutil.rmtree(as_path(path))
+        else:
+            as_path(path).unlink()

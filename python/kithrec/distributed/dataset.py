@@ -1,0 +1,139 @@
+"""A Dataset whose users lie on a cluster, and its splits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from kithrec._util.arrays import Array
+from kithrec._util.messages import note, option
+from kithrec.data.dataset import Dataset
+from kithrec.data.ids import Ids
+from kithrec.data.interactions import as_dataset, as_interactions
+from kithrec.data.sparse import SparseRows
+from kithrec.data.splits import hold_out_pairs, leave_last
+from kithrec.data.timeline import as_numbers
+from kithrec.distributed.cluster import Cluster, Future
+from kithrec.distributed.histories import ClusterHistories
+from kithrec.distributed.matrix import DistributedMatrix
+from kithrec.distributed.parts import Part
+from kithrec.errors import InputError
+from kithrec.training.data import Histories, TrainingData, popularity_of, require_likes
+
+MOST_SCORED_USERS = 20_000
+
+_SAMPLED_TIMES = 200_000
+
+
+def histories_of(with_times: bool, has_low: bool, block: Dataset) -> Histories:
+    histories = TrainingData.of(block, False, with_times).histories
+    assert histories is not None
+    return histories._replace(low=histories.low or SparseRows.empty(*block.shape)) if has_low else histories
+
+
+def cut_at(cutoff: float, is_held: bool, block: Dataset) -> Dataset:
+    """The events from that time on, or else those before it."""
+    assert block.times is not None
+    low = np.empty(0, bool) if block.low is None or block.low.times is None else as_numbers(block.low.times) >= cutoff
+    return block.select_events((as_numbers(block.times) >= cutoff) == is_held, low == is_held)
+
+
+def _cut_by_user(share: float, seed: int, is_held: bool, block: Dataset) -> Dataset:
+    return hold_out_pairs(block, share, seed)[is_held]
+
+
+def _cut_last(is_held: bool, block: Dataset) -> Dataset:
+    return as_dataset(leave_last(as_interactions(block))[is_held]) if block.events else block
+
+
+def _some_times(step: int, block: Dataset) -> Array:
+    assert block.times is not None
+    return as_numbers(block.times[step // 2 :: step])
+
+
+def _event_count(block: Dataset) -> int:
+    return 0 if block.events is None else len(block.events)
+
+
+def _count_active(block: Dataset) -> int:
+    return int(np.count_nonzero(block.rows.likes().lengths()))
+
+
+def _some_active(share: float, seed: int, block: Dataset) -> tuple[Array, SparseRows]:
+    active = np.flatnonzero(block.rows.likes().lengths())
+    rows = active[np.random.default_rng(seed).random(len(active)) < share]
+    return rows, block.rows.take(rows)
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterDataset:
+    outline: Dataset  # The IDs, the catalogue and the reading options, with no pairs.
+    cluster: Cluster
+    blocks: list[Future]  # Each gives a Dataset of some consecutive users, in row and column numbers.
+    bounds: Array
+    has_times: bool
+    has_low: bool
+    parts: list[Part]
+
+    @property
+    def matrix(self) -> DistributedMatrix:
+        return DistributedMatrix(self.cluster, self.blocks, self.bounds, len(self.outline.items), attrgetter("rows"))
+
+    def tasks(self, function: Callable[[Dataset], Any]) -> list[Future]:
+        return [self.cluster.submit(function, block, home=b) for b, block in enumerate(self.blocks)]
+
+    def histories(self, with_times: bool) -> ClusterHistories:
+        outline = self.outline
+        blocks = self.tasks(partial(histories_of, with_times, self.has_low))
+        matrix = DistributedMatrix(self.cluster, blocks, self.bounds, len(outline.items), attrgetter("pairs"))
+        popularity = popularity_of(matrix)
+        require_likes(popularity.any())
+        reading = {**outline.reading, **outline.time_reading} if with_times else outline.reading
+        data = TrainingData(
+            outline.users, outline.items, matrix, popularity, reading=reading, item_features=outline.item_features
+        )
+        return ClusterHistories(data, self.cluster, blocks, self.bounds)
+
+    def hold_out(self, by: str | None, share: float, seed: int) -> tuple["ClusterDataset", Dataset, str]:
+        """What is left, the held-out pairs of a sample of the users, and in words how they were chosen."""
+        if by in ("time", "last") and not self.has_times:
+            raise InputError(f"A split by {by} needs times. Name their column with {option('time')}.")
+        cutoff = self._cutoff(share) if self.has_times and by in (None, "time") else None
+        cuts: list[Callable[[bool, Dataset], Dataset]]
+        if cutoff is not None:
+            cuts = [partial(cut_at, cutoff)] * len(self.blocks)
+            words = "the latest events"
+        elif by == "time":
+            raise InputError("Too many events have the same time. Split by user instead.")
+        elif by == "last":
+            cuts = [_cut_last] * len(self.blocks)
+            words = "each user's last event"
+        else:
+            if by is None:
+                note("The data has no times to split by, so the split is random, which flatters a model.")
+            cuts = [partial(_cut_by_user, share, seed ^ b) for b in range(len(self.blocks))]
+            words = "a random part of each user's items"
+        pairs = list(enumerate(zip(cuts, self.blocks, strict=True)))
+        train, held = (
+            replace(
+                self, blocks=[self.cluster.submit(partial(cut, is_held), block, home=b) for b, (cut, block) in pairs]
+            )
+            for is_held in (False, True)
+        )
+        return train, held._some_users(seed), words
+
+    def _cutoff(self, share: float) -> float | None:
+        step = sum(self.cluster.results(self.tasks(_event_count))) // _SAMPLED_TIMES + 1
+        times = np.sort(np.concatenate(list(self.cluster.results(self.tasks(partial(_some_times, step))))))
+        if not len(changes := np.flatnonzero(times[1:] != times[:-1]) + 1):
+            return None
+        return float(times[changes[np.abs(changes - len(times) * (1 - share)).argmin()]])
+
+    def _some_users(self, seed: int) -> Dataset:
+        share = MOST_SCORED_USERS / max(sum(self.cluster.results(self.tasks(_count_active))), 1)
+        rows, pairs = zip(*self.cluster.results(self.tasks(partial(_some_active, share, seed))), strict=True)
+        users = np.concatenate([own + start for own, start in zip(rows, self.bounds, strict=False)])
+        return Dataset(SparseRows.stacked(pairs), Ids(self.outline.users.values[users]), self.outline.items)

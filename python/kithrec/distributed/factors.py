@@ -1,0 +1,137 @@
+"""Factors that stay on the workers, and the rows of them that each block of the other side is sent."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kithrec._native import kernels
+from kithrec._native.padding import padded
+from kithrec._util.arrays import Array, Floats, Positions
+from kithrec.data.sparse import SparseRows
+from kithrec.distributed.cluster import Cluster, Future, worker_threads
+from kithrec.distributed.matrix import DistributedMatrix
+
+_WHOLE_FROM = 0.75  # A block that touches this share of another's rows gets them all, which saves picking them.
+
+
+class Factors(NamedTuple):
+    """The rows of `blocks`, times `change` if there is one. Whoever next reads them applies it, in the same pass."""
+
+    blocks: list[Future]
+    change: Floats | None = None
+
+    def times(self, change: Array) -> "Factors":
+        assert self.change is None
+        return Factors(self.blocks, np.ascontiguousarray(change, np.float32))
+
+    def applied(self, cluster: Cluster) -> "Factors":
+        if self.change is None:
+            return self
+        return Factors(
+            [cluster.submit(partial(_product, self.change), one, home=b) for b, one in enumerate(self.blocks)]
+        )
+
+
+def _product(change: Floats, rows: Floats) -> Floats:
+    product = np.empty(rows.shape, np.float32)
+    kernels.multiply(rows, np.array(change), product, worker_threads())
+    return product
+
+
+class Narrowed(NamedTuple):
+    """A block's rows, with only the columns that it will be sent."""
+
+    rows: SparseRows
+    wanted: list[Positions | None]  # Of each block of the other side: which rows, or None for all.
+
+
+def _narrowed(column_bounds: Array, rows: SparseRows) -> Narrowed:
+    touched = rows.column_counts() > 0
+    wanted: list[Positions | None] = []
+    for start, stop in pairwise(column_bounds.tolist()):
+        if is_whole := touched[start:stop].mean() >= _WHOLE_FROM:
+            touched[start:stop] = True
+        wanted.append(None if is_whole else np.flatnonzero(touched[start:stop]).astype(np.int32))
+    return Narrowed(rows.compact_columns(touched), wanted)
+
+
+def _counts(block: Narrowed) -> list[int | None]:
+    return [None if rows is None else len(rows) for rows in block.wanted]
+
+
+def _wanted(number: int, block: Narrowed) -> Positions | None:
+    return block.wanted[number]
+
+
+def _picked(factors: Floats, rows: Positions) -> Floats:
+    return factors.take(rows, axis=0)
+
+
+def _run(
+    kernel: Callable[..., object],
+    width: int,
+    change: Floats | None,
+    block: Narrowed,
+    pieces: list[Floats],
+    start: Floats | None,
+    *more: Any,
+) -> tuple[Floats, Floats]:
+    """The block's new factors, and their Gram matrix."""
+    threads = worker_threads()
+    fixed = padded(block.rows.n_columns, width)
+    if pieces:
+        np.concatenate(pieces, out=fixed[:, :width])
+    out = padded(block.rows.n_rows, width)
+    if start is not None and change is not None:
+        kernels.multiply(start, np.array(change), out[:, :width], threads)
+    elif start is not None:
+        out[:, :width] = start
+    kernel(block.rows, fixed, out, threads, *more)
+    return np.ascontiguousarray(out[:, :width]), kernels.gram(out[:, :width], threads)
+
+
+class Routes:
+    """For one side of a matrix. A block's task gets the rows that it touches from the workers that hold them."""
+
+    def __init__(self, matrix: DistributedMatrix, column_bounds: Array) -> None:
+        self._cluster = cluster = matrix.cluster
+        self.bounds = matrix.bounds
+        self._blocks = matrix.tasks(partial(_narrowed, column_bounds))
+        counts = cluster.results([cluster.submit(_counts, block) for block in self._blocks])
+        # By block, and then by each of the other side's that it needs: a task's result that says which rows, or None.
+        self._wanted = [
+            {a: count and cluster.submit(partial(_wanted, a), block) for a, count in enumerate(theirs) if count != 0}
+            for block, theirs in zip(self._blocks, counts, strict=True)
+        ]
+
+    def run(
+        self,
+        kernel: Callable[..., object],
+        width: int,
+        fixed: Factors,
+        start: Factors | None = None,
+        *more: list[Future],
+    ) -> tuple[Factors, Floats]:
+        """kernel(rows, fixed, out, threads, *more) on each block, with `out` set to `start`; and the Gram matrix."""
+        cluster = self._cluster
+        fixed = fixed.applied(cluster)
+        task = partial(_run, kernel, width, start and start.change)
+        results = []
+        for b, (block, wanted) in enumerate(zip(self._blocks, self._wanted, strict=True)):
+            pieces = [
+                fixed.blocks[a] if rows is None else cluster.submit(_picked, fixed.blocks[a], rows, home=a)
+                for a, rows in wanted.items()
+            ]
+            results.append(
+                cluster.submit(task, block, pieces, start and start.blocks[b], *(one[b] for one in more), home=b)
+            )
+        blocks, grams = ([cluster.submit(partial(_part, j), result) for result in results] for j in range(2))
+        del results
+        return Factors(blocks), np.asarray(np.sum(list(cluster.results(grams)), axis=0, dtype=np.float64), np.float32)
+
+
+def _part(number: int, result: tuple[Any, ...]) -> Any:
+    return result[number]

@@ -1,0 +1,100 @@
+"""Where workers write their factors as a fit goes. A lost worker's are then read, and not worked out from the start."""
+
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+
+from kithrec._util.arrays import Array, Floats
+from kithrec._util.messages import note, option
+from kithrec._util.paths import PathLike
+from kithrec._util.remote import Place, Remote, beside, opened, place_of, remove
+from kithrec._util.scratch import scratch_folder
+from kithrec.distributed.cluster import Cluster
+from kithrec.distributed.factors import Factors
+from kithrec.training.shards import Shards, shards_folder
+
+
+def _write(shards: Shards, side: str, block: int, factors: Floats) -> None:
+    shards.write(side, block, factors)
+
+
+def _read(shards: Shards, side: str, start: int, stop: int) -> Floats:
+    return shards.rows(side, start, stop)
+
+
+class ShardStore:
+    def __init__(self, cluster: Cluster, folder: Place, is_checkpoints: bool) -> None:
+        self._cluster = cluster
+        self._folder = folder
+        self.is_checkpoints = is_checkpoints  # Whether it is the folder that belongs to the user's checkpoint.
+
+    def named_in(self, checkpoint: Mapping[str, Array]) -> Shards:
+        return Shards.of(self._folder, checkpoint)
+
+    def written(self, sides: Mapping[str, Factors], bounds: Mapping[str, Array]) -> Shards:
+        cluster = self._cluster
+        shards = Shards(self._folder, secrets.randbits(48), bounds)
+        tasks = [
+            cluster.submit(partial(_write, shards, side, b), block, home=b)
+            for side, factors in sides.items()
+            for b, block in enumerate(factors.applied(cluster).blocks)
+        ]
+        list(cluster.results(tasks))
+        return shards
+
+
+def read_shards(cluster: Cluster, shards: Shards, side: str, bounds: Array) -> Factors:
+    """Its tasks depend on no other, which is what ends the chain of epochs that Dask would run again."""
+    spans = enumerate(pairwise(bounds.tolist()))
+    return Factors([cluster.submit(partial(_read, shards, side, *span), home=b) for b, span in spans])
+
+
+def _is_shared(cluster: Cluster, folder: Place) -> bool:
+    with suppress(OSError):
+        if isinstance(folder, Path):
+            folder.mkdir(exist_ok=True)
+        with opened(mark := beside(folder, f"/mark-{secrets.token_hex(4)}"), "wb"):
+            pass
+        try:
+            return cluster.can_write_beside(mark)
+        finally:
+            remove(mark)
+    return False
+
+
+@contextmanager
+def _scratch(near: PathLike | None) -> Iterator[Place]:
+    place = None if near is None else place_of(near)
+    if isinstance(place, Remote):
+        folder = beside(place, f".scratch-{secrets.token_hex(4)}")
+        try:
+            yield folder
+        finally:
+            remove(folder)
+    else:
+        with scratch_folder(place and place.parent, 0o700 if place is None else 0o777) as local:
+            yield local
+
+
+@contextmanager
+def shard_store(cluster: Cluster, checkpoint: PathLike | None, output: PathLike | None) -> Iterator[ShardStore | None]:
+    """The first that every worker can use: the checkpoint's folder, the temporary files', or one beside the output."""
+    if checkpoint is not None:
+        if _is_shared(cluster, folder := shards_folder(checkpoint)):
+            yield ShardStore(cluster, folder, is_checkpoints=True)
+            return
+        with suppress(OSError):
+            Path(folder).rmdir()
+    for near in (None, *filter(None, [output])):
+        with _scratch(near) as folder:
+            if _is_shared(cluster, folder):
+                yield ShardStore(cluster, folder, is_checkpoints=False)
+                return
+    note(
+        f"If a worker is lost, the fit starts again. "
+        f"To bound that, name a {option('checkpoint')} that every machine can reach."
+    )
+    yield None
