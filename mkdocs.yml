@@ -37,6 +37,7 @@ nav:
   - files.md
   - models.md
   - blend.md
+  - catalogues.md
   - friends.md
   - queries.md
   - evaluating.md
@@ -44,11 +45,13 @@ nav:
   - updates.md
   - documents.md
   - serving.md
+  - deploying.md
   - clusters.md
   - implicit.md
   - command-line.md
   - api.md
   - model-file.md
+  - event-store.md
   - benchmarks.md
   - The social study: [social-study.md, social-study/results.md]
   - The document study: [document-study.md, document-study/results.md]

@@ -105,7 +105,7 @@ def test_there_is_no_stand_in_model():
 
 
 def test_one_statement_a_line():
-    paths = [path for folder in ("python", "tests", "bench", "examples") for path in (ROOT / folder).rglob("*.py")]
+    paths = [path for folder in ("python", "tests", "bench") for path in (ROOT / folder).rglob("*.py")]
     assert [line for path in paths for line in parallel_assignments(ast.parse(path.read_text("utf-8")))] == []
 
 

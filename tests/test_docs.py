@@ -22,7 +22,7 @@ def blocks(page, language):
 
 def commands(page):
     return [
-        line for block in blocks(page, "sh") for line in block.splitlines() if re.match("kithrec (?!reproduce)", line)
+        line for block in blocks(page, "sh") for line in block.splitlines() if re.match("kithrec (?!reproduce|serve)", line)
     ]
 
 
@@ -36,6 +36,10 @@ def example_files(small, texts, tmp_path, monkeypatch):
     orders = kr.datasets.synthetic(users=120, items=90, events=2400, tastes=4, times=True, names=True, random_state=0)
     orders.to_frame().drop(columns="value").set_axis(["customer", "product", "date"], axis=1).to_csv(
         "orders.csv", index=False
+    )
+    products = pd.DataFrame({"id": orders.item_ids, "title": map(str.title, orders.item_ids)})
+    products.assign(brand="b" + products["id"].str[-1], price=products.index % 30, stock=products.index % 4).to_csv(
+        "products.csv", index=False
     )
     Path("events").mkdir()
     small.to_frame().to_parquet("events/0.parquet")

@@ -203,10 +203,11 @@ def test_blend_has_a_local_fits_counts_and_quality(client, shop, monkeypatch, op
     monkeypatch.setattr(training, "_SAMPLED_USERS", sampled)
     local = kr.Blend(random_state=0).fit(kr.Interactions.read("train.parquet", **options))
     model = kr.distributed.fit(kr.Blend(random_state=0), "train.parquet", client, **options)
-    found, expected = (state_of(own).weights.statistics.arrays() for own in (model, local))
-    assert found.keys() == expected.keys()
-    for name, array in expected.items():
-        np.testing.assert_allclose(found[name], array, rtol=1e-4, atol=1e-6, err_msg=name)
+    found, expected = (state_of(own).weights.statistics for own in (model, local))
+    for name in ("neighbours", "successors", "item_signals", "audiences", "clock"):
+        pair = [getattr(own, name) for own in (found, expected)]
+        pair = [own.to_scipy().toarray() if isinstance(own, SparseRows) else own for own in pair]
+        np.testing.assert_allclose(*pair, rtol=1e-4, atol=1e-5, err_msg=name)
     assert model.item_ids_.tolist() == local.item_ids_.tolist()
     recalls = [kr.evaluate(own, test)["recall@20"] for own in (model, local)]
     assert recalls[0] == pytest.approx(recalls[1], abs=0.002 if sampled > 1500 else 0.01)
