@@ -57,7 +57,6 @@ def agreement(folder: Path) -> None:
         for name in ("lastfm", "gowalla"):
             train, test = split(name)
             data = kr.Interactions.read(files := write_parts(train, folder / name))
-            models: tuple[kr.Model, ...]
             models = kr.WMF(random_state=0).fit(data), kr.distributed.fit(kr.WMF(random_state=0), files, client)
             for where, model in zip(("local", "cluster"), models, strict=True):
                 settings = (model.params_[own] for own in ("factors", "alpha", "regularization", "threads"))
@@ -68,9 +67,9 @@ def agreement(folder: Path) -> None:
                     {"data": name, "model": "WMF", "where": where, "loss": f"{loss:,.1f}"}
                     | {"recall@20": kr.evaluate(model, test)["recall@20"]}
                 )
-            models = kr.Blend(random_state=0).fit(data), kr.distributed.fit(kr.Blend(random_state=0), files, client)
-            for where, model in zip(("local", "cluster"), models, strict=True):
-                recall = kr.evaluate(model, test)["recall@20"]
+            blends = kr.Blend(random_state=0).fit(data), kr.distributed.fit(kr.Blend(random_state=0), files, client)
+            for where, blend in zip(("local", "cluster"), blends, strict=True):
+                recall = kr.evaluate(blend, test)["recall@20"]
                 rows.append({"data": name, "model": "Blend", "where": where, "recall@20": recall})
     show("The same seed", rows)
 
@@ -102,7 +101,9 @@ def timed_epochs(files: str, workers: int, output: Path) -> dict[str, float]:
         return np.array(list(client.run(worker_counters).values())) if workers else np.zeros((1, 3))
 
     def timed(own: object) -> None:
-        theirs, mine, started = counters(), socket_bytes(), perf_counter()
+        theirs = counters()
+        mine = socket_bytes()
+        started = perf_counter()
         run_epoch(own)
         row = {"epoch s": perf_counter() - started, "driver MB sent": (socket_bytes() - mine) / 1e6}
         busiest = (counters() - theirs * [1, 1, 0]).max(axis=0)
@@ -140,7 +141,8 @@ def spark(folder: Path) -> None:
     files = in_new_process(generated, folder / "spark", 10_000_000, 200_000, 20_000)
     data = kr.Interactions.read(files)
     likes = sp.csr_matrix(data.matrix)
-    alpha, ridge = 5.0, 0.01
+    alpha = 5.0
+    ridge = 0.01
     factors, seconds = spark_factors(files, folder / "spark-model", FACTORS, alpha, ridge, 5)
     goal = spark_loss(likes, factors, alpha, ridge)
     rows = [{"library": "Spark", "epochs": 5, "loss": f"{goal:,.0f}", "seconds": seconds}]

@@ -22,7 +22,10 @@ def blocks(page, language):
 
 def commands(page):
     return [
-        line for block in blocks(page, "sh") for line in block.splitlines() if re.match("kithrec (?!reproduce|serve)", line)
+        line
+        for block in blocks(page, "sh")
+        for line in block.splitlines()
+        if re.match("kithrec (?!reproduce|serve)", line)
     ]
 
 

@@ -67,5 +67,5 @@ def test_a_command_stops_quietly_and_keeps_the_old_output(module, function, work
 
 @pytest.mark.usefixtures("cli")
 def test_a_local_clusters_workers_say_nothing():
-    stuck = STUCK.format(module="kithrec.distributed.fitting", function="fit", work="time.sleep(999)")
+    stuck = STUCK.format(module="kithrec.cli.on_cluster", function="fit_on_cluster", work="time.sleep(999)")
     assert interrupted(stuck, "fit plays.csv -o model.kith --workers 1") == ""

@@ -204,6 +204,7 @@ def test_a_fit_needs_no_file(cli, field):
 
 def test_refusals(cli, texts):
     assert "no store of events" in cli(UPDATE, 2).err
+    assert "Missing argument" in cli("fit -o other.kith", 2).err
     append(STORE)
     assert "no events" in cli(f"fit --events {STORE} -o other.kith", 2).err
     assert not shows_password(cli("update model.kith -o model.kith --events mysql://me:Xq7@127.0.0.1/shop", 2).err)

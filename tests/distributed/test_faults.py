@@ -38,7 +38,8 @@ def workers(tmp_path):
 def test_a_killed_worker_changes_nothing_and_at_most_two_epochs_run_again(client, files, monkeypatch, epoch):
     expected = kr.distributed.fit(kr.WMF(epochs=6, random_state=0), files, client)
     victim = min(client.run(os.getpid).values())
-    before_epochs, each_epoch = 4 * solver.POWER_ITERATIONS, 4
+    each_epoch = 4  # Two blocks on each side.
+    before_epochs = each_epoch * solver.POWER_ITERATIONS
 
     def kill(count):
         if count == before_epochs + each_epoch * epoch - 1:

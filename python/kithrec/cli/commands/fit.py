@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from kithrec._util.extras import require_extra
 from kithrec._util.messages import counted, note, warn
 from kithrec._util.outputs import require_distinct_outputs, require_model_output
 from kithrec._util.paths import shown
 from kithrec.cli.flags.cluster import ClusterFlags
-from kithrec.cli.flags.groups import Events, ExcludeSeen, Length, Raw, SplitBy, text_option, with_flag_groups
+from kithrec.cli.flags.groups import ExcludeSeen, Length, Raw, SplitBy, text_option, with_flag_groups
 from kithrec.cli.flags.reading import MinItemUsers, MinUserItems, ReadingFlags, filtered
 from kithrec.cli.flags.settings import Settings, new_model
 from kithrec.errors import InputError
@@ -25,15 +25,31 @@ _MODEL_HELP = (
 )
 
 
+def _waive_files(context: Context, store: str | None) -> str | None:
+    for parameter in context.command.params:
+        if parameter.name == "files":
+            parameter.required = store is None
+    return store
+
+
 @with_flag_groups
 def fit(
     files: Annotated[
-        list[str] | None,
+        list[str],
         Argument(metavar="FILE...", help="CSV, TSV, Parquet, JSON or Excel; a glob; or a folder of parts."),
-    ] = None,
+    ],
     *,
     output: Annotated[str, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")],
-    events: Events = None,
+    events: Annotated[
+        str | None,
+        Option(
+            metavar="URL",
+            help="Also take a server's stored events: a SQLite file or postgresql://... FILE may then be left out.",
+            show_default=False,
+            is_eager=True,
+            callback=_waive_files,
+        ),
+    ] = None,
     model: Annotated[str | None, Option(metavar="NAME", help=_MODEL_HELP)] = None,
     settings: Settings = None,
     holdout: Annotated[
@@ -77,7 +93,7 @@ def fit(
     from kithrec.training.checkpoint import remove_checkpoint, require_checkpoint_output
 
     files = files or []
-    if not files and (events is None or reading.given()):
+    if not files and reading.given():
         raise InputError("Name a FILE of events. Only --events, with no flag about reading, needs none.")
     usual = "blend" if reading.has_features else "wmf" if reading["friends"] is None else "social-wmf"
     learner = new_model(model or usual, settings, seed)
