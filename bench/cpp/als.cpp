@@ -15,7 +15,7 @@ void SolveRows(benchmark::State& state) {
   const std::vector<float> ridge(kUsers, 50);
   for (auto _ : state) {
     state.PauseTiming();
-    fill_uniform(solution.view, 0, team_of(state));  // A solved row would stop early.
+    fill_uniform(solution.view, solution.view.cols, 1, 0, team_of(state));  // A solved row would stop early.
     state.ResumeTiming();
     als::solve_rows({confidence.view, fixed.view, spectrum.data(), ridge.data()}, {kSteps, 0, 1}, solution.view,
                     team_of(state));

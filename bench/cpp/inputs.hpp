@@ -20,7 +20,7 @@ class RandomMatrix {
  public:
   RandomMatrix(Index rows, Index cols, float scale = 1)
       : storage_(rows * cols), view{storage_.data(), rows, cols, cols} {
-    fill_uniform(view, static_cast<std::uint64_t>(rows), Team{});
+    fill_uniform(view, view.cols, 1, static_cast<std::uint64_t>(rows), Team{});
     for (float& value : storage_) value *= scale;
   }
 

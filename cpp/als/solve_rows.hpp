@@ -1,6 +1,7 @@
 // One half-epoch of weighted matrix factorisation (Hu, Koren and Volinsky 2008).
 #pragma once
 
+#include "core/packed.hpp"
 #include "core/parallel.hpp"
 #include "core/views.hpp"
 
@@ -12,7 +13,7 @@ namespace kithrec::als {
 // factors².
 struct Problem {
   Csr confidence;         // +c for a like (p = 1) and −c for a dislike (p = 0), with c > 0.
-  ConstMatrix fixed;      // Y, padded to a multiple of simd::kFactorMultiple.
+  ConstFactors fixed;     // Y, padded to a multiple of simd::kFactorMultiple.
   const float* gram;      // The diagonal of YᵀY.
   const float* ridge;     // λ_u > 0
   ConstMatrix pull = {};  // Zero where it has no data. A row with no like is set to zero whatever its pull.
@@ -25,7 +26,7 @@ struct SolverOptions {
   float relaxation;  // A row moves this multiple of the way to its solution. Below 2, the loss cannot rise.
 };
 
-// `solution` holds the starting point, and receives the result.
-void solve_rows(const Problem& problem, const SolverOptions& options, Matrix solution, const Team& team);
+// `solution` holds the starting point, and receives the result. It needs no padding.
+void solve_rows(const Problem& problem, const SolverOptions& options, Factors solution, const Team& team);
 
 }  // namespace kithrec::als

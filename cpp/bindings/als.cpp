@@ -13,13 +13,14 @@ namespace {
 void solve_rows(const py::tuple& confidence, const py::array& fixed, const py::array& gram, const py::array& ridge,
                 const py::array& solution, int steps, float tolerance, float relaxation, int threads,
                 const std::optional<py::array>& pull) {
-  const Csr rows = csr(confidence, "confidence");
-  const auto y = matrix<const float>(fixed, "fixed", rows.cols);
+  const Csr rows = csr(confidence, "confidence", kAnySize, kAnySize, threads);
+  const auto y = factors<const float>(fixed, "fixed", rows.cols);
   require(y.cols > 0 && y.cols % simd::kFactorMultiple == 0, "fixed", "be padded to a multiple of FACTOR_MULTIPLE");
-  const als::Problem problem{rows, y, vector<const float>(gram, "gram", y.cols),
+  const als::Problem problem{rows, y, vector<const float>(gram, "gram", y.width()),
                              vector<const float>(ridge, "ridge", rows.rows),
-                             pull ? matrix<const float>(*pull, "pull", rows.rows, y.cols) : ConstMatrix{}};
-  const auto x = matrix<float>(solution, "solution", rows.rows, y.cols);
+                             pull ? matrix<const float>(*pull, "pull", rows.rows, y.width()) : ConstMatrix{}};
+  const auto x = factors<float>(solution, "solution", rows.rows);
+  require(x.width() <= y.width(), "solution", "have the shape that the other arguments imply");
   run(threads, [&](const Team& team) { als::solve_rows(problem, {steps, tolerance, relaxation}, x, team); });
 }
 

@@ -5,10 +5,13 @@
 #include <pybind11/pybind11.h>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <string>
 
+#include "core/packed.hpp"
 #include "core/parallel.hpp"
+#include "core/sparse.hpp"
 #include "core/views.hpp"
 
 namespace kithrec::bindings {
@@ -54,17 +57,44 @@ Dense<T> matrix(const py::array& array, const char* name, Index rows = kAnySize,
   return {data, array.shape(0), array.shape(1), bytes / kBytes};
 }
 
+// Floats, or packed words as uint32. `width` counts factors.
+template <class T>
+BasicFactors<T> factors(const py::array& array, const char* name, Index rows = kAnySize, Index width = kAnySize) {
+  if (!py::isinstance<py::array_t<std::uint32_t>>(array)) return matrix<T>(array, name, rows, width);
+  const auto words =
+      matrix<std::conditional_t<std::is_const_v<T>, const std::uint32_t, std::uint32_t>>(array, name, rows);
+  require(words.cols % kPackedMultiple == 0 && (width == kAnySize || width == 2 * words.cols), name,
+          "have the shape that the other arguments imply");
+  return {Dense<T>{reinterpret_cast<T*>(words.data), words.rows, words.cols, words.stride}, true};
+}
+
+inline void require_threads(int threads) {
+  require(threads >= 1 && threads <= 1024, "threads", "lie between 1 and 1024");
+}
+
 // A vector whose elements all lie in [0, bound).
-inline const Column* indices(const py::array& array, const char* name, Index bound, Index size = kAnySize) {
+inline const Column* indices(const py::array& array, const char* name, Index bound, Index size = kAnySize,
+                             int threads = 1) {
   const Column* data = vector<const Column>(array, name, size);
-  std::uint32_t highest = 0;  // A negative index wraps past every bound.
-  for (Index j = 0, end = array.size(); j < end; ++j) highest = std::max(highest, static_cast<std::uint32_t>(data[j]));
-  require(array.size() == 0 || highest < std::min(bound, kMostColumns), name, "lie within bounds");
+  require_threads(threads);
+  std::atomic<bool> within{true};
+  parallel_for({threads}, array.size(), Index{1} << 18, [&](Index begin, Index end, int) {
+    std::uint32_t highest = 0;  // A negative index wraps past every bound.
+    for (Index j = begin; j < end; ++j) highest = std::max(highest, static_cast<std::uint32_t>(data[j]));
+    if (highest >= std::min(bound, kMostColumns)) within = false;
+  });
+  require(within, name, "lie within bounds");
   return data;
 }
 
+inline bool are_finite(const float* values, Index size, int threads) {
+  require_threads(threads);
+  return std::isfinite(summarise({values, static_cast<std::size_t>(size)}, {threads}).squares);
+}
+
 // From Python's (indptr, indices, values, columns).
-inline Csr csr(const py::tuple& parts, const char* name, Index rows = kAnySize, Index cols = kAnySize) {
+inline Csr csr(const py::tuple& parts, const char* name, Index rows = kAnySize, Index cols = kAnySize,
+               int threads = 1) {
   require(parts.size() == 4, name, "be (indptr, indices, values, columns)");
   for (int part = 0; part < 3; ++part) require(py::isinstance<py::array>(parts[part]), name, "be made of arrays");
   const py::array pointers = parts[0];
@@ -76,14 +106,14 @@ inline Csr csr(const py::tuple& parts, const char* name, Index rows = kAnySize, 
           "have row pointers that rise from zero");
   require(width >= 0 && width <= kMostColumns && height <= kMostColumns && (cols == kAnySize || width == cols), name,
           "have the shape that the other arguments imply");
-  return {indptr, indices(parts[1], name, width, indptr[height]), vector<const float>(parts[2], name, indptr[height]),
-          height, width};
+  return {indptr, indices(parts[1], name, width, indptr[height], threads),
+          vector<const float>(parts[2], name, indptr[height]), height, width};
 }
 
 // Runs kernel(team) without the GIL. A pending signal, such as Ctrl-C, stops it with Python's exception.
 template <class Kernel>
 void run(int threads, Kernel&& kernel) {
-  require(threads >= 1 && threads <= 1024, "threads", "lie between 1 and 1024");
+  require_threads(threads);
   const Team team{threads, [] {
                     const py::gil_scoped_acquire acquire;
                     if (PyErr_CheckSignals() != 0) throw py::error_already_set();

@@ -1,4 +1,7 @@
+#include <pybind11/stl.h>
+
 #include <Eigen/Core>
+#include <optional>
 
 #include "bindings/arrays.hpp"
 #include "core/dense.hpp"
@@ -35,18 +38,20 @@ int bound_cores() {
 }
 
 py::array_t<float> bound_gram(const py::array& tall, int threads) {
-  const auto from = matrix<const float>(tall, "tall");
+  const auto from = factors<const float>(tall, "tall");
   require(from.cols > 0, "tall", "have a column");
-  py::array_t<float> result({from.cols, from.cols});
+  py::array_t<float> result({from.width(), from.width()});
   const auto out = matrix<float>(result, "result");
   run(threads, [&](const Team& team) { gram(from, out, team); });
   return result;
 }
 
 void bound_multiply(const py::array& tall, const py::array& small, const py::array& out, int threads) {
-  const auto left = matrix<const float>(tall, "tall");
-  const auto right = matrix<const float>(small, "small", left.cols);
-  const auto to = matrix<float>(out, "out", left.rows, right.cols);
+  const auto left = factors<const float>(tall, "tall");
+  const auto right = matrix<const float>(small, "small");
+  const auto to = factors<float>(out, "out", left.rows);
+  require(right.rows <= left.width() && right.cols <= to.width(), "small",
+          "have the shape that the other arguments imply");
   run(threads, [&](const Team& team) { multiply(left, right, to, team); });
 }
 
@@ -61,9 +66,12 @@ py::tuple bound_eigenbasis(const py::array& symmetric) {
   return py::make_tuple(values, vectors);
 }
 
-void bound_fill_uniform(const py::array& out, std::uint64_t seed, int threads) {
-  const auto to = matrix<float>(out, "out");
-  run(threads, [&](const Team& team) { fill_uniform(to, seed, team); });
+void bound_fill_uniform(const py::array& out, std::uint64_t seed, int threads, std::optional<Index> columns,
+                        float size) {
+  const auto to = factors<float>(out, "out");
+  const Index count = columns.value_or(to.width());
+  require(count >= 0 && count <= to.width(), "columns", "lie within the width");
+  run(threads, [&](const Team& team) { fill_uniform(to, count, size, seed, team); });
 }
 
 struct CsrArrays {
@@ -87,9 +95,10 @@ py::tuple bound_compress(const py::array& rows, const py::array& columns, const 
   require(std::min(height, width) >= 0 && std::max(height, width) <= kMostColumns, "the shape", "fit 32 bits");
   require(aggregate == "sum" || aggregate == "max" || aggregate == "last", "aggregate", "be sum, max or last");
   const Index size = rows.size();
-  const Triplets triplets{indices(rows, "rows", height), indices(columns, "columns", width, size),
+  const Triplets triplets{indices(rows, "rows", height, size, threads),
+                          indices(columns, "columns", width, size, threads),
                           vector<const float>(values, "values", size), size};
-  require(Eigen::Map<const Eigen::VectorXf>(triplets.values, size).allFinite(), "values", "be finite");
+  require(are_finite(triplets.values, size, threads), "values", "be finite");
   const auto how = aggregate == "sum" ? Aggregate::kSum : aggregate == "max" ? Aggregate::kMax : Aggregate::kLast;
   CsrArrays result(height, size);
   const CsrBuffers out = result.buffers();
@@ -97,8 +106,41 @@ py::tuple bound_compress(const py::array& rows, const py::array& columns, const 
   return result.trimmed();
 }
 
+py::tuple bound_canonical(const py::tuple& sparse, int threads) {
+  const Csr from = csr(sparse, "sparse", kAnySize, kAnySize, threads);
+  require(are_finite(from.values, from.size(), threads), "values", "be finite");
+  CsrArrays result(from.rows, from.size());
+  const CsrBuffers out = result.buffers();
+  run(threads, [&](const Team& team) { canonical(from, out, team); });
+  return result.trimmed();
+}
+
+py::array_t<Index> bound_column_counts(const py::array& columns, Index width, int threads) {
+  require(width >= 0 && width <= kMostColumns, "width", "fit 32 bits");
+  const std::span from(indices(columns, "columns", width, kAnySize, threads), columns.size());
+  py::array_t<Index> counts(width);
+  const std::span out(counts.mutable_data(), width);
+  run(threads, [&](const Team& team) { column_counts(from, out, team); });
+  return counts;
+}
+
+py::array_t<double> bound_absolute_row_sums(const py::tuple& sparse, int threads) {
+  const Csr from = csr(sparse, "sparse", kAnySize, kAnySize, threads);
+  py::array_t<double> sums(from.rows);
+  double* out = sums.mutable_data();
+  run(threads, [&](const Team& team) { absolute_row_sums(from, out, team); });
+  return sums;
+}
+
+py::tuple bound_summarise(const py::array& values, int threads) {
+  const std::span from(vector<const float>(values, "values"), values.size());
+  ValueSummary summary;
+  run(threads, [&](const Team& team) { summary = summarise(from, team); });
+  return py::make_tuple(summary.least, summary.least_size, summary.most_size, summary.squares);
+}
+
 py::tuple bound_transpose(const py::tuple& sparse, int threads) {
-  const Csr from = csr(sparse, "sparse");
+  const Csr from = csr(sparse, "sparse", kAnySize, kAnySize, threads);
   CsrArrays result(from.cols, from.size());
   const CsrBuffers out = result.buffers();
   run(threads, [&](const Team& team) { transpose(from, out, team); });
@@ -106,24 +148,30 @@ py::tuple bound_transpose(const py::tuple& sparse, int threads) {
 }
 
 void bound_sparse_multiply(const py::tuple& sparse, const py::array& dense, const py::array& out, int threads) {
-  const Csr left = csr(sparse, "sparse");
-  const auto right = matrix<const float>(dense, "dense", left.cols);
-  const auto to = matrix<float>(out, "out", left.rows, right.cols);
+  const Csr left = csr(sparse, "sparse", kAnySize, kAnySize, threads);
+  const auto right = factors<const float>(dense, "dense", left.cols);
+  const auto to = factors<float>(out, "out", left.rows, right.width());
   run(threads, [&](const Team& team) { sparse_multiply(left, right, to, team); });
 }
 
 }  // namespace
 
 void register_core(py::module_& module) {
+  module.attr("PACKED_MULTIPLE") = kPackedMultiple;
   module.def("build_info", &build_info);
   module.def("bound_cores", &bound_cores);
   module.def("use_plain_threads", [](bool plain) { plain_threads = plain; }, "plain"_a);
   module.def("gram", &bound_gram, "tall"_a, "threads"_a);
   module.def("multiply", &bound_multiply, "tall"_a, "small"_a, "out"_a, "threads"_a);
   module.def("eigenbasis", &bound_eigenbasis, "symmetric"_a);
-  module.def("fill_uniform", &bound_fill_uniform, "out"_a, "seed"_a, "threads"_a);
+  module.def("fill_uniform", &bound_fill_uniform, "out"_a, "seed"_a, "threads"_a, "columns"_a = py::none(),
+             "size"_a = 1);
   module.def("compress", &bound_compress, "rows"_a, "columns"_a, "values"_a, "height"_a, "width"_a, "aggregate"_a,
              "threads"_a);
+  module.def("canonical", &bound_canonical, "sparse"_a, "threads"_a);
+  module.def("column_counts", &bound_column_counts, "columns"_a, "width"_a, "threads"_a);
+  module.def("absolute_row_sums", &bound_absolute_row_sums, "sparse"_a, "threads"_a);
+  module.def("summarise", &bound_summarise, "values"_a, "threads"_a);
   module.def("transpose", &bound_transpose, "sparse"_a, "threads"_a);
   module.def("sparse_multiply", &bound_sparse_multiply, "sparse"_a, "dense"_a, "out"_a, "threads"_a);
 }

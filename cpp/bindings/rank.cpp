@@ -24,26 +24,35 @@ py::array aligned_panels(Index panels, Index width) {
   return py::array_t<std::uint8_t>({panels, width}, memory.data() + (kLine - address % kLine), memory);
 }
 
-ConstMatrix finite_vectors(const py::array& array, const char* name) {
+bool are_finite_rows(ConstMatrix vectors, int threads) {
+  std::atomic<bool> finite{true};
+  parallel_for({threads}, vectors.rows, 4096, [&](Index begin, Index end, int) {
+    if (!((as_eigen(vectors.slice(begin, end)) * 0.0f).sum() == 0)) finite = false;  // ∞ · 0 is NaN.
+  });
+  return finite;
+}
+
+ConstMatrix finite_vectors(const py::array& array, const char* name, int threads) {
+  require_threads(threads);
   constexpr Index kMostFactors = 1 << 14;  // Beyond this, rounding errors alone would fill a 16-bit product.
   const auto vectors = matrix<const float>(array, name);
   require(vectors.rows <= kMostColumns && vectors.cols <= kMostFactors, name, "be within the limits");
-  require(as_eigen(vectors).allFinite(), name, "be finite");
+  require(are_finite_rows(vectors, threads), name, "be finite");
   return vectors;
 }
 
-Csr sparse_term(const std::optional<py::tuple>& sparse, Index queries, Index items) {
+Csr sparse_term(const std::optional<py::tuple>& sparse, Index queries, Index items, int threads) {
   if (!sparse) return {};
-  const Csr term = csr(*sparse, "sparse", queries, items);
-  require(as_eigen(ConstMatrix{term.values, 1, term.size(), term.size()}).allFinite(), "sparse", "be finite");
+  const Csr term = csr(*sparse, "sparse", queries, items, threads);
+  require(are_finite(term.values, term.size(), threads), "sparse", "be finite");
   return term;
 }
 
 CatalogueTuple build_catalogue(const py::array& items, const py::array& bias, int threads,
                                const std::optional<py::array>& subset) {
-  const ConstMatrix vectors = finite_vectors(items, "items");
+  const ConstMatrix vectors = finite_vectors(items, "items", threads);
   const float* biases = vector<const float>(bias, "bias", vectors.rows);
-  require(as_eigen(ConstMatrix{biases, 1, vectors.rows, vectors.rows}).allFinite(), "bias", "be finite");
+  require(are_finite(biases, vectors.rows, threads), "bias", "be finite");
   const Index size = subset ? subset->size() : vectors.rows;
   const Index count = ceil_div(size, kPanelItems);
   const py::array panels = aligned_panels(count, rank::panel_bytes(vectors.cols));
@@ -66,7 +75,7 @@ py::tuple top_n(const py::array& queries, const CatalogueTuple& catalogue, const
                 const std::optional<py::array>& allowed, Index n, int threads, const std::optional<py::tuple>& sparse,
                 const std::optional<py::array>& groups, Index most_per_group) {
   const auto& [item_vectors, bias, panels, terms, order] = catalogue;
-  const ConstMatrix vectors = finite_vectors(queries, "queries");
+  const ConstMatrix vectors = finite_vectors(queries, "queries", threads);
   const Index items = bias.size();
   const Index count = ceil_div(order.size(), kPanelItems);
   require(!groups || most_per_group >= 1, "most_per_group", "be positive");
@@ -80,7 +89,7 @@ py::tuple top_n(const py::array& queries, const CatalogueTuple& catalogue, const
   const rank::Filter filter{csr(excluded, "excluded", vectors.rows, items),
                             allowed ? vector<const bool>(*allowed, "allowed", items) : nullptr,
                             groups ? vector<const Column>(*groups, "groups", items) : nullptr, most_per_group};
-  const rank::Queries terms_of_queries{vectors, sparse_term(sparse, vectors.rows, items)};
+  const rank::Queries terms_of_queries{vectors, sparse_term(sparse, vectors.rows, items, threads)};
 
   py::array_t<Column> best({vectors.rows, n});
   py::array_t<Column> counts(vectors.rows);
@@ -98,7 +107,7 @@ py::array_t<float> score_pairs(const py::array& queries, const py::array& items,
   const float* biases = vector<const float>(bias, "bias", right.rows);
   const rank::Pairs pairs{indices(query_rows, "query_rows", left.rows),
                           indices(item_rows, "item_rows", right.rows, query_rows.size()), query_rows.size()};
-  const rank::Queries terms_of_queries{left, sparse_term(sparse, left.rows, right.rows)};
+  const rank::Queries terms_of_queries{left, sparse_term(sparse, left.rows, right.rows, threads)};
   py::array_t<float> scores(pairs.size);
   float* out = scores.mutable_data();
   run(threads, [&](const Team& team) { rank::score_pairs(terms_of_queries, right, biases, pairs, out, team); });

@@ -3,21 +3,23 @@
 
 #include <cstdint>
 
+#include "core/packed.hpp"
 #include "core/parallel.hpp"
 #include "core/views.hpp"
 
 namespace kithrec {
 
 // out = tallᵀ · tall
-void gram(ConstMatrix tall, Matrix out, const Team& team);
+void gram(ConstFactors tall, Matrix out, const Team& team);
 
-// out = tall · small. `out` may be `tall` itself.
-void multiply(ConstMatrix tall, ConstMatrix small, Matrix out, const Team& team);
+// out = tall · small. `out` may be `tall` itself. Columns of `tall` past the rows of `small` are ignored, and those of
+// `out` past its columns become zero.
+void multiply(ConstFactors tall, ConstMatrix small, Factors out, const Team& team);
 
 // symmetric = vectors · diag(values) · vectorsᵀ, with the values falling. The input must be finite.
 void eigenbasis(ConstMatrix symmetric, float* values, Matrix vectors);
 
-// Independent draws from [-1, 1).
-void fill_uniform(Matrix out, std::uint64_t seed, const Team& team);
+// Independent draws from [-size, size) in the first `columns`, and zeros in the rest.
+void fill_uniform(Factors out, Index columns, float size, std::uint64_t seed, const Team& team);
 
 }  // namespace kithrec

@@ -8,10 +8,10 @@
 namespace kithrec {
 
 void eigenbasis(ConstMatrix symmetric, float* values, Matrix vectors) {
-  const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver(as_eigen(symmetric).cast<double>());
+  const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXf> solver(as_eigen(symmetric));
   if (solver.info() != Eigen::Success) throw std::domain_error("the eigenvalues did not converge");
-  Eigen::Map<Eigen::VectorXf>(values, symmetric.rows) = solver.eigenvalues().reverse().cast<float>();
-  as_eigen(vectors) = solver.eigenvectors().rowwise().reverse().cast<float>();
+  Eigen::Map<Eigen::VectorXf>(values, symmetric.rows) = solver.eigenvalues().reverse();
+  as_eigen(vectors) = solver.eigenvectors().rowwise().reverse();
 }
 
 }  // namespace kithrec

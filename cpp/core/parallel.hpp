@@ -17,6 +17,7 @@
 #define KITHREC_HAS_MXCSR
 #endif
 
+#include "core/crowding.hpp"
 #include "core/views.hpp"
 
 namespace kithrec {
@@ -29,7 +30,8 @@ struct Team {
   bool pinned = false;  // Whether block b always goes to the same thread, whose cache then holds its data.
 };
 
-// Whether each loop starts threads of its own. OpenMP's pool is quicker, but a forked child would wait on it for ever.
+// Whether each loop starts threads of its own, as it does in a build without OpenMP. OpenMP's pool is quicker, but a
+// forked child would wait on it for ever.
 inline std::atomic<bool> plain_threads{false};
 
 // Calls work(thread, threads) for each thread, and on this one for any that the system refuses to start.
@@ -62,50 +64,69 @@ class FlushSubnormals {
 #endif
 };
 
+// Calls work(thread, threads) on each of a team's threads, and tells `crowding` how that went.
+inline void on_team(int threads, Index blocks, const std::function<void(int, int)>& work) {
+  std::atomic<Clock::rep> worked{0};
+  const auto timed = [&](int thread, int started) {
+    const auto before = thread_time();
+    work(thread, started);
+    worked += (thread_time() - before).count();
+  };
+  const auto begun = Clock::now();
+#ifdef _OPENMP
+  if (!plain_threads) {
+#pragma omp parallel num_threads(threads)
+    timed(omp_get_thread_num(), omp_get_num_threads());
+  } else
+#endif
+  {
+    on_plain_threads(static_cast<int>(std::min<Index>(threads, blocks)), timed);
+  }
+  const auto now = Clock::now();
+  crowding.record(now - begun, Clock::duration(worked), now);
+}
+
 // Calls body(begin, end, thread) for consecutive blocks of `grain` indices that cover [0, count).
 // The blocks do not depend on the number of threads, so neither does a result that is computed block by block.
 // `thread` is below team.threads. The first exception stops further blocks and is thrown again to the caller.
 template <class Body>
 void parallel_for(const Team& team, Index count, Index grain, Body&& body) {
-  using Clock = std::chrono::steady_clock;
   constexpr auto kPollInterval = std::chrono::milliseconds(50);
-
   const Index blocks = ceil_div(count, grain);
-  std::atomic<Index> next{0};
+  const auto begun = blocks > 1 ? Clock::now() : Clock::time_point{};
+  auto last_poll = begun;
+  const auto run_block = [&](Index block, int thread) {
+    {
+      [[maybe_unused]] const FlushSubnormals guard;
+      body(block * grain, std::min(count, (block + 1) * grain), thread);
+    }
+    if (thread == 0 && team.poll && blocks > 1 && Clock::now() - last_poll > kPollInterval) {
+      team.poll();
+      last_poll = Clock::now();
+    }
+  };
+
+  Index first = 0;
+  const auto stays_alone = [&] {
+    if (team.threads == 1 || first + 1 == blocks) return true;
+    return crowding.is_crowded(begun) && Clock::now() - begun < Crowding::kLongLoop;
+  };
+  for (; first < blocks && stays_alone(); ++first) run_block(first, 0);
+  if (first >= blocks) return;
+
+  std::atomic<Index> next{first};
   std::atomic<bool> failed{false};
   std::exception_ptr failure;
-
   const auto work = [&](int thread, int threads) noexcept {
     try {
-      const bool polls = thread == 0 && team.poll && blocks > 1;
-      auto last_poll = polls ? Clock::now() : Clock::time_point{};
-      for (Index block = team.pinned ? thread : next++; block < blocks && !failed;
-           block = team.pinned ? block + threads : next++) {
-        {
-          [[maybe_unused]] const FlushSubnormals guard;
-          body(block * grain, std::min(count, (block + 1) * grain), thread);
-        }
-        if (polls && Clock::now() - last_poll > kPollInterval) {
-          team.poll();
-          last_poll = Clock::now();
-        }
-      }
+      for (Index block = team.pinned ? first + thread : next++; block < blocks && !failed;
+           block = team.pinned ? block + threads : next++)
+        run_block(block, thread);
     } catch (...) {
       if (!failed.exchange(true)) failure = std::current_exception();
     }
   };
-
-#ifdef _OPENMP
-  if (team.threads > 1 && blocks > 1 && plain_threads) {
-    on_plain_threads(static_cast<int>(std::min<Index>(team.threads, blocks)), work);
-  } else if (team.threads > 1 && blocks > 1) {
-#pragma omp parallel num_threads(team.threads)
-    work(omp_get_thread_num(), omp_get_num_threads());
-  } else
-#endif
-  {
-    work(0, 1);
-  }
+  on_team(team.threads, blocks - first, std::cref(work));
   if (failure) std::rethrow_exception(failure);
 }
 

@@ -37,6 +37,28 @@ EIGEN_ALWAYS_INLINE bool any_at_least(Packet a, float threshold) {
   return Eigen::internal::predux_any(Eigen::internal::pcmp_le(broadcast(threshold), a));
 }
 
+// Bit j says whether lane j is at least the threshold.
+EIGEN_ALWAYS_INLINE unsigned lanes_at_least(Packet a, float threshold) {
+#if defined(EIGEN_VECTORIZE_AVX512)
+  return _mm512_cmp_ps_mask(a, broadcast(threshold), _CMP_GE_OQ);
+#elif defined(EIGEN_VECTORIZE_AVX)
+  return _mm256_movemask_ps(_mm256_cmp_ps(a, broadcast(threshold), _CMP_GE_OQ));
+#else
+  if (!any_at_least(a, threshold)) return 0;
+  float lanes[kLanes];
+  store(lanes, a);
+  unsigned bits = 0;
+  for (Index j = 0; j < kLanes; ++j) bits |= unsigned{lanes[j] >= threshold} << j;
+  return bits;
+#endif
+}
+
+EIGEN_ALWAYS_INLINE Packet load_as_floats(const std::int32_t* from) {
+  using namespace Eigen::internal;
+  using Integers = unpacket_traits<Packet>::integer_packet;
+  return pcast<Integers, Packet>(ploadu<Integers>(from));
+}
+
 EIGEN_ALWAYS_INLINE bool any_below(Packet a, float threshold) {
   return Eigen::internal::predux_any(Eigen::internal::pcmp_lt(a, broadcast(threshold)));
 }
@@ -65,21 +87,23 @@ EIGEN_ALWAYS_INLINE void transpose_block(const float* from, Index from_stride, f
   for (Index j = 0; j < kLanes; ++j) store(to + j * to_stride, block.packet[j]);
 }
 
-// out[i] = sum(parts[i]), for four packets.
-EIGEN_ALWAYS_INLINE void sum4(const Packet* parts, float* out) {
+// The sum of each of four packets.
+EIGEN_ALWAYS_INLINE Eigen::Array4f sum4(const Packet* parts) {
+  Eigen::Array4f out;
 #if defined(EIGEN_VECTORIZE_AVX512)
   const auto pairs = [](Packet a, Packet b) { return add(_mm512_unpacklo_ps(a, b), _mm512_unpackhi_ps(a, b)); };
   const Packet first = pairs(parts[0], parts[1]);
   const Packet second = pairs(parts[2], parts[3]);
   const Packet quarters = add(_mm512_shuffle_ps(first, second, 0x44), _mm512_shuffle_ps(first, second, 0xee));
   const __m256 halves = _mm256_add_ps(_mm512_castps512_ps256(quarters), _mm512_extractf32x8_ps(quarters, 1));
-  _mm_storeu_ps(out, _mm_add_ps(_mm256_castps256_ps128(halves), _mm256_extractf128_ps(halves, 1)));
+  _mm_storeu_ps(out.data(), _mm_add_ps(_mm256_castps256_ps128(halves), _mm256_extractf128_ps(halves, 1)));
 #elif defined(EIGEN_VECTORIZE_AVX)
   const __m256 halves = _mm256_hadd_ps(_mm256_hadd_ps(parts[0], parts[1]), _mm256_hadd_ps(parts[2], parts[3]));
-  _mm_storeu_ps(out, _mm_add_ps(_mm256_castps256_ps128(halves), _mm256_extractf128_ps(halves, 1)));
+  _mm_storeu_ps(out.data(), _mm_add_ps(_mm256_castps256_ps128(halves), _mm256_extractf128_ps(halves, 1)));
 #else
   for (int i = 0; i < 4; ++i) out[i] = sum(parts[i]);
 #endif
+  return out;
 }
 
 EIGEN_ALWAYS_INLINE void prefetch(const float* from, Index count) {

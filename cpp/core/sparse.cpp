@@ -1,5 +1,8 @@
 #include "core/sparse.hpp"
 
+#include <bit>
+#include <cmath>
+#include <limits>
 #include <utility>
 #include <vector>
 
@@ -7,6 +10,9 @@
 
 namespace kithrec {
 namespace {
+
+constexpr Index kValuesPerTask = Index{1} << 16;
+constexpr Index kScatterAhead = 16;
 
 using Entry = std::pair<Column, float>;
 
@@ -62,11 +68,42 @@ Index merge_row(std::vector<Entry>& entries, Aggregate aggregate, Column* indice
   return kept;
 }
 
-// out += the rows of `dense` that `count` entries from `first` name, times their values. `out` is loaded once for all.
-template <int count>
-EIGEN_ALWAYS_INLINE void add_rows(const Csr& sparse, Index first, ConstMatrix dense, float* out) {
+// Makes each row of `out` sorted and distinct, and closes the gaps. `fill(begin, end)` is called first for its rows.
+template <class Fill>
+void merge_rows(Index rows, Aggregate aggregate, CsrBuffers out, const Team& team, Fill&& fill) {
+  std::vector<Index> kept(rows);
+  parallel_for(team, rows, 256, [&](Index begin, Index end, int) {
+    fill(begin, end);
+    std::vector<Entry> entries;
+    for (Index r = begin; r < end; ++r) {
+      Column* indices = out.indices + out.indptr[r];
+      float* values = out.values + out.indptr[r];
+      kept[r] = out.indptr[r + 1] - out.indptr[r];
+      int faults = 0;
+      for (Index j = 0; j < kept[r]; ++j) faults |= values[j] == 0;
+      for (Index j = 1; j < kept[r]; ++j) faults |= indices[j - 1] >= indices[j];
+      if (!faults) continue;
+      entries.clear();
+      for (Index j = 0; j < kept[r]; ++j) entries.emplace_back(indices[j], values[j]);
+      kept[r] = merge_row(entries, aggregate, indices, values);
+    }
+  });
+
+  Index size = 0;
+  for (Index r = 0; r < rows; size += kept[r++]) {
+    if (const Index from = std::exchange(out.indptr[r], size); from != size) {
+      std::copy_n(out.indices + from, kept[r], out.indices + size);
+      std::copy_n(out.values + from, kept[r], out.values + size);
+    }
+  }
+  out.indptr[rows] = size;
+}
+
+// out += the rows of `dense` that `count` entries from `first` name, times their values.
+template <bool packed, int count>
+EIGEN_ALWAYS_INLINE void add_entries(const Csr& sparse, Index first, ConstMatrix dense, float* out) {
   using namespace simd;
-  constexpr Index kPrefetchDistance = 8;
+  constexpr Index kPrefetchDistance = 16;
   const float* rows[count];
   Packet scales[count];
   for (int i = 0; i < count; ++i) {
@@ -74,17 +111,27 @@ EIGEN_ALWAYS_INLINE void add_rows(const Csr& sparse, Index first, ConstMatrix de
     rows[i] = dense.row(sparse.indices[first + i]);
     scales[i] = broadcast(sparse.values[first + i]);
   }
-  Index k = 0;
-  for (; k + kLanes <= dense.cols; k += kLanes) {
-    Packet total = load(out + k);
-    for (int i = 0; i < count; ++i) total = madd(scales[i], load(rows[i] + k), total);
-    store(out + k, total);
-  }
-  for (; k < dense.cols; ++k) {
+  const Index whole = dense.cols / kLanes * kLanes;
+  add_rows<packed, count>(rows, scales, whole, out);
+  for (Index k = whole; k < dense.cols; ++k) {
     float total = out[k];
     for (int i = 0; i < count; ++i) total += sparse.values[first + i] * rows[i][k];
     out[k] = total;
   }
+}
+
+template <bool packed>
+void multiply_rows(const Csr& sparse, ConstFactors dense, Factors out, const Team& team) {
+  parallel_for(team, sparse.rows, rows_per_task(sparse), [&](Index begin, Index end, int) {
+    Eigen::VectorXf sums(dense.width());
+    for (Index r = begin; r < end; ++r) {
+      sums.setZero();
+      Index j = sparse.indptr[r];
+      for (; j + 4 <= sparse.indptr[r + 1]; j += 4) add_entries<packed, 4>(sparse, j, dense, sums.data());
+      for (; j < sparse.indptr[r + 1]; ++j) add_entries<packed, 1>(sparse, j, dense, sums.data());
+      out.write(r, sums.data());
+    }
+  });
 }
 
 }  // namespace
@@ -92,55 +139,105 @@ EIGEN_ALWAYS_INLINE void add_rows(const Csr& sparse, Index first, ConstMatrix de
 void compress(const Triplets& triplets, Index rows, Aggregate aggregate, CsrBuffers out, const Team& team) {
   counting_sort(triplets.rows, triplets.size, rows, out.indptr, team, [&](Index begin, Index end, Index* cursor) {
     for (Index j = begin; j < end; ++j) {
+      const Index later = cursor[triplets.rows[std::min(j + kScatterAhead, end - 1)]];
+      simd::prefetch(reinterpret_cast<const float*>(out.indices + later), 1);
+      simd::prefetch(out.values + later, 1);
       const Index to = cursor[triplets.rows[j]]++;
       out.indices[to] = triplets.columns[j];
       out.values[to] = triplets.values[j];
     }
   });
+  merge_rows(rows, aggregate, out, team, [](Index, Index) {});
+}
 
-  std::vector<Index> kept(rows);
-  parallel_for(team, rows, 256, [&](Index begin, Index end, int) {
-    std::vector<Entry> entries;
-    for (Index r = begin; r < end; ++r) {
-      entries.clear();
-      for (Index j = out.indptr[r]; j < out.indptr[r + 1]; ++j) entries.emplace_back(out.indices[j], out.values[j]);
-      kept[r] = merge_row(entries, aggregate, out.indices + out.indptr[r], out.values + out.indptr[r]);
+void canonical(const Csr& matrix, CsrBuffers out, const Team& team) {
+  std::copy_n(matrix.indptr, matrix.rows + 1, out.indptr);
+  merge_rows(matrix.rows, Aggregate::kSum, out, team, [&](Index begin, Index end) {
+    const Index first = matrix.indptr[begin];
+    std::copy(matrix.indices + first, matrix.indices + matrix.indptr[end], out.indices + first);
+    std::copy(matrix.values + first, matrix.values + matrix.indptr[end], out.values + first);
+  });
+}
+
+void column_counts(std::span<const Column> columns, std::span<Index> counts, const Team& team) {
+  const Index width = std::ssize(counts);
+  const Team some{static_cast<int>(std::clamp<Index>(std::ssize(columns) / (4 * width + 1), 1, team.threads)),
+                  team.poll};
+  std::vector<std::vector<Index>> others(some.threads);
+  std::ranges::fill(counts, 0);
+  parallel_for(some, std::ssize(columns), kValuesPerTask, [&](Index begin, Index end, int thread) {
+    if (thread) others[thread].resize(width);
+    Index* own = thread ? others[thread].data() : counts.data();
+    for (Index j = begin; j < end; ++j) ++own[columns[j]];
+  });
+  parallel_for(some, width, kValuesPerTask, [&](Index begin, Index end, int) {
+    for (const auto& own : others) {
+      for (Index j = begin; j < std::min(end, std::ssize(own)); ++j) counts[j] += own[j];
     }
   });
+}
 
-  Index size = 0;
-  for (Index r = 0; r < rows; ++r) {
-    const Index from = std::exchange(out.indptr[r], size);
-    for (Index j = from; j < from + kept[r]; ++j, ++size) {
-      out.indices[size] = out.indices[j];
-      out.values[size] = out.values[j];
+void absolute_row_sums(const Csr& matrix, double* sums, const Team& team) {
+  parallel_for(team, matrix.rows, 16 * rows_per_task(matrix), [&](Index begin, Index end, int) {
+    for (Index r = begin; r < end; ++r) {
+      // By position in the row, not in memory, so that a row's sum is the same in any matrix.
+      double parts[4] = {};
+      Index j = matrix.indptr[r];
+      for (; j + 4 <= matrix.indptr[r + 1]; j += 4) {
+        for (int i = 0; i < 4; ++i) parts[i] += std::abs(matrix.values[j + i]);
+      }
+      for (; j < matrix.indptr[r + 1]; ++j) parts[0] += std::abs(matrix.values[j]);
+      sums[r] = (parts[0] + parts[1]) + (parts[2] + parts[3]);
     }
+  });
+}
+
+ValueSummary summarise(std::span<const float> values, const Team& team) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  std::vector<ValueSummary> parts(ceil_div(std::ssize(values), kValuesPerTask));
+  parallel_for(team, std::ssize(values), kValuesPerTask, [&](Index begin, Index end, int) {
+    const auto own = Eigen::ArrayXf::Map(values.data() + begin, end - begin);
+    parts[begin / kValuesPerTask] = {own.minCoeff(), own.abs().minCoeff(), own.abs().maxCoeff(),
+                                     own.cast<double>().square().sum()};
+  });
+  ValueSummary all{kInfinity, kInfinity, 0, 0};
+  for (const ValueSummary& part : parts) {
+    all = {std::min(all.least, part.least), std::min(all.least_size, part.least_size),
+           std::max(all.most_size, part.most_size), all.squares + part.squares};
   }
-  out.indptr[rows] = size;
+  return all;
 }
 
 void transpose(const Csr& matrix, CsrBuffers out, const Team& team) {
+  std::atomic<bool> varies{false};
+  parallel_for(team, matrix.size(), kValuesPerTask, [&](Index begin, Index end, int) {
+    const auto bits = [&](Index j) { return std::bit_cast<std::uint32_t>(matrix.values[j]); };
+    std::uint32_t differences = varies;
+    if (differences) return;
+    for (Index j = begin; j < end; ++j) differences |= bits(j) ^ bits(0);
+    if (differences) varies = true;
+  });
+  const bool is_uniform = !varies;  // As it is in most logs. The values then need not be scattered.
+
   const auto move = [&](Index begin, Index end, Index* cursor) {
     Index row = std::upper_bound(matrix.indptr, matrix.indptr + matrix.rows, begin) - matrix.indptr - 1;
     for (Index j = begin; j < end; ++j) {
       while (j >= matrix.indptr[row + 1]) ++row;
+      const Index later = cursor[matrix.indices[std::min(j + kScatterAhead, end - 1)]];
       const Index to = cursor[matrix.indices[j]]++;
+      simd::prefetch(reinterpret_cast<const float*>(out.indices + later), 1);
       out.indices[to] = static_cast<Column>(row);
+      if (is_uniform) continue;
+      simd::prefetch(out.values + later, 1);
       out.values[to] = matrix.values[j];
     }
+    if (is_uniform) std::copy(matrix.values + begin, matrix.values + end, out.values + begin);
   };
   counting_sort(matrix.indices, matrix.size(), matrix.cols, out.indptr, team, move);
 }
 
-void sparse_multiply(const Csr& sparse, ConstMatrix dense, Matrix out, const Team& team) {
-  parallel_for(team, sparse.rows, rows_per_task(sparse), [&](Index begin, Index end, int) {
-    for (Index r = begin; r < end; ++r) {
-      std::fill_n(out.row(r), out.cols, 0.0f);
-      Index j = sparse.indptr[r];
-      for (; j + 4 <= sparse.indptr[r + 1]; j += 4) add_rows<4>(sparse, j, dense, out.row(r));
-      for (; j < sparse.indptr[r + 1]; ++j) add_rows<1>(sparse, j, dense, out.row(r));
-    }
-  });
+void sparse_multiply(const Csr& sparse, ConstFactors dense, Factors out, const Team& team) {
+  (dense.packed ? multiply_rows<true> : multiply_rows<false>)(sparse, dense, out, team);
 }
 
 }  // namespace kithrec

@@ -1,6 +1,7 @@
 // Building, transposing and multiplying compressed sparse rows.
 #pragma once
 
+#include "core/packed.hpp"
 #include "core/parallel.hpp"
 #include "core/views.hpp"
 
@@ -19,11 +20,28 @@ struct Triplets {
 // `out` has room for every triplet. Only kLast depends on the order of the triplets.
 void compress(const Triplets& triplets, Index rows, Aggregate aggregate, CsrBuffers out, const Team& team);
 
+// The same from rows that may be unsorted, or repeat a column. Repeats are summed.
+void canonical(const Csr& matrix, CsrBuffers out, const Team& team);
+
+// How many of `columns` name each of the columns.
+void column_counts(std::span<const Column> columns, std::span<Index> counts, const Team& team);
+
+// The sum of the sizes of each row's values.
+void absolute_row_sums(const Csr& matrix, double* sums, const Team& team);
+
+struct ValueSummary {
+  float least;       // +∞ if there is no value.
+  float least_size;  // Likewise.
+  float most_size;
+  double squares;  // Their sum, which is not finite if any value is not.
+};
+ValueSummary summarise(std::span<const float> values, const Team& team);
+
 // The rows of the result are sorted.
 void transpose(const Csr& matrix, CsrBuffers out, const Team& team);
 
 // out = sparse · dense
-void sparse_multiply(const Csr& sparse, ConstMatrix dense, Matrix out, const Team& team);
+void sparse_multiply(const Csr& sparse, ConstFactors dense, Factors out, const Team& team);
 
 // How many rows make a task of a few milliseconds at most, for a kernel whose work follows the stored entries.
 inline Index rows_per_task(const Csr& matrix) {

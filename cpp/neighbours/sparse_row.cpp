@@ -116,14 +116,12 @@ void RowSums::drain(const float* column_scales, Entries& out) {
   Column* __restrict columns = out.columns.data();
   float* __restrict values = out.values.data();
   float* __restrict sums = sums_.data();
-  std::uint8_t* __restrict is_touched = is_touched_.data();
   const Column* __restrict touched = touched_.data();
   Index kept = 0;
   for (Index j = 0, end = size_; j < end; ++j) {
     const Column column = touched[j];
     const float value = column_scales ? sums[column] * column_scales[column] : sums[column];
-    sums[column] = 0;
-    is_touched[column] = 0;
+    sums[column] = kUntouched;
     columns[kept] = column;
     values[kept] = value;
     kept += value != 0;

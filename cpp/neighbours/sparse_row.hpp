@@ -1,6 +1,7 @@
 // One row of a sparse result: summing its terms, keeping its largest entries, and joining the rows.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <vector>
 
@@ -31,22 +32,21 @@ struct Entries {
 // A dense row of sums, with a list of the columns that were touched. Its memory is linear in the columns.
 class RowSums {
  public:
-  explicit RowSums(Index columns) : sums_(columns), is_touched_(columns), touched_(columns + 1) {}
+  explicit RowSums(Index columns) : sums_(columns, kUntouched), touched_(columns + 1) {}
 
   // Adds scale · values[j] to the sum of columns[j].
   void add(const Column* columns, const float* values, Index count, float scale) {
+    if (size_ + count >= std::ssize(touched_)) touched_.resize(2 * (size_ + count));
     float* __restrict sums = sums_.data();
-    std::uint8_t* __restrict is_touched = is_touched_.data();
-    Column* __restrict touched = touched_.data();
-    Index size = size_;
+    Column* __restrict next = touched_.data() + size_;
     for (Index j = 0; j < count; ++j) {  // With no branch, since a first touch cannot be predicted.
       const Column column = columns[j];
-      sums[column] += scale * values[j];
-      touched[size] = column;
-      size += 1 - is_touched[column];
-      is_touched[column] = 1;
+      const float before = sums[column];
+      sums[column] = before + scale * values[j];
+      *next = column;
+      next += std::bit_cast<std::uint32_t>(before) == std::bit_cast<std::uint32_t>(kUntouched);
     }
-    size_ = size;
+    size_ = next - touched_.data();
   }
 
   // Adds row r of left · right.
@@ -55,7 +55,7 @@ class RowSums {
   // Returns a column's sum, and makes it zero.
   float take(Column column) {
     const float sum = sums_[column];
-    sums_[column] = 0;
+    sums_[column] = kUntouched;
     return sum;
   }
 
@@ -63,8 +63,10 @@ class RowSums {
   void drain(const float* column_scales, Entries& out);
 
  private:
+  // It adds as zero does. A sum that comes back to it is listed again, and is zero when `drain` meets it again.
+  static constexpr float kUntouched = -0.0f;
+
   std::vector<float> sums_;
-  std::vector<std::uint8_t> is_touched_;
   std::vector<Column> touched_;
   Index size_ = 0;
 };

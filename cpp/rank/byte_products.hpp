@@ -1,4 +1,4 @@
-// Dot products of a few rounded queries with a panel of rounded items, modulo 2¹⁶.
+// Dot products of a few rounded queries with a panel of rounded items.
 #pragma once
 
 #include <cstdint>
@@ -12,50 +12,98 @@
 
 namespace kithrec::rank {
 
-// Two neighbouring whole numbers of a query, in the form that the instruction set multiplies.
-struct FactorPair {
-#ifdef __AVX2__
-  FactorPair(std::int8_t even, std::int8_t odd) : twice{even, odd, even, odd} {}
-  std::int8_t twice[4];
-#else
-  FactorPair(std::int8_t first, std::int8_t second) : even(first), odd(second) {}
-  std::int16_t even;
-  std::int16_t odd;
-#endif
-};
-
 // The sum of two products of an item's byte and a query's must not saturate.
 inline constexpr int kMostQueryPair = 32767 / 255;
 
+struct RoundedQuery {
+  const std::int8_t* whole;
+  std::int32_t offset;  // Takes the items' 128 out of a product.
+  std::int32_t margin;  // Is added to each product.
+
+  std::int32_t quad(Index k) const {
+    std::int32_t four;
+    std::memcpy(&four, whole + k * kQuad, sizeof four);
+    return four;
+  }
+};
+
 template <int count>
-inline void byte_products(const FactorPair* const* queries, const std::uint8_t* panel, Index pairs,
-                          std::int16_t (&out)[count][kPanelItems]) {
-#ifdef __AVX2__
-  __m256i sums[count][2] = {};
-  for (Index k = 0; k < pairs; ++k, panel += 2 * kPanelItems) {
-    const __m256i low = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(panel));
-    const __m256i high = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(panel) + 1);
+using Products = std::int32_t[count][kPanelItems];
+
+#if defined(__AVX512BW__) && defined(__GNUC__)
+#define KITHREC_MAY_HAVE_VNNI
+
+// Most CPUs with AVX-512 can multiply and add four bytes in one instruction.
+template <int count>
+[[gnu::target("avx512vnni")]] void vnni_products(const RoundedQuery* queries, const std::uint8_t* panel, Index quads,
+                                                 Products<count>& out) {
+  __m512i sums[count][2];
+#pragma GCC unroll 8
+  for (int q = 0; q < count; ++q) sums[q][0] = sums[q][1] = _mm512_set1_epi32(queries[q].offset + queries[q].margin);
+  for (Index k = 0; k < quads; ++k, panel += kQuad * kPanelItems) {
+    const __m512i low = _mm512_loadu_si512(panel);
+    const __m512i high = _mm512_loadu_si512(panel + 64);
+#pragma GCC unroll 8
     for (int q = 0; q < count; ++q) {
-      std::int32_t pair;
-      std::memcpy(&pair, queries[q][k].twice, sizeof pair);
-      sums[q][0] = _mm256_add_epi16(sums[q][0], _mm256_maddubs_epi16(low, _mm256_set1_epi32(pair)));
-      sums[q][1] = _mm256_add_epi16(sums[q][1], _mm256_maddubs_epi16(high, _mm256_set1_epi32(pair)));
+      const __m512i four = _mm512_set1_epi32(queries[q].quad(k));
+      // Given the intrinsic, GCC 12 copies each sum to another register and back.
+      __asm__("vpdpbusd %2, %1, %0" : "+v"(sums[q][0]) : "v"(low), "v"(four));
+      __asm__("vpdpbusd %2, %1, %0" : "+v"(sums[q][1]) : "v"(high), "v"(four));
     }
   }
+#pragma GCC unroll 8
   for (int q = 0; q < count; ++q) {
-    for (int half = 0; half < 2; ++half) _mm256_storeu_si256(reinterpret_cast<__m256i*>(out[q]) + half, sums[q][half]);
+    _mm512_storeu_si512(out[q], sums[q][0]);
+    _mm512_storeu_si512(out[q] + 16, sums[q][1]);
   }
-#else
-  for (int q = 0; q < count; ++q) {
-    std::int16_t sums[kPanelItems] = {};
-    for (Index k = 0; k < pairs; ++k) {
-      const std::uint8_t* bytes = panel + k * 2 * kPanelItems;
-      const auto [even, odd] = queries[q][k];
-      for (Index j = 0; j < kPanelItems; ++j) {
-        sums[j] = static_cast<std::int16_t>(sums[j] + bytes[2 * j] * even + bytes[2 * j + 1] * odd);
+}
+#endif
+
+// Elsewhere the sums have 16 bits. They may wrap, since the whole product fits.
+template <int count>
+inline void byte_products(const RoundedQuery* queries, const std::uint8_t* panel, Index quads, Products<count>& out) {
+#ifdef KITHREC_MAY_HAVE_VNNI
+  if (__builtin_cpu_supports("avx512vnni")) return vnni_products<count>(queries, panel, quads, out);
+#endif
+#ifdef __AVX2__
+  for (Index first = 0; first < kPanelItems; first += 16) {
+    __m256i sums[count][2] = {};
+    for (Index k = 0; k < quads; ++k) {
+      const auto* bytes = reinterpret_cast<const __m256i*>(panel + (k * kPanelItems + first) * kQuad);
+      const __m256i low = _mm256_loadu_si256(bytes);
+      const __m256i high = _mm256_loadu_si256(bytes + 1);
+      for (int q = 0; q < count; ++q) {
+        const __m256i four = _mm256_set1_epi32(queries[q].quad(k));
+        sums[q][0] = _mm256_add_epi16(sums[q][0], _mm256_maddubs_epi16(low, four));
+        sums[q][1] = _mm256_add_epi16(sums[q][1], _mm256_maddubs_epi16(high, four));
       }
     }
-    std::memcpy(out[q], sums, sizeof sums);
+    for (int q = 0; q < count; ++q) {
+      for (int half = 0; half < 2; ++half) {
+        const __m256i both = _mm256_madd_epi16(sums[q][half], _mm256_set1_epi16(1));
+        const __m256i shifted = _mm256_slli_epi32(_mm256_add_epi32(both, _mm256_set1_epi32(queries[q].offset)), 16);
+        _mm256_storeu_si256(reinterpret_cast<__m256i*>(out[q] + first) + half,
+                            _mm256_add_epi32(_mm256_srai_epi32(shifted, 16), _mm256_set1_epi32(queries[q].margin)));
+      }
+    }
+  }
+#else
+  constexpr Index kRun = 4 * kQuad;
+  for (int q = 0; q < count; ++q) {
+    std::int16_t sums[kQuad * kPanelItems] = {};
+    for (Index k = 0; k < quads; ++k) {
+      const std::uint8_t* bytes = panel + k * kQuad * kPanelItems;
+      std::int16_t run[kRun];
+      for (Index j = 0; j < kRun; ++j) run[j] = queries[q].whole[k * kQuad + j % kQuad];
+      for (Index first = 0; first < kQuad * kPanelItems; first += kRun) {
+        for (Index j = 0; j < kRun; ++j)
+          sums[first + j] = static_cast<std::int16_t>(sums[first + j] + bytes[first + j] * run[j]);
+      }
+    }
+    for (Index j = 0; j < kPanelItems; ++j) {
+      const std::int16_t* own = sums + j * kQuad;
+      out[q][j] = static_cast<std::int16_t>(own[0] + own[1] + own[2] + own[3] + queries[q].offset) + queries[q].margin;
+    }
   }
 #endif
 }

@@ -9,6 +9,7 @@
 namespace kithrec::rank {
 
 inline constexpr Index kPanelItems = 32;
+inline constexpr Index kQuad = 4;
 
 // A vector is scale · (whole numbers + error). The whole numbers' norm is at most kNorm, so by Cauchy–Schwarz the dot
 // product of two such vectors fits 16 bits, and it does not matter if partial sums wrap.
@@ -20,7 +21,7 @@ struct Rounding {
   double error;  // The norm of the error.
 };
 
-// No two neighbours 2j and 2j + 1 of `out` add up to more than `most` in size. `out` has an even length.
+// No two neighbours of `out` add up to more than `most` in size.
 Rounding round_to_bytes(const float* vector, Index factors, int most, std::int8_t* out);
 
 // Items by falling norm, in panels of kPanelItems. The last panel is padded.
@@ -31,7 +32,7 @@ struct BasicCatalogue {
 
   ConstMatrix vectors;
   const float* bias;
-  Dense<Byte> panels;  // A row a panel: for each pair of factors, each item's two whole numbers, plus 128.
+  Dense<Byte> panels;  // A row a panel: for each kQuad factors, each item's whole numbers, plus 128.
   Dense<Float> terms;
   Item* order;  // The item at each position.
   Index size;   // Of `order`, which may leave out items that no query is allowed.
@@ -39,7 +40,7 @@ struct BasicCatalogue {
 using Catalogue = BasicCatalogue<const std::uint8_t, const float, const Column>;
 using CatalogueBuffers = BasicCatalogue<std::uint8_t, float, Column>;
 
-constexpr Index panel_bytes(Index factors) { return ceil_div(factors, 2) * 2 * kPanelItems; }
+constexpr Index panel_bytes(Index factors) { return ceil_div(factors, kQuad) * kQuad * kPanelItems; }
 
 // Sorts `order`, and fills the panels and terms from the vectors and bias of its items.
 void build_catalogue(const CatalogueBuffers& catalogue, const Team& team);

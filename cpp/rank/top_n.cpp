@@ -1,7 +1,9 @@
 #include "rank/top_n.hpp"
 
+#include <bit>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <vector>
 
 #include "core/simd.hpp"
@@ -38,8 +40,24 @@ struct Candidate {
 
   // Better candidates sort first.
   bool operator<(const Candidate& other) const {
-    return score > other.score || (score == other.score && item < other.item);
+    return (score > other.score) | ((score == other.score) & (item < other.item));
   }
+};
+
+// A binary search with no branch on the comparisons, which cannot be predicted.
+EIGEN_ALWAYS_INLINE bool is_among(std::span<const Column> sorted, Column item) {
+  if (sorted.empty()) return false;
+  const Column* at = sorted.data();
+  for (std::size_t left = sorted.size(); left > 1; left -= left / 2) at += (at[left / 2] <= item) * (left / 2);
+  return *at == item;
+}
+
+class Search;
+
+struct Shortlisted {
+  Search* search;
+  Column item;
+  float bound;
 };
 
 // One query's best items so far, as a heap with the worst on top.
@@ -55,18 +73,15 @@ class Search {
         excluded_(filter.excluded.row(query)),
         filter_(filter),
         n_(n) {
-    std::vector<std::int8_t> whole(catalogue.panels.cols / kPanelItems);
-    const Rounding rounding = round_to_bytes(vector_, queries.vectors.cols, kMostQueryPair, whole.data());
+    whole_.resize(catalogue.panels.cols / kPanelItems);
+    const Rounding rounding = round_to_bytes(vector_, queries.vectors.cols, kMostQueryPair, whole_.data());
     norm_ = rounding.norm;
     scale_ = rounding.scale;
-    pairs_.reserve(whole.size() / 2);
-    for (std::size_t k = 0; k < whole.size(); k += 2) {
-      pairs_.emplace_back(whole[k], whole[k + 1]);
-      offset_ = static_cast<std::int16_t>(offset_ - 128 * (whole[k] + whole[k + 1]));
-    }
+    offset_ = -128 * std::accumulate(whole_.begin(), whole_.end(), 0);
     // In units of the two scales, (q + e)·(y + f) = q·y + e·(y + f) + q·f; and floats may err by K·ε of the norms.
     const double item_error = catalogue.terms.row(0)[Catalogue::kMostError];
-    margin_ = static_cast<float>(kNorm * (rounding.error + item_error + kNorm * float_error()));
+    const double margin = kNorm * (rounding.error + item_error + kNorm * float_error());
+    margin_ = 1 + static_cast<std::int32_t>(margin > 0 ? std::min(margin, 1e6) : 0);
     best_.reserve(n);
     if (filter.groups) {
       floors_.resize(kSlots);
@@ -75,7 +90,7 @@ class Search {
     if (!support_.empty()) offer_support(queries.sparse.values + queries.sparse.indptr[query]);
   }
 
-  const FactorPair* pairs() const { return pairs_.data(); }
+  RoundedQuery rounded() const { return {whole_.data(), offset_, margin_}; }
 
   // Cauchy–Schwarz: no score from `panel` on passes |q|·norm + bias.
   bool can_improve(Index panel) const {
@@ -83,16 +98,31 @@ class Search {
     return norm_ * terms[Catalogue::kMostNorm] * (1 + float_error()) + terms[Catalogue::kMostBias] >= threshold_;
   }
 
-  EIGEN_ALWAYS_INLINE void offer(Index panel, const std::int16_t* products) {
+  // Adds to `waiting` the panel's items whose bounds reach the list, and asks for their vectors.
+  EIGEN_ALWAYS_INLINE void shortlist(Index panel, const std::int32_t* products, Shortlisted*& waiting) {
     const float* terms = catalogue_.terms.row(panel);
     float bounds[kPanelItems];
-    for (Index j = 0; j < kPanelItems; ++j) {
-      const float most = static_cast<float>(static_cast<std::int16_t>(products[j] + offset_)) + margin_;
-      bounds[j] = most * scale_ * terms[Catalogue::kScales + j] + terms[Catalogue::kBiases + j];
+    std::uint32_t reaching = 0;
+    for (Index j = 0; j < kPanelItems; j += kLanes) {
+      const Packet most = mul(load_as_floats(products + j), broadcast(scale_));
+      const Packet bound = madd(most, load(terms + Catalogue::kScales + j), load(terms + Catalogue::kBiases + j));
+      store(bounds + j, bound);
+      reaching |= lanes_at_least(bound, threshold_) << j;
     }
-    Packet highest = load(bounds);
-    for (Index j = kLanes; j < kPanelItems; j += kLanes) highest = max(highest, load(bounds + j));
-    if (any_at_least(highest, threshold_)) offer_each(panel * kPanelItems, bounds);
+    for (; reaching; reaching &= reaching - 1) {
+      const int lane = std::countr_zero(reaching);
+      if (panel * kPanelItems + lane >= catalogue_.size) break;
+      const Column item = catalogue_.order[panel * kPanelItems + lane];
+      if (!is_allowed(item)) continue;
+      prefetch(catalogue_.vectors.row(item), catalogue_.vectors.cols);
+      *waiting++ = {this, item, bounds[lane]};
+    }
+  }
+
+  EIGEN_DONT_INLINE void offer(Column item, float bound) {
+    if (bound < threshold_ || is_under_floor(group_of(item), bound) || is_among(support_, item)) return;
+    const Candidate candidate{dense_score(item), item, group_of(item)};
+    if (would_enter(candidate)) insert(candidate);
   }
 
   void write(const Ranking& out, Index query) {
@@ -116,7 +146,7 @@ class Search {
 
   EIGEN_ALWAYS_INLINE bool would_enter(const Candidate& candidate) const {
     if (std::isnan(candidate.score) || (std::ssize(best_) == n_ && !(candidate < best_.front()))) return false;
-    return !std::ranges::binary_search(excluded_, candidate.item);
+    return !is_among(excluded_, candidate.item);
   }
 
   EIGEN_ALWAYS_INLINE bool is_allowed(Column item) const { return !filter_.allowed || filter_.allowed[item]; }
@@ -153,11 +183,11 @@ class Search {
     if (candidate.group >= 0) ++members_[candidate.group % kSlots];
     if (std::ssize(best_) == n_) {
       if (best_.front().group >= 0) --members_[best_.front().group % kSlots];
-      std::pop_heap(best_.begin(), best_.end());
-      best_.pop_back();
+      replace_worst(candidate);
+    } else {
+      best_.push_back(candidate);
+      std::push_heap(best_.begin(), best_.end());
     }
-    best_.push_back(candidate);
-    std::push_heap(best_.begin(), best_.end());
     if (std::ssize(best_) == n_) threshold_ = best_.front().score;
   }
 
@@ -165,20 +195,23 @@ class Search {
   void offer_support(const float* values) {
     for (std::size_t j = 0; j < support_.size(); ++j) {
       const Column item = support_[j];
+      prefetch(catalogue_.vectors.row(support_[std::min(j + 6, support_.size() - 1)]), catalogue_.vectors.cols);
       if (!is_allowed(item)) continue;
       const Candidate candidate{dense_score(item) + values[j], item, group_of(item)};
       if (would_enter(candidate)) insert(candidate);
     }
   }
 
-  EIGEN_DONT_INLINE void offer_each(Index first, const float* bounds) {
-    for (Index j = 0; j < std::min(kPanelItems, catalogue_.size - first); ++j) {
-      if (bounds[j] < threshold_) continue;
-      const Column item = catalogue_.order[first + j];
-      if (!is_allowed(item) || is_under_floor(group_of(item), bounds[j])) continue;
-      const Candidate candidate{dense_score(item), item, group_of(item)};
-      if (would_enter(candidate) && !std::ranges::binary_search(support_, item)) insert(candidate);
+  // Puts a candidate in the place of the worst.
+  EIGEN_ALWAYS_INLINE void replace_worst(const Candidate& candidate) {
+    Index hole = 0;
+    for (Index child = 1; child < n_; child = 2 * hole + 1) {
+      child += best_[child] < best_[std::min(child + 1, n_ - 1)];
+      if (!(candidate < best_[child])) break;
+      best_[hole] = best_[child];
+      hole = child;
     }
+    best_[hole] = candidate;
   }
 
   const Catalogue& catalogue_;
@@ -189,10 +222,10 @@ class Search {
   Index n_;
   double norm_;
   float scale_;
-  float margin_;
-  std::int16_t offset_ = 0;  // Takes the items' 128 out of a product.
+  std::int32_t margin_;
+  std::int32_t offset_;
   float threshold_ = -std::numeric_limits<float>::infinity();
-  std::vector<FactorPair> pairs_;
+  std::vector<std::int8_t> whole_;
   std::vector<Candidate> best_;
 
   // Groups share slots by their number. A floor is the worst score that a group had while it was full. It stays true:
@@ -208,13 +241,21 @@ class Search {
 
 template <int count>
 void scan(Search* const* searches, const Catalogue& catalogue, Index begin, Index end) {
-  const FactorPair* queries[count];
-  for (int q = 0; q < count; ++q) queries[q] = searches[q]->pairs();
+  RoundedQuery queries[count];
+  for (int q = 0; q < count; ++q) queries[q] = searches[q]->rounded();
+  Shortlisted shortlist[count * kPanelItems];
+  Shortlisted* waiting = shortlist;
+  const auto offer_waiting = [&] {
+    for (const Shortlisted* one = shortlist; one < waiting; ++one) one->search->offer(one->item, one->bound);
+    waiting = shortlist;
+  };
   for (Index panel = begin; panel < end; ++panel) {
-    std::int16_t products[count][kPanelItems];
-    byte_products<count>(queries, catalogue.panels.row(panel), catalogue.panels.cols / (2 * kPanelItems), products);
-    for (int q = 0; q < count; ++q) searches[q]->offer(panel, products[q]);
+    alignas(64) Products<count> products;
+    byte_products<count>(queries, catalogue.panels.row(panel), catalogue.panels.cols / (kQuad * kPanelItems), products);
+    offer_waiting();  // Their vectors have come meanwhile.
+    for (int q = 0; q < count; ++q) searches[q]->shortlist(panel, products[q], waiting);
   }
+  offer_waiting();
 }
 
 }  // namespace
@@ -224,10 +265,12 @@ void top_n(const Queries& queries, const Catalogue& catalogue, const Filter& fil
   // A block of panels stays in cache while all of a task's queries pass over it. A task is at most a few billion
   // multiply-adds, so that an interrupt is seen soon.
   constexpr Index kBlockPanels = 8;
+  constexpr Index kLeastTiles = 8;  // With fewer, reading the panels takes longer than the arithmetic.
   constexpr Index kTaskWork = Index{1} << 32;
   const Index panels = catalogue.panels.rows;
+  const Index each = ceil_div(queries.vectors.rows, Index{kTileQueries} * team.threads);
   const Index tiles = std::min(kTaskWork / (kTileQueries * (panels * catalogue.panels.cols + 4096 * out.items.cols)),
-                               ceil_div(queries.vectors.rows, Index{kTileQueries} * 4 * team.threads));
+                               std::max(ceil_div(each, 4), std::min(each, kLeastTiles)));
   const Index grain = kTileQueries * std::clamp<Index>(tiles, 1, 64);
 
   parallel_for(team, queries.vectors.rows, grain, [&](Index begin, Index end, int) {

@@ -9,6 +9,7 @@ import kithrec as kr
 from kithrec.cli.app import run
 from kithrec.data.sparse import SparseRows
 from kithrec.distributed import als, cluster, factors, matrix, parts, reading, streams, training
+from kithrec.models.als import solver
 from kithrec.models.base import state_of
 from tests.distributed.support import assert_same, scores_of, submitted
 from tests.support import arrays_of, as_csr, refused, training_data, triples
@@ -223,3 +224,13 @@ def test_a_holdout_on_a_cluster_reports_what_one_machine_does(client, shop, tmp_
         assert run([*command, *flags, *where]) == 0
         tables.append(pd.read_csv(io.StringIO(capsys.readouterr().out)).set_index("model").loc[["WMF", "Popularity"]])
     np.testing.assert_allclose(tables[1]["recall@20"], tables[0]["recall@20"], atol=0.002 if "time" in flags else 0.02)
+
+
+def test_packed_factors_give_the_local_fit_with_or_without_shards(client, files, monkeypatch):
+    monkeypatch.setattr(solver, "_LEAST_PACKED_BYTES", 0)
+    settings = {"factors": 20, "epochs": 5, "alpha": 3, "regularization": 20, "random_state": 0}
+    found = kr.distributed.fit(kr.WMF(**settings), files, client)
+    expected = kr.WMF(**settings).fit(kr.Interactions.read(files))
+    np.testing.assert_allclose(scores_of(found), scores_of(expected), atol=0.03)
+    monkeypatch.setattr(als, "_EPOCHS_BETWEEN_SHARDS", 100)
+    assert kr.distributed.fit(kr.WMF(**settings), files, client).fit_id_ == found.fit_id_

@@ -9,6 +9,7 @@ import numpy as np
 
 import kithrec as kr
 from kithrec._native import AVAILABLE, kernels
+from kithrec.models.als import solver
 from kithrec.models.base import state_of
 from tests.faults.fuzz_model_file import described_blend
 from tests.faults.fuzzing import ODD_FLOATS, ODD_INTEGERS, altered, main, pick, small_models
@@ -69,6 +70,8 @@ def recorded_calls():
         timed = kr.datasets.synthetic(users=200, items=40, events=3000, times=True, random_state=0)
         kr.Blend(random_state=0).fit(timed).recommend(timed.user_ids[:5])
         kr.EASE(block_size=32).fit(timed)
+        with patch.object(solver, "_LEAST_PACKED_BYTES", 0):
+            kr.WMF(factors=32, epochs=3).fit(timed.matrix)
         shop = described_blend()
         for rules in ({"max_per": ("brand", 2)}, {"max_per": ("tags", 2)}, {"max_per": ("brand", 2), "diversity": 0.5}):
             shop.recommend(where=[("price", "<", 30)], **rules)
@@ -81,6 +84,10 @@ def recorded_calls():
     # Most recorded calls have neither caps nor a subset, so those that do are drawn from by themselves.
     calls["top_n with caps"] = [call for call in calls["top_n"] if len(call) > 7]
     calls["build_catalogue of a subset"] = [call for call in calls["build_catalogue"] if call[3] is not None]
+    for name in ("solve_rows", "multiply", "sparse_multiply", "gram", "fill_uniform"):
+        calls[f"{name} of packed rows"] = [
+            call for call in calls[name] if any(getattr(part, "dtype", None) == np.uint32 for part in call)
+        ]
     layer, schedule, *_ = calls["rbm_read_out"][0]
     calls["rbm_count_samples"].append((layer, schedule, np.full((3, layer[0].shape[1] // 2), 0.5, "f4"), 2, 0, 2))
     assert all(calls.values()), [name for name in calls if not calls[name]]

@@ -67,6 +67,34 @@ def test_transpose_and_sparse_multiply_match_numpy(kernels, rng):
     assert_allclose(out, dense @ right, atol=1e-5)
 
 
+def test_canonical_sorts_rows_sums_repeats_and_drops_zeros(kernels, rng):
+    lengths = rng.integers(6, size=3000)
+    rows = np.repeat(np.arange(3000), lengths)
+    columns = rng.integers(12, size=len(rows), dtype=np.int32)
+    values = rng.integers(-2, 3, size=len(rows)).astype(np.float32)
+    expected = np.zeros((3000, 12))
+    np.add.at(expected, (rows, columns), values)
+    found = kernels.canonical((np.append(0, lengths.cumsum()), columns, values, 12), 3)
+    for part, wanted in zip(found, as_csr(expected), strict=False):
+        assert_array_equal(part, wanted)
+
+
+@pytest.mark.parametrize("is_uniform", [False, True])
+def test_counts_sums_and_summaries_match_numpy_on_any_team(kernels, rng, is_uniform):
+    dense = (2.5 if is_uniform else rng.normal(size=(5000, 200))) * (rng.random((5000, 200)) < 0.3)
+    rows = as_csr(dense)
+    values = rows[2].astype(float)
+    for threads in (1, 4):
+        assert_array_equal(kernels.column_counts(rows[1], 200, threads), np.count_nonzero(dense, axis=0))
+        assert_allclose(kernels.absolute_row_sums(rows, threads), np.abs(dense).sum(axis=1), rtol=1e-6)
+        expected = values.min(), np.abs(values).min(), np.abs(values).max(), np.square(values).sum()
+        assert_allclose(kernels.summarise(rows[2], threads), expected, rtol=1e-12)
+        assert_array_equal(kernels.transpose(rows, threads)[2], as_csr(dense.T)[2])
+    assert kernels.summarise(rows[2], 1) == kernels.summarise(rows[2], 4)
+    rows[2][123_456] = np.nan
+    assert np.isnan(kernels.summarise(rows[2], 2)[3])
+
+
 @pytest.mark.parametrize(("size", "threads"), [(200_003, 5), (2_200_001, 2)])
 def test_sorts_that_threads_share_keep_the_order_of_entries(kernels, rng, size, threads):
     rows = 3 * rng.integers(2000, size=size, dtype=np.int32)

@@ -2,7 +2,9 @@
 
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
@@ -13,11 +15,22 @@ MOST_THREADS = 1024
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 _BINDING = "OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY"
+_in_use: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    """For the operations on arrays that take no number of threads."""
+    token = _in_use.set(count)
+    try:
+        yield
+    finally:
+        _in_use.reset(token)
 
 
 def thread_count(asked: int | None = None) -> int:
-    """The argument, else OMP_NUM_THREADS, else the cores that affinity and the cgroup quota allow."""
-    if asked is None:
+    """The argument, else `using_threads`, else OMP_NUM_THREADS, else the cores that affinity and the cgroup allow."""
+    if asked is None and (asked := _in_use.get()) is None:
         outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
         asked = int(outermost) if outermost.isdecimal() and int(outermost) > 0 else _usable_cores()
     return min(asked, MOST_THREADS)

@@ -165,18 +165,20 @@ class AlternatingLeastSquares:
             started = perf_counter()
             with tqdm(total=iterations, disable=not show_progress) as bar:
                 for state in islice(states, iterations):
-                    loss = implicit_objective.mean_loss(side, *state, threads) if self.calculate_training_loss else None
+                    loss = (
+                        implicit_objective.mean_loss(side, *state(), threads) if self.calculate_training_loss else None
+                    )
                     bar.set_postfix({} if loss is None else {"loss": loss}, refresh=False)
                     bar.update()
                     if callback:
-                        self._keep(state, given)
+                        self._keep(state(), given)
                         callback(done, perf_counter() - started, loss)
                     done = done + 1
                     started = perf_counter()
         except FloatingPointError:
             self.user_factors, self.item_factors = given
             raise divergence("ALS", done + 1, "Use a smaller alpha or more regularization.") from None
-        self._keep(state, given)
+        self._keep(state(), given)
 
     def recommend(
         self,

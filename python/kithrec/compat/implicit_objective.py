@@ -1,6 +1,7 @@
 """implicit's objective on kithrec's solver. A stored value v has confidence |alpha·v|, and is a like if v > 0."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from kithrec._native import kernels
 from kithrec._util.arrays import Array, Floats
 from kithrec._util.messages import warn
+from kithrec._util.patched import Patched
 from kithrec.data.matrices import is_sparse, read_matrix
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError
@@ -15,8 +17,10 @@ from kithrec.models.als.solver import (
     CONVERGED,
     AlsState,
     LeastSquaresProblem,
+    is_sensitive,
     solve_some_rows,
     spectral_start,
+    training_layout,
 )
 
 _TRANSPOSED = "One of the two may be transposed: fit takes users by items, as in implicit 0.5 and later."
@@ -62,21 +66,29 @@ def side_of(rows: SparseRows, alpha: float, ridge: float) -> LeastSquaresProblem
 
 def epochs(
     problem: LeastSquaresProblem, factors: int, given: tuple[Array | None, Array | None], seed: int, threads: int
-) -> Iterator[tuple[Floats, Floats]]:
-    """The factors at the start, which is from those `given`, and after each epoch. Raises FloatingPointError."""
+) -> Iterator[Callable[[], tuple[Floats, Floats]]]:
+    """A way to get the factors at the start, which is from those `given`, and after each epoch.
+
+    Raises FloatingPointError.
+    """
     by_user = problem.confidence
     ridge = float(problem.ridge[0])
     users = LeastSquaresProblem(by_user, problem.ridge)
     items = LeastSquaresProblem(by_user.transposed(threads), np.full(by_user.shape[1], ridge, np.float32))
+    layout = training_layout(by_user.shape, factors, is_sensitive(by_user))
     if given[1] is None:
-        start, _ = spectral_start(by_user, items.confidence, factors, seed, threads)
-        now = AlsState.start(len(problem.ridge), start, factors, max(ridge, 1))
+        now = AlsState.start(spectral_start(by_user, items.confidence, layout, seed, threads)[0], layout, max(ridge, 1))
     else:
         x = np.zeros((len(problem.ridge), factors)) if given[0] is None else given[0]
-        now = AlsState.resume(_single(x), _single(given[1]), threads)
+        now = AlsState.resume(_single(x), _single(given[1]), layout, threads)
     while True:
-        yield now.users[:, :factors], now.items.vectors[:, :factors]
+        yield cache(partial(_factors_of, now, by_user.n_rows, threads))
         now = now.next(users, items, True, threads)
+
+
+def _factors_of(state: AlsState, n_users: int, threads: int) -> tuple[Floats, Floats]:
+    users = np.zeros((n_users, state.layout.factors), np.float32) if state.users is None else state.users.plain(threads)
+    return users, state.items.plain(threads)
 
 
 def system(problem: LeastSquaresProblem, row: int, fixed: Array, gram: Array) -> tuple[Array, Array]:
@@ -89,7 +101,7 @@ def system(problem: LeastSquaresProblem, row: int, fixed: Array, gram: Array) ->
 
 def solved(problem: LeastSquaresProblem, fixed: Array, gram: Array, threads: int) -> Array:
     if (count := problem.confidence.n_rows) >= _LEAST_FOR_KERNEL:
-        return solve_some_rows(problem, _single(fixed), _single(gram), None, CONVERGED, threads).astype(
+        return solve_some_rows(problem, Patched(_single(fixed)), _single(gram), None, CONVERGED, threads).astype(
             fixed.dtype, copy=False
         )
     systems = (system(problem, row, fixed, gram) for row in range(count))

@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from kithrec._util.arrays import Array, Floats
+from kithrec._util.threads import elementwise, in_parallel, runs_of
 from kithrec.data.timeline import Timeline
 
 _LEAST_TO_TRIM = 20
+_LEAST_RUN = 1 << 18
 # A time is stray if it lies beyond all but a share of the times by more than a multiple of their spread. The first rule
 # is for many placeholders, such as 1970 and 9999, and the second for a few slips.
 _FENCES = (0.05, 2.0), (0.001, 0.05)
@@ -27,6 +29,8 @@ class Clock(NamedTuple):
         times = timeline.times
         for share, margin in _FENCES if len(times) >= _LEAST_TO_TRIM else ():
             trimmed = math.ceil(share * len(times))
+            if _fills_both_ends(times, trimmed, margin):
+                continue
             places = [trimmed, len(times) - 1 - trimmed]
             low, high = np.partition(times, places)[places].tolist()  # Python's floats overflow without a warning.
             if high > low:
@@ -47,8 +51,20 @@ class Clock(NamedTuple):
     def ages(self, times: Array) -> Floats:
         """As shares of the log's span: 1 at its start, and 0 now."""
         span = self.now / 2 - self.start / 2  # Halves, so that no difference overflows.
-        ages: Floats = ((self.now / 2 - times.clip(self.start, self.now) / 2) / (span or 1)).astype(np.float32)
-        return ages
+        return elementwise(
+            lambda run: ((self.now / 2 - run.clip(self.start, self.now) / 2) / (span or 1)).astype(np.float32), times
+        )
+
+
+def _fills_both_ends(times: Array, trimmed: int, margin: float) -> bool:
+    """Whether so many times lie near each end that none can be stray. It spares finding the quantiles."""
+    first = float(times.min())
+    last = float(times.max())
+    near = 0.9 * margin / (1 + 2 * margin) * (last - first)
+    return (
+        near < math.inf
+        and min(np.count_nonzero(times <= first + near), np.count_nonzero(times >= last - near)) > trimmed
+    )
 
 
 def decay(ages: Floats, half_life: float) -> Floats:
@@ -58,4 +74,6 @@ def decay(ages: Floats, half_life: float) -> Floats:
 
 def decayed_counts(timeline: Timeline, ages: Floats, half_life: float, n_items: int) -> Floats:
     """For each item, Σ 2^(−age / half_life) over its events."""
-    return np.bincount(timeline.items, decay(ages, half_life), n_items).astype(np.float32)
+    runs = runs_of(len(ages), max(_LEAST_RUN, 16 * n_items))
+    parts = in_parallel(lambda run: np.bincount(timeline.items[run], decay(ages[run], half_life), n_items), runs)
+    return np.asarray(np.sum(parts, axis=0), np.float32)

@@ -1,6 +1,7 @@
 """Reading SciPy's sparse matrices."""
 
 import sys
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from kithrec._util.messages import quoted
 from kithrec._util.resources import require_memory
 from kithrec.data.graph import Graph
 from kithrec.data.ids import Ids, as_id_array, as_texts, normalised, require_countable
-from kithrec.data.sparse import LARGEST_VALUE, SparseRows
+from kithrec.data.sparse import LARGEST_VALUE, SparseRows, as_values
 from kithrec.errors import InputError, InputTypeError
 
 
@@ -33,6 +34,9 @@ def read_matrix(matrix: Any, name: str) -> SparseRows:
     require_countable(n_columns, "item")
     job = f"A matrix of {n_rows:,} by {n_columns:,}"
     require_memory(24 * n_rows + 8 * n_columns + 24 * matrix.nnz, job, "Leave out its empty rows and columns.")
+    if matrix.format == "csr":
+        with suppress(ValueError):  # The slower way names the fault.
+            return _read_rows(matrix)
     try:
         entries = matrix.tocoo(copy=False)
     except ValueError as error:
@@ -44,6 +48,20 @@ def read_matrix(matrix: Any, name: str) -> SparseRows:
             f"Values must be finite, and below {LARGEST_VALUE:.0e}."
         )
     return SparseRows.from_triplets(entries.row, entries.col, entries.data, (n_rows, n_columns))
+
+
+def _read_rows(matrix: Any) -> SparseRows:
+    if (
+        matrix.indices.dtype != np.int32
+        and not 0 <= matrix.indices.min(initial=0) <= matrix.indices.max(initial=0) < 2**31
+    ):
+        raise ValueError
+    if len(matrix.indptr) != matrix.shape[0] + 1:
+        raise ValueError
+    with np.errstate(over="ignore"):
+        values = as_values(matrix.data)
+    indptr = np.ascontiguousarray(matrix.indptr, np.int64)
+    return SparseRows.from_terms((indptr, np.ascontiguousarray(matrix.indices, np.int32), values, int(matrix.shape[1])))
 
 
 def read_graph(matrix: Any, n_users: int, directed: bool) -> Graph:

@@ -1,6 +1,7 @@
 """Compressed sparse rows, in the layout that the kernels take."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import chain, pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from kithrec._native import kernels
 from kithrec._util.arrays import Array, Floats, Mask, Offsets, Positions, gather
 from kithrec._util.resources import thread_count
+from kithrec._util.threads import in_parallel
 from kithrec.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,14 +20,37 @@ Terms: TypeAlias = tuple[Offsets, Positions, Floats, int]
 
 LARGEST_VALUE = float(np.finfo(np.float32).max)
 _SMALLEST_VALUE = np.finfo(np.float32).smallest_normal
+_BLOCK_ENTRIES = 1 << 18
+_FEW_ROWS = 16
+_ENTRIES_PER_RUN = 1000  # Copying so many costs as much as slicing out a run of them.
 
 
 def as_values(numbers: Array) -> Floats:
     """float32, in which a number too small to hold, such as a long-decayed weight, still does not become zero."""
     values = np.ascontiguousarray(numbers, np.float32)
+    if values.flags.aligned and ValueSummary.of(values).least_size >= _SMALLEST_VALUE:
+        return values
     if numbers.dtype.kind == "f" and (lost := (np.abs(values) < _SMALLEST_VALUE) & (numbers != 0)).any():
         return np.where(lost, np.copysign(_SMALLEST_VALUE, values), values)
     return values
+
+
+def spans_of(indptr: Offsets) -> list[tuple[int, int]]:
+    if indptr[-1] <= _BLOCK_ENTRIES:
+        return [(0, len(indptr) - 1)]
+    cuts = np.searchsorted(indptr, np.arange(_BLOCK_ENTRIES, indptr[-1], _BLOCK_ENTRIES))
+    return list(pairwise(np.unique([0, *cuts, len(indptr) - 1]).tolist()))
+
+
+class ValueSummary(NamedTuple):
+    least: float
+    least_size: float
+    most_size: float
+    squares: float  # Their sum, which is not finite if any value is not.
+
+    @classmethod
+    def of(cls, values: Floats) -> "ValueSummary":
+        return cls(*kernels.summarise(values.ravel(), thread_count()))
 
 
 class SparseRows(NamedTuple):
@@ -53,9 +78,17 @@ class SparseRows(NamedTuple):
             aggregate,
             thread_count(),
         )
-        if not np.isfinite(merged[2]).all():
+        return cls(*merged, shape[1])._with_finite_sums()
+
+    @classmethod
+    def from_terms(cls, terms: Terms) -> "SparseRows":
+        """Sums repeated pairs, and leaves out those that come to zero, in arrays of its own."""
+        return cls(*kernels.canonical(terms, thread_count()), terms[3])._with_finite_sums()
+
+    def _with_finite_sums(self) -> "SparseRows":
+        if not np.isfinite(self.summary().squares):
             raise InputError(f"The values of one pair add up to more than {LARGEST_VALUE:.1e}. Scale them down.")
-        return cls(*merged, shape[1])
+        return self
 
     @property
     def n_rows(self) -> int:
@@ -73,9 +106,13 @@ class SparseRows(NamedTuple):
         return np.diff(self.indptr)
 
     def column_counts(self) -> Offsets:
-        counts = np.zeros(self.n_columns, np.int64)
-        np.add.at(counts, self.indices, 1)  # Unlike bincount, makes no 64-bit copy of the indices.
-        return counts
+        return kernels.column_counts(self.indices, self.n_columns, thread_count())
+
+    def summary(self) -> ValueSummary:
+        return ValueSummary.of(self.values)
+
+    def absolute_row_sums(self) -> Array:
+        return kernels.absolute_row_sums(self, thread_count())
 
     def row_sums(self) -> Array:
         return self._summed(self.values, np.float64)
@@ -87,7 +124,7 @@ class SparseRows(NamedTuple):
         return sums
 
     def absolute_sum(self) -> float:
-        return float(np.abs(self.values).sum(dtype=np.float64))
+        return float(self.absolute_row_sums().sum())
 
     def length_sums(self) -> Array:
         """Of the rows' lengths to the powers 0, 1 and 2, where an empty row adds nothing."""
@@ -145,10 +182,45 @@ class SparseRows(NamedTuple):
 
     def likes(self) -> "SparseRows":
         """The entries with a positive value, which they keep."""
-        return self.where(self.values > 0)
+        return self if self.nnz > _BLOCK_ENTRIES and self.summary().least > 0 else self.where(self.values > 0)
+
+    def has_likes(self) -> bool:
+        return bool(self.nnz and (self.values[0] > 0 or self.values.max() > 0))
+
+    def spans(self) -> list[tuple[int, int]]:
+        """The start and the stop of runs of rows that fit a cache."""
+        return spans_of(self.indptr)
+
+    def blocks(self) -> list["SparseRows"]:
+        return [self.rows_between(*span) for span in self.spans()]
+
+    def rows_between(self, start: int, stop: int) -> "SparseRows":
+        entries = slice(self.indptr[start], self.indptr[stop])
+        indptr = self.indptr[start : stop + 1] - entries.start
+        return SparseRows(indptr, self.indices[entries], self.values[entries], self.n_columns)
+
+    def mapped(self, values_of: Callable[["SparseRows"], Array]) -> "SparseRows":
+        """With the values that a function gives for each block of rows, on all threads."""
+        return self._filled(lambda start, stop: values_of(self.rows_between(start, stop)))
+
+    def scaled_rows(self, scales: Floats) -> "SparseRows":
+        def values_of(start: int, stop: int) -> Array:
+            block = self.rows_between(start, stop)
+            return block.values * np.repeat(scales[start:stop], block.lengths())
+
+        return self._filled(values_of)
+
+    def _filled(self, values_of: Callable[[int, int], Array]) -> "SparseRows":
+        if len(spans := self.spans()) == 1:
+            return self.with_values(values_of(*spans[0]))
+        values = np.empty(self.nnz, np.float32)
+        in_parallel(
+            lambda span: np.copyto(values[self.indptr[span[0]] : self.indptr[span[1]]], values_of(*span)), spans
+        )
+        return self.with_values(values)
 
     def binary(self) -> "SparseRows":
-        return self._replace(values=np.ones(self.nnz, np.float32))
+        return self._filled(lambda start, stop: np.ones(self.indptr[stop] - self.indptr[start], np.float32))
 
     def dislikes(self) -> "SparseRows":
         return self.where(self.values < 0)
@@ -208,12 +280,18 @@ class SparseRows(NamedTuple):
 
     def columns_as_rows(self, columns: Positions) -> "SparseRows":
         """As transposed().take(columns), for ascending `columns`, without moving the other entries."""
+        if len(columns) == 1:
+            entries = np.flatnonzero(self.indices == columns[0])
+            owners = (np.searchsorted(self.indptr, entries, "right") - 1).astype(np.int32)
+            return SparseRows(np.array([0, len(entries)], np.int64), owners, self.values[entries], self.n_rows)
         is_wanted = np.zeros(self.n_columns, bool)
         is_wanted[columns] = True
         return self.where(is_wanted.take(self.indices)).compact_columns(is_wanted).transposed()
 
     def with_rows(self, rows: Array, new: "SparseRows", n_rows: int) -> "SparseRows":
         """With `new` in place of the ascending `rows`, which may lie past the end."""
+        if len(rows) <= _FEW_ROWS + self.nnz // _ENTRIES_PER_RUN:
+            return self._spliced(rows, new, n_rows)
         old_lengths = np.pad(self.lengths(), (0, n_rows - self.n_rows))
         is_new = np.zeros(n_rows, bool)
         lengths = old_lengths.copy()
@@ -227,6 +305,25 @@ class SparseRows(NamedTuple):
             whole[~fresh] = old[kept]
             whole[fresh] = added
         return SparseRows(np.concatenate([[0], np.cumsum(lengths)], dtype=np.int64), indices, values, new.n_columns)
+
+    def _spliced(self, rows: Array, new: "SparseRows", n_rows: int) -> "SparseRows":
+        """As `with_rows`, by copying the runs between them."""
+        indptr = np.pad(self.indptr, (0, n_rows - self.n_rows), "edge")
+        ends = np.append(indptr[rows], self.nnz)
+        starts = np.append(0, indptr[rows + 1])
+        shifts = np.cumsum(np.append(0, new.lengths() - (starts[1:] - ends[:-1])))
+        indptr += np.repeat(shifts, np.diff(rows, prepend=-1, append=n_rows))
+
+        def joined(old: Array, added: Array) -> Array:
+            kept = [old[start:end] for start, end in zip(starts, ends, strict=True)]
+            return np.concatenate([*chain(*zip(kept, np.split(added, new.indptr[1:]), strict=True))])
+
+        arrays = [(self.indices, new.indices), (self.values, new.values)]
+        if self.nnz > _BLOCK_ENTRIES:
+            indices, values = in_parallel(lambda pair: joined(*pair), arrays)
+        else:
+            indices, values = (joined(*pair) for pair in arrays)
+        return SparseRows(indptr, indices, values, new.n_columns)
 
     def to_scipy(self) -> "csr_array[np.float32, tuple[int, int]]":
         from scipy.sparse import csr_array

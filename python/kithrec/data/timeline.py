@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kithrec._util.arrays import Array, Offsets, Positions, gather
+from kithrec._util.resources import thread_count
+from kithrec._util.threads import taken
 from kithrec.data.events import Events
 from kithrec.data.sparse import SparseRows, Terms
 from kithrec.errors import InputError
@@ -43,11 +45,15 @@ class Timeline(NamedTuple):
         """Events without times are all in the present."""
         if not (is_like := events.values > 0).all():
             events = events.select(is_like)
-        order = np.argsort(events.users, kind="stable")
-        indptr = _offsets(np.bincount(events.users, minlength=n_users))
+        count = len(events)
+        users = np.ascontiguousarray(events.users, np.int32)
+        by_event = SparseRows(np.arange(count + 1), users, np.ones(count, np.float32), n_users)
+        indptr, order, *_ = by_event.transposed(thread_count())
         if events.times is None:
-            return cls(indptr, events.items[order], np.full(len(order), np.inf), None)
-        return cls(indptr, events.items[order], as_numbers(events.times)[order], events.times.dtype.kind == "M")
+            return cls(indptr, taken(events.items, order), np.full(len(order), np.inf), None)
+        return cls(
+            indptr, taken(events.items, order), taken(as_numbers(events.times), order), events.times.dtype.kind == "M"
+        )
 
     @classmethod
     def stacked(cls, parts: Sequence["Timeline"]) -> "Timeline":
@@ -77,7 +83,7 @@ class Timeline(NamedTuple):
         return self.indptr, self.items, weights.astype(np.float32, copy=False), n_items
 
     def counts(self, n_items: int) -> SparseRows:
-        return SparseRows.from_triplets(self.row_numbers(), self.items, None, (self.n_rows, n_items))
+        return SparseRows.from_terms(self.weighted(np.ones(len(self.items), np.float32), n_items))
 
     def take(self, rows: Array) -> "Timeline":
         """The given rows, in that order; -1 gives an empty one."""
@@ -92,11 +98,13 @@ class Timeline(NamedTuple):
         """A row for each range of events."""
         indptr = _offsets(ends - starts)
         events = np.repeat(starts - indptr[:-1], ends - starts) + np.arange(indptr[-1])
-        return Timeline(indptr, self.items[events], self.times[events], self.are_dates)
+        return Timeline(indptr, taken(self.items, events), taken(self.times, events), self.are_dates)
 
     def where(self, keep: Array) -> "Timeline":
         events = np.flatnonzero(keep)
-        return Timeline(np.searchsorted(events, self.indptr), self.items[events], self.times[events], self.are_dates)
+        return Timeline(
+            np.searchsorted(events, self.indptr), taken(self.items, events), taken(self.times, events), self.are_dates
+        )
 
     def of_likes(self, pairs: SparseRows) -> "Timeline":
         """Less the events of the pairs that are not likes."""

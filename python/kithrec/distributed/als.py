@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kithrec._native import kernels
-from kithrec._native.padding import padded_copy
+from kithrec._native.padding import Layout
 from kithrec._util.array_files import Streamed
 from kithrec._util.arrays import Array, Floats
 from kithrec._util.resources import require_memory
@@ -29,11 +29,11 @@ from kithrec.training.weights import Params, require_bounded
 _EPOCHS_BETWEEN_SHARDS = 2
 
 
-def _random_rows(width: int, seed: int, scale: float, start: int, stop: int) -> Floats:
+def _random_rows(layout: Layout, seed: int, size: float, start: int, stop: int) -> Array:
     """Those that one machine would draw."""
-    rows = np.empty((stop, width), np.float32)
-    kernels.fill_uniform(rows, seed, 1)
-    return rows[start:] * np.float32(scale)
+    rows = layout.empty(stop)
+    kernels.fill_uniform(rows, seed, 1, layout.factors, size)
+    return rows[start:, : None if layout.is_packed else layout.factors].copy()
 
 
 def _times_likes(rows: SparseRows, fixed: Floats, out: Floats, threads: int) -> None:
@@ -49,7 +49,7 @@ def _solve(
     threads: int,
     ridge: Floats,
 ) -> None:
-    basis = solver.OrthogonalFactors(fixed, padded_copy(spectrum[None])[0])
+    basis = solver.OrthogonalFactors.of(fixed, spectrum)
     solver.solve(solver.LeastSquaresProblem(rows, ridge), basis, out, options, threads)
     if options == solver.CONVERGED:
         require_bounded(out)
@@ -90,6 +90,7 @@ class ClusterAlsTrainer(Trainer[AlsWeights]):
         by_user = matrix.mapped(partial(confidences, settings.weighting, settings.chosen["alpha"]))
         by_item = by_user.transposed(matrix.column_bounds(len(matrix.blocks)))
         self._bounds = {"users": by_user.bounds, "items": by_item.bounds}
+        self._layout = solver.training_layout(matrix.shape, width, bool(by_user.total(solver.is_sensitive)))
         energy = by_user.total(solver.likes_energy)
         totals = [side.tasks(total_confidence) for side in (by_user, by_item)]
         routes = Routes(by_user, by_item.bounds), Routes(by_item, by_user.bounds)
@@ -115,11 +116,14 @@ class ClusterAlsTrainer(Trainer[AlsWeights]):
         self._written_shards: list[Shards] = []
 
     def _spectral_start(self, of_users: Routes, of_items: Routes, energy: float) -> tuple[Factors, Array]:
-        draw = partial(_random_rows, self._width, self._problem.params["random_state"], 1 / energy)
+        layout = self._layout
+        draw = partial(_random_rows, layout, self._problem.params["random_state"], 1 / energy)
         spans = enumerate(pairwise(of_items.bounds.tolist()))
-        items = Factors([self._cluster.submit(partial(draw, *span), home=b) for b, span in spans])
+        items = Factors(
+            [self._cluster.submit(partial(draw, *span), home=b) for b, span in spans], None, layout.is_packed
+        )
         for remaining in reversed(range(solver.POWER_ITERATIONS)):
-            items, gram = of_items.run(_times_likes, self._width, of_users.run(_times_likes, self._width, items)[0])
+            items, gram = of_items.run(_times_likes, layout, of_users.run(_times_likes, layout, items)[0])
             change, singular_values = solver.orthonormalising(gram, energy, not remaining)
             items = items.times(change)
         return items, singular_values
@@ -131,11 +135,10 @@ class ClusterAlsTrainer(Trainer[AlsWeights]):
     def run_epoch(self) -> None:
         self._cluster.notice_workers()
         start, fixed, spectrum, epochs, _ = self._state
-        options = solver.options_of_epoch(epochs)
         has_one_ridge = self._settings.chosen["regularization_exponent"] == 0
-        for side in (self._users, self._items):
-            fixed = fixed.applied(self._cluster)
-            solved, gram = side.routes.run(partial(_solve, spectrum, options), self._width, fixed, start, side.ridges)
+        for side, options in zip((self._users, self._items), solver.options_of_epoch(epochs), strict=True):
+            fixed = fixed.applied(self._cluster, self._layout)
+            solved, gram = side.routes.run(partial(_solve, spectrum, options), self._layout, fixed, start, side.ridges)
             for_solved, for_fixed, new_spectrum = solver.change_of_basis(gram, spectrum, has_one_ridge)
             spectrum = new_spectrum.astype(np.float32)
             start = fixed.times(for_fixed)
@@ -218,4 +221,6 @@ class ClusterAlsTrainer(Trainer[AlsWeights]):
             items = self._spread(item_vectors, "items")
             spectrum = np.einsum("ij,ij->j", item_vectors, item_vectors, dtype=np.float64).astype(np.float32)
         kernel = partial(_solve, spectrum, solver.CONVERGED)
-        return self._streamed(self._users.routes.run(kernel, self._width, items, users, self._users.ridges)[0], "users")
+        return self._streamed(
+            self._users.routes.run(kernel, Layout(self._width), items, users, self._users.ridges)[0], "users"
+        )

@@ -24,7 +24,7 @@ from kithrec._util.limits import Integer, Real
 from kithrec._util.messages import on_command_line, quoted
 from kithrec._util.paths import PathLike, is_url
 from kithrec._util.remote import version_of
-from kithrec._util.resources import MOST_THREADS, thread_count
+from kithrec._util.resources import MOST_THREADS, thread_count, using_threads
 from kithrec._util.scratch import scratch_folder
 from kithrec._util.version import __version__
 from kithrec.data.dataset import Dataset
@@ -125,7 +125,8 @@ def _task(version: str, for_terminal: bool, function: Callable[..., Any], *input
     _register_sizes()
     token = on_command_line.set(for_terminal)
     try:
-        return function(*map(_aligned, inputs))
+        with using_threads(worker_threads()):
+            return function(*map(_aligned, inputs))
     finally:
         on_command_line.reset(token)
 

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kithrec._native import kernels
-from kithrec._native.padding import padded
+from kithrec._native.padding import Layout, plain_product
 from kithrec._util.arrays import Array, Floats, Positions
 from kithrec.data.sparse import SparseRows
 from kithrec.distributed.cluster import Cluster, Future, worker_threads
@@ -22,23 +21,29 @@ class Factors(NamedTuple):
 
     blocks: list[Future]
     change: Floats | None = None
+    is_packed: bool = False
 
     def times(self, change: Array) -> "Factors":
         assert self.change is None
-        return Factors(self.blocks, np.ascontiguousarray(change, np.float32))
+        return self._replace(change=np.ascontiguousarray(change, np.float32))
 
-    def applied(self, cluster: Cluster) -> "Factors":
-        if self.change is None:
+    def applied(self, cluster: Cluster, layout: Layout | None = None) -> "Factors":
+        """Packed if `layout` is, and otherwise as floats with no padding, which differs between CPUs."""
+        packing = layout if layout and layout.is_packed else None
+        if self.change is None and self.is_packed == bool(packing):
             return self
-        return Factors(
-            [cluster.submit(partial(_product, self.change), one, home=b) for b, one in enumerate(self.blocks)]
-        )
+        assert self.change is not None or packing
+        task = partial(_product, self.change, packing)
+        return Factors([cluster.submit(task, one, home=b) for b, one in enumerate(self.blocks)], None, bool(packing))
 
 
-def _product(change: Floats, rows: Floats) -> Floats:
-    product = np.empty(rows.shape, np.float32)
-    kernels.multiply(rows, np.array(change), product, worker_threads())
-    return product
+def _product(change: Floats | None, layout: Layout | None, rows: Array) -> Array:
+    small = np.eye(rows.shape[1]) if change is None else np.array(change)
+    return (
+        plain_product(rows, small, worker_threads())
+        if layout is None
+        else layout.product(rows, small, worker_threads())
+    )
 
 
 class Narrowed(NamedTuple):
@@ -72,7 +77,7 @@ def _picked(factors: Floats, rows: Positions) -> Floats:
 
 def _run(
     kernel: Callable[..., object],
-    width: int,
+    layout: Layout,
     change: Floats | None,
     block: Narrowed,
     pieces: list[Floats],
@@ -81,16 +86,16 @@ def _run(
 ) -> tuple[Floats, Floats]:
     """The block's new factors, and their Gram matrix."""
     threads = worker_threads()
-    fixed = padded(block.rows.n_columns, width)
+    stored = slice(None if layout.is_packed else layout.factors)
+    fixed = (layout.empty if layout.is_packed else layout.zeros)(block.rows.n_columns)
     if pieces:
-        np.concatenate(pieces, out=fixed[:, :width])
-    out = padded(block.rows.n_rows, width)
-    if start is not None and change is not None:
-        kernels.multiply(start, np.array(change), out[:, :width], threads)
-    elif start is not None:
-        out[:, :width] = start
+        np.concatenate(pieces, out=fixed[:, stored])
+    if start is None:
+        out = layout.zeros(block.rows.n_rows)
+    else:
+        out = layout.product(start, np.eye(layout.factors) if change is None else np.array(change), threads)
     kernel(block.rows, fixed, out, threads, *more)
-    return np.ascontiguousarray(out[:, :width]), kernels.gram(out[:, :width], threads)
+    return np.ascontiguousarray(out[:, stored]), layout.gram(out, threads)
 
 
 class Routes:
@@ -110,15 +115,15 @@ class Routes:
     def run(
         self,
         kernel: Callable[..., object],
-        width: int,
+        layout: Layout,
         fixed: Factors,
         start: Factors | None = None,
         *more: list[Future],
     ) -> tuple[Factors, Floats]:
         """kernel(rows, fixed, out, threads, *more) on each block, with `out` set to `start`; and the Gram matrix."""
         cluster = self._cluster
-        fixed = fixed.applied(cluster)
-        task = partial(_run, kernel, width, start and start.change)
+        fixed = fixed.applied(cluster, layout)
+        task = partial(_run, kernel, layout, start and start.change)
         results = []
         for b, (block, wanted) in enumerate(zip(self._blocks, self._wanted, strict=True)):
             pieces = [
@@ -130,7 +135,8 @@ class Routes:
             )
         blocks, grams = ([cluster.submit(partial(_part, j), result) for result in results] for j in range(2))
         del results
-        return Factors(blocks), np.asarray(np.sum(list(cluster.results(grams)), axis=0, dtype=np.float64), np.float32)
+        gram = np.sum(list(cluster.results(grams)), axis=0, dtype=np.float64)
+        return Factors(blocks, None, layout.is_packed), np.asarray(gram, np.float32)
 
 
 def _part(number: int, result: tuple[Any, ...]) -> Any:

@@ -15,7 +15,7 @@ from kithrec._util.limits import Integer, flag
 from kithrec._util.messages import listed, note, option, quoted, warn
 from kithrec._util.outputs import require_model_output
 from kithrec._util.paths import PathLike
-from kithrec._util.resources import MOST_THREADS, thread_count
+from kithrec._util.resources import MOST_THREADS, thread_count, using_threads
 from kithrec._util.table_files import check_destination, write_table
 from kithrec._util.write_locks import write_lock
 from kithrec.data.catalog.names import ItemNames, as_names, required_names, with_names
@@ -259,7 +259,9 @@ class Model:
         """
         algorithm = self._algorithm
         algorithm.checked(self.get_params())
-        dataset = algorithm.trainable(data)
+        with using_threads(self._threads):
+            dataset = algorithm.trainable(data)
+            training_data = algorithm.training_data(dataset, self.get_params())
         require_metric(algorithm, metric)
         patience = algorithm.patience if patience is None else Integer(1)("patience", patience)
         options = FitOptions(progress, callback, checkpoint, flag("warm_start", warm_start))
@@ -268,7 +270,7 @@ class Model:
             options.validation = Validation(objective(algorithm, dataset, held_out, metric), metric, patience)
             if checkpoint is not None:
                 options.validation_digest = digest(held_out.users, held_out.items, held_out.rows)
-        train(self, algorithm.training_data(dataset, self.get_params()), options)
+        train(self, training_data, options)
         return self
 
     def update(
@@ -328,7 +330,7 @@ class Model:
         if not flag("refit", refit) and all(part is None for part in request):
             raise InputError("There is nothing to update with. Give new events, friends or features, or IDs to remove.")
         algorithm = self._algorithm
-        with write_lock(self):
+        with write_lock(self), using_threads(self._threads):
             old = self._state
             change = change_data(old, request, refit or algorithm.places_new_items)
             if refit:
@@ -662,6 +664,7 @@ class Model:
         where: Where | None = None,
         max_per: Any = None,
         diversity: float | None = None,
+        approximate: bool = False,
     ) -> pd.DataFrame:
         """The nearest other items, by the cosine of their vectors, or by the weights that ItemKNN and EASE learned.
 
@@ -673,6 +676,9 @@ class Model:
             How many for each.
         allow, deny, where, max_per, diversity
             As for :meth:`recommend`. They restrict the similar items, and not those asked about.
+        approximate
+            Whether to search only the likeliest 20,000 items for each, which may miss some. It takes effect for 20,000
+            or more items of a catalogue over 80,000, whose exact search grows as the square of its size.
 
         Returns
         -------
@@ -695,7 +701,7 @@ class Model:
         state = self._state
         arguments = RuleArguments(allow, deny, where, max_per, diversity)
         rules = arguments.rules(state, self._threads) if arguments.are_given else None
-        return similar(state, self._threads, "item", items, n, rules)
+        return similar(state, self._threads, "item", items, n, rules, flag("approximate", approximate))
 
     def similar_users(self, users: OneOrMoreIds | None = None, n: int = 10) -> pd.DataFrame:
         """The nearest other users, by the cosine of their vectors.
@@ -1045,7 +1051,7 @@ def train(model: Model, data: TrainingData, options: FitOptions) -> None:
         publish(state)
         return options.callback and options.callback(model, epoch)
 
-    with write_lock(model):
+    with write_lock(model), using_threads(model._threads):
         before = model._fitted
         previous = model._state if options.warm_start else None
         checkpoint = None

@@ -38,6 +38,14 @@ class TopN(NamedTuple):
         """To be filled."""
         return cls(np.empty((queries, n), np.int32), np.empty((queries, n), np.float32), np.empty(queries, np.int32))
 
+    def merged(self, other: "TopN", n: int) -> "TopN":
+        """The best `n` of both, which have no item in common."""
+        items = np.hstack([self.items, other.items])
+        scores = np.hstack([self.scores, other.scores])
+        best = np.lexsort((items, -scores, items < 0))[:, :n]
+        counts = np.minimum(self.counts + other.counts, n)
+        return TopN(np.take_along_axis(items, best, 1), np.take_along_axis(scores, best, 1), counts)
+
     def flattened(self) -> Results:
         queries, places = np.nonzero(self.items >= 0)
         return Results(queries, self.items[queries, places], places + 1, self.scores[queries, places])

@@ -39,6 +39,11 @@ class Rules:
     def only_filters(self) -> bool:
         return self.caps is None and not self.diversity
 
+    def among(self, items: Array) -> "Rules":
+        """For a catalogue of these items alone, which are all allowed."""
+        caps = self.caps and self.caps._replace(groups=self.caps.groups.take(items))
+        return Rules(None, caps, self.diversity, None if self.directions is None else self.directions[items])
+
     def top_n(self, scorer: Scorer, queries: Queries, n: int, excluded: SparseRows, threads: int) -> TopN:
         """A list is full while enough items qualify. Without `diversity`, it is the best that the rules allow."""
         if len(queries.vectors) >= _QUERIES_FOR_AN_INDEX and self.allowed is not None and self.allowed.mean() < 0.8:

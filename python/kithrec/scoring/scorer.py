@@ -9,6 +9,7 @@ from kithrec._native import kernels
 from kithrec._util.arrays import Array, Floats, Mask, Positions
 from kithrec._util.cache import Cache
 from kithrec._util.messages import counted
+from kithrec._util.patched import Parts, as_patched, patchable
 from kithrec._util.resources import require_memory
 from kithrec.data.sparse import SparseRows
 from kithrec.scoring.queries import Queries
@@ -31,10 +32,12 @@ class OneGroupEach(NamedTuple):
 class Scorer:
     """The items' side of the score. Lists are exact, ties go by item number, and every method gives the same bits."""
 
-    item_vectors: Floats  # Items × factors. There may be no factors.
+    item_vectors: Floats = patchable()  # Items × factors. There may be no factors.
     item_bias: Floats
     popularity: Floats  # Takes the place of the first two terms, for a query that is `by_popularity`.
     subset: Positions | None = None  # The only items that the dense search looks at.
+    # Holds the index of the vectors less their patch, for the scorers of later updates. Their bias must be the same.
+    lasting: Cache = field(default_factory=Cache)
     _indexes: Cache = field(default_factory=Cache, init=False)
 
     @classmethod
@@ -43,7 +46,7 @@ class Scorer:
 
     def restricted(self, allowed: Mask) -> "Scorer":
         """Quicker for queries that are `allowed` no others, once it has built its own index."""
-        return replace(self, subset=np.flatnonzero(allowed).astype(np.int32))
+        return replace(self, lasting=Cache(), subset=np.flatnonzero(allowed).astype(np.int32))
 
     @property
     def n_items(self) -> int:
@@ -62,6 +65,10 @@ class Scorer:
         vectors, by_popularity, sparse = queries
         n = self.list_length(len(vectors), n, allowed)
         if not by_popularity.any():
+            if _index_of_vectors not in self._indexes and sparse is None and cap is None:
+                parts = as_patched(self, "item_vectors").parts
+                if len(parts.rows):
+                    return self._patched_top_n(parts, vectors, n, excluded, allowed, threads)
             index = self._indexes.get_or_build(_index_of_vectors, self, threads)
             return TopN(*kernels.top_n(vectors, index, excluded, allowed, n, threads, sparse, *cap or ()))
 
@@ -77,6 +84,27 @@ class Scorer:
                     part.vectors[:, :width], index, excluded.take(rows), allowed, n, threads, part.sparse, *cap or ()
                 )
         return found
+
+    def _patched_top_n(
+        self, parts: Parts, vectors: Floats, n: int, excluded: SparseRows, allowed: Mask | None, threads: int
+    ) -> TopN:
+        """The better of two searches: the old index without the patched items, and those alone."""
+        base, rows, values = parts
+        is_open = np.ones(self.n_items, bool) if allowed is None else allowed.copy()
+        is_open_in_patch = is_open[rows]
+        is_open[rows] = False
+        of_base = excluded.where(excluded.indices < len(base))._replace(n_columns=len(base))
+        index = _lasting_index(self, base, threads)
+        old = TopN(*kernels.top_n(vectors, index, of_base, is_open[: len(base)], min(n, len(base)), threads))
+
+        of_patch = excluded.where(np.isin(excluded.indices, rows))
+        of_patch = of_patch._replace(
+            indices=np.searchsorted(rows, of_patch.indices).astype(np.int32), n_columns=len(rows)
+        )
+        if (index := self._indexes.get(Parts)) is None:  # type: ignore[assignment]
+            index = self._indexes[Parts] = kernels.build_catalogue(values, self.item_bias[rows], threads)
+        new = TopN(*kernels.top_n(vectors, index, of_patch, is_open_in_patch, min(n, len(rows)), threads))
+        return old.merged(new._replace(items=np.where(new.items >= 0, rows[new.items], -1).astype(np.int32)), n)
 
     def list_length(self, count: int, n: int, allowed: Mask | None) -> int:
         n = min(n, len(self.item_bias) if allowed is None else max(int(np.count_nonzero(allowed)), 1))
@@ -110,7 +138,15 @@ def query_batches(count: int) -> list[Array]:
 
 
 def _index_of_vectors(scorer: Scorer, threads: int) -> _Index:
-    return kernels.build_catalogue(scorer.item_vectors, scorer.item_bias, threads, scorer.subset)
+    return _lasting_index(scorer, scorer.item_vectors, threads)
+
+
+def _lasting_index(scorer: Scorer, vectors: Floats, threads: int) -> _Index:
+    index: _Index | None = scorer.lasting.get(_lasting_index)
+    if index is None or index[0] is not vectors:
+        index = kernels.build_catalogue(vectors, scorer.item_bias[: len(vectors)], threads, scorer.subset)
+        scorer.lasting[_lasting_index] = index
+    return index
 
 
 def _index_of_popularity(scorer: Scorer, threads: int) -> _Index:

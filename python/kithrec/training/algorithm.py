@@ -96,7 +96,7 @@ class Algorithm(ABC, Generic[_Weights]):
 
     def trainable(self, data: object) -> Dataset:
         dataset = as_dataset(data, "The training data")
-        require_likes((dataset.rows.values > 0).any())
+        require_likes(dataset.rows.has_likes())
         if self.uses_friends:
             dataset.require_graph(self.name)
         return dataset
@@ -202,14 +202,18 @@ class Iterative(Algorithm[_Factors]):
                 f"{self.name} cannot place {counted(len(new), 'new item')} ({listed(new, 3)}) without training. "
                 f"Pass {option('refit', True)}, or leave out their events."
             )
-        weights = weights.realigned(change.old_user_rows, change.old_item_rows)
         try:
-            self.update_in_place(weights, change, threads)
-            require_bounded(weights.user_vectors[change.users], weights.item_vectors[change.items])
+            return self.updated(weights, change, threads)
         except FloatingPointError:
             raise InputError(
                 "The new values are too large for this model. Give them on the training data's scale."
             ) from None
+
+    def updated(self, weights: _Factors, change: Change, threads: int) -> _Factors:
+        """Raises FloatingPointError on overflow."""
+        weights = weights.realigned(change.old_user_rows, change.old_item_rows)
+        self.update_in_place(weights, change, threads)
+        require_bounded(weights.user_vectors[change.users], weights.item_vectors[change.items])
         weights.cache.clear()
         return weights
 

@@ -13,6 +13,7 @@ from kithrec._util.arrays import Array, Floats, Mask, Positions, unit_rows
 from kithrec._util.cache import Cache
 from kithrec._util.limits import flag
 from kithrec._util.messages import option
+from kithrec._util.patched import Patched, as_patched
 from kithrec.data.catalog.features import Features
 from kithrec.data.dataset import Dataset
 from kithrec.data.events import Events
@@ -34,6 +35,7 @@ from kithrec.training.weights import Factors, Params, Weights
 _Weights_co = TypeVar("_Weights_co", bound=Weights, covariant=True)
 
 _SKETCH_WIDTH = 128
+_MARKS = np.array([False]), np.array([True])
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,10 +176,16 @@ class FittedState(Generic[_Weights_co]):
         """The numbers up to `count`, in parts whose queries fit in memory."""
         return query_batches(count) if self.weights.has_sparse_term else [np.arange(count)]
 
+    @cached_property
+    def _patched_users(self) -> Patched:
+        return as_patched(self.weights, "user_vectors")
+
     def stored_query(self, user: int, threads: int) -> Queries:
         """As stored_queries([user]), but quick enough for a single request."""
         if type(self.weights).stored_queries is Factors.stored_queries:
-            return Queries(self.user_vectors[user : user + 1], self.has_no_vector[user : user + 1])
+            vectors, patched, _ = self._patched_users.parts
+            if not len(patched):
+                return Queries(vector := vectors[user : user + 1], _MARKS[not np.count_nonzero(vector)])
         return self.stored_queries(np.array([user], np.int32), threads)
 
     def excluded(self, users: Positions, exclude_seen: bool) -> SparseRows:

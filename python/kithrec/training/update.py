@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from kithrec._util.arrays import Array, Mask, Positions, gather, renumbering
+from kithrec._util.arrays import Array, Floats, Mask, Positions, gather, renumbering
 from kithrec._util.messages import counted, listed, note, quoted, warn
 from kithrec.data.blocks import LocalMatrix
 from kithrec.data.clock import Clock
@@ -25,6 +25,7 @@ from kithrec.training.weights import Weights
 
 _FEW_PAIRS = 4  # So few may well be a newcomer's first use of new items.
 _MOST_NAMED = 100
+_EXACT_COUNTS = 1 << 22
 
 
 class UpdateRequest(NamedTuple):
@@ -52,6 +53,10 @@ class Change(NamedTuple):
     described_users: Positions  # Those whose features were given.
     described_items: Positions
     has_only_features: bool  # Whether nothing else changed.
+
+    @property
+    def removes(self) -> bool:
+        return bool(len(self.removed_user_ids) or len(self.removed_item_ids))
 
     def all_users(self) -> UserRows:
         return self.data.all_users()
@@ -94,7 +99,7 @@ def change_data(old: FittedState[Weights], request: UpdateRequest, can_place_ite
         histories = _without(histories, gone_users, gone_items, touched)
         user_features = user_features and user_features.take(np.flatnonzero(~gone_users))
         item_features = item_features and item_features.take(np.flatnonzero(~gone_items))
-    if not histories.pairs.likes().nnz:
+    if not histories.pairs.has_likes():
         raise InputError("The update would leave the model no like. Remove fewer users or items.")
 
     matrix = LocalMatrix(histories.pairs)
@@ -102,7 +107,7 @@ def change_data(old: FittedState[Weights], request: UpdateRequest, can_place_ite
         Ids(users.values[~gone_users]) if gone_users.any() else users,
         Ids(items.values[~gone_items]) if gone_items.any() else items,
         matrix,
-        popularity_of(matrix),
+        popularity_of(matrix) if removes else _popularity_after(old, histories.pairs, touched),
         histories,
         is_text=old.tokeniser is not None,
         tokeniser=old.tokeniser,
@@ -115,17 +120,29 @@ def change_data(old: FittedState[Weights], request: UpdateRequest, can_place_ite
     old_item_rows = _old_rows(gone_items, len(old.items))
     return Change(
         data,
-        users=np.flatnonzero(touched.users[~gone_users]),
-        items=np.flatnonzero(touched.items[~gone_items]).astype(np.int32),
+        users=_marked(touched.users, gone_users),
+        items=_marked(touched.items, gone_items).astype(np.int32),
         new_items=np.flatnonzero(old_item_rows < 0),
         old_user_rows=_old_rows(gone_users, len(old.users)),
         old_item_rows=old_item_rows,
         removed_user_ids=users.values[gone_users],
         removed_item_ids=items.values[gone_items],
-        described_users=np.flatnonzero(described_users[~gone_users]).astype(np.int32),
-        described_items=np.flatnonzero(described_items[~gone_items]).astype(np.int32),
+        described_users=_marked(described_users, gone_users).astype(np.int32),
+        described_items=_marked(described_items, gone_items).astype(np.int32),
         has_only_features=bool(is_described and not has_news),
     )
+
+
+def _popularity_after(old: FittedState[Weights], pairs: SparseRows, touched: _Touched) -> Floats:
+    """As popularity_of. While a share tells its count exactly, only the touched users need to be looked at."""
+    if len(old.users) >= _EXACT_COUNTS or old.histories is None:
+        return popularity_of(LocalMatrix(pairs))
+    users = np.flatnonzero(touched.users)
+    counts = np.zeros(pairs.n_columns, np.float32)
+    np.rint(old.popularity * np.float32(len(old.users)), out=counts[: len(old.items)])
+    np.subtract.at(counts, old.histories.pairs.take(users[users < len(old.users)]).likes().indices, np.float32(1))
+    np.add.at(counts, pairs.take(users).likes().indices, np.float32(1))
+    return np.divide(counts, pairs.n_rows, out=counts, dtype=np.float64, casting="same_kind")
 
 
 def _new_features(
@@ -139,10 +156,16 @@ def _new_features(
     )
 
 
+def _marked(marks: Mask, gone: Mask) -> Array:
+    """By their numbers after the update."""
+    return np.flatnonzero(marks[~gone] if gone.any() else marks)
+
+
 def _old_rows(gone: Mask, old_count: int) -> Positions:
     """New IDs come after the old ones."""
-    kept = np.flatnonzero(~gone)
-    return np.where(kept < old_count, kept, -1).astype(np.int32)
+    rows = np.arange(len(gone), dtype=np.int32)
+    rows[old_count:] = -1
+    return rows[~gone] if gone.any() else rows
 
 
 def _with_events(

@@ -7,9 +7,10 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
-from kithrec._util.arrays import Floats, Positions, gather
+from kithrec._util.arrays import Floats, Positions
 from kithrec._util.cache import Cache
-from kithrec.data.sparse import SparseRows
+from kithrec._util.patched import as_patched, patchable
+from kithrec.data.sparse import SparseRows, ValueSummary
 from kithrec.scoring.queries import Queries
 from kithrec.scoring.scorer import Scorer
 from kithrec.training.array_specs import ITEMS, USERS, Axis, DenseSpec, SparseSpec, Specs
@@ -144,8 +145,8 @@ class Factors(Weights):
     A user about whom nothing is known has a vector of zeros, in files too, and gets a query by popularity.
     """
 
-    user_vectors: Floats
-    item_vectors: Floats
+    user_vectors: Floats = patchable()
+    item_vectors: Floats = patchable()
     item_bias: Floats
 
     @classmethod
@@ -167,7 +168,7 @@ class Factors(Weights):
         return queries_of_vectors(self.encode(rows, threads))
 
     def stored_queries(self, users: Positions) -> Queries | None:
-        return queries_of_vectors(gather(self.user_vectors, users))
+        return queries_of_vectors(as_patched(self, "user_vectors").take(users))
 
 
 def queries_of_vectors(vectors: Floats) -> Queries:
@@ -176,5 +177,5 @@ def queries_of_vectors(vectors: Floats) -> Queries:
 
 def require_bounded(*arrays: Floats) -> None:
     """Raises FloatingPointError for vectors that a model file could not hold."""
-    if not all(array.min(initial=0) > -_LARGEST and array.max(initial=0) < _LARGEST for array in arrays):
+    if not all(np.isfinite(one.squares) and one.most_size < _LARGEST for one in map(ValueSummary.of, arrays)):
         raise FloatingPointError

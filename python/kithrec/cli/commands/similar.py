@@ -2,6 +2,8 @@
 
 from typing import Annotated, Any
 
+import typer
+
 from kithrec.cli.flags.groups import Length, ModelFile, Output, Raw, Shown, id_option, text_option, with_flag_groups
 from kithrec.cli.flags.names import NameFlags
 from kithrec.cli.flags.rules import RuleFlags
@@ -20,6 +22,9 @@ def similar(
     show: Shown = None,
     output: Output = None,
     raw: Raw = False,
+    approximate: Annotated[
+        bool, typer.Option("--approximate", help="For every item of a large catalogue: quicker, and may miss some.")
+    ] = False,
     *,
     rules: RuleFlags,
     naming: NameFlags,
@@ -44,5 +49,5 @@ def similar(
         display.write([model.similar_users(users, n)], output, raw)
     else:
         options = rules.options(state.items)
-        parts: Any = [items] if items else batches(model.item_ids_, n)
-        display.write((model.similar_items(part, n, **options) for part in parts), output, raw)
+        parts: Any = [items or None] if items or approximate else batches(model.item_ids_, n)
+        display.write((model.similar_items(part, n, approximate=approximate, **options) for part in parts), output, raw)

@@ -7,6 +7,7 @@ import numpy as np
 
 from kithrec._util.arrays import Array, Positions
 from kithrec._util.messages import counted, listed, note, option, quoted, warn
+from kithrec._util.threads import taken
 from kithrec.data.dataset import Dataset
 from kithrec.data.events import Events
 from kithrec.data.graph import check_match
@@ -29,7 +30,7 @@ def _joined(parts: list[Array]) -> Array:
 
 
 def _recoded(columns: list[Categorical], positions: list[Positions]) -> list[Positions]:
-    return [position[column.codes] for column, position in zip(columns, positions, strict=True)]
+    return [taken(position, column.codes) for column, position in zip(columns, positions, strict=True)]
 
 
 def merged_ids(

@@ -6,14 +6,17 @@ File and column names reach SQL only as bound parameters; columns are selected b
 import re
 import zlib
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from kithrec._util.arrays import Array
 from kithrec._util.duckdb_connection import is_interrupt, pattern_for
 from kithrec._util.messages import option, printable
+from kithrec._util.threads import elementwise
 from kithrec.data.readers import delimited
 from kithrec.data.readers.columns import ColumnRequest, choose, other_positions
 from kithrec.data.readers.delimited import Sniffed, Sniffer
@@ -194,8 +197,16 @@ def _fetch_labels(connection: "DuckDBPyConnection", text: str) -> Categorical:
     query = f"SELECT DISTINCT {text} AS x FROM chosen WHERE x <> '' ORDER BY x"
     connection.execute(f"CREATE OR REPLACE TEMP TABLE labels AS {query}")
     distinct = np.asarray(connection.execute("SELECT x FROM labels").fetchnumpy()["x"], dtype=object)
-    query = f"SELECT chosen.rowid AS place, labels.rowid::INTEGER AS code FROM chosen JOIN labels ON {text} = x"
-    joined = connection.execute(query).fetchnumpy()
-    codes = np.full(connection.execute("SELECT count(*) FROM chosen").fetchall()[0][0], -1, np.int32)
-    codes[np.asarray(joined["place"])] = joined["code"]
+
+    def hashes(of: str, table: str, salt: int) -> Array:
+        salted = f"{of} || '{salt}'" if salt else of
+        return np.asarray(connection.execute(f"SELECT hash({salted}) AS x FROM {table}").fetchnumpy()["x"])
+
+    # Looking up hashes is quicker than a join. They must tell all the labels apart, and from a blank and a null.
+    for salt in count():
+        blanks = hashes("x", "(VALUES (''), (NULL::VARCHAR)) AS blanks(x)", salt)
+        if (index := pd.Index(np.append(hashes("x", "labels", salt), blanks))).is_unique:
+            break
+    codes = elementwise(lambda run: index.get_indexer(pd.Index(run)).astype(np.int32), hashes(text, "chosen", salt))
+    codes[codes >= len(distinct)] = -1
     return Categorical(codes, distinct)

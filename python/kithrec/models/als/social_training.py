@@ -15,7 +15,8 @@ from kithrec.data.splits import random_pairs
 from kithrec.errors import KithrecWarning
 from kithrec.evaluation.evaluator import evaluate
 from kithrec.evaluation.rankers import QueryRanker
-from kithrec.models.als.training import Als, AlsTrainer, update_factors
+from kithrec.models.als.training import Als, AlsTrainer
+from kithrec.models.als.update import with_rows_solved
 from kithrec.models.als.weights import AlsWeights
 from kithrec.models.common.friend_votes import FriendVotes
 from kithrec.training.algorithm import Problem, Trainer
@@ -26,7 +27,7 @@ from kithrec.training.search_space import LinearRange, LogRange, Range
 from kithrec.training.shares import Pairs, Shares
 from kithrec.training.update import Change
 from kithrec.training.user_rows import UserRows
-from kithrec.training.weights import Params, queries_of_vectors
+from kithrec.training.weights import Params, queries_of_vectors, require_bounded
 
 _DEFAULT_FADE = 4.0
 _STRENGTHS = (0.0, 0.1, 0.25, 0.5, 0.8, 1.2)
@@ -89,14 +90,17 @@ class SocialAls(Als):
             previous = replace(previous, user_vectors=previous.friend_votes.voters_vectors())
         return _SocialTrainer(self.name, Problem(problem.data, params, previous))
 
-    def update_in_place(self, weights: AlsWeights, change: Change, threads: int) -> None:
+    def updated(self, weights: AlsWeights, change: Change, threads: int) -> AlsWeights:
+        weights = weights.realigned(change.old_user_rows, change.old_item_rows)
         assert isinstance(weights, SocialAlsWeights)
         everyone = change.all_users()
         votes = weights.friend_votes
-        plain = votes.voters_vectors()
-        update_factors(weights, plain, change, threads)
+        solved = with_rows_solved(replace(weights, user_vectors=votes.voters_vectors()), change, threads)
+        plain = solved.user_vectors
         users = votes.renew(plain, plain.any(axis=1).astype(bool), everyone.links, change.users)
         weights.user_vectors[users] = _with_friends(plain[users], everyone.take(users), votes, weights.params, threads)
+        require_bounded(weights.user_vectors[users])
+        return replace(weights, item_vectors=solved.item_vectors, idf=solved.idf)
 
     def search_space(self, rows: SparseRows, defaults: Params) -> dict[str, Range]:
         """Narrow, since these two matter most to newcomers, of whom a validation split has few."""

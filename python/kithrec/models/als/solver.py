@@ -9,11 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from kithrec._native import kernels
-from kithrec._native.padding import padded, padded_copy
+from kithrec._native.padding import Layout, multiply, padded, plain_product
 from kithrec._util.arrays import Array, Floats
+from kithrec._util.patched import Patched
 from kithrec.data.sparse import SparseRows
 
 POWER_ITERATIONS = 2
+_LEAST_PACKED_BYTES = 1 << 21  # Less stays in a core's own cache.
+_MOST_PACKED_CONFIDENCE = 1e5  # It multiplies the square of a score's rounding error, which is about 1e-7.
 _NOISE_FLOOR = 1e-8  # Eigenvalues of a float32 Gram matrix below this share of the largest mean nothing.
 
 
@@ -30,8 +33,20 @@ CONVERGED = SolverOptions(None, 1e-5, 1)
 ROUGH = SolverOptions(None, 3e-2, 1)
 
 
-def options_of_epoch(epochs_done: int) -> SolverOptions:
-    return TRAINING if epochs_done else TRAINING._replace(relaxation=1.0)
+def options_of_epoch(epochs_done: int) -> tuple[SolverOptions, SolverOptions]:
+    """For the users, who start from zero, and for the items."""
+    return TRAINING if epochs_done else TRAINING._replace(relaxation=1.0), TRAINING
+
+
+def is_sensitive(confidence: SparseRows) -> bool:
+    """Whether packed factors would be too coarse. With a confidence under 1, a row's matrix could become indefinite."""
+    summary = confidence.summary()
+    return not (summary.least_size >= 1 and summary.most_size <= _MOST_PACKED_CONFIDENCE)
+
+
+def training_layout(shape: tuple[int, int], factors: int, needs_floats: bool) -> Layout:
+    is_large = factors > kernels.PACKED_MULTIPLE and 4 * factors * sum(shape) >= _LEAST_PACKED_BYTES
+    return Layout(factors, is_large and not needs_floats)
 
 
 class LeastSquaresProblem(NamedTuple):
@@ -44,8 +59,14 @@ class LeastSquaresProblem(NamedTuple):
 class OrthogonalFactors(NamedTuple):
     """Padded factors whose columns are orthogonal."""
 
-    vectors: Floats
+    vectors: Array
     spectrum: Floats  # The squared norm of each column.
+
+    @classmethod
+    def of(cls, vectors: Array, spectrum: Array) -> "OrthogonalFactors":
+        whole = np.zeros(vectors.shape[1] * (2 if vectors.dtype == np.uint32 else 1), np.float32)
+        whole[: len(spectrum)] = spectrum
+        return cls(vectors, whole)
 
 
 def _eigenbasis(gram: Array) -> tuple[Floats, Floats]:
@@ -55,44 +76,33 @@ def _eigenbasis(gram: Array) -> tuple[Floats, Floats]:
     return np.maximum(values, 0), vectors
 
 
-def _multiply(vectors: Floats, small: Array, out: Floats, threads: int) -> Floats:
-    factors = len(small)
-    kernels.multiply(vectors[:, :factors], np.ascontiguousarray(small, np.float32), out[:, :factors], threads)
-    return out
-
-
-def _basis(vectors: Floats, spectrum: Array) -> OrthogonalFactors:
-    return OrthogonalFactors(vectors, np.pad(spectrum.astype(np.float32), (0, vectors.shape[1] - len(spectrum))))
-
-
 def rotated(vectors: Floats, rotation: Array, threads: int) -> Floats:
     """In a padded array of its own."""
-    return _multiply(vectors, rotation, padded(len(vectors), len(rotation)), threads)
+    return Layout(len(rotation)).product(vectors, rotation, threads)
 
 
-def diagonalised(vectors: Floats, gram: Floats, threads: int) -> tuple[OrthogonalFactors, Floats]:
+def diagonalised(vectors: Floats, gram: Array, threads: int) -> tuple[OrthogonalFactors, Floats]:
     """The vectors in the eigenbasis of `gram`, and the rotation that took them there."""
     spectrum, rotation = _eigenbasis(gram)
-    return _basis(rotated(vectors, rotation, threads), spectrum), rotation
+    return OrthogonalFactors.of(rotated(vectors, rotation, threads), spectrum), rotation
 
 
 def solve(
     problem: LeastSquaresProblem,
     fixed: OrthogonalFactors,
-    solution: Floats,
+    solution: Array,
     options: SolverOptions,
     threads: int,
     pull: Floats | None = None,
-) -> Floats:
+) -> Array:
     """Moves `solution`, and returns it."""
-    steps = options.steps or 50 + 4 * solution.shape[1]  # Without rounding, one step for each factor would do.
+    steps = options.steps or 50 + 4 * len(fixed.spectrum)  # Without rounding, one step for each factor would do.
     kernels.solve_rows(problem.confidence, *fixed, problem.ridge, solution, steps, *options[1:], threads, pull)
     return solution
 
 
 def likes_energy(rows: SparseRows) -> float:
-    values = rows.likes().values
-    return float(np.einsum("i,i", values, values, dtype=np.float64))
+    return rows.likes().summary().squares
 
 
 def orthonormalising(gram: Floats, energy: float, is_last: bool) -> tuple[Array, Array]:
@@ -104,62 +114,75 @@ def orthonormalising(gram: Floats, energy: float, is_last: bool) -> tuple[Array,
     return vectors / norms / (1 if is_last else energy), np.sqrt(norms * energy)
 
 
+class Pending(NamedTuple):
+    """The factors stored · change. The product is put off until it is known in which layout it is needed."""
+
+    stored: Array
+    change: Array
+
+    def applied(self, layout: Layout, threads: int) -> Array:
+        return layout.product(self.stored, self.change, threads)
+
+    def plain(self, threads: int) -> Floats:
+        return plain_product(self.stored, self.change, threads)
+
+
 def spectral_start(
-    by_user: SparseRows, by_item: SparseRows, factors: int, seed: int, threads: int
-) -> tuple[Floats, Array]:
+    by_user: SparseRows, by_item: SparseRows, layout: Layout, seed: int, threads: int
+) -> tuple[Pending, Array]:
     """Roughly the leading right singular vectors of the likes' confidences, orthonormal, and their singular values.
 
     Near zero, the loss falls fastest along these, and it falls at all only where the singular value passes the ridge.
     """
-    users, items = (padded(count, factors) for count in by_user.shape)
-    kernels.fill_uniform(items[:, :factors], seed, threads)
-    energy = likes_energy(by_user)  # At least σ₁².
-    items *= np.float32(1 / energy)  # Keeps the Gram matrix, which goes as σ⁴, within float32.
+    users, items = map(layout.empty, by_user.shape)
     likes = by_user.likes(), by_item.likes()
+    energy = likes_energy(likes[0])  # At least σ₁². Dividing by it keeps the Gram matrix, which goes as σ⁴, finite.
+    kernels.fill_uniform(items, seed, threads, layout.factors, 1 / energy)
     for remaining in reversed(range(POWER_ITERATIONS)):
         kernels.sparse_multiply(likes[0], items, users, threads)
         kernels.sparse_multiply(likes[1], users, items, threads)
-        change, singular_values = orthonormalising(kernels.gram(items[:, :factors], threads), energy, not remaining)
-        _multiply(items, change, items, threads)
-    return items, singular_values
+        change, singular_values = orthonormalising(layout.gram(items, threads), energy, not remaining)
+        if remaining:
+            multiply(items, change, items, threads)
+    return Pending(items, change), singular_values
 
 
 class AlsState(NamedTuple):
     """Both sides' factors between epochs. An epoch makes a new one, so an interrupt spoils nothing."""
 
-    users: Floats
-    items: OrthogonalFactors
-    factors: int
+    users: Pending | None  # None for zeros.
+    items: Pending  # Their columns are orthogonal.
+    spectrum: Floats  # The squared norm of each.
+    layout: Layout
     epochs: int
 
     @classmethod
-    def start(cls, n_users: int, orthonormal_items: Floats, factors: int, ridge: float) -> "AlsState":
-        orthonormal_items *= np.float32(np.sqrt(ridge))
-        return cls(padded(n_users, factors), _basis(orthonormal_items, np.full(factors, ridge)), factors, 0)
+    def start(cls, orthonormal_items: Pending, layout: Layout, ridge: float) -> "AlsState":
+        items = orthonormal_items._replace(change=orthonormal_items.change * np.sqrt(ridge))
+        return cls(None, items, np.full(layout.factors, ridge, np.float32), layout, 0)
 
     @classmethod
-    def resume(cls, users: Floats, items: Floats, threads: int) -> "AlsState":
-        basis, rotation = diagonalised(items, kernels.gram(items, threads), threads)
-        return cls(rotated(users, rotation, threads), basis, items.shape[1], 0)
+    def resume(cls, users: Floats, items: Floats, layout: Layout, threads: int) -> "AlsState":
+        spectrum, rotation = _eigenbasis(kernels.gram(items, threads))
+        return cls(Pending(users, rotation), Pending(items, rotation), spectrum, layout, 0)
 
     def next(
         self, users: LeastSquaresProblem, items: LeastSquaresProblem, has_one_ridge: bool, threads: int
     ) -> "AlsState":
         """Raises FloatingPointError on overflow."""
-        options = options_of_epoch(self.epochs)
-        x = padded_copy(self.users)
-        y = padded(len(items.ridge), self.factors)
-        fixed = self.items
-        for problem, solved, other in ((users, x, y), (items, y, x)):
-            solve(problem, fixed, solved, options, threads)
-            gram = kernels.gram(solved[:, : self.factors], threads)
-            for_solved, for_fixed, spectrum = change_of_basis(gram, fixed.spectrum[: self.factors], has_one_ridge)
-            _multiply(fixed.vectors, for_fixed, other, threads)
-            fixed = _basis(_multiply(solved, for_solved, solved, threads), spectrum)
-        return AlsState(x, fixed, self.factors, self.epochs + 1)
-
-    def converged_users(self, users: LeastSquaresProblem, threads: int) -> Floats:
-        return solve(users, self.items, padded_copy(self.users), CONVERGED, threads)
+        layout = self.layout
+        of_users, of_items = options_of_epoch(self.epochs)
+        if self.users is not None:
+            of_items = of_users
+        x = layout.zeros(len(users.ridge)) if self.users is None else self.users.applied(layout, threads)
+        y = self.items.applied(layout, threads)
+        solve(users, OrthogonalFactors.of(y, self.spectrum), x, of_users, threads)
+        for_x, for_y, spectrum = change_of_basis(layout.gram(x, threads), self.spectrum, has_one_ridge)
+        multiply(x, for_x, x, threads)
+        multiply(y, for_y, y, threads)
+        solve(items, OrthogonalFactors.of(x, spectrum), y, of_items, threads)
+        for_y, for_x, spectrum = change_of_basis(layout.gram(y, threads), spectrum, has_one_ridge)
+        return AlsState(Pending(x, for_x), Pending(y, for_y), spectrum, layout, self.epochs + 1)
 
 
 def change_of_basis(gram: Floats, other_spectrum: Floats, balance: bool) -> tuple[Array, Array, Array]:
@@ -176,7 +199,8 @@ def change_of_basis(gram: Floats, other_spectrum: Floats, balance: bool) -> tupl
             squares, vectors = _eigenbasis(product / size)
             if squares[-1] > _NOISE_FLOOR * squares[0]:
                 spectrum = np.sqrt(squares * size)
-                return scale * vectors / np.sqrt(spectrum), vectors / scale * np.sqrt(spectrum), spectrum
+                root = np.sqrt(spectrum)
+                return scale * vectors / root, vectors / scale * root, spectrum.astype(np.float32)
     spectrum, vectors = _eigenbasis(gram)
     return vectors, vectors, spectrum
 
@@ -201,23 +225,28 @@ class RowEncoder(NamedTuple):
         shape = problem.confidence.n_rows, len(self.rotation)
         solution = padded(*shape) if start is None else rotated(start, self.rotation, threads)
         solve(problem, self.items, solution, options, threads)
-        return _multiply(solution, self.rotation.T, np.empty(shape, np.float32), threads)
+        return plain_product(solution, self.rotation.T, threads)
 
 
 def solve_some_rows(
     problem: LeastSquaresProblem,
-    fixed: Floats,
-    gram: Floats,
+    fixed: Patched,
+    gram: Array,
     start: Floats | None,
     options: SolverOptions,
     threads: int,
 ) -> Floats:
     """As Encoder.encode, rotating only those rows of `fixed` that the side touches."""
-    touched = problem.confidence.column_counts() > 0
-    if 2 * np.count_nonzero(touched) < len(touched):  # Copying a row costs as much as rotating it.
-        problem = LeastSquaresProblem(problem.confidence.compact_columns(touched), problem.ridge)
-        fixed = fixed[touched]
-    return RowEncoder(*diagonalised(fixed, gram, threads)).encode(problem, threads, start, options)
+    confidence = problem.confidence
+    if 2 * confidence.nnz < len(fixed):  # Copying a row costs as much as rotating it.
+        touched, places = np.unique(confidence.indices, return_inverse=True)
+        problem = problem._replace(
+            confidence=confidence._replace(indices=places.astype(np.int32), n_columns=len(touched))
+        )
+        vectors = fixed.take(touched)
+    else:
+        vectors = fixed.whole()
+    return RowEncoder(*diagonalised(vectors, gram, threads)).encode(problem, threads, start, options)
 
 
 def align_with_previous(users: Floats, items: Floats, old_users: Floats, old_items: Floats) -> tuple[Floats, Floats]:

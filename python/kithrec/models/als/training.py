@@ -5,8 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from kithrec._native import kernels
-from kithrec._native.padding import padded_copy
+from kithrec._native.padding import Layout, padded_copy, plain_product
 from kithrec._util.arrays import Array, Floats
 from kithrec._util.limits import Choice, Limit, Real
 from kithrec._util.resources import require_memory
@@ -15,14 +14,17 @@ from kithrec.data.sparse import SparseRows
 from kithrec.models.als.defaults import Defaults
 from kithrec.models.als.solver import (
     CONVERGED,
-    ROUGH,
     AlsState,
     LeastSquaresProblem,
     OrthogonalFactors,
+    Pending,
     align_with_previous,
-    solve_some_rows,
+    is_sensitive,
+    solve,
     spectral_start,
+    training_layout,
 )
+from kithrec.models.als.update import with_rows_solved
 from kithrec.models.als.weights import UNWEIGHTED, AlsWeights, confidences, ridges, total_confidence
 from kithrec.models.common.weighting import WEIGHTINGS, Weighting, mean_weight
 from kithrec.training.algorithm import Iterative, Problem, Trainer
@@ -47,8 +49,10 @@ class Als(Iterative[AlsWeights]):
     def start(self, problem: Problem[AlsWeights]) -> Trainer[AlsWeights]:
         return AlsTrainer(self.name, problem)
 
-    def update_in_place(self, weights: AlsWeights, change: Change, threads: int) -> None:
-        update_factors(weights, weights.user_vectors, change, threads)
+    def updated(self, weights: AlsWeights, change: Change, threads: int) -> AlsWeights:
+        if change.removes:
+            weights = weights.realigned(change.old_user_rows, change.old_item_rows)
+        return with_rows_solved(weights, change, threads)
 
     def search_space(self, rows: SparseRows, defaults: Params) -> dict[str, Range]:
         ranges = {
@@ -127,7 +131,8 @@ class AlsTrainer(Trainer[AlsWeights]):
 
         by_user = confidences(self._settings.weighting, chosen["alpha"], matrix)
         by_item = by_user.transposed(self._threads)
-        start, singular_values = spectral_start(by_user, by_item, factors, chosen["random_state"], self._threads)
+        layout = training_layout(matrix.shape, factors, is_sensitive(by_user))
+        start, singular_values = spectral_start(by_user, by_item, layout, chosen["random_state"], self._threads)
         self.params = self._settings.completed(singular_values)
 
         user_totals = total_confidence(by_user)
@@ -137,9 +142,11 @@ class AlsTrainer(Trainer[AlsWeights]):
         self._items = LeastSquaresProblem(by_item, ridges(item_totals / item_totals.mean(), chosen))
         self._has_one_ridge = chosen["regularization_exponent"] == 0
         if self._warm_start is None:
-            self._state = AlsState.start(matrix.shape[0], start, factors, chosen["regularization"])
+            self._state = AlsState.start(start, layout, chosen["regularization"])
         else:
-            self._state = AlsState.resume(self._warm_start.user_vectors, self._warm_start.item_vectors, self._threads)
+            self._state = AlsState.resume(
+                self._warm_start.user_vectors, self._warm_start.item_vectors, layout, self._threads
+            )
 
     @property
     def epochs_done(self) -> int:
@@ -149,44 +156,33 @@ class AlsTrainer(Trainer[AlsWeights]):
         self._state = self._state.next(self._users, self._items, self._has_one_ridge, self._threads)
 
     def checkpoint_arrays(self) -> dict[str, Array]:
-        users, (items, spectrum), factors, epochs = self._state
-        padded = {"users": users, "items": items, "spectrum": spectrum}
-        return {name: array[..., :factors] for name, array in padded.items()} | {"epochs": np.array([epochs])}
+        users, items, spectrum, layout, epochs = self._state
+        arrays = {"spectrum": spectrum, "epochs": np.array([epochs])}
+        assert users is not None
+        for name, side in (("users", users), ("items", items)):
+            arrays[name] = plain_product(side.stored, np.eye(layout.factors), self._threads)
+            arrays[f"{name}_change"] = np.ascontiguousarray(side.change, np.float32)
+        return arrays
 
     def restore(self, arrays: dict[str, Array]) -> None:
-        items = OrthogonalFactors(padded_copy(arrays["items"]), padded_copy(arrays["spectrum"][None])[0])
-        self._state = AlsState(padded_copy(arrays["users"]), items, self._state.factors, int(arrays["epochs"][0]))
+        users, items = (
+            Pending(np.array(arrays[name]), np.array(arrays[f"{name}_change"])) for name in ("users", "items")
+        )
+        self._state = AlsState(users, items, arrays["spectrum"], self._state.layout, int(arrays["epochs"][0]))
 
     def weights(self, in_a_hurry: bool) -> AlsWeights:
-        state = self._state
-        users = state.users if in_a_hurry else state.converged_users(self._users, self._threads)
-        users = np.ascontiguousarray(users[:, : state.factors])
-        items = np.ascontiguousarray(state.items.vectors[:, : state.factors])
+        factors = self._state.layout.factors
+        start = self._state.users
+        assert start is not None
+        items = self._state.items.plain(self._threads)
+        # The same factors, so the fit goes on alike, and the packed ones are freed.
+        self._state = self._state._replace(items=Pending(items, np.eye(factors)))
+        users = start.plain(self._threads)
+        if not in_a_hurry:
+            fixed = items if Layout(factors).width == factors else padded_copy(items)
+            solve(self._users, OrthogonalFactors.of(fixed, self._state.spectrum), users, CONVERGED, self._threads)
         if (previous := self._warm_start) is not None:
             if not np.isfinite(users).all():  # The rotation would fail first.
                 raise FloatingPointError
             users, items = align_with_previous(users, items, previous.user_vectors, previous.item_vectors)
         return replace(self._settings.weights(users, items, self._mean_confidence), params=self.params)
-
-
-def update_factors(weights: AlsWeights, users: Floats, change: Change, threads: int) -> None:
-    """Solves the changed `users`, then the changed items against them, and then those users to convergence."""
-    history = change.data.rows
-    items = weights.item_vectors
-    if weights.idf is not None and len(change.new_items):
-        idf = Weighting.fit(weights.weighting.name, history).idf
-        assert idf is not None
-        weights.idf[change.new_items] = idf[change.new_items]
-    confidence = weights.confidences(history)
-    by_item = confidence.columns_as_rows(change.items)
-    mean_total = (confidence.absolute_sum() - confidence.nnz) / len(items) + len(users)
-    user_problem = weights.user_problem(history.take(change.users))
-    item_problem = LeastSquaresProblem(by_item, ridges(total_confidence(by_item) / mean_total, weights.params))
-
-    gram = kernels.gram(items, threads)
-    before = items[change.items]
-    users[change.users] = solve_some_rows(user_problem, items, gram, users[change.users], ROUGH, threads)
-    after = solve_some_rows(item_problem, users, kernels.gram(users, threads), before, ROUGH, threads)
-    items[change.items] = after
-    gram += kernels.gram(after, threads) - kernels.gram(before, threads)
-    users[change.users] = solve_some_rows(user_problem, items, gram, users[change.users], CONVERGED, threads)

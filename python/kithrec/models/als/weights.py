@@ -1,15 +1,18 @@
 """A fitted MF or WMF, and the terms of its objective."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from kithrec._native import kernels
 from kithrec._util.arrays import Array, Floats, Positions
+from kithrec._util.cache import Cache
+from kithrec._util.patched import Patched, as_patched
 from kithrec.data.sparse import SparseRows
 from kithrec.models.als.solver import LeastSquaresProblem, RowEncoder
 from kithrec.models.common.weighting import Weighting
+from kithrec.scoring.scorer import Scorer
 from kithrec.training.array_specs import DenseSpec, Specs
 from kithrec.training.shares import Pairs, Shares
 from kithrec.training.user_rows import UserRows
@@ -23,16 +26,20 @@ _LEAST_RIDGE = 1e-9  # As a share of a system's trace. With less, it may be sing
 
 def confidences(weighting: Weighting, alpha: float, rows: SparseRows) -> SparseRows:
     """±(1 + alpha·v), with each value's sign. An overflow is found later, as vectors that are not finite."""
-    weights = weighting.weights(rows)
-    with np.errstate(over="ignore"):
-        weights *= np.float32(alpha)
-    weights += 1
-    return rows.with_values(np.copysign(weights, rows.values, out=weights))
+
+    def values_of(block: SparseRows) -> Floats:
+        weights = weighting.weights(block)
+        with np.errstate(over="ignore"):
+            weights *= np.float32(alpha)
+        weights += 1
+        return np.copysign(weights, block.values, out=weights)
+
+    return rows.mapped(values_of)
 
 
 def total_confidence(confidence: SparseRows) -> Array:
     """Σ c over all of a row's pairs, stored or not."""
-    totals: Array = confidence.with_values(np.abs(confidence.values)).row_sums() - confidence.lengths()
+    totals: Array = confidence.absolute_row_sums() - confidence.lengths()
     return totals + confidence.n_columns
 
 
@@ -63,13 +70,40 @@ class AlsWeights(Factors):
         confidence = self.confidences(history)
         return LeastSquaresProblem(confidence, ridges(total_confidence(confidence) / self.mean_confidence, self.params))
 
+    def scorer(self, popularity: Floats) -> Scorer:
+        lasting = self.cache.setdefault(Scorer, Cache())
+        return Scorer(as_patched(self, "item_vectors").deferred(), self.item_bias, popularity, lasting=lasting)
+
+    def item_gram(self, threads: int) -> Array:
+        return self.cache.get_or_build(_gram, self, threads)
+
+    def user_gram(self, threads: int) -> Array:
+        return self.cache.get_or_build(_user_gram, self, threads)
+
+    def revised(self, users: Patched, items: Patched, grams: tuple[Array, Array], idf: Floats | None) -> Self:
+        """With other vectors, whose Gram matrices are given. What is slow to derive again is handed on."""
+        bias = np.zeros(len(items), np.float32)
+        new = replace(
+            self,
+            user_vectors=users.settled().deferred(),
+            item_vectors=items.settled().deferred(),
+            item_bias=bias,
+            idf=idf,
+        )
+        if len(items.parts.rows):
+            new.cache[Scorer] = Cache(self.cache.get(Scorer, ()))
+        for build, vectors, gram in zip((_user_gram, _gram), (users, items), grams, strict=True):
+            if len(vectors.parts.rows):
+                new.cache[build] = gram
+        return new
+
     def encode(self, rows: UserRows, threads: int) -> Floats:
         return self.cache.get_or_build(_encoder, self, threads).encode(self.user_problem(rows.history), threads)
 
     def exact_shares(self, pairs: Pairs, threads: int) -> Shares:
         """x = A⁻¹ Σ c_j y_j over the likes, so item j has the share c_j y_j·A⁻¹y (Hu et al., section 5)."""
         confidence, ridge = self.user_problem(pairs.rows.history)
-        gram = self.cache.get_or_build(_gram, self, threads).astype(np.float64)
+        gram = self.item_gram(threads).astype(np.float64)
 
         def shares_of(user: int, items: Positions) -> Array:
             row = confidence.row(user)
@@ -93,3 +127,7 @@ def _encoder(weights: AlsWeights, threads: int) -> RowEncoder:
 
 def _gram(weights: AlsWeights, threads: int) -> Floats:
     return kernels.gram(weights.item_vectors, threads)
+
+
+def _user_gram(weights: AlsWeights, threads: int) -> Floats:
+    return kernels.gram(weights.user_vectors, threads)

@@ -5,11 +5,13 @@ import numpy as np
 from kithrec._native import kernels
 from kithrec._native.padding import padded
 from kithrec._util.arrays import Array, Floats, Positions
+from kithrec._util.resources import thread_count, using_threads
+from kithrec._util.threads import in_parallel, runs_of
 from kithrec.data.sparse import SparseRows
 from kithrec.models.blend.signals import OF_UNUSED, SIGNALS
 from kithrec.models.blend.sources import COSINE_SOURCES, SPARSE_SOURCES, Evidence, Sources
 
-_PAIRS_AT_ONCE = 1 << 18
+_PAIRS_AT_ONCE = 1 << 17
 
 
 class SignalValues:
@@ -36,8 +38,8 @@ class SignalValues:
         sources = self.sources
         is_unused = sources.is_unused[items]
         out = padded(len(users), len(columns))
-        for start in range(0, len(users), _PAIRS_AT_ONCE):
-            part = slice(start, start + _PAIRS_AT_ONCE)
+
+        def fill(part: slice) -> None:
             of_items = dict(zip(sources.item_columns, sources.item_signals[items[part]].T, strict=True))
             values = np.empty((len(columns), len(users[part])), np.float32)
             for row, column in zip(values, columns, strict=True):
@@ -45,6 +47,9 @@ class SignalValues:
                 if column not in of_items and SIGNALS[column].source not in SPARSE_SOURCES:
                     row *= is_unused[part] == (column in OF_UNUSED)
             out[part, : len(columns)] = values.T
+
+        with using_threads(self._threads):
+            in_parallel(fill, runs_of(len(users), _PAIRS_AT_ONCE))
         return out
 
     def _of_pairs(self, column: int, users: Positions, items: Positions) -> Array:
@@ -53,13 +58,13 @@ class SignalValues:
         source = SIGNALS[column].source
 
         def scores(queries: Floats, vectors: Floats, sparse: SparseRows | None = None) -> Array:
-            return kernels.score_pairs(queries, vectors, self._zeros, users, items, self._threads, sparse)
+            return kernels.score_pairs(queries, vectors, self._zeros, users, items, thread_count(), sparse)
 
         if source == "taste":
             return np.asarray(scores(evidence.vectors, sources.base.item_vectors) * sources.scales[column])
         if source == "profile":
             return np.asarray(scores(evidence.profiles, sources.base.item_vectors) / sources.usual_length)
         if source in COSINE_SOURCES:
-            return sources.targets(source).products(self.directions[column], users, items, self._threads)
+            return sources.targets(source).products(self.directions[column], users, items, thread_count())
         rows = self.sparse[column]
         return scores(evidence.vectors[:, :0], sources.base.item_vectors[:, :0], rows)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kithrec._util.arrays import Floats
+from kithrec._util.threads import in_parallel
 from kithrec.data.blocks import BlockedMatrix
 from kithrec.data.sparse import SparseRows
 from kithrec.training.array_specs import ITEMS, DenseSpec, Specs
@@ -48,18 +49,18 @@ class Weighting(NamedTuple):
             np.log1p(sizes, out=sizes)
             sizes /= np.log1p(np.float32(1))
         elif self.mean_length is not None:
-            lengths = rows.with_values(sizes).row_sums() / self.mean_length
+            lengths = rows.absolute_row_sums() / self.mean_length
             damping = np.repeat(_BM25_K1 * (1 - _BM25_B + _BM25_B * lengths), rows.lengths())
             sizes = (sizes / (sizes + damping) * (_BM25_K1 + 1)).astype(np.float32)
         if self.idf is not None:
-            sizes *= self.idf[rows.indices]
+            sizes *= self.idf.take(rows.indices)
         if self.name == "scaled-tfidf":  # A few long documents would otherwise rule a small corpus.
             squares = np.bincount(rows.row_numbers(), np.square(sizes, dtype=np.float64), rows.n_rows)
             sizes /= np.repeat(np.maximum(squares, 1e-30) ** (_LENGTH_POWER / 2), rows.lengths()).astype(np.float32)
         return sizes
 
     def total_weight(self, rows: SparseRows) -> float:
-        return float(self.weights(rows).sum(dtype=np.float64))
+        return float(sum(in_parallel(lambda block: self.weights(block).sum(dtype=np.float64), rows.blocks())))
 
 
 def mean_weight(name: str, rows: SparseRows) -> float:

@@ -4,6 +4,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from kithrec._native.padding import Layout
 from kithrec._util.arrays import Array, Floats
 from kithrec._util.limits import Choice, Limit, Real
 from kithrec._util.messages import warn
@@ -124,7 +125,9 @@ class _ExposureTrainer(Trainer[ExposureWeights]):
         # While scores are small, this is WMF with alpha = 1 / odds, and a ridge that is p⁰ times WMF's.
         self._likes = likes.with_values(np.ones(likes.nnz))
         self._by_item = self._likes.transposed(threads)
-        start, singular_values = spectral_start(self._likes, self._by_item, factors, params["random_state"], threads)
+        start, singular_values = spectral_start(
+            self._likes, self._by_item, Layout(factors), params["random_state"], threads
+        )
         if params["mean_exposure"] is None:
             odds = np.sqrt(2 * np.pi / params["precision"]) / defaults.alpha(1)
             params["mean_exposure"] = rounded(odds / (1 + odds), LEAST_EXPOSURE, MOST_EXPOSURE)
@@ -138,7 +141,7 @@ class _ExposureTrainer(Trainer[ExposureWeights]):
         self._warm_start = None if previous is None else (previous.user_vectors, previous.preference_vectors())
         if self._warm_start is None:
             prior, ridge = prior_and_ridge(exposure, params)
-            items = start[:, :factors] * np.float32(np.sqrt(ridge / prior.posterior().mean()))
+            items = start.plain(threads) * np.float32(np.sqrt(ridge / prior.posterior().mean()))
             self._state = _EmState(np.zeros((likes.n_rows, factors), np.float32), items, exposure, 0)
         else:
             self._state = _EmState(*self._warm_start, exposure, 0)

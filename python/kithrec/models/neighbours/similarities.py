@@ -34,14 +34,15 @@ def highest(rows: SparseRows, most: int, threads: int) -> SparseRows:
 
 def bounded(likes: SparseRows, most: int) -> SparseRows:
     """About `most` entries of each longer row, picked by a hash. A row costs the square of its length."""
-    lengths = likes.lengths()
-    if lengths.max(initial=0) <= most:
+    if not len(rows := np.flatnonzero(likes.lengths() > most)):
         return likes
-    mixed = likes.indices.astype(np.uint32) + likes.row_numbers().astype(np.uint32) * np.uint32(0x85EBCA6B)
+    long = likes.take(rows)
+    lengths = long.lengths()
+    mixed = long.indices.astype(np.uint32) + np.repeat(rows.astype(np.uint32), lengths) * np.uint32(0x85EBCA6B)
     mixed *= np.uint32(0x9E3779B1)
     mixed ^= mixed >> 15
     mixed *= np.uint32(0x85EBCA6B)
-    return likes.where(mixed < np.repeat(2.0**32 * most / np.maximum(lengths, 1), lengths))
+    return likes.with_rows(rows, long.where(mixed < np.repeat(2.0**32 * most / lengths, lengths)), likes.n_rows)
 
 
 def _inverse_power(totals: Array, exponent: float) -> Floats:
@@ -50,8 +51,7 @@ def _inverse_power(totals: Array, exponent: float) -> Floats:
 
 
 def _discounted(likes: SparseRows, history_discount: float) -> SparseRows:
-    lengths = likes.lengths()
-    return likes.with_values(np.repeat(_inverse_power(lengths, history_discount), lengths))
+    return likes.mapped(lambda block: np.repeat(_inverse_power(block.lengths(), history_discount), block.lengths()))
 
 
 def discounted_totals(likes: SparseRows, history_discount: float) -> Array:
@@ -73,12 +73,13 @@ def nearest_items(
     With everyone's `totals`, which are the c(j, j), `likes` need only have the users of `items`.
     """
     weighted = _discounted(likes, history_discount)
-    totals = np.bincount(likes.indices, weighted.values, likes.n_columns) if totals is None else totals
     users = weighted.transposed(threads) if items is None else weighted.columns_as_rows(items)
+    if totals is None:
+        totals = (
+            users.absolute_row_sums() if items is None else np.bincount(likes.indices, weighted.values, likes.n_columns)
+        )
     items = np.arange(likes.n_columns, dtype=np.int32) if items is None else items
-    users = users.with_values(
-        users.values * np.repeat(_inverse_power(totals[items], 1 - popularity_discount), users.lengths())
-    )
+    users = users.scaled_rows(_inverse_power(totals[items], 1 - popularity_discount))
     return product(users, likes.binary(), most, threads, items, _inverse_power(totals, popularity_discount))
 
 
@@ -97,5 +98,4 @@ def next_items(
     places = events.transposed(threads) if items is None else events.columns_as_rows(items)
     items = np.arange(n_items, dtype=np.int32) if items is None else items
     found = kernels.successors(timeline.row_numbers(), timeline.items, places, _WINDOW, items, scales, most, threads)
-    rows = SparseRows(*found, n_items)
-    return rows.with_values(rows.values * np.repeat(scales[items], rows.lengths()))
+    return SparseRows(*found, n_items).scaled_rows(scales[items])

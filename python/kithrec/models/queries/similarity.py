@@ -18,6 +18,7 @@ def similar(
     asked: OneOrMoreIds | None,
     n: int,
     rules: Rules | None = None,
+    approximate: bool = False,
 ) -> pd.DataFrame:
     n = LIST_LENGTH("n", n)
     ids = state.users if side == "user" else state.items
@@ -32,5 +33,5 @@ def similar(
     if neighbours is not None:
         found = (rules or Rules()).best_of(neighbours.take(rows), n, threads)
     else:
-        found = state.cosine_index(side).nearest_to_own(rows, n, threads, rules).flattened()
+        found = state.cosine_index(side).nearest_to_own(rows, n, threads, rules, approximate).flattened()
     return result_table(side, ids.values[rows], "similar", ids, found)
