@@ -13,7 +13,7 @@ SANITIZED = LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-
 	ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 \
 	PYTHONPATH=build/sanitized:$(wildcard .venv/lib/python*/site-packages) $(BIN)/python -S
 
-.PHONY: demo test lint docs format sanitize fuzz packages bench bench-kernels clean
+.PHONY: demo test lint docs format sanitize fuzz packages bench quality bench-kernels clean
 
 demo: .venv/.kithrec
 	$(BIN)/kithrec demo
@@ -51,9 +51,13 @@ build/sanitized: .venv/.group-build $(NATIVE) $(shell find python -name '*.py')
 	$(BIN)/python -m pip install --quiet --no-build-isolation --no-deps --target $@ . \
 		-Cbuild-dir=build/sanitize -Ccmake.define.KITHREC_SANITIZE=ON -Cinstall.strip=false
 
-BENCHMARKS ?= quality blend_speed new_items catalogue_speed grid fit pipeline rank overheads scale friends rbm exposure documents daily_use serving cluster
-bench: .venv/.kithrec .venv/.group-bench
-	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m bench.$$name; done
+# Speed is measured with nothing else running. Quality does not depend on the machine, and takes some hours.
+BENCHMARKS ?= rank blend_speed large memory pipeline grid busy rbm cluster serving catalogue_speed daily_use scale exposure overheads
+quality: BENCHMARKS = quality new_items friends documents tuning
+bench quality: .venv/.kithrec .venv/.group-bench
+	$(BIN)/python -m compileall -q python
+	failed=; for name in $(BENCHMARKS); do $(BIN)/python -m bench.$$name || failed="$$failed $$name"; done; \
+		test -z "$$failed" || { echo "Failed:$$failed"; exit 1; }
 
 # Needs Google Benchmark, such as Debian's libbenchmark-dev. ISA is generic, avx2 or avx512.
 ISA ?= avx2

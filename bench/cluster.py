@@ -129,7 +129,7 @@ def epochs(folder: Path) -> None:
 
 
 def more_workers(folder: Path) -> None:
-    _timings(folder, 400_000, (2, 4, 8))
+    _timings(folder, 400_000, (4, 8))
 
 
 def more_users(folder: Path) -> None:
@@ -193,8 +193,8 @@ def whole_command(files: str, output: Path) -> dict[str, float]:
 def one_machine(folder: Path) -> None:
     sizes = 10_000_000, 100_000_000
     files = {n: in_new_process(generated, folder / f"large-{n}", n, n // 50, n // 500) for n in sizes}
-    rows = [{"pairs": n} | in_new_process(whole_command, files[n], folder / f"{n}.kith") for n in sizes * REPEATS]
-    show("From Parquet to a saved model, 64 factors", pd.DataFrame(rows).groupby("pairs", as_index=False).median())
+    rows = [{"pairs": n} | in_new_process(whole_command, files[n], folder / f"{n}.kith") for n in sizes]
+    show("From Parquet to a saved model, 64 factors", rows)
 
 
 def main() -> None:

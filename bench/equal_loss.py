@@ -3,17 +3,17 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import count
 from time import perf_counter
 from typing import Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
 
-from .libraries import FITS, SET_UPS, Factors, Problem
-from .measuring import measured
+from .libraries import FITS, Factors, Problem
 
 SLACK = 0.003
+REFERENCE_EPOCHS = 10
 MOST_EPOCHS = 30
+_FIRST_CHECKED = 3  # No peer is near the loss earlier.
 
 
 class Plan(NamedTuple):
@@ -22,55 +22,72 @@ class Plan(NamedTuple):
     settings: dict[str, Any]
 
 
+class Race(NamedTuple):
+    better_peer: str
+    its_factors: Factors  # After ten epochs.
+    goal: float  # The loss to reach.
+    fastest_peer: str
+    its_plan: Plan
+
+
 class _EnoughError(Exception):
     pass
 
 
-def timed_fit(library: str, problem: Problem, plan: Plan) -> tuple[Factors, float, float]:
+def fit(library: str, problem: Problem, plan: Plan) -> Factors:
     with threadpool_limits(1, "blas"):  # As implicit asks.
-        return measured(lambda: FITS[library](problem, plan.epochs, **plan.settings))
+        return FITS[library](problem, plan.epochs, **plan.settings)
 
 
 def _course(
     peer: str, problem: Problem, settings: dict[str, Any], epochs: int, goal: float = 0, most_seconds: float = math.inf
-) -> list[tuple[float, float]]:
-    """The seconds and the loss after each epoch. The clock stops while the loss is computed."""
-    course = []
+) -> tuple[list[tuple[float, float]], Factors | None]:
+    """The seconds and the loss after each epoch, and the factors unless it stopped early. Checks are not timed."""
+    course: list[tuple[float, float]] = []
     started = perf_counter()
 
     def watch(factors: Callable[[], Factors]) -> None:
         nonlocal started
         seconds = perf_counter() - started
-        course.append((seconds, problem.loss(factors())))
+        course.append((seconds, problem.loss(factors()) if len(course) + 1 >= _FIRST_CHECKED else math.inf))
         if course[-1][1] <= goal or seconds > most_seconds:
             raise _EnoughError
         started = perf_counter() - seconds
 
     with threadpool_limits(1, "blas"), suppress(_EnoughError):
-        FITS[peer](problem, epochs, watch, **settings)
-    return course
+        return course, FITS[peer](problem, epochs, watch, **settings)
+    return course, None
 
 
-def plans(problem: Problem, set_ups: dict[str, list[dict[str, Any]]] = SET_UPS) -> tuple[float, dict[str, Plan]]:
-    """The ten-epoch loss, and each library's plan. A peer that cannot match the other's loss has none."""
-    defaults = {peer: _course(peer, problem, {}, 10) for peer in set_ups}
-    reference = min(course[-1][1] for course in defaults.values())
-    goal = reference * (1 + SLACK)
-    found = {}
-    for epochs in count(1):
-        factors, seconds, _ = timed_fit("kithrec", problem, Plan(0, epochs, {}))
-        if problem.loss(factors) <= goal:
-            found["kithrec"] = Plan(seconds, epochs, {})
-            break
-        if epochs == MOST_EPOCHS:
-            raise SystemExit(f"kithrec did not reach the loss in {MOST_EPOCHS} epochs.")
+def race(problem: Problem, set_ups: dict[str, list[dict[str, Any]]]) -> Race:
+    """Among the peers. Each runs its default, and then its other set-ups for as long as they could still win."""
+    defaults = {peer: _course(peer, problem, {}, REFERENCE_EPOCHS) for peer in set_ups}
+    better = min(defaults, key=lambda peer: defaults[peer][0][-1][1])
+    course, factors = defaults[better]
+    assert factors is not None
+    goal = course[-1][1] * (1 + SLACK)
+    reached: list[tuple[Plan, str]] = []
+
+    def enter(peer: str, settings: dict[str, Any], run: list[tuple[float, float]]) -> None:
+        reached.extend((Plan(seconds, at, settings), peer) for at, (seconds, loss) in enumerate(run, 1) if loss <= goal)
+        reached.sort(key=lambda entry: entry[0].seconds)
+
+    for peer, (run, _) in defaults.items():
+        enter(peer, {}, run)
     for peer, options in set_ups.items():
+        seconds, loss = defaults[peer][0][-1]
         for settings in options:
-            course = defaults[peer]
-            best = found[peer].seconds if peer in found else math.inf
-            if settings or course[-1][1] > goal:
-                course = _course(peer, problem, settings, MOST_EPOCHS, goal, best)
-            reached = [Plan(seconds, at, settings) for at, (seconds, loss) in enumerate(course, 1) if loss <= goal]
-            if reached and reached[0].seconds < best:
-                found[peer] = reached[0]
-    return reference, found
+            if settings or (loss > goal and seconds < reached[0][0].seconds):
+                enter(peer, settings, _course(peer, problem, settings, MOST_EPOCHS, goal, reached[0][0].seconds)[0])
+    return Race(better, factors, goal, reached[0][1], reached[0][0])
+
+
+def fewest_epochs(is_enough: Callable[[int], bool], least: int = 1) -> int | None:
+    return next(filter(is_enough, range(least, MOST_EPOCHS + 1)), None)
+
+
+def epochs_to_loss(problem: Problem, goal: float) -> int:
+    epochs = fewest_epochs(lambda count: problem.loss(FITS["kithrec"](problem, count)) <= goal)
+    if epochs is None:
+        raise SystemExit(f"kithrec did not reach the loss in {MOST_EPOCHS} epochs.")
+    return epochs

@@ -56,7 +56,7 @@ def own_fit(epochs: int, threads: int) -> tuple[kr.ExpoMF, float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--epochs", type=int, default=10)
+    parser.add_argument("--epochs", type=int, default=3)
     options = parser.parse_args()
     train, test = split("lastfm")
     model, seconds, megabytes = in_new_process(own_fit, options.epochs, options.threads)

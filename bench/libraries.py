@@ -12,9 +12,14 @@ from numpy.typing import NDArray
 
 import kithrec as kr
 from kithrec._native import kernels
+from kithrec.data.interactions import as_dataset
 
 Factors: TypeAlias = tuple[NDArray[np.float32], NDArray[np.float32]]
 Watch: TypeAlias = Callable[[Callable[[], Factors]], None]  # Called after each epoch, with a way to get the factors.
+
+
+def likes_of(matrix: Any) -> "sp.csr_matrix[np.float32]":
+    return sp.csr_matrix(matrix > 0, dtype=np.float32)
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,7 @@ class Problem:
     alpha: float
     ridge: float
     threads: int
+    seed: int = 0
 
     def loss(self, factors: Factors) -> float:
         """Σ c (p − x·y)² + λ (|X|² + |Y|²), as the sum over all pairs with p = 0 and c = 1, corrected where stored."""
@@ -39,7 +45,7 @@ class Problem:
     @classmethod
     def derived(cls, matrix: Any, factors: int, threads: int) -> "Problem":
         """With WMF's own alpha and ridge for the likes of `matrix`."""
-        likes = sp.csr_matrix(matrix > 0, dtype=np.float32)
+        likes = likes_of(matrix)
         model = kr.WMF(factors=factors, weighting="log", epochs=1, threads=threads, random_state=0)
         params = model.fit(likes, progress=False).params_
         return cls(likes, factors, params["alpha"], params["regularization"], threads)
@@ -47,7 +53,7 @@ class Problem:
 
 def _kithrec(problem: Problem, epochs: int, watch: None = None) -> Factors:
     model = kr.WMF(factors=problem.factors, alpha=problem.alpha, regularization=problem.ridge, epochs=epochs)
-    model.set_params(threads=problem.threads, random_state=0).fit(problem.likes, progress=False)
+    model.set_params(threads=problem.threads, random_state=problem.seed).fit(problem.likes, progress=False)
     return model.user_embeddings_, model.item_embeddings_
 
 
@@ -58,7 +64,7 @@ def implicit_model(problem: Problem, epochs: int, cg_steps: int = 3) -> Any:
         problem.alpha + 1,
         iterations=epochs,
         num_threads=problem.threads,
-        random_state=0,
+        random_state=problem.seed,
     )
     model.cg_steps = cg_steps
     return model
@@ -72,6 +78,7 @@ def _implicit(problem: Problem, epochs: int, watch: Watch | None = None, **setti
 
 def _irspack(problem: Problem, epochs: int, watch: Watch | None = None, **settings: Any) -> Factors:
     objective = {"alpha0": 1, "nu": 0, "reg": problem.ridge, "loss_type": "ORIGINAL", "n_components": problem.factors}
+    objective["random_seed"] = problem.seed
     model = IALSRecommender(problem.likes * problem.alpha, n_threads=problem.threads, **objective, **settings)
     model.start_learning()
     for _ in range(epochs):
@@ -90,15 +97,13 @@ SET_UPS: dict[str, list[dict[str, Any]]] = {
 }
 
 
-def recall_at_20(factors: Factors, train: kr.Interactions, test: kr.Interactions) -> float:
-    """By one plain method for every library."""
-    users, items = factors
-    seen = train.matrix
-    held = test.matrix
-    recalls = []
-    for batch in np.array_split(np.flatnonzero(np.diff(held.indptr)), len(users) // 500 + 1):
-        scores = users[batch] @ items.T
-        scores[seen[batch].nonzero()] = -np.inf
-        truth = held[batch].toarray() > 0
-        recalls.append(np.take_along_axis(truth, np.argpartition(-scores, 20)[:, :20], 1).sum(1) / truth.sum(1))
-    return float(np.concatenate(recalls).mean())
+def recall_at_20(factors: Factors, train: kr.Interactions, test: kr.Interactions, most_users: int = 30_000) -> float:
+    """By one method for every library. Of more users than `most_users`, it takes some at even steps."""
+    users, items = (np.ascontiguousarray(side, np.float32) for side in factors)
+    seen, held = (as_dataset(part).rows for part in (train, test))
+    rows = np.flatnonzero(held.lengths())
+    rows = rows[:: -(-len(rows) // most_users)]
+    catalogue = kernels.build_catalogue(items, np.zeros(len(items), np.float32), 2)
+    best = kernels.top_n(users[rows], catalogue, seen.take(rows), None, 20, 2)[0]
+    hits = held.contains(rows.repeat(20), best.ravel()).reshape(best.shape).sum(axis=1)
+    return float((hits / held.lengths()[rows]).mean())

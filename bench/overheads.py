@@ -1,30 +1,10 @@
-"""Two threads against one, and the time to start."""
+"""The time to start."""
 
 import subprocess
 import sys
-from collections.abc import Callable
 from functools import partial
 
-import kithrec as kr
-
-from .measuring import alternating, show, split
-
-
-def threads() -> None:
-    lastfm = split("lastfm")[0]
-    gowalla = split("gowalla")[0]
-    fitted = kr.WMF(factors=128, random_state=0).fit(gowalla)
-    jobs: dict[str, Callable[[int], object]] = {
-        "WMF's fit, Gowalla": lambda n: kr.WMF(factors=128, threads=n, random_state=0).fit(gowalla),
-        "ExpoMF's fit, Last.fm": lambda n: kr.ExpoMF(factors=100, threads=n, random_state=0).fit(lastfm),
-        "200 RBM epochs, Last.fm": lambda n: kr.RBM.paper(epochs=200, threads=n, random_state=0).fit(lastfm),
-        "Top 20 for all, Gowalla": lambda n: fitted.set_params(threads=n).recommend(n=20),
-    }
-    rows = []
-    for name, job in jobs.items():
-        seconds = alternating({"one": partial(job, 1), "two": partial(job, 2)}, 3, warm_up=False)
-        rows.append({"job": name, **seconds, "ratio": seconds["one"] / seconds["two"]})
-    show("Seconds on one thread and on two", rows)
+from .measuring import alternating, show
 
 
 def start() -> None:
@@ -41,5 +21,4 @@ def start() -> None:
 
 
 if __name__ == "__main__":
-    threads()
     start()

@@ -10,7 +10,7 @@ from time import perf_counter
 
 import kithrec as kr
 
-from .equal_loss import Plan, plans
+from .equal_loss import Plan, epochs_to_loss, race
 from .libraries import SET_UPS, Problem
 from .measuring import in_new_process, show
 
@@ -42,7 +42,9 @@ def prepare(path: Path) -> tuple[float, float, dict[str, Plan]]:
     data = kr.datasets.synthetic(users=200_000, items=50_000, events=ROWS * 5 // 4, names=True, random_state=0)
     data.to_frame()[["user", "item"]].sample(ROWS, random_state=0).to_csv(path, index=False)
     problem = Problem.derived(kr.Interactions.read(path, header=True).matrix, FACTORS, 2)
-    return problem.alpha, problem.ridge, plans(problem, {"implicit": SET_UPS["implicit"]})[1]
+    peer = race(problem, {"implicit": SET_UPS["implicit"]})
+    own = Plan(0, epochs_to_loss(problem, peer.goal), {})
+    return problem.alpha, problem.ridge, {"kithrec": own, "implicit": peer.its_plan}
 
 
 def run(arguments: list[object]) -> tuple[float, float]:

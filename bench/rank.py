@@ -1,7 +1,11 @@
-"""Times exact top-20 lists from the same vectors in kithrec and implicit: for everyone, and for one user at a time."""
+"""Times exact top-20 lists from the same vectors in kithrec and implicit, and approximate ones in Faiss."""
 
 import argparse
+import pickle
+from functools import partial
+from typing import Any
 
+import faiss
 import numpy as np
 import scipy.sparse as sp
 from implicit.cpu.als import AlternatingLeastSquares
@@ -9,9 +13,47 @@ from threadpoolctl import threadpool_limits
 
 import kithrec as kr
 
-from .measuring import DATA_NAMES, alternating, show, split
+from .measuring import DATA_NAMES, alternating, measured, show, split
 
 SINGLE_REQUESTS = 1000
+LEAST_RECALL = 0.95
+_GRAPHS = (8, 20), (16, 20), (16, 40), (32, 40), (32, 100)  # HNSW's M and efConstruction.
+_DEPTHS = 16, 24, 32, 48, 64, 96, 128, 192, 256, 384  # Its efSearch.
+
+
+def against_hnsw(model: kr.WMF, rows: Any, repeats: int) -> None:
+    """Faiss has the quickest set-up that finds 95% of the exact lists. It need not leave out what a user has seen."""
+    users = model.user_embeddings_[rows]
+    items = model.item_embeddings_.copy()
+    truth = np.argpartition(-(users[::10] @ items.T), 20)[:, :20]
+
+    def built(links: int, effort: int) -> Any:
+        index = faiss.IndexHNSWFlat(items.shape[1], links, faiss.METRIC_INNER_PRODUCT)
+        index.hnsw.efConstruction = effort
+        index.add(items)
+        return index
+
+    def search(index: Any, depth: int, queries: Any) -> Any:
+        index.hnsw.efSearch = depth
+        return index.search(queries, 20)[1]
+
+    plans = []
+    for graph in _GRAPHS:
+        index, building, _ = measured(partial(built, *graph))
+        for depth in _DEPTHS:
+            found, seconds, _ = measured(partial(search, index, depth, users[::10]))
+            if (recall := (found[:, :, None] == truth[:, None]).any(axis=1).mean()) >= LEAST_RECALL:
+                plans.append((building + 10 * seconds, graph, depth, recall))
+                break
+    _, graph, depth, recall = min(plans)
+    stored = pickle.dumps(model)
+    jobs = {
+        "kithrec": lambda: pickle.loads(stored).recommend(model.user_ids_[rows], 20),  # So it builds its index too.
+        "Faiss": lambda: search(built(*graph), depth, users),
+    }
+    times = alternating(jobs, repeats)
+    row = {"M, efConstruction, efSearch": (*graph, depth), "recall": recall, **times}
+    show("Everyone, with the index built", [row | {"ratio": times["Faiss"] / times["kithrec"]}])
 
 
 def main() -> None:
@@ -19,7 +61,7 @@ def main() -> None:
     parser.add_argument("--data", choices=DATA_NAMES, default="gowalla")
     parser.add_argument("--factors", type=int, default=128)
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
 
     train, _ = split(options.data)
@@ -59,6 +101,8 @@ def main() -> None:
                 }
             )
     show(f"{options.data}, {options.factors} factors, seconds", results)
+    faiss.omp_set_num_threads(options.threads)
+    against_hnsw(ours, rows, options.repeats)
 
 
 if __name__ == "__main__":

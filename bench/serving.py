@@ -146,7 +146,7 @@ def soak(folder: Path) -> None:
 def main() -> None:
     parts = {"speed": speed, "memory": memory, "soak": soak}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
+    parser.add_argument("parts", nargs="*", default=["speed", "memory"], help=", ".join(parts))
     for name in parser.parse_args().parts:
         with tempfile.TemporaryDirectory() as folder:
             parts[name](Path(folder))

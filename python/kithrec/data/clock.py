@@ -61,7 +61,7 @@ def _fills_both_ends(times: Array, trimmed: int, margin: float) -> bool:
     first = float(times.min())
     last = float(times.max())
     near = 0.9 * margin / (1 + 2 * margin) * (last - first)
-    return (
+    return bool(
         near < math.inf
         and min(np.count_nonzero(times <= first + near), np.count_nonzero(times >= last - near)) > trimmed
     )

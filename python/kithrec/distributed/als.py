@@ -136,7 +136,8 @@ class ClusterAlsTrainer(Trainer[AlsWeights]):
         self._cluster.notice_workers()
         start, fixed, spectrum, epochs, _ = self._state
         has_one_ridge = self._settings.chosen["regularization_exponent"] == 0
-        for side, options in zip((self._users, self._items), solver.options_of_epoch(epochs), strict=True):
+        options = solver.options_of_epoch(epochs)
+        for side in (self._users, self._items):
             fixed = fixed.applied(self._cluster, self._layout)
             solved, gram = side.routes.run(partial(_solve, spectrum, options), self._layout, fixed, start, side.ridges)
             for_solved, for_fixed, new_spectrum = solver.change_of_basis(gram, spectrum, has_one_ridge)

@@ -56,7 +56,7 @@ def groups_and_candidates(queries: Floats, items: Floats, least: int, threads: i
     middles, groups = _clusters(queries, _GROUP_QUERIES, threads)
     votes = _nearest(queries, centres, _VOTES, threads)
     weights = 1 / np.arange(1, votes.shape[1] + 1)
-    for group in np.flatnonzero(groups.lengths()):
+    for group in np.flatnonzero(groups.lengths()).tolist():
         members = groups.row(group).indices
         for rows in np.array_split(members, len(members) // (2 * _GROUP_QUERIES) + 1):
             tally = np.bincount(votes[rows].ravel(), np.tile(weights, len(rows)), len(centres))

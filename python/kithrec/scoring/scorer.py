@@ -1,7 +1,7 @@
 """score(q, i) = vectors[q] · item_vectors[i] + item_bias[i] + sparse[q, i], for a query q and an item i."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -32,7 +32,9 @@ class OneGroupEach(NamedTuple):
 class Scorer:
     """The items' side of the score. Lists are exact, ties go by item number, and every method gives the same bits."""
 
-    item_vectors: Floats = patchable()  # Items × factors. There may be no factors.
+    item_vectors: Floats  # Items × factors. There may be no factors.
+    if not TYPE_CHECKING:  # To a type checker it looks like a default.
+        item_vectors = patchable()
     item_bias: Floats
     popularity: Floats  # Takes the place of the first two terms, for a query that is `by_popularity`.
     subset: Positions | None = None  # The only items that the dense search looks at.

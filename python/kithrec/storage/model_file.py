@@ -173,6 +173,8 @@ def _read_state(file: migrations.RawFile, algorithm: Algorithm[Any], params: Par
             histories = histories._replace(timeline=arrays.timeline(histories.pairs))
     declared = arrays.declared(algorithm.weights_type.specs(params), len(users), len(items))
     popularity = arrays.take("popularity", np.float32, len(items))
+    if popularity.min() < 0 or popularity.max() > 1:
+        raise DamageError("popularity is out of bounds")
     item_features, user_features = (
         read_features(arrays, name, json.loads(metadata[name]), len(ids)) if name in metadata else None
         for name, ids in zip(_FEATURES, (items, users), strict=True)

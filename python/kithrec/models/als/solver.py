@@ -33,9 +33,8 @@ CONVERGED = SolverOptions(None, 1e-5, 1)
 ROUGH = SolverOptions(None, 3e-2, 1)
 
 
-def options_of_epoch(epochs_done: int) -> tuple[SolverOptions, SolverOptions]:
-    """For the users, who start from zero, and for the items."""
-    return TRAINING if epochs_done else TRAINING._replace(relaxation=1.0), TRAINING
+def options_of_epoch(epochs_done: int) -> SolverOptions:
+    return TRAINING if epochs_done else TRAINING._replace(relaxation=1.0)
 
 
 def is_sensitive(confidence: SparseRows) -> bool:
@@ -171,16 +170,14 @@ class AlsState(NamedTuple):
     ) -> "AlsState":
         """Raises FloatingPointError on overflow."""
         layout = self.layout
-        of_users, of_items = options_of_epoch(self.epochs)
-        if self.users is not None:
-            of_items = of_users
+        options = options_of_epoch(self.epochs)
         x = layout.zeros(len(users.ridge)) if self.users is None else self.users.applied(layout, threads)
         y = self.items.applied(layout, threads)
-        solve(users, OrthogonalFactors.of(y, self.spectrum), x, of_users, threads)
+        solve(users, OrthogonalFactors.of(y, self.spectrum), x, options, threads)
         for_x, for_y, spectrum = change_of_basis(layout.gram(x, threads), self.spectrum, has_one_ridge)
         multiply(x, for_x, x, threads)
         multiply(y, for_y, y, threads)
-        solve(items, OrthogonalFactors.of(x, spectrum), y, of_items, threads)
+        solve(items, OrthogonalFactors.of(x, spectrum), y, options, threads)
         for_y, for_x, spectrum = change_of_basis(layout.gram(y, threads), spectrum, has_one_ridge)
         return AlsState(Pending(x, for_x), Pending(y, for_y), spectrum, layout, self.epochs + 1)
 
