@@ -13,7 +13,7 @@ SANITIZED = LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-
 	ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 \
 	PYTHONPATH=build/sanitized:$(wildcard .venv/lib/python*/site-packages) $(BIN)/python -S
 
-.PHONY: demo test lint docs format sanitize fuzz packages bench quality bench-kernels clean
+.PHONY: demo test lint docs examples format sanitize fuzz packages bench quality bench-kernels clean
 
 demo: .venv/.kithrec
 	$(BIN)/kithrec demo
@@ -29,7 +29,10 @@ lint: .venv/.kithrec .venv/.group-lint
 	$(BIN)/clang-format --dry-run --Werror $(OWN_CPP)
 
 docs: .venv/.group-docs
-	$(BIN)/mkdocs build --strict
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
+
+examples: .venv/.kithrec .venv/.group-test
+	$(BIN)/python -m tests.manual.examples
 
 format: .venv/.group-lint
 	$(BIN)/ruff format .

@@ -27,6 +27,13 @@ def test_demo(cli):
     assert min(recall["Blend"], recall["WMF"]) > 2 * recall["Popularity"]
 
 
+def test_the_example_files_replace_nothing(cli):
+    before = Path("plays.csv").read_bytes()
+    assert "is not empty" in cli("demo --files .", 2).err
+    assert Path("plays.csv").read_bytes() == before
+    assert "Cannot write" in cli("demo --files plays.csv", 2).err
+
+
 def test_fit_says_what_it_took_and_matches_python(cli):
     out, err = cli("fit plays.csv --set factors=5 --set weighting=binary --set alpha=2.5 --seed 3 -o new.kith")
     assert out == ""

@@ -1,12 +1,19 @@
 """What is asked of each kept object, through the public API alone. An answer is plain data that JSON can hold."""
 
 import copy
+import shutil
+import tempfile
+import warnings
+from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from fastapi.testclient import TestClient
 
 import kithrec as kr
-from kithrec.compat.implicit import AlternatingLeastSquares
+from kithrec.cli.app import run
+from kithrec.compat.implicit import AlternatingLeastSquares, ItemItemRecommender
 from kithrec.compat.sklearn import Embedder
 
 TEXT = "Café owners brew tea, and bake oat bread"
@@ -41,8 +48,10 @@ def _of_model(model, has_histories, new_events):
         "scores": model.score(user, items),
         "visitor": model.recommend_for(history, n=2),
         "new_row": model.transform([history]),
-        "export": model.export()["item_vectors"][:2],
     }
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*sparse term", kr.KithrecWarning)
+        found["export"] = model.export()["item_vectors"][:2]
     if model.item_embeddings_.size:
         found["similar_items"] = model.similar_items(items[0], 2)
         found["similar_users"] = model.similar_users(user, 2)
@@ -82,12 +91,61 @@ def _of_adapter(model):
     }
 
 
+def _of_shop(model, folder):
+    """Blend with learned weights, and features of items and users."""
+    user = model.user_ids_[0]
+    rules = {"where": [("price", "<", 20)], "max_per": ("genre", 2), "reasons": True}
+    found = {"weights": model.weights_, "features": [model.item_features_.head(2), model.user_features_.head(2)]}
+    found |= {"lists": model.recommend(user, 3, **rules), "again": model.recommend(user, 3, exclude_seen=False)}
+    found |= {"session": model.recommend_for(model.item_ids_[:2], n=3), "fit_id": model.fit_id_}
+    found["profile"] = model.recommend_for(features={"club": "jazz"}, n=3)
+    updated = copy.deepcopy(model).update(folder / "today-shop.csv", item_features={"id": ["new"], "genre": ["jazz"]})
+    return found | {"updated": [updated.recommend(user, 3), updated.score(user, "new")]}
+
+
+def _of_neighbours(model):
+    history = kr.Interactions.from_frame({"user": [0, 1, 1] + [2] * 11, "item": range(14)}).matrix
+    return {"lists": model.recommend(1, history[[1]], N=3), "similar": model.similar_items(1, N=3)}
+
+
+@contextmanager
+def serving(model_file, events):
+    with TestClient(kr.server.create_app(model_file, events=events), base_url="http://127.0.0.1") as client:
+        yield client
+
+
+def answers_of_events(folder):
+    """What a server says with the kept events, before and after the model has absorbed those that it lacks."""
+    found = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        model_file = shutil.copy(folder / "shop-Blend.kith", scratch)
+        events = shutil.copy(folder / "events.sqlite", Path(scratch))
+        for stage in ("pending", "absorbed"):
+            with serving(model_file, events) as client:
+                asked = [
+                    f"/v1/{route}?user={user}&n=3"
+                    for route in ("recommendations", "history")
+                    for user in ("jazz-fan-001", "é")
+                ]
+                found[stage] = [client.get(target).json() for target in asked]
+                retry = {"events": [{"user": "é", "item": "jazz-001", "id": "first"}]}
+                found[f"retry when {stage}"] = client.post("/v1/events", json=retry).json()
+            for answer in found[stage]:
+                answer.pop("fit_id", None)  # An update's depends on the CPU.
+            assert run(["update", model_file, "--events", str(events), "-o", model_file]) == 0
+    return plain(found)
+
+
 def answers(kept, name, folder):
     """`name` is that of the object's file in `folder`, without the suffix."""
     if name.startswith("documents"):
         found = _of_model(kept, True, None)
         found |= {"text": kept.transform([TEXT]), "completion": kept.complete(TEXT, 2)}
         found |= {"documents": kept.nearest_documents(TEXT, 2), "top_words": kept.top_words(1)}
+    elif name.startswith("shop"):
+        found = _of_shop(kept, folder) if isinstance(kept, kr.Model) else {"features": kept.item_features.head(2)}
+    elif isinstance(kept, ItemItemRecommender):
+        found = _of_neighbours(kept)
     elif name == "unfitted":
         found = {"arguments": kept.get_params()}
     elif isinstance(kept, kr.Model):

@@ -11,10 +11,11 @@ from pathlib import Path
 import pandas as pd
 
 import kithrec as kr
-from kithrec.compat.implicit import AlternatingLeastSquares
+from kithrec.cli.app import run
+from kithrec.compat.implicit import AlternatingLeastSquares, BM25Recommender
 from kithrec.compat.sklearn import Embedder
 from tests.releases import surface
-from tests.releases.answers import answers
+from tests.releases.answers import answers, answers_of_events, serving
 
 SETTINGS = {
     "factors": 3,
@@ -33,7 +34,7 @@ TEXTS = [
     "Bread and jam, with a pot of coffee",
     "Café owners bake bread, and sell jam",
 ]
-TUNED = "WMF", "ExpoMF"
+TUNED = "WMF", "Blend", "ExpoMF"
 
 
 def model_classes():
@@ -64,7 +65,9 @@ def write_inputs(folder):
     followers, followed = source.friends.nonzero()
     links = {"user": users.to_numpy()[followers], "friend": users.to_numpy()[followed]}
     pd.DataFrame(links).to_csv(folder / "friends.csv", index=False)
-    (folder / "today.csv").write_text("user,item,value\na,3,2\nnew,1,1\nnew,2,4\n")
+    (folder / "today.csv").write_text(
+        "user,item,value,time\na,3,2,2025-01-01\nnew,1,1,2025-01-01\nnew,2,4,2025-01-02\n"
+    )
 
     # IDs as pandas writes a column that had gaps, and every option that a model remembers.
     orders = {"event": ["view", "buy", "buy", "look"] * 15, "customer": events["user"][:60] + 95.0}
@@ -72,6 +75,35 @@ def write_inputs(folder):
     pd.DataFrame(orders).to_csv(folder / "orders.csv", index=False)
     today = "event,customer,product,day\nbuy,100.0,3,25/03/2024\nlook,100.0,1,25/03/2024\nbuy,7.0,2,26/03/2024\n"
     (folder / "today-orders.csv").write_text(today)
+
+
+def shop(folder):
+    """Enough for Blend to learn its weights."""
+    log = kr.datasets.synthetic(users=80, items=30, events=900, tastes=3, times=True, names=True, random_state=0)
+    items = pd.Series(log.item_ids)
+    users = pd.Series(log.user_ids)
+    catalogue = pd.DataFrame({"id": items, "genre": items.str.split("-").str[0], "price": items.index + 0.5})
+    catalogue["title"] = "The record of " + catalogue["genre"] + " called " + items
+    people = pd.DataFrame({"id": users, "club": users.str.split("-").str[0]})
+    (folder / "today-shop.csv").write_text("user,item,time\njazz-fan-001,folk-002,2025-01-02\n")
+    return kr.Interactions.from_frame(log.to_frame(), time="time", item_features=catalogue, user_features=people)
+
+
+def write_events(folder):
+    """The model absorbs the first batch, and the second stays pending."""
+    files = [str(folder / name) for name in ("shop-Blend.kith", "events.sqlite")]
+    batches = (
+        [{"user": "é", "item": "jazz-001", "id": "first", "time": "2024-12-31T10:00:00Z"}],
+        [
+            {"user": user, "item": "metal-002", "value": 2, "time": "2025-01-01T10:00:00Z"}
+            for user in ("é", "jazz-fan-001")
+        ],
+    )
+    for events in batches:
+        with serving(*files) as client:
+            client.post("/v1/events", json={"events": events}).raise_for_status()
+        if events is batches[0]:
+            assert run(["update", files[0], "--events", files[1], "-o", files[0]]) == 0
 
 
 def objects(folder):
@@ -92,6 +124,11 @@ def objects(folder):
     adapter = AlternatingLeastSquares(factors=3, regularization=0.5, alpha=2.0, iterations=3, random_state=0)
     adapter.fit(data.matrix, show_progress=False)
     adapter.similar_items(0)  # Its pickle then holds what it derived.
+    neighbours = BM25Recommender(K=5)
+    neighbours.fit(abs(data.matrix), show_progress=False)
+    catalogued = shop(folder)
+    quick(kr.Blend, neighbours=8).fit(catalogued).save(folder / "shop-Blend.kith")
+    write_events(folder)
     evaluations = [kr.evaluate(quick(kind).fit(train), test, metrics="ndcg@5") for kind in (kr.WMF, kr.Popularity)]
     return {kind.__name__: quick(kind).fit(data) for kind in model_classes()} | {
         "orders-WMF": quick(kr.WMF).fit(orders),
@@ -109,6 +146,9 @@ def objects(folder):
         "Tuning": [resume_search(name, folder, folder / f"tuning-{name}.json", 3) for name in TUNED][-1],
         "Embedder": Embedder(quick(kr.WMF)).fit(TEXTS),
         "adapter": adapter,
+        "neighbours": neighbours,
+        "shop-Blend": kr.load(folder / "shop-Blend.kith"),
+        "shop-Interactions": catalogued,
     }
 
 
@@ -129,7 +169,8 @@ def record(folder):
     bare = folder / "no-histories-SocialWMF.kith"
     kr.load(folder / "SocialWMF.kith").save(bare, histories=False)
     found[bare.stem] = answers(kr.load(bare), bare.stem, folder)
-    write_json(folder / "answers.json", found)
+    write_json(folder / "answers.json", found | {"events": answers_of_events(folder)})
+    write_json(folder / "routes.json", surface.routes(folder / "documents-WMF.kith"))
     write_json(folder / "names.json", surface.python_names())
     write_json(folder / "flags.json", surface.command_flags())
 

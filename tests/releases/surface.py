@@ -3,13 +3,17 @@
 import dataclasses
 import importlib
 import inspect
+import tempfile
 
 import typer
+
+from tests.releases.answers import serving
 
 MODULES = [
     "kithrec",
     "kithrec.datasets",
     "kithrec.distributed",
+    "kithrec.server",
     "kithrec.social",
     "kithrec.split",
     "kithrec.compat.implicit",
@@ -72,3 +76,18 @@ def command_flags():
             spelling: _flag(option) for option in options for spelling in (*option.opts, *option.secondary_opts)
         }
     return found
+
+
+def routes(model_file):
+    """The server's routes, with the fields of each one's query, and the fields of each body by its schema's name."""
+    with tempfile.TemporaryDirectory() as scratch, serving(model_file, f"{scratch}/events.sqlite") as client:
+        schema = client.get("/openapi.json").json()
+    found = {
+        f"{method.upper()} {path}": {own["name"]: own.get("required", False) for own in route.get("parameters", [])}
+        for path, methods in schema["paths"].items()
+        for method, route in methods.items()
+    }
+    return found | {
+        name: {field: field in body.get("required", []) for field in body.get("properties", {})}
+        for name, body in schema["components"]["schemas"].items()
+    }

@@ -9,15 +9,16 @@ import pandas as pd
 import pytest
 
 import kithrec as kr
-from kithrec.compat.implicit import AlternatingLeastSquares
+from kithrec.compat.implicit import AlternatingLeastSquares, BM25Recommender
 from kithrec.models.base import algorithm_of
 from tests.releases import record, surface
-from tests.releases.answers import answers
+from tests.releases.answers import answers, answers_of_events
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/answers.json"))
+FIRST_RELEASE = Path(__file__).with_name("0b3cddc")
 LOADERS = {
     ".kith": kr.load,
-    ".npz": AlternatingLeastSquares.load,
+    ".npz": lambda path: (AlternatingLeastSquares if path.stem == "adapter" else BM25Recommender).load(path),
     ".pickle": lambda path: pickle.loads(path.read_bytes()),
 }
 HOLD_TABLES = {"Comparison", "Evaluation", "Tuning"}
@@ -75,6 +76,17 @@ def test_a_tuning_log_resumes(path, tmp_path):
     assert found.default_score == before[0]["score"]
 
 
+@each_file("events.sqlite")
+def test_stored_events_are_served_and_absorbed(path):
+    assert_holds(answers_of_events(path.parent), recorded(path.parent, "answers")["events"])
+
+
+@each_file("routes.json")
+def test_routes_and_their_fields_are_kept(path):
+    new = surface.routes(path.with_name("documents-WMF.kith"))
+    assert_holds(new, recorded(path.parent, "routes"))
+
+
 def keeps_calls_working(old, new):
     """Positional parameters keep their places, all keep their defaults, and a new one is optional."""
     positional = [own for own in old if own["kind"].startswith("POSITIONAL")]
@@ -124,7 +136,7 @@ def test_commands_and_flags_are_kept(release):
         assert [name for name, own in new[command].items() if name not in flags and own["required"]] == [], command
 
 
-@each_file("*ExpoMF.kith", "*ExpoMF.pickle")
+@pytest.mark.parametrize("path", sorted(FIRST_RELEASE.glob("*ExpoMF.[kp]*")), ids=lambda path: path.name)
 def test_a_parameter_that_a_release_lacked_keeps_the_old_behaviour(path):
     model = LOADERS[path.suffix](path)
     assert (model.get_params()["ranking"], model.params_["ranking"]) == ("preference", "preference")

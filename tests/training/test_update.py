@@ -20,7 +20,6 @@ def history(model):
     return triples(training_data(model))
 
 
-@pytest.mark.filterwarnings("ignore:The first row of .* .user, item. was taken as a header")
 @pytest.mark.parametrize(
     ("log", "options", "today", "new"),
     [

@@ -4,6 +4,7 @@ import os
 import re
 import secrets
 import shutil
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -51,6 +52,8 @@ def _claimed(folder: Path) -> int | None:
 @contextmanager
 def scratch_folder(parent: Path | None = None, mode: int = 0o700) -> Iterator[Path]:
     """In `parent`, or among the system's temporary files."""
+    if parent is not None and sys.platform == "win32":
+        mode = 0o777  # Inherits the parent's ACL. 0o700 sets a private one, which a file keeps when it is moved out.
     parent = parent or Path(tempfile.gettempdir())
     with suppress(OSError):
         _sweep(parent)

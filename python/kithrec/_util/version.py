@@ -1,3 +1,3 @@
 """The version, apart from the top module, which imports every package."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -1,5 +1,6 @@
 """The command line. Commands import the library only when they run, so that --help is quick."""
 
+import io
 import sys
 from typing import NoReturn
 
@@ -14,7 +15,9 @@ def main() -> NoReturn:
         ctrl_c.listen()
         from kithrec.cli.app import run
 
-        status = run()
+        if isinstance(sys.stdout, io.TextIOWrapper):  # On Windows a pipe's own encoding is a code page such as cp1252.
+            sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
+        status = run(sys.argv[1:])  # Left to find them itself, Typer on Windows expands globs, ~ and %NAME% in each.
         ctrl_c.stop_unwinding()
     except BaseException:  # A library that is interrupted may raise anything.
         if not ctrl_c.was_pressed:

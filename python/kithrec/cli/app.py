@@ -105,7 +105,7 @@ def _fail(message: str) -> int:
     return 2
 
 
-def run(arguments: Sequence[str] | None = None) -> int:
+def run(arguments: Sequence[str]) -> int:
     """Runs one command, and returns its exit status."""
     try:
         with _speaking_to_a_terminal():

@@ -9,6 +9,7 @@ import pandas as pd
 
 from kithrec._util.arrays import Array
 from kithrec._util.limits import Integer
+from kithrec._util.notebook import card
 from kithrec._util.paths import PathLike
 from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Id, Ids
@@ -371,6 +372,16 @@ class Interactions:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._dataset.summary()})"
+
+    def _repr_html_(self) -> str:
+        data = self._dataset
+        first = np.arange(min(data.rows.nnz, 5))
+        pairs = {
+            "user": data.users.values[data.rows.indptr.searchsorted(first, side="right") - 1],
+            "item": data.items.values[data.rows.indices[first]],
+            "value": data.rows.values[first],
+        }
+        return card(type(self).__name__, f"{data.summary()}. The first pairs:", pd.DataFrame(pairs))
 
 
 def _feature_sources(options: TableOptions) -> list[FeatureSource]:

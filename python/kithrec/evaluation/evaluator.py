@@ -11,6 +11,7 @@ import pandas as pd
 from kithrec._util.arrays import Array
 from kithrec._util.limits import flag
 from kithrec._util.messages import counted, option
+from kithrec._util.notebook import card
 from kithrec.data.dataset import Dataset
 from kithrec.data.interactions import Interactions, as_dataset, has_ids
 from kithrec.data.readers.ranked_lists import RankedLists, read_lists
@@ -70,6 +71,9 @@ class Evaluation(Mapping[str, float]):
     def __repr__(self) -> str:
         means = ", ".join(f"{name}={value:.4f}" for name, value in self.items())
         return f"Evaluation({means}; {counts_in_words(self)})"
+
+    def _repr_html_(self) -> str:
+        return card("Evaluation", pd.DataFrame([dict(self)]), f"{counts_in_words(self)}.")
 
 
 def counts_in_words(result: Evaluation) -> str:

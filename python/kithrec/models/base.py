@@ -13,6 +13,7 @@ from kithrec._util.arrays import Array, Floats, read_only
 from kithrec._util.file_locks import locked
 from kithrec._util.limits import Integer, flag
 from kithrec._util.messages import listed, note, option, quoted, warn
+from kithrec._util.notebook import card
 from kithrec._util.outputs import require_model_output
 from kithrec._util.paths import PathLike
 from kithrec._util.resources import MOST_THREADS, thread_count, using_threads
@@ -89,6 +90,13 @@ class Model:
     def __repr__(self) -> str:
         given = ", ".join(f"{name}={value!r}" for name, value in self.get_params().items() if value is not None)
         return f"{type(self).__name__}({given})"
+
+    def _repr_html_(self) -> str:
+        if (state := self._fitted) is None:
+            return card(repr(self), "It is not fitted yet.")
+        params = self._algorithm.flattened(state.params)
+        table = pd.DataFrame({"parameter": list(params), "value": list(map(quoted, params.values()))})
+        return card(repr(self), f"It knows {len(state.users):,} users and {len(state.items):,} items.", table)
 
     @property
     def _state(self) -> FittedState[Any]:
@@ -228,7 +236,7 @@ class Model:
             without a better one (by default a number that suits the model). If it holds new users or documents, four
             fifths of each are encoded and the rest ranked.
         progress
-            Whether to show a bar on standard error. None shows one on a terminal, once a fit takes a while.
+            Whether to show a bar. None shows one on a terminal and in a notebook, once a fit takes a while.
         callback
             Called after each epoch with the model, which can be queried, and the epoch from 1. True stops the fit.
         warm_start
@@ -621,7 +629,7 @@ class Model:
         state = self._state
         if flag("keep_ids", keep_ids) and names is None:
             names = required_names(state.item_features, state.items)
-        tables = lists.recommend_in_batches(state, self._threads, users, n, options)
+        tables = lists.recommend_in_batches(state, self._threads, users, n, options, progress=None)
         write_table(map(partial(with_names, as_names(names), keep_ids=keep_ids), tables), path, flag("raw", raw))
 
     def score(self, users: OneOrMoreIds, items: OneOrMoreIds) -> Floats:

@@ -11,13 +11,14 @@ from time import monotonic
 from typing import Any
 
 import pandas as pd
-from tqdm import tqdm
 
 from kithrec._util.extras import require_extra
 from kithrec._util.limits import Integer, RandomState, Real, flag, seed, share
 from kithrec._util.messages import note, quoted, warn
+from kithrec._util.notebook import card
 from kithrec._util.outputs import replacing, require_page_output
 from kithrec._util.paths import PathLike
+from kithrec._util.progress import progress_bar
 from kithrec.data.catalog.names import ItemNames, as_names
 from kithrec.data.dataset import Dataset
 from kithrec.data.interactions import as_dataset
@@ -132,6 +133,12 @@ class Comparison:
         table = self.table.to_string(index=False, float_format="{:.4f}".format, na_rep="")
         return table if found is None else f"{table}\nTested on {found.held_out}."
 
+    def _repr_html_(self) -> str:
+        title = f"The best on validation data is {self.best!r}"
+        if (found := self._findings.breakdown) is None:
+            return card(title, self.table)
+        return card(title, self.table, f"Tested on {found.held_out}.", found.table, " ".join(found.in_words()))
+
 
 def breakdown_of(comparison: Comparison) -> Breakdown | None:
     return comparison._findings.breakdown
@@ -177,7 +184,7 @@ def compare(
     exclude_seen
         False lets what users had before be recommended, and count.
     progress
-        Whether to show a bar on standard error. None shows one on a terminal.
+        Whether to show a bar. None shows one on a terminal and in a notebook.
     random_state
         Seeds the split, and each model that has no seed of its own.
 
@@ -204,7 +211,7 @@ def compare(
         raise InputError('Coverage has no value for each user, so it cannot decide. Use a metric such as "recall@20".')
     checked_by("by", by)
     windows = Integer(1, MOST_WINDOWS)("windows", windows)
-    hidden = None if progress is None else not flag("progress", progress)
+    progress = None if progress is None else flag("progress", progress)
     data = as_dataset(data)
     split_seed = seed("random_state", random_state)
     candidates = {
@@ -221,7 +228,7 @@ def compare(
     friends = None
     has_graph = data.has_friends
     with (
-        tqdm(candidates.items(), desc="Comparing", unit="model", disable=hidden) as bar,
+        progress_bar(progress, iterable=candidates.items(), desc="Comparing", unit="model") as bar,
         warnings.catch_warnings(action="ignore", category=KithrecWarning),  # The last fit gives its own.
     ):
         for place, (label, model) in enumerate(bar):

@@ -11,14 +11,15 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from kithrec._util.array_files import checksum
 from kithrec._util.arrays import Array
 from kithrec._util.extras import require_extra
 from kithrec._util.limits import Integer, RandomState, Real, flag, seed
 from kithrec._util.messages import counted, note
+from kithrec._util.notebook import card
 from kithrec._util.paths import PathLike, shown
+from kithrec._util.progress import progress_bar
 from kithrec.data.dataset import Dataset
 from kithrec.data.interactions import as_dataset
 from kithrec.data.timeline import Timeline
@@ -84,6 +85,11 @@ class Tuning(Generic[_Model]):
     def __repr__(self) -> str:
         return f"Tuning({self.model!r}, score={self.score:.4f}, default_score={self.default_score:.4f})"
 
+    def _repr_html_(self) -> str:
+        scores = f"It scores {self.score:.4f} on validation data, and the defaults {self.default_score:.4f}."
+        best = self.trials.sort_values("score", ascending=False).head()
+        return card(repr(self.model), scores, f"The best of {counted(len(self.trials), 'trial')}:", best)
+
 
 def breakdown_of(found: Tuning[Any]) -> Breakdown | None:
     return found._breakdown
@@ -121,7 +127,7 @@ def tune(
     log
         A file that keeps each trial as it ends. The same call then resumes after a kill, or goes on with more `trials`.
     progress
-        Whether to show a bar on standard error. None shows one on a terminal.
+        Whether to show a bar. None shows one on a terminal and in a notebook.
     random_state
         Seeds the split and the search, and the model unless it has a seed of its own.
 
@@ -148,7 +154,7 @@ def tune(
         raise InputTypeError(f"tune takes a kithrec model first, such as WMF(), not a {type(model).__name__}.")
     most = (math.inf if seconds else _USUAL_TRIALS) if trials is None else Integer(1)("trials", trials)
     budget = math.inf if seconds is None else Real(0, 1e9, above_low=True)("seconds", seconds)
-    hidden = None if progress is None else not flag("progress", progress)
+    progress = None if progress is None else flag("progress", progress)
     algorithm = algorithm_of(model)
     require_metric(algorithm, metric)
     algorithm.checked(model.get_params())
@@ -184,7 +190,7 @@ def tune(
     search = _Search(model, holdout, metric, history)
     deadline = monotonic() + budget - sum(trial.seconds for trial in history.trials)
     total = None if most == math.inf else int(most)
-    with tqdm(total=total, initial=len(history.trials), desc="Tuning", unit="trial", disable=hidden) as bar:
+    with progress_bar(progress, total=total, initial=len(history.trials), desc="Tuning", unit="trial") as bar:
         while len(history.trials) < most and (trial := search.next_trial(deadline)) is not None:
             history.add(trial, log)
             scores = [past.score for past in history.trials if past.score is not None]

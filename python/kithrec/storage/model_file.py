@@ -1,4 +1,4 @@
-"""A fitted state in one safetensors file. docs/model-file.md describes the format."""
+"""A fitted state in one safetensors file. docs/reference/model-file.md describes the format."""
 
 import json
 from collections.abc import Callable, Iterator

@@ -11,12 +11,11 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from tqdm import tqdm
-
 from kithrec._util.children import sigint_blocked
 from kithrec._util.messages import note
 from kithrec._util.outputs import replacing
 from kithrec._util.paths import shown
+from kithrec._util.progress import progress_bar
 from kithrec._util.resources import thread_count
 from kithrec.errors import InputError
 
@@ -51,6 +50,11 @@ def _start_worker() -> None:
     threading.Thread(target=follow_parent, daemon=True).start()
 
 
+def worker_count() -> int:
+    """Windows can wait on 63 processes, of which a pool keeps two for itself."""
+    return min(thread_count(), 61) if sys.platform == "win32" else thread_count()
+
+
 def run_all(work: Callable[[Job], dict[str, Any]], jobs: Sequence[Job], log: Path) -> list[dict[str, Any]]:
     """Each job, with its result merged in. `work` should use one thread."""
     log.parent.mkdir(parents=True, exist_ok=True)
@@ -58,11 +62,11 @@ def run_all(work: Callable[[Job], dict[str, Any]], jobs: Sequence[Job], log: Pat
     left = [job for job in jobs if _key(job) not in runs]
     note(f"{len(jobs) - len(left)} of {len(jobs)} runs are already done.")
     with sigint_blocked():
-        pool = ProcessPoolExecutor(thread_count(), multiprocessing.get_context("spawn"), _start_worker)
+        pool = ProcessPoolExecutor(worker_count(), multiprocessing.get_context("spawn"), _start_worker)
         running = {pool.submit(work, job): job for job in left}
     try:
-        for done in tqdm(
-            as_completed(running), total=len(jobs), initial=len(jobs) - len(left), unit="run", disable=None
+        for done in progress_bar(
+            None, iterable=as_completed(running), total=len(jobs), initial=len(jobs) - len(left), unit="run"
         ):
             runs[_key(running[done])] = {"job": running[done], "result": done.result()}
             with replacing(log) as scratch:

@@ -186,6 +186,7 @@ class Iterative(Algorithm[_Factors]):
     """Learns vectors over epochs, under the shared loop. An update solves only the users and items that it touches."""
 
     divergence_remedy: ClassVar[str]
+    last_step: ClassVar[str | None] = None  # For the progress bar, where long work follows the last epoch.
     places_new_items: ClassVar[bool] = False
 
     @abstractmethod

@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Any, Protocol
 
-from tqdm import tqdm
-
 from kithrec._util.messages import note
 from kithrec._util.paths import shown
+from kithrec._util.progress import A_WHILE, progress_bar
 from kithrec.errors import DivergenceError, InputError
 from kithrec.training.algorithm import Algorithm, ClosedForm, Iterative, Problem, Trainer
 from kithrec.training.checkpoint import Checkpoint, Progress
@@ -27,7 +26,7 @@ class OutOfTimeError(Exception):
 class TrainingHooks:
     """What happens between epochs."""
 
-    progress: bool | None = False  # None shows a bar on a terminal, once the fit takes a while.
+    progress: bool | None = False  # None shows a bar where someone is watching, once the fit takes a while.
     validation: Validation | None = None
     checkpoint: Checkpoint | None = None
     after_epoch: Callable[[FittedState[Any], int], object] | None = None  # True stops the fit.
@@ -110,7 +109,12 @@ class EpochLoop:
                     if hooks.after_epoch and hooks.after_epoch(self._with_scores(self._state()), trainer.epochs_done):
                         break
                     pace.step()
-            return self._with_scores(self._best or self._state())
+                if (last_step := self._algorithm.last_step) is not None:
+                    bar.set_postfix_str(last_step)
+                state = self._best or self._state()
+                if last_step is not None:
+                    bar.set_postfix_str("")
+            return self._with_scores(state)
         except KeyboardInterrupt:
             if trainer.epochs_done and hooks.on_interrupt is not None:
                 hooks.on_interrupt(self._with_scores(self._best or self._state(in_a_hurry=True)))
@@ -118,13 +122,13 @@ class EpochLoop:
 
     def _progress_bar(self, total: int) -> Any:
         progress = self._hooks.progress
-        return tqdm(
+        return progress_bar(
+            progress,
             total=total,
             initial=self._trainer.epochs_done,
             desc=self._algorithm.name,
             unit="epoch",
-            disable=None if progress is None else not progress,
-            delay=0 if progress else 0.5,
+            delay=0 if progress or self._algorithm.last_step else A_WHILE,
         )
 
     @contextmanager

@@ -112,6 +112,13 @@ def test_the_first_two_columns_are_the_default_and_a_note_says_so(write, caplog)
     assert triples(read(write("1,2,5\n3,4,6\n"), value=2)) == {(1, 2): 5, (3, 4): 6}
 
 
+def test_a_header_that_says_each_role_is_not_doubtful(write):
+    data = read(write("Customer ID,sku\na,x\nb,y\n"), friends=write("user,friend\na,b\n", "friends.csv"))
+    assert (data.shape, data.friends.nnz) == ((2, 2), 2)
+    with pytest.warns(kr.KithrecWarning, match="was taken as a header"):
+        read(write("user1,item1\nuser2,item2\n"))
+
+
 @pytest.mark.parametrize("line_end", ["\n", ",\n"])
 def test_a_doubtful_header_is_shown(write, line_end):
     path = write(f"ann,Can{line_end}bo,Neu{line_end}")

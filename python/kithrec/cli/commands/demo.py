@@ -14,11 +14,29 @@ def demo(
     seed: Annotated[int, Option(metavar="N", help="Seeds the data and the model.")] = 0,
     serve: Annotated[bool, Option("--serve", help="Serve a generated shop instead, and open its page.")] = False,
     port: Port = 8000,
+    files: Annotated[
+        str | None, Option(metavar="FOLDER", help="Write the manual's example files into a new folder instead.")
+    ] = None,
 ) -> None:
     """Train on generated data, and show what comes out. Needs no file and no network."""
+    if files is not None:
+        _write_files(files, seed)
     if serve:
         _serve_shop(seed, port)
-        return
+    if files is None and not serve:
+        _show_lists(seed)
+
+
+def _write_files(folder: str, seed: int) -> None:
+    from kithrec._util.messages import listed, note
+    from kithrec._util.paths import shown
+    from kithrec.data.datasets.example_files import NAMES, write_example_files
+
+    write_example_files(folder, seed)
+    note(f"Wrote synthetic data to {shown(folder)}: {listed(NAMES)}.")
+
+
+def _show_lists(seed: int) -> None:
     from kithrec.cli.output import aligned
     from kithrec.cli.reports import quality_table, with_popularity
     from kithrec.data.datasets.synthetic import synthetic
@@ -48,7 +66,7 @@ def demo(
     print("\nHow well it foretells the last 20%, beside plain WMF and the most popular items:\n", flush=True)
     systems = {"Blend": model} | with_popularity(WMF(random_state=seed).fit(train))
     print(aligned(quality_table(systems, test, metrics=["recall@20", "ndcg@20", "coverage@20"])))
-    print("\nNow your own data:\n\n  kithrec fit plays.csv --model blend --holdout 0.2 -o model.kith")
+    print("\nNow your own data:\n\n  kithrec fit orders.csv --time date --model blend --holdout 0.2 -o model.kith")
     print("  kithrec recommend model.kith")
 
 
@@ -57,6 +75,7 @@ def _serve_shop(seed: int, port: int) -> None:
 
     from kithrec._util.scratch import scratch_folder
     from kithrec.data.datasets.record_shop import record_shop
+    from kithrec.data.interactions import Interactions
     from kithrec.models.blend.model import Blend
     from kithrec.server import require_server_extra
     from kithrec.server.settings import Settings
@@ -68,5 +87,7 @@ def _serve_shop(seed: int, port: int) -> None:
 
     require_server_extra()
     with tidy_on_sigterm(), scratch_folder() as folder:
-        Blend(random_state=seed).fit(record_shop(seed)).save(folder / "shop.kith")
+        orders, products = record_shop(seed)
+        data = Interactions.from_frame(orders, time="date", item_features=products)
+        Blend(random_state=seed).fit(data).save(folder / "shop.kith")
         run_server(Settings.checked(folder / "shop.kith", None, False, None, None), "127.0.0.1", port, 1, invite)

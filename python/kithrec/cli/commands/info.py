@@ -39,7 +39,7 @@ def _build() -> dict[str, object]:
     return {
         "kithrec": __version__,
         "instruction set": f"{INSTRUCTION_SET} (this CPU can run: {', '.join(AVAILABLE)})",
-        "threads": thread_count() if build["openmp"] else "1 (built without OpenMP)",
+        "threads": f"{thread_count()} ({'OpenMP' if build['openmp'] else 'built without OpenMP'})",
         "compiler": build["compiler"],
         "eigen": build["eigen"],
         "python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",

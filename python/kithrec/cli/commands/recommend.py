@@ -70,7 +70,8 @@ def recommend(
         )
     else:
         options |= {"on_unknown": on_unknown, "reasons": reasons}
-        display.write(recommend_in_batches(state, threads_of(model), users or None, n, options), output, raw)
+        progress = None if output else False  # A bar would come between the rows.
+        display.write(recommend_in_batches(state, threads_of(model), users or None, n, options, progress), output, raw)
 
 
 def _on_cluster(

@@ -1,10 +1,9 @@
-"""A generated shop with a catalogue, for the demo."""
+"""A generated shop with a catalogue, for the demo and the manual."""
 
 import numpy as np
 import pandas as pd
 
 from kithrec.data.datasets.synthetic import synthetic
-from kithrec.data.interactions import Interactions
 
 _ADJECTIVES = "Blue Late Quiet Golden Broken Northern Electric Slow Hidden Open Paper Velvet Distant Early Wild Glass"
 _NOUNS = (
@@ -12,19 +11,31 @@ _NOUNS = (
 )
 _FORMATS = "Vinyl", "CD", "Download"
 _NEW_ITEMS = 12
+_IN_SEASON_CHANCE = 0.5
+_SEASON = 0.15  # Of a year.
+_SEQUEL_CHANCE = 0.3
+_SEQUEL_WAIT = np.timedelta64(14 * 86_400, "s")
 
 
-def record_shop(seed: int) -> Interactions:
-    """Orders of records with titles, genres, labels, prices and stock. A few records have no order yet."""
-    orders = synthetic(users=1500, items=1200, events=40_000, times=True, names=True, random_state=seed).to_frame()
+def record_shop(seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A year's orders, and the records' titles, genres, labels, prices and stock. A few records have no order yet."""
+    events = synthetic(users=1000, items=600, events=16_000, tastes=10, times=True, names=True, random_state=seed)
     rng = np.random.default_rng(seed)
-    ids = pd.Series(np.sort(orders["item"].unique()))
+    products = _products(pd.Series(np.sort(events.item_ids)), rng)
+    orders = events.to_frame().drop(columns="value").set_axis(["customer", "product", "date"], axis=1)
+    orders["date"] = _with_fashions(orders, rng)
+    orders = pd.concat([orders, _sequels(orders, products, rng)]).sort_values("date", kind="stable")
+    is_new = orders["product"].isin(rng.choice(products["id"], _NEW_ITEMS, replace=False))
+    return orders[~is_new].reset_index(drop=True), products
+
+
+def _products(ids: pd.Series, rng: np.random.Generator) -> pd.DataFrame:
     genres = ids.str.rpartition("-")[0]
-    adjectives, nouns = (rng.choice(words.split(), len(ids)) for words in (_ADJECTIVES, _NOUNS))
-    catalogue = pd.DataFrame(
+    titles = [f"{adjective} {noun}" for adjective in _ADJECTIVES.split() for noun in _NOUNS.split()]
+    return pd.DataFrame(
         {
-            "item": ids,
-            "title": [f"{one} {other} ({genre})" for one, other, genre in zip(adjectives, nouns, genres, strict=True)],
+            "id": ids,
+            "title": np.resize(rng.permutation(titles), len(ids)) + (" (" + genres + ")"),
             "genre": genres,
             "label": genres.str.title() + " " + rng.choice(["North", "South", "East", "West"], len(ids)),
             "format": rng.choice(_FORMATS, len(ids)),
@@ -32,5 +43,23 @@ def record_shop(seed: int) -> Interactions:
             "stock": rng.poisson(2.5, len(ids)),
         }
     )
-    orders = orders[~orders["item"].isin(rng.choice(ids, _NEW_ITEMS, replace=False))]
-    return Interactions.from_frame(orders.drop(columns="value"), time="time", item_features=catalogue)
+
+
+def _with_fashions(orders: pd.DataFrame, rng: np.random.Generator) -> pd.Series:
+    """Dates by which each record has a season in the charts, when it gets some of its orders."""
+    first = orders["date"].min()
+    span = orders["date"].max() - first
+    records, distinct = pd.factorize(orders["product"])
+    share_of_year = (rng.random(len(distinct))[records] + rng.exponential(_SEASON, len(orders))) % 1
+    in_season = (first + pd.Series(share_of_year) * span).dt.floor("s")
+    return orders["date"].where(rng.random(len(orders)) > _IN_SEASON_CHANCE, in_season)
+
+
+def _sequels(orders: pd.DataFrame, products: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """Some who order a record soon order the next of its genre."""
+    following = products.set_index(products["id"]).groupby("genre")["id"].shift(-1)
+    some = orders[rng.random(len(orders)) < _SEQUEL_CHANCE]
+    later = some.assign(
+        product=some["product"].map(following), date=some["date"] + rng.random(len(some)) * _SEQUEL_WAIT
+    ).dropna()
+    return later.loc[later["date"].le(orders["date"].max())]

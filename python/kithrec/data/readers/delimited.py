@@ -179,7 +179,8 @@ class Sniffer:
             )
         training = wanted[0].training
         is_as_trained = training is not None and training.header and training.names[wanted[0].role] in names
-        if dialect.header is None and _is_doubtful(found) and not (_has_header(wanted) or is_as_trained):
+        is_certain = _has_header(wanted) or is_as_trained or are_named(names, wanted)
+        if dialect.header is None and _is_doubtful(found) and not is_certain:
             warn(
                 f"The first row of {source} ({listed(names)}) was taken as a header. If it is data, pass "
                 f"{dialect.option('header', False)}; {dialect.option('header', True)} confirms it."

@@ -1,4 +1,4 @@
-"""How MF and WMF choose the parameters left to the data. docs/models.md states the rules and where they come from."""
+"""How MF and WMF choose the parameters left to the data. docs/reference/models.md has the rules and source."""
 
 import math
 from typing import Any

@@ -52,6 +52,7 @@ class Blending(Iterative[BlendWeights]):
     }
     places_new_items = True  # Those with events, if the base model does.
     divergence_remedy = "Leave more of the base model's parameters unset."
+    last_step = "weighing the signals"
 
     def checked(self, params: Params) -> Params:
         """What the base model shares with Blend becomes Blend's, unless Blend has a value of its own."""

@@ -9,6 +9,7 @@ import pandas as pd
 from kithrec._util.arrays import Array, Floats, Positions
 from kithrec._util.limits import Choice, flag
 from kithrec._util.messages import counted, note, option, warn
+from kithrec._util.progress import A_WHILE, progress_bar
 from kithrec.data.ids import Id, Ids, OneOrMoreIds, as_id_array, as_texts, normalised
 from kithrec.data.interactions import as_dataset, has_ids
 from kithrec.data.matrices import is_sparse
@@ -88,15 +89,22 @@ def recommend_arrays(
 
 
 def recommend_in_batches(
-    state: FittedState[Any], threads: int, users: OneOrMoreIds | None, n: int, options: dict[str, Any]
+    state: FittedState[Any],
+    threads: int,
+    users: OneOrMoreIds | None,
+    n: int,
+    options: dict[str, Any],
+    progress: bool | None = False,
 ) -> Iterator[pd.DataFrame]:
     """The parts of one table of `recommend`, each made when it is asked for."""
     asked = state.users.values if users is None else as_id_array(users)
     restricting = {name: options[name] for name in RuleArguments._fields if name in options}
     rules = RuleArguments(**restricting).rules(state, threads)
     others = {name: value for name, value in options.items() if name not in restricting}
-    for batch in batches(asked, min(LIST_LENGTH("n", n), len(state.items))):
-        yield recommend(state, threads, batch, n, rules, **others)
+    with progress_bar(progress, total=len(asked), desc="Ranking", unit="user", delay=A_WHILE) as bar:
+        for batch in batches(asked, min(LIST_LENGTH("n", n), len(state.items))):
+            yield recommend(state, threads, batch, n, rules, **others)
+            bar.update(len(batch))
 
 
 def recommend_for(

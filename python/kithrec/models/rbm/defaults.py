@@ -1,4 +1,4 @@
-"""The RBMs' settings: the paper's, and those chosen from the data. docs/friends.md says where they come from."""
+"""The RBMs' settings: the paper's, and those chosen from the data. docs/reference/models.md has their source."""
 
 import math
 from typing import Any

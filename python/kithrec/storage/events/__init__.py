@@ -1,1 +1,1 @@
-"""The events that a server takes, until a model absorbs them. docs/event-store.md describes the format."""
+"""The events that a server takes, until a model absorbs them. docs/reference/event-store.md has the format."""
