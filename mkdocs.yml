@@ -2,8 +2,13 @@ site_name: kithrec
 site_dir: build/site
 use_directory_urls: false
 theme:
-  name: readthedocs
-  highlightjs: false
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections, navigation.footer, search.highlight]
+  palette:
+    - { media: "(prefers-color-scheme: light)", scheme: default, primary: indigo }
+    - { media: "(prefers-color-scheme: dark)", scheme: slate, primary: indigo }
+extra_css: [wide.css]
 
 validation:
   omitted_files: warn
@@ -11,6 +16,9 @@ validation:
 
 markdown_extensions:
   - tables
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: { permalink: true }
 
 plugins:
   - search
@@ -32,27 +40,51 @@ plugins:
             show_source: false
 
 nav:
-  - Installing: index.md
-  - data.md
-  - files.md
-  - models.md
-  - blend.md
-  - catalogues.md
-  - friends.md
-  - queries.md
-  - evaluating.md
-  - selection.md
-  - updates.md
-  - documents.md
-  - serving.md
-  - deploying.md
-  - clusters.md
-  - implicit.md
-  - command-line.md
-  - api.md
-  - model-file.md
-  - event-store.md
-  - benchmarks.md
-  - The social study: [social-study.md, social-study/results.md]
-  - The document study: [document-study.md, document-study/results.md]
+  - Home: index.md
+  - Tutorials:
+      - A shop: tutorials/shop.md
+      - tutorials/friends.md
+      - A folder of texts: tutorials/texts.md
+  - How to:
+      - how-to/install.md
+      - how-to/read.md
+      - how-to/lists.md
+      - how-to/evaluate.md
+      - how-to/choose.md
+      - how-to/update.md
+      - how-to/documents.md
+      - how-to/serve.md
+      - how-to/cluster.md
+      - how-to/implicit.md
+  - Explanation:
+      - explanation/models.md
+      - explanation/blend.md
+      - explanation/factors.md
+      - explanation/neighbours.md
+      - explanation/friends.md
+      - explanation/nvdm.md
+      - explanation/scores.md
+      - explanation/speed.md
+      - explanation/libraries.md
+  - Reference:
+      - reference/glossary.md
+      - reference/data.md
+      - reference/files.md
+      - reference/datasets.md
+      - reference/models.md
+      - reference/queries.md
+      - reference/evaluation.md
+      - reference/updates.md
+      - reference/command-line.md
+      - reference/server.md
+      - reference/clusters.md
+      - reference/adapter.md
+      - reference/api.md
+      - reference/model-file.md
+      - reference/event-store.md
+      - reference/platforms.md
+  - Measurements:
+      - benchmarks.md
+      - The social study: [social-study.md, social-study/results.md]
+      - The document study: [document-study.md, document-study/results.md]
   - contributing.md
