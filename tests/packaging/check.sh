@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds the packages into dist/, and installs each in a new environment outside the checkout.
-# For x86-64 Debian or Ubuntu, with qemu-user and g++-aarch64-linux-gnu. Arguments name the checks to run.
+# For x86-64 Debian or Ubuntu, with clang, libomp-dev, micromamba, qemu-user and g++-aarch64-linux-gnu.
+# Arguments name the checks to run.
 set -euo pipefail
 root="$(cd "$(dirname "$0")/../.." && pwd)"
 work="$(mktemp -d)"
@@ -8,13 +9,21 @@ trap 'rm -rf "$work"' EXIT
 cd "$work"
 unset PYTHONPATH
 
-fresh() { # NAME REQUIREMENT...
+install() { "$root/.venv/bin/pip" --python "$work/$1/bin/python" install --quiet "${@:2}"; } # NAME REQUIREMENT...
+fresh() {
   python3 -m venv --clear "$work/$1"
-  "$root/.venv/bin/pip" --python "$work/$1/bin/python" install --quiet "${@:2}"
+  install "$@"
 }
-main_job() { "$work/$1/bin/python" "$root/tests/packaging/main_job.py"; }
+from_conda_forge() { micromamba create --yes --quiet --prefix "$work/$1" --channel conda-forge "python=$2"; }
+main_job() {
+  "$work/$1/bin/python" "$root/tests/packaging/main_job.py"
+  install "$1" 'kithrec[serve]' # It is installed, so this adds only the extra.
+  "$work/$1/bin/python" "$root/tests/packaging/serving_job.py"
+}
+all_tests() { (cd "$root" && PATH="$work/$1/bin:$PATH" python -m pytest --quiet -p no:cacheprovider "${@:2}"); }
+test_group() { python3 -c "import tomllib; print(*tomllib.load(open(0, 'rb'))['dependency-groups']['test'], sep='\n')" <"$root/pyproject.toml"; }
 the_wheel() { echo "$root"/dist/*manylinux*.whl; }
-torch="$(grep -om1 'torch==[0-9.]*' "$root/pyproject.toml")"
+torch="$(test_group | grep '^torch')"
 
 build() {
   fresh tools build auditwheel patchelf
@@ -23,9 +32,9 @@ build() {
   PATH="$work/tools/bin:$PATH" auditwheel repair --wheel-dir "$root/dist" "$root"/dist/*-linux_*.whl
   rm "$root"/dist/*-linux_*.whl
 }
-wheel() { fresh wheel "$(the_wheel)" && main_job wheel; }
-sdist() { fresh sdist "$root"/dist/*.tar.gz && main_job sdist; }
-checkout() { fresh checkout "git+file://$root" && main_job checkout; }
+wheel() { fresh wheel "$(the_wheel)"; main_job wheel; }
+sdist() { fresh sdist "$root"/dist/*.tar.gz; main_job sdist; }
+checkout() { fresh checkout "git+file://$root"; main_job checkout; }
 
 neighbours() { # Each of these brings an OpenMP runtime of its own.
   fresh neighbours "$(the_wheel)" "$torch" scikit-learn
@@ -41,12 +50,19 @@ nehalem() {
   qemu-x86_64 -cpu Nehalem nehalem/bin/python "$root/tests/packaging/main_job.py" generic
 }
 
-oldest() { # The floor of each dependency and extra.
-  local floors
-  floors="$(sed -n '/^dependencies/,/^\[project.scripts/p' "$root/pyproject.toml" | grep -oP '[\w\[\],-]+>=[\d.]+' | sed 's/>=/==/')"
-  # shellcheck disable=SC2086
-  fresh oldest "$(the_wheel)" $floors pytest faiss-cpu fastapi 'implicit==0.7.*' playwright polars uvicorn
-  (cd "$root" && "$work/oldest/bin/python" -m pytest --quiet -p no:cacheprovider -W default)
+oldest() { # Python, and the floor of each dependency and extra.
+  from_conda_forge oldest 3.11
+  sed -n '/^dependencies/,/^\[project.scripts/p' "$root/pyproject.toml" | grep -oP '[\w\[\],-]+>=[\d.]+' | sed 's/>=/==/' >floors.txt
+  test_group | grep -v '^torch' >tools.txt
+  install oldest "$(the_wheel)" -r floors.txt -r tools.txt
+  all_tests oldest -W default
+}
+
+newest() { # Built with Clang. PyTorch and implicit have no small wheels for this Python.
+  from_conda_forge newest 3.15
+  test_group | grep -v '^torch\|^implicit' >tools.txt
+  CXX=clang++ install newest "$root" -Ccmake.define.KITHREC_WERROR=ON -r tools.txt
+  all_tests newest --ignore-glob '*nvdm*' --ignore-glob '*test_implicit*' -k 'not nvdm and not torch'
 }
 
 aarch64() {
@@ -72,7 +88,7 @@ aarch64() {
     -m pytest --quiet -p no:cacheprovider tests/native -k "not the_environment")
 }
 
-for check in ${*:-build wheel sdist checkout neighbours nehalem oldest aarch64}; do
+for check in ${*:-build wheel sdist checkout neighbours nehalem oldest newest aarch64}; do
   echo "== $check"
   $check
 done

@@ -21,6 +21,11 @@ assert run(["fit", "plays.csv", "--value", "value", "-o", "model.kith"]) == 0
 assert run(["recommend", "model.kith", "-o", "lists.parquet"]) == 0
 assert kr.Interactions.read("lists.parquet").nnz == 2000
 
+assert run(["demo", "--files", "shop"]) == 0
+blend = "fit shop/orders.csv --time date --item-features shop/products.csv --model blend -o blend.kith"
+assert run(blend.split()) == 0
+assert len(kr.load("blend.kith").recommend("metal-fan-048", reasons=True)) == 10
+
 Path("texts.csv").write_text("text\nsome words\n")
 for extra, command in {
     "text": "embed texts.csv",
@@ -28,6 +33,7 @@ for extra, command in {
     "report": "compare plays.csv -o page.html",
     "neural": "fit plays.csv --model nvdm -o x.kith",
     "dask": "fit plays.csv --workers 2 -o x.kith",
+    "serve": "serve blend.kith",
 }.items():
     with contextlib.redirect_stderr(io.StringIO()) as said:
         assert run(command.split()) == 2
