@@ -121,6 +121,9 @@ def test_lists_for_visitors_are_the_librarys(each):
 
 def test_similar_items_and_explanations_are_the_librarys(each):
     assert_agree(each, f"/v1/similar?item={ITEM}&n=5", None, lambda: each.model.similar_items(ITEM, 5))
+    for given in RULES:
+        rules = {name: value for name, value in given.items() if name not in ("exclude_seen", "reasons")}
+        assert_agree(each, "/v1/similar", {"item": ITEM, **rules}, lambda: each.model.similar_items(ITEM, **rules))  # noqa: B023
     assert_explains(each, USER, ITEM)
     assert_explains(each, USER, ITEM, n=2)
 
@@ -152,9 +155,18 @@ def test_unknown_users_and_items(shop):
     refused = shop.client.post("/v1/recommendations", json={"user": "stranger", "on_unknown": "raise"})
     assert place_of(refused, 404) == ["body", "user"]
     assert place_of(shop.client.get("/v1/similar?item=nothing"), 404) == ["query", "item"]
+    assert place_of(shop.client.post("/v1/similar", json={"item": "nothing"}), 404) == ["body", "item"]
     assert place_of(shop.client.get(f"/v1/explanation?user=stranger&item={ITEM}"), 404) == ["query", "user"]
     assert place_of(shop.client.get(f"/v1/explanation?user={USER}&item=nothing"), 404) == ["query", "item"]
     assert shop.get("history", user="stranger")["total"] == 0
+
+
+@pytest.mark.parametrize("rule", ["where", "deny", "max_per", "diversity", "reasons"])
+def test_a_rule_in_the_query_is_refused_and_not_dropped(shop, rule):
+    for route, whose in (("/v1/recommendations", {"user": USER}), ("/v1/similar", {"item": ITEM})):
+        assert place_of(shop.client.get(route, params=whose | {rule: "price>0"})) == ["query", rule]
+        assert place_of(shop.client.post(route, params={rule: "price>0"}, json=whose)) == ["query", rule]
+        assert shop.client.get(route, params=whose | {"_": "a cache's buster"}).is_success
 
 
 def test_search_names_and_columns(shop, shop_data):

@@ -18,7 +18,7 @@ from kithrec.models.queries.rules import RuleArguments
 from kithrec.scoring.results import Results
 from kithrec.scoring.rules import Rules
 from kithrec.server.responses import Refusal, blamed_on
-from kithrec.server.schemas import ListRequest
+from kithrec.server.schemas import ListRequest, RuledRequest
 from kithrec.server.served import Served
 from kithrec.server.texts import Keys
 from kithrec.server.visitors import Visitor, known
@@ -36,9 +36,9 @@ def _scored(served: Served, items: Positions, scores: Floats) -> list[Answer]:
     return [{"item": item, "score": score, "name": name} for item, score, name in cells]
 
 
-def row_of(keys: Keys, wanted: str, noun: str) -> int:
+def row_of(keys: Keys, wanted: str | int, noun: str, part: str = "query") -> int:
     if (row := keys.find(wanted)) < 0:
-        raise Refusal(404, "query", noun, f"The model does not know the {noun} {quoted(wanted)}.")
+        raise Refusal(404, part, noun, f"The model does not know the {noun} {quoted(wanted)}.")
     return row
 
 
@@ -71,13 +71,11 @@ def ruled_list(served: Served, visitor: Visitor, request: ListRequest) -> Answer
     if request.reasons:
         with blamed_on("body", "reasons"):
             _add_reasons(served, visitor, found, rows)
-    if request.show:
-        with blamed_on("body", "show"):
-            _add_features(served, request.show, found.items, rows)
+    _add_features(served, request.show, found.items, rows)
     return {"items": rows}
 
 
-def _rules(served: Served, request: ListRequest) -> Rules:
+def _rules(served: Served, request: RuledRequest) -> Rules:
     state = served.state
     given: dict[str, Any] = {"where": request.where, "max_per": request.max_per, "diversity": request.diversity}
     try:
@@ -118,25 +116,32 @@ def _named(served: Served, kind: str, cause: Any) -> tuple[str | None, str | Non
     return served.items.texts.at(rows)[0], served.names.at(rows)[0]
 
 
-def _add_features(served: Served, names: list[str], items: Positions, rows: list[Answer]) -> None:
-    if (catalogue := served.state.item_features) is None:
-        raise InputError("The model has no catalogue.")
-    columns = list(map(catalogue.require, names))
+def _add_features(served: Served, names: list[str] | None, items: Positions, rows: list[Answer]) -> None:
+    if not names:
+        return
+    with blamed_on("body", "show"):
+        if (catalogue := served.state.item_features) is None:
+            raise InputError("The model has no catalogue.")
+        columns = list(map(catalogue.require, names))
     for row, item in zip(rows, items.tolist(), strict=True):
         row["features"] = {column.name: served.cell(column, item) for column in columns}
 
 
-def similar(served: Served, item: str, n: int) -> Answer:
+def similar(served: Served, item: int, request: RuledRequest) -> Answer:
     state = served.state
-    rows = np.array([row_of(served.items, item, "item")], np.int32)
+    rules = _rules(served, request)
+    rows = np.array([item], np.int32)
     if (neighbours := state.weights.item_neighbours()) is not None:
-        found = Results.of_rows(neighbours.take(rows), n)
-    elif (index := state.cosine_index("item")).has_direction[rows[0]]:
-        found = index.nearest_to_own(rows, n, 1).flattened()
+        found = rules.best_of(neighbours.take(rows), request.n, 1)
+    elif (index := state.cosine_index("item")).has_direction[item]:
+        has_none = rules.allowed is None and rules.only_filters  # The index then uses a mask that it keeps.
+        found = index.nearest_to_own(rows, request.n, 1, None if has_none else rules).flattened()
     else:
         warn(f"{state.model_name} learned no vector for this item, so it has no similar items.")
         return {"items": []}
-    return {"items": _scored(served, found.items, found.scores)}
+    listed = _scored(served, found.items, found.scores)
+    _add_features(served, request.show, found.items, listed)
+    return {"items": listed}
 
 
 def explanation(served: Served, visitor: Visitor, item: str, n: int | None) -> Answer:

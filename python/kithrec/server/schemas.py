@@ -59,7 +59,25 @@ class _Request(BaseModel):
     model_config = ConfigDict(extra="forbid")  # A misspelt rule must not be dropped in silence.
 
 
-class ListRequest(_Request):
+class RuledRequest(_Request):
+    n: Annotated[StrictInt, Field(ge=1, le=MOST_RESULTS)] = 10
+    allow: _Ids | None = None
+    deny: _Ids | None = None
+    where: Annotated[list[_Condition], Field(max_length=MOST_RULES)] | None = Field(
+        None, examples=[[["price", "<", 20]]]
+    )
+    max_per: _Caps | None = Field(None, examples=[["brand", 2]])
+    diversity: Annotated[_Number, Field(ge=0, le=1)] | None = None
+    show: Annotated[list[_Text], Field(max_length=MOST_RULES)] | None = Field(
+        None, description="Columns of the catalogue to give for each item."
+    )
+
+
+class SimilarRequest(RuledRequest):
+    item: _Id
+
+
+class ListRequest(RuledRequest):
     """For `user`; or for a visitor, from their `items` and `friends`."""
 
     user: _Id | None = None
@@ -68,21 +86,10 @@ class ListRequest(_Request):
     features: Annotated[dict[_Text, _Values], Field(max_length=MOST_RULES)] | None = Field(
         None, description="A visitor's values in some columns of the users' features."
     )
-    n: Annotated[StrictInt, Field(ge=1, le=MOST_RESULTS)] = 10
     exclude_seen: StrictBool | None = Field(None, description="By default true, if the model has the user's history.")
-    allow: _Ids | None = None
-    deny: _Ids | None = None
     candidates: _Ids | None = Field(None, description="The items to rank, in place of the whole catalogue.")
     on_unknown: Literal["popular", "raise", "skip"] = "popular"
-    where: Annotated[list[_Condition], Field(max_length=MOST_RULES)] | None = Field(
-        None, examples=[[["price", "<", 20]]]
-    )
-    max_per: _Caps | None = Field(None, examples=[["brand", 2]])
-    diversity: Annotated[_Number, Field(ge=0, le=1)] | None = None
     reasons: StrictBool = False
-    show: Annotated[list[_Text], Field(max_length=MOST_RULES)] | None = Field(
-        None, description="Columns of the catalogue to give for each item."
-    )
 
 
 class Event(_Request):

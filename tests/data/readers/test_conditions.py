@@ -78,6 +78,22 @@ def test_rows_that_fail_are_counted_and_need_not_be_sound(write, notes):
     assert "Left out 2 rows that do not meet count > 0" in notes.text
 
 
+def test_rows_that_fail_a_denial_for_an_empty_cell_are_counted_apart(write, notes):
+    path = write("user,item,status\n1,1,Done\n2,1,\n3,1, \n4,1,Cancelled\n")
+    assert kr.Interactions.read(path, where=[("status", "!=", "Cancelled")]).user_ids.tolist() == [1]
+    assert "Left out 3 rows" in notes.text
+    assert "fails even != and not in, as in 2 rows" in notes.text
+    with refused("No row .* as in 2 rows"):
+        kr.Interactions.read(path, where=[("status", "not in", ["Done", "Cancelled"])])
+
+
+@pytest.mark.parametrize("denial", [("!=", "cancelled"), ("not in", ["Lost", "cancelled"])])
+def test_a_value_that_matches_only_in_another_case_gets_a_warning(write, denial):
+    path = write("user,item,status\n1,1,Done\n2,1,Lost\n4,1,Cancelled\n")
+    with pytest.warns(kr.KithrecWarning, match='"cancelled".*"status". That has "Cancelled"'):
+        assert 4 in kr.Interactions.read(path, where=[("status", *denial)]).user_ids
+
+
 @pytest.mark.parametrize(
     ("text", "parsed"),
     [

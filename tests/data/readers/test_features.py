@@ -59,11 +59,27 @@ def test_files_as_people_save_them(read_csv, contents, options):
 
 
 @pytest.mark.parametrize(
+    ("prices", "decimal"),
+    [
+        (["£1,249.50", "£4.25", "-£2,000,000"], "."),
+        (["1.249,50 €", "4,25 €", "-2.000.000 €"], ","),
+        (["1\u00a0249,5", "4,25", "-2 000 000"], ","),
+    ],
+)
+def test_marks_of_thousands_are_read_where_a_fraction_shows_which_they_are(prices, decimal):
+    found = read({"id": [1, 2, 3], "price": prices}, feature_decimal=decimal)
+    assert found == {"price": ("number", [1249.5, 4.25, -2e6])}
+
+
+@pytest.mark.parametrize(
     ("contents", "options", "message"),
     [
         ("id;price\n1;1,5\n2;2\n", {}, '"1,5" in column "price", data row 1.*feature_decimal=","'),
         ("id;price\n1;1.030\n2;2\n", {"feature_decimal": ","}, '"1.030".*feature_decimal="."'),
-        ("id;price\n1;1 030,5\n2;2,5\n", {"feature_decimal": ","}, "marks thousands"),
+        ("id;price\n1;1 030\n2;2,5\n", {"feature_decimal": ","}, "marks thousands"),
+        ("id;price\n1;1,030\n2;2.500\n", {}, "marks thousands"),
+        ("id;price\n1;£1,249.00\n2;£4.99\n", {"feature_decimal": ","}, 'feature_decimal="."'),
+        ("id;price\n1;1.249,00\n2;4,99\n", {}, 'feature_decimal=","'),
         (",id,brand\n0,1,a\n1,2,b\n2,3,c\n", {}, 'IDs seem to be in "id"'),
         (",ref,brand\n0,1,a\n1,2,b\n2,3,c\n", {}, 'IDs seem to be in "ref"'),
         ("stock,sku\n3,1\n2,2\n", {}, 'IDs seem to be in "sku"'),

@@ -32,11 +32,10 @@ def meeting(catalogue: Features, condition: Condition) -> Mask:
         labels = Categorical(np.arange(len(column.values), dtype=np.int32), column.values)
         holds = _passing(column, labels, condition)
     else:
-        is_denial = condition.operator in ("!=", "not in")
-        wanted = condition._replace(operator="in") if is_denial else condition
+        wanted = condition._replace(operator="in") if condition.is_denial else condition
         members = column.members
         has = members.where(_passing(column, Categorical(members.indices, column.labels), wanted)).lengths() > 0
-        holds = column.present & ~has if is_denial else has
+        holds = column.present & ~has if condition.is_denial else has
     if not holds.any():
         examples = f" It has values such as {listed(column.labels, 5)}." if isinstance(column, LabelColumn) else ""
         note(f"No item meets {condition}.{examples}")

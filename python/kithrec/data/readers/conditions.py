@@ -14,7 +14,7 @@ import pandas as pd
 
 from kithrec._util.arrays import Array, Mask
 from kithrec._util.limits import Choice, as_float
-from kithrec._util.messages import listed, option, quoted
+from kithrec._util.messages import listed, option, quoted, warn
 from kithrec.data.ids import as_text, as_whole_number
 from kithrec.data.readers.options import Column
 from kithrec.data.readers.parsing import DUMPED_NULL, comma_remedy, parse_times, stripped, to_numbers
@@ -42,6 +42,10 @@ class Condition(NamedTuple):
     @property
     def values(self) -> list[_Value]:
         return self.value if isinstance(self.value, list) else [self.value]
+
+    @property
+    def is_denial(self) -> bool:
+        return self.operator in ("!=", "not in")
 
     def __str__(self) -> str:
         return f"{self.column} {self.operator} {listed(self.values, 4)}"
@@ -110,6 +114,12 @@ def passing(table: Table, role: str, condition: Condition, spelling: Spelling) -
     return labels.rows_with(holds & cells.present)
 
 
+def count_empty(table: Table, role: str, spelling: Spelling) -> int:
+    labels = table.labels[role]
+    cells = _Cells(table, role, pd.Series(labels.distinct).infer_objects(), spelling)
+    return int(np.count_nonzero(~labels.rows_with(cells.present)))
+
+
 class _Cells:
     """A column's distinct values, read as the kind of thing that they are compared with."""
 
@@ -134,12 +144,23 @@ class _Cells:
             found |= spelled.astype("string").str.lower().isin(_TRUTHS[truth]).to_numpy()
         if texts:
             found |= spelled.isin(texts).to_numpy()
+            self._warn_of_case(set(texts).difference(spelled[found]))
         if whole := {number for text in texts if (number := as_whole_number(text)) is not None}:
             found |= np.array([as_whole_number(text) in whole for text in spelled], bool)
         if (dates := [text for text in texts if _ISO_DATE.fullmatch(text)]) and len(dates) == len(values):
             cell_dates, wanted = self._dates(dates)
             found[self.present] |= np.isin(cell_dates, wanted)
         return found
+
+    def _warn_of_case(self, unmatched: set[str]) -> None:
+        if self._is_numeric or not (folded := {text.lower(): text for text in sorted(unmatched)}):
+            return
+        if len(near := self._texts[self._texts.str.lower().isin(folded) & self.present]):
+            cell = near.iloc[0]
+            warn(
+                f"{option('where')} names {quoted(folded[cell.lower()])}, which matches no cell of column "
+                f"{quoted(self._table.names[self._role])}. That has {quoted(cell)}, and case counts."
+            )
 
     def ordered_with(self, value: _Value) -> tuple[Array, Any]:
         """The cells that are present, and the value, as things that compare."""

@@ -31,7 +31,11 @@ _TAGS_NAME = re.compile(r"(?i)tags?|keywords?|genres|categories|labels")
 _NOT_A_QUANTITY = re.compile(r"[+-]?(0\d+|\d{16,})")  # As a float, it would lose its zeros or its last digits.
 _MARKED_NUMBER = {  # By the decimal mark: a number that has the other mark.
     ".": re.compile(r"[+-]?[\d. \u00a0\u202f]*\d,\d+(\.\d+)?"),
-    ",": re.compile(r"[+-]?\d+(\.\d+|([. \u00a0\u202f]\d{3})+(,\d+)?)"),
+    ",": re.compile(r"[+-]?\d+((,\d{3})*\.\d+|([. \u00a0\u202f]\d{3})+(,\d+)?)"),
+}
+_GROUPED_NUMBER = {  # By the decimal mark: a number with marks of thousands. The group is its fraction.
+    ".": re.compile(r"[+-]?[1-9]\d{0,2}(?:[, \u00a0\u202f]\d{3})+(\.\d+)?"),
+    ",": re.compile(r"[+-]?[1-9]\d{0,2}(?:[. \u00a0\u202f]\d{3})+(,\d+)?"),
 }
 _DECIMAL_POINT = re.compile(r"(?<!\d)(0|\d{4,})\.\d|\.(\d{1,2}|\d{4,})(?!\d)")  # It cannot mark thousands.
 _UNIT = re.compile(r"[$€£¥₹₽₩%]")
@@ -85,6 +89,16 @@ def _flattened(cell: Any, key: str = "") -> Iterator[str]:
             yield from _flattened(member[1], f"{member[0]}=") if is_entry else _flattened(member, key)
     elif text := _text_of(cell):
         yield key + text
+
+
+def _ungrouped(figures: list[str], decimal: str) -> list[str]:
+    """Without marks of thousands, if a figure such as 1,249.00 shows which mark is which."""
+    grouped = list(map(_GROUPED_NUMBER[decimal].fullmatch, figures))
+    if not any(found and found[1] for found in grouped):
+        return figures
+    return [
+        re.sub(rf"[^\d{decimal}+-]", "", one) if found else one for one, found in zip(figures, grouped, strict=True)
+    ]
 
 
 @dataclass(frozen=True)
@@ -177,7 +191,7 @@ class Cells:
         if len(units := set(_UNIT.findall("".join(texts)))) == 1:
             unit = units.pop()
             texts = [re.sub(rf"^([+-]?)\{unit}\s*|\s*\{unit}$", r"\1", text) for text in texts]  # type: ignore[assignment]
-        return pd.Series(texts, dtype=object)
+        return pd.Series(_ungrouped(list(texts), self.decimal), dtype=object)
 
     @cached_property
     def _decimal(self) -> str:

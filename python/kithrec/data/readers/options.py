@@ -51,7 +51,9 @@ class ColumnOptions:
         None, "EVENT=VALUE,...", "The value of each type of event.", list[str]
     )
     decimal: Literal[".", ","] = _option(".", ".|,", "The decimal mark of values. [default: .]", has_default=False)
-    date_format: str | None = _option(None, "FORMAT", "The format of times, such as %d/%m/%Y. [default: ISO]")
+    date_format: str | None = _option(
+        None, "FORMAT", "The format of times, where the dates do not show it, such as %d/%m/%Y."
+    )
     where: Where | None = _option(
         None,
         "CONDITION",
