@@ -20,7 +20,7 @@ from kithrec.distributed.shard_store import ShardStore, read_shards
 from kithrec.distributed.streams import streamed
 from kithrec.errors import InputError
 from kithrec.models.als import solver
-from kithrec.models.als.training import AlsSettings
+from kithrec.models.als.training import AlsSettings, checkpointed_factors
 from kithrec.models.als.weights import AlsWeights, confidences, ridges, total_confidence
 from kithrec.training.algorithm import Problem, Trainer
 from kithrec.training.shards import SHARD_KEY, Shards
@@ -190,12 +190,10 @@ class ClusterAlsTrainer(Trainer[AlsWeights]):
             self._written_shards = [shards]
             self._state = self._read(shards, arrays["spectrum"], epochs)
         else:
-            self._state = _State(
-                self._spread(arrays["users"], "users"),
-                self._spread(arrays["items"], "items"),
-                arrays["spectrum"],
-                epochs,
+            users, items = (
+                self._spread(own.stored, side).times(own.change) for side, own in checkpointed_factors(arrays).items()
             )
+            self._state = _State(users, items, arrays["spectrum"], epochs)
 
     def _spread(self, factors: Floats, side: str) -> Factors:
         spans = pairwise(self._bounds[side].tolist())

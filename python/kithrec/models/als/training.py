@@ -118,6 +118,15 @@ class AlsSettings:
         )
 
 
+def checkpointed_factors(arrays: dict[str, Array]) -> dict[str, Pending]:
+    """The users' and the items'. A cluster writes them with no change pending."""
+    none = np.eye(len(arrays["spectrum"]), dtype=np.float32)
+    return {
+        side: Pending(np.array(arrays[side]), np.array(arrays.get(f"{side}_change", none)))
+        for side in ("users", "items")
+    }
+
+
 class AlsTrainer(Trainer[AlsWeights]):
     def __init__(self, name: str, problem: Problem[AlsWeights]) -> None:
         matrix = problem.data.rows
@@ -165,9 +174,7 @@ class AlsTrainer(Trainer[AlsWeights]):
         return arrays
 
     def restore(self, arrays: dict[str, Array]) -> None:
-        users, items = (
-            Pending(np.array(arrays[name]), np.array(arrays[f"{name}_change"])) for name in ("users", "items")
-        )
+        users, items = checkpointed_factors(arrays).values()
         self._state = AlsState(users, items, arrays["spectrum"], self._state.layout, int(arrays["epochs"][0]))
 
     def weights(self, in_a_hurry: bool) -> AlsWeights:
