@@ -7,6 +7,7 @@ import sys
 import time
 import warnings
 from collections import Counter
+from importlib.util import find_spec
 
 import numpy as np
 
@@ -27,6 +28,8 @@ def small_models():
     texts = kr.Corpus.from_texts(["cats purr", "dogs bark at cats", "birds sing"])
     settings = {"factors": 5, "epochs": 1, "pretraining_epochs": 1, "hidden_size": 4, "random_state": 0}
     for kind in MODELS.values():
+        if kind is kr.NVDM and find_spec("torch") is None:
+            continue
         yield kind(**{name: value for name, value in settings.items() if name in kind().get_params()}).fit(data)
     yield kr.WMF(factors=2, weighting="bm25", random_state=0).fit(texts)
 

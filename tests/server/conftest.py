@@ -70,4 +70,5 @@ def blend(shop_data):
 
 @pytest.fixture(scope="session")
 def of_documents(texts):
+    pytest.importorskip("torch")
     return kr.NVDM(factors=4, epochs=2, random_state=0).fit(kr.Corpus.from_texts(texts))

@@ -33,6 +33,8 @@ def test_the_parts_are_stratified_and_only_the_first_reaches_the_vocabulary():
 
 @pytest.mark.usefixtures("posts")
 def test_the_report_takes_the_run_that_validation_data_picks(monkeypatch, tmp_path, capsys):
+    pytest.importorskip("torch")
+
     def run_here(work, jobs, _):
         """The autoencoders' results are invented, so that validation and test data disagree."""
         invented = {"gaussian": (0.9, 0.25), "bernoulli": (0.8, 0.99), "multinomial": (0.1, 0.5)}

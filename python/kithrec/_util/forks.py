@@ -1,10 +1,12 @@
 """Whether OpenMP would hang in this process.
 
 GNU's runtime keeps a pool of threads. A forked child has the pool's records and none of its threads, so it waits for
-ever. The pool may be kithrec's, or that of another library such as PyTorch.
+ever. The pool may be kithrec's, or that of another library such as PyTorch. LLVM's and Intel's runtimes rebuild theirs
+in the child, but from whatever state the fork caught, so they are not trusted either.
 """
 
 import os
+import re
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +16,7 @@ _FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC.
 
 def _may_have_pool() -> bool:
     with suppress(OSError):
-        return b"libgomp" in Path("/proc/self/maps").read_bytes()
+        return re.search(rb"/lib[gi]?omp", Path("/proc/self/maps").read_bytes()) is not None
     return True
 
 

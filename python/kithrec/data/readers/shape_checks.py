@@ -52,7 +52,7 @@ def _is_wide(cells: pd.DataFrame) -> bool:
 
 def _is_baskets(cells: pd.DataFrame) -> bool:
     """Rows are filled from the left, and the later columns hold the values that the first two do."""
-    filled = (cells != "").to_numpy()
+    filled = (cells != "").to_numpy(bool)
     later = cells.iloc[:, 2:].to_numpy().ravel()
     if (filled[:, 1:] & ~filled[:, :-1]).any() or not len(later := later[later != ""]):
         return False
