@@ -79,7 +79,7 @@ class Search {
     scale_ = rounding.scale;
     offset_ = -128 * std::accumulate(whole_.begin(), whole_.end(), 0);
     // In units of the two scales, (q + e)·(y + f) = q·y + e·(y + f) + q·f; and floats may err by K·ε of the norms.
-    const double item_error = catalogue.terms.row(0)[Catalogue::kMostError];
+    const double item_error = catalogue.size ? catalogue.terms.row(0)[Catalogue::kMostError] : 0;
     const double margin = kNorm * (rounding.error + item_error + kNorm * float_error());
     margin_ = 1 + static_cast<std::int32_t>(margin > 0 ? std::min(margin, 1e6) : 0);
     best_.reserve(n);

@@ -69,7 +69,9 @@ def build_app(settings: Settings) -> FastAPI:
     if settings.token is not None:
         _declare_token(app.openapi())
     routes = [getattr(route, "path", "") for route in app.routes]
-    app.add_middleware(Gate, settings, live, metrics, routes, ["/health", *_PAGE])
+    app.add_middleware(
+        Gate, settings=settings, live=live, metrics=metrics, routes=routes, open_routes=["/health", *_PAGE]
+    )
     return app
 
 
