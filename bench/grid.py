@@ -97,7 +97,7 @@ def draw(cases: list[dict[str, Any]]) -> None:
     axes = (figure := Figure(figsize=(8, 3.2), layout="constrained")).subplots()
     ratios.plot.bar(ax=axes, rot=0, width=0.8, xlabel="", color=["#9ecae1", "#4292c6", "#08519c"], legend=False)
     for bars in axes.containers:
-        axes.bar_label(bars, fmt="%.1f", fontsize=9)  # type: ignore[arg-type]
+        axes.bar_label(bars, fmt=lambda own: f"{own:.1f}" if own else "", fontsize=9)  # type: ignore[arg-type]
     figure.legend(title="Factors", loc="outside right center", frameon=False)
     axes.axhline(1, color="black", linewidth=0.8, linestyle="--")
     axes.set(

@@ -1,5 +1,6 @@
 """How many threads and how much memory this process may use."""
 
+import ctypes
 import os
 import sys
 from collections.abc import Iterator
@@ -71,6 +72,12 @@ def memory_limit() -> int | None:
     limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), resource.getrlimit(resource.RLIMIT_AS)[0]]
     limits += [row[0] for row in _cgroup_numbers("", "memory.max") + _cgroup_numbers("memory", "memory.limit_in_bytes")]
     return min(limit for limit in limits if limit > 0)
+
+
+def release_freed_memory() -> None:
+    """glibc keeps freed arrays of up to 32 MB, and a larger one cannot take their place, so a peak counts both."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def require_memory(needed: int, job: str, remedy: str) -> None:

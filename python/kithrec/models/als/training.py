@@ -8,7 +8,7 @@ import numpy as np
 from kithrec._native.padding import Layout, padded_copy, plain_product
 from kithrec._util.arrays import Array, Floats
 from kithrec._util.limits import Choice, Limit, Real
-from kithrec._util.resources import require_memory
+from kithrec._util.resources import release_freed_memory, require_memory
 from kithrec.data.blocks import BlockedMatrix
 from kithrec.data.sparse import SparseRows
 from kithrec.models.als.defaults import Defaults
@@ -181,9 +181,12 @@ class AlsTrainer(Trainer[AlsWeights]):
         factors = self._state.layout.factors
         start = self._state.users
         assert start is not None
+        release = release_freed_memory if self._state.layout.is_packed and not in_a_hurry else lambda: None
+        release()
         items = self._state.items.plain(self._threads)
         # The same factors, so the fit goes on alike, and the packed ones are freed.
         self._state = self._state._replace(items=Pending(items, np.eye(factors)))
+        release()
         users = start.plain(self._threads)
         if not in_a_hurry:
             fixed = items if Layout(factors).width == factors else padded_copy(items)
