@@ -64,12 +64,12 @@ class RuledRequest(_Request):
     allow: _Ids | None = None
     deny: _Ids | None = None
     where: Annotated[list[_Condition], Field(max_length=MOST_RULES)] | None = Field(
-        None, examples=[[["price", "<", 20]]]
+        default=None, examples=[[["price", "<", 20]]]
     )
-    max_per: _Caps | None = Field(None, examples=[["brand", 2]])
+    max_per: _Caps | None = Field(default=None, examples=[["brand", 2]])
     diversity: Annotated[_Number, Field(ge=0, le=1)] | None = None
     show: Annotated[list[_Text], Field(max_length=MOST_RULES)] | None = Field(
-        None, description="Columns of the catalogue to give for each item."
+        default=None, description="Columns of the catalogue to give for each item."
     )
 
 
