@@ -27,8 +27,8 @@ void TopN(benchmark::State& state, Index queries) {
   rank::build_catalogue({items.view, bias.view.data, panels, terms.view, order.data(), kItems}, Team{});
   const rank::Ranking out{{best.data(), queries, kLength, kLength}, scores.view, counts.data()};
   for (auto _ : state) {
-    rank::top_n({users.view}, {items.view, bias.view.data, panels, terms.view, order.data(), kItems}, {seen.view, nullptr}, out,
-                team_of(state));
+    rank::top_n({users.view}, {items.view, bias.view.data, panels, terms.view, order.data(), kItems},
+                {seen.view, nullptr}, out, team_of(state));
   }
   report_flops(state, 2 * queries * kItems * k);
 }
