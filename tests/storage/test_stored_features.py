@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import kithrec as kr
+from tests.faults.fuzz_model_file import described_blend
 from tests.storage.test_model_file import rewrite
 from tests.support import interactions, refused
 
@@ -84,4 +85,17 @@ def test_a_damaged_description_is_refused(model, path, change):
     assert list(kr.load(path).item_features_) == list(COLUMNS)
     rewrite(path, item_features=json.dumps(description | change))
     with refused("is damaged"):
+        kr.load(path)
+
+
+@pytest.mark.parametrize(
+    ("noun", "weights"),
+    [("user", [0] * 6), ("user", [0.1] * 7), ("item", [0.1] * 7)],
+    ids=["a vector is left out", "a user's column too many", "an item's column too many"],
+)
+def test_weights_of_other_columns_than_the_tables_are_refused(tmp_path, noun, weights):
+    described_blend().save(path := tmp_path / "model.kith")
+    arrays = {"column_weights": np.array(weights, np.float32), "knots": np.zeros((len(weights), 9))}
+    rewrite(path, {f"extra.{noun}_{name}": array for name, array in arrays.items()})
+    with refused("not those that it learned from"):
         kr.load(path)

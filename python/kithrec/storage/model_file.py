@@ -181,9 +181,12 @@ def _read_state(file: migrations.RawFile, algorithm: Algorithm[Any], params: Par
     )
     if arrays.unread:
         raise DamageError(f"{algorithm.name} has no array {quoted(min(arrays.unread))}")
+    weights = algorithm.weights_type.from_arrays(params, declared)
+    if not weights.can_read(item_features, user_features):
+        raise DamageError("its tables of features are not those that it learned from")
     return FittedState(
         algorithm.name,
-        algorithm.weights_type.from_arrays(params, declared),
+        weights,
         users,
         items,
         popularity,

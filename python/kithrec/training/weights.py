@@ -10,6 +10,7 @@ import numpy as np
 from kithrec._util.arrays import Floats, Positions
 from kithrec._util.cache import Cache
 from kithrec._util.patched import as_patched, patchable
+from kithrec.data.catalog.features import Features
 from kithrec.data.sparse import SparseRows, ValueSummary
 from kithrec.scoring.queries import Queries
 from kithrec.scoring.scorer import Scorer
@@ -55,6 +56,10 @@ class Weights(ABC):
     @property
     def reads_features(self) -> bool:
         return False
+
+    def can_read(self, item_features: Features | None, user_features: Features | None) -> bool:
+        """Whether a file's tables have the columns that were learned from."""
+        return True
 
     def stored_queries(self, users: Positions) -> Queries | None:
         """Those of training users, where -1 is a stranger. None if they must be made from the histories."""

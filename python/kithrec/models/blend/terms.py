@@ -70,6 +70,11 @@ class Describer(NamedTuple):
         none = np.empty(0, np.float32)
         return cls(np.empty(0, np.int64), none, none, np.empty((0, _KNOTS)), none)
 
+    def can_describe(self, features: Features) -> bool:
+        read = [column for column, weight in zip(features.columns, self.column_weights, strict=False) if weight]
+        widths = [one.values.shape[1] for one in read if isinstance(one, NumberColumn) and one.kind == "vector"]
+        return len(self.column_weights) <= len(features.columns) and sum(widths) == len(self.centres)
+
     def describe(self, features: Features) -> Descriptions:
         """`features` begins with the training table's columns."""
         read = {place: features.columns[place] for place in np.flatnonzero(self.column_weights).tolist()}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 from kithrec._util.arrays import Floats, Positions, gather
+from kithrec.data.catalog.features import Features
 from kithrec.errors import InputError
 from kithrec.models.blend.bases import base_algorithm, fitted_base_params
 from kithrec.models.blend.content import Content
@@ -88,6 +89,10 @@ class BlendWeights(Factors):
     @property
     def reads_features(self) -> bool:
         return True
+
+    def can_read(self, item_features: Features | None, user_features: Features | None) -> bool:
+        pairs = (self.item_describer, item_features), (self.user_describer, user_features)
+        return all(describer.can_describe(features) for describer, features in pairs if features is not None)
 
     @property
     def follows_friends(self) -> bool:
