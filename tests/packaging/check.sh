@@ -15,11 +15,12 @@ fresh() {
   install "$@"
 }
 from_conda_forge() { micromamba create --yes --quiet --prefix "$work/$1" --channel conda-forge "python=$2"; }
-main_job() {
+main_job() (
+  cd "$(mktemp -d -p "$work")"
   "$work/$1/bin/python" "$root/tests/packaging/main_job.py"
   install "$1" 'kithrec[serve]' # It is installed, so this adds only the extra.
   "$work/$1/bin/python" "$root/tests/packaging/serving_job.py"
-}
+)
 all_tests() { (cd "$root" && PATH="$work/$1/bin:$PATH" python -m pytest --quiet -p no:cacheprovider "${@:2}"); }
 test_group() { python3 -c "import tomllib; print(*tomllib.load(open(0, 'rb'))['dependency-groups']['test'], sep='\n')" <"$root/pyproject.toml"; }
 the_wheel() { echo "$root"/dist/*manylinux*.whl; }
