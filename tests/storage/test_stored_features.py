@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from safetensors.numpy import load_file
 
 import kithrec as kr
 from tests.faults.fuzz_model_file import described_blend
@@ -99,3 +100,21 @@ def test_weights_of_other_columns_than_the_tables_are_refused(tmp_path, noun, we
     rewrite(path, {f"extra.{noun}_{name}": array for name, array in arrays.items()})
     with refused("not those that it learned from"):
         kr.load(path)
+
+
+@pytest.mark.parametrize("name", ["neighbours", "successors", "feature_neighbours"])
+@pytest.mark.parametrize("value", [-1, 3e38])
+def test_ties_between_items_that_no_fit_gives_are_refused(tmp_path, name, value):
+    described_blend().save(path := tmp_path / "model.kith")
+    values = load_file(path)[f"extra.{name}.values"]
+    rewrite(path, {f"extra.{name}.values": np.append(values[1:], np.float32(value))})
+    with refused("out of range"):
+        kr.load(path)
+
+
+def test_vectors_that_have_all_but_vanished_still_give_lists(tmp_path):
+    described_blend().save(path := tmp_path / "model.kith")
+    rewrite(path, {"item_vectors": np.full_like(load_file(path)["item_vectors"], 1e-45)})
+    scores = kr.load(path).recommend(n=3)["score"]
+    assert len(scores)
+    assert np.isfinite(scores).all()

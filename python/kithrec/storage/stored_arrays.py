@@ -49,6 +49,11 @@ def arrays_of_weights(weights: Weights) -> dict[str, Array]:
     return arrays
 
 
+def _require_in_range(name: str, array: Array, spec: DenseSpec | SparseSpec) -> None:
+    if array.size and not (spec.low < float(array.min()) and float(array.max()) < spec.high):
+        raise DamageError(f"{name} is out of range")
+
+
 class ArrayReader:
     """Hands out each array once, checked. Raises DamageError, or KeyError for one that is absent."""
 
@@ -122,12 +127,13 @@ class ArrayReader:
     def _declared(self, name: str, spec: DenseSpec | SparseSpec, lengths: dict[str, int]) -> Array | SparseRows:
         """`lengths` gains those of the axes that this array is the first to have."""
         if isinstance(spec, SparseSpec):
-            return self.rows(name, lengths[spec.rows.side], lengths[spec.columns.side], has_values=True)
+            rows = self.rows(name, lengths[spec.rows.side], lengths[spec.columns.side], has_values=True)
+            _require_in_range(name, rows.values, spec)
+            return rows
         for size, found in zip(spec.shape, self.unread[name].shape, strict=False):
             if isinstance(size, Axis):
                 lengths.setdefault(size.side, found)
         shape = [size.each * lengths[size.side] if isinstance(size, Axis) else size for size in spec.shape]
         array = self.take(name, spec.dtype, *shape)
-        if array.size and not (spec.low < float(array.min()) and float(array.max()) < spec.high):
-            raise DamageError(f"{name} is out of range")
+        _require_in_range(name, array, spec)
         return array

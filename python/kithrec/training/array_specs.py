@@ -27,10 +27,12 @@ class DenseSpec(NamedTuple):
 
 
 class SparseSpec(NamedTuple):
-    """SparseRows, with no stored zero."""
+    """SparseRows, with no stored zero. Its values lie strictly between `low` and `high`."""
 
     rows: Axis
     columns: Axis
+    low: float = -1e14  # So that no sum of them overflows.
+    high: float = 1e14
 
 
 Specs: TypeAlias = dict[str, DenseSpec | SparseSpec]

@@ -35,8 +35,8 @@ class Content(NamedTuple):
     def specs() -> Specs:
         width = Axis("prediction")
         return {
-            "postings": SparseSpec(Axis("item term"), ITEMS),
-            "feature_neighbours": SparseSpec(ITEMS, ITEMS),
+            "postings": SparseSpec(Axis("item term"), ITEMS, -_LARGEST, _LARGEST),
+            "feature_neighbours": SparseSpec(ITEMS, ITEMS, 0, _LARGEST),
             "projection": DenseSpec((Axis("item input"), width), -_LARGEST, _LARGEST),
             "predictions": DenseSpec((ITEMS, width), -_LARGEST, _LARGEST),
             "novelty": DenseSpec((ITEMS,), -100, 100),

@@ -221,7 +221,9 @@ class Sources:
 
     @cached_property
     def usual_length(self) -> np.float32:
-        return np.float32(self.lengths.mean(dtype=np.float64) or 1)
+        """Queries are divided by it, so vectors that a ridge has all but erased count as zeros."""
+        mean = self.lengths.mean(dtype=np.float64)
+        return np.float32(mean if mean > 1e-12 else 1)
 
     @cached_property
     def item_vectors(self) -> Floats:

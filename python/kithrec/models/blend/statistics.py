@@ -20,6 +20,7 @@ _POPULARITY_DISCOUNT = 0.3  # Under the cosine's 0.5, which fills the rows with 
 _YOUNGEST = 0.003  # As a share of the span.
 _USUAL_USERS = 4
 _LEAST_REPEAT_SHARE = 0.02
+_STRONGEST_TIE = 1e6  # Those of a fit are a few at most.
 _LARGEST = 1e14
 _ITEM_SIGNALS = len(TRENDS) + 4
 
@@ -35,8 +36,8 @@ class Statistics(NamedTuple):
     @staticmethod
     def specs() -> Specs:
         return {
-            "neighbours": SparseSpec(ITEMS, ITEMS),
-            "successors": SparseSpec(ITEMS, ITEMS),
+            "neighbours": SparseSpec(ITEMS, ITEMS, 0, _STRONGEST_TIE),
+            "successors": SparseSpec(ITEMS, ITEMS, 0, _STRONGEST_TIE),
             "item_signals": DenseSpec((ITEMS, _ITEM_SIGNALS), -100, 100),
             "newcomer_scores": DenseSpec((ITEMS,), -_LARGEST, _LARGEST),
             "audiences": DenseSpec((ITEMS,), -1e-30, _LARGEST),
