@@ -3,6 +3,7 @@ import os
 import signal
 import socket
 import sys
+import time
 
 import numpy as np
 import psutil
@@ -72,6 +73,30 @@ def test_losing_the_last_worker_ends_the_fit_and_leaves_the_checkpoint(workers, 
     kr.distributed.fit(model, files, client, checkpoint=path, callback=lambda model, epoch: epochs.append(epoch))
     assert epochs in ([3, 4, 5, 6], [4, 5, 6])
     assert_same(model, kr.WMF(epochs=6, random_state=0).fit(kr.Interactions.read(files)))
+
+
+@pytest.mark.parametrize("paused_seconds", [1.5, math.inf])
+def test_a_worker_that_stays_paused_ends_the_fit_and_one_that_resumes_does_not(
+    workers, files, monkeypatch, paused_seconds
+):
+    monkeypatch.setenv("KITHREC_WORKER_SECONDS", "1" if paused_seconds == math.inf else "30")
+    worker = workers.cluster.workers[0]
+
+    def fill_memory(model, epoch):
+        if epoch == 1:
+            until = time.monotonic() + paused_seconds
+            full = 0.9 * worker.memory_manager.memory_limit
+            monkeypatch.setattr(worker.monitor, "get_process_memory", lambda: full if time.monotonic() < until else 0)
+            while worker.status.name != "paused":
+                time.sleep(0.01)
+
+    model = kr.WMF(epochs=3, random_state=0)
+    if paused_seconds == math.inf:
+        with refused("paused for want of memory for 1 seconds", ConnectionError):
+            kr.distributed.fit(model, files, workers, callback=fill_memory)
+    else:
+        kr.distributed.fit(model, files, workers, callback=fill_memory)
+        assert_same(model, kr.WMF(epochs=3, random_state=0).fit(kr.Interactions.read(files)))
 
 
 def test_a_worker_that_joins_gets_work(workers, files, monkeypatch):

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 Future: TypeAlias = Any
 
 _CONNECT_SECONDS = 5
-_WORKER_SECONDS = 30  # Without any worker, after which a job ends. KITHREC_WORKER_SECONDS sets another.
+_WORKER_SECONDS = 30  # Without a worker that can go on, after which a job ends. KITHREC_WORKER_SECONDS sets another.
 _ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
 _TRIM = "MALLOC_TRIM_THRESHOLD_"
 
@@ -161,6 +161,14 @@ def _memory_limit(dask_worker: Any) -> int | None:
     return limit
 
 
+def _stall(dask_scheduler: Any) -> int | None:
+    """The count of tasks' steps so far, if nothing runs and workers that paused for want of memory hold up the rest."""
+    workers = dask_scheduler.workers.values()
+    paused = [worker for worker in workers if worker.status.name == "paused"]
+    hold_up = paused and (not dask_scheduler.running or any(worker.processing for worker in paused))
+    return dask_scheduler.transition_counter if hold_up and not any(worker.executing for worker in workers) else None
+
+
 def _is_beside_writable(file: PathLike) -> bool:
     return version_of(file) is not None and (is_url(file) or os.access(Path(file).parent, os.W_OK))
 
@@ -232,8 +240,9 @@ class Cluster:
             running.extend(islice(futures, 1))
 
     def result(self, future: Future) -> Any:
-        """With no worker left, Dask would wait for ever."""
-        last_seen = time.monotonic()
+        """With no worker left, or one that has nothing more to spill, Dask would wait for ever."""
+        last_seen = last_moved = time.monotonic()
+        stall = None
         while True:
             try:
                 return future.result(timeout=1) if not future.done() else future.result()
@@ -246,6 +255,15 @@ class Cluster:
                 raise ClusterError(
                     f"The cluster has had no worker for {self._patience:g} seconds. Start some, and run this again; "
                     "with a checkpoint, it goes on from there."
+                )
+            earlier = stall
+            stall = self._client.run_on_scheduler(_stall)
+            if stall is None or stall != earlier:
+                last_moved = time.monotonic()
+            elif time.monotonic() - last_moved > self._patience:
+                raise ClusterError(
+                    f"Workers have paused for want of memory for {self._patience:g} seconds, with nothing left to "
+                    "spill. Give each more memory, or use smaller files or row groups."
                 )
 
 

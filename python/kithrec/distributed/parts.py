@@ -48,7 +48,7 @@ class Part(NamedTuple):
     @contextmanager
     def _copied_groups(self, groups: range) -> Iterator[Path]:
         """So that they are read by the same rules as any file, and only their bytes are fetched."""
-        from pyarrow import ArrowException, parquet
+        from pyarrow import ArrowException, default_memory_pool, parquet
 
         with scratch_folder() as scratch:
             try:
@@ -58,6 +58,7 @@ class Part(NamedTuple):
                 raise InputError(f"Cannot read {self.source} as parquet: {error}. Check that it is whole.") from None
             parquet.write_table(table, scratch / "part.parquet", compression="none", use_dictionary=False)
             del table
+            default_memory_pool().release_unused()  # Dask cannot spill what Arrow keeps for later.
             yield scratch / "part.parquet"
 
 
