@@ -1,9 +1,15 @@
 import logging
 import os
+import signal
 
 import pytest
 
 import kithrec as kr
+
+
+def pytest_configure():
+    # A shell starts its background jobs with SIGINT ignored, and the processes that tests interrupt would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):
