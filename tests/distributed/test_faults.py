@@ -75,28 +75,33 @@ def test_losing_the_last_worker_ends_the_fit_and_leaves_the_checkpoint(workers, 
     assert_same(model, kr.WMF(epochs=6, random_state=0).fit(kr.Interactions.read(files)))
 
 
-@pytest.mark.parametrize("paused_seconds", [1.5, math.inf])
-def test_a_worker_that_stays_paused_ends_the_fit_and_one_that_resumes_does_not(
-    workers, files, monkeypatch, paused_seconds
-):
-    monkeypatch.setenv("KITHREC_WORKER_SECONDS", "1" if paused_seconds == math.inf else "30")
-    worker = workers.cluster.workers[0]
+def filling_memory(client, monkeypatch, seconds):
+    """A callback that makes the worker seem full after the first epoch, so that Dask pauses it."""
+    worker = client.cluster.workers[0]
 
-    def fill_memory(model, epoch):
+    def fill(model, epoch):
         if epoch == 1:
-            until = time.monotonic() + paused_seconds
+            until = time.monotonic() + seconds
             full = 0.9 * worker.memory_manager.memory_limit
             monkeypatch.setattr(worker.monitor, "get_process_memory", lambda: full if time.monotonic() < until else 0)
             while worker.status.name != "paused":
                 time.sleep(0.01)
 
-    model = kr.WMF(epochs=3, random_state=0)
-    if paused_seconds == math.inf:
-        with refused("paused for want of memory for 1 seconds", ConnectionError):
-            kr.distributed.fit(model, files, workers, callback=fill_memory)
-    else:
-        kr.distributed.fit(model, files, workers, callback=fill_memory)
-        assert_same(model, kr.WMF(epochs=3, random_state=0).fit(kr.Interactions.read(files)))
+    return fill
+
+
+def test_a_worker_that_stays_paused_ends_the_fit(workers, files, monkeypatch):
+    monkeypatch.setenv("KITHREC_WORKER_SECONDS", "1")
+    fill = filling_memory(workers, monkeypatch, math.inf)
+    with refused("paused for want of memory for 1 seconds", ConnectionError):
+        kr.distributed.fit(kr.WMF(epochs=3, random_state=0), files, workers, callback=fill)
+
+
+def test_a_worker_that_pauses_and_resumes_changes_nothing(workers, files, monkeypatch):
+    monkeypatch.setenv("KITHREC_WORKER_SECONDS", "30")
+    fill = filling_memory(workers, monkeypatch, 1.5)
+    model = kr.distributed.fit(kr.WMF(epochs=3, random_state=0), files, workers, callback=fill)
+    assert_same(model, kr.WMF(epochs=3, random_state=0).fit(kr.Interactions.read(files)))
 
 
 def test_a_worker_that_joins_gets_work(workers, files, monkeypatch):

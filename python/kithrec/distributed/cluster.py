@@ -42,6 +42,14 @@ _CONNECT_SECONDS = 5
 _WORKER_SECONDS = 30  # Without a worker that can go on, after which a job ends. KITHREC_WORKER_SECONDS sets another.
 _ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
 _TRIM = "MALLOC_TRIM_THRESHOLD_"
+_NO_WORKER = (
+    "The cluster has had no worker for {:g} seconds. Start some, and run this again; "
+    "with a checkpoint, it goes on from there."
+)
+_PAUSED = (
+    "Workers have paused for want of memory for {:g} seconds, with nothing left to spill. "
+    "Give each more memory, or use smaller files or row groups."
+)
 
 
 def _require_dask() -> None:
@@ -161,12 +169,16 @@ def _memory_limit(dask_worker: Any) -> int | None:
     return limit
 
 
-def _stall(dask_scheduler: Any) -> int | None:
-    """The count of tasks' steps so far, if nothing runs and workers that paused for want of memory hold up the rest."""
+def _stall(dask_scheduler: Any) -> tuple[str, int] | None:
+    """Why no task can run, if none can; and a number that changes while tasks still move."""
     workers = dask_scheduler.workers.values()
+    if not workers:
+        return _NO_WORKER, 0
     paused = [worker for worker in workers if worker.status.name == "paused"]
     hold_up = paused and (not dask_scheduler.running or any(worker.processing for worker in paused))
-    return dask_scheduler.transition_counter if hold_up and not any(worker.executing for worker in workers) else None
+    if hold_up and not any(worker.executing for worker in workers):
+        return _PAUSED, dask_scheduler.transition_counter
+    return None
 
 
 def _is_beside_writable(file: PathLike) -> bool:
@@ -241,7 +253,7 @@ class Cluster:
 
     def result(self, future: Future) -> Any:
         """With no worker left, or one that has nothing more to spill, Dask would wait for ever."""
-        last_seen = last_moved = time.monotonic()
+        last_moved = time.monotonic()
         stall = None
         while True:
             try:
@@ -249,22 +261,12 @@ class Cluster:
             except TimeoutError:
                 if future.done():
                     return future.result()
-            if self._client.nthreads():
-                last_seen = time.monotonic()
-            elif time.monotonic() - last_seen > self._patience:
-                raise ClusterError(
-                    f"The cluster has had no worker for {self._patience:g} seconds. Start some, and run this again; "
-                    "with a checkpoint, it goes on from there."
-                )
             earlier = stall
             stall = self._client.run_on_scheduler(_stall)
             if stall is None or stall != earlier:
                 last_moved = time.monotonic()
             elif time.monotonic() - last_moved > self._patience:
-                raise ClusterError(
-                    f"Workers have paused for want of memory for {self._patience:g} seconds, with nothing left to "
-                    "spill. Give each more memory, or use smaller files or row groups."
-                )
+                raise ClusterError(stall[0].format(self._patience))
 
 
 @contextmanager
