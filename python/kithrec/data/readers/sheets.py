@@ -1,6 +1,7 @@
 """A workbook's sheet as CSV, so that titles, headers and IDs follow the rules of any other table."""
 
 import csv
+from functools import partial
 from pathlib import Path
 
 from kithrec._util.extras import require_extra
@@ -27,13 +28,14 @@ def sheet_as_csv(file: Path, source: str, dialect: Dialect, to: Path) -> Path:
 
     try:
         with opened(file) as stream, CalamineWorkbook.from_filelike(stream) as book:
+            load_sheet = partial(book.get_sheet_by_name, load_merged_cells=False)
             if dialect.sheet is None:
                 usual = SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible
                 shown = [sheet.name for sheet in book.sheets_metadata if (sheet.typ, sheet.visible) == usual]
-                names = [name for name in shown if book.get_sheet_by_name(name).height] or book.sheet_names[:1]
+                names = [name for name in shown if load_sheet(name).height] or book.sheet_names[:1]
             else:
                 names = [_named(book.sheet_names, source, dialect)]
-            rows = book.get_sheet_by_name(names[0]).to_python()
+            rows = load_sheet(names[0]).to_python()
     except CalamineError as error:
         raise OSError(str(error)) from None
     if len(names) > 1:
