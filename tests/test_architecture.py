@@ -119,4 +119,4 @@ def test_one_statement_a_line():
     ],
 )
 def test_each_rule_finds_a_breach(check, code):
-    assert list(check(SOURCES | {"kithrec.scoring.scorer": ast.parse(code)})) != list(check(SOURCES) or ())
+    assert list(check(SOURCES | {"kithrec.ranking.scorer": ast.parse(code)})) != list(check(SOURCES) or ())

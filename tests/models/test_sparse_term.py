@@ -10,8 +10,8 @@ from kithrec.cli.app import run
 from kithrec.data.matrices import read_matrix
 from kithrec.data.sparse import SparseRows
 from kithrec.models.registry import MODELS
-from kithrec.scoring.queries import Queries
-from kithrec.scoring.scorer import Scorer
+from kithrec.ranking.queries import Queries
+from kithrec.ranking.scorer import Scorer
 from kithrec.training.algorithm import ClosedForm
 from kithrec.training.array_specs import ITEMS, SparseSpec
 from kithrec.training.weights import Weights

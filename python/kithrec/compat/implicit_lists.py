@@ -11,7 +11,7 @@ from kithrec._util.resources import MOST_THREADS, require_memory, thread_count
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError, RowNumberError
 from kithrec.models.neighbours.similarities import product
-from kithrec.scoring.results import Results
+from kithrec.ranking.results import Results
 
 _LEAST_FOR_KERNEL = 48  # Fewer queries do not repay the building of a catalogue.
 _NO_SCORE = np.finfo(np.float32).min

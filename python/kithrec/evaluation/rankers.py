@@ -12,8 +12,8 @@ from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Ids, merge
 from kithrec.data.readers.ranked_lists import RankedLists
 from kithrec.data.sparse import SparseRows
-from kithrec.scoring.queries import Queries
-from kithrec.scoring.scorer import Scorer
+from kithrec.ranking.queries import Queries
+from kithrec.ranking.scorer import Scorer
 
 
 class Ranker(ABC):

@@ -12,13 +12,13 @@ from kithrec.data.sparse import SparseRows
 from kithrec.models.base import Model
 from kithrec.models.common.trends import best_half_life, trend
 from kithrec.models.common.visits import Visits, merged
-from kithrec.scoring.queries import Queries
-from kithrec.scoring.scorer import Scorer
+from kithrec.ranking.queries import Queries
+from kithrec.ranking.scorer import Scorer
+from kithrec.ranking.shares import Pairs, Shares
+from kithrec.ranking.user_batch import UserBatch
 from kithrec.training.algorithm import ClosedForm, Problem, with_defaults
 from kithrec.training.array_specs import ITEMS, DenseSpec, Specs
 from kithrec.training.search_space import LogRange, Range
-from kithrec.training.shares import Pairs, Shares
-from kithrec.training.user_rows import UserRows
 from kithrec.training.weights import ItemScores, Params, Weights
 
 _HALF_LIFE = Real(1e-6, 1e6)
@@ -87,7 +87,7 @@ class Habits(Weights):
     def scorer(self, popularity: Floats) -> Scorer:
         return Scorer.without_vectors(self.item_bias, popularity=self.item_bias)
 
-    def queries(self, rows: UserRows, threads: int) -> Queries:
+    def queries(self, rows: UserBatch, threads: int) -> Queries:
         counts = merged(Visits.of(rows, Clock.from_array(self.clock)).by_age(self.params["half_life"]))
         return Queries.of_sparse(counts.with_values(counts.values + 1))
 

@@ -7,8 +7,8 @@ import numpy as np
 from kithrec._util.arrays import Array, Floats, unit_rows
 from kithrec._util.extras import require_extra
 from kithrec._util.resources import thread_count
-from kithrec.scoring.results import TopN
-from kithrec.scoring.similarity import CosineIndex
+from kithrec.ranking.results import TopN
+from kithrec.ranking.similarity import CosineIndex
 
 _LEAST_FOR_TSNE = 12
 _MOST_GROUPS = 12

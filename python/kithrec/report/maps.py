@@ -18,9 +18,9 @@ from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError, InputTypeError
 from kithrec.models.base import Model, state_of
 from kithrec.models.common.weighting import Weighting
+from kithrec.ranking.results import Results
 from kithrec.report import map_layout
 from kithrec.report.map_page import require_map_output, write_page
-from kithrec.scoring.results import Results
 
 USUAL_POINTS = 5000
 

@@ -15,8 +15,8 @@ from kithrec.models.queries.explanations import explain_row
 from kithrec.models.queries.reasons import with_reasons
 from kithrec.models.queries.requests import rows_of_texts
 from kithrec.models.queries.rules import RuleArguments
-from kithrec.scoring.results import Results
-from kithrec.scoring.rules import Rules
+from kithrec.ranking.results import Results
+from kithrec.ranking.rules import Rules
 from kithrec.server.responses import Refusal, blamed_on
 from kithrec.server.schemas import ListRequest, RuledRequest
 from kithrec.server.served import Served

@@ -15,7 +15,7 @@ from kithrec.data.sparse import SparseRows
 from kithrec.errors import KithrecError
 from kithrec.models.queries import lists
 from kithrec.models.queries.explanations import explain
-from kithrec.scoring.rules import Rules
+from kithrec.ranking.rules import Rules
 from kithrec.server.texts import Keys, PackedTexts, Search
 from kithrec.storage.events.meaning import Meaning
 from kithrec.training.state import FittedState

@@ -11,20 +11,20 @@ from kithrec._util.messages import counted, listed, warn
 from kithrec.data.events import Events
 from kithrec.data.sparse import SparseRows
 from kithrec.data.timeline import Timeline
-from kithrec.scoring.queries import Queries
+from kithrec.ranking.queries import Queries
+from kithrec.ranking.user_batch import UserBatch
 from kithrec.server.served import Served
 from kithrec.server.texts import Keys
 from kithrec.storage.events.records import StoredEvent
 from kithrec.training.state import FittedState
-from kithrec.training.user_rows import UserRows
 
 
 class Visitor(NamedTuple):
     row: int  # In the model, or -1.
-    fresh: UserRows | None = None  # Where the model's own rows and vector do not say it all.
+    fresh: UserBatch | None = None  # Where the model's own rows and vector do not say it all.
     low: SparseRows | None = None  # With `fresh`: the pairs that only count as seen.
 
-    def rows(self, state: FittedState[Any], job: str) -> UserRows:
+    def rows(self, state: FittedState[Any], job: str) -> UserBatch:
         return self.fresh or state.stored_rows(np.array([self.row], np.int32), job)
 
     def query(self, state: FittedState[Any]) -> Queries:
@@ -63,7 +63,7 @@ def of_session(served: Served, items: Sequence[object] | Mapping[str, float], fr
     if state.weights.uses_times and not isinstance(items, Mapping):
         timeline = Timeline(np.array([0, len(columns)], np.int64), columns, np.full(len(columns), np.inf), None)
     links = _one_row(followed[followed >= 0], None, len(state.users), "max")
-    return Visitor(-1, UserRows.of_new_users(_one_row(columns, values, len(state.items)), links, timeline))
+    return Visitor(-1, UserBatch.of_new_users(_one_row(columns, values, len(state.items)), links, timeline))
 
 
 def of_user(served: Served, row: int, pending: Sequence[StoredEvent]) -> Visitor:

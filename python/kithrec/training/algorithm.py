@@ -13,10 +13,10 @@ from kithrec.data.dataset import Dataset
 from kithrec.data.interactions import as_dataset
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError
+from kithrec.ranking.user_batch import UserBatch
 from kithrec.training.data import TrainingData, require_likes
 from kithrec.training.search_space import Range
 from kithrec.training.update import Change
-from kithrec.training.user_rows import UserRows
 from kithrec.training.weights import Factors, Params, Weights, require_bounded
 
 _Weights = TypeVar("_Weights", bound=Weights)
@@ -44,7 +44,7 @@ class Problem(Generic[_Weights]):
     def threads(self) -> int:
         return int(self.params["threads"])
 
-    def all_users(self) -> UserRows:
+    def all_users(self) -> UserBatch:
         return self.data.all_users()
 
 

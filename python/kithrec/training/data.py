@@ -17,7 +17,7 @@ from kithrec.data.sparse import SparseRows
 from kithrec.data.timeline import Timeline
 from kithrec.data.tokeniser import Tokeniser
 from kithrec.errors import InputError
-from kithrec.training.user_rows import UserRows
+from kithrec.ranking.user_batch import UserBatch
 
 
 class Histories(NamedTuple):
@@ -75,8 +75,8 @@ class TrainingData:
     def timeline(self) -> Timeline | None:
         return None if self.histories is None else self.histories.timeline
 
-    def all_users(self) -> UserRows:
-        return UserRows.of_all_users(self.rows, self.graph)._replace(timeline=self.timeline)
+    def all_users(self) -> UserBatch:
+        return UserBatch.of_all_users(self.rows, self.graph)._replace(timeline=self.timeline)
 
 
 def _like_counts(rows: SparseRows) -> Array:

@@ -6,8 +6,8 @@ from kithrec._util.arrays import Array, Floats, Positions
 from kithrec.data.dataset import Dataset
 from kithrec.data.sparse import SparseRows
 from kithrec.evaluation.rankers import Ranker
-from kithrec.scoring.queries import Queries
-from kithrec.scoring.rules import Rules
+from kithrec.ranking.queries import Queries
+from kithrec.ranking.rules import Rules
 from kithrec.training.state import FittedState
 from kithrec.training.weights import Weights
 

@@ -23,13 +23,13 @@ from kithrec.data.sparse import SparseRows
 from kithrec.data.timeline import Timeline
 from kithrec.data.tokeniser import Tokeniser
 from kithrec.errors import InputError
-from kithrec.scoring.queries import Queries
-from kithrec.scoring.results import TopN
-from kithrec.scoring.rules import Rules
-from kithrec.scoring.scorer import Scorer, query_batches
-from kithrec.scoring.similarity import CosineIndex
+from kithrec.ranking.queries import Queries
+from kithrec.ranking.results import TopN
+from kithrec.ranking.rules import Rules
+from kithrec.ranking.scorer import Scorer, query_batches
+from kithrec.ranking.similarity import CosineIndex
+from kithrec.ranking.user_batch import UserBatch
 from kithrec.training.data import Histories, TrainingData
-from kithrec.training.user_rows import UserRows
 from kithrec.training.weights import Factors, Params, Weights
 
 _Weights_co = TypeVar("_Weights_co", bound=Weights, covariant=True)
@@ -123,17 +123,17 @@ class FittedState(Generic[_Weights_co]):
             user_features=self.user_features,
         )
 
-    def stored_rows(self, users: Positions, job: str) -> UserRows:
+    def stored_rows(self, users: Positions, job: str) -> UserBatch:
         """The histories and friends of training users, where -1 is a stranger."""
         pairs, graph, *_, timeline = self.require_histories(job)
         links = SparseRows.empty(len(users), len(self.users)) if graph is None else graph.links.take(users)
-        return UserRows(pairs.take(users), links, users, timeline and timeline.take(users))
+        return UserBatch(pairs.take(users), links, users, timeline and timeline.take(users))
 
-    def new_rows(self, history: SparseRows, timeline: Timeline | None = None) -> UserRows:
+    def new_rows(self, history: SparseRows, timeline: Timeline | None = None) -> UserBatch:
         """Of people who are not in the model, and follow nobody."""
-        return UserRows.of_new_users(history, SparseRows.empty(history.n_rows, len(self.users)), timeline)
+        return UserBatch.of_new_users(history, SparseRows.empty(history.n_rows, len(self.users)), timeline)
 
-    def rows_in(self, dataset: Dataset, user_ids: Array) -> UserRows:
+    def rows_in(self, dataset: Dataset, user_ids: Array) -> UserBatch:
         """If `dataset` has no graph, users whom the model knows keep the friends that they had in training."""
         users = self.users.find(user_ids)
         links = dataset.links_for(user_ids, self.users)
@@ -145,14 +145,14 @@ class FittedState(Generic[_Weights_co]):
         features = None
         if dataset.user_features and self.user_features and self.weights.reads_features:
             features = dataset.user_features.take(dataset.users.find(user_ids)).arranged_as(self.user_features)
-        return UserRows(dataset.rows_for(user_ids, self.items), links, users, timeline, features)
+        return UserBatch(dataset.rows_for(user_ids, self.items), links, users, timeline, features)
 
-    def encode(self, rows: UserRows, threads: int) -> Floats:
+    def encode(self, rows: UserBatch, threads: int) -> Floats:
         if not isinstance(self.weights, Factors):
             return np.empty((rows.history.n_rows, 0), np.float32)
         return _finite(self.weights.encode(rows, threads))
 
-    def queries(self, rows: UserRows, threads: int) -> Queries:
+    def queries(self, rows: UserBatch, threads: int) -> Queries:
         queries = self.weights.queries(rows, threads)
         _finite(queries.vectors)
         if queries.sparse is not None:

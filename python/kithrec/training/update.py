@@ -16,11 +16,11 @@ from kithrec.data.ids import Ids, OneOrMoreIds, as_id_array
 from kithrec.data.sparse import SparseRows
 from kithrec.data.timeline import Timeline
 from kithrec.errors import InputError
+from kithrec.ranking.user_batch import UserBatch
 from kithrec.training.data import Histories, TrainingData, popularity_of
 from kithrec.training.new_events import as_new_events, extended_ids, new_links
 from kithrec.training.new_features import NewFeatures
 from kithrec.training.state import FittedState
-from kithrec.training.user_rows import UserRows
 from kithrec.training.weights import Weights
 
 _FEW_PAIRS = 4  # So few may well be a newcomer's first use of new items.
@@ -58,7 +58,7 @@ class Change(NamedTuple):
     def removes(self) -> bool:
         return bool(len(self.removed_user_ids) or len(self.removed_item_ids))
 
-    def all_users(self) -> UserRows:
+    def all_users(self) -> UserBatch:
         return self.data.all_users()
 
     def report_removed(self) -> None:

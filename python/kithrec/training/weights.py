@@ -12,11 +12,11 @@ from kithrec._util.cache import Cache
 from kithrec._util.patched import as_patched, patchable
 from kithrec.data.catalog.features import Features
 from kithrec.data.sparse import SparseRows, ValueSummary
-from kithrec.scoring.queries import Queries
-from kithrec.scoring.scorer import Scorer
+from kithrec.ranking.queries import Queries
+from kithrec.ranking.scorer import Scorer
+from kithrec.ranking.shares import Pairs, Shares
+from kithrec.ranking.user_batch import UserBatch
 from kithrec.training.array_specs import ITEMS, USERS, Axis, DenseSpec, SparseSpec, Specs
-from kithrec.training.shares import Pairs, Shares
-from kithrec.training.user_rows import UserRows
 
 Params: TypeAlias = dict[str, Any]
 
@@ -45,7 +45,7 @@ class Weights(ABC):
         """`popularity` is the share of users who like each item."""
 
     @abstractmethod
-    def queries(self, rows: UserRows, threads: int) -> Queries:
+    def queries(self, rows: UserBatch, threads: int) -> Queries:
         """One for each row, which is `by_popularity` where there is nothing to go on."""
 
     @property
@@ -65,7 +65,7 @@ class Weights(ABC):
         """Those of training users, where -1 is a stranger. None if they must be made from the histories."""
         return None
 
-    def queries_of_histories(self, rows: UserRows, threads: int) -> Queries:
+    def queries_of_histories(self, rows: UserBatch, threads: int) -> Queries:
         """Those of training users, from their stored rows."""
         return self.queries(rows, threads)
 
@@ -136,7 +136,7 @@ class ItemScores(Weights):
     def scorer(self, popularity: Floats) -> Scorer:
         return Scorer.without_vectors(self.item_bias, popularity=self.item_bias)
 
-    def queries(self, rows: UserRows, threads: int) -> Queries:
+    def queries(self, rows: UserBatch, threads: int) -> Queries:
         return Queries.popular(rows.history.n_rows)
 
     def stored_queries(self, users: Positions) -> Queries:
@@ -163,13 +163,13 @@ class Factors(Weights):
         }
 
     @abstractmethod
-    def encode(self, rows: UserRows, threads: int) -> Floats:
+    def encode(self, rows: UserBatch, threads: int) -> Floats:
         """Rows × factors, with zeros where there is nothing to go on."""
 
     def scorer(self, popularity: Floats) -> Scorer:
         return Scorer(self.item_vectors, self.item_bias, popularity)
 
-    def queries(self, rows: UserRows, threads: int) -> Queries:
+    def queries(self, rows: UserBatch, threads: int) -> Queries:
         return queries_of_vectors(self.encode(rows, threads))
 
     def stored_queries(self, users: Positions) -> Queries | None:

@@ -19,14 +19,14 @@ from kithrec.models.als.training import Als, AlsTrainer
 from kithrec.models.als.update import with_rows_solved
 from kithrec.models.als.weights import AlsWeights
 from kithrec.models.common.friend_votes import FriendVotes
+from kithrec.ranking.shares import Pairs, Shares
+from kithrec.ranking.user_batch import UserBatch
 from kithrec.training.algorithm import Problem, Trainer
 from kithrec.training.array_specs import Specs
 from kithrec.training.data import TrainingData
 from kithrec.training.loop import TrainingHooks, begin_fit
 from kithrec.training.search_space import LinearRange, LogRange, Range
-from kithrec.training.shares import Pairs, Shares
 from kithrec.training.update import Change
-from kithrec.training.user_rows import UserRows
 from kithrec.training.weights import Params, queries_of_vectors, require_bounded
 
 _DEFAULT_FADE = 4.0
@@ -38,12 +38,12 @@ _LEAST_TRIAL_USERS = 10
 _MOST_TRIAL_USERS = 2000
 
 
-def _friends_weight(rows: UserRows, params: Params) -> Floats:
+def _friends_weight(rows: UserBatch, params: Params) -> Floats:
     weight = params["friend_strength"] / (1 + (rows.history.likes().lengths() / params["friend_fade"]) ** 2)
     return np.asarray(weight, np.float32)
 
 
-def _with_friends(plain: Floats, rows: UserRows, votes: FriendVotes, params: Params, threads: int) -> Floats:
+def _with_friends(plain: Floats, rows: UserBatch, votes: FriendVotes, params: Params, threads: int) -> Floats:
     vectors: Floats = plain + _friends_weight(rows, params)[:, None] * votes.mean_of_friends(rows.links, threads)
     return vectors
 
@@ -67,7 +67,7 @@ class SocialAlsWeights(AlsWeights):
     def friend_votes(self) -> FriendVotes:
         return FriendVotes(self.votes, self.average_vote)
 
-    def encode(self, rows: UserRows, threads: int) -> Floats:
+    def encode(self, rows: UserBatch, threads: int) -> Floats:
         return _with_friends(super().encode(rows, threads), rows, self.friend_votes, self.params, threads)
 
     def exact_shares(self, pairs: Pairs, threads: int) -> Shares:
@@ -147,7 +147,7 @@ def _best_strength(problem: Problem[AlsWeights]) -> float:
     scores = np.zeros(len(_STRENGTHS))
     for length in _TRIAL_HISTORIES:
         known = random_pairs(their_likes, np.minimum(lengths[tried] - 1, length), rng)
-        rows = UserRows.of_new_users(their_likes.where(known), links.take(tried))
+        rows = UserBatch.of_new_users(their_likes.where(known), links.take(tried))
         plain = state.weights.encode(rows, threads)
         test = Dataset(their_likes.where(~known), Ids(tried), data.items)
         for place, strength in enumerate(_STRENGTHS):

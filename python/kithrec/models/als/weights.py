@@ -12,10 +12,10 @@ from kithrec._util.patched import Patched, as_patched
 from kithrec.data.sparse import SparseRows
 from kithrec.models.als.solver import LeastSquaresProblem, RowEncoder
 from kithrec.models.common.weighting import Weighting
-from kithrec.scoring.scorer import Scorer
+from kithrec.ranking.scorer import Scorer
+from kithrec.ranking.shares import Pairs, Shares
+from kithrec.ranking.user_batch import UserBatch
 from kithrec.training.array_specs import DenseSpec, Specs
-from kithrec.training.shares import Pairs, Shares
-from kithrec.training.user_rows import UserRows
 from kithrec.training.weights import Factors, Params
 
 # The values of the parameters that MF lacks.
@@ -97,7 +97,7 @@ class AlsWeights(Factors):
                 new.cache[build] = gram
         return new
 
-    def encode(self, rows: UserRows, threads: int) -> Floats:
+    def encode(self, rows: UserBatch, threads: int) -> Floats:
         return self.cache.get_or_build(_encoder, self, threads).encode(self.user_problem(rows.history), threads)
 
     def exact_shares(self, pairs: Pairs, threads: int) -> Shares:

@@ -7,7 +7,7 @@ from kithrec.data.sparse import SparseRows
 from kithrec.models.blend.signal_values import SignalValues
 from kithrec.models.blend.signals import SIGNALS
 from kithrec.models.blend.softmax import Candidates, fit_weights
-from kithrec.scoring.results import Results
+from kithrec.ranking.results import Results
 
 _RANDOM = 25
 _NO_RIVAL = -1e4

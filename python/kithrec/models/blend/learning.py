@@ -15,10 +15,10 @@ from kithrec.models.blend.sources import Evidence, Sources
 from kithrec.models.blend.trial import Trial
 from kithrec.models.common.visits import merged
 from kithrec.models.neighbours.similarities import highest
-from kithrec.scoring.queries import Queries
-from kithrec.scoring.results import Results
-from kithrec.scoring.scorer import Scorer
-from kithrec.training.user_rows import UserRows
+from kithrec.ranking.queries import Queries
+from kithrec.ranking.results import Results
+from kithrec.ranking.scorer import Scorer
+from kithrec.ranking.user_batch import UserBatch
 
 _FIRST_BEST = 100
 _BEST = 50
@@ -70,7 +70,9 @@ def _as_newcomers(sources: Sources, trial: Trial, lists: Evidence) -> tuple[Evid
     """The examples that have a profile, with nothing else known of them; and their targets."""
     users = np.flatnonzero(lists.profiles.any(axis=1))
     rows = trial.lists.rows
-    nobody = UserRows.of_new_users(rows.history.take(np.full(len(users), -1)), rows.links.take(np.full(len(users), -1)))
+    nobody = UserBatch.of_new_users(
+        rows.history.take(np.full(len(users), -1)), rows.links.take(np.full(len(users), -1))
+    )
     evidence = sources.evidence(nobody, np.zeros_like(lists.vectors[users]), lists.profiles[users])
     return evidence, trial.lists.targets.take(users)
 

@@ -7,8 +7,8 @@ from kithrec._util.arrays import Array, Floats, Positions
 from kithrec.data.sparse import SparseRows
 from kithrec.models.blend.terms import Counted, Descriptions
 from kithrec.models.neighbours.similarities import highest, product
-from kithrec.scoring.queries import Queries
-from kithrec.scoring.scorer import Scorer
+from kithrec.ranking.queries import Queries
+from kithrec.ranking.scorer import Scorer
 
 _PAIRS = 20_000
 _LEAST_PAIRS = 200

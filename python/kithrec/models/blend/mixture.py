@@ -8,8 +8,8 @@ from kithrec._native import kernels
 from kithrec._util.arrays import Floats
 from kithrec.models.blend.signals import CONTEXTS, SIGNALS, usual_weights
 from kithrec.models.blend.sources import Evidence, Sources
-from kithrec.scoring.queries import Queries
-from kithrec.scoring.scorer import Scorer
+from kithrec.ranking.queries import Queries
+from kithrec.ranking.scorer import Scorer
 from kithrec.training.array_specs import DenseSpec, Specs
 
 LIST = 0  # It serves for some time.

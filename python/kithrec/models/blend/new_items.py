@@ -15,8 +15,8 @@ from kithrec.models.blend.signal_values import SignalValues
 from kithrec.models.blend.signals import COLUMN, OF_UNUSED
 from kithrec.models.blend.sources import Evidence, Sources
 from kithrec.models.blend.trial import MOST_EXAMPLES, Examples, Trial
-from kithrec.scoring.queries import Queries
-from kithrec.scoring.scorer import Scorer
+from kithrec.ranking.queries import Queries
+from kithrec.ranking.scorer import Scorer
 
 _HIDDEN_SHARE = 0.15
 _USUAL_ARRIVALS = 5  # Imagined ones, which are used as much as the hidden items.

@@ -8,8 +8,8 @@ from kithrec._util.arrays import Array, Floats, Positions, gather, unit_rows
 from kithrec.data.catalog.features import Features
 from kithrec.models.blend.ridge import fit_projection, learning_rows, predict
 from kithrec.models.blend.terms import Counted, Describer, Descriptions
+from kithrec.ranking.user_batch import UserBatch
 from kithrec.training.array_specs import USERS, Axis, DenseSpec, Specs
-from kithrec.training.user_rows import UserRows
 
 _LEAST_USERS = 2  # Of a term. One user's own would tell nothing of another, and would outlive their erasure.
 _HALF_SURE = 3  # With so many likes, a user's vector counts half.
@@ -39,7 +39,7 @@ class Profiles(NamedTuple):
     def is_present(self) -> bool:
         return bool(self.profiles.shape[1])
 
-    def of_rows(self, describer: Describer, rows: UserRows) -> Floats:
+    def of_rows(self, describer: Describer, rows: UserBatch) -> Floats:
         profiles = gather(self.profiles, rows.user_numbers)
         if rows.features is not None and self.is_present:
             given = rows.features.present

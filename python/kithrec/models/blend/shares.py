@@ -11,7 +11,7 @@ from kithrec.models.blend.signal_values import SignalValues
 from kithrec.models.blend.signals import COLUMN, SIGNALS, TRENDS, Signal
 from kithrec.models.blend.sources import COSINE_SOURCES, Evidence, Sources
 from kithrec.models.common.visits import merged
-from kithrec.training.shares import Pairs, Shares, row_totals
+from kithrec.ranking.shares import Pairs, Shares, row_totals
 
 _NEAR = 0.35  # As a cosine.
 _NEAR_BY_FEATURES = 0.7

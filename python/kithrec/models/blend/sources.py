@@ -28,7 +28,7 @@ from kithrec.models.blend.signals import (
 )
 from kithrec.models.blend.statistics import Statistics, relative_logarithm
 from kithrec.models.common.visits import Visits, merged
-from kithrec.training.user_rows import UserRows
+from kithrec.ranking.user_batch import UserBatch
 from kithrec.training.weights import Factors
 
 COSINE_SOURCES = "cosine", "feature cosine", "unused cosine"
@@ -86,7 +86,7 @@ class Sources:
         statistics: Statistics,
         content: Content,
         profiles: Profiles,
-        everyone: UserRows,
+        everyone: UserBatch,
         threads: int,
     ) -> "Sources":
         """The scales are measured on some of `everyone`."""
@@ -266,7 +266,7 @@ class Sources:
     def _matrices(self) -> "dict[str, tuple[SparseRows, kernels.CheckedCsr]]":
         return {}
 
-    def evidence(self, rows: UserRows, vectors: Floats, profiles: Floats | None = None) -> Evidence:
+    def evidence(self, rows: UserBatch, vectors: Floats, profiles: Floats | None = None) -> Evidence:
         """By default, with the profiles that the model has of them."""
         own = rows.history.likes()
         visits = Visits.of(rows, self.clock)

@@ -12,8 +12,8 @@ from kithrec.data.sparse import SparseRows
 from kithrec.data.splits import random_pairs
 from kithrec.data.timeline import Timeline
 from kithrec.models.blend.statistics import LONGEST_HISTORY
+from kithrec.ranking.user_batch import UserBatch
 from kithrec.training.data import Histories, TrainingData, popularity_of
-from kithrec.training.user_rows import UserRows
 
 LEAST_EXAMPLES = 30
 MOST_EXAMPLES = 4000
@@ -27,7 +27,7 @@ _MOST_EVENTS_EACH = 10  # Of one user, as examples of a next event.
 
 
 class Examples(NamedTuple):
-    rows: UserRows  # What was known of each user.
+    rows: UserBatch  # What was known of each user.
     targets: SparseRows  # What they went on to use, of the items that the trial can rank.
 
     def with_targets(self) -> "Examples":
@@ -160,6 +160,6 @@ def _by_time(
     events = np.sort(events[chosen[turns[chosen] < _MOST_EVENTS_EACH]])
     users = owners[events]
     earlier = timeline.runs(np.maximum(timeline.indptr[users], events - LONGEST_HISTORY), events)
-    rows = UserRows(pairs_of(earlier, users), data.all_users().links.take(users), users, earlier)
+    rows = UserBatch(pairs_of(earlier, users), data.all_users().links.take(users), users, earlier)
     targets = SparseRows.from_triplets(np.arange(len(events)), timeline.items[events], None, (len(events), n_items))
     return Trial(past, lists, Examples(rows, targets).with_targets(), is_candidate, window)

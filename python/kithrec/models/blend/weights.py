@@ -16,11 +16,11 @@ from kithrec.models.blend.signals import SIGNALS
 from kithrec.models.blend.sources import Evidence, Sources
 from kithrec.models.blend.statistics import Statistics
 from kithrec.models.blend.terms import Describer
-from kithrec.scoring.queries import Queries
-from kithrec.scoring.scorer import Scorer
+from kithrec.ranking.queries import Queries
+from kithrec.ranking.scorer import Scorer
+from kithrec.ranking.shares import Pairs, Shares
+from kithrec.ranking.user_batch import UserBatch
 from kithrec.training.array_specs import DenseSpec, Specs
-from kithrec.training.shares import Pairs, Shares
-from kithrec.training.user_rows import UserRows
 from kithrec.training.weights import Factors, Params
 
 # The fields that are tuples of arrays: the type of each, and what begins its arrays' names.
@@ -102,24 +102,24 @@ class BlendWeights(Factors):
     def sources(self) -> Sources:
         return self.cache.get_or_build(_sources, self, 1)
 
-    def encode(self, rows: UserRows, threads: int) -> Floats:
+    def encode(self, rows: UserBatch, threads: int) -> Floats:
         return self.base.encode(rows, threads)
 
     def scorer(self, popularity: Floats) -> Scorer:
         return self.mixture.scorer(self.sources)
 
-    def queries(self, rows: UserRows, threads: int) -> Queries:
+    def queries(self, rows: UserBatch, threads: int) -> Queries:
         return self.mixture.queries(self.sources, self._evidence(rows, False, threads), threads)
 
     def stored_queries(self, users: Positions) -> None:
         return None
 
-    def _evidence(self, rows: UserRows, are_stored: bool, threads: int) -> Evidence:
+    def _evidence(self, rows: UserBatch, are_stored: bool, threads: int) -> Evidence:
         if are_stored:
             return self.sources.evidence(rows, gather(self.user_vectors, rows.user_numbers))
         return self.sources.evidence(rows, self.encode(rows, threads), self.profiles.of_rows(self.user_describer, rows))
 
-    def queries_of_histories(self, rows: UserRows, threads: int) -> Queries:
+    def queries_of_histories(self, rows: UserBatch, threads: int) -> Queries:
         return self.mixture.queries(self.sources, self._evidence(rows, True, threads), threads)
 
     def _parts(self, pairs: Pairs, threads: int) -> ScoreParts:

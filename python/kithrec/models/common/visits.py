@@ -8,7 +8,7 @@ from kithrec._util.arrays import Floats
 from kithrec.data.clock import Clock, decay
 from kithrec.data.sparse import SparseRows, Terms
 from kithrec.data.timeline import Timeline
-from kithrec.training.user_rows import UserRows
+from kithrec.ranking.user_batch import UserBatch
 
 _HALF_LIVES_KEPT = 6  # Earlier events would add under 2% to a sum by place.
 _LARGEST_COUNT = 1e9
@@ -22,7 +22,7 @@ class Visits(NamedTuple):
     unordered: SparseRows  # The likes of users whose events have no order. A value counts as so many events, now.
 
     @classmethod
-    def of(cls, rows: UserRows, clock: Clock | None, most: int | None = None) -> "Visits":
+    def of(cls, rows: UserBatch, clock: Clock | None, most: int | None = None) -> "Visits":
         """Of each user's `most` latest events. A model without a clock sees no order."""
         likes = rows.history.likes()
         if clock is None or rows.timeline is None:

@@ -6,9 +6,9 @@ import numpy as np
 
 from kithrec._util.arrays import Array, Floats
 from kithrec.models.expomf.em import Prior, UserSolver
+from kithrec.ranking.shares import Pairs, Shares
+from kithrec.ranking.user_batch import UserBatch
 from kithrec.training.array_specs import ITEMS, DenseSpec, Specs
-from kithrec.training.shares import Pairs, Shares
-from kithrec.training.user_rows import UserRows
 from kithrec.training.weights import Factors, Params
 
 LEAST_EXPOSURE = 1e-6
@@ -45,7 +45,7 @@ class ExposureWeights(Factors):
     def prior(self) -> Prior:
         return prior_and_ridge(self.exposure, self.params)[0]
 
-    def encode(self, rows: UserRows, threads: int) -> Floats:
+    def encode(self, rows: UserBatch, threads: int) -> Floats:
         return self.cache.get_or_build(_user_solver, self, threads).encode(rows.history.likes(), threads)
 
     def exact_shares(self, pairs: Pairs, threads: int) -> Shares:

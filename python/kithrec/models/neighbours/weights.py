@@ -10,11 +10,11 @@ from kithrec._util.arrays import Floats
 from kithrec._util.limits import Integer
 from kithrec._util.resources import require_memory
 from kithrec.data.sparse import SparseRows
-from kithrec.scoring.queries import Queries
-from kithrec.scoring.scorer import Scorer
+from kithrec.ranking.queries import Queries
+from kithrec.ranking.scorer import Scorer
+from kithrec.ranking.shares import Pairs, Shares
+from kithrec.ranking.user_batch import UserBatch
 from kithrec.training.array_specs import ITEMS, SparseSpec, Specs
-from kithrec.training.shares import Pairs, Shares
-from kithrec.training.user_rows import UserRows
 from kithrec.training.weights import Params, Weights
 
 NEIGHBOURS = Integer(1, 100_000)
@@ -45,7 +45,7 @@ class ItemWeights(Weights):
     def scorer(self, popularity: Floats) -> Scorer:
         return Scorer.without_vectors(popularity * np.float32(_POPULARITY_WEIGHT), popularity)
 
-    def queries(self, rows: UserRows, threads: int) -> Queries:
+    def queries(self, rows: UserBatch, threads: int) -> Queries:
         n_items = self.neighbours.n_columns
         neighbours = self.cache.get_or_build(_checked, self, threads)
         sums = kernels.sparse_product(rows.history.likes().binary(), neighbours, None, None, n_items, threads)

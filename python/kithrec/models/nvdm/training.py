@@ -15,8 +15,8 @@ from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError
 from kithrec.models.common.weighting import Weighting
 from kithrec.models.nvdm.weights import LOG_VARIANCE_RANGE, NvdmWeights, decoder_targets, encoder_inputs, layer_shapes
+from kithrec.ranking.user_batch import UserBatch
 from kithrec.training.algorithm import Trainer
-from kithrec.training.user_rows import UserRows
 from kithrec.training.weights import Params
 
 
@@ -49,7 +49,7 @@ def _with_warm_start(first: dict[str, Array], old: NvdmWeights) -> dict[str, Arr
 
 
 class NvdmTrainer(Trainer[NvdmWeights]):
-    def __init__(self, params: Params, everyone: UserRows, has_counts: bool, old: NvdmWeights | None) -> None:
+    def __init__(self, params: Params, everyone: UserBatch, has_counts: bool, old: NvdmWeights | None) -> None:
         self.params = params
         self._everyone = everyone
         self._has_counts = has_counts

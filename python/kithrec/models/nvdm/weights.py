@@ -14,8 +14,8 @@ from kithrec._util.resources import require_memory
 from kithrec.data.sparse import SparseRows
 from kithrec.models.common.weighting import Weighting
 from kithrec.models.nvdm.likelihood import Decoder
+from kithrec.ranking.user_batch import UserBatch
 from kithrec.training.array_specs import ITEMS, DenseSpec, Specs
-from kithrec.training.user_rows import UserRows
 from kithrec.training.weights import Factors, Params
 
 LOG_VARIANCE_RANGE = -16.0, 8.0  # Without the KL term, nothing else keeps the variance from zero.
@@ -97,7 +97,7 @@ class NvdmWeights(Factors):
         factors = self.params["factors"]
         return values[:, :factors], values[:, factors:].clip(*LOG_VARIANCE_RANGE)
 
-    def encode(self, rows: UserRows, threads: int) -> Floats:
+    def encode(self, rows: UserBatch, threads: int) -> Floats:
         likes = rows.history.likes()
         means: Floats = np.ascontiguousarray(self.posterior(likes, threads)[0])
         means[likes.lengths() == 0] = 0

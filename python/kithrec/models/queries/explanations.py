@@ -12,10 +12,10 @@ from kithrec.data.ids import Id, as_id_array
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError
 from kithrec.models.queries.tables import LIST_LENGTH
-from kithrec.scoring.queries import Queries
-from kithrec.training.shares import Pairs, Shares
+from kithrec.ranking.queries import Queries
+from kithrec.ranking.shares import Pairs, Shares
+from kithrec.ranking.user_batch import UserBatch
 from kithrec.training.state import FittedState
-from kithrec.training.user_rows import UserRows
 
 _MOST_LEFT_OUT = 10_000  # Leaving out each of n takes time in proportion to n².
 _BATCH_ENTRIES = 1 << 20
@@ -40,7 +40,7 @@ def explain(state: FittedState[Any], threads: int, user: Id, item: Id, n: int | 
 def explain_row(
     state: FittedState[Any],
     query: Queries,
-    row_of: Callable[[], UserRows],
+    row_of: Callable[[], UserBatch],
     is_stored: bool,
     items: Positions,
     most: int | None,
@@ -95,7 +95,7 @@ def _sparse_term(queries: Queries, item: int) -> Array:
     return queries.sparse.where(queries.sparse.indices == item).row_sums()
 
 
-def _all_left_out(state: FittedState[Any], row: UserRows, items: Positions, threads: int) -> Shares:
+def _all_left_out(state: FittedState[Any], row: UserBatch, items: Positions, threads: int) -> Shares:
     likes = row.history.likes()
     if (count := likes.nnz + row.links.nnz) > _MOST_LEFT_OUT:
         raise InputError(
@@ -106,7 +106,7 @@ def _all_left_out(state: FittedState[Any], row: UserRows, items: Positions, thre
     return Shares(falls[: likes.nnz], falls[likes.nnz :])
 
 
-def leave_one_out(state: FittedState[Any], row: UserRows, entries: Array, items: Positions, threads: int) -> Array:
+def leave_one_out(state: FittedState[Any], row: UserBatch, entries: Array, items: Positions, threads: int) -> Array:
     """Items × `entries`: how far each score falls without each in turn. They number the likes, and then the links."""
     likes = row.history.likes()
     item_vectors = state.scorer.item_vectors[items].astype(np.float64)
@@ -114,7 +114,7 @@ def leave_one_out(state: FittedState[Any], row: UserRows, entries: Array, items:
     falls = [np.empty((len(items), 0))]
     for batch in np.array_split(entries, len(entries) * (likes.nnz + row.links.nnz) // _BATCH_ENTRIES + 1):
         user_numbers = np.repeat(row.user_numbers, len(batch))
-        rows = UserRows(_each_without(likes, batch), _each_without(row.links, batch - likes.nnz), user_numbers)
+        rows = UserBatch(_each_without(likes, batch), _each_without(row.links, batch - likes.nnz), user_numbers)
         parts = state.weights.queries(rows, threads)
         falls.append(item_vectors @ (whole.vectors - parts.vectors).T)
         if whole.sparse is not None:

@@ -18,8 +18,8 @@ from kithrec.models.queries.reasons import with_reasons
 from kithrec.models.queries.requests import candidate_rows, features_of_one, rows_of_many, rows_of_one
 from kithrec.models.queries.rules import RuleArguments
 from kithrec.models.queries.tables import LIST_LENGTH, batches, result_table
-from kithrec.scoring.results import Results
-from kithrec.scoring.rules import Rules
+from kithrec.ranking.results import Results
+from kithrec.ranking.rules import Rules
 from kithrec.training.state import FittedState
 
 _ON_UNKNOWN = Choice("raise", "popular", "skip")

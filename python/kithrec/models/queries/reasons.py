@@ -10,10 +10,10 @@ from kithrec._util.arrays import Array, Positions, gather
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError
 from kithrec.models.queries.explanations import leave_one_out
-from kithrec.scoring.results import Results
-from kithrec.training.shares import Pairs, Shares, row_totals
+from kithrec.ranking.results import Results
+from kithrec.ranking.shares import Pairs, Shares, row_totals
+from kithrec.ranking.user_batch import UserBatch
 from kithrec.training.state import FittedState
-from kithrec.training.user_rows import UserRows
 
 REASONS = "bought before", "similar to", "follows", "friend", "profile", "trending", "popular", "new", "other"
 
@@ -27,7 +27,7 @@ def with_reasons(
     table: pd.DataFrame,
     state: FittedState[Any],
     found: Results,
-    rows_of: Callable[[Array], UserRows],
+    rows_of: Callable[[Array], UserBatch],
     are_stored: bool,
     threads: int,
 ) -> pd.DataFrame:

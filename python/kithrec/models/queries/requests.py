@@ -23,8 +23,8 @@ from kithrec.data.sparse import LARGEST_VALUE, SparseRows
 from kithrec.data.timeline import Timeline
 from kithrec.data.tokeniser import Counter, Tokeniser, as_documents, is_texts
 from kithrec.errors import InputError, InputTypeError
+from kithrec.ranking.user_batch import UserBatch
 from kithrec.training.state import FittedState
-from kithrec.training.user_rows import UserRows
 
 
 def _warn_unknown(unknown: Array, noun: str) -> None:
@@ -77,10 +77,10 @@ def _values(row: object, length: int) -> list[float]:
     return [float(value) for value in row.values()]
 
 
-def rows_of_one(state: FittedState[Any], items: object, friends: OneOrMoreIds | None) -> UserRows:
+def rows_of_one(state: FittedState[Any], items: object, friends: OneOrMoreIds | None) -> UserBatch:
     links, _ = _listed_rows([[] if friends is None else as_id_array(friends)], state.users, "friend")
     history, timeline = _listed_rows([[] if items is None else items], state.items, "item", state.weights.uses_times)
-    return UserRows.of_new_users(history, links.binary(), timeline)
+    return UserBatch.of_new_users(history, links.binary(), timeline)
 
 
 def features_of_one(state: FittedState[Any], given: object) -> Features | None:
@@ -107,14 +107,14 @@ def _word_counter(state: FittedState[Any], threads: int) -> Counter:
     return require_tokeniser(state).counter(state.items)
 
 
-def rows_of_texts(state: FittedState[Any], texts: Any) -> UserRows:
+def rows_of_texts(state: FittedState[Any], texts: Any) -> UserBatch:
     count_words = state.cache.get_or_build(_word_counter, state, 1)
     counts = count_words(as_documents([texts] if isinstance(texts, str) else texts))
     warn_of_empty(counts, np.arange(counts.n_rows))
     return state.new_rows(counts)
 
 
-def rows_of_many(state: FittedState[Any], given: Any) -> UserRows:
+def rows_of_many(state: FittedState[Any], given: Any) -> UserBatch:
     """From whatever Model.transform takes."""
     if is_texts(given):
         return rows_of_texts(state, given)

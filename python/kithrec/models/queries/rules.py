@@ -14,7 +14,7 @@ from kithrec.data.ids import Ids, OneOrMoreIds, as_id_array
 from kithrec.data.readers.conditions import Condition, checked_conditions
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError
-from kithrec.scoring.rules import Caps, Rules
+from kithrec.ranking.rules import Caps, Rules
 from kithrec.training.state import FittedState
 
 _NO_RULES = Rules()

@@ -7,7 +7,7 @@ import pandas as pd
 from kithrec._util.messages import counted, listed, warn
 from kithrec.data.ids import OneOrMoreIds, as_id_array
 from kithrec.models.queries.tables import LIST_LENGTH, result_table
-from kithrec.scoring.rules import Rules
+from kithrec.ranking.rules import Rules
 from kithrec.training.state import FittedState
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from kithrec._util.arrays import Array
 from kithrec._util.limits import Integer
 from kithrec.data.ids import Ids
-from kithrec.scoring.results import Results
+from kithrec.ranking.results import Results
 
 LIST_LENGTH = Integer(1)
 

@@ -11,10 +11,10 @@ from kithrec.data.sparse import SparseRows
 from kithrec.models.rbm.defaults import chosen_params
 from kithrec.models.rbm.training import RbmTrainer
 from kithrec.models.rbm.weights import RbmWeights, SocialRbmWeights
+from kithrec.ranking.user_batch import UserBatch
 from kithrec.training.algorithm import Iterative, Problem, Trainer
 from kithrec.training.search_space import LinearRange, LogRange, Range, factor_range
 from kithrec.training.update import Change
-from kithrec.training.user_rows import UserRows
 from kithrec.training.weights import Params
 
 _ACTIVATION = Real(0, 1)
@@ -51,7 +51,7 @@ class ContrastiveDivergence(Iterative[RbmWeights]):
         self._require_room(everyone, params)
         return RbmTrainer(self.weights_type, params, everyone, problem.warm_start)
 
-    def _require_room(self, everyone: UserRows, params: Params) -> None:
+    def _require_room(self, everyone: UserBatch, params: Params) -> None:
         n_users, n_items = everyone.history.shape
         group_size = params.get("group_size", 1)
         units = n_items + n_users * group_size * self.uses_friends

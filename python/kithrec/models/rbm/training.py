@@ -11,8 +11,8 @@ from kithrec._native import kernels
 from kithrec._native.padding import padded, padded_copy
 from kithrec._util.arrays import Array, Floats, Offsets
 from kithrec.models.rbm.weights import Layers, RbmWeights, sigmoid, weighted_sums
+from kithrec.ranking.user_batch import UserBatch
 from kithrec.training.algorithm import Trainer
-from kithrec.training.user_rows import UserRows
 from kithrec.training.weights import Params
 
 _DEEP_STAGES = 3  # The lower layer, the upper, and both.
@@ -82,7 +82,7 @@ def _with_warm_start(weights: Floats, bias: Array, old: Any) -> tuple[Floats, Ar
 
 class RbmTrainer(Trainer[RbmWeights]):
     def __init__(
-        self, weights_type: type[RbmWeights], params: Params, everyone: UserRows, warm_start: RbmWeights | None
+        self, weights_type: type[RbmWeights], params: Params, everyone: UserBatch, warm_start: RbmWeights | None
     ) -> None:
         self.params = params
         self._weights_type = weights_type

@@ -11,8 +11,8 @@ from kithrec._native.padding import padded, padded_copy
 from kithrec._util.arrays import Array, Floats
 from kithrec.data.sparse import SparseRows
 from kithrec.models.common.friend_votes import FriendVotes
+from kithrec.ranking.user_batch import UserBatch
 from kithrec.training.array_specs import Axis, DenseSpec, Specs
-from kithrec.training.user_rows import UserRows
 from kithrec.training.weights import Factors, Params
 
 _NOT_YET = np.empty(0, np.float32)  # For the arrays that are worked out from the others.
@@ -51,7 +51,7 @@ def weighted_sums(rows: SparseRows, weights: Floats, threads: int) -> Floats:
     return sums
 
 
-def _without_likes(rows: UserRows) -> Array:
+def _without_likes(rows: UserBatch) -> Array:
     return np.flatnonzero(rows.history.likes().lengths() == 0)
 
 
@@ -64,11 +64,11 @@ class RbmWeights(Factors):
         return super().specs(params) | {"hidden_bias": DenseSpec((params["factors"],))}
 
     @classmethod
-    def units(cls, rows: UserRows, params: Params) -> Units:
+    def units(cls, rows: UserBatch, params: Params) -> Units:
         return Units(rows.history.likes())
 
     @classmethod
-    def from_layers(cls, layers: Layers, params: Params, everyone: UserRows) -> Self:
+    def from_layers(cls, layers: Layers, params: Params, everyone: UserBatch) -> Self:
         weights = cls.from_arrays(params, cls._split_layers(layers, everyone.history.n_columns))
         return weights._with_users(everyone, params["threads"])
 
@@ -81,23 +81,23 @@ class RbmWeights(Factors):
             "hidden_bias": layers.hidden_bias,
         }
 
-    def _with_users(self, everyone: UserRows, threads: int) -> Self:
+    def _with_users(self, everyone: UserBatch, threads: int) -> Self:
         return replace(self, user_vectors=self.encode(everyone, threads))
 
     def layers(self) -> Layers:
         return Layers(self.item_vectors, self.item_bias, self.hidden_bias)
 
-    def hidden_means(self, rows: UserRows, threads: int) -> Floats:
+    def hidden_means(self, rows: UserBatch, threads: int) -> Floats:
         factors = self.params["factors"]
         inputs = weighted_sums(rows.history.likes(), self.item_vectors, threads)
         inputs[:, :factors] += self.hidden_bias
         return np.ascontiguousarray(self._activate(inputs, rows, threads)[:, :factors])
 
-    def _activate(self, inputs: Floats, rows: UserRows, threads: int) -> Floats:
+    def _activate(self, inputs: Floats, rows: UserBatch, threads: int) -> Floats:
         """From the hidden units' padded input from items and bias, to their means."""
         return sigmoid(inputs)
 
-    def encode(self, rows: UserRows, threads: int) -> Floats:
+    def encode(self, rows: UserBatch, threads: int) -> Floats:
         """The equations take no likes as disliking everything, so such a user is left out of them."""
         means = self.hidden_means(rows, threads)
         means[_without_likes(rows)] = 0
@@ -134,16 +134,16 @@ class SocialRbmWeights(RbmWeights):
         social = {"social_weights": weights, "social_bias": bias, "votes": _NOT_YET, "average_vote": _NOT_YET}
         return super()._split_layers(layers, n_items) | social
 
-    def _with_users(self, everyone: UserRows, threads: int) -> Self:
+    def _with_users(self, everyone: UserBatch, threads: int) -> Self:
         means = self.hidden_means(everyone, threads)
         votes = FriendVotes.of(means, everyone.history.likes().lengths() > 0, everyone.links)
         return replace(self, user_vectors=_filled_in(means, everyone, votes, threads), **votes._asdict())
 
-    def encode(self, rows: UserRows, threads: int) -> Floats:
+    def encode(self, rows: UserBatch, threads: int) -> Floats:
         return _filled_in(self.hidden_means(rows, threads), rows, self.friend_votes, threads)
 
 
-def _filled_in(means: Floats, rows: UserRows, votes: FriendVotes, threads: int) -> Floats:
+def _filled_in(means: Floats, rows: UserBatch, votes: FriendVotes, threads: int) -> Floats:
     """A user with no likes gets their friends' mean."""
     empty = _without_likes(rows)
     means[empty] = votes.mean_of_friends(rows.links.take(empty), threads)
@@ -153,7 +153,7 @@ def _filled_in(means: Floats, rows: UserRows, votes: FriendVotes, threads: int) 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class WingWeights(SocialRbmWeights):
     @classmethod
-    def units(cls, rows: UserRows, params: Params) -> Units:
+    def units(cls, rows: UserBatch, params: Params) -> Units:
         return Units(rows.history.likes().hstack(rows.friends_and_self()))
 
     @classmethod
@@ -164,7 +164,7 @@ class WingWeights(SocialRbmWeights):
         weights = np.vstack([self.item_vectors, self.social_weights])
         return Layers(weights, np.concatenate([self.item_bias, self.social_bias]), self.hidden_bias)
 
-    def _activate(self, inputs: Floats, rows: UserRows, threads: int) -> Floats:
+    def _activate(self, inputs: Floats, rows: UserBatch, threads: int) -> Floats:
         inputs += weighted_sums(rows.friends_and_self(), self.social_weights, threads)
         return sigmoid(inputs)
 
@@ -172,7 +172,7 @@ class WingWeights(SocialRbmWeights):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DeepWeights(SocialRbmWeights):
     @classmethod
-    def units(cls, rows: UserRows, params: Params) -> Units:
+    def units(cls, rows: UserBatch, params: Params) -> Units:
         return Units(rows.history.likes(), _top_units(rows, params["group_size"]))
 
     @classmethod
@@ -182,7 +182,7 @@ class DeepWeights(SocialRbmWeights):
     def layers(self) -> Layers:
         return Layers(self.item_vectors, self.item_bias, self.hidden_bias, self.social_weights, self.social_bias)
 
-    def _activate(self, inputs: Floats, rows: UserRows, threads: int) -> Floats:
+    def _activate(self, inputs: Floats, rows: UserBatch, threads: int) -> Floats:
         # Only the units in use are padded, so that one request does not copy the whole layer.
         units = _top_units(rows, self.params["group_size"])
         used, places = np.unique(units.indices, return_inverse=True)
@@ -193,7 +193,7 @@ class DeepWeights(SocialRbmWeights):
         return inputs
 
 
-def _top_units(rows: UserRows, size: int) -> SparseRows:
+def _top_units(rows: UserBatch, size: int) -> SparseRows:
     """User j's units are j·size to (j + 1)·size − 1."""
     users = rows.friends_and_self()
     units: Array = (users.indices[:, None] * size + np.arange(size, dtype=np.int32)).ravel()

@@ -10,9 +10,9 @@ import numpy as np
 from kithrec._native import kernels
 from kithrec._util.arrays import Array, Floats, Mask, Positions, gather
 from kithrec.data.sparse import SparseRows
-from kithrec.scoring.queries import Queries
-from kithrec.scoring.results import Results, TopN
-from kithrec.scoring.scorer import OneGroupEach, Scorer, query_batches
+from kithrec.ranking.queries import Queries
+from kithrec.ranking.results import Results, TopN
+from kithrec.ranking.scorer import OneGroupEach, Scorer, query_batches
 
 _LEAST_POOL = 100
 _POOL_PER_PICK = 5

@@ -12,8 +12,8 @@ from kithrec._util.messages import counted
 from kithrec._util.patched import Parts, as_patched, patchable
 from kithrec._util.resources import require_memory
 from kithrec.data.sparse import SparseRows
-from kithrec.scoring.queries import Queries
-from kithrec.scoring.results import TopN
+from kithrec.ranking.queries import Queries
+from kithrec.ranking.results import TopN
 
 _Index: TypeAlias = tuple[Array, ...]
 

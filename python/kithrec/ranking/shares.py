@@ -10,7 +10,7 @@ import numpy as np
 
 from kithrec._util.arrays import Array, Positions
 from kithrec.data.sparse import SparseRows
-from kithrec.training.user_rows import UserRows
+from kithrec.ranking.user_batch import UserBatch
 
 
 class Shares(NamedTuple):
@@ -23,7 +23,7 @@ class Shares(NamedTuple):
 class Pairs:
     """Pair p is of row users[p] of `rows`, and of items[p]. Each user's pairs are together."""
 
-    rows: UserRows
+    rows: UserBatch
     users: Positions
     items: Positions
     are_stored: bool  # Whether the rows are the model's own, so that its stored vectors hold for them.

@@ -9,11 +9,11 @@ from kithrec._util.arrays import Array, Floats, Mask, Positions, gather, unit_ro
 from kithrec._util.resources import thread_count, using_threads
 from kithrec._util.threads import elementwise, in_parallel, taken
 from kithrec.data.sparse import SparseRows
-from kithrec.scoring.cells import CANDIDATES, groups_and_candidates
-from kithrec.scoring.queries import Queries
-from kithrec.scoring.results import TopN
-from kithrec.scoring.rules import Rules
-from kithrec.scoring.scorer import Scorer
+from kithrec.ranking.cells import CANDIDATES, groups_and_candidates
+from kithrec.ranking.queries import Queries
+from kithrec.ranking.results import TopN
+from kithrec.ranking.rules import Rules
+from kithrec.ranking.scorer import Scorer
 
 _LEAST_APPROXIMATED = 20_000  # Fewer queries do not repay the clustering.
 

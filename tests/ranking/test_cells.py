@@ -3,7 +3,7 @@ import pytest
 
 import kithrec as kr
 from kithrec.cli.app import run
-from kithrec.scoring import cells, similarity
+from kithrec.ranking import cells, similarity
 
 
 @pytest.fixture(scope="module")

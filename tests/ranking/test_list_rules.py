@@ -3,9 +3,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from kithrec.data.sparse import SparseRows
-from kithrec.scoring.queries import Queries
-from kithrec.scoring.rules import Caps, Rules
-from kithrec.scoring.scorer import Scorer
+from kithrec.ranking.queries import Queries
+from kithrec.ranking.rules import Caps, Rules
+from kithrec.ranking.scorer import Scorer
 from tests.reference import rank
 from tests.support import as_csr
 

@@ -11,7 +11,7 @@ from kithrec.data.sparse import SparseRows
 from kithrec.data.timeline import Timeline
 
 
-class UserRows(NamedTuple):
+class UserBatch(NamedTuple):
     """A row for each user: what they used, and whom they follow."""
 
     history: SparseRows  # Over the model's items.
@@ -21,17 +21,17 @@ class UserRows(NamedTuple):
     features: Features | None = None  # Those that came with a query, which take the place of any in the model.
 
     @classmethod
-    def of_new_users(cls, history: SparseRows, links: SparseRows, timeline: Timeline | None = None) -> "UserRows":
+    def of_new_users(cls, history: SparseRows, links: SparseRows, timeline: Timeline | None = None) -> "UserBatch":
         return cls(history, links, np.full(history.n_rows, -1, np.int32), timeline)
 
     @classmethod
-    def of_all_users(cls, history: SparseRows, graph: Graph | None) -> "UserRows":
+    def of_all_users(cls, history: SparseRows, graph: Graph | None) -> "UserBatch":
         links = SparseRows.empty(history.n_rows, history.n_rows) if graph is None else graph.links
         return cls(history, links, np.arange(history.n_rows, dtype=np.int32))
 
-    def take(self, rows: Array) -> "UserRows":
+    def take(self, rows: Array) -> "UserBatch":
         timeline = self.timeline and self.timeline.take(rows)
-        return UserRows(
+        return UserBatch(
             self.history.take(rows),
             self.links.take(rows),
             self.user_numbers[rows],

@@ -11,8 +11,8 @@ import numpy as np
 from kithrec._native import kernels
 from kithrec._util.arrays import Array, Floats, Positions, unit_rows
 from kithrec.data.sparse import SparseRows
-from kithrec.scoring.queries import Queries
-from kithrec.scoring.scorer import Scorer
+from kithrec.ranking.queries import Queries
+from kithrec.ranking.scorer import Scorer
 
 CANDIDATES = 20_000  # For each group.
 
