@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 import kithrec as kr
 from kithrec.data.interactions import as_dataset, as_interactions
-from kithrec.models.base import algorithm_of, state_of
+from kithrec.models.internals import algorithm_of, state_of
 from kithrec.training.algorithm import Problem
 from kithrec.training.data import TrainingData
 

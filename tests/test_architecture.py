@@ -100,8 +100,8 @@ def test_there_is_no_circle_of_imports():
 
 
 def test_there_is_no_stand_in_model():
-    allowed = {"__setstate__", "update", "train", "publish", "loaded_model", "record_absorbed"}
-    assert set(stand_in_models(SOURCES)) == {f"kithrec.models.base.{name}" for name in allowed}
+    allowed = {f"internals.{name}" for name in ("update_model", "train", "publish", "loaded_model", "record_absorbed")}
+    assert set(stand_in_models(SOURCES)) == {f"kithrec.models.{name}" for name in (*allowed, "base.__setstate__")}
 
 
 def test_one_statement_a_line():

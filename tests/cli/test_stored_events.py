@@ -7,7 +7,7 @@ import pytest
 
 import kithrec as kr
 from kithrec.cli.app import run
-from kithrec.models.base import state_of
+from kithrec.models.internals import state_of
 from tests import stores
 from tests.stores import append, event, shows_password, stored
 from tests.support import links, training_data, triples

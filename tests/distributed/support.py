@@ -3,7 +3,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from kithrec.distributed import cluster
-from kithrec.models.base import state_of
+from kithrec.models.internals import state_of
 
 
 def scores_of(model):

@@ -10,7 +10,7 @@ from kithrec.cli.app import run
 from kithrec.data.sparse import SparseRows
 from kithrec.distributed import als, cluster, factors, matrix, parts, reading, streams, training
 from kithrec.models.als import solver
-from kithrec.models.base import state_of
+from kithrec.models.internals import state_of
 from tests.distributed.support import assert_same, scores_of, submitted
 from tests.support import arrays_of, as_csr, refused, training_data, triples
 

@@ -10,7 +10,7 @@ import numpy as np
 import kithrec as kr
 from kithrec._native import AVAILABLE, kernels
 from kithrec.models.als import solver
-from kithrec.models.base import state_of
+from kithrec.models.internals import state_of
 from tests.faults.fuzz_model_file import described_blend
 from tests.faults.fuzzing import ODD_FLOATS, ODD_INTEGERS, altered, main, pick, small_models
 

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 
 import kithrec as kr
-from kithrec.models.base import state_of
+from kithrec.models.internals import state_of
 from kithrec.models.registry import MODELS
 
 

@@ -60,7 +60,7 @@ def test_early_stopping_keeps_its_place_and_its_best_epoch(make, small, tmp_path
     def score(state):
         return [0.1, 0.3, 0.2, 0.2, 0.9][state.params["epochs"] - 1]
 
-    monkeypatch.setattr("kithrec.models.base.objective", lambda *_: score)
+    monkeypatch.setattr("kithrec.models.internals.objective", lambda *_: score)
     options = {"validation": small, "patience": 2}
     whole = make(epochs=5).fit(small, **options)
     first = 2 * (make().get_params().get("pretraining_epochs") or 0)

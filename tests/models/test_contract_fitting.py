@@ -11,7 +11,7 @@ from pandas.testing import assert_frame_equal
 
 import kithrec as kr
 from kithrec.data.interactions import as_dataset
-from kithrec.models.base import algorithm_of, state_of
+from kithrec.models.internals import algorithm_of, state_of
 from kithrec.training.array_specs import Axis, DenseSpec
 from tests.support import arrays_of, interrupted_after, refused, training_data, triples, uses_friends
 

@@ -7,8 +7,8 @@ import scipy.sparse as sp
 import kithrec as kr
 from kithrec._util.limits import Choice, Integer, Real
 from kithrec.errors import DivergenceError
-from kithrec.models.base import algorithm_of
 from kithrec.models.blend.bases import plain_base
+from kithrec.models.internals import algorithm_of
 from tests.support import uses_friends
 
 SIZES = [1, 2, 3, 7, 8, 9, 31, 33, 70]

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import kithrec as kr
-from kithrec.models.base import state_of
+from kithrec.models.internals import state_of
 from kithrec.models.recency import Habits
 from kithrec.training.weights import ItemScores
 from tests.reference import rank

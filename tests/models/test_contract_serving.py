@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import kithrec as kr
-from kithrec.models.base import state_of
+from kithrec.models.internals import state_of
 from kithrec.models.queries import tables
 from kithrec.training.weights import ItemScores, Weights
 from tests.support import links, refused, table, triples, uses_friends

@@ -9,7 +9,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import kithrec as kr
-from kithrec.models.base import algorithm_of, state_of
+from kithrec.models.internals import algorithm_of, state_of
 
 FAN = "jazz-fan-001"
 

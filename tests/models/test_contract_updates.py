@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import kithrec as kr
-from kithrec.models.base import algorithm_of, state_of
+from kithrec.models.internals import algorithm_of, state_of
 from tests.support import arrays_of, interactions, links, refused, table, training_data, triples, uses_friends
 
 FAN = "jazz-fan-001"

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kithrec as kr
-from kithrec.models.base import algorithm_of
+from kithrec.models.internals import algorithm_of
 from tests.native.sparse_rows import as_dense, as_terms, assert_same_bits, whole_numbers
 from tests.reference import neighbours
 from tests.support import as_csr

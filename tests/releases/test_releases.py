@@ -10,7 +10,7 @@ import pytest
 
 import kithrec as kr
 from kithrec.compat.implicit import AlternatingLeastSquares, BM25Recommender
-from kithrec.models.base import algorithm_of
+from kithrec.models.internals import algorithm_of
 from tests.releases import record, surface
 from tests.releases.answers import answers, answers_of_events
 

@@ -2,7 +2,7 @@ import os
 
 import kithrec as kr
 from kithrec.cli.app import run
-from kithrec.models.base import state_of
+from kithrec.models.internals import state_of
 from tests import stores
 from tests.server import processes
 from tests.stores import stored, until

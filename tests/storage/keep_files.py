@@ -7,7 +7,7 @@ import json
 from pathlib import Path
 
 import kithrec as kr
-from kithrec.models.base import algorithm_of
+from kithrec.models.internals import algorithm_of
 from kithrec.models.registry import MODELS
 from kithrec.storage.migrations import FORMAT_VERSION
 

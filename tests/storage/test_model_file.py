@@ -17,7 +17,7 @@ from safetensors.numpy import load_file, save_file
 import kithrec as kr
 from kithrec._util import array_files
 from kithrec._util.array_files import checksum
-from kithrec.models.base import algorithm_of
+from kithrec.models.internals import algorithm_of
 from kithrec.storage import migrations
 from kithrec.storage.migrations import FORMAT_VERSION
 from tests.support import interactions, refused, run_python, training_data

@@ -7,7 +7,8 @@ from kithrec.cli.output import write
 from kithrec.cli.reports import quality_table, show_breakdown, with_popularity
 from kithrec.data.interactions import as_interactions
 from kithrec.evaluation.metrics import Metric
-from kithrec.models.base import Model, state_of
+from kithrec.models.base import Model
+from kithrec.models.internals import state_of
 from kithrec.selection.breakdown import Judge
 from kithrec.selection.holdout import Holdout
 from kithrec.training.ranker import StateRanker

@@ -15,7 +15,8 @@ from kithrec.distributed.dataset import ClusterDataset
 from kithrec.distributed.fitting import Job, unfitted
 from kithrec.distributed.shard_store import shard_store
 from kithrec.distributed.training import ClusterFit
-from kithrec.models.base import FitOptions, Model, state_of, threads_of
+from kithrec.models.base import Model
+from kithrec.models.internals import FitOptions, state_of, threads_of
 from kithrec.training.ranker import StateRanker
 from kithrec.training.weights import ItemScores
 

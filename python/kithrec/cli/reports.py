@@ -9,8 +9,9 @@ from kithrec._util.messages import note
 from kithrec.cli.output import aligned
 from kithrec.data.interactions import Interactions
 from kithrec.evaluation.evaluator import counts_in_words, evaluate
-from kithrec.models.base import Model, state_of
+from kithrec.models.base import Model
 from kithrec.models.baselines import Popularity
+from kithrec.models.internals import state_of
 from kithrec.report.findings import Breakdown
 
 

@@ -17,7 +17,8 @@ from kithrec.distributed.reading import catalogue_among, cluster_options, read
 from kithrec.distributed.shard_store import shard_store
 from kithrec.distributed.training import ClusterFit, require_supported, scored_part
 from kithrec.errors import InputError
-from kithrec.models.base import FitOptions, Model, algorithm_of
+from kithrec.models.base import Model
+from kithrec.models.internals import FitOptions, algorithm_of
 from kithrec.training.validation import require_metric
 
 if TYPE_CHECKING:

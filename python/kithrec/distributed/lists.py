@@ -28,7 +28,8 @@ from kithrec.distributed.histories import taken
 from kithrec.distributed.parts import Part
 from kithrec.distributed.reading import cluster_options, read
 from kithrec.errors import FileError, InputError, InputTypeError
-from kithrec.models.base import Model, state_of, write_state
+from kithrec.models.base import Model
+from kithrec.models.internals import state_of, write_state
 from kithrec.models.queries import lists
 from kithrec.models.queries.rules import RuleArguments
 from kithrec.models.queries.tables import LIST_LENGTH

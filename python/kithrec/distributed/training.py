@@ -18,10 +18,11 @@ from kithrec.distributed.dataset import MOST_SCORED_USERS, ClusterDataset
 from kithrec.distributed.shard_store import ShardStore
 from kithrec.errors import InputError
 from kithrec.models.als.wmf import MF, WMF
-from kithrec.models.base import FitOptions, Model, OnCluster, algorithm_of, train
+from kithrec.models.base import Model
 from kithrec.models.blend.model import Blend
 from kithrec.models.blend.training import Blending
 from kithrec.models.blend.weights import BlendWeights
+from kithrec.models.internals import FitOptions, OnCluster, algorithm_of, train
 from kithrec.training.algorithm import Iterative, Problem, Trainer
 from kithrec.training.checkpoint import digest
 from kithrec.training.loop import divergence

@@ -1,31 +1,24 @@
-"""Model: parameters, a fitted state, and the public methods. The work is done in `training` and in `queries`."""
+"""Model: the public methods and their documentation. Each hands its work to `internals` or `queries`."""
 
-import inspect
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeVar
+from typing import Any, Literal, Self
 
-import numpy as np
 import pandas as pd
 
 from kithrec._util.arrays import Array, Floats, read_only
-from kithrec._util.file_locks import locked
-from kithrec._util.limits import Integer, flag
-from kithrec._util.messages import listed, note, option, quoted, warn
+from kithrec._util.limits import flag
+from kithrec._util.messages import quoted
 from kithrec._util.notebook import card
-from kithrec._util.outputs import require_model_output
 from kithrec._util.paths import PathLike
-from kithrec._util.resources import MOST_THREADS, thread_count, using_threads
 from kithrec._util.table_files import check_destination, write_table
-from kithrec._util.write_locks import write_lock
 from kithrec.data.catalog.names import ItemNames, as_names, required_names, with_names
-from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Id, OneOrMoreIds
-from kithrec.data.interactions import Interactions, as_dataset
+from kithrec.data.interactions import Interactions
 from kithrec.data.readers.options import Where
-from kithrec.errors import InputError, InputTypeError, NotFittedError
-from kithrec.evaluation.rankers import as_ranker
+from kithrec.errors import InputError
+from kithrec.models.internals import FitOptions, ModelBase, fit_model, save_model, update_model
 from kithrec.models.queries import lists
 from kithrec.models.queries import texts as text_queries
 from kithrec.models.queries.explanations import explain
@@ -33,25 +26,11 @@ from kithrec.models.queries.export import export
 from kithrec.models.queries.requests import rows_of_many
 from kithrec.models.queries.rules import RuleArguments
 from kithrec.models.queries.similarity import similar
-from kithrec.storage import model_file, old_states
-from kithrec.storage.events.access import default_stores, erase_from, spellings
-from kithrec.storage.origin import Origin
-from kithrec.training.algorithm import Algorithm, Problem, Trainer
-from kithrec.training.checkpoint import Checkpoint, digest
-from kithrec.training.data import TrainingData
-from kithrec.training.loop import TrainingHooks, begin_fit
-from kithrec.training.problem import pose_problem
-from kithrec.training.ranker import StateRanker
-from kithrec.training.state import FittedState
-from kithrec.training.update import UpdateRequest, change_data
-from kithrec.training.validation import Validation, objective, require_metric
-
-_Model = TypeVar("_Model", bound="Model")
-
-_THREADS = Integer(1, MOST_THREADS)
+from kithrec.storage import old_states
+from kithrec.training.update import UpdateRequest
 
 
-class Model:
+class Model(ModelBase):
     """What all models have in common: ``score(u, i) = user vector · item vector + item bias + sparse(u, i)``.
 
     A parameter left None is chosen from the data, and `params_` shows the choice. Every query raises
@@ -64,16 +43,6 @@ class Model:
     >>> isinstance(kr.WMF(), kr.Model)
     True
     """
-
-    _algorithm: ClassVar[Algorithm[Any]]
-    _fitted: FittedState[Any] | None = None
-    _origin: Origin | None = None
-    _erased: frozenset[str] = frozenset()  # Users whose stored events go with the next save.
-    threads: int | None
-
-    def _keep_arguments(self, scope: dict[str, Any]) -> None:
-        """A constructor calls it with its locals(), and does nothing else."""
-        vars(self).update({name: value for name, value in scope.items() if name != "self"})
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("_origin", "_erased")}
@@ -97,69 +66,6 @@ class Model:
         params = self._algorithm.flattened(state.params)
         table = pd.DataFrame({"parameter": list(params), "value": list(map(quoted, params.values()))})
         return card(repr(self), f"It knows {len(state.users):,} users and {len(state.items):,} items.", table)
-
-    @property
-    def _state(self) -> FittedState[Any]:
-        """A method reads it once, so that an update meanwhile does not give it parts of two."""
-        if self._fitted is None:
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        return self._fitted
-
-    @property
-    def _threads(self) -> int:
-        return thread_count(None if self.threads is None else _THREADS("threads", self.threads))
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's arguments, as they were given.
-
-        Parameters
-        ----------
-        deep
-            Ignored. scikit-learn passes it.
-
-        Returns
-        -------
-        dict
-            By name, with None for each that is left to the data.
-
-        Examples
-        --------
-        >>> import kithrec as kr
-        >>> kr.WMF(factors=8).get_params()["factors"]
-        8
-        """
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
-
-    def set_params(self, **params: Any) -> Self:
-        """Changes arguments for the next `fit`. Only `threads` also affects a model that is already fitted.
-
-        Parameters
-        ----------
-        **params
-            Any of the constructor's.
-
-        Returns
-        -------
-        Model
-            This one.
-
-        Raises
-        ------
-        InputError
-            If the model has no such parameter.
-
-        Examples
-        --------
-        >>> import kithrec as kr
-        >>> kr.WMF().set_params(alpha=10)
-        WMF(alpha=10)
-        """
-        known = self.get_params()
-        for name in params:
-            if name not in known:
-                raise InputError(f"{type(self).__name__} has no parameter {quoted(name)}. It has {listed(known, 30)}.")
-        vars(self).update(params)
-        return self
 
     @property
     def params_(self) -> dict[str, Any]:
@@ -246,11 +152,6 @@ class Model:
             A file that keeps the fit's state after epochs. The same call then goes on from it, after a kill or with
             more `epochs`.
 
-        Returns
-        -------
-        Model
-            This one.
-
         Raises
         ------
         InputError
@@ -265,20 +166,7 @@ class Model:
         >>> len(kr.WMF(factors=8, epochs=2).fit(train, validation=held_out).validation_scores_)
         2
         """
-        algorithm = self._algorithm
-        algorithm.checked(self.get_params())
-        with using_threads(self._threads):
-            dataset = algorithm.trainable(data)
-            training_data = algorithm.training_data(dataset, self.get_params())
-        require_metric(algorithm, metric)
-        patience = algorithm.patience if patience is None else Integer(1)("patience", patience)
-        options = FitOptions(progress, callback, checkpoint, flag("warm_start", warm_start))
-        if validation is not None:
-            held_out = as_dataset(validation, "validation", dataset.users, dataset.items)
-            options.validation = Validation(objective(algorithm, dataset, held_out, metric), metric, patience)
-            if checkpoint is not None:
-                options.validation_digest = digest(held_out.users, held_out.items, held_out.rows)
-        train(self, training_data, options)
+        fit_model(self, data, FitOptions(progress, callback, checkpoint, warm_start), validation, metric, patience)
         return self
 
     def update(
@@ -315,11 +203,6 @@ class Model:
             or new items and users. The IDs are in the column of the training table's name, or else the first.
             A file is read as the training table was; for one of another kind, pass a table.
 
-        Returns
-        -------
-        Model
-            This one.
-
         Raises
         ------
         InputError
@@ -335,35 +218,8 @@ class Model:
         'newcomer'
         """
         request = UpdateRequest(new_events, friends, item_features, user_features, remove_users, remove_items)
-        if not flag("refit", refit) and all(part is None for part in request):
-            raise InputError("There is nothing to update with. Give new events, friends or features, or IDs to remove.")
-        algorithm = self._algorithm
-        with write_lock(self), using_threads(self._threads):
-            old = self._state
-            change = change_data(old, request, refit or algorithm.places_new_items)
-            if refit:
-                self._fitted = replace(self._refitted(old, change.data), absorbed=old.absorbed)
-            else:
-                weights = old.weights
-                if weights.reads_features or not change.has_only_features:
-                    weights = algorithm.update(weights, change, self._threads)
-                new = FittedState.of(algorithm.name, weights, change.data)
-                self._fitted = replace(new, validation_scores=old.validation_scores, absorbed=old.absorbed)
-                note(f"The update touched {len(change.users):,} of the users and {len(change.items):,} of the items.")
-            if len(change.removed_user_ids):
-                self._erased |= spellings(change.removed_user_ids)
-            if self._origin is not None:
-                self._origin.is_updated = True
-        change.report_removed()
+        update_model(self, request, refit)
         return self
-
-    def _refitted(self, old: FittedState[Any], data: TrainingData) -> FittedState[Any]:
-        """With the checks of `fit`. No epoch is published, so an interrupt leaves the old state."""
-        algorithm = self._algorithm
-        algorithm.checked(self.get_params())
-        algorithm.trainable(Dataset(data.rows, data.users, data.items, data.graph))
-        problem = pose_problem(algorithm, data, self.get_params(), self._threads, previous=old)
-        return begin_fit(algorithm, problem, TrainingHooks(progress=None)).run()
 
     def save(self, path: PathLike, *, histories: bool = True) -> None:
         """Writes the model to one file, which :func:`kithrec.load` reads. An old file is replaced whole or not at all.
@@ -393,27 +249,7 @@ class Model:
         >>> kr.load("model.kith").fit_id_ == model.fit_id_
         True
         """
-        require_model_output(path)
-        with locked(path):  # The state is taken under the lock, so that an older one never replaces a newer.
-            origin = self._origin
-            if origin is not None:
-                origin.require_unchanged(path)
-            erased = self._erased
-            state = self._state
-            if not flag("histories", histories):
-                if state.histories is not None and state.histories.pairs.dislikes().nnz:
-                    warn(f"Dislikes are left out with the histories. To keep them from a list, use {option('deny')}.")
-                if state.weights.has_sparse_term:
-                    note(f"{state.model_name} ranks from histories, so this file serves only those given with a query.")
-                gaps = state.user_features and state.user_features.take(np.full(len(state.users), -1))
-                state = replace(state, histories=None, user_features=gaps)
-            if erased:
-                erase_from(default_stores([path, *([origin.path] if origin else [])]), erased)
-            checksum = write_state(self, path, state)
-            if origin is not None and origin.is_at(path):
-                origin.checksum = checksum
-            if erased:
-                self._erased -= erased
+        save_model(self, path, histories)
 
     def recommend(
         self,
@@ -975,116 +811,3 @@ class Model:
         [['jam', 'tea', 'toast'], ['moon', 'orbit', 'rockets']]
         """
         return text_queries.top_words(self._state, n, rotate)
-
-
-# The rest of kithrec reaches a model's insides only through what follows.
-
-
-def algorithm_of(model: Model | type[Model]) -> Algorithm[Any]:
-    return model._algorithm
-
-
-def state_of(model: Model) -> FittedState[Any]:
-    return model._state
-
-
-def write_state(model: Model, path: PathLike, state: FittedState[Any] | None = None) -> str:
-    """The file alone, with none of the duties of `save`. Returns its checksum."""
-    state = state or model._state
-    arguments = model.get_params()
-    if not isinstance(arguments.get("random_state"), int | None):
-        arguments["random_state"] = state.params["random_state"]  # A generator is saved as the seed it gave.
-    return model_file.write(path, model._algorithm.checked(arguments), state)
-
-
-def record_absorbed(model: Model, absorbed: Mapping[str, int]) -> None:
-    """For whoever gave it a store's events: by the store's identity, the number of the last."""
-    with write_lock(model):
-        model._fitted = replace(model._state, absorbed=tuple(absorbed.items()))
-
-
-def threads_of(model: Model) -> int:
-    return model._threads
-
-
-@as_ranker.register
-def _ranker_of(model: Model) -> StateRanker:
-    return StateRanker(model._state, model._threads)
-
-
-def loaded_model(kind: type[_Model], stored: model_file.StoredModel, path: PathLike) -> _Model:
-    model = kind().set_params(**stored.arguments)
-    model._fitted = stored.state
-    model._origin = Origin.of(path, stored.checksum)
-    return model
-
-
-class OnCluster(NamedTuple):
-    """The fit's own data then has only a sample of the users."""
-
-    start: Callable[[Problem[Any]], Trainer[Any]]
-    whole_data: TrainingData  # With no histories. A checkpoint must be of it.
-    with_everyone: Callable[[FittedState[Any], bool], FittedState[Any]]  # The flag says that the fit is over.
-
-
-@dataclass
-class FitOptions:
-    """The arguments of a fit, on one machine or a cluster."""
-
-    progress: bool | None
-    callback: Callable[[Any, int], object] | None
-    checkpoint: PathLike | None
-    warm_start: bool = False
-    validation: Validation | None = None
-    validation_digest: str | None = None  # For the checkpoint, which must be of a fit with the same held-out data.
-    on_cluster: OnCluster | None = None
-
-    def __post_init__(self) -> None:
-        if self.progress is not None:
-            flag("progress", self.progress)
-        if self.callback is not None and not callable(self.callback):
-            raise InputTypeError(f"callback must be a function of a model and an epoch, not {quoted(self.callback)}.")
-
-
-def train(model: Model, data: TrainingData, options: FitOptions) -> None:
-    """From data to a problem, through the epoch loop, to the model's new state. If it fails, the old state stays."""
-    algorithm = model._algorithm
-
-    cluster = options.on_cluster
-
-    def publish(state: FittedState[Any], is_over: bool = False) -> None:
-        model._fitted = state if cluster is None else cluster.with_everyone(state, is_over)
-
-    def call_back(state: FittedState[Any], epoch: int) -> object:
-        publish(state)
-        return options.callback and options.callback(model, epoch)
-
-    with write_lock(model), using_threads(model._threads):
-        before = model._fitted
-        previous = model._state if options.warm_start else None
-        checkpoint = None
-        if options.checkpoint is not None:
-            context = [
-                options.validation and options.validation.metric,
-                options.validation_digest,
-                previous and previous.fit_id,
-            ]
-            checkpoint = Checkpoint(
-                options.checkpoint, algorithm, model.get_params(), cluster.whole_data if cluster else data, context
-            )
-        seed = None if checkpoint is None else checkpoint.seed
-        problem = pose_problem(algorithm, data, model.get_params(), model._threads, previous, seed)
-        hooks = TrainingHooks(
-            options.progress,
-            options.validation,
-            checkpoint,
-            options.callback and call_back,
-            publish,
-            cluster.start if cluster else None,
-        )
-        try:
-            publish(begin_fit(algorithm, problem, hooks).run(), is_over=True)
-        except Exception:
-            model._fitted = before
-            raise
-        model._origin = None

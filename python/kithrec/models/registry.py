@@ -6,7 +6,8 @@ from kithrec._util.messages import listed, quoted
 from kithrec._util.paths import PathLike
 from kithrec.errors import InputError
 from kithrec.models import MODEL_MODULES
-from kithrec.models.base import Model, algorithm_of, loaded_model
+from kithrec.models.base import Model
+from kithrec.models.internals import algorithm_of, loaded_model
 from kithrec.storage import model_file
 
 MODELS: dict[str, type[Model]] = {

@@ -16,8 +16,9 @@ from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Ids, as_id_array, as_texts
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError, InputTypeError
-from kithrec.models.base import Model, state_of
+from kithrec.models.base import Model
 from kithrec.models.common.weighting import Weighting
+from kithrec.models.internals import state_of
 from kithrec.ranking.results import Results
 from kithrec.report import map_layout
 from kithrec.report.map_page import require_map_output, write_page

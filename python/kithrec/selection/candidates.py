@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from kithrec._util.limits import seed as draw_seed
 from kithrec.data.dataset import Dataset
-from kithrec.models.base import Model, algorithm_of, threads_of
+from kithrec.models.base import Model
+from kithrec.models.internals import algorithm_of, threads_of
 from kithrec.training.loop import Fit, OutOfTimeError, TrainingHooks, begin_fit
 from kithrec.training.problem import pose_problem
 

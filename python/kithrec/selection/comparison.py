@@ -27,7 +27,8 @@ from kithrec.errors import DivergenceError, InputError, InputTypeError, KithrecW
 from kithrec.evaluation.evaluator import Evaluation, evaluate
 from kithrec.evaluation.metrics import COVERAGE, Metric
 from kithrec.evaluation.significance import mean_interval, paired_t_test
-from kithrec.models.base import Model, algorithm_of
+from kithrec.models.base import Model
+from kithrec.models.internals import algorithm_of
 from kithrec.models.registry import MODELS, model_named
 from kithrec.report.findings import Breakdown, Findings, Measures
 from kithrec.selection import diagnostics

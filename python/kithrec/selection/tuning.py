@@ -25,7 +25,8 @@ from kithrec.data.interactions import as_dataset
 from kithrec.data.timeline import Timeline
 from kithrec.errors import DivergenceError, InputError, InputTypeError, KithrecWarning, TooLargeError
 from kithrec.evaluation.metrics import COVERAGE, Metric
-from kithrec.models.base import Model, algorithm_of
+from kithrec.models.base import Model
+from kithrec.models.internals import algorithm_of
 from kithrec.report.findings import Breakdown
 from kithrec.selection.breakdown import Judge
 from kithrec.selection.candidates import begin_trial_fit, unfitted_like

@@ -11,7 +11,7 @@ from typing import Any
 from kithrec._util.messages import collected_warnings, on_command_line
 from kithrec.data.catalog.name_files import read_names
 from kithrec.errors import KithrecError
-from kithrec.models.base import state_of
+from kithrec.models.internals import state_of
 from kithrec.models.registry import load
 from kithrec.server import snapshot_file
 from kithrec.server.served import Served

@@ -14,7 +14,7 @@ from kithrec._util import patched, threads
 from kithrec.data import sparse
 from kithrec.data.blocks import LocalMatrix
 from kithrec.models.als import solver
-from kithrec.models.base import state_of
+from kithrec.models.internals import state_of
 from kithrec.training.data import popularity_of
 
 SETTINGS = {"factors": 40, "alpha": 10, "regularization": 20, "epochs": 6, "random_state": 0}

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kithrec as kr
 from kithrec.data.interactions import as_dataset
-from kithrec.models.base import algorithm_of
 from kithrec.models.blend.trial import hold_out
+from kithrec.models.internals import algorithm_of
 from tests.reference.rank import top_n
 from tests.support import refused
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import kithrec as kr
-from kithrec.models.base import state_of
+from kithrec.models.internals import state_of
 
 TASTES = 6
 USERS = 240

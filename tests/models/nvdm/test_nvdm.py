@@ -10,7 +10,7 @@ from scipy.special import expit, logsumexp, softmax
 import kithrec as kr
 from kithrec._util import extras
 from kithrec.data.interactions import as_dataset
-from kithrec.models.base import state_of
+from kithrec.models.internals import state_of
 from kithrec.models.nvdm.likelihood import Decoder
 from tests.support import arrays_of, new_trainer, refused, run_python
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 import kithrec as kr
-from kithrec.models.base import state_of
+from kithrec.models.internals import state_of
 from kithrec.models.rbm import training
 from tests.reference import rbm
 from tests.support import arrays_of, interrupted_after, refused

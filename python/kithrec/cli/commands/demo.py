@@ -43,8 +43,8 @@ def _show_lists(seed: int) -> None:
     from kithrec.data.interactions import as_dataset
     from kithrec.data.splits import by_time
     from kithrec.models.als.wmf import WMF
-    from kithrec.models.base import state_of
     from kithrec.models.blend.model import Blend
+    from kithrec.models.internals import state_of
 
     data = synthetic(users=3000, items=4000, events=150_000, times=True, names=True, random_state=seed)
     print(f"This data is synthetic: {as_dataset(data).summary()}.")

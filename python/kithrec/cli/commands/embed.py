@@ -58,7 +58,7 @@ def embed(
     from kithrec.cli.reports import fit_and_report
     from kithrec.data.corpus import Corpus
     from kithrec.data.interactions import as_dataset
-    from kithrec.models.base import algorithm_of, state_of
+    from kithrec.models.internals import algorithm_of, state_of
     from kithrec.models.queries.requests import require_tokeniser
     from kithrec.models.registry import load
 

@@ -38,8 +38,8 @@ def evaluate(
     from kithrec.cli.output import write
     from kithrec.cli.reports import quality_table, with_popularity
     from kithrec.data.readers.ranked_lists import read_lists
-    from kithrec.models.base import state_of
     from kithrec.models.baselines import Popularity
+    from kithrec.models.internals import state_of
     from kithrec.models.registry import load
 
     model = load(model_file) if _is_model_file(model_file) else None

@@ -26,7 +26,7 @@ def explain(
     from kithrec.data.catalog.names import names_of
     from kithrec.data.ids import as_id_array
     from kithrec.errors import InputError
-    from kithrec.models.base import state_of
+    from kithrec.models.internals import state_of
     from kithrec.models.registry import load
 
     check_destination(output, [model_file, naming["names"]])

@@ -24,7 +24,7 @@ def export(
     """Write a model's vectors for a vector index, or a copy of it without histories."""
     from kithrec._util.table_files import check_destination
     from kithrec.errors import InputError
-    from kithrec.models.base import state_of
+    from kithrec.models.internals import state_of
     from kithrec.models.registry import load
 
     check_destination(output, [model_file, naming["names"]], also=[".npz", ".kith"])

@@ -88,7 +88,7 @@ def fit(
     from kithrec.cli.stored_events import Backlog
     from kithrec.data.interactions import as_dataset, as_interactions
     from kithrec.data.splits import MOST_WINDOWS, window_shares
-    from kithrec.models.base import FitOptions, algorithm_of, record_absorbed
+    from kithrec.models.internals import FitOptions, algorithm_of, record_absorbed
     from kithrec.selection.holdout import checked_by
     from kithrec.training.checkpoint import remove_checkpoint, require_checkpoint_output
 

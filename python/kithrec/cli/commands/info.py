@@ -48,7 +48,7 @@ def _build() -> dict[str, object]:
 
 
 def _model(path: str) -> dict[str, object]:
-    from kithrec.models.base import state_of
+    from kithrec.models.internals import state_of
     from kithrec.models.registry import load
 
     model = load(path)
@@ -70,7 +70,7 @@ def _model(path: str) -> dict[str, object]:
 
 def _topics(path: str, naming: NameFlags) -> dict[str, object]:
     from kithrec.data.catalog.names import with_names
-    from kithrec.models.base import state_of
+    from kithrec.models.internals import state_of
     from kithrec.models.registry import load
 
     model = load(path)

@@ -26,7 +26,7 @@ def map(
     from kithrec.data.catalog.names import names_in_tables, wanted_columns
     from kithrec.data.readers.dialect import Dialect
     from kithrec.data.readers.files import read_files
-    from kithrec.models.base import state_of
+    from kithrec.models.internals import state_of
     from kithrec.models.registry import load
     from kithrec.report.maps import write_map
 

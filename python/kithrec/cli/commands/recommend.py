@@ -40,7 +40,7 @@ def recommend(
 ) -> None:
     """Recommend items to users of a model, or to someone new."""
     from kithrec._util.table_files import check_destination
-    from kithrec.models.base import state_of, threads_of
+    from kithrec.models.internals import state_of, threads_of
     from kithrec.models.queries.lists import recommend_in_batches
     from kithrec.models.registry import load
 

@@ -31,7 +31,7 @@ def similar(
 ) -> None:
     """Find the items most like an item, the users most like a user, or the documents most like a text."""
     from kithrec._util.table_files import check_destination
-    from kithrec.models.base import state_of
+    from kithrec.models.internals import state_of
     from kithrec.models.queries.tables import batches
     from kithrec.models.registry import load
 

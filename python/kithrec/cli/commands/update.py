@@ -42,7 +42,7 @@ def update(
 ) -> None:
     """Add new events, friends, features or documents to a model, or remove users or items."""
     from kithrec.cli.stored_events import Backlog
-    from kithrec.models.base import algorithm_of, record_absorbed, state_of
+    from kithrec.models.internals import algorithm_of, record_absorbed, state_of
     from kithrec.models.registry import load
     from kithrec.storage.events.access import default_stores, erase_from, spellings
     from kithrec.training.new_events import no_events
@@ -87,7 +87,7 @@ def update(
 
 def _together(of_files: "Dataset | None", stored: "Dataset | None", model: "Model", refit: bool) -> "Dataset | None":
     """What is left for the last update. Where there are both, the files' events go first, in one of their own."""
-    from kithrec.models.base import algorithm_of
+    from kithrec.models.internals import algorithm_of
 
     if of_files is not None and stored is not None:
         model.update(of_files, refit=refit and not algorithm_of(model).absorbs_new_items(model.params_))

@@ -18,7 +18,7 @@ Settings: TypeAlias = Annotated[
 
 
 def new_model(name: str, settings: list[str] | None, seed: int) -> "Model":
-    from kithrec.models.base import algorithm_of
+    from kithrec.models.internals import algorithm_of
     from kithrec.models.registry import model_named
 
     model = model_named(name)()

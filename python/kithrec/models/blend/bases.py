@@ -6,7 +6,8 @@ from typing import Any
 
 from kithrec._util.messages import quoted
 from kithrec.errors import InputError, InputTypeError
-from kithrec.models.base import Model, algorithm_of
+from kithrec.models.base import Model
+from kithrec.models.internals import algorithm_of
 from kithrec.training.algorithm import Iterative
 from kithrec.training.weights import Params
 

@@ -5,10 +5,11 @@ from typing import Any, Self
 import pandas as pd
 
 from kithrec._util.limits import RandomState
-from kithrec.models.base import Model, state_of
+from kithrec.models.base import Model
 from kithrec.models.blend.bases import plain_base
 from kithrec.models.blend.summary import weights_table
 from kithrec.models.blend.training import Blending
+from kithrec.models.internals import state_of
 
 _OF_BASE = "base__"
 

@@ -18,9 +18,10 @@ from kithrec.data.splits import per_user
 from kithrec.errors import KithrecWarning
 from kithrec.evaluation.evaluator import evaluate
 from kithrec.evaluation.probe import Labelled, linear_probe, supervised_mlp
-from kithrec.models.base import Model, state_of
+from kithrec.models.base import Model
 from kithrec.models.expomf.model import ExpoMF
 from kithrec.models.expomf.weights import ExposureWeights
+from kithrec.models.internals import state_of
 from kithrec.models.registry import MODELS
 from kithrec.studies.documents import paper
 from kithrec.studies.documents.report import BY_PREFERENCE, PREPARATIONS, write_report

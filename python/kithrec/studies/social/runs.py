@@ -13,7 +13,7 @@ from kithrec.data.rewiring import rewire
 from kithrec.data.splits import per_user
 from kithrec.evaluation.evaluator import evaluate
 from kithrec.evaluation.friends import friend_map
-from kithrec.models.base import algorithm_of
+from kithrec.models.internals import algorithm_of
 from kithrec.models.rbm import defaults
 from kithrec.models.registry import MODELS
 from kithrec.studies.runner import Job, run_all

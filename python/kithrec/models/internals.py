@@ -1,0 +1,299 @@
+"""A model's fitted state, and all that reads or replaces it: a fit, an update, a save and a load.
+
+The rest of kithrec reaches inside a model only through these functions.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from kithrec._util.file_locks import locked
+from kithrec._util.limits import Integer, flag
+from kithrec._util.messages import listed, note, option, quoted, warn
+from kithrec._util.outputs import require_model_output
+from kithrec._util.paths import PathLike
+from kithrec._util.resources import MOST_THREADS, thread_count, using_threads
+from kithrec._util.write_locks import write_lock
+from kithrec.data.dataset import Dataset
+from kithrec.data.interactions import as_dataset
+from kithrec.errors import InputError, InputTypeError, NotFittedError
+from kithrec.evaluation.rankers import as_ranker
+from kithrec.storage import model_file
+from kithrec.storage.events.access import default_stores, erase_from, spellings
+from kithrec.storage.origin import Origin
+from kithrec.training.algorithm import Algorithm, Problem, Trainer
+from kithrec.training.checkpoint import Checkpoint, digest
+from kithrec.training.data import TrainingData
+from kithrec.training.loop import TrainingHooks, begin_fit
+from kithrec.training.problem import pose_problem
+from kithrec.training.ranker import StateRanker
+from kithrec.training.state import FittedState
+from kithrec.training.update import UpdateRequest, change_data
+from kithrec.training.validation import Validation, objective, require_metric
+
+_Model = TypeVar("_Model", bound="ModelBase")
+
+_THREADS = Integer(1, MOST_THREADS)
+
+
+class ModelBase:
+    """What a `Model` holds: its constructor's arguments, and the state that the last fit or update left."""
+
+    _algorithm: ClassVar[Algorithm[Any]]
+    _fitted: FittedState[Any] | None = None
+    _origin: Origin | None = None
+    _erased: frozenset[str] = frozenset()  # Users whose stored events go with the next save.
+    threads: int | None
+
+    def _keep_arguments(self, scope: dict[str, Any]) -> None:
+        """Store the arguments in `scope`, a constructor's locals(). A constructor does nothing else."""
+        vars(self).update({name: value for name, value in scope.items() if name != "self"})
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments, as they were given.
+
+        Parameters
+        ----------
+        deep
+            Ignored. scikit-learn passes it.
+
+        Returns
+        -------
+        dict
+            By name, with None for each that is left to the data.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> kr.WMF(factors=8).get_params()["factors"]
+        8
+        """
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def set_params(self, **params: Any) -> Self:
+        """Changes arguments for the next `fit`. Only `threads` also affects a model that is already fitted.
+
+        Parameters
+        ----------
+        **params
+            Any of the constructor's.
+
+        Raises
+        ------
+        InputError
+            If the model has no such parameter.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> kr.WMF().set_params(alpha=10)
+        WMF(alpha=10)
+        """
+        known = self.get_params()
+        for name in params:
+            if name not in known:
+                raise InputError(f"{type(self).__name__} has no parameter {quoted(name)}. It has {listed(known, 30)}.")
+        vars(self).update(params)
+        return self
+
+    @property
+    def _state(self) -> FittedState[Any]:
+        """The fitted state. A method reads it once, so that an update meanwhile does not give it parts of two."""
+        if self._fitted is None:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._fitted
+
+    @property
+    def _threads(self) -> int:
+        return thread_count(None if self.threads is None else _THREADS("threads", self.threads))
+
+
+def algorithm_of(model: ModelBase | type[ModelBase]) -> Algorithm[Any]:
+    return model._algorithm
+
+
+def state_of(model: ModelBase) -> FittedState[Any]:
+    return model._state
+
+
+def write_state(model: ModelBase, path: PathLike, state: FittedState[Any] | None = None) -> str:
+    """Write the model file, with no lock, check or erasure, and return its checksum."""
+    state = state or model._state
+    arguments = model.get_params()
+    if not isinstance(arguments.get("random_state"), int | None):
+        arguments["random_state"] = state.params["random_state"]  # A generator is saved as the seed it gave.
+    return model_file.write(path, model._algorithm.checked(arguments), state)
+
+
+def record_absorbed(model: ModelBase, absorbed: Mapping[str, int]) -> None:
+    """Record the number of the last event that the model has taken from each store, by the store's identity."""
+    with write_lock(model):
+        model._fitted = replace(model._state, absorbed=tuple(absorbed.items()))
+
+
+def threads_of(model: ModelBase) -> int:
+    return model._threads
+
+
+@as_ranker.register
+def _ranker_of(model: ModelBase) -> StateRanker:
+    return StateRanker(model._state, model._threads)
+
+
+def loaded_model(kind: type[_Model], stored: model_file.StoredModel, path: PathLike) -> _Model:
+    model = kind().set_params(**stored.arguments)
+    model._fitted = stored.state
+    model._origin = Origin.of(path, stored.checksum)
+    return model
+
+
+class OnCluster(NamedTuple):
+    """What a fit on a cluster adds. The fit's own data then has only a sample of the users."""
+
+    start: Callable[[Problem[Any]], Trainer[Any]]
+    whole_data: TrainingData  # With no histories. A checkpoint must be of it.
+    with_everyone: Callable[[FittedState[Any], bool], FittedState[Any]]  # The flag says that the fit is over.
+
+
+@dataclass
+class FitOptions:
+    """The arguments of a fit, on one machine or a cluster."""
+
+    progress: bool | None
+    callback: Callable[[Any, int], object] | None
+    checkpoint: PathLike | None
+    warm_start: bool = False
+    validation: Validation | None = None
+    validation_digest: str | None = None  # For the checkpoint, which must be of a fit with the same held-out data.
+    on_cluster: OnCluster | None = None
+
+    def __post_init__(self) -> None:
+        if self.progress is not None:
+            flag("progress", self.progress)
+        flag("warm_start", self.warm_start)
+        if self.callback is not None and not callable(self.callback):
+            raise InputTypeError(f"callback must be a function of a model and an epoch, not {quoted(self.callback)}.")
+
+
+def train(model: ModelBase, data: TrainingData, options: FitOptions) -> None:
+    """Run the epoch loop on `data`, and give the model the new state. If it fails, the old state stays."""
+    algorithm = model._algorithm
+
+    cluster = options.on_cluster
+
+    def publish(state: FittedState[Any], is_over: bool = False) -> None:
+        model._fitted = state if cluster is None else cluster.with_everyone(state, is_over)
+
+    def call_back(state: FittedState[Any], epoch: int) -> object:
+        publish(state)
+        return options.callback and options.callback(model, epoch)
+
+    with write_lock(model), using_threads(model._threads):
+        before = model._fitted
+        previous = model._state if options.warm_start else None
+        checkpoint = None
+        if options.checkpoint is not None:
+            context = [
+                options.validation and options.validation.metric,
+                options.validation_digest,
+                previous and previous.fit_id,
+            ]
+            checkpoint = Checkpoint(
+                options.checkpoint, algorithm, model.get_params(), cluster.whole_data if cluster else data, context
+            )
+        seed = None if checkpoint is None else checkpoint.seed
+        problem = pose_problem(algorithm, data, model.get_params(), model._threads, previous, seed)
+        hooks = TrainingHooks(
+            options.progress,
+            options.validation,
+            checkpoint,
+            options.callback and call_back,
+            publish,
+            cluster.start if cluster else None,
+        )
+        try:
+            publish(begin_fit(algorithm, problem, hooks).run(), is_over=True)
+        except Exception:
+            model._fitted = before
+            raise
+        model._origin = None
+
+
+def fit_model(
+    model: ModelBase, data: Any, options: FitOptions, validation: Any, metric: str, patience: int | None
+) -> None:
+    """Check the arguments of `Model.fit`, and train on this machine."""
+    algorithm = model._algorithm
+    algorithm.checked(model.get_params())
+    with using_threads(model._threads):
+        dataset = algorithm.trainable(data)
+        training_data = algorithm.training_data(dataset, model.get_params())
+    require_metric(algorithm, metric)
+    patience = algorithm.patience if patience is None else Integer(1)("patience", patience)
+    if validation is not None:
+        held_out = as_dataset(validation, "validation", dataset.users, dataset.items)
+        options.validation = Validation(objective(algorithm, dataset, held_out, metric), metric, patience)
+        if options.checkpoint is not None:
+            options.validation_digest = digest(held_out.users, held_out.items, held_out.rows)
+    train(model, training_data, options)
+
+
+def update_model(model: ModelBase, request: UpdateRequest, refit: bool) -> None:
+    """Give the model the state that results from the changes in `request`."""
+    if not flag("refit", refit) and all(part is None for part in request):
+        raise InputError("There is nothing to update with. Give new events, friends or features, or IDs to remove.")
+    algorithm = model._algorithm
+    with write_lock(model), using_threads(model._threads):
+        old = model._state
+        change = change_data(old, request, refit or algorithm.places_new_items)
+        if refit:
+            model._fitted = replace(_refitted(model, old, change.data), absorbed=old.absorbed)
+        else:
+            weights = old.weights
+            if weights.reads_features or not change.has_only_features:
+                weights = algorithm.update(weights, change, model._threads)
+            new = FittedState.of(algorithm.name, weights, change.data)
+            model._fitted = replace(new, validation_scores=old.validation_scores, absorbed=old.absorbed)
+            note(f"The update touched {len(change.users):,} of the users and {len(change.items):,} of the items.")
+        if len(change.removed_user_ids):
+            model._erased |= spellings(change.removed_user_ids)
+        if model._origin is not None:
+            model._origin.is_updated = True
+    change.report_removed()
+
+
+def _refitted(model: ModelBase, old: FittedState[Any], data: TrainingData) -> FittedState[Any]:
+    """Return the state of a warm-started fit. No epoch is published, so an interrupt leaves the old state."""
+    algorithm = model._algorithm
+    algorithm.checked(model.get_params())
+    algorithm.trainable(Dataset(data.rows, data.users, data.items, data.graph))
+    problem = pose_problem(algorithm, data, model.get_params(), model._threads, previous=old)
+    return begin_fit(algorithm, problem, TrainingHooks(progress=None)).run()
+
+
+def save_model(model: ModelBase, path: PathLike, histories: bool) -> None:
+    """Write the model's file, and erase the users that it has removed from the store beside it."""
+    require_model_output(path)
+    with locked(path):  # The state is taken under the lock, so that an older one never replaces a newer.
+        origin = model._origin
+        if origin is not None:
+            origin.require_unchanged(path)
+        erased = model._erased
+        state = model._state
+        if not flag("histories", histories):
+            if state.histories is not None and state.histories.pairs.dislikes().nnz:
+                warn(f"Dislikes are left out with the histories. To keep them from a list, use {option('deny')}.")
+            if state.weights.has_sparse_term:
+                note(f"{state.model_name} ranks from histories, so this file serves only those given with a query.")
+            gaps = state.user_features and state.user_features.take(np.full(len(state.users), -1))
+            state = replace(state, histories=None, user_features=gaps)
+        if erased:
+            erase_from(default_stores([path, *([origin.path] if origin else [])]), erased)
+        checksum = write_state(model, path, state)
+        if origin is not None and origin.is_at(path):
+            origin.checksum = checksum
+        if erased:
+            model._erased -= erased
