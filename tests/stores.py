@@ -49,24 +49,59 @@ def shows_password(text):
     return any(PASSWORD[start : start + 3] in text for start in range(0, 32, 4))
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def program(name):
+    """The program's path. The test skips without it."""
+    return shutil.which(name) or shutil.which(name, path="/usr/sbin") or pytest.skip(f"needs {name}")
+
+
+def as_owner_of(folder):
+    """Popen's options for a program that works in `folder`, and refuses to run as root."""
+    if os.getuid() != 0:
+        return {"cwd": folder}
+    import pwd
+
+    accounts = {account.pw_name: account for account in pwd.getpwall()}
+    owner = accounts.get("postgres") or accounts["nobody"]
+    os.chown(folder, owner.pw_uid, owner.pw_gid)
+    return {"cwd": folder, "user": owner.pw_uid, "group": owner.pw_gid, "extra_groups": []}
+
+
+@contextmanager
+def daemon(command, port, files):
+    """Runs a command in a new folder that has `files`, from when it listens on that port of loopback."""
+
+    def is_listening():
+        assert process.poll() is None, Path(folder, "output").read_text()
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with tempfile.TemporaryDirectory() as folder, Path(folder, "output").open("w") as log:
+        for name, text in files.items():
+            Path(folder, name).write_text(text, "utf-8")
+            Path(folder, name).chmod(0o644)
+        with subprocess.Popen(command, stdout=log, stderr=log, env={"HOME": folder}, **as_owner_of(folder)) as process:
+            try:
+                until(is_listening)
+                yield
+            finally:
+                process.kill()
+
+
 class Postgres:
     def __init__(self, programs, folder):
         self._programs = programs
         self._folder = folder
-        self._as_owner = {"cwd": folder}
-        if os.getuid() == 0:  # It refuses to run as root.
-            import pwd
-
-            accounts = {account.pw_name: account for account in pwd.getpwall()}
-            owner = accounts.get("postgres") or accounts["nobody"]
-            os.chown(folder, owner.pw_uid, owner.pw_gid)
-            self._as_owner |= {"user": owner.pw_uid, "group": owner.pw_gid, "extra_groups": []}
+        self._as_owner = as_owner_of(folder)
         (folder / "password").write_text(PASSWORD, "utf-8")
         (folder / "password").chmod(0o644)
         options = ["-U", "kithrec", "--pwfile=password", "--auth=scram-sha-256", "-E", "UTF8", "--no-locale", "-N"]
         subprocess.run([programs / "initdb", "-D", "data", *options], check=True, capture_output=True, **self._as_owner)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
 
     def start(self):
         settings = [f"--port={self.port}", "--listen_addresses=127.0.0.1", "--unix_socket_directories="]
@@ -115,6 +150,26 @@ class Postgres:
         with psycopg.connect(self.address("postgres"), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name} {options}")
         return self.address(name)
+
+    @contextmanager
+    def pooled(self, sessions):
+        """The address of a new database, through a PgBouncer that gives each transaction any of so many sessions."""
+        port = free_port()
+        settings = f"""
+[databases]
+* = host=127.0.0.1 port={self.port}
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {port}
+unix_socket_dir =
+auth_type = plain
+auth_file = users
+pool_mode = transaction
+default_pool_size = {sessions}
+server_round_robin = 1
+"""
+        with daemon([program("pgbouncer"), "ini"], port, {"ini": settings, "users": f'"kithrec" "{PASSWORD}"\n'}):
+            yield self.new_database().replace(f":{self.port}/", f":{port}/")
 
 
 @pytest.fixture(scope="module")

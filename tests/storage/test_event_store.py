@@ -12,6 +12,7 @@ from contextlib import closing
 from pathlib import Path
 from urllib.parse import quote
 
+import psycopg
 import pytest
 import sqlalchemy as sql
 
@@ -174,7 +175,7 @@ def test_a_databases_own_defaults_change_nothing(postgres):
 def test_a_newer_schema_is_refused(address):
     append(address, event("u", "a"))
     execute(address, f"UPDATE kithrec_store SET schema_version = {SCHEMA_VERSION + 1}")
-    with refused(f"schema version {SCHEMA_VERSION + 1}.*pip install --upgrade"):
+    with refused(f"schema version {SCHEMA_VERSION + 1}.*update your clone"):
         append(address, event("u", "b"))
 
 
@@ -232,10 +233,88 @@ def test_erasing_warns_if_a_reader_keeps_the_old_bytes(tmp_path, monkeypatch):
     monkeypatch.setattr(engines, "_SECONDS", 0.05)
     append(tmp_path / "events", event("a", "x"))
     with closing(sqlite3.connect(tmp_path / "events")) as reader, EventStore(tmp_path / "events") as store:
-        reader.execute("BEGIN")
+        reader.executescript("PRAGMA journal_mode = WAL; BEGIN")
         reader.execute("SELECT * FROM kithrec_events").fetchall()
         with pytest.warns(kr.KithrecWarning, match="bytes may remain"):
             assert store.erase(["a"]) == 1
+
+
+def test_a_copy_of_the_one_file_has_every_acknowledged_event(tmp_path):
+    """With no -shm file, hosts that share the folder need only share its locks."""
+    (live := tmp_path / "live").mkdir()
+    with EventStore(live / "events", creates=True) as store:
+        for count in range(1, 4):
+            store.append([event("u", count)])
+            assert [file.name for file in live.iterdir()] == ["events"]
+            assert len(stored(shutil.copy(live / "events", tmp_path))) == count
+
+
+def test_a_write_ahead_log_that_a_killed_server_left_is_taken_into_the_file(tmp_path):
+    (left := tmp_path / "left").mkdir()
+    append(tmp_path / "events", event("u", "a"))
+    with closing(sqlite3.connect(tmp_path / "events")) as old_server:
+        old_server.executescript("PRAGMA journal_mode = WAL; SELECT * FROM kithrec_store")
+        append(tmp_path / "events", event("u", "b"))
+        for name in ("events", "events-wal"):
+            shutil.copy(tmp_path / name, left)
+    with EventStore(left / "events") as store:
+        store.append([event("u", "c")])
+        assert [file.name for file in left.iterdir()] == ["events"]
+    assert [one.item for one in stored(left / "events")] == ["a", "b", "c"]
+
+
+def test_an_old_sqlite_is_enough(tmp_path):
+    """Before 3.35 it has no RETURNING, and before 3.32 a statement takes 999 parameters."""
+    statements = []
+
+    def as_old(connection, _):
+        connection.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 999)
+        connection.set_trace_callback(statements.append)
+
+    with EventStore(tmp_path / "events", creates=True) as store:
+        sql.event.listen(store._engine, "connect", as_old)
+        batch = [event(n, "a", key=str(n)) for n in range(1000)]
+        assert [store.append(batch), store.append(batch), store.erase([one.user for one in batch])] == [1000, 0, 1000]
+    assert statements
+    assert "RETURNING" not in " ".join(statements)
+
+
+@pytest.mark.parametrize("sessions", [1, 3])
+def test_a_pooler_may_give_each_transaction_another_session(postgres, sessions):
+    def write(writer):
+        with EventStore(address, creates=True) as store:
+            return sum(store.append([event(writer, n, key=f"{writer}-{n}"), event(writer, n)]) for n in range(25))
+
+    with postgres.pooled(sessions) as address, ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(write, range(4))) == [50] * 4
+        assert [one.number for one in stored(address)] == list(range(1, 201))
+        with EventStore(address) as store, store._transaction() as connection:
+            assert connection.exec_driver_sql("SHOW lock_timeout").scalar() == "4s"
+        with psycopg.connect(address, autocommit=True, prepare_threshold=None) as another_client:
+            for _ in range(sessions):
+                for name, default in [("lock_timeout", "0"), ("idle_in_transaction_session_timeout", "0")]:
+                    assert another_client.execute(f"SHOW {name}").fetchone() == (default,)
+                assert not another_client.execute("SELECT name FROM pg_prepared_statements").fetchall()
+
+
+def test_every_form_of_address_that_libpq_takes_names_the_same_store(postgres, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    url = postgres.new_database()
+    database = url.rpartition("/")[2]
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        hosts = f"127.0.0.1:{deaf.getsockname()[1]},127.0.0.1:{postgres.port}"
+        failover = url.replace(f"127.0.0.1:{postgres.port}", hosts)
+        assert append(failover, event("u", "a")) == 1
+    assert EventStore(failover).name == f"postgresql://{hosts}/{database}"
+    append(url.replace(quote(PASSWORD, safe=""), quote(PASSWORD, safe="/?=:# ")), event("u", "b"))
+    keywords = f"host=127.0.0.1 port={postgres.port} dbname={database} user=kithrec"
+    append(f"{keywords} password='{PASSWORD}'", event("u", "c"))
+    monkeypatch.setenv("PGPASSWORD", PASSWORD)
+    append(keywords, event("u", "d"))
+    assert [one.item for one in stored(url)] == list("abcd")
+    assert not list(tmp_path.iterdir())
+    assert engines.parsed("day=1/events.sqlite") == tmp_path / "day=1/events.sqlite"
 
 
 def test_what_is_no_store_is_refused_and_left_as_it_was(tmp_path, write):
@@ -280,7 +359,9 @@ def test_a_file_may_have_any_name(tmp_path, prefix):
         "mysql://me:Xq7@127.0.0.1/shop",
         "my-name:Xq7@127.0.0.1/shop",
         "//me:Xq7@127.0.0.1/shop",
-        "host=127.0.0.1 password = Xq7",
+        "host=127.0.0.1 password=Xq7 Zk9",
+        "host=127.0.0.1;password=Xq7",
+        "Server=127.0.0.1;Database=shop",
         "sqlite://",
         "sqlite:///:memory:",
         "",

@@ -14,6 +14,7 @@ from kithrec._util.arrays import Array
 from kithrec._util.limits import Integer
 from kithrec._util.messages import printable, quoted
 from kithrec._util.paths import PathLike, shown
+from kithrec._util.version import UPGRADE_ADVICE
 from kithrec.data.graph import Graph
 from kithrec.data.ids import Ids
 from kithrec.data.readers.schema import options_for_update
@@ -34,7 +35,6 @@ from kithrec.training.data import Histories
 from kithrec.training.state import FittedState
 from kithrec.training.weights import Params, Weights
 
-_UPGRADE = "Upgrade with: pip install --upgrade kithrec"
 _NUMBER = Integer(0, 2**62)
 _FEATURES = "item_features", "user_features"
 
@@ -106,7 +106,7 @@ def stored_model(
     migrations.migrate(file)
     if (model := find_model(name := file.metadata["model"])) is None:
         raise _NewerFileError(
-            f"{shown(path)} holds a model that this kithrec does not have, {quoted(name)}. {_UPGRADE}"
+            f"{shown(path)} holds a model that this kithrec does not have, {quoted(name)}. {UPGRADE_ADVICE}"
         )
     arguments, params = _read_params(path, file.metadata, model)
     return StoredModel(arguments, _read_state(file, model.algorithm, params), file.metadata["metadata_checksum"])
@@ -138,7 +138,7 @@ def require_known_version(path: PathLike, metadata: dict[str, str]) -> None:
     if int(version) > migrations.FORMAT_VERSION:
         raise _NewerFileError(
             f"{shown(path)} has format version {quoted(int(version))}, and this kithrec reads up to "
-            f"{migrations.FORMAT_VERSION}. {_UPGRADE}"
+            f"{migrations.FORMAT_VERSION}. {UPGRADE_ADVICE}"
         )
 
 
@@ -150,7 +150,7 @@ def _read_params(path: PathLike, metadata: dict[str, str], model: KnownModel) ->
     if unknown := sorted(arguments.keys() - set(names)):
         raise _NewerFileError(
             f"{shown(path)} is damaged, or comes from a newer kithrec: {algorithm.name} has no parameter "
-            f"{quoted(unknown[0])}. {_UPGRADE}"
+            f"{quoted(unknown[0])}. {UPGRADE_ADVICE}"
         )
     algorithm.checked(arguments)
     if set(params) != set(names) or None in algorithm.checked(params).values():

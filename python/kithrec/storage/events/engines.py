@@ -3,90 +3,112 @@
 import os
 import re
 from contextlib import suppress
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
+from urllib.parse import quote
 
-from sqlalchemy import URL, Engine, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy import URL, Connection, Engine, create_engine, event
 
 from kithrec._util.extras import require_extra
 from kithrec._util.paths import PathLike
 from kithrec.errors import InputError
 
+Location: TypeAlias = Path | dict[str, str]  # A SQLite file, or libpq's parameters.
+
 _SECONDS = 4  # For a connection, a lock or the pool.
+_NO_FILE_NAME = re.compile(
+    r"^[\w+]{2,}:|://|:.*@|password\s*=|(^|[\s;'\"])(host|hostaddr|port|dbname|database|user|service)\s*=", re.I | re.S
+)
 _BAD_ADDRESS = (
-    "The address of the events is a path, sqlite:///PATH or postgresql://USER:PASSWORD@HOST/DATABASE. "
-    "In a password, write @ as %40, & as %26 and % as %25."
+    "The address of the events is a path, sqlite:///PATH, postgresql://USER:PASSWORD@HOST/DATABASE or "
+    "'host=HOST dbname=DATABASE'. In a URL's password, write @ as %40, & as %26 and % as %25."
 )
 
 
-def parsed(address: PathLike) -> URL:
-    """No message repeats the address, which may hold a password."""
+def parsed(address: PathLike) -> Location:
+    """Where the store is. No message repeats the address, which may hold a password."""
     text = os.fspath(address)
     is_absolute = Path(text).is_absolute() and not text.startswith("//")
     if text.startswith("sqlite:///"):
         text = text.removeprefix("sqlite:///")
-    elif not is_absolute and re.search(r"^[\w+]{2,}:|://|:.*@|password\s*=", text, re.I | re.S):
-        return _of_postgresql(text)
+    elif not is_absolute and _NO_FILE_NAME.search(text):
+        return _libpq_parameters(text)
     if text in ("", ":memory:"):
         raise InputError(_BAD_ADDRESS)
-    return URL.create("sqlite", database=str(Path(text).absolute()))
+    return Path(text).absolute()
 
 
-def _of_postgresql(text: str) -> URL:
-    """After a bare @, the rest of a password would be taken for the host, which messages show."""
-    scheme = re.match(r"postgres(ql)?(\+\w+)?://", text)
-    if scheme and not re.search("@.*@|password=.*@", text, re.I | re.S):
-        require_extra("psycopg", "serve", "PostgreSQL")
-        from psycopg import ProgrammingError
-        from psycopg.conninfo import make_conninfo
+def _libpq_parameters(text: str) -> dict[str, str]:
+    require_extra("psycopg", "serve", "PostgreSQL")
+    from psycopg import ProgrammingError
+    from psycopg.conninfo import conninfo_to_dict
 
-        with suppress(ArgumentError, ProgrammingError, ValueError):
-            url = make_url("postgresql+psycopg://" + text[scheme.end() :])
-            make_conninfo(**url.get_dialect()().create_connect_args(url)[1])  # It refuses an unknown option.
-            if (url.port or 0) in range(65536):
-                return url
+    # After a bare / or @, libpq would take the rest of a password for the database or the host, which messages show.
+    if url := re.fullmatch(r"postgres(?:ql)?(?:\+\w+)?://([^:/@]*:[^@]*@)?(.*)", text, re.S):
+        if re.search("@.*@|password=.*@", text, re.I | re.S):
+            raise InputError(_BAD_ADDRESS)
+        text = f"postgresql://{quote(url[1] or '', safe=':@%')}{url[2]}"
+    with suppress(ProgrammingError, UnicodeError):
+        parameters = {name: str(value) for name, value in conninfo_to_dict(text).items()}
+        ports = filter(None, parameters.get("port", "").split(","))
+        if all(port.isdecimal() and int(port) < 65536 for port in ports) and "=" not in parameters.get("host", ""):
+            return parameters
     raise InputError(_BAD_ADDRESS)
 
 
-def file_of(url: URL) -> Path | None:
-    return Path(str(url.database)) if url.get_backend_name() == "sqlite" else None
+def shown_address(location: Location) -> str:
+    """The file's path, or a URL with no user and no password."""
+    if isinstance(location, Path):
+        return str(location)
+    servers = zip_longest(*(location.get(name, "").split(",") for name in ("host", "port")), fillvalue="")
+    hosts = ",".join(f"{host}:{port}" if port else host for host, port in servers)
+    return f"postgresql://{hosts}/{location.get('dbname', '')}"
 
 
-def shown_address(url: URL) -> str:
-    return str(file_of(url) or URL.create("postgresql", None, None, url.host, url.port, url.database))
-
-
-def without_secrets(text: str, url: URL) -> str:
-    for secret in (
-        url.password,
-        *url.normalized_query.get("password", ()),
-        *url.normalized_query.get("sslpassword", ()),
-    ):
-        text = text.replace(secret, "***") if secret else text
+def without_secrets(text: str, location: Location) -> str:
+    for name in ("password", "sslpassword"):
+        if isinstance(location, dict) and (secret := location.get(name)):
+            text = text.replace(secret, "***")
     return text
 
 
-def engine_for(url: URL) -> Engine:
-    options: dict[str, Any] = {"pool_timeout": _SECONDS, "hide_parameters": True}
-    if file_of(url) is not None:
-        engine = create_engine(url, connect_args={"timeout": _SECONDS}, **options)
-        settings = ["PRAGMA synchronous = FULL", "PRAGMA secure_delete = ON"]
-    else:
-        waits = {"connect_timeout": _SECONDS, "tcp_user_timeout": 2000 * _SECONDS, "keepalives_idle": 30}
-        # Whatever the database's defaults: writers wait their turn at the counter, and text comes back as text.
-        options |= {"isolation_level": "READ COMMITTED", "pool_pre_ping": True}
-        engine = create_engine(url, connect_args={**waits, "client_encoding": "utf8"}, **options)
-        # A writer whose host has gone must not keep the others waiting for its lock.
-        settings = [f"SET lock_timeout = '{_SECONDS}s'", f"SET idle_in_transaction_session_timeout = '{4 * _SECONDS}s'"]
-        settings.append("SET synchronous_commit = on")
+def engine_for(location: Location) -> Engine:
+    options = {"pool_timeout": _SECONDS, "hide_parameters": True}
+    return _sqlite_engine(location, options) if isinstance(location, Path) else _postgresql_engine(location, options)
+
+
+def _sqlite_engine(file: Path, options: dict[str, Any]) -> Engine:
+    engine = create_engine(URL.create("sqlite", database=str(file)), connect_args={"timeout": _SECONDS}, **options)
 
     @event.listens_for(engine, "connect")
     def set_up(connection: Any, _: object) -> None:
-        cursor = connection.cursor()
-        for setting in settings:
-            cursor.execute(setting)
-        cursor.close()
-        connection.commit()
+        # A commit is the removal of the journal, which only EXTRA makes durable.
+        connection.executescript("PRAGMA synchronous = EXTRA; PRAGMA secure_delete = ON")
+
+    return engine
+
+
+def _postgresql_engine(parameters: dict[str, str], options: dict[str, Any]) -> Engine:
+    """An engine that leaves nothing in a session, since a pooler may give each transaction another."""
+    defaults: dict[str, Any] = {"connect_timeout": _SECONDS, "tcp_user_timeout": 2000 * _SECONDS, "keepalives_idle": 30}
+    if "," in parameters.get("host", "") + parameters.get("hostaddr", ""):
+        defaults["target_session_attrs"] = "read-write"  # Otherwise libpq stops at a standby that is listed first.
+    # Whatever the database's defaults: writers wait their turn at the counter, and text comes back as text.
+    engine = create_engine(
+        "postgresql+psycopg://",
+        connect_args=defaults | parameters | {"client_encoding": "utf8", "prepare_threshold": None},
+        isolation_level="READ COMMITTED",
+        pool_pre_ping=True,
+        **options,
+    )
+
+    @event.listens_for(engine, "begin")
+    def set_up(connection: Connection) -> None:
+        # A writer whose host has gone must not keep the others waiting for its lock.
+        connection.exec_driver_sql(
+            f"SET LOCAL lock_timeout = '{_SECONDS}s'; SET LOCAL synchronous_commit = on; "
+            f"SET LOCAL idle_in_transaction_session_timeout = '{4 * _SECONDS}s'"
+        )
 
     return engine

@@ -5,9 +5,8 @@ the commits, whoever began first, and one number tells exactly which events a mo
 """
 
 import os
-import time
 import uuid
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
@@ -15,8 +14,9 @@ from typing import Self
 import sqlalchemy as sql
 from sqlalchemy.exc import DBAPIError, OperationalError, SQLAlchemyError
 
-from kithrec._util.messages import printable, warn
+from kithrec._util.messages import note, printable, warn
 from kithrec._util.paths import PathLike
+from kithrec._util.version import UPGRADE_ADVICE
 from kithrec.errors import EventStoreError, InputError
 from kithrec.storage.events import engines
 from kithrec.storage.events.records import StoredEvent, is_storable
@@ -24,6 +24,7 @@ from kithrec.storage.events.records import StoredEvent, is_storable
 SCHEMA_VERSION = 1
 
 _ROWS_AT_ONCE = 10_000
+_MOST_PARAMETERS = 999  # Of a statement, in SQLite before 3.32.
 _SCHEMA_LOCK = 0x6B697468  # PostgreSQL's advisory lock, under which the tables are made.
 
 _TABLES = sql.MetaData()
@@ -53,7 +54,6 @@ _NUMBER = _EVENTS.c.number
 _IS_BETWEEN = sql.and_(sql.bindparam("after") < _NUMBER, sql.bindparam("through") >= _NUMBER)
 _POSITION = sql.select(_STORE.c.identity, _STORE.c.last_number)
 _ADVANCE = sql.update(_STORE).values(last_number=_STORE.c.last_number + sql.bindparam("count"))
-_RESERVE = _ADVANCE.returning(_STORE.c.identity, _STORE.c.last_number)
 _KNOWN_KEYS = sql.select(_EVENTS.c.event_id).where(_EVENTS.c.event_id.in_(sql.bindparam("keys", expanding=True)))
 _BETWEEN = sql.select(_EVENTS).where(_IS_BETWEEN).order_by(_NUMBER).limit(_ROWS_AT_ONCE)
 _OF_USER = sql.select(_EVENTS).where(_IS_BETWEEN, _EVENTS.c.user_id == sql.bindparam("user")).order_by(_NUMBER.desc())
@@ -63,13 +63,13 @@ class EventStore:
     """Any thread may use it. It connects when first needed, and every failure to do so is an EventStoreError."""
 
     def __init__(self, address: PathLike, *, creates: bool = False, file_mode: int = 0o600) -> None:
-        self._url = engines.parsed(address)
-        self._engine = engines.engine_for(self._url)
+        self._location = engines.parsed(address)
+        self._engine = engines.engine_for(self._location)
         self._creates = creates
         self._file_mode = file_mode
         self._is_checked = False
         self._inode: int | None = None
-        self.name = printable(engines.shown_address(self._url))
+        self.name = printable(engines.shown_address(self._location))
 
     def __enter__(self) -> Self:
         return self
@@ -79,7 +79,7 @@ class EventStore:
 
     @property
     def file(self) -> Path | None:
-        return engines.file_of(self._url)
+        return self._location if isinstance(self._location, Path) else None
 
     def close(self) -> None:
         """It connects again if it is used again, as in a forked child."""
@@ -100,7 +100,7 @@ class EventStore:
             ):
                 raise InputError(f"{self.name} is not a store of events. Check the path.") from None
             cause = str(error.orig if isinstance(error, DBAPIError) else error)
-            cause = printable(engines.without_secrets(cause, self._url).partition("\n")[0][:200]).rstrip(".")
+            cause = printable(engines.without_secrets(cause, self._location).partition("\n")[0][:200]).rstrip(".")
             raise EventStoreError(f"Cannot use the events in {self.name}: {cause}.") from None
 
     def _require_same_file(self) -> None:
@@ -122,24 +122,23 @@ class EventStore:
         if version != SCHEMA_VERSION:
             raise InputError(
                 f"The events in {self.name} have schema version {version}, and this kithrec reads {SCHEMA_VERSION}. "
-                "Upgrade with: pip install --upgrade kithrec"
+                f"{UPGRADE_ADVICE}"
             )
         if file is not None:
-            self._use_log()
+            self._leave_write_ahead_log()
             self._inode = file.stat().st_ino
         self._is_checked = True
 
-    def _use_log(self) -> None:
-        """So that readers hold up no writer. For this change SQLite does not wait for others' locks."""
-        for tries_left in reversed(range(40)):
-            try:
-                with self._engine.begin() as connection:
-                    connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-                return
-            except OperationalError as error:
-                if not tries_left or "locked" not in str(error.orig):
-                    raise
-                time.sleep(0.05)
+    def _leave_write_ahead_log(self) -> None:
+        """Changes a store that is in WAL mode to a rollback journal, unless another program has it open.
+
+        The log holds commits that a copy of the file lacks, and its index is in memory that two hosts cannot share.
+        """
+        try:
+            with self._engine.begin() as connection:
+                connection.exec_driver_sql("PRAGMA journal_mode = DELETE")
+        except OperationalError as error:
+            note(f"{self.name} keeps its -wal file for now ({error.orig}). A copy of the store needs that file too.")
 
     def _create(self, connection: sql.Connection) -> None:
         """Whole or not at all, and once, though several servers may start together."""
@@ -169,10 +168,11 @@ class EventStore:
         They are numbered past what a model has `absorbed`, even in a store that was restored a moment ago.
         """
         with self._transaction() as connection:
-            identity, reserved = connection.execute(_RESERVE, {"count": len(events)}).one()
+            connection.execute(_ADVANCE, {"count": len(events)})  # First, since it takes the lock.
+            identity, reserved = connection.execute(_POSITION).one()
             last = max(reserved - len(events), (absorbed or {}).get(identity, 0))
-            keys = [event.key for event in events if event.key is not None]
-            seen = set(connection.execute(_KNOWN_KEYS, {"keys": keys}).scalars()) if keys else set()
+            keys = _parts(event.key for event in events if event.key is not None)
+            seen = {key for part in keys for key in connection.execute(_KNOWN_KEYS, {"keys": part}).scalars()}
             rows: list[dict[str, object]] = []
             for event in events:
                 if event.key is None or event.key not in seen:
@@ -217,7 +217,7 @@ class EventStore:
         return count
 
     def _wipe(self, rebuilds: bool) -> None:
-        """SQLite overwrites a deleted row, but not its copies in the log, or in the gaps of pages that it left."""
+        """SQLite overwrites a deleted row, but not its copies in the gaps of pages that it left, or in a -wal file."""
         try:
             with self._transaction() as connection:
                 if rebuilds:
@@ -228,7 +228,7 @@ class EventStore:
             warn(f"{error} The erased events are deleted, but their bytes may remain until the file has a VACUUM.")
 
 
-def _parts(users: Collection[str]) -> list[list[str]]:
-    """A database takes only so many parameters."""
-    texts = list(filter(is_storable, users))
-    return [texts[start : start + _ROWS_AT_ONCE] for start in range(0, len(texts), _ROWS_AT_ONCE)]
+def _parts(keys: Iterable[str]) -> list[list[str]]:
+    """The keys that a store can hold, in lists that each fit one statement."""
+    texts = list(filter(is_storable, keys))
+    return [texts[start : start + _MOST_PARAMETERS] for start in range(0, len(texts), _MOST_PARAMETERS)]
