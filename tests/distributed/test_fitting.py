@@ -234,3 +234,11 @@ def test_packed_factors_give_the_local_fit_with_or_without_shards(client, files,
     np.testing.assert_allclose(scores_of(found), scores_of(expected), atol=0.03)
     monkeypatch.setattr(als, "_EPOCHS_BETWEEN_SHARDS", 100)
     assert kr.distributed.fit(kr.WMF(**settings), files, client).fit_id_ == found.fit_id_
+
+
+def test_parts_with_different_units_of_time_come_to_one(client, write):
+    rows = {"a.csv": "1,1,5,1750000000000\n2,2,1,1750000000000\n", "b.csv": "1,1,2,1750000009\n"}
+    paths = [write(f"user,item,value,time\n{text}", name) for name, text in rows.items()]
+    model = kr.distributed.fit(kr.WMF(factors=2), paths, client, value="value", time="time", aggregate="last")
+    assert triples(training_data(model)) == {(1, 1): 2, (2, 2): 1}
+    assert state_of(model).histories.latest.times.tolist() == [1750000009, 1750000000]

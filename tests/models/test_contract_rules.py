@@ -39,7 +39,7 @@ def walked(ranked, catalogue, caps, n):
     kept = []
     for item in ranked:
         row = rows.get(item)
-        if row and row["price"] < 30 and row["tags"] and "x" not in row["tags"]:
+        if row and row["price"] < 30 and "x" not in row["tags"]:
             groups = [(name, value) for name in caps for value in row[name]]  # A brand is one letter, or none.
             if all(counts[group] < caps[group[0]] for group in groups):
                 counts.update(groups)
@@ -143,20 +143,20 @@ def tiny():
     ("condition", "expected"),
     [
         (("price", "<=", 8), [1, 4]),
-        ((" PRICE", "!=", 8), [1, 2]),
+        ((" PRICE", "!=", 8), [1, 2, 3]),
         (("price", "in", ["3.50", "2e1"]), [1, 2]),
-        (("brand", "not in", ["a"]), [2]),
+        (("brand", "not in", ["a"]), [2, 3]),
         (("brand", "in", []), []),
         (("tags", "==", "y"), [1, 2]),
-        (("tags", "not in", ["x", "z"]), [2]),
+        (("tags", "not in", ["x", "z"]), [2, 3]),
         (("stocked", "==", True), [1, 4]),
         (("stocked", "==", "TRUE"), [1, 4]),
-        (("stocked", "!=", 1), [2]),
+        (("stocked", "!=", 1), [2, 3]),
         (("added", ">=", datetime.date(2024, 1, 15)), [1, 2]),
         (("added", "==", "2023-12-31"), [4]),
     ],
 )
-def test_conditions_which_a_gap_always_fails(tiny, condition, expected):
+def test_conditions_of_which_a_gap_meets_only_the_negated(tiny, condition, expected):
     assert sorted(tiny.recommend_for(where=[condition])["item"]) == expected
 
 

@@ -14,6 +14,7 @@ from kithrec.data.events import Events
 from kithrec.data.interactions import Interactions, as_dataset, as_interactions
 from kithrec.data.readers.times import parse_dates
 from kithrec.data.sparse import SparseRows
+from kithrec.data.time_units import in_unit, unix_unit
 from kithrec.errors import InputError
 
 MOST_WINDOWS = 100
@@ -362,6 +363,7 @@ def _parse_cutoff(cutoff: object, times: Array) -> Array:
         moment = parse_dates(pd.Series([str(cutoff).strip()], dtype="string"), None)
     else:
         moment = np.asarray(pd.to_numeric([cutoff if isinstance(cutoff, numbers.Real | str) else ""], errors="coerce"))
+        moment = in_unit(moment, unix_unit(times))
     if pd.isna(moment[0]):
         raise InputError(f"The cutoff {quoted(cutoff)} is not a time like the data's. Give one such as {times[0]}.")
     return moment

@@ -29,6 +29,7 @@ from kithrec.data.readers.schema import Schema, options_for_update, wants_text
 from kithrec.data.readers.table import Categorical, Table
 from kithrec.data.readers.times import joined_times
 from kithrec.data.sparse import SparseRows
+from kithrec.data.time_units import in_unit, unix_unit
 from kithrec.distributed.cluster import Cluster, Future
 from kithrec.distributed.dataset import ClusterDataset
 from kithrec.distributed.matrix import balanced_bounds
@@ -47,6 +48,7 @@ class _Summary(NamedTuple):
     columns: str
     layout: Layout
     day_first: bool | None
+    time_unit: int | None
     row_counts: RowCounts
     events: int
     warnings: list[str]
@@ -72,7 +74,14 @@ def _file_events(whole: Table, schema: Schema, warnings: list[str]) -> _FileEven
         times, day_first = parse_times([table], "time", schema.date_format, day_first)
     events = len(values) if schema.aggregate == "last" else row_counts.kept - row_counts.low - row_counts.zeros
     summary = _Summary(
-        table.source, table.columns_taken(), table.layout, day_first, row_counts, events, warnings + more
+        table.source,
+        table.columns_taken(),
+        table.layout,
+        day_first,
+        unix_unit(times),
+        row_counts,
+        events,
+        warnings + more,
     )
     return _FileEvents(summary, table.labels["user"], table.labels["item"], values, times, low)
 
@@ -152,7 +161,7 @@ def _all_ids(cluster: Cluster, parts: list[Future], noun: str, as_text: bool) ->
 
 
 def _numbered(
-    aggregate: str, keeps_times: bool, part: _FileEvents, users: Ids, items: Ids
+    aggregate: str, keeps_times: bool, time_unit: int | None, part: _FileEvents, users: Ids, items: Ids
 ) -> tuple[Events, Events | None]:
     """Its events and its low ones, by user. Those whose IDs are not among the given are left out.
 
@@ -161,7 +170,8 @@ def _numbered(
     rows, columns = (
         ids.find(labels.distinct)[labels.codes] for ids, labels in ((users, part.users), (items, part.items))
     )
-    events = Events(rows, columns, part.values, part.times if keeps_times else None, aggregate)
+    times = in_unit(part.times, time_unit) if keeps_times and part.times is not None else None
+    events = Events(rows, columns, part.values, times, aggregate)
     known = (rows >= 0) & (columns >= 0)
     low = None if part.low is None else _by_user(events.select(part.low & known))
     events = events if known.all() else events.select(known)
@@ -271,7 +281,8 @@ def read(
         ids[1] = cluster.constant(outline.items)
 
     keeps_times = schema.time is not None and (with_times or schema.aggregate == "last")
-    parts = [cluster.submit(partial(_numbered, schema.aggregate, keeps_times), part, *ids) for part in parts]
+    time_unit = min((summary.time_unit for summary in summaries if summary.time_unit is not None), default=None)
+    parts = [cluster.submit(partial(_numbered, schema.aggregate, keeps_times, time_unit), part, *ids) for part in parts]
     bounds = _user_bounds(cluster, parts, events, len(users))
     blocks = [
         cluster.submit(

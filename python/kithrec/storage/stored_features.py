@@ -11,6 +11,8 @@ from kithrec.data.ids import Ids
 from kithrec.data.readers.dialect import Dialect
 from kithrec.storage.stored_arrays import ArrayReader, arrays_of_ids, arrays_of_rows
 
+_STYLES = {"separator": ("|", ";", ",", ""), "decimal": (".", ","), "day_first": (True, False)}
+
 
 def description_of(features: Features) -> dict[str, Any]:
     return {"id": features.id_name, "kinds": features.kinds(), "reading": dict(features.reading)}
@@ -39,7 +41,10 @@ def _checked_reading(reading: dict[str, Any]) -> dict[str, Any]:
     try:
         Dialect(**reading.get("dialect", {}))
         is_sound = reading.get("decimal", ",") == "," and all(type(name) is str for name in reading.get("ignored", ()))
-    except (ValueError, TypeError):
+        is_sound &= all(
+            value in _STYLES[key] for style in reading.get("styles", {}).values() for key, value in style.items()
+        )
+    except (ValueError, TypeError, KeyError, AttributeError):
         is_sound = False
     if not is_sound:
         raise DamageError("it has an unknown option for reading features")

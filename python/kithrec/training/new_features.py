@@ -43,7 +43,7 @@ class NewFeatures(NamedTuple):
         return groups if self.of_events is None else [*groups, self.of_events[1][self.of_events[0].present]]
 
     def applied(self, ids: Ids, n_old: int) -> tuple[Features | None, Mask]:
-        """With a row for each of `ids`, of which the first `n_old` are the model's; and which rows were given."""
+        """Return the features of `ids`, whose first `n_old` are the model's, and which of their rows were given."""
         features = self.old
         if features is not None and len(ids) > n_old:
             features = features.take(np.where(np.arange(len(ids)) < n_old, np.arange(len(ids)), -1))
@@ -52,7 +52,9 @@ class NewFeatures(NamedTuple):
             new, their_ids = self.of_events
             rows = np.full(len(ids) + 1, -1, np.int32)
             rows[np.where(new.present, ids.find(their_ids), -1)] = np.arange(len(their_ids))
-            features = new.take(rows[:-1]) if features is None else features.overlaid(_like(features, new), rows[:-1])
+            features = (
+                new.take(rows[:-1]) if features is None else features.overlaid(_conformed(features, new), rows[:-1])
+            )
             is_given |= rows[:-1] >= 0
         if (table := self.table) is not None:
             positions = ids.find(table.ids.distinct)
@@ -72,7 +74,7 @@ class NewFeatures(NamedTuple):
         return features, is_given
 
 
-def _like(old: Features, new: Features) -> Features:
-    """A table that was read by itself had its names and kinds settled without the model's."""
+def _conformed(old: Features, new: Features) -> Features:
+    """Return a table that was read without the model, under the names and kinds that the model has for its columns."""
     shared = [one for one in new.arranged_as(old).columns if new.find(one.name)]
     return replace(new, columns=(*shared, *(one for one in new.columns if not old.find(one.name))))

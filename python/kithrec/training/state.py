@@ -20,6 +20,7 @@ from kithrec.data.events import Events
 from kithrec.data.graph import Graph
 from kithrec.data.ids import Ids
 from kithrec.data.sparse import SparseRows
+from kithrec.data.time_units import in_unit, unix_unit
 from kithrec.data.timeline import Timeline
 from kithrec.data.tokeniser import Tokeniser
 from kithrec.errors import InputError
@@ -142,6 +143,8 @@ class FittedState(Generic[_Weights_co]):
         elif dataset.graph is None and self.weights.follows_friends and (users >= 0).any():
             self.require_histories("encoding a known user with their friends", "Give the new data a friendship graph.")
         timeline = dataset.timeline_for(user_ids, self.items) if self.weights.uses_times else None
+        if timeline and self.histories and self.histories.timeline and not timeline.are_dates:
+            timeline = timeline._replace(times=in_unit(timeline.times, unix_unit(self.histories.timeline.times)))
         features = None
         if dataset.user_features and self.user_features and self.weights.reads_features:
             features = dataset.user_features.take(dataset.users.find(user_ids)).arranged_as(self.user_features)

@@ -36,12 +36,14 @@ def items_where(request, write):
     [
         ([("count", ">", 0)], [1, 2]),
         ([("count", ">", "9")], [2]),
-        ([("count", "!=", 9)], [2, 3]),
+        ([("count", "!=", 9)], [2, 3, 4]),
         ([("count", "in", [9.0, -1])], [1, 3]),
         ([("Country", "==", "UK"), ("count", "<=", 0)], [3]),
         ([("country", "not in", {"UK", "FR"})], [4]),
         ([("day", "<", datetime.date(2025, 2, 1))], [1]),
-        ([("day", ">", "2025-02-01")], [3, 4]),
+        ([("day", ">", "2025-02-01")], [4]),
+        ([("day", ">", "2025-02-01 00:00")], [3, 4]),
+        ([("day", "==", datetime.date(2025, 2, 1))], [2, 3]),
         ([("gift", "==", True)], [1, 3]),
         ([("code", "==", "007")], [1]),
         ([("code", "==", "x' OR 1=1 --")], [4]),
@@ -59,7 +61,7 @@ def test_rows_are_kept_where_all_conditions_hold(items_where, where, items):
         ("count > 0", "list of conditions", TypeError),
         ([("count", "~", 0)], "operator", ValueError),
         ([("count", "in", 3)], "list of values", TypeError),
-        ([("count", "==", None)], "fails every condition", ValueError),
+        ([("count", "==", None)], "empty cell meets only", ValueError),
         ([("price", ">", 0)], 'no column "price"', ValueError),
         ([("country", ">", 0)], '"UK" in column "country", data row 1', ValueError),
         ([("count", ">", "many")], "Compare it with a number", ValueError),
@@ -78,13 +80,10 @@ def test_rows_that_fail_are_counted_and_need_not_be_sound(write, notes):
     assert "Left out 2 rows that do not meet count > 0" in notes.text
 
 
-def test_rows_that_fail_a_denial_for_an_empty_cell_are_counted_apart(write, notes):
+def test_an_empty_cell_differs_from_every_value(write):
     path = write("user,item,status\n1,1,Done\n2,1,\n3,1, \n4,1,Cancelled\n")
-    assert kr.Interactions.read(path, where=[("status", "!=", "Cancelled")]).user_ids.tolist() == [1]
-    assert "Left out 3 rows" in notes.text
-    assert "fails even != and not in, as in 2 rows" in notes.text
-    with refused("No row .* as in 2 rows"):
-        kr.Interactions.read(path, where=[("status", "not in", ["Done", "Cancelled"])])
+    assert kr.Interactions.read(path, where=[("status", "!=", "Cancelled")]).user_ids.tolist() == [1, 2, 3]
+    assert kr.Interactions.read(path, where=[("status", "not in", ["Done", "Cancelled"])]).user_ids.tolist() == [2, 3]
 
 
 @pytest.mark.parametrize("denial", [("!=", "cancelled"), ("not in", ["Lost", "cancelled"])])

@@ -51,7 +51,7 @@ def read_csv(write):
         ("id,brand,price\n1,a,1.5\nid,brand,price\n2,b,2\n3,a,30\n", {}),
         ("id,brand,price\n1,a,$1.50\n2,b,$2.00\n3,a,$30.00\n", {}),
         ("id;brand;price\n1;a;1,50 €\n2;b;2 €\n3;a;30 €\n", {"feature_decimal": ","}),
-        (CLEAN + "1,a,\n1,c,1.5\n,z,9\n", {}),
+        (CLEAN + "1,c,\n1,a,1.5\n,z,9\n", {}),
     ],
 )
 def test_files_as_people_save_them(read_csv, contents, options):
@@ -64,6 +64,9 @@ def test_files_as_people_save_them(read_csv, contents, options):
         (["£1,249.50", "£4.25", "-£2,000,000"], "."),
         (["1.249,50 €", "4,25 €", "-2.000.000 €"], ","),
         (["1\u00a0249,5", "4,25", "-2 000 000"], ","),
+        (["CHF 1'249.50", "4.25", "(CHF 2'000'000)"], None),
+        (["US$ 1,249.5", "US$4.25", "\u2212US$20,00,000"], None),
+        (["1 249,50 zł", "4,25 zł", "-2.000.000,- zł"], None),
     ],
 )
 def test_marks_of_thousands_are_read_where_a_fraction_shows_which_they_are(prices, decimal):
@@ -75,8 +78,8 @@ def test_marks_of_thousands_are_read_where_a_fraction_shows_which_they_are(price
     ("contents", "options", "message"),
     [
         ("id;price\n1;1,5\n2;2\n", {}, '"1,5" in column "price", data row 1.*feature_decimal=","'),
-        ("id;price\n1;1.030\n2;2\n", {"feature_decimal": ","}, '"1.030".*feature_decimal="."'),
-        ("id;price\n1;1 030\n2;2,5\n", {"feature_decimal": ","}, "marks thousands"),
+        ("id;price\n1;1.030\n2;2\n", {"decimal": ","}, '"1.030".*feature_decimal="."'),
+        ("id;price\n1;1.030 €\n2;2 €\n", {}, "marks thousands"),
         ("id;price\n1;1,030\n2;2.500\n", {}, "marks thousands"),
         ("id;price\n1;£1,249.00\n2;£4.99\n", {"feature_decimal": ","}, 'feature_decimal="."'),
         ("id;price\n1;1.249,00\n2;4,99\n", {}, 'feature_decimal=","'),

@@ -11,6 +11,7 @@ import pandas as pd
 from kithrec._util.array_files import checksum
 from kithrec._util.arrays import Array, Floats, Mask, Positions, distinct_values, gather
 from kithrec._util.messages import listed, quoted
+from kithrec.data.catalog.truths import TRUTHS, are_truths
 from kithrec.data.ids import Ids, as_text
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError
@@ -105,6 +106,31 @@ class NumberColumn:
 FeatureColumn: TypeAlias = LabelColumn | NumberColumn
 
 
+def with_truths_of(old: FeatureColumn, new: FeatureColumn) -> FeatureColumn:
+    """Return `new` with its truth values written as `old` writes them, if both hold nothing else."""
+    if not {old.kind, new.kind} <= {"category", "number"} or "category" not in (old.kind, new.kind):
+        return new
+    known, given = (_few_labels(column) for column in (old, new))
+    if not (known and are_truths(known + given)):
+        return new
+    rows = np.flatnonzero(new.present)
+    texts = [as_text(cell) for cell in new.cells()[rows]]
+    if isinstance(old, NumberColumn):
+        values = np.full(len(new.present), np.nan)
+        values[rows] = [TRUTHS[text.lower()] for text in texts]
+        return replace(old, values=values)
+    spellings = {TRUTHS[label.lower()]: label for label in known}
+    labels = np.array([spellings.get(TRUTHS[text.lower()], text) for text in texts], object)
+    return LabelColumn.of(old.name, old.kind, rows, labels, len(new.present))
+
+
+def _few_labels(column: FeatureColumn) -> list[str]:
+    """Return enough of a column's distinct values to tell whether all are truth values."""
+    if isinstance(column, LabelColumn):
+        return list(column.labels[:100])
+    return [f"{value:g}" for value in pd.unique(column.values[column.present])[:100]]
+
+
 def folded(name: object) -> str:
     """Column names match in any case, and with spaces around them."""
     return as_text(name).casefold()
@@ -135,8 +161,12 @@ class Features:
         """The given rows, in that order; -1 gives one of gaps."""
         return replace(self, columns=tuple(column.take(rows) for column in self.columns))
 
+    def style(self, name: str) -> Mapping[str, Any]:
+        """Return how a column's cells were written: its "separator" of tags, its "decimal" mark, or "day_first"."""
+        return dict(self.reading.get("styles", {}).get(name, {}))
+
     def overlaid(self, new: "Features", new_rows: Positions) -> "Features":
-        """Where new_rows[j] is not -1, row j takes the columns of `new` from that row of it, and keeps its others."""
+        """Return the table with row j taking the columns of `new` from its row new_rows[j], unless that is -1."""
         rows = np.where(new_rows >= 0, new_rows + len(new_rows), np.arange(len(new_rows)))
         columns: dict[str, Any] = {column.name: column for column in self.columns}
         for column in new.columns:
@@ -145,19 +175,30 @@ class Features:
         reading = {**new.reading, **self.reading}
         if "ignored" in new.reading:
             reading["ignored"] = sorted({*reading["ignored"], *new.reading["ignored"]})
+        if styles := {name: style for name in columns if (style := {**new.style(name), **self.style(name)})}:
+            reading["styles"] = styles
         return replace(self, columns=tuple(columns.values()), reading=reading)
 
     def arranged_as(self, trained: "Features") -> "Features":
-        """With the columns of `trained`, in its order. Those that this table lacks are all gaps."""
+        """Return the columns of `trained`, in its order and its kinds. Those that this table lacks are all gaps."""
         nowhere = np.full(len(self.columns[0].present), -1)
         columns = []
         for old in trained.columns:
-            new = self.find(old.name)
-            if new is not None and not old.can_take(new):
+            if (new := self.find(old.name)) is None or not new.present.any():
+                columns.append(old.take(nowhere))
+                continue
+            ours, theirs = (table.style(one.name).get("separator") for table, one in ((self, new), (trained, old)))
+            if ours and theirs and ours != theirs:
+                raise InputError(
+                    f"The new data separates the tags of {quoted(new.name)} with {quoted(ours)}, and the model with "
+                    f"{quoted(theirs)}. Make them alike, or give the table to the update itself."
+                )
+            new = with_truths_of(old, new)
+            if not old.can_take(new):
                 raise InputError(
                     f"The new data has {quoted(new.name)} as {new.kind}, and the model as {old.kind}. State that."
                 )
-            columns.append(old.take(nowhere) if new is None else replace(new, name=old.name, kind=old.kind))
+            columns.append(replace(new, name=old.name, kind=old.kind))
         return replace(trained, columns=tuple(columns))
 
     def digest(self) -> str:

@@ -10,32 +10,31 @@ from kithrec._util.arrays import Mask
 from kithrec._util.limits import Integer
 from kithrec._util.messages import listed, note, option, quoted
 from kithrec.data.catalog.features import FeatureColumn, Features, LabelColumn
+from kithrec.data.catalog.truths import TRUTHS, are_truths
+from kithrec.data.readers.amounts import looks_like_amount
 from kithrec.data.readers.columns import Layout
-from kithrec.data.readers.conditions import Condition, Spelling, is_date, passing
-from kithrec.data.readers.parsing import to_numbers
+from kithrec.data.readers.conditions import ORDERS, Condition, Spelling, as_number, is_date, passing
 from kithrec.data.readers.table import Categorical, Table
 from kithrec.data.sparse import SparseRows
+from kithrec.data.time_units import as_dates
 from kithrec.errors import InputError, InputTypeError
 
 MOST_RULES = 100
 
 _SAMPLE = 200
-_TRUTHS = {"true": True, "1": True, "false": False, "0": False}
-_TRUTH_WORDS = {"true", "t", "yes", "y", "1", "false", "f", "no", "n", "0"}
 
 
 def meeting(catalogue: Features, condition: Condition) -> Mask:
-    """An item with a gap fails. On tags, "==" means "has", and "in" means "has any of"."""
+    """Return the items that meet the condition. On tags, == means "has"; != takes all the others, gaps too."""
     column = catalogue.require(condition.column)
-    _check_types(column, condition := _as_held(column, condition))
-    if not isinstance(column, LabelColumn):
-        labels = Categorical(np.arange(len(column.values), dtype=np.int32), column.values)
-        holds = _passing(column, labels, condition)
-    else:
-        wanted = condition._replace(operator="in") if condition.is_denial else condition
+    _check_types(column, condition := _with_numbers(column, condition))
+    wanted = condition._replace(operator="in") if condition.is_negated else condition
+    if isinstance(column, LabelColumn):
         members = column.members
-        has = members.where(_passing(column, Categorical(members.indices, column.labels), wanted)).lengths() > 0
-        holds = column.present & ~has if condition.is_denial else has
+        holds = members.where(_passing(column, Categorical(members.indices, column.labels), wanted)).lengths() > 0
+    else:
+        holds = _passing(column, Categorical(np.arange(len(column.values), dtype=np.int32), column.values), wanted)
+    holds ^= condition.is_negated
     if not holds.any():
         examples = f" It has values such as {listed(column.labels, 5)}." if isinstance(column, LabelColumn) else ""
         note(f"No item meets {condition}.{examples}")
@@ -43,33 +42,29 @@ def meeting(catalogue: Features, condition: Condition) -> Mask:
 
 
 def _has_truths(column: FeatureColumn) -> bool:
-    return isinstance(column, LabelColumn) and 0 < len(column.labels) <= 2 and set(column.labels) <= {"true", "false"}
+    return isinstance(column, LabelColumn) and are_truths(column.labels) and not all(map(str.isdecimal, column.labels))
 
 
-def _as_held(column: FeatureColumn, condition: Condition) -> Condition:
-    """With "3.50" as a number, and 1 or "TRUE" as a truth value, where the column has those."""
+def _with_numbers(column: FeatureColumn, condition: Condition) -> Condition:
+    """Return the condition with "$3.50" as a number and "yes" as true, if the column holds numbers."""
 
-    def held(value: Any) -> Any:
-        if _has_truths(column):
-            return _TRUTHS.get(str(value).lower(), value)
-        if column.kind == "number" and isinstance(value, str):
-            return (
-                number if np.isfinite(number := float(to_numbers(pd.Series([value])).astype(float).iloc[0])) else value
-            )
-        return value
+    def parsed(value: Any) -> Any:
+        if column.kind != "number" or not isinstance(value, str):
+            return value
+        return TRUTHS.get(value.lower(), value) if (number := as_number(value)) is None else number
 
-    values = list(map(held, condition.values))
+    values = list(map(parsed, condition.values))
     return condition._replace(value=values if isinstance(condition.value, list) else values[0])
 
 
 def _passing(column: FeatureColumn, labels: Categorical, condition: Condition) -> Mask:
     table = Table("The catalogue", Layout({"cell": column.name}, {"cell": 0}, 1, True), {"cell": labels}, {}, [])
-    return passing(table, "cell", condition, Spelling(".", None, None)) if len(labels.distinct) else np.zeros(0, bool)
+    return passing(table, "cell", condition, Spelling()) if len(labels.distinct) else np.zeros(0, bool)
 
 
 def _check_types(column: FeatureColumn, condition: Condition) -> None:
-    """A comparison that no item could meet is a mistake, and would otherwise give an empty list in silence."""
-    is_order = condition.operator in ("<", "<=", ">", ">=")
+    """Refuse a comparison that no item could meet, which would otherwise give an empty list in silence."""
+    is_order = condition.operator in ORDERS
     if column.kind == "vector" or (is_order and (column.kind == "tags" or _has_truths(column))):
         remedy = "Name another column." if column.kind == "vector" else "Use ==, !=, in or not in."
         raise InputTypeError(f"{option('where')} cannot use {condition.operator} on {_called(column)}. {remedy}")
@@ -87,18 +82,14 @@ def _is_comparable(column: FeatureColumn, value: object) -> bool:
     if not isinstance(column, LabelColumn):
         if isinstance(value, bool):
             return bool(np.isin(column.values[column.present], (0, 1)).all())
-        return not isinstance(value, str)
+        return not isinstance(value, str) or (is_date(value) and as_dates(column.values[column.present]) is not None)
     if not len(labels := column.labels):
         return True
     if column.kind == "date":
         return is_date(value)
-    if isinstance(value, bool):
-        return any(label.lower() in _TRUTH_WORDS for label in labels[:_SAMPLE])
-    return isinstance(value, str) or any(label[-1].isdecimal() and _is_number(label) for label in labels)
-
-
-def _is_number(text: str) -> bool:
-    return text.lstrip("+-").replace(".", "", 1).isdecimal()
+    if isinstance(value, bool) or (value in (0, 1) and _has_truths(column)):
+        return any(label.lower() in TRUTHS for label in labels[:_SAMPLE])
+    return isinstance(value, str) or any(map(looks_like_amount, labels))
 
 
 def _called(column: FeatureColumn) -> str:
@@ -106,7 +97,7 @@ def _called(column: FeatureColumn) -> str:
 
 
 def checked_caps(max_per: Any) -> list[tuple[Any, int]]:
-    """From a pair, a list of pairs or a mapping."""
+    """Return (column, count) pairs, from one pair, a list of them or a mapping."""
     given = list(max_per.items()) if isinstance(max_per, Mapping) else max_per
     if isinstance(given, list | tuple) and len(given) == 2 and isinstance(given[0], str):
         given = [given]
@@ -121,7 +112,7 @@ def require_few(rules: Iterable[object], name: str) -> None:
 
 
 def groups_of(catalogue: Features, name: object) -> SparseRows:
-    """Items × the column's values. An item with a gap is in no group."""
+    """Return the matrix of items × the column's values. An item with a gap is in no group."""
     column = catalogue.require(name)
     if isinstance(column, LabelColumn):
         return column.members

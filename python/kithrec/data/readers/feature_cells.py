@@ -1,9 +1,10 @@
 """From the cells of one column of a table of features to a column of some kind, which is stated or inferred."""
 
+import datetime
 import json
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from typing import Any, cast
@@ -13,32 +14,26 @@ import pandas as pd
 
 from kithrec._util.arrays import Array, Mask, Positions, distinct_values, gather
 from kithrec._util.messages import counted, option, quoted, warn
-from kithrec.data.catalog.features import FeatureColumn, Kind, LabelColumn, NumberColumn
+from kithrec.data.catalog.features import FeatureColumn, Kind, LabelColumn, NumberColumn, with_truths_of
+from kithrec.data.catalog.truths import TRUTHS
 from kithrec.data.ids import as_text
-from kithrec.data.readers.parsing import DUMPED_NULL, to_numbers
-from kithrec.data.readers.times import day_comes_first, in_utc, parse_dates
+from kithrec.data.readers.amounts import Amounts, is_word, looks_like_amount, parse_amounts
+from kithrec.data.readers.parsing import DUMPED_NULL
+from kithrec.data.readers.times import day_comes_first, in_utc, parse_dates, without_zones
 from kithrec.errors import InputError
 
 MOST_VECTOR_LENGTH = 4096
 
 _SAMPLE = 2000  # Distinct cells, from which the shape of a column's texts is judged.
 _LIST_SAMPLE = 100
+_FEW_WORDS = 2  # An update with more, and with no number or date beside them, has the wrong column.
 _GAPS = {"", DUMPED_NULL, "NULL", "null", "NaN", "nan", "<NA>", "#N/A", "[]"}
 _NUMBER_GAPS = {"na", "n/a", "none", "(null)", "-", "?"}  # Of dates too. Elsewhere they may be a country or a brand.
 KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|code|sku|isbn|ean|upc|zip))$|[a-z](Id|ID|Code)$")
 _TEXT_NAME = re.compile(r"(?i)((item|product)[\W_]?)?(name|title|description|text|abstract|summary)")
 _TAGS_NAME = re.compile(r"(?i)tags?|keywords?|genres|categories|labels")
 _NOT_A_QUANTITY = re.compile(r"[+-]?(0\d+|\d{16,})")  # As a float, it would lose its zeros or its last digits.
-_MARKED_NUMBER = {  # By the decimal mark: a number that has the other mark.
-    ".": re.compile(r"[+-]?[\d. \u00a0\u202f]*\d,\d+(\.\d+)?"),
-    ",": re.compile(r"[+-]?\d+((,\d{3})*\.\d+|([. \u00a0\u202f]\d{3})+(,\d+)?)"),
-}
-_GROUPED_NUMBER = {  # By the decimal mark: a number with marks of thousands. The group is its fraction.
-    ".": re.compile(r"[+-]?[1-9]\d{0,2}(?:[, \u00a0\u202f]\d{3})+(\.\d+)?"),
-    ",": re.compile(r"[+-]?[1-9]\d{0,2}(?:[. \u00a0\u202f]\d{3})+(,\d+)?"),
-}
-_DECIMAL_POINT = re.compile(r"(?<!\d)(0|\d{4,})\.\d|\.(\d{1,2}|\d{4,})(?!\d)")  # It cannot mark thousands.
-_UNIT = re.compile(r"[$€£¥₹₽₩%]")
+_MARKED_NUMBER = re.compile(r"^(?=.*[.,])\D*(\d{1,3}([.,\s]\d{3})+|\d+(?=[.,]))([.,]\d+)?\D*$")
 _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d|(\d\d?[/.-]\d\d?[/.-]|\d\d?[ -][A-Za-z]+[ -]|[A-Za-z]+ \d\d?, )\d{4}")
 _LIST_MEMBER = re.compile(r"""(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)')(:?)|([^,\s\[\]{}][^,\[\]{}]*)""")
 _LISTS = list, tuple, set, frozenset, np.ndarray
@@ -56,12 +51,12 @@ def _text_of(cell: object) -> str:
 
 
 def _is_bracketed(text: str) -> bool:
-    """Unlike "[New] Tea [500 g]"."""
+    """Whether the text is one list or record, which "[New] Tea [500 g]" is not."""
     return text[0] + text[-1] in ("[]", "{}") and (text[1] in "[{\"'" or not re.search(r"[\]}]", text[:-1]))
 
 
 def _members(text: str) -> Iterator[str]:
-    """As `_flattened`, of a list or a record as JSON, Python, DuckDB or PostgreSQL writes it."""
+    """Yield the tags in the text of a list or a record, as JSON, Python, DuckDB or PostgreSQL writes it."""
     key = ""
     for double, single, colon, bare in _LIST_MEMBER.findall(text):
         member = _text_of(re.sub(r"\\(u[\da-fA-F]{4}(?:\\ud[c-f]..)?|.)", _unescaped, double + single + bare))
@@ -79,7 +74,7 @@ def _unescaped(found: re.Match[str]) -> str:
 
 
 def _flattened(cell: Any, key: str = "") -> Iterator[str]:
-    """What is in a list, however deep. A record's fields come as "colour=red"."""
+    """Yield what is in a list, however deep. A record's fields come as "colour=red"."""
     if isinstance(cell, dict):
         for name, member in cell.items():
             yield from _flattened(member, f"{name}=")
@@ -91,14 +86,10 @@ def _flattened(cell: Any, key: str = "") -> Iterator[str]:
         yield key + text
 
 
-def _ungrouped(figures: list[str], decimal: str) -> list[str]:
-    """Without marks of thousands, if a figure such as 1,249.00 shows which mark is which."""
-    grouped = list(map(_GROUPED_NUMBER[decimal].fullmatch, figures))
-    if not any(found and found[1] for found in grouped):
-        return figures
-    return [
-        re.sub(rf"[^\d{decimal}+-]", "", one) if found else one for one, found in zip(figures, grouped, strict=True)
-    ]
+def _spelled_dates(dates: Array) -> Array:
+    texts = np.datetime_as_string(dates)
+    spelled = (text.rstrip("0").rstrip(".").removesuffix("T00:00:00").replace("T", " ") for text in texts)
+    return np.fromiter(spelled, object, len(texts))
 
 
 @dataclass(frozen=True)
@@ -108,6 +99,8 @@ class Cells:
     series: "pd.Series[Any]"
     decimal: str
     kinds_option: str
+    trained: FeatureColumn | None = None  # The model's column, where these cells update it.
+    known_style: Mapping[str, Any] = field(default_factory=dict)  # As `style` gives it: the model's, or the user's.
 
     @cached_property
     def _holds_lists(self) -> bool:
@@ -117,8 +110,9 @@ class Cells:
     def _texts(self) -> tuple[Positions, Array]:
         """Each cell's position among the distinct texts, or -1; and those."""
         series = self.series
-        codes, distinct = distinct_values(in_utc(series) if series.dtype.kind == "M" else series)
-        if distinct.dtype.kind == "M":
+        is_in_utc = series.dtype.kind == "M" and getattr(series.dt, "tz", None) is None
+        codes, distinct = distinct_values(in_utc(series) if is_in_utc else series)
+        if series.dtype.kind == "M":
             distinct = pd.Series(distinct).astype(str).to_numpy(object)
         spelled = np.fromiter((_text_of(cell) or None for cell in distinct), object, len(distinct))
         if all(text is None or text.lower() in ("true", "false") for text in spelled):
@@ -133,7 +127,7 @@ class Cells:
 
     @cached_property
     def _is_gap(self) -> Mask:
-        """Of the distinct texts, in a column of numbers or dates."""
+        """The distinct texts that stand for a gap, in a column of numbers or dates."""
         return np.fromiter((text.lower() in _NUMBER_GAPS for text in self._texts[1]), bool)
 
     @cached_property
@@ -153,6 +147,8 @@ class Cells:
         if self._holds_lists:
             nested = [cell for cell in self.series if isinstance(cell, _NESTED)][:_LIST_SAMPLE]
             return self._kind_of_lists([list(_flattened(cell)) for cell in nested])
+        if _TAGS_NAME.fullmatch(self.name.strip()) and (self.series.isna().all() or not self._sample):
+            return "tags"
         if self.series.dtype.kind in "iuf":
             is_long = self.series.dtype.kind != "f" and (self.series.abs() >= 10**15).any()
             return "category" if is_long or KEY_NAME.search(self.name) else "number"
@@ -169,14 +165,18 @@ class Cells:
             return "date"
         if _TEXT_NAME.fullmatch(self.name.strip()):
             return "text"
-        if _TAGS_NAME.fullmatch(self.name.strip()) or self._has_recurring_parts():
+        if _TAGS_NAME.fullmatch(self.name.strip()):
+            return "tags"
+        if all(is_word(text) or looks_like_amount(text) for text in sample) and not all(map(is_word, sample)):
+            return "category"  # The commas of 1,249.00 part no tags.
+        if self._has_recurring_parts():
             return "tags"
         codes, texts = self._texts
         words = np.mean([len(text.split()) for text in sample])
         return "text" if words > 6 or (words >= 2 and 2 * len(texts) > np.count_nonzero(codes >= 0)) else "category"
 
     def _kind_of_lists(self, lists: Sequence[list[str]]) -> Kind:
-        """Whole numbers are the numbers of tags, unless they repeat within a list."""
+        """Tell vectors from tags. Whole numbers are the numbers of tags, unless they repeat within a list."""
         lists = [cell for cell in lists if cell]
         numbers = pd.to_numeric(pd.Series(list(chain.from_iterable(lists)), dtype=object), "coerce")
         if not len(numbers) or numbers.isna().mean() > 0.5:
@@ -185,88 +185,131 @@ class Cells:
         return "vector" if repeats or (numbers % 1 != 0).any() else "tags"
 
     @cached_property
-    def _figures(self) -> "pd.Series[Any]":
-        """The distinct texts, without the sign of a currency or of per cent if they have just one between them."""
-        texts = self._texts[1]
-        if len(units := set(_UNIT.findall("".join(texts)))) == 1:
-            unit = units.pop()
-            texts = [re.sub(rf"^([+-]?)\{unit}\s*|\s*\{unit}$", r"\1", text) for text in texts]  # type: ignore[assignment]
-        return pd.Series(_ungrouped(list(texts), self.decimal), dtype=object)
+    def _amounts(self) -> Amounts:
+        """The distinct texts as numbers."""
+        return parse_amounts(
+            self._texts[1], self.known_style.get("decimal", self.decimal), "decimal" in self.known_style
+        )
 
     @cached_property
-    def _decimal(self) -> str:
-        """Parquet's decimals and JSON's numbers have points, whatever the files that came with them have."""
-        joined = "\n".join(self._figures) if self.decimal == "," else ""
-        return "." if "," not in joined and _DECIMAL_POINT.search(joined) else self.decimal
+    def _is_no_number(self) -> Mask:
+        """The distinct texts that are neither a number nor a gap."""
+        return ~np.isfinite(self._amounts.values) & ~self._is_gap
 
-    def _parsed_numbers(self) -> tuple[Array, Mask]:
-        """Of the distinct texts; and which of them are neither a number nor a gap."""
-        numbers = to_numbers(self._figures, self._decimal).to_numpy(np.float64, na_value=np.nan)
-        is_finite = np.isfinite(numbers)
-        return np.where(is_finite, numbers, np.nan), ~is_finite & ~self._is_gap
+    @cached_property
+    def _is_word(self) -> Mask:
+        return np.fromiter(map(is_word, self._texts[1]), bool)
+
+    def _rows_of(self, marked: Mask) -> Mask:
+        """Return the rows whose text is among the `marked` distinct ones."""
+        return gather(marked, self._texts[0], False)
 
     def _are_numbers(self) -> bool:
+        """Whether the cells are numbers. Words among prices stand for none; among sizes, "XL" is a value."""
         sample = self._filled_sample
-        figures = sum(_UNIT.sub("", text).rstrip()[-1:].isdecimal() for text in sample)
+        figures = sum(text[-1].isdecimal() or looks_like_amount(text) for text in sample)
         if figures * 2 < len(sample) or _TEXT_NAME.fullmatch(self.name.strip()):
             return False
-        codes, texts = self._texts
+        texts = self._texts[1]
         if any(map(_NOT_A_QUANTITY.fullmatch, texts)):
             return False
-        numbers, is_stray = self._parsed_numbers()
+        amounts = self._amounts
+        is_stray = self._is_no_number
         if not is_stray.any():
-            return bool(np.isfinite(numbers).any())
-        strays = gather(is_stray, codes, False)
-        if (remedy := self._remedy_for_marks(is_stray)) and not _TAGS_NAME.fullmatch(self.name.strip()):
-            raise self._refuse(strays, "a plain number", f"{remedy} Or state a kind with {option(self.kinds_option)}.")
-        if is_stray.sum() <= max(1, 0.1 * len(texts)) and (numbers % 1 > 0).any():
-            self._warn_of(strays, "a number", "numbers")
+            return bool(np.isfinite(amounts.values).any())
+        is_odd = is_stray & ~self._is_word
+        if amounts.is_money and not is_odd.any():
+            return True
+        if (remedy := self._remedy_for_marks(is_odd)) and not _TAGS_NAME.fullmatch(self.name.strip()):
+            remedy += f" Or state a kind with {option(self.kinds_option)}."
+            raise self._refuse(self._rows_of(is_odd), "a plain number", remedy)
+        if is_stray.sum() <= max(1, 0.1 * len(texts)) and (amounts.values % 1 > 0).any():
+            self._warn_of(self._rows_of(is_stray), "a number", "numbers")
         return False
 
     def _remedy_for_marks(self, is_stray: Mask) -> str:
-        if not all(map(_MARKED_NUMBER[self._decimal].fullmatch, self._figures[is_stray])):
+        is_marked = all(map(_MARKED_NUMBER.search, self._texts[1][is_stray]))
+        if not (is_stray.any() and is_marked and self._amounts.is_doubtful[is_stray].all()):
             return ""
-        other, name = (",", "comma") if self._decimal == "." else (".", "point")
-        return f"Pass {option('feature_decimal', other)} if that is a decimal {name}; remove what marks thousands."
+        comma, point = (option("feature_decimal", mark) for mark in ",.")
+        return f"Pass {comma} if a point marks thousands and a comma the fraction, or {point} for the other way round."
 
     def _warn_of(self, strays: Mask, kind: str, kinds: str) -> None:
         remedy = f"So the column was not taken for {kinds}. Mend it, or confirm with {option(self.kinds_option)}."
         warn(str(self._refuse(strays, kind, remedy)))
 
     @cached_property
-    def _dates(self) -> Array:
-        """Of the distinct texts."""
-        texts = pd.Series(self._texts[1], dtype="string").mask(self._is_gap)
-        return parse_dates(texts, None, day_comes_first(texts.dropna()))
+    def _date_texts(self) -> "pd.Series[str]":
+        return pd.Series(self._texts[1], dtype="string").mask(self._is_word)
 
-    def _stray_dates(self) -> Mask:
-        return gather(np.isnat(self._dates) & ~self._is_gap, self._texts[0], False)
+    @cached_property
+    def _day_first(self) -> bool | None:
+        settled = day_comes_first(self._date_texts.dropna())
+        return self.known_style.get("day_first") if settled is None else settled
+
+    @cached_property
+    def _dates(self) -> Array:
+        """The distinct texts as dates."""
+        return parse_dates(self._date_texts, None, self._day_first)
 
     def _are_dates(self) -> bool:
-        sample = self._filled_sample
-        if not sample or not all(len(text) <= 40 and _DATE.match(text) for text in sample):
+        sample = [text for text in self._sample if not is_word(text)]
+        if 2 * len(sample) <= len(self._filled_sample):
             return False
-        if (strays := self._stray_dates()).any():
+        if not all(len(text) <= 40 and _DATE.match(text) for text in sample):
+            return False
+        if (strays := self._rows_of(np.isnat(self._dates) & ~self._is_word)).any():
             self._warn_of(strays, _A_DATE, "dates")
         return not strays.any()
 
     def _date_labels(self) -> Array:
-        """One spelling, in UTC, so that files and frames agree. None for a gap."""
-        if (strays := self._stray_dates()).any():
-            raise self._refuse(strays, _A_DATE)
-        texts = np.datetime_as_string(self._dates)
-        spelled = (text.rstrip("0").rstrip(".").removesuffix("T00:00:00").replace("T", " ") for text in texts)
-        return np.where(self._is_gap, None, np.fromiter(spelled, object))  # type: ignore[call-overload,no-any-return]
+        """Return one spelling of each date, so that files and frames agree: in UTC, unless that has another day."""
+        self._require_words_only(np.isnat(self._dates) & ~self._is_gap, _A_DATE)
+        labels = _spelled_dates(self._dates)
+        if (local := without_zones(self._date_texts)).equals(self._date_texts):
+            return labels
+        clocks = parse_dates(local, None, self._day_first)
+        for j in np.flatnonzero(~self._is_word & (clocks.astype("M8[D]") != self._dates.astype("M8[D]"))):
+            zone = datetime.timezone(pd.Timedelta(clocks[j] - self._dates[j]))
+            labels[j] = str(pd.Timestamp(clocks[j]).tz_localize(zone))
+        return labels
+
+    def _require_words_only(self, is_stray: Mask, kind: str, remedy: str = "") -> None:
+        """Let a word such as "call us" stand for a gap, in a column that has numbers or dates here or in the model."""
+        if not is_stray.any():
+            return
+        has_values = (~is_stray & ~self._is_gap).any() or (
+            self.trained is not None and self.trained.present.any() and is_stray.sum() <= _FEW_WORDS
+        )
+        if (is_odd := is_stray & ~self._is_word if has_values else is_stray).any():
+            raise self._refuse(self._rows_of(is_odd), kind, remedy)
+        warn(str(self._refuse(self._rows_of(is_stray), kind, "So it was taken as a gap.")))
 
     @cached_property
     def _separator(self) -> str:
-        """Between tags: the first of these that a tenth of the cells have, or else that any has."""
-        plain = [text for text in self._sample if not _is_bracketed(text)] or [""]
-        shares = {mark: np.mean([mark in text for text in plain]) for mark in "|;,"}
+        """The mark between tags: the model's; else the first that a tenth of the cells have, or else that any has."""
+        if known := self.known_style.get("separator"):
+            return str(known)
+        old_tags = "".join(self.trained.labels) if isinstance(self.trained, LabelColumn) else ""
+        plain = [text for text in self._texts[1] if not _is_bracketed(text)] or [""]
+        shares = {mark: np.mean([mark in text for text in plain]) for mark in "|;," if mark not in old_tags}
         return next((mark for least in (0.1, 0) for mark, share in shares.items() if share > least), "|")
 
+    def style(self, column: FeatureColumn) -> dict[str, Any]:
+        """Return what the cells showed of how `column` is written, which a later table may be too short to show."""
+        if isinstance(column, LabelColumn) and column.kind == "tags" and column.members.lengths().max() > 1:
+            is_parted = not self._holds_lists and any(
+                self._separator in text and not _is_bracketed(text) for text in self._texts[1]
+            )
+            return {"separator": self._separator if is_parted else ""}
+        if column.kind == "date" and self._day_first is not None:
+            return {"day_first": self._day_first}
+        if column.kind == "number" and self.series.dtype.kind not in "biuf" and self._amounts.is_marked:
+            return {"decimal": self._amounts.decimal}
+        return {}
+
     def _has_recurring_parts(self) -> bool:
-        """A comma is also in titles and in "Portland, OR". Their parts are more than the cells that they make."""
+        """Whether the parts of the cells recur as tags do, and as those of titles and of "Portland, OR" do not."""
         lists = [text.split(self._separator) for text in self._sample]
         parts = [part.strip() for cell in lists for part in cell]
         if np.mean([len(cell) > 1 for cell in lists]) <= 0.1 or np.mean([len(part.split()) for part in parts]) > 4:
@@ -274,7 +317,7 @@ class Cells:
         return self._separator == "|" or len(set(parts)) <= max(len(lists), len(parts) / 3)
 
     def column(self, kind: str) -> FeatureColumn:
-        """With a row for each cell."""
+        """Return the cells as a column of that kind."""
         if kind == "vector":
             return NumberColumn(self.name, "vector", self._vectors())
         if kind == "tags":
@@ -286,9 +329,10 @@ class Cells:
         codes, texts = self._texts
         if kind == "date":
             texts = self._date_labels()
-            codes = np.where(gather(self._is_gap, codes, False), -1, codes)
+            codes = np.where(self._rows_of(self._is_word), -1, codes)
         rows = np.flatnonzero(codes >= 0)
-        return LabelColumn.of(self.name, cast(Kind, kind), rows, texts[codes[rows]], len(codes))
+        column = LabelColumn.of(self.name, cast(Kind, kind), rows, texts[codes[rows]], len(codes))
+        return column if self.trained is None else with_truths_of(self.trained, column)
 
     def _numbers(self) -> Array:
         if self.series.dtype.kind in "biuf":
@@ -300,10 +344,17 @@ class Cells:
             if np.isinf(numbers).any():
                 raise self._refuse(np.isinf(numbers), "a finite number")
             return numbers
-        numbers, is_stray = self._parsed_numbers()
+        numbers = self._amounts.values
+        is_stray = self._is_no_number
+        if is_stray.any() and (
+            self.trained is None or np.isin(self.trained.cells()[self.trained.present], (0, 1)).all()
+        ):
+            truths = np.array([TRUTHS.get(text.lower(), np.nan) for text in self._texts[1]], float)
+            if not np.isnan(truths[~self._is_gap]).any():
+                return gather(truths, self._texts[0], np.nan)
         if is_stray.any():
-            raise self._refuse(gather(is_stray, self._texts[0], False), "a number", self._remedy_for_marks(is_stray))
-        return gather(numbers, self._texts[0], np.nan)
+            self._require_words_only(is_stray, "a number", self._remedy_for_marks(is_stray & ~self._is_word))
+        return gather(np.where(np.isfinite(numbers), numbers, np.nan), self._texts[0], np.nan)
 
     def _tags(self) -> LabelColumn:
         if self._holds_lists:
@@ -335,7 +386,7 @@ class Cells:
 
 
 def _as_vector(cell: Any) -> Array | None:
-    """Empty for a gap, and None for what is no vector."""
+    """Return the cell as a vector, which is empty for a gap, or None if it is no vector."""
     if isinstance(cell, dict):
         cell = list(cell.values())
     elif not isinstance(cell, _LISTS):

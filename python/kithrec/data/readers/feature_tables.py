@@ -13,7 +13,8 @@ import pandas as pd
 from kithrec._util.arrays import Array, Mask, Positions
 from kithrec._util.limits import Choice
 from kithrec._util.messages import counted, listed, note, option, quoted, warn
-from kithrec.data.catalog.features import KINDS, FeatureColumn, Features, LabelColumn, NumberColumn, folded
+from kithrec.data.catalog.features import KINDS, FeatureColumn, Features, NumberColumn, folded
+from kithrec.data.catalog.repeated_rows import latest_rows
 from kithrec.data.ids import Ids
 from kithrec.data.readers.columns import ColumnRequest, plainly_named
 from kithrec.data.readers.dialect import Dialect
@@ -23,7 +24,6 @@ from kithrec.data.readers.frames import read_frame
 from kithrec.data.readers.options import Column, FeatureOptions, ReadingOptions
 from kithrec.data.readers.parsing import missing_ids, spelled
 from kithrec.data.readers.table import Categorical, Table
-from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError, InputTypeError
 
 MOST_COLUMNS = 500
@@ -45,15 +45,12 @@ class FeatureRows(NamedTuple):
     features: Features
 
     def merged(self, positions: Positions, n_rows: int) -> tuple[Features, Mask]:
-        """With a row for each of `n_rows` IDs, among which are `positions` for its distinct ones; and which it has."""
+        """Return a row for each of `n_rows` IDs, and which the table has. Its own IDs are at `positions`."""
         rows = np.append(positions, np.int32(-1))[self.ids.codes]
         counts = np.bincount(rows[rows >= 0], minlength=n_rows)
+        features, rule = latest_rows(self.features, rows, n_rows)
         if repeated := int((counts > 1).sum()):
-            note(
-                f"{self.source} repeats {counted(repeated, self.noun)}. Each keeps all its tags, and otherwise its "
-                "commonest value, or the last of equals."
-            )
-        features = replace(self.features, columns=tuple(_merged(one, rows, n_rows) for one in self.features.columns))
+            note(f"{self.source} repeats {counted(repeated, self.noun)}. {rule}")
         described = []
         for column in features.columns:
             gaps = int(((counts > 0) & ~column.present).sum())
@@ -62,7 +59,7 @@ class FeatureRows(NamedTuple):
         return features, counts > 0
 
     def check_match(self, ids: Ids, is_listed: Mask, is_known: Mask, known_as: str) -> None:
-        """`is_known` marks those of `ids` that are in the events, which is what `known_as` calls them."""
+        """Refuse a table that has none of the IDs marked `is_known`, which messages introduce by `known_as`."""
         if not (is_listed & is_known).any():
             raise InputError(
                 f"{self.source} matches none of the {self.noun}s: its column {quoted(self.features.id_name)} has IDs "
@@ -78,26 +75,9 @@ class FeatureRows(NamedTuple):
         )
 
 
-def _merged(column: FeatureColumn, rows: Positions, n_rows: int) -> FeatureColumn:
-    """Row j of `column` belongs to rows[j], or to nothing."""
-    if isinstance(column, LabelColumn) and column.kind == "tags":
-        owners = rows[column.members.row_numbers()]
-        shape = n_rows, len(column.labels)
-        members = SparseRows.from_triplets(owners[owners >= 0], column.members.indices[owners >= 0], None, shape, "max")
-        return LabelColumn(column.name, "tags", members, column.labels).take(np.arange(n_rows))
-    filled = np.flatnonzero(column.present & (rows >= 0))
-    if column.kind != "vector":
-        values = column.codes if isinstance(column, LabelColumn) else pd.factorize(column.values)[0]
-        pairs = pd.factorize(rows[filled].astype(np.int64) << 32 | values[filled])[0]
-        filled = filled[np.argsort(np.bincount(pairs)[pairs], kind="stable")]
-    chosen = np.full(n_rows, -1)
-    chosen[rows[filled]] = filled  # The last assignment to a place stands.
-    return column.take(chosen)
-
-
 @dataclass(frozen=True)
 class FeatureSource:
-    """Files, a frame or None."""
+    """Files or a frame of features, or None, with the options for reading them."""
 
     noun: Literal["user", "item"]
     given: Any = None
@@ -105,11 +85,11 @@ class FeatureSource:
     kinds: Mapping[Any, str] | None = None
     decimal: str | None = None
     dialect: Dialect = field(default_factory=Dialect)
-    decimal_of_events: str = "."
+    usual_decimal: str = "."  # That of the events, or of the model's table, where `decimal` is not stated.
 
     @classmethod
     def of(cls, noun: Literal["user", "item"], options: FeatureOptions, decimal: str = ".") -> "FeatureSource":
-        """`decimal` is that of the events."""
+        """Pick one table's options from all of them. `decimal` is that of the events."""
         of_file = options.for_features_file(noun) if isinstance(options, ReadingOptions) else {}
         return cls(
             noun,
@@ -122,7 +102,7 @@ class FeatureSource:
         )
 
     def read(self, known: Ids, trained: Features | None = None, event_column: str = "") -> FeatureRows | None:
-        """`known` are the IDs of the events or of a model, and `trained` is the model's table, whose kinds hold."""
+        """Read the table, if any, for the `known` IDs, with the kinds and styles of the model's table, `trained`."""
         if self.given is None:
             for name in ("id", "kinds"):
                 if getattr(self, name) is not None:
@@ -134,7 +114,7 @@ class FeatureSource:
         training = Dialect(**reading["dialect"]) if "dialect" in reading else None
         return replace(
             self,
-            decimal=self.decimal or reading.get("decimal", self.decimal_of_events),
+            usual_decimal=reading.get("decimal", self.usual_decimal),
             dialect=replace(self.dialect, prefix=f"{self.noun}_feature_", training=training),
         )._read(known, trained, event_column)
 
@@ -156,7 +136,8 @@ class FeatureSource:
             columns[0].distinct if len(columns) == 1 else np.concatenate([c.distinct.astype(object) for c in columns])
         )
         ids = spelled(Categorical(np.concatenate(codes), distinct), known)
-        features = Features(self._columns(tables, trained), first.names[self.noun], self._saved_options())
+        read, styles = self._columns(tables, trained)
+        features = Features(read, first.names[self.noun], self._saved_options(styles))
         if (missing := missing_ids(ids)) is not None:
             if missing.all():
                 raise InputError(f"{first.source} has no ID in any row. Name their column with {self._option('id')}.")
@@ -165,10 +146,11 @@ class FeatureSource:
             features = features.take(np.flatnonzero(~missing))
         return FeatureRows(first.source, self.noun, ids, features)
 
-    def _saved_options(self) -> dict[str, Any]:
-        """Rows are never skipped by habit, since the next file may have no title."""
+    def _saved_options(self, styles: dict[str, Any]) -> dict[str, Any]:
+        """Return what an update reads its table by. It skips no rows, since the next file may have no title."""
         kept = {
-            "decimal": self.decimal == "," and ",",
+            "decimal": (self.decimal or self.usual_decimal) == "," and ",",
+            "styles": {name: style for name, style in styles.items() if style},
             "ignored": sorted(folded(name) for name, kind in (self.kinds or {}).items() if kind == "ignore"),
             "dialect": replace(self.dialect, header=None, skip_rows=None).stated(),
         }
@@ -192,7 +174,7 @@ class FeatureSource:
         return [table]
 
     def _check_default_id(self, table: Table, known: Ids, expected: str) -> None:
-        """Row numbers and other keys match integer IDs well enough to go unnoticed."""
+        """Refuse a first column that seems to hold row numbers or another key, which may match IDs by chance."""
         name = table.names[self.noun]
         if expected and folded(name) == folded(expected):
             return
@@ -240,7 +222,10 @@ class FeatureSource:
                 f"{self.dialect.option('header', True)} confirms it."
             )
 
-    def _columns(self, tables: list[Table], trained: Features | None) -> tuple[FeatureColumn, ...]:
+    def _columns(
+        self, tables: list[Table], trained: Features | None
+    ) -> tuple[tuple[FeatureColumn, ...], dict[str, Any]]:
+        """Return the features, and the style in which each is written."""
         source = tables[0].source
         for table in tables[1:]:
             if odd := table.others.keys() ^ tables[0].others.keys():
@@ -255,6 +240,7 @@ class FeatureSource:
                 name: one for name, one in series.items() if name in stated or not _UNNAMED.fullmatch(name)
             } or series
         columns: list[FeatureColumn] = []
+        styles = {}
         for name, members in _vector_groups([name for name in series if name not in stated]).items():
             if (
                 vectors := _as_vectors([self._cells(source, member, series[member]) for member in members])
@@ -267,17 +253,20 @@ class FeatureSource:
             old = trained and trained.find(name)
             if old and stated.get(name, old.kind) not in (old.kind, "ignore"):
                 raise InputError(f"The model has {quoted(old.name)} as {old.kind}. To change that, fit it again.")
-            cells = self._cells(source, old.name if old else name, one)
+            cells = self._cells(source, old.name if old else name, one, trained)
             if (kind := stated.get(name) or (old.kind if old else cells.kind())) != "ignore":
                 columns.append(cells.column(kind))
+                styles[cells.name] = {**cells.style(columns[-1]), **(trained.style(cells.name) if trained else {})}
         if not columns:
             raise InputError(f"{self._option('kinds')} ignores every column of {source}. Keep one.")
         if len({column.name for column in columns}) < len(columns):
             raise InputError(f"{source} has two columns of one name, among {listed(list(series))}. Rename one.")
-        return tuple(_like_trained(source, column, trained) for column in columns)
+        return tuple(_like_trained(source, column, trained) for column in columns), styles
 
-    def _cells(self, source: str, name: str, series: "pd.Series[Any]") -> Cells:
-        return Cells(source, name, series, self.decimal or ".", f"{self.noun}_feature_kinds")
+    def _cells(self, source: str, name: str, series: "pd.Series[Any]", trained: Features | None = None) -> Cells:
+        style = {**(trained.style(name) if trained else {}), **({"decimal": self.decimal} if self.decimal else {})}
+        old = trained.find(name) if trained else None
+        return Cells(source, name, series, self.usual_decimal, f"{self.noun}_feature_kinds", old, style)
 
     def _stated_kinds(self, names: list[str]) -> dict[str, str]:
         if not isinstance(self.kinds, Mapping | None):
@@ -304,7 +293,7 @@ def _has_text(column: "pd.Series[Any]", text: str) -> bool:
 
 
 def _vector_groups(names: list[str]) -> dict[str, list[str]]:
-    """Columns such as factor_0, factor_1 and so on may be one vector."""
+    """Return the groups of columns, such as factor_0, factor_1 and so on, that may each be one vector."""
     groups = defaultdict(list)
     for name in names:
         if found := _NUMBERED.fullmatch(name):

@@ -9,7 +9,7 @@ import numpy as np
 from kithrec._util.arrays import Array, Floats, Mask
 from kithrec._util.messages import counted, note, option, quoted, warn
 from kithrec.data.ids import Ids, as_whole_number, normalised
-from kithrec.data.readers.conditions import Spelling, count_empty, passing
+from kithrec.data.readers.conditions import Spelling, passing
 from kithrec.data.readers.parsing import check_value_map, map_values, missing_ids, parse_values, refuse_missing, spelled
 from kithrec.data.readers.schema import Schema, wants_text
 from kithrec.data.readers.shape_checks import warn_of_lists_in_cells
@@ -23,7 +23,6 @@ _ROUNDED = re.compile(r"\d[.,]\d+[eE]\+(1[1-9]|[2-9]\d)")
 class RowCounts(NamedTuple):
     rows: int  # All that were read.
     failing: int  # The conditions.
-    empty: int  # Those of them that fail a denial only for an empty cell, which may surprise.
     missing: int  # A user or an item.
     low: int  # Below min_value.
     zeros: int
@@ -37,14 +36,10 @@ class RowCounts(NamedTuple):
     def kept(self) -> int:
         return self.rows - self.failing - self.missing
 
-    @property
-    def _of_empty_cells(self) -> str:
-        return f" An empty cell fails even != and not in, as in {counted(self.empty, 'row')}." * (self.empty > 0)
-
     def report(self, schema: Schema, source: str) -> None:
         if self.failing:
             conditions = " and ".join(map(str, schema.where))
-            note(f"Left out {counted(self.failing, 'row')} that do not meet {conditions}.{self._of_empty_cells}")
+            note(f"Left out {counted(self.failing, 'row')} that do not meet {conditions}.")
         if self.missing:
             note(f"Left out {counted(self.missing, 'row')} with no user or no item.")
         if self.low:
@@ -59,7 +54,7 @@ class RowCounts(NamedTuple):
     def require_some(self, schema: Schema, source: str) -> None:
         if self.failing == self.rows:
             conditions = " and ".join(map(str, schema.where))
-            raise InputError(f"No row of {source} meets {conditions}. Check {option('where')}.{self._of_empty_cells}")
+            raise InputError(f"No row of {source} meets {conditions}. Check {option('where')}.")
         if not self.kept:
             raise InputError(f"No row of {source} that is left has both a user and an item. Check the columns.")
 
@@ -74,11 +69,9 @@ class FilteredRows(NamedTuple):
 def filter_rows(whole: Table, schema: Schema, known: tuple[Ids, Ids] | None = None) -> FilteredRows:
     """`known` holds a model's users and items, for events that come after its training."""
     table = whole
-    empty = 0
     for role, condition in schema.conditions.items():
         is_time = schema.time is None or table.layout.positions[role] == table.layout.positions["time"]
         spelling = Spelling(schema.decimal, schema.date_format if is_time else None, schema.day_first)
-        empty += count_empty(table, role, spelling) if condition.is_denial else 0
         table = table.select(passing(table, role, condition, spelling))
     n_passing = table.n_rows
     for role, ids in zip(("user", "item"), known or (None, None), strict=True):
@@ -88,7 +81,7 @@ def filter_rows(whole: Table, schema: Schema, known: tuple[Ids, Ids] | None = No
     n_low = 0 if low is None else int(low.sum())
     zeros = len(values) - int(np.count_nonzero(values)) - n_low
     dislikes = 0 if schema.dislike_below is None else int(np.count_nonzero(values < 0))
-    counts = RowCounts(whole.n_rows, whole.n_rows - n_passing, empty, n_passing - table.n_rows, n_low, zeros, dislikes)
+    counts = RowCounts(whole.n_rows, whole.n_rows - n_passing, n_passing - table.n_rows, n_low, zeros, dislikes)
     return FilteredRows(table, values, low, counts)
 
 

@@ -11,12 +11,14 @@ import pandas as pd
 
 from kithrec._util.arrays import Array
 from kithrec._util.messages import option, quoted
+from kithrec.data.time_units import in_one_unit
 from kithrec.errors import InputError
 
 _Texts: TypeAlias = "pd.Series[str]"
 
 _YEAR_LAST = r"^(\d{1,2})[/.-](\d{1,2})[/.-](\d{4}|\d{2})(?!\d)[,T]?\s*(.*)$"
 _MONTH_NAME = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
+_ZONE = r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
 _CLOCKS = "%I:%M %p", "%I:%M:%S %p", "%I:%M:%S.%f %p"
 _NANOSECOND_YEARS = np.datetime64("1678", "us"), np.datetime64("2262", "us")
 
@@ -66,13 +68,21 @@ def in_utc(column: "pd.Series[Any]") -> Array:
     return exact if is_finer else rounded
 
 
+def without_zones(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Return datetimes, or texts of them, as the clock showed them where they were written."""
+    if column.dtype.kind == "M":
+        return column.dt.tz_localize(None) if getattr(column.dt, "tz", None) else column
+    return column.astype("string").str.strip().str.replace(_ZONE, r"\1", regex=True)
+
+
 def joined_times(parts: list[Array]) -> Array:
+    """Concatenate columns of times, in one unit."""
     if len({part.dtype.kind == "M" for part in parts}) > 1:
         raise InputError("Some of the files have dates for times, and some have numbers. Make them alike.")
     low, high = _NANOSECOND_YEARS
     if any(part.dtype == "datetime64[us]" and ((part < low) | (part >= high)).any() for part in parts):
         parts = [part.astype("datetime64[us]") for part in parts]  # Nanoseconds would overflow.
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    return in_one_unit(parts[0] if len(parts) == 1 else np.concatenate(parts))
 
 
 def _placed(count: int, places: list[Array], parts: list[Array]) -> Array:

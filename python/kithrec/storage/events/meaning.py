@@ -14,6 +14,7 @@ from kithrec.data.events import Events
 from kithrec.data.ids import Ids, as_whole_number, merge
 from kithrec.data.readers.row_filter import with_thresholds
 from kithrec.data.sparse import as_values
+from kithrec.data.time_units import in_unit, unix_unit
 from kithrec.data.timeline import as_numbers
 from kithrec.storage.events.records import StoredEvent
 from kithrec.training.state import FittedState
@@ -62,6 +63,7 @@ class Meaning(NamedTuple):
         if self.are_dates:
             return np.array([max(one.received, self.now) if one.date is None else one.date for one in events], float)
         given = np.array([-np.inf if one.time is None else one.time for one in events], float)
+        given = in_unit(given, unix_unit(self.now))
         return np.where(np.isfinite(given), given, np.maximum.accumulate(given.clip(min=self.now)))
 
     def events(self, stored: Sequence[StoredEvent], users: Positions, items: Positions) -> tuple[Events, Events | None]:

@@ -1,0 +1,15 @@
+"""The ways in which databases and people write true and false."""
+
+from collections.abc import Collection
+
+TRUTHS = dict.fromkeys(("true", "yes", "t", "y", "1", "1.0"), True) | dict.fromkeys(
+    ("false", "no", "f", "n", "0", "0.0"), False
+)
+
+
+def are_truths(labels: Collection[str]) -> bool:
+    """Whether every label is a truth value. The grades "F" and "N" are not two spellings of false."""
+    if not 0 < len(labels) <= 3 * len(TRUTHS):
+        return False
+    words = {label.lower() for label in labels}
+    return words <= TRUTHS.keys() and not (words & {"t", "f"} and words & {"y", "n"})

@@ -1,0 +1,68 @@
+"""Unix times in seconds, milli-, micro- or nanoseconds, brought to one unit. Other numbers stay as they are."""
+
+import numpy as np
+
+from kithrec._util.arrays import Array
+from kithrec.errors import InputError
+
+# The years 1990 to 2099 in each unit. The ranges lie far apart, so a number's size tells its unit.
+_EDGES = np.outer(1000.0 ** np.arange(4), [631_152_000, 4_102_444_800]).ravel()
+_NAMES = "seconds", "milliseconds", "microseconds", "nanoseconds"
+_LEAST_SHARE = 0.9  # Of a column's times that lie in those ranges. A counter that passes through them has fewer.
+_SAMPLE = 1000
+
+
+def _units(times: Array) -> Array:
+    """Return each time's unit, as a power of 1000 (0 for seconds), or -1 outside the ranges."""
+    places = np.searchsorted(_EDGES, times, "right")
+    return np.where(places % 2, places // 2, -1)
+
+
+def unix_unit(times: Array | float | None) -> int | None:
+    """Return the unit that nearly all of `times` are in, or None if they are not plainly Unix times."""
+    if times is None or (every := np.atleast_1d(times)).dtype.kind == "M":
+        return None
+    sample = every[:: len(every) // _SAMPLE + 1]
+    counts = np.bincount(_units(sample[sample > 0]) + 1, minlength=5)  # 0 and -1 stand for no time.
+    return int(counts[1:].argmax()) if counts[1:].max() > _LEAST_SHARE * counts.sum() else None
+
+
+def in_unit(times: Array, unit: int | None) -> Array:
+    """Return `times` with the Unix times among them in `unit`. Integers stay integers where no digit is lost."""
+    if unit is None or times.dtype.kind == "M":
+        return times
+    units = _units(times)
+    if not (steps := np.where(units < 0, 0, unit - units).astype(np.int64)).any():
+        return times
+    divisors = 1000 ** (-steps).clip(min=0)
+    factors = 1000 ** steps.clip(min=0)
+    is_exact = times.dtype.kind == "i" and not (times % divisors).any()
+    return np.asarray((times // divisors if is_exact else times / divisors) * factors)
+
+
+def in_one_unit(times: Array) -> Array:
+    """Return `times` in the coarsest unit among them, if they are Unix times in several."""
+    if times.dtype.kind == "M" or not len(times):
+        return times
+    low, high = np.searchsorted(_EDGES, [times.min(), times.max()], "right")
+    if high - low < 2:
+        return times
+    units = _units(times)
+    if len(found := np.flatnonzero(np.bincount(units + 1)[1:])) < 2:
+        return times
+    strays = times[(units < 0) & (times > _EDGES[2 * found[0]]) & (times < _EDGES[2 * found[-1]])]
+    if not len(strays):
+        return in_unit(times, int(found[0]))
+    if np.count_nonzero(units >= 0) > _LEAST_SHARE * np.count_nonzero(times > 0):
+        raise InputError(
+            f"The times mix Unix {' and '.join(_NAMES[unit] for unit in found)}, and {strays[0]} is plainly in "
+            "neither unit. Give them all in one."
+        )
+    return times
+
+
+def as_dates(times: Array) -> Array | None:
+    """Return Unix times as datetime64, or None for other numbers."""
+    if (unit := unix_unit(times := in_one_unit(times))) is None:
+        return None
+    return np.asarray(np.round(times * 1000.0 ** (2 - unit)).clip(-9e18, 9e18).astype(np.int64).view("datetime64[us]"))
