@@ -1,7 +1,7 @@
 """Times exact top-20 lists from the same vectors in kithrec and implicit, and approximate ones in Faiss."""
 
 import argparse
-import pickle
+import copy
 from functools import partial
 from typing import Any
 
@@ -46,9 +46,9 @@ def against_hnsw(model: kr.WMF, rows: Any, repeats: int) -> None:
                 plans.append((building + 10 * seconds, graph, depth, recall))
                 break
     _, graph, depth, recall = min(plans)
-    stored = pickle.dumps(model)
+    copies = [copy.deepcopy(model) for _ in range(repeats + 1)]  # So that each run builds its index too.
     jobs = {
-        "kithrec": lambda: pickle.loads(stored).recommend(model.user_ids_[rows], 20),  # So it builds its index too.
+        "kithrec": lambda: copies.pop().recommend(model.user_ids_[rows], 20),
         "Faiss": lambda: search(built(*graph), depth, users),
     }
     times = alternating(jobs, repeats)

@@ -14,7 +14,7 @@ SOURCES = {
     for path in (ROOT / "python").rglob("*.py")
 }
 SHARED_PACKAGES = {"_util", "_native", "_watchdog"}
-NOT_OURS = {"_replace", "_asdict", "_fields", "_make", "_exit"}  # Of named tuples, and of os.
+NOT_OURS = {"_replace", "_asdict", "_fields", "_make", "_exit", "_getframe"}  # Of named tuples, os and sys.
 
 
 def package_of(module):

@@ -7,10 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from kithrec._util import forks as _forks  # noqa: F401  Imported now, so that it sees every later fork.
+from kithrec._util import old_pickles as _old_pickles
 from kithrec._util.version import __version__ as __version__
 from kithrec.errors import InputError, KithrecError, KithrecWarning, NotFittedError, UnknownIdError
 from kithrec.models import MODEL_MODULES as _MODEL_MODULES
-from kithrec.storage import old_modules as _old_modules
 
 if TYPE_CHECKING:
     from kithrec import datasets, distributed, server, social, split
@@ -64,7 +64,7 @@ __all__ = ["InputError", "KithrecError", "KithrecWarning", "NotFittedError", "Un
 __all__ += ["datasets", "distributed", "server", "social", "split"]
 __all__ += _MODULES
 
-_old_modules.resolve_old_modules()
+_old_pickles.resolve_released_names()
 
 if not TYPE_CHECKING:
 

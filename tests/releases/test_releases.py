@@ -35,6 +35,11 @@ def recorded(release, name):
     return json.loads((release / f"{name}.json").read_text())
 
 
+def skip_if_pandas_is_older(path):
+    if path.stem in HOLD_TABLES and int(pd.__version__.partition(".")[0]) < 3:
+        pytest.skip("pandas does not read the pickles of a later pandas")
+
+
 def assert_holds(found, expected, where=""):
     """A mapping may have gained keys, and a float may round otherwise on another CPU."""
     if isinstance(expected, dict):
@@ -53,8 +58,7 @@ def assert_holds(found, expected, where=""):
 @each_file("*.kith", "*.pickle", "*.npz")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_what_was_stored_gives_its_answers(path):
-    if path.stem in HOLD_TABLES and int(pd.__version__.partition(".")[0]) < 3:
-        pytest.skip("pandas does not read the pickles of a later pandas")
+    skip_if_pandas_is_older(path)
     kept = LOADERS[path.suffix](path)
     assert_holds(answers(kept, path.stem, path.parent), recorded(path.parent, "answers")[path.stem])
 

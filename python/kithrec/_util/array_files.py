@@ -5,6 +5,7 @@ import json
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 from typing import IO, Any
 
@@ -65,7 +66,8 @@ def metadata_checksum(metadata: dict[str, str]) -> str:
 def write(path: PathLike, arrays: dict[str, Array], metadata: dict[str, str]) -> str:
     """Returns the checksum of the metadata, which differs between any two contents."""
     if any(isinstance(array, Streamed) for array in arrays.values()):
-        return _write_in_parts(path, arrays, metadata)
+        with replacing(path) as scratch, scratch.open("wb") as stream:
+            return _write_in_parts(stream, arrays, metadata)
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}  # safetensors ignores strides.
     metadata = metadata | {"checksums": json.dumps({name: checksum(array) for name, array in arrays.items()})}
     with replacing(path) as scratch, utf8_named(scratch.parent) as folder:
@@ -76,7 +78,21 @@ def write(path: PathLike, arrays: dict[str, Array], metadata: dict[str, str]) ->
     return metadata_checksum(metadata)
 
 
-def _write_in_parts(path: PathLike, arrays: dict[str, Any], metadata: dict[str, str]) -> str:
+def to_bytes(arrays: dict[str, Array], metadata: dict[str, str]) -> bytes:
+    """Return the file that `write` would make. The same contents give the same bytes, as hashes of pickles need."""
+    _write_in_parts(stream := BytesIO(), arrays, metadata)
+    return stream.getvalue()
+
+
+def from_bytes(file: bytes, check_kind: Callable[[dict[str, str]], None]) -> tuple[dict[str, Array], dict[str, str]]:
+    """Return the arrays and the metadata of a file in memory, with the checks of `read`."""
+    slices = ArraySlices(BytesIO(file))
+    check_kind(slices.metadata)
+    slices.check()
+    return {name: slices.rows(name).copy() for name in slices.shapes}, slices.metadata
+
+
+def _write_in_parts(stream: IO[bytes], arrays: dict[str, Any], metadata: dict[str, str]) -> str:
     """safetensors' own writer needs every array in memory. The header is written last, over one of the same length."""
     layout = {}
     end = 0
@@ -96,11 +112,10 @@ def _write_in_parts(path: PathLike, arrays: dict[str, Any], metadata: dict[str, 
         text += " " * (-len(text) % 8)
         return len(text).to_bytes(8, "little") + text.encode(), whole
 
-    with replacing(path) as scratch, scratch.open("wb") as stream:
-        stream.write(header(dict.fromkeys(layout, checksum()))[0])
-        start, whole = header({name: checksum(arrays[name], copy_to=stream.write) for name in layout})
-        stream.seek(0)
-        stream.write(start)
+    stream.write(header(dict.fromkeys(layout, checksum()))[0])
+    start, whole = header({name: checksum(arrays[name], copy_to=stream.write) for name in layout})
+    stream.seek(0)
+    stream.write(start)
     return whole
 
 

@@ -114,6 +114,12 @@ class AlternatingLeastSquares:
         self.item_factors: Any = None
         self._derived: dict[tuple[str, object], tuple[Array, Array]] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_derived"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _derived={})
+
     def fit(
         self,
         user_items: Any,

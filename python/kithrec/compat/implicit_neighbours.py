@@ -108,6 +108,8 @@ class ItemItemRecommender:
     [[4.0, 2.0, 0.0], [2.0, 0.0, 3.0], [0.0, 3.0, 9.0]]
     """
 
+    __module__ = "kithrec.compat.implicit"
+
     _saved_settings: ClassVar[tuple[str, ...]] = ("K",)
 
     def __init__(self, K: int = 20, num_threads: int = 0) -> None:
@@ -419,6 +421,8 @@ class CosineRecommender(_CountsRecommender):
     (2, 5)
     """
 
+    __module__ = "kithrec.compat.implicit"
+
     def _weights(self, matrix: Any) -> SparseRows:
         counts = read_matrix(matrix, "counts")
         return _with_unit_columns(counts, counts.values)
@@ -444,6 +448,8 @@ class TFIDFRecommender(_CountsRecommender):
     >>> model.recommend([0, 1], plays[[0, 1]], N=5)[0].shape
     (2, 5)
     """
+
+    __module__ = "kithrec.compat.implicit"
 
     def _weights(self, matrix: Any) -> SparseRows:
         counts = _read_counts(matrix)
@@ -474,6 +480,8 @@ class BM25Recommender(_CountsRecommender):
     >>> model.recommend([0, 1], plays[[0, 1]], N=5)[0].shape
     (2, 5)
     """
+
+    __module__ = "kithrec.compat.implicit"
 
     _saved_settings = ("K", "K1", "B")
 

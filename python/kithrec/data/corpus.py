@@ -10,6 +10,7 @@ from kithrec._util.arrays import Array, read_only
 from kithrec._util.limits import Integer, Real
 from kithrec._util.messages import counted, listed, option, quoted, warn
 from kithrec._util.paths import PathLike, matches, shown
+from kithrec._util.pickles import exported
 from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Id, Ids, as_id_array, normalised
 from kithrec.data.interactions import Interactions, as_dataset, has_ids
@@ -24,6 +25,7 @@ from kithrec.data.tokeniser import Tokeniser, as_documents
 from kithrec.errors import InputError
 
 
+@exported
 class Corpus(Interactions):
     """An :class:`Interactions` of documents × words, whose values are counts. A model fitted to one takes raw text.
 

@@ -11,6 +11,8 @@ from kithrec._util.arrays import Array
 from kithrec._util.limits import Integer
 from kithrec._util.notebook import card
 from kithrec._util.paths import PathLike
+from kithrec._util.pickles import exported, is_released, new_form, read_form, shallow_copy
+from kithrec.data import plain_form
 from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Id, Ids
 from kithrec.data.k_core import k_core
@@ -36,19 +38,8 @@ from kithrec.errors import InputError, InputTypeError
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-# The attributes in pickles of the first release, and the fields of Dataset that they are now.
-_OLD_ATTRIBUTES = {
-    "_rows": "rows",
-    "_users": "users",
-    "_items": "items",
-    "_graph": "graph",
-    "_log": "events",
-    "_reading": "reading",
-    "_tokeniser": "tokeniser",
-    "_labelled": "labels",
-}
 
-
+@exported
 class Interactions:
     """A sparse users × items matrix with its IDs, and optionally times, features and a friendship graph.
 
@@ -70,12 +61,16 @@ class Interactions:
     def __init__(self, *_: object, **__: object) -> None:
         raise InputTypeError("Make an Interactions with Interactions.read, .from_frame or .from_matrix.")
 
+    def __copy__(self) -> Self:
+        return shallow_copy(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        attributes = {name: value for name, value in vars(self).items() if name != "_dataset"}
+        return new_form(dataset=plain_form.to_plain(self._dataset), attributes=attributes)
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_dataset" not in state:
-            parts = {new: state[old] for old, new in _OLD_ATTRIBUTES.items() if old in state}
-            others = {name: value for name, value in state.items() if name not in _OLD_ATTRIBUTES}
-            state = others | {"_dataset": Dataset(**parts, is_text="labels" in parts)}
-        vars(self).update(state)
+        form = plain_form.form_of_released(state) if is_released(state) else read_form(state)
+        vars(self).update(form["attributes"], _dataset=plain_form.from_plain(form["dataset"]))
 
     @classmethod
     def _wrap(cls, dataset: Dataset) -> Self:

@@ -12,6 +12,7 @@ from kithrec._util.arrays import Array
 from kithrec._util.limits import flag
 from kithrec._util.messages import counted, option
 from kithrec._util.notebook import card
+from kithrec._util.pickles import exported, new_form, read_form
 from kithrec.data.dataset import Dataset
 from kithrec.data.interactions import Interactions, as_dataset, has_ids
 from kithrec.data.readers.ranked_lists import RankedLists, read_lists
@@ -25,6 +26,7 @@ DEFAULT_METRICS = ("recall@20", "ndcg@20", "precision@20", "map@20", "hit_rate@2
 _BATCH_CELLS = 1 << 22  # Users × ranks in memory at once.
 
 
+@exported
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Mapping[str, float]):
     """The mean of each metric, by name: ``result["recall@20"]``.
@@ -58,6 +60,14 @@ class Evaluation(Mapping[str, float]):
     unknown_items: int
     dropped_pairs: int
     _is_of_lists: bool = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return new_form(means=self._means, is_of_lists=self._is_of_lists, **public)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        form = read_form(state)
+        vars(self).update(_means=form.pop("means"), _is_of_lists=form.pop("is_of_lists", False), **form)
 
     def __getitem__(self, name: str) -> float:
         return self._means[name]

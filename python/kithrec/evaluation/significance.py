@@ -7,10 +7,12 @@ import numpy as np
 
 from kithrec._util.arrays import Array
 from kithrec._util.messages import listed
+from kithrec._util.pickles import exported
 from kithrec.errors import InputError, InputTypeError
 from kithrec.evaluation.evaluator import Evaluation
 
 
+@exported
 @dataclass(frozen=True)
 class PairedTest:
     """What :func:`paired_t_test` found.

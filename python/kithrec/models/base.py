@@ -1,7 +1,6 @@
 """Model: the public methods and their documentation. Each hands its work to `internals` or `queries`."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Self
 
@@ -12,12 +11,14 @@ from kithrec._util.limits import flag
 from kithrec._util.messages import quoted
 from kithrec._util.notebook import card
 from kithrec._util.paths import PathLike
+from kithrec._util.pickles import exported, is_released, new_form, read_form, shallow_copy
 from kithrec._util.table_files import check_destination, write_table
 from kithrec.data.catalog.names import ItemNames, as_names, required_names, with_names
 from kithrec.data.ids import Id, OneOrMoreIds
 from kithrec.data.interactions import Interactions
 from kithrec.data.readers.options import Where
 from kithrec.errors import InputError
+from kithrec.models import MODEL_MODULES
 from kithrec.models.internals import FitOptions, ModelBase, fit_model, save_model, update_model
 from kithrec.models.queries import lists
 from kithrec.models.queries import texts as text_queries
@@ -26,10 +27,12 @@ from kithrec.models.queries.export import export
 from kithrec.models.queries.requests import rows_of_many
 from kithrec.models.queries.rules import RuleArguments
 from kithrec.models.queries.similarity import similar
-from kithrec.storage import old_states
+from kithrec.storage import model_file
+from kithrec.storage.old_models import file_of_released
 from kithrec.training.update import UpdateRequest
 
 
+@exported
 class Model(ModelBase):
     """What all models have in common: ``score(u, i) = user vector · item vector + item bias + sparse(u, i)``.
 
@@ -44,17 +47,28 @@ class Model(ModelBase):
     True
     """
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_origin", "_erased")}
+    def __init_subclass__(cls) -> None:
+        if cls.__module__.startswith("kithrec.") and cls.__name__ in MODEL_MODULES:
+            exported(cls)
 
-    def __setstate__(self, attributes: dict[str, Any]) -> None:
-        added = self._algorithm.added_params
-        vars(self).update(added | attributes)
-        state = attributes.get("_fitted")
-        if isinstance(state, old_states.Fitted):
-            self._fitted = state.upgraded(self._algorithm)
-        elif state is not None and added.keys() - state.params.keys():
-            self._fitted = replace(state, weights=replace(state.weights, params=added | state.params))
+    def __copy__(self) -> Self:
+        return shallow_copy(self, without=("_origin", "_erased"))
+
+    def __getstate__(self) -> dict[str, Any]:
+        attributes = {name: value for name, value in vars(self).items() if name not in vars(ModelBase)}
+        state = self._fitted
+        return new_form(attributes=attributes, file=state and model_file.to_bytes(state))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        algorithm = self._algorithm
+        if is_released(state):
+            fitted = state.pop("_fitted", None)
+            state = new_form(attributes=state, file=fitted and file_of_released(algorithm.name, fitted))
+        form = read_form(state)
+        vars(self).update(algorithm.added_params | form["attributes"])
+        if form["file"] is not None:
+            known = model_file.KnownModel(algorithm, list(self.get_params()))
+            self._fitted = model_file.from_pickle(form["file"], known)
 
     def __repr__(self) -> str:
         given = ", ".join(f"{name}={value!r}" for name, value in self.get_params().items() if value is not None)

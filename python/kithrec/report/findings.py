@@ -1,7 +1,7 @@
 """What a comparison measured, as plain data."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -76,3 +76,24 @@ class Findings:
     friends: list[FriendsEffect] | None  # None if that was not tested.
     samples: list[Sample]
     breakdown: Breakdown | None = None  # A pickle of the first release has none.
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> "Findings":
+        """Return the findings in a pickle, whose keys are the names that the fields had when it was written."""
+        friends = plain["friends"]
+        breakdown = plain.get("breakdown")
+        parts: dict[str, Any] = {
+            "metric": Metric(**plain["metric"]),
+            "measures": {
+                label: Measures(one["curve"], _groups(one["by_history"]), _groups(one["by_popularity"]))
+                for label, one in plain["measures"].items()
+            },
+            "friends": friends and [FriendsEffect(**effect) for effect in friends],
+            "samples": [Sample(**sample) for sample in plain["samples"]],
+            "breakdown": breakdown and Breakdown(**breakdown),
+        }
+        return cls(**plain | parts)
+
+
+def _groups(plain: list[dict[str, Any]]) -> list[Group]:
+    return [Group(**group) for group in plain]

@@ -18,6 +18,7 @@ from kithrec._util.messages import note, quoted, warn
 from kithrec._util.notebook import card
 from kithrec._util.outputs import replacing, require_page_output
 from kithrec._util.paths import PathLike
+from kithrec._util.pickles import as_plain, exported, new_form, read_form
 from kithrec._util.progress import progress_bar
 from kithrec.data.catalog.names import ItemNames, as_names
 from kithrec.data.dataset import Dataset
@@ -53,6 +54,7 @@ _USUAL = {
 _VALIDATION_SHARE = 0.125  # Of what the test leaves.
 
 
+@exported
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
     """What :func:`compare` found.
@@ -78,6 +80,13 @@ class Comparison:
     table: pd.DataFrame
     best: Model
     _findings: Findings
+
+    def __getstate__(self) -> dict[str, Any]:
+        return new_form(table=self.table, best=self.best, findings=as_plain(self._findings))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        form = read_form(state)
+        vars(self).update(table=form["table"], best=form["best"], _findings=Findings.from_plain(form["findings"]))
 
     @property
     def breakdown(self) -> pd.DataFrame:

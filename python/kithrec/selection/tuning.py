@@ -19,6 +19,7 @@ from kithrec._util.limits import Integer, RandomState, Real, flag, seed
 from kithrec._util.messages import counted, note
 from kithrec._util.notebook import card
 from kithrec._util.paths import PathLike, shown
+from kithrec._util.pickles import as_plain, exported, new_form, read_form
 from kithrec._util.progress import progress_bar
 from kithrec.data.dataset import Dataset
 from kithrec.data.interactions import as_dataset
@@ -44,6 +45,7 @@ _VALIDATION_SHARE = 0.15
 _CHECKPOINTS = 0.5, 1, 2  # Times the default epochs.
 
 
+@exported
 @dataclass(frozen=True, eq=False, repr=False)
 class Tuning(Generic[_Model]):
     """What :func:`tune` found.
@@ -74,6 +76,15 @@ class Tuning(Generic[_Model]):
     default_score: float
     trials: pd.DataFrame
     _breakdown: Breakdown | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return new_form(breakdown=as_plain(self._breakdown), **public)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        form = read_form(state)
+        breakdown = form.pop("breakdown", None)
+        vars(self).update(form, _breakdown=breakdown and Breakdown(**breakdown))
 
     @property
     def breakdown(self) -> pd.DataFrame:

@@ -1,1 +1,1 @@
-"""The model file, its migrations, and the pickles of earlier releases."""
+"""The model file, its migrations, and the models in pickles of earlier releases."""

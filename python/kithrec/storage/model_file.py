@@ -56,6 +56,24 @@ class _NewerFileError(InputError):
 
 def write(path: PathLike, arguments: Params, state: FittedState[Weights]) -> str:
     """Returns the file's checksum."""
+    return array_files.write(path, *_contents(arguments, state))
+
+
+def to_bytes(state: FittedState[Weights]) -> bytes:
+    """Return the file for a pickle, which keeps the constructor's arguments beside it, as they were given."""
+    return array_files.to_bytes(*_contents({}, state))
+
+
+def from_pickle(file: bytes | migrations.RawFile, model: KnownModel) -> FittedState[Any]:
+    """Return the state in `to_bytes`, or in the file that a released pickle stands for."""
+    name = "The pickle"
+    with naming_damage(name):
+        if isinstance(file, bytes):
+            file = migrations.RawFile(*array_files.from_bytes(file, partial(require_known_version, name)))
+        return stored_model(name, file, lambda _: model).state
+
+
+def _contents(arguments: Params, state: FittedState[Weights]) -> migrations.RawFile:
     arrays = arrays_of_ids("user_ids", state.users) | arrays_of_ids("item_ids", state.items)
     arrays |= {"popularity": state.popularity} | arrays_of_weights(state.weights)
     if state.histories is not None:
@@ -77,7 +95,7 @@ def write(path: PathLike, arguments: Params, state: FittedState[Weights]) -> str
         if (features := getattr(state, name)) is not None:
             arrays |= arrays_of_features(name, features)
             metadata[name] = json.dumps(description_of(features))
-    return array_files.write(path, arrays, metadata)
+    return migrations.RawFile(arrays, metadata)
 
 
 def _arrays_of_histories(histories: Histories) -> dict[str, Array]:

@@ -12,6 +12,7 @@ from kithrec._util.arrays import Array, distinct_values
 from kithrec._util.limits import flag
 from kithrec._util.messages import counted, note, option, quoted, warn
 from kithrec._util.paths import PathLike
+from kithrec._util.pickles import exported, new_form, read_form
 from kithrec.data.catalog.features import Features, LabelColumn
 from kithrec.data.ids import Ids, as_text, as_texts, as_whole_number
 from kithrec.data.readers.columns import ColumnRequest, plainly_named
@@ -24,6 +25,7 @@ from kithrec.data.readers.table import Table
 from kithrec.errors import InputError, InputTypeError
 
 
+@exported
 class ItemNames:
     """The name of each item, from a mapping of ID to name, a table or a file. An item with no name keeps its ID.
 
@@ -52,6 +54,12 @@ class ItemNames:
                 "For a file use ItemNames.read, and for a table ItemNames.from_frame."
             )
         self._names = {as_text(item): text for item, name in names.items() if (text := _as_name(name))}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return new_form(names=self._names)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._names = read_form(state)["names"]
 
     @classmethod
     def read(
