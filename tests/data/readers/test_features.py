@@ -49,6 +49,7 @@ def read_csv(write):
         ("Stock,,\n" + CLEAN, {"feature_skip_rows": 1}),
         ("id,brand,price,\n1,a,1.5,\n2,b,2,\n3,a,30,\n", {}),
         ("id,brand,price\n1,a,1.5\nid,brand,price\n2,b,2\n3,a,30\n", {}),
+        ("id,brand,price\n,,per kg\n1,a,\uff11\uff0e\uff15\n2,b,2\n3,a,30\n", {}),
         ("id,brand,price\n1,a,$1.50\n2,b,$2.00\n3,a,$30.00\n", {}),
         ("id;brand;price\n1;a;1,50 €\n2;b;2 €\n3;a;30 €\n", {"feature_decimal": ","}),
         (CLEAN + "1,c,\n1,a,1.5\n,z,9\n", {}),
@@ -106,6 +107,8 @@ def test_the_cause_is_named(read_csv, contents, options, message):
     ("contents", "message"),
     [
         ("id,price\n1,1.5\n2,call\n3,3.25\n", '"call".*not taken for numbers'),
+        ("id,price\n1,1.5\n2,inf\n3,3.25\n", '"inf".*not taken for numbers'),
+        ("id,price\n1,$1.5\n2,call\n3,$3.25\n", '"call".*taken as a gap'),
         ("id,added\n1,01/02/2024\n2,02/03/2024\n", "not taken for dates"),
         (CLEAN + "Total,,33.5\n", 'now taken as text, since .* has "Total"'),
         ("9,a\n1,b\n2,a\n", "was taken as a header"),
@@ -120,6 +123,7 @@ def test_doubts_are_warned_of(read_csv, contents, message):
     ("cells", "kind", "expected"),
     [
         (["1.5", "NA", "-"], "number", [1.5, None, None]),
+        (["1.5", "#DIV/0!", "#NAME?"], "number", [1.5, None, None]),
         (["10%", "-5%", ""], "number", [10, -5, None]),
         (["$1", "€2", "$3"], "category", ["$1", "€2", "$3"]),
         (["007", "010", "11"], "category", ["007", "010", "11"]),

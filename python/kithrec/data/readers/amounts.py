@@ -14,9 +14,10 @@ from kithrec.data.readers.parsing import to_numbers
 _CODES = "USD|EUR|GBP|JPY|CNY|INR|CAD|AUD|NZD|CHF|SEK|NOK|DKK|PLN|CZK|HUF|RON|TRY|RUB|UAH|BRL|MXN|ZAR|KRW|SGD|HKD|AED"
 _UNIT = rf"[A-Z]{{0,3}}[$£¥\u20a0-\u20bf฿]|{_CODES}|(?i:kr|rs|fr|руб)\.?|zł|Kč|Ft|lei|円|元|%"
 _AMOUNT = re.compile(
-    rf"(?P<sign>[-+\u2212(]?)\s*(?P<before>{_UNIT})?\s*(?P<inner>[-\u2212(]?)"
+    rf"(?P<sign>[-+\u2212(]?)\s{{0,3}}(?P<before>{_UNIT})?\s{{0,3}}(?P<inner>[-\u2212(]?)"
     rf"(?P<figure>[.,]?\d(?:[\d.,'\u2019\s]*\d)?)(?:[.,]-)?\s*(?P<after>{_UNIT})?(?P<end>\)?)"
 )
+_NARROW = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {0xFFE5: 0xA5}  # From East Asia's full-width forms.
 _POINT_UNITS = re.compile(r"(?!R\$).*[$£¥₹₩円元]|USD|GBP|JPY|CNY|INR")  # These are written with a decimal point.
 
 
@@ -67,7 +68,7 @@ def parse_amounts(texts: Sequence[str] | Array, decimal: str | None, is_settled:
     series = pd.Series(texts, dtype=object)
     if decimal != "," and not np.isnan(plain := _floats(series, ".")).any():
         return Amounts(plain, ".", False, False, np.zeros(len(plain), bool))
-    found = list(map(_AMOUNT.fullmatch, texts))
+    found = [_AMOUNT.fullmatch(text if text.isascii() else text.translate(_NARROW)) for text in texts]
     units = Counter(one["before"] or one["after"] for one in found if one and (one["before"] or one["after"]))
     unit = max(units, key=units.__getitem__, default=None)
     is_money = unit not in (None, "%")

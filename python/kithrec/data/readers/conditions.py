@@ -138,12 +138,12 @@ class _DistinctCells:
         self._is_numeric = cells.dtype.kind in "iuf"
         self.present = np.array(cells.notna())
         if not self._is_numeric:
-            self._texts = stripped(cells).str.normalize("NFC").fillna("")
+            self._texts = stripped(cells).str.normalize("NFC").str.replace("\xa0", " ").fillna("")
             self.present &= ~self._texts.isin(_NULLS).to_numpy()
 
     def among(self, values: list[_Value]) -> Mask:
         found = np.zeros(len(self._cells), bool)
-        texts = [value for value in values if isinstance(value, str)]
+        texts = [value.replace("\xa0", " ") for value in values if isinstance(value, str)]
         numbers = [value for value in values if not isinstance(value, str | bool)]
         prices = [text for text in texts if has_unit(text)]
         if numbers := numbers + [number for number in map(as_number, prices) if number is not None]:

@@ -31,7 +31,7 @@ _GAPS = {"", DUMPED_NULL, "NULL", "null", "NaN", "nan", "<NA>", "#N/A", "[]"}
 _NUMBER_GAPS = {"na", "n/a", "none", "(null)", "-", "?"}  # Of dates too. Elsewhere they may be a country or a brand.
 KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|code|sku|isbn|ean|upc|zip))$|[a-z](Id|ID|Code)$")
 _TEXT_NAME = re.compile(r"(?i)((item|product)[\W_]?)?(name|title|description|text|abstract|summary)")
-_TAGS_NAME = re.compile(r"(?i)tags?|keywords?|genres|categories|labels")
+_TAGS_NAME = re.compile(r"(?i)((item|product)[\W_]?)?(tags?|keywords?|genres|categories|labels)")
 _NOT_A_QUANTITY = re.compile(r"[+-]?(0\d+|\d{16,})")  # As a float, it would lose its zeros or its last digits.
 _MARKED_NUMBER = re.compile(r"^(?=.*[.,])\D*(\d{1,3}([.,\s]\d{3})+|\d+(?=[.,]))([.,]\d+)?\D*$")
 _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d|(\d\d?[/.-]\d\d?[/.-]|\d\d?[ -][A-Za-z]+[ -]|[A-Za-z]+ \d\d?, )\d{4}")
@@ -48,6 +48,11 @@ def _text_of(cell: object) -> str:
         return "" if cell != cell else f"{cell:.15g}"
     text = "" if cell is pd.NA or cell is pd.NaT or cell is np.ma.masked else as_text(cell)
     return "" if text in _GAPS else text
+
+
+def _is_number_gap(text: str) -> bool:
+    """Whether the text stands for no number or date, as "n/a" and a spreadsheet's "#DIV/0!" do."""
+    return text.lower() in _NUMBER_GAPS or (text[0] == "#" and text[-1] in "!?")
 
 
 def _is_bracketed(text: str) -> bool:
@@ -128,11 +133,11 @@ class Cells:
     @cached_property
     def _is_gap(self) -> Mask:
         """The distinct texts that stand for a gap, in a column of numbers or dates."""
-        return np.fromiter((text.lower() in _NUMBER_GAPS for text in self._texts[1]), bool)
+        return np.fromiter((_is_number_gap(text) for text in self._texts[1]), bool)
 
     @cached_property
     def _filled_sample(self) -> list[str]:
-        return [text for text in self._sample if text.lower() not in _NUMBER_GAPS]
+        return [text for text in self._sample if not _is_number_gap(text)]
 
     def _refuse(self, bad: Mask, kind: str, remedy: str = "") -> InputError:
         row = int(bad.argmax())
@@ -223,7 +228,7 @@ class Cells:
         if (remedy := self._remedy_for_marks(is_odd)) and not _TAGS_NAME.fullmatch(self.name.strip()):
             remedy += f" Or state a kind with {option(self.kinds_option)}."
             raise self._refuse(self._rows_of(is_odd), "a plain number", remedy)
-        if is_stray.sum() <= max(1, 0.1 * len(texts)) and (amounts.values % 1 > 0).any():
+        if is_stray.sum() <= max(1, 0.1 * len(texts)) and (amounts.values > np.floor(amounts.values)).any():
             self._warn_of(self._rows_of(is_stray), "a number", "numbers")
         return False
 
@@ -291,17 +296,21 @@ class Cells:
         if known := self.known_style.get("separator"):
             return str(known)
         old_tags = "".join(self.trained.labels) if isinstance(self.trained, LabelColumn) else ""
-        plain = [text for text in self._texts[1] if not _is_bracketed(text)] or [""]
-        shares = {mark: np.mean([mark in text for text in plain]) for mark in "|;," if mark not in old_tags}
-        return next((mark for least in (0.1, 0) for mark, share in shares.items() if share > least), "|")
+        marks = [mark for mark in "|;," if mark not in old_tags]
+        plain = [text for text in self._sample if not _is_bracketed(text)] or [""]
+        common = (mark for mark in marks if np.mean([mark in text for text in plain]) > 0.1)
+        return next(chain(common, filter(self._is_used, marks)), "")
+
+    def _is_used(self, mark: str) -> bool:
+        return any(mark in text and not _is_bracketed(text) for text in self._texts[1])
+
+    def _split(self, text: str) -> list[str]:
+        return text.split(self._separator) if self._separator else [text]
 
     def style(self, column: FeatureColumn) -> dict[str, Any]:
         """Return what the cells showed of how `column` is written, which a later table may be too short to show."""
         if isinstance(column, LabelColumn) and column.kind == "tags" and column.members.lengths().max() > 1:
-            is_parted = not self._holds_lists and any(
-                self._separator in text and not _is_bracketed(text) for text in self._texts[1]
-            )
-            return {"separator": self._separator if is_parted else ""}
+            return {"separator": "" if self._holds_lists else self._separator}
         if column.kind == "date" and self._day_first is not None:
             return {"day_first": self._day_first}
         if column.kind == "number" and self.series.dtype.kind not in "biuf" and self._amounts.is_marked:
@@ -310,7 +319,7 @@ class Cells:
 
     def _has_recurring_parts(self) -> bool:
         """Whether the parts of the cells recur as tags do, and as those of titles and of "Portland, OR" do not."""
-        lists = [text.split(self._separator) for text in self._sample]
+        lists = list(map(self._split, self._sample))
         parts = [part.strip() for cell in lists for part in cell]
         if np.mean([len(cell) > 1 for cell in lists]) <= 0.1 or np.mean([len(part.split()) for part in parts]) > 4:
             return False
@@ -362,10 +371,7 @@ class Cells:
             codes = np.arange(len(lists), dtype=np.int32)
         else:
             codes, texts = self._texts
-            lists = [
-                list(_members(text) if _is_bracketed(text) else _flattened(text.split(self._separator)))
-                for text in texts
-            ]
+            lists = [list(_members(text) if _is_bracketed(text) else _flattened(self._split(text))) for text in texts]
         tags = np.fromiter(chain.from_iterable(lists), object)
         owners = np.repeat(np.arange(len(lists)), list(map(len, lists)))
         return LabelColumn.of(self.name, "tags", owners, tags, len(lists)).take(codes)

@@ -136,9 +136,10 @@ class FeatureSource:
             columns[0].distinct if len(columns) == 1 else np.concatenate([c.distinct.astype(object) for c in columns])
         )
         ids = spelled(Categorical(np.concatenate(codes), distinct), known)
-        read, styles = self._columns(tables, trained)
+        missing = missing_ids(ids)
+        read, styles = self._columns(tables, trained, None if missing is None or missing.all() else missing)
         features = Features(read, first.names[self.noun], self._saved_options(styles))
-        if (missing := missing_ids(ids)) is not None:
+        if missing is not None:
             if missing.all():
                 raise InputError(f"{first.source} has no ID in any row. Name their column with {self._option('id')}.")
             note(f"Left out {counted(int(missing.sum()), 'row')} of {first.source} with no {self.noun}.")
@@ -223,7 +224,7 @@ class FeatureSource:
             )
 
     def _columns(
-        self, tables: list[Table], trained: Features | None
+        self, tables: list[Table], trained: Features | None, has_no_id: Mask | None
     ) -> tuple[tuple[FeatureColumn, ...], dict[str, Any]]:
         """Return the features, and the style in which each is written."""
         source = tables[0].source
@@ -231,6 +232,8 @@ class FeatureSource:
             if odd := table.others.keys() ^ tables[0].others.keys():
                 raise InputError(f"Only one of {source} and {table.source} has {quoted(min(odd))}. Make them alike.")
         series = {name: pd.concat([one.others[name] for one in tables], ignore_index=True) for name in tables[0].others}
+        if has_no_id is not None:  # A row of units or of totals says nothing of a column's kind.
+            series = {name: one.mask(has_no_id) if one.dtype.kind == "O" else one for name, one in series.items()}
         stated = self._stated_kinds(list(series))
         if trained:
             ignored = trained.reading.get("ignored", ())
