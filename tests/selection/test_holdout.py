@@ -8,8 +8,8 @@ import pytest
 
 import kithrec as kr
 from kithrec.data.interactions import as_dataset, as_interactions
+from kithrec.evaluation.holdout import hold_out
 from kithrec.selection import comparison
-from kithrec.selection.holdout import hold_out
 from tests.support import refused, triples
 
 
@@ -31,7 +31,7 @@ def test_timed_data_is_split_by_time_and_the_dates_are_named(timed):
     test = kr.split.by_time(timed)[1]
     assert triples(as_interactions(cut.held)) == triples(test)
     first, last = test.to_frame()["time"].iloc[[0, -1]]
-    assert cut.in_words() == f"the events from {first:%Y-%m-%d} to {last:%Y-%m-%d}"
+    assert cut.describe() == f"the events from {first:%Y-%m-%d} to {last:%Y-%m-%d}"
 
 
 @pytest.mark.parametrize(

@@ -12,18 +12,15 @@ from kithrec._util.arrays import Array
 from kithrec._util.messages import note, option
 from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Ids
-from kithrec.data.interactions import as_dataset, as_interactions
 from kithrec.data.sparse import SparseRows
-from kithrec.data.splits import hold_out_pairs, leave_last
 from kithrec.data.timeline import as_numbers
 from kithrec.distributed.cluster import Cluster, Future
 from kithrec.distributed.histories import ClusterHistories
 from kithrec.distributed.matrix import DistributedMatrix
 from kithrec.distributed.parts import Part
 from kithrec.errors import InputError
+from kithrec.evaluation.holdout import MOST_SCORED_USERS, split_by_user, split_last, time_cutoff
 from kithrec.training.data import Histories, TrainingData, popularity_of, require_likes
-
-MOST_SCORED_USERS = 20_000
 
 _SAMPLED_TIMES = 200_000
 
@@ -42,11 +39,11 @@ def cut_at(cutoff: float, is_held: bool, block: Dataset) -> Dataset:
 
 
 def _cut_by_user(share: float, seed: int, is_held: bool, block: Dataset) -> Dataset:
-    return hold_out_pairs(block, share, seed)[is_held]
+    return split_by_user(block, share, seed)[:2][is_held]
 
 
 def _cut_last(is_held: bool, block: Dataset) -> Dataset:
-    return as_dataset(leave_last(as_interactions(block))[is_held]) if block.events else block
+    return split_last(block)[:2][is_held] if block.events else block
 
 
 def _some_times(step: int, block: Dataset) -> Array:
@@ -127,10 +124,8 @@ class ClusterDataset:
 
     def _cutoff(self, share: float) -> float | None:
         step = sum(self.cluster.results(self.tasks(_event_count))) // _SAMPLED_TIMES + 1
-        times = np.sort(np.concatenate(list(self.cluster.results(self.tasks(partial(_some_times, step))))))
-        if not len(changes := np.flatnonzero(times[1:] != times[:-1]) + 1):
-            return None
-        return float(times[changes[np.abs(changes - len(times) * (1 - share)).argmin()]])
+        cutoff = time_cutoff(np.concatenate(list(self.cluster.results(self.tasks(partial(_some_times, step))))), share)
+        return None if cutoff is None else float(cutoff)
 
     def _some_users(self, seed: int) -> Dataset:
         share = MOST_SCORED_USERS / max(sum(self.cluster.results(self.tasks(_count_active))), 1)

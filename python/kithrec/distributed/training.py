@@ -14,9 +14,10 @@ from kithrec._util.messages import option, quoted
 from kithrec._util.resources import require_memory
 from kithrec.data.dataset import Dataset
 from kithrec.distributed.blend import ClusterSite
-from kithrec.distributed.dataset import MOST_SCORED_USERS, ClusterDataset
+from kithrec.distributed.dataset import ClusterDataset
 from kithrec.distributed.shard_store import ShardStore
 from kithrec.errors import InputError
+from kithrec.evaluation.holdout import MOST_SCORED_USERS
 from kithrec.models.als.wmf import MF, WMF
 from kithrec.models.base import Model
 from kithrec.models.blend.model import Blend

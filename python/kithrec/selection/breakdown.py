@@ -10,12 +10,12 @@ import pandas as pd
 from kithrec.data.dataset import Dataset
 from kithrec.errors import NothingToScoreError, TooLargeError
 from kithrec.evaluation.evaluator import Evaluation, evaluate
+from kithrec.evaluation.holdout import Holdout
 from kithrec.evaluation.metrics import COVERAGE, Metric
 from kithrec.evaluation.rankers import Ranker
 from kithrec.models.registry import MODELS
 from kithrec.report.findings import Breakdown
 from kithrec.selection.candidates import begin_trial_fit
-from kithrec.selection.holdout import Holdout
 from kithrec.training.loop import OutOfTimeError
 from kithrec.training.ranker import StateRanker
 
@@ -79,7 +79,7 @@ class Judge:
         return Breakdown(
             table=pd.DataFrame([{"model": label} | row for label, row in rows.items()]),
             metric=str(self._metric),
-            held_out=self._holdout.in_words(),
+            held_out=self._holdout.describe(),
             users=int((self._lengths > 0).sum()),
             longest_short=self._longest_short,
             new_users=float((self._lengths == 0).mean()),

@@ -23,9 +23,9 @@ from kithrec._util.progress import progress_bar
 from kithrec.data.catalog.names import ItemNames, as_names
 from kithrec.data.dataset import Dataset
 from kithrec.data.interactions import as_dataset
-from kithrec.data.splits import MOST_WINDOWS
 from kithrec.errors import DivergenceError, InputError, InputTypeError, KithrecWarning, TooLargeError
 from kithrec.evaluation.evaluator import Evaluation, evaluate
+from kithrec.evaluation.holdout import MOST_WINDOWS, By, checked_by, hold_out
 from kithrec.evaluation.metrics import COVERAGE, Metric
 from kithrec.evaluation.significance import mean_interval, paired_t_test
 from kithrec.models.base import Model
@@ -36,7 +36,6 @@ from kithrec.selection import diagnostics
 from kithrec.selection.breakdown import Judge
 from kithrec.selection.candidates import begin_trial_fit, unfitted_like
 from kithrec.selection.diagnostics import Split
-from kithrec.selection.holdout import By, checked_by, hold_out
 from kithrec.training.loop import OutOfTimeError
 from kithrec.training.ranker import StateRanker
 
@@ -233,7 +232,7 @@ def compare(
         algorithm_of(model).trainable(data)
 
     split = _split(data, by, share("test_size", test_size), split_seed, windows, exclude_seen)
-    note(f"Choosing on {split.validations[0].in_words()}, and testing on {split.test.in_words()}.")
+    note(f"Choosing on {split.validations[0].describe()}, and testing on {split.test.describe()}.")
     comparer = _Comparer(split, Metric(kind, k), deadline)
     friends = None
     has_graph = data.has_friends

@@ -10,9 +10,9 @@ import pandas as pd
 from kithrec._util.arrays import Array
 from kithrec.data.dataset import Dataset
 from kithrec.data.sparse import SparseRows
-from kithrec.data.splits import random_pairs
 from kithrec.errors import NothingToScoreError
 from kithrec.evaluation.evaluator import Evaluation, evaluate
+from kithrec.evaluation.holdout import MOST_SCORED_USERS, Holdout, random_entries
 from kithrec.evaluation.metrics import COVERAGE, Metric
 from kithrec.evaluation.rankers import Ranker
 from kithrec.evaluation.significance import paired_t_test
@@ -20,7 +20,6 @@ from kithrec.models.als.wmf import WMF
 from kithrec.models.base import Model
 from kithrec.report.findings import Breakdown, Findings, FriendsEffect, Group, Measures, Sample
 from kithrec.selection.candidates import begin_trial_fit, unfitted_like
-from kithrec.selection.holdout import MOST_SCORED_USERS, Holdout
 from kithrec.training.ranker import StateRanker
 
 _LIST_LENGTHS = 1, 5, 10, 20, 50, 100
@@ -95,7 +94,7 @@ def friends_help(social: Model, split: Split, metric: Metric, seed: int, deadlin
     kept = lengths.copy()
     for length, users in groups.items():
         kept[users] = length
-    known = random_pairs(likes, kept, rng)
+    known = random_entries(likes.indptr, kept, rng)
     is_cut = kept < lengths
     tests = {
         f"{length} items" if length else "No items": likes.where(~known & np.isin(likes.row_numbers(), users))

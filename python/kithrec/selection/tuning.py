@@ -25,13 +25,13 @@ from kithrec.data.dataset import Dataset
 from kithrec.data.interactions import as_dataset
 from kithrec.data.timeline import Timeline
 from kithrec.errors import DivergenceError, InputError, InputTypeError, KithrecWarning, TooLargeError
+from kithrec.evaluation.holdout import By, Holdout, checked_by, hold_out
 from kithrec.evaluation.metrics import COVERAGE, Metric
 from kithrec.models.base import Model
 from kithrec.models.internals import algorithm_of
 from kithrec.report.findings import Breakdown
 from kithrec.selection.breakdown import Judge
 from kithrec.selection.candidates import begin_trial_fit, unfitted_like
-from kithrec.selection.holdout import By, Holdout, checked_by, hold_out
 from kithrec.selection.trial_log import Trial, TrialLog
 from kithrec.training.loop import Fit, OutOfTimeError
 from kithrec.training.ranker import StateRanker
@@ -193,7 +193,7 @@ def tune(
             )
     if validation is None:
         holdout = hold_out(data, split, [_VALIDATION_SHARE], search_seed, exclude_seen=exclude_seen)[0]
-        note(f"Tuning on {holdout.in_words()}.")
+        note(f"Tuning on {holdout.describe()}.")
     else:
         holdout = Holdout(data, validation, "given")
     history = history or TrialLog(subject(None, holdout.by), search_seed, by=holdout.by, exclude_seen=exclude_seen)

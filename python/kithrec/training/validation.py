@@ -9,9 +9,9 @@ from kithrec._util.messages import quoted
 from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Ids
 from kithrec.data.sparse import SparseRows
-from kithrec.data.splits import hold_out_pairs
 from kithrec.errors import InputError
 from kithrec.evaluation.evaluator import evaluate
+from kithrec.evaluation.holdout import split_by_user
 from kithrec.evaluation.metrics import Metric
 from kithrec.evaluation.rankers import QueryRanker
 from kithrec.training.algorithm import Algorithm
@@ -45,7 +45,7 @@ def objective(
         raise InputError("The validation data has none of the training data's items. Check that the IDs are alike.")
     if metric in algorithm.row_metrics:
         return lambda state: float(algorithm.score_rows(state.weights, metric, rows, state.params["threads"]).mean())
-    return _completion(rows, train.items, metric)
+    return _completion_objective(rows, train.items, metric)
 
 
 def _active_users(dataset: Dataset) -> Any:
@@ -53,7 +53,7 @@ def _active_users(dataset: Dataset) -> Any:
 
 
 def are_new_rows(algorithm: Algorithm[Any], train: Dataset, held_out: Dataset) -> bool:
-    """Whether the held-out data has other rows, or other pairs of the training rows."""
+    """Return whether the held-out data has new users or documents, as against more pairs of the training ones."""
     if held_out.is_text and held_out.users is not train.users:  # Two corpora may both number their documents from 0.
         return True
     if algorithm.takes_friends({}) and train.graph is not None and not held_out.is_text:
@@ -61,9 +61,9 @@ def are_new_rows(algorithm: Algorithm[Any], train: Dataset, held_out: Dataset) -
     return not train.rows.take(train.users.find(_active_users(held_out))).nnz
 
 
-def _completion(rows: SparseRows, items: Ids, metric: str) -> Objective:
-    """Encodes four fifths of each row, and ranks the rest."""
-    known, test = hold_out_pairs(Dataset(rows, Ids(np.arange(rows.n_rows)), items), test_size=0.2, random_state=0)
+def _completion_objective(rows: SparseRows, items: Ids, metric: str) -> Objective:
+    """Return the objective that encodes four fifths of each row, and ranks the rest."""
+    known, test, _ = split_by_user(Dataset(rows, Ids(np.arange(rows.n_rows)), items), share=0.2, seed=0)
 
     def score(state: FittedState[Any]) -> float:
         threads = state.params["threads"]

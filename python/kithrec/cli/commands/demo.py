@@ -41,7 +41,7 @@ def _show_lists(seed: int) -> None:
     from kithrec.cli.reports import quality_table, with_popularity
     from kithrec.data.datasets.synthetic import synthetic
     from kithrec.data.interactions import as_dataset
-    from kithrec.data.splits import by_time
+    from kithrec.evaluation.splits import by_time
     from kithrec.models.als.wmf import WMF
     from kithrec.models.blend.model import Blend
     from kithrec.models.internals import state_of

@@ -87,9 +87,8 @@ def fit(
     from kithrec._util.table_files import check_destination, require_table_of
     from kithrec.cli.stored_events import Backlog
     from kithrec.data.interactions import as_dataset, as_interactions
-    from kithrec.data.splits import MOST_WINDOWS, window_shares
+    from kithrec.evaluation.holdout import MOST_WINDOWS, checked_by, window_shares
     from kithrec.models.internals import FitOptions, algorithm_of, record_absorbed
-    from kithrec.selection.holdout import checked_by
     from kithrec.training.checkpoint import remove_checkpoint, require_checkpoint_output
 
     files = files or []
@@ -174,7 +173,7 @@ def _fit_here(
     from kithrec.cli.holdouts import report_holdouts
     from kithrec.cli.reports import described, fit_and_report, show_breakdown
     from kithrec.data.interactions import as_dataset, as_interactions
-    from kithrec.selection.holdout import hold_out
+    from kithrec.evaluation.holdout import hold_out
     from kithrec.selection.tuning import breakdown_of, tune
 
     options: dict[str, Any] = {"by": by, "exclude_seen": exclude_seen, "random_state": seed} | (search or {})

@@ -32,9 +32,12 @@ def split(
     reading: ReadingFlags,
 ) -> None:
     """Split a log into a training file and a test file."""
-    from kithrec._util.limits import Choice
+    from kithrec._util.limits import Choice, share
+    from kithrec._util.limits import seed as checked_seed
     from kithrec._util.table_files import check_destination, write_file
-    from kithrec.data.splits import by_time, leave_last, per_user
+    from kithrec.data.interactions import as_dataset, as_interactions
+    from kithrec.evaluation.holdout import split_by
+    from kithrec.evaluation.splits import by_time
 
     given: dict[str, Any] = {"test_size": test_size, "cutoff": cutoff}
     options = {name: value for name, value in given.items() if value is not None}
@@ -47,10 +50,12 @@ def split(
         raise InputError("--train and --test are the same file. Give each its own.")
 
     data = reading.read(files)
-    if by == "user":
-        parts = per_user(data, random_state=seed, **options)
+    if cutoff is None:
+        size = share("test_size", options.get("test_size", 0.2))
+        holdout = split_by(by, as_dataset(data), size, checked_seed("--seed", seed))
+        parts = as_interactions(holdout.train), as_interactions(holdout.held)
     else:
-        parts = by_time(data, **options) if by == "time" else leave_last(data)
+        parts = by_time(data, **options)
     if not parts[1].nnz:
         raise InputError("Nothing was held out, since each user keeps an item for training. Use more data.")
     tables = [part.to_frame() for part in parts]
@@ -70,7 +75,10 @@ def split(
 
 
 def _require_outside_the_series(path: str, files: list[str]) -> None:
-    """With its name forgotten, `--train day*.csv` makes the first day the output, and a part looks like any log."""
+    """Refuse an output that is named like the inputs.
+
+    With its name forgotten, `--train day*.csv` makes the first day the output, and a part looks like any log.
+    """
     series = {re.sub(r"\d+", "0", str(as_path(match))) for file in files for match in matches(file)}
     if as_path(path).is_file() and re.sub(r"\d+", "0", str(as_path(path))) in series:
         raise FileError(

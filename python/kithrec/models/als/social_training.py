@@ -11,9 +11,9 @@ from kithrec._util.limits import Limit, Real
 from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Ids
 from kithrec.data.sparse import SparseRows
-from kithrec.data.splits import random_pairs
 from kithrec.errors import KithrecWarning
 from kithrec.evaluation.evaluator import evaluate
+from kithrec.evaluation.holdout import random_entries
 from kithrec.evaluation.rankers import QueryRanker
 from kithrec.models.als.training import Als, AlsTrainer
 from kithrec.models.als.update import with_rows_solved
@@ -146,7 +146,7 @@ def _best_strength(problem: Problem[AlsWeights]) -> float:
     their_likes = likes.take(tried)
     scores = np.zeros(len(_STRENGTHS))
     for length in _TRIAL_HISTORIES:
-        known = random_pairs(their_likes, np.minimum(lengths[tried] - 1, length), rng)
+        known = random_entries(their_likes.indptr, np.minimum(lengths[tried] - 1, length), rng)
         rows = UserBatch.of_new_users(their_likes.where(known), links.take(tried))
         plain = state.weights.encode(rows, threads)
         test = Dataset(their_likes.where(~known), Ids(tried), data.items)

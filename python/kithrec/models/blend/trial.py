@@ -9,8 +9,8 @@ from kithrec._util.arrays import Array, Mask
 from kithrec.data.blocks import LocalMatrix
 from kithrec.data.clock import Clock
 from kithrec.data.sparse import SparseRows
-from kithrec.data.splits import random_pairs
 from kithrec.data.timeline import Timeline
+from kithrec.evaluation.holdout import random_entries
 from kithrec.models.blend.statistics import LONGEST_HISTORY
 from kithrec.ranking.user_batch import UserBatch
 from kithrec.training.data import Histories, TrainingData, popularity_of
@@ -95,7 +95,7 @@ def _at_random(data: TrainingData, share: float, is_described: Mask, rng: np.ran
     counts = _shares_of(pairs.lengths(), share, rng)
     users = _some(np.flatnonzero(counts), rng)
     theirs = pairs.take(users)
-    is_held = random_pairs(theirs, counts[users], rng) & (theirs.values > 0)
+    is_held = random_entries(theirs.indptr, counts[users], rng) & (theirs.values > 0)
     past = _past(data, pairs.with_rows(users, theirs.where(~is_held), pairs.n_rows), None)
     is_candidate = is_described | (past.popularity > 0)
     return Trial(past, _lists(past, users, theirs.where(is_held), is_candidate), None, is_candidate)

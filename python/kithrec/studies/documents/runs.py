@@ -14,10 +14,10 @@ from kithrec._util.version import __version__
 from kithrec.data.corpus import Corpus
 from kithrec.data.datasets import loaders
 from kithrec.data.interactions import as_dataset
-from kithrec.data.splits import per_user
 from kithrec.errors import KithrecWarning
 from kithrec.evaluation.evaluator import evaluate
 from kithrec.evaluation.probe import Labelled, linear_probe, supervised_mlp
+from kithrec.evaluation.splits import per_user
 from kithrec.models.base import Model
 from kithrec.models.expomf.model import ExpoMF
 from kithrec.models.expomf.weights import ExposureWeights

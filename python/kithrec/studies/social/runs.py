@@ -10,9 +10,9 @@ from kithrec._util.version import __version__
 from kithrec.data.datasets import loaders
 from kithrec.data.interactions import Interactions
 from kithrec.data.rewiring import rewire
-from kithrec.data.splits import per_user
 from kithrec.evaluation.evaluator import evaluate
 from kithrec.evaluation.friends import friend_map
+from kithrec.evaluation.splits import per_user
 from kithrec.models.internals import algorithm_of
 from kithrec.models.rbm import defaults
 from kithrec.models.registry import MODELS
