@@ -98,6 +98,46 @@ def test_on_loopback_only_its_own_names_are_answered(local):
             assert status(local, bound=(bound, 8000), host=host) == status(local, "/", (bound, 8000), host=host) == 403
 
 
+def test_without_a_token_what_a_proxy_forwards_is_refused(local, guarded, serve, model):
+    waived = serve(model, no_token=True).client
+    for name in ("forwarded", "x_forwarded_for", "x_forwarded_proto", "x_real_ip", "via", "cf_connecting_ip"):
+        for bound in (("127.0.0.1", 8000), ("/run/kithrec.sock", None)):
+            assert status(local, bound=bound, **{name: "127.0.0.1"}) == 403
+        assert status(guarded, **BEARER, **{name: "192.0.2.7"}) == status(waived, **{name: "192.0.2.7"}) == 200
+    assert status(local, bound=("/run/kithrec.sock", None), host="recs.example") == status(local, host="") == 403
+    assert status(local, bound=("/run/kithrec.sock", None), host="localhost") == 200
+
+
+def fault(response):
+    assert response.status_code == 422, response.text
+    return response.json()["detail"][0]["loc"]
+
+
+def test_every_route_refuses_a_parameter_that_it_does_not_take(local):
+    for route in local.app.routes:
+        for method in route.methods - {"HEAD"}:
+            for query in ("category=tea", "ofset=10", "usr", "N="):
+                name = query.partition("=")[0]
+                assert fault(local.request(method, f"{route.path}?{query}")) == ["query", name], route.path
+        if "POST" in route.methods:
+            assert fault(local.post(f"{route.path}?n=3", json={})) == ["query", "n"]
+            faults = local.post(route.path, json={"category": "tea"}).json()["detail"]
+            assert ["body", "category"] in [one["loc"] for one in faults]
+    assert fault(local.get("/v1/similar?item=jazz-001&user=a")) == ["query", "user"]
+    assert fault(local.request("GET", "/v1/recommendations?user=a", json={"deny": ["jazz-001"]})) == ["body"]
+
+
+def test_a_name_that_comes_twice_is_refused(local):
+    assert fault(local.get("/v1/recommendations?user=a&n=3&%75ser=b")) == ["query", "user"]
+    assert fault(local.get("/v1/items?n=3&n=3")) == ["query", "n"]
+    for path, body, place in [
+        ("/v1/recommendations", '{"user": "a", "deny": ["x"], "deny": []}', ["deny"]),
+        ("/v1/events", '{"events": [{"user": "a", "item": "x", "item": "y"}]}', ["events", 0, "item"]),
+    ]:
+        assert fault(local.post(path, content=body, headers={"content-type": "application/json"})) == ["body", *place]
+    assert local.get("/v1/history?user=a").json()["pending_events"] == 0
+
+
 def test_another_sites_page_is_refused(local):
     for origin in ("https://site.example", "null", "http://127.0.0.1:8001", "http://localhost:8000"):
         assert status(local, origin=origin) == 403

@@ -158,6 +158,22 @@ def test_an_open_address_with_no_token_is_refused_before_it_is_bound(model_file,
     assert "--token-file" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("blank", ["", " \n"])
+def test_a_blank_token_is_an_error_unless_it_is_waived(model_file, monkeypatch, capsys, blank):
+    started = []
+    monkeypatch.setattr("kithrec.cli.commands.serve.run_server", lambda settings, *_: started.append(settings.token))
+    monkeypatch.setenv("KITHREC_TOKEN", blank)
+    assert run(["serve", str(model_file)]) == 2
+    assert "KITHREC_TOKEN is set, and empty" in capsys.readouterr().err
+    assert run(["serve", str(model_file), "--no-token"]) == 0
+    monkeypatch.setenv("KITHREC_TOKEN", "s3cret\n")
+    (file := model_file.with_name("token")).write_text(blank)
+    assert run(["serve", str(model_file), "--token-file", str(file)]) == 2
+    assert "token is empty" in capsys.readouterr().err
+    assert run(["serve", str(model_file)]) == 0
+    assert started == [None, "s3cret"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -26,7 +26,8 @@ def create_app(
     path
         A model file. The application takes up a new one when the file is replaced.
     token
-        What requests must send as ``Authorization: Bearer``. Without one, only loopback is served.
+        What requests must send as ``Authorization: Bearer``. Without one, only callers on this machine are served,
+        and none through a proxy.
     no_token
         Whether to serve any address and any ``Host`` without a token, as behind a gateway that checks callers.
     events
@@ -61,5 +62,5 @@ def create_app(
 
 
 def require_server_extra() -> None:
-    for module in ("fastapi", "uvicorn", "prometheus_client", "sqlalchemy"):
+    for module in ("fastapi", "uvicorn", "httptools", "prometheus_client", "sqlalchemy"):
         require_extra(module, "serve", "Serving")

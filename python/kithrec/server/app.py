@@ -18,6 +18,7 @@ from kithrec.server import schemas
 from kithrec.server.gate import Gate
 from kithrec.server.live import Live
 from kithrec.server.metrics import Metrics
+from kithrec.server.parameters import parameters_by_route
 from kithrec.server.responses import Refusal, as_json
 from kithrec.server.routes import add_routes
 from kithrec.server.settings import Settings
@@ -68,7 +69,7 @@ def build_app(settings: Settings) -> FastAPI:
         app.add_exception_handler(error, _refused)
     if settings.token is not None:
         _declare_token(app.openapi())
-    routes = [getattr(route, "path", "") for route in app.routes]
+    routes = parameters_by_route(app)
     app.add_middleware(
         Gate, settings=settings, live=live, metrics=metrics, routes=routes, open_routes=["/health", *_PAGE]
     )

@@ -5,7 +5,7 @@ import hashlib
 import hmac
 import ipaddress
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 
 from anyio import to_thread
@@ -13,10 +13,15 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from kithrec.server.live import Live
 from kithrec.server.metrics import Metrics
+from kithrec.server.parameters import Parameters
 from kithrec.server.responses import Refusal
 from kithrec.server.settings import MOST_BODY_BYTES, MOST_QUEUED, Settings
 
 _SECONDS_FOR_A_BODY = 10
+# How the names of the headers that proxies add begin.
+_PROXY_HEADERS = tuple(
+    b"forwarded x-forwarded- x-original- via x-real-ip x-client-ip true-client-ip cdn-loop cf- x-envoy-".split()
+)
 _HEADERS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store")]
 
 
@@ -37,6 +42,30 @@ def _without_port(host: str) -> str:
     return name if colon and port.isdecimal() else host
 
 
+def _require_local_caller(scope: Scope, headers: dict[bytes, bytes], is_open: bool) -> None:
+    """Refuses what a server with no token must not answer: whatever shows that it came from another machine."""
+    server = str((scope.get("server") or [""])[0])
+    if is_loopback(server) is False:
+        if is_open:
+            return
+        raise Refusal(403, "header", "authorization", "A server on this address needs a token, and has none.")
+    # A page whose name has been pointed at 127.0.0.1 is same-origin to a browser, and only its Host shows it.
+    host = _without_port(headers.get(b"host", b"").decode("latin-1"))
+    if not host or not (is_loopback(host) or host == server):
+        raise Refusal(403, "header", "host", "Without a token, this server answers only as localhost.")
+    # nginx's plain proxy_pass adds no header, and sends the server's own address as Host. It does speak HTTP/1.0.
+    if (
+        scope.get("http_version") == "1.0"
+        or any(name.startswith(_PROXY_HEADERS) for name in headers)
+        or is_loopback(str((scope.get("client") or [""])[0])) is False
+    ):
+        message = (
+            "Without a token, this server refuses what a proxy forwards, and HTTP/1.0. "
+            "Give it a token, or --no-token if the proxy checks callers."
+        )
+        raise Refusal(403, "header", "authorization", message)
+
+
 def _is_of_another_site(headers: dict[bytes, bytes], host: bytes) -> bool:
     """A browser sends no Origin with a plain GET, and a proxy may change Host, so its own verdict comes first."""
     if (site := headers.get(b"sec-fetch-site")) in (b"cross-site", b"same-site", b"same-origin"):
@@ -54,7 +83,7 @@ class Gate:
         settings: Settings,
         live: Live,
         metrics: Metrics,
-        routes: Collection[str],
+        routes: Mapping[tuple[str, str], Parameters],
         open_routes: Collection[str],
     ) -> None:
         self._app = app
@@ -63,7 +92,8 @@ class Gate:
         self._serves_any_host = settings.no_token or settings.token is not None
         self._live = live
         self._metrics = metrics
-        self._routes = frozenset(routes)
+        self._parameters = routes
+        self._routes = frozenset(path for _, path in routes)
         self._open_routes = frozenset(open_routes)
         self._queued = 0
 
@@ -85,8 +115,14 @@ class Gate:
         try:
             headers = dict(scope["headers"])
             self._check_caller(scope, headers, route in self._open_routes)
+            body = b""
             if scope["method"] == "POST":
-                receive = await _with_whole_body(headers, receive)
+                body = await _whole_body(headers, receive)
+                receive = _replaying(body, receive)
+            if (parameters := self._parameters.get((scope["method"], route))) is not None:
+                parameters.check(scope["query_string"], body)
+                if scope["method"] in ("GET", "HEAD") and _announces_body(headers):
+                    raise Refusal(422, "body", None, "Only a POST may have a body.")
             await self._answer(route, scope, receive, send_and_note)
         except Refusal as refusal:
             await refusal.response()(scope, receive, send_and_note)
@@ -96,12 +132,7 @@ class Gate:
     def _check_caller(self, scope: Scope, headers: dict[bytes, bytes], is_open: bool) -> None:
         host = headers.get(b"host", b"")
         if not self._serves_any_host:
-            bound = is_loopback(str((scope.get("server") or [""])[0]))
-            if bound is False and not is_open:
-                raise Refusal(403, "header", "authorization", "A server on this address needs a token, and has none.")
-            # A page whose name has been pointed at 127.0.0.1 is same-origin to a browser, and only its Host shows it.
-            if bound and host and not is_loopback(_without_port(host.decode("latin-1"))):
-                raise Refusal(403, "header", "host", "Without a token, this server answers only as localhost.")
+            _require_local_caller(scope, headers, is_open)
         if is_open:
             return
         if _is_of_another_site(headers, host):
@@ -128,8 +159,12 @@ class Gate:
             self._queued -= 1
 
 
-async def _with_whole_body(headers: dict[bytes, bytes], receive: Receive) -> Receive:
-    """A slow sender takes no place in the queue."""
+def _announces_body(headers: dict[bytes, bytes]) -> bool:
+    return headers.get(b"content-length", b"0") != b"0" or b"transfer-encoding" in headers
+
+
+async def _whole_body(headers: dict[bytes, bytes], receive: Receive) -> bytes:
+    """Reads a body within its limits. It is read first, so that a slow sender takes no place in the queue."""
     too_large = Refusal(413, "body", None, f"A body may have up to {MOST_BODY_BYTES:,} bytes.")
     if (stated := headers.get(b"content-length", b"")).isdigit() and int(stated[:20]) > MOST_BODY_BYTES:
         raise too_large
@@ -150,7 +185,11 @@ async def _with_whole_body(headers: dict[bytes, bytes], receive: Receive) -> Rec
     kind = headers.get(b"content-type", b"").partition(b";")[0].strip().lower()
     if body and not (kind.startswith(b"application/") and kind.endswith((b"/json", b"+json"))):
         raise Refusal(415, "header", "content-type", "Send JSON, with Content-Type: application/json.")
-    unread: list[Message] = [{"type": "http.request", "body": bytes(body)}]
+    return bytes(body)
+
+
+def _replaying(body: bytes, receive: Receive) -> Receive:
+    unread: list[Message] = [{"type": "http.request", "body": body}]
 
     async def replay() -> Message:
         return unread.pop() if unread else await receive()

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Annotated, Any, TypeVar
 
 from anyio import CapacityLimiter, to_thread
-from fastapi import FastAPI, Query, Request, Response
+from fastapi import FastAPI, Query, Response
 
 from kithrec._util.messages import collected_warnings, quoted
 from kithrec.errors import KithrecError
@@ -35,13 +35,6 @@ _THREADS = 2  # For each kind of work. More would only take turns at Python's lo
 
 def _of(answer: type) -> dict[str, Any]:
     return {"responses": {200: {"model": answer}, "4XX": {"model": schemas.Faults}, 503: {"model": schemas.Faults}}}
-
-
-def _refuse_rules_in_query(http: Request, *harmless: str) -> None:
-    """One that was dropped in silence would put what is out of stock in a list."""
-    for name in http.query_params:
-        if name not in harmless and name in schemas.ListRequest.model_fields:
-            raise Refusal(422, "query", name, "Send it in the JSON body of a POST to this route.")
 
 
 def _with_warnings(served: Served, answer: Callable[[], answers.Answer], **more: Any) -> Response:
@@ -85,9 +78,8 @@ def add_routes(app: FastAPI, live: Live, metrics: Metrics) -> None:
         return unknown
 
     @app.get("/v1/recommendations", **_of(schemas.Recommendations))
-    async def recommendations(http: Request, user: Id, n: Length = 10, exclude_seen: bool | None = None) -> Response:
+    async def recommendations(user: Id, n: Length = 10, exclude_seen: bool | None = None) -> Response:
         """The best items for a user, with their latest events. An unknown one gets a newcomer's."""
-        _refuse_rules_in_query(http, "user", "n", "exclude_seen")
         generation = live.current
         served = generation.served
         row, events = await found(generation, user)
@@ -95,9 +87,8 @@ def add_routes(app: FastAPI, live: Live, metrics: Metrics) -> None:
         return as_json(content | {"fit_id": served.fit_id, "unknown_user": is_unknown(row, events)})
 
     @app.post("/v1/recommendations", **_of(schemas.Recommendations))
-    async def recommendations_with_rules(http: Request, request: schemas.ListRequest) -> Response:
+    async def recommendations_with_rules(request: schemas.ListRequest) -> Response:
         """The best items for a user or a session, with any rule."""
-        _refuse_rules_in_query(http)
         generation = live.current
         served = generation.served
         if request.user is None:
@@ -127,17 +118,15 @@ def add_routes(app: FastAPI, live: Live, metrics: Metrics) -> None:
         )
 
     @app.get("/v1/similar", **_of(schemas.Similar))
-    async def similar(http: Request, item: Id, n: Length = 10) -> Response:
+    async def similar(item: Id, n: Length = 10) -> Response:
         """The items most like one."""
-        _refuse_rules_in_query(http, "user", "n")
         served = live.current.served
         row = answers.row_of(served.items, item, "item")
         return _with_warnings(served, partial(answers.similar, served, row, schemas.RuledRequest(n=n)))
 
     @app.post("/v1/similar", **_of(schemas.Similar))
-    async def similar_with_rules(http: Request, request: schemas.SimilarRequest) -> Response:
+    async def similar_with_rules(request: schemas.SimilarRequest) -> Response:
         """The items most like one, with any rule."""
-        _refuse_rules_in_query(http)
         served = live.current.served
         row = answers.row_of(served.items, request.item, "item", "body")
         return await answered(served, partial(answers.similar, served, row, request))

@@ -10,6 +10,7 @@ from kithrec._util.paths import PathLike, as_path, readable
 from kithrec.errors import InputError
 from kithrec.storage.events.records import default_store
 
+MOST_HEAD_BYTES = 1 << 16
 MOST_BODY_BYTES = 1 << 20
 MOST_RESULTS = 1000
 MOST_EVENTS = 1000

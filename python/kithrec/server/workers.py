@@ -1,6 +1,7 @@
 """Running the application on a socket, in this process or in forked workers.
 
-Uvicorn's own workers would each import everything again. Forked ones share the interpreter's pages too.
+Uvicorn's own supervisor would not do. Its workers each import everything again, where forked ones share the
+interpreter's pages; they outlive a parent that is killed; and one that cannot start stops all the others.
 """
 
 import gc
@@ -21,10 +22,13 @@ import uvicorn
 from fastapi import FastAPI
 
 from kithrec.errors import FileError
+from kithrec.server.connections import LimitedConnection
 from kithrec.server.metrics import take_over
 
 _ENDINGS = signal.SIGTERM, signal.SIGINT
 _SECONDS_TO_DRAIN = 20
+# A proxy must be the one to close an idle connection, or a POST that meets the closing gets a 502. Caddy waits 120.
+_SECONDS_IDLE = 130
 _LEAST_LIFE = 1.0  # A worker that dies sooner is replaced only after this wait.
 
 _log = logging.getLogger("kithrec")
@@ -47,7 +51,9 @@ def run_here(app: FastAPI, listener: socket.socket) -> None:
         log_level="warning",
         access_log=False,
         proxy_headers=False,
+        http=LimitedConnection,
         ws="none",
+        timeout_keep_alive=_SECONDS_IDLE,
         timeout_graceful_shutdown=_SECONDS_TO_DRAIN,
     )
     server = uvicorn.Server(config)

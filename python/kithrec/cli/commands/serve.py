@@ -35,7 +35,7 @@ def serve(
     token_file: Annotated[
         str | None, text_option("FILE", "Holds the token that callers must send. [default: $KITHREC_TOKEN, if set]")
     ] = None,
-    no_token: Annotated[bool, Option("--no-token", help="Answer anyone who can reach the address.")] = False,
+    no_token: Annotated[bool, Option("--no-token", help="Answer anyone, through a proxy too.")] = False,
     events: Annotated[
         str | None, text_option("URL", "A SQLite file or postgresql://... for events. [default: MODEL.events.sqlite]")
     ] = None,
@@ -47,11 +47,21 @@ def serve(
     from kithrec.server.settings import Settings
 
     require_server_extra()
-    token = os.environ.get("KITHREC_TOKEN") or None
-    if token_file is not None:
-        token = readable(token_file).read_text("utf-8-sig", "replace").strip()
+    token = _token(token_file, no_token)
     settings = Settings.checked(model_file, token, no_token, events, naming["names"])
     run_server(replace(settings, names_options=naming.file_options()), host, port, workers)
+
+
+def _token(token_file: str | None, no_token: bool) -> str | None:
+    """The file's token, or else the environment's. A blank one is a secret that failed to arrive, and no waiver."""
+    if token_file is not None:
+        if not (token := readable(token_file).read_text("utf-8-sig", "replace").strip()):
+            raise InputError(f"The token file {shown(token_file)} is empty. Fill it with: openssl rand -hex 32")
+        return token
+    token = os.environ.get("KITHREC_TOKEN", "").strip()
+    if "KITHREC_TOKEN" in os.environ and not token and not no_token:
+        raise InputError("KITHREC_TOKEN is set, and empty. Give it a token, or unset it.")
+    return token or None
 
 
 def run_server(
