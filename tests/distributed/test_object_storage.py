@@ -1,5 +1,6 @@
 """Against an S3 server on loopback."""
 
+import io
 import logging
 import uuid
 
@@ -9,8 +10,10 @@ import pytest
 from moto.server import ThreadedMotoServer
 
 import kithrec as kr
+from kithrec._util.outputs import require_writable
 from kithrec.cli.app import run
-from tests.distributed.support import assert_same
+from kithrec.distributed import lists
+from tests.distributed.support import assert_same, submitted
 from tests.support import refused
 
 SECRET = "not/a+real-secret"
@@ -107,3 +110,88 @@ def test_credentials_reach_no_message_and_no_file(on_s3, s3, bucket, capsys, is_
     assert f"s3://{bucket}/none.csv".encode() in text
     assert b"real-secret" not in text
     assert b"the-key" not in text
+
+
+@pytest.fixture(params=["s3", "file"])
+def top(request, tmp_path):
+    """The URL of an empty bucket or folder."""
+    if request.param == "file":
+        (tmp_path / "top").mkdir()
+        return f"file://{tmp_path}/top"
+    request.getfixturevalue("s3").mkdir(name := uuid.uuid4().hex)
+    return f"s3://{name}"
+
+
+def files_under(url):
+    system, path = fsspec.url_to_fs(url)
+    system.invalidate_cache()
+    return {name.removeprefix(f"{path}/"): system.cat_file(name) for name in system.find(path)}
+
+
+def put(url, names):
+    for name in names:
+        with fsspec.open(f"{url}/{name}", "wb") as stream:
+            stream.write(b"theirs")
+
+
+def test_a_failed_job_leaves_a_bucket_and_its_old_versions(on_s3, s3, small):
+    s3.mkdir(name := uuid.uuid4().hex)
+    s3.make_bucket_versioned(name)
+    s3.pipe(f"{name}/old", b"theirs")
+    s3.rm_file(f"{name}/old")
+    with refused("missing.csv", OSError):
+        kr.distributed.write_recommendations(kr.Popularity().fit(small), f"s3://{name}", on_s3, seen="missing.csv")
+    assert "old" in [one["Key"] for one in s3.call_s3("list_object_versions", Bucket=name)["Versions"]]
+    assert files_under(f"s3://{name}") == {}
+
+
+@pytest.mark.parametrize("fails", [True, False])
+def test_what_another_job_wrote_meanwhile_is_neither_removed_nor_replaced(on_s3, top, small, monkeypatch, fails):
+    theirs = ["_model.kith", "part-00000.parquet", "sales/part-00001.parquet"]
+
+    def meanwhile(count):
+        put(f"{top}/lists", theirs)
+        if fails:
+            raise OSError("The job failed.")
+
+    with submitted(monkeypatch, lists._write_part, meanwhile), pytest.raises(OSError, match=r"The job|Another job"):
+        kr.distributed.write_recommendations(kr.Popularity().fit(small), f"{top}/lists", on_s3)
+    left = files_under(f"{top}/lists")
+    assert [left.pop(name) for name in theirs] == [b"theirs"] * 3
+    assert all(name.startswith("_kithrec-") for name in left) if fails else not left  # A task may still be running.
+
+
+@pytest.mark.parametrize("name", ["lists", "day[1]"])
+def test_lists_make_their_folder_and_take_no_name_for_a_glob(on_s3, top, small, name):
+    put(top, ["day1/_model.kith"])
+    kr.distributed.write_recommendations(model := kr.Popularity().fit(small), f"{top}/{name}", on_s3)
+    found = files_under(top)
+    assert sorted(found) == sorted(["day1/_model.kith", f"{name}/_SUCCESS", f"{name}/part-00000.parquet"])
+    table = pd.read_parquet(io.BytesIO(found[f"{name}/part-00000.parquet"]))
+    assert table["item"].tolist() == model.recommend()["item"].tolist()
+
+
+def test_lists_make_no_bucket(on_s3, s3, small):
+    before = s3.ls("", refresh=True)
+    for url in ("s3://mistyped", "s3://mistyped/lists"):
+        with refused("mistyped", OSError):
+            kr.distributed.write_recommendations(kr.Popularity().fit(small), url, on_s3)
+    assert s3.ls("", refresh=True) == before
+
+
+@pytest.mark.parametrize("is_cluster", [False, True])
+def test_a_finished_fit_removes_its_checkpoint_and_nothing_near_it(on_s3, top, files, is_cluster):
+    theirs = ["state1", "state[1].shards/notes.txt", "state[1].shards/kept/1-users-0.npy"]
+    theirs += ["state[1]/report.csv"] * top.startswith("s3")
+    put(top, theirs)
+    where = ["--scheduler", on_s3.scheduler.address] if is_cluster else []
+    assert run(["fit", files, "-o", f"{top}/m.kith", "--checkpoint", f"{top}/state[1]", *where]) == 0
+    assert sorted(files_under(top)) == sorted([*theirs, "m.kith"])
+
+
+@pytest.mark.parametrize("source", ["events", "events/*.kith"])
+def test_no_file_of_an_input_is_overwritten(top, source):
+    put(top, ["events/0.kith"])
+    with refused("would overwrite", OSError):
+        require_writable(f"{top}/events/0.kith", [f"{top}/{source}"])
+    require_writable(f"{top}/events/new.kith", [f"{top}/{source}"])

@@ -76,6 +76,20 @@ def test_a_worker_that_starts_while_the_file_is_damaged_serves_the_last_good_mod
     until(lambda: server.metric("model_file_refused") == 1)
 
 
+def test_a_server_removes_the_snapshots_of_a_killed_one_and_not_of_a_running_one(serve):
+    def snapshots():
+        return set(first.temporary.glob("kithrec-serve-*/*"))
+
+    first = serve()
+    (of_first,) = snapshots()
+    serve()
+    (of_second,) = snapshots() - {of_first}
+    assert of_first.exists()
+    first.kill()
+    serve()
+    assert snapshots() & {of_first, of_second} == {of_second}
+
+
 def test_a_reload_needs_no_temporary_folder(serve, model_file, small):
     server = serve()
     server.temporary.rename(server.temporary.with_name("gone"))

@@ -4,6 +4,7 @@ import glob
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +17,19 @@ from kithrec.errors import UnusableDuckDbError
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
+
+_BYTES_A_THREAD = 128 << 20  # With less, DuckDB runs out of memory where it would have spilled.
+_memory: ContextVar[int | None] = ContextVar("memory", default=None)
+
+
+@contextmanager
+def using_memory(size: int | None) -> Iterator[None]:
+    """Has each connection in the block spill past so many bytes, in place of DuckDB's 80% of the machine."""
+    token = _memory.set(size)
+    try:
+        yield
+    finally:
+        _memory.reset(token)
 
 
 @contextmanager
@@ -32,6 +46,9 @@ def connect() -> Iterator["DuckDBPyConnection"]:
             "temp_directory": str(spill_folder),
             "threads": thread_count(),
         }
+        if (size := _memory.get()) is not None:
+            settings["memory_limit"] = f"{size}B"
+            settings["threads"] = max(min(thread_count(), size // _BYTES_A_THREAD), 1)
         with duckdb.connect(config=settings) as connection:
             try:
                 connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")

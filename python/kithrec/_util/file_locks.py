@@ -1,5 +1,6 @@
 """Locks on files and folders that end with their process, however it ends. Windows has none of this kind."""
 
+import errno
 import os
 import sys
 from collections.abc import Iterator
@@ -7,7 +8,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
 from kithrec._util.messages import note
-from kithrec._util.paths import PathLike, as_path, shown
+from kithrec._util.paths import PathLike, as_path, shown, without_file_scheme
 
 _held: ContextVar[frozenset[str]] = ContextVar("held", default=frozenset())
 
@@ -40,7 +41,7 @@ def _locked_descriptor(place: str, name: str) -> int | None:
     while os.path.isfile(place):  # noqa: PTH113  Path.is_file raises on a name that is too long.
         descriptor = None
         try:
-            descriptor = os.open(place, os.O_RDONLY)
+            descriptor = os.open(place, os.O_RDWR)  # NFS locks a file only if it is open for writing.
             if not take_lock(descriptor, wait=False):
                 note(f"Waiting for another process to finish with {name}.")
                 take_lock(descriptor, wait=True)
@@ -48,7 +49,11 @@ def _locked_descriptor(place: str, name: str) -> int | None:
                 kept = descriptor
                 descriptor = None
                 return kept
-        except OSError:
+        except OSError as error:
+            if error.errno in (errno.ESTALE, errno.ENOENT):  # The first is how NFS says that it was replaced.
+                continue
+            if descriptor is not None and error.errno is not None:
+                note(f"Cannot lock {name} ({error.strerror}), so other writers of it do not wait for this one.")
             break
         finally:
             if descriptor is not None:
@@ -59,7 +64,7 @@ def _locked_descriptor(place: str, name: str) -> int | None:
 @contextmanager
 def locked(path: PathLike) -> Iterator[None]:
     """Keeps other writers of an existing file waiting. A block may lock the same file again inside."""
-    place = os.path.realpath(as_path(path))
+    place = os.path.realpath(as_path(without_file_scheme(path)))
     descriptor = None if place in _held.get() else _locked_descriptor(place, shown(path))
     token = _held.set(_held.get() | {place})
     try:

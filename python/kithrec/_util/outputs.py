@@ -8,11 +8,12 @@ import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from kithrec._util.messages import printable
-from kithrec._util.paths import PathLike, as_path, is_url, matches, shown
-from kithrec._util.remote import Remote, beside, opened, remove, version_of
+from kithrec._util.paths import PathLike, as_path, is_url, matches, shown, without_file_scheme
+from kithrec._util.remote import Remote, beside, opened, remove_file, version_of
 from kithrec._util.scratch import scratch_folder
 from kithrec.errors import FileError, KithrecError, MissingFileError
 
@@ -52,7 +53,7 @@ def named_failure(path: PathLike, remedy: str) -> Iterator[None]:
 
 def require_writable(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
     """Finds a wrong output path before the work, not after it."""
-    if is_url(path):
+    if is_url(path := without_file_scheme(path)):
         _require_writable_url(Remote.of(path), inputs)
         return
     with named_failure(path, "Choose another place."):
@@ -61,7 +62,7 @@ def require_writable(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> 
             return
         with scratch_folder(Path(os.path.realpath(target)).parent):  # Only trying shows that it can be done.
             pass
-    for match in (match for given in filter(None, inputs) for match in matches(given)):
+    for match in (match for given in filter(None, inputs) for match in matches(without_file_scheme(given))):
         if _is_same_file(target, match):
             raise FileError(f"Writing {shown(path)} would overwrite an input. Choose another name.")
         if os.path.isfile(target) and Path(os.path.realpath(match)) in Path(os.path.realpath(target)).parents:  # noqa: PTH113
@@ -69,11 +70,13 @@ def require_writable(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> 
 
 
 def _require_writable_url(place: Remote, inputs: Iterable[PathLike | None]) -> None:
-    if any(shown(given) == place.url for given in filter(None, inputs)):
-        raise FileError(f"Writing {place.url} would overwrite an input. Choose another name.")
+    for given in map(shown, filter(None, inputs)):
+        is_within = any(fnmatchcase(place.url, pattern) for pattern in (given, f"{given.rstrip('/')}/*"))
+        if given == place.url or (is_within and place.version() is not None):
+            raise FileError(f"Writing {place.url} would overwrite an input. Choose another name.")
     with opened(trial := beside(place, f".trial-{secrets.token_hex(4)}"), "wb"):
         pass
-    remove(trial)
+    remove_file(trial)
 
 
 def _is_same_file(target: Path, source: str) -> bool:
@@ -99,7 +102,7 @@ def require_distinct_outputs(paths: Iterable[PathLike | None], inputs: Sequence[
     taken = set()
     for path in filter(None, paths):
         require_writable(path, inputs)
-        if (target := os.path.realpath(as_path(path))) in taken and target != os.devnull:
+        if (target := os.path.realpath(as_path(without_file_scheme(path)))) in taken and target != os.devnull:
             raise FileError(f"Two outputs are both {shown(path)}. Give each a file of its own.")
         taken.add(target)
 
@@ -149,7 +152,7 @@ def replacing_all(paths: Sequence[PathLike]) -> Iterator[list[Path]]:
     remedy = "Make room, or choose another place."
     with ExitStack() as stack:
         parts: list[_Part] = []
-        for path in paths:
+        for path in map(without_file_scheme, paths):
             with named_failure(path, remedy):
                 parts.append(_RemotePart(path, stack) if is_url(path) else _Part(path, stack))
         with named_failure(" or ".join(map(shown, paths)), remedy):

@@ -30,6 +30,11 @@ def is_url(path: object) -> bool:
     return isinstance(path, str | os.PathLike) and _URL.match(os.fsdecode(path)) is not None
 
 
+def without_file_scheme(path: PathLike) -> PathLike:
+    """The plain path that a file:// URL names. Any other comes back as it is."""
+    return re.sub("^(file|local)://", "", path) if isinstance(path, str) else path
+
+
 def shown(path: PathLike) -> str:
     """A URL loses its credentials, which may be before its host or in its query."""
     text = os.fspath(path)

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -102,6 +101,21 @@ class Remote(os.PathLike[str]):
             found = self.system.glob(self.path) if re.search(r"[*?\[]", self.path) else [self.path]
             return [self.at(path) for path in sorted({path for match in found for path in self.system.find(match)})]
 
+    def contents(self) -> list[str]:
+        """The path of each file in this folder, at any depth, from the folder. A file gives one empty path."""
+        with self.failures("list"):
+            self.system.invalidate_cache(self.path)
+            files = [path for path in self.system.find(self.path) if not path.endswith("/")]  # S3's mark of a folder.
+        return [path.removeprefix(self.path.rstrip("/")).lstrip("/") for path in files]
+
+    def move_to(self, target: "Remote") -> None:
+        with target.failures("write"):
+            try:
+                self.system.cp_file(self.path, target.path)  # `mv` would take a name with [ or * for a glob.
+            except NotImplementedError:
+                self.system.mv(self.path, target.path)
+        remove_file(self)
+
 
 Place: TypeAlias = Path | Remote
 
@@ -150,13 +164,40 @@ def fetched(path: PathLike) -> Iterator[Path]:
         yield copy
 
 
-def remove(path: PathLike) -> None:
-    """A file, or a folder with all in it, if that can be done."""
+def make_folder(folder: Place) -> bool:
+    """Makes a folder within one that exists, and never a bucket. If it returns False, a write there says any fault."""
+    with suppress(OSError):
+        if isinstance(folder, Path):
+            folder.mkdir()
+            return True
+        if "/" in folder.path.rstrip("/"):
+            with folder.failures("make"):
+                folder.system.mkdir(folder.path, create_parents=False)
+            return True
+    return False
+
+
+def remove_file(path: PathLike) -> None:
+    """Removes the one file of that very name, if it can. fsspec's `rm` expands globs, and may delete a bucket."""
     with suppress(OSError):
         if is_url(path):
             with (place := Remote.of(path)).failures("remove"):
-                place.system.rm(place.path, recursive=True)
-        elif as_path(path).is_dir():
-            shutil.rmtree(as_path(path))
+                place.system.rm_file(place.path)
         else:
             as_path(path).unlink()
+
+
+def remove_empty_folder(folder: Place) -> None:
+    """Removes a local folder if it is empty. Elsewhere `rmdir` may delete a bucket, or all that a folder holds."""
+    if isinstance(folder, Path) or "file" in folder.system.protocol:
+        with suppress(OSError):
+            Path(folder.path if isinstance(folder, Remote) else folder).rmdir()
+
+
+def remove_matching(folder: Place, names: re.Pattern[str]) -> None:
+    """Removes a folder's files that have such names, and then the folder if that emptied it."""
+    with suppress(OSError):
+        found = folder.contents() if isinstance(folder, Remote) else [file.name for file in folder.iterdir()]
+        for name in filter(names.fullmatch, found):
+            remove_file(beside(folder, f"/{name}"))
+    remove_empty_folder(folder)

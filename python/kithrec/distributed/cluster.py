@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from kithrec._util.children import sigint_blocked
+from kithrec._util.duckdb_connection import using_memory
 from kithrec._util.extras import require_extra
 from kithrec._util.limits import Integer, Real
 from kithrec._util.messages import on_command_line, quoted
@@ -40,6 +41,7 @@ Future: TypeAlias = Any
 
 _CONNECT_SECONDS = 5
 _WORKER_SECONDS = 30  # Without a worker that can go on, after which a job ends. KITHREC_WORKER_SECONDS sets another.
+_LEAST_DUCKDB_BYTES = 256 << 20
 _ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
 _TRIM = "MALLOC_TRIM_THRESHOLD_"
 _NO_WORKER = (
@@ -133,7 +135,7 @@ def _task(version: str, for_terminal: bool, function: Callable[..., Any], *input
     _register_sizes()
     token = on_command_line.set(for_terminal)
     try:
-        with using_threads(worker_threads()):
+        with using_threads(worker_threads()), using_memory(_duckdb_memory()):
             return function(*map(_aligned, inputs))
     finally:
         on_command_line.reset(token)
@@ -169,6 +171,16 @@ def _memory_limit(dask_worker: Any) -> int | None:
     return limit
 
 
+def _duckdb_memory() -> int | None:
+    """A task's share of half of its worker's memory. Each of the worker's threads may be reading a file."""
+    from distributed import get_worker
+
+    if not (limit := _memory_limit(worker := get_worker())):
+        return None
+    share: int = max(limit // (2 * worker.state.nthreads), _LEAST_DUCKDB_BYTES)
+    return min(share, limit // 2)
+
+
 def _stall(dask_scheduler: Any) -> tuple[str, int] | None:
     """Why no task can run, if none can; and a number that changes while tasks still move."""
     workers = dask_scheduler.workers.values()
@@ -200,6 +212,8 @@ class Cluster:
             )
         except ValueError:
             raise InputError("KITHREC_WORKER_SECONDS must be a number of seconds, up to a million.") from None
+        # An adaptive cluster starts a worker only once a task waits, and keeps the last one while it holds a result.
+        self._wake_up = client.submit(int, pure=False)
         try:
             client.wait_for_workers(1, self._patience)
         except TimeoutError:

@@ -2,8 +2,6 @@
 
 import math
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -14,10 +12,8 @@ import numpy as np
 
 from kithrec._util.limits import flag
 from kithrec._util.messages import collected_warnings, option, quoted
-from kithrec._util.outputs import keep_access, named_failure
 from kithrec._util.paths import PathLike, shown
-from kithrec._util.remote import Place, Remote, beside, opened, place_of, remove, version_of
-from kithrec._util.scratch import scratch_folder
+from kithrec._util.remote import Place, beside, place_of, version_of
 from kithrec._util.table_files import write_table
 from kithrec.data.catalog.names import ItemNames, as_names, required_names, with_names
 from kithrec.data.ids import OneOrMoreIds, as_id_array
@@ -25,9 +21,10 @@ from kithrec.data.readers.options import Where
 from kithrec.distributed.cluster import Future, connected, worker_threads
 from kithrec.distributed.dataset import histories_of
 from kithrec.distributed.histories import taken
+from kithrec.distributed.list_folders import new_folder
 from kithrec.distributed.parts import Part
 from kithrec.distributed.reading import cluster_options, read
-from kithrec.errors import FileError, InputError, InputTypeError
+from kithrec.errors import InputError, InputTypeError
 from kithrec.models.base import Model
 from kithrec.models.internals import state_of, write_state
 from kithrec.models.queries import lists
@@ -125,7 +122,7 @@ def write_recommendations(
         state.require_histories("leaving out what a user has seen", f"Name the events with {option('seen')}.")
     n = LIST_LENGTH("n", n)
 
-    with _new_folder(folder) as (work, parts), connected(client) as cluster:
+    with new_folder(folder) as (work, parts), connected(client) as cluster:
         if isinstance(model, Model):
             write_state(model, file := beside(work, "/_model.kith"))
         else:
@@ -157,37 +154,6 @@ def item_side_of(model_file: PathLike) -> FittedState[Any]:
 def _spans(start: int, stop: int, least: int) -> list[tuple[int, int]]:
     count = max(least, math.ceil((stop - start) / _PART_USERS))
     return list(pairwise(np.unique(np.linspace(start, stop, count + 1).round().astype(np.int64)).tolist()))
-
-
-@contextmanager
-def _new_folder(folder: PathLike) -> Iterator[tuple[Place, list[Place]]]:
-    """Where the work is done, and a list for the parts that are to stay."""
-    target = place_of(folder)
-    parts: list[Place] = []
-    taken_error = FileError(f"Cannot write {shown(folder)}: a cluster writes a new folder, within one that exists.")
-    if isinstance(target, Remote):
-        if target.files():
-            raise taken_error
-        try:
-            yield target, parts
-        except BaseException:
-            remove(target)
-            raise
-        remove(beside(target, "/_model.kith"))
-        with opened(beside(target, "/_SUCCESS"), "wb"):
-            return
-    if not target.parent.is_dir() or (target.exists() and (not target.is_dir() or any(target.iterdir()))):
-        raise taken_error
-    with ExitStack() as stack:
-        with named_failure(folder, "Choose another place."):
-            scratch = stack.enter_context(scratch_folder(target.parent, 0o777))  # A worker may run as another user.
-        yield scratch, parts
-        (whole := scratch / "whole").mkdir()  # Leaves behind what a killed worker had begun.
-        for part in parts:
-            Path(part).rename(whole / part.name)
-        if target.is_dir():
-            keep_access(whole, target.stat())
-        whole.replace(target)
 
 
 def _check(model_file: Part) -> None:

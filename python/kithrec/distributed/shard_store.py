@@ -5,16 +5,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import pairwise
-from pathlib import Path
 
 from kithrec._util.arrays import Array, Floats
 from kithrec._util.messages import note, option
 from kithrec._util.paths import PathLike
-from kithrec._util.remote import Place, Remote, beside, opened, place_of, remove
+from kithrec._util.remote import Place, Remote, beside, make_folder, opened, place_of, remove_empty_folder, remove_file
 from kithrec._util.scratch import scratch_folder
 from kithrec.distributed.cluster import Cluster
 from kithrec.distributed.factors import Factors
-from kithrec.training.shards import Shards, shards_folder
+from kithrec.training.shards import Shards, remove_shards, shards_folder
 
 
 def _write(shards: Shards, side: str, block: int, factors: Floats) -> None:
@@ -54,14 +53,13 @@ def read_shards(cluster: Cluster, shards: Shards, side: str, bounds: Array) -> F
 
 def _is_shared(cluster: Cluster, folder: Place) -> bool:
     with suppress(OSError):
-        if isinstance(folder, Path):
-            folder.mkdir(exist_ok=True)
+        make_folder(folder)
         with opened(mark := beside(folder, f"/mark-{secrets.token_hex(4)}"), "wb"):
             pass
         try:
             return cluster.can_write_beside(mark)
         finally:
-            remove(mark)
+            remove_file(mark)
     return False
 
 
@@ -73,7 +71,7 @@ def _scratch(near: PathLike | None) -> Iterator[Place]:
         try:
             yield folder
         finally:
-            remove(folder)
+            remove_shards(folder)
     else:
         with scratch_folder(place and place.parent, 0o700 if place is None else 0o777) as local:
             yield local
@@ -86,8 +84,7 @@ def shard_store(cluster: Cluster, checkpoint: PathLike | None, output: PathLike 
         if _is_shared(cluster, folder := shards_folder(checkpoint)):
             yield ShardStore(cluster, folder, is_checkpoints=True)
             return
-        with suppress(OSError):
-            Path(folder).rmdir()
+        remove_empty_folder(folder)
     for near in (None, *filter(None, [output])):
         with _scratch(near) as folder:
             if _is_shared(cluster, folder):

@@ -15,6 +15,7 @@ from kithrec._native import INSTRUCTION_SET
 from kithrec._util.file_locks import release, take_lock
 from kithrec._util.messages import on_command_line, printable
 from kithrec._util.paths import shown
+from kithrec._util.scratch import this_host
 from kithrec.errors import FileError, InputError
 from kithrec.server import preparation, snapshot_file
 from kithrec.server.served import Served
@@ -35,10 +36,10 @@ class Snapshots:
         self._files = [Path(file) for file in (settings.model_file, settings.names_file) if file is not None]
         self._is_command = on_command_line.get()
         user = os.getuid() if sys.platform != "win32" else 0
-        self._name = f"kithrec-serve-{_digest(user, settings.model_file)}"
+        self._name = f"kithrec-serve-{_digest(this_host(), user, settings.model_file)}"
         # The workers of one server are one group of processes, and run one build.
         group = os.getpgrp() if sys.platform != "win32" else os.getppid()
-        self._run = _digest(group, Path(__file__).stat().st_ctime_ns, INSTRUCTION_SET, self._arguments)
+        self._run = f"{group}-{_digest(Path(__file__).stat().st_ctime_ns, INSTRUCTION_SET, self._arguments)}"
 
     def signature(self) -> str:
         """It changes whenever a file is replaced or written to."""
@@ -54,7 +55,7 @@ class Snapshots:
         with self._locked_folder() as folder:
             if not (path := folder / f"{self._run}-{signature}").exists():
                 self._make(path, signature)
-                _remove(file for file in folder.iterdir() if file != path)
+                _remove(file for file in folder.iterdir() if file != path and not self._is_anothers(file))
             return snapshot_file.read(path)
 
     def last_good(self) -> Served | None:
@@ -71,6 +72,16 @@ class Snapshots:
         with suppress(OSError), self._locked_folder() as folder:
             _remove([*folder.glob(f"{self._run}-*"), *folder.glob("partial-*")])
             folder.rmdir()
+
+    def _is_anothers(self, file: Path) -> bool:
+        """Whether it is the snapshot of another server that still runs, and falls back on it."""
+        group = file.name.partition("-")[0]
+        if sys.platform == "win32" or not group.isdecimal() or int(group) == os.getpgrp():
+            return False
+        with suppress(OSError):
+            os.killpg(int(group), 0)  # Sends nothing.
+            return True
+        return False
 
     def _make(self, path: Path, signature: str) -> None:
         partial = path.with_name(f"partial-{os.getpid()}")

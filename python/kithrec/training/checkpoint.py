@@ -12,7 +12,7 @@ from kithrec._util.array_files import checksum
 from kithrec._util.arrays import Array
 from kithrec._util.outputs import require_kind, require_writable
 from kithrec._util.paths import PathLike, shown
-from kithrec._util.remote import remove, version_of
+from kithrec._util.remote import remove_file, version_of
 from kithrec._util.version import __version__
 from kithrec.data.blocks import BlockedMatrix
 from kithrec.data.ids import Ids
@@ -20,7 +20,7 @@ from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError
 from kithrec.training.algorithm import Algorithm
 from kithrec.training.data import TrainingData
-from kithrec.training.shards import SHARD_KEY, Shards, shards_folder
+from kithrec.training.shards import SHARD_KEY, Shards, remove_shards, shards_folder
 from kithrec.training.weights import Params
 
 # What saving may take. Epochs go unsaved while it has taken more.
@@ -58,14 +58,20 @@ def _rejoined(flat: dict[str, Array]) -> dict[str, Any]:
     return arrays
 
 
+def _is_checkpoint(path: PathLike) -> bool:
+    return "checkpoint_of" in (array_files.read_metadata(path) or {})
+
+
 def require_checkpoint_output(path: PathLike) -> None:
     """Finds a file of another kind before the work."""
-    require_kind(path, "a checkpoint", (), lambda _: "checkpoint_of" in (array_files.read_metadata(path) or {}))
+    require_kind(path, "a checkpoint", (), lambda _: _is_checkpoint(path))
 
 
 def remove_checkpoint(path: PathLike) -> None:
-    remove(path)
-    remove(shards_folder(path))
+    """Removes a checkpoint and its shards. Anything else of that name stays, such as a device that it went to."""
+    if _is_checkpoint(path):
+        remove_file(path)
+    remove_shards(shards_folder(path))
 
 
 class Checkpoint:

@@ -1,5 +1,6 @@
 """Factors that a cluster's workers wrote, in a file for each block of rows."""
 
+import re
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,14 +10,21 @@ import numpy as np
 from kithrec._util.arrays import Array, Floats
 from kithrec._util.outputs import named_failure
 from kithrec._util.paths import PathLike, shown
-from kithrec._util.remote import Place, beside, opened, place_of, remove
+from kithrec._util.remote import Place, beside, opened, place_of, remove_file, remove_matching
 from kithrec.errors import FileError
 
 SHARD_KEY = "shard_key"
 
+_FILE_NAME = re.compile(r"[0-9a-f]{1,12}-(users|items)-\d+\.npy|mark-[0-9a-f]{8}")  # A shard, or a cluster's trial.
+
 
 def shards_folder(checkpoint: PathLike) -> Place:
     return beside(place_of(checkpoint), ".shards")
+
+
+def remove_shards(folder: Place) -> None:
+    """Removes every set of shards in a folder, and nothing else of it."""
+    remove_matching(folder, _FILE_NAME)
 
 
 class Shards(NamedTuple):
@@ -63,4 +71,4 @@ class Shards(NamedTuple):
     def remove(self) -> None:
         for side, bounds in self.bounds.items():
             for block in range(len(bounds) - 1):
-                remove(self._file(side, block))
+                remove_file(self._file(side, block))

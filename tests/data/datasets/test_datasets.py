@@ -73,6 +73,19 @@ def test_a_bad_download_is_refused_and_not_kept(publisher, served, checksum):
     assert kr.datasets.lastfm().nnz == 2
 
 
+def test_a_failed_download_leaves_what_another_process_got(publisher, tmp_path, monkeypatch):
+    def fail_while_another_succeeds(address, checksum, fname, path):
+        path.mkdir(parents=True)
+        (path / fname).write_bytes(PLAYS)
+        raise ConnectionError
+
+    publisher("lastfm", [None], (2, 1, 2, 2))
+    with monkeypatch.context() as patch, refused("Cannot download", OSError):
+        patch.setattr(pooch, "retrieve", fail_while_another_succeeds)
+        kr.datasets.lastfm()
+    assert kr.datasets.lastfm().nnz == 2
+
+
 def test_the_publishers_delicious_has_a_row_for_each_tag(publisher):
     members = {
         "user_taggedbookmarks.dat": "u b tag day\n8 1 1 3\n8 1 2 3\n9 7 1 3\n",

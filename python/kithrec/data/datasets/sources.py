@@ -60,7 +60,7 @@ class Source:
         except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
             if (response := getattr(error, "response", None)) is not None:
                 response.close()
-            if cache.is_dir():
+            if isinstance(error, KeyError | zipfile.BadZipFile):  # Of any other failure, pooch keeps nothing.
                 (cache / name).unlink(missing_ok=True)
             cause = printable(str(error)[:200]).rstrip(".")
             raise FileError(f"Cannot download {address}: {cause}. Try again later. {self._by_hand()}") from None

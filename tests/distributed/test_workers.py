@@ -1,0 +1,45 @@
+"""Clusters that start with no worker, and workers with little memory."""
+
+import logging
+from contextlib import contextmanager
+
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+
+import kithrec as kr
+from kithrec._util.duckdb_connection import connect
+from kithrec.distributed.cluster import connected
+from tests.stores import until
+
+
+@contextmanager
+def in_this_process(**options):
+    local = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+    quiet = {"scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}, "silence_logs": logging.CRITICAL}
+    with LocalCluster(**local, **quiet, **options) as cluster, Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+def test_a_cluster_that_scales_to_nothing_is_woken_for_each_job(files, tmp_path):
+    with in_this_process(n_workers=0, threads_per_worker=1) as client:
+        client.cluster.adapt(minimum=0, maximum=1, interval="100ms", wait_count=3)
+        model = kr.distributed.fit(kr.WMF(factors=2, epochs=2, random_state=0), files, client)
+        until(lambda: not client.nthreads())
+        kr.distributed.write_recommendations(model, tmp_path / "lists", client, n=1)
+    assert pd.read_parquet(tmp_path / "lists")["item"].tolist() == model.recommend(n=1)["item"].tolist()
+
+
+def duckdb_settings():
+    with connect() as connection:
+        return connection.execute("SELECT current_setting('memory_limit'), current_setting('threads')").fetchone()
+
+
+@pytest.mark.parametrize(("threads", "expected"), [(1, ("4.0 GiB", 1)), (8, ("512.0 MiB", 4)), (64, ("256.0 MiB", 2))])
+def test_the_tasks_of_a_worker_share_half_of_its_memory_for_duckdb(threads, expected, monkeypatch):
+    monkeypatch.setattr("distributed.system.MEMORY_LIMIT", 8 << 30)
+    with (
+        in_this_process(n_workers=1, threads_per_worker=threads, memory_limit=8 << 30) as client,
+        connected(client) as cluster,
+    ):
+        assert cluster.result(cluster.submit(duckdb_settings)) == expected
