@@ -42,13 +42,13 @@ def shown(path: PathLike) -> str:
 
 
 def matches(path: PathLike) -> list[str]:
-    """The path itself if it exists, and otherwise what it matches as a glob, if anything."""
+    """Return the path itself if it exists, and otherwise what it matches as a glob, if anything."""
     text = os.fspath(as_path(path))
     return [text] if os.path.lexists(text) else globbed(text) or [text]
 
 
 def folders_within(top: Path, hidden: tuple[str, ...] = (".",)) -> Iterator[tuple[Path, list[str]]]:
-    """`top` and each folder below it, with the names of its files. Links are followed, but to no folder twice."""
+    """Yield `top` and each folder below it, with its files' names. Links are followed, but to no folder twice."""
     visited = set()
     linked = [top]
     while linked:  # Links wait until last, so that a folder is found under its own name if it has one.
@@ -67,7 +67,7 @@ def _refuse_folder(error: OSError) -> None:
 
 
 def globbed(pattern: str) -> list[str]:
-    """As glob.glob, whose ** follows a loop of links round and round, and so finds each file many times."""
+    """Return what a glob matches, each once. In glob.glob, ** follows a loop of links round and round."""
     parts = Path(pattern).parts
     if "**" not in parts:
         return sorted(glob.glob(pattern))  # noqa: PTH207
@@ -79,7 +79,7 @@ def globbed(pattern: str) -> list[str]:
 
 
 def utf8_name(path: Path, scratch: Path) -> str:
-    """The absolute path; or, since DuckDB and safetensors open only UTF-8 names, a link to it in `scratch`."""
+    """Return the absolute path, or a link to it in `scratch`: DuckDB and safetensors open only UTF-8 names."""
     if not _NOT_UTF8.search(name := os.fspath(path.absolute())):
         return name
     (link := Path(tempfile.mkdtemp(dir=scratch), "link")).symlink_to(name)
@@ -88,7 +88,7 @@ def utf8_name(path: Path, scratch: Path) -> str:
 
 @contextmanager
 def utf8_named(path: Path) -> Iterator[str]:
-    """As utf8_name, with a scratch folder of its own if it needs one."""
+    """Yield a UTF-8 name for the path, with a scratch folder of its own if it needs one."""
     if not _NOT_UTF8.search(name := os.fspath(path.absolute())):
         yield name
         return
@@ -97,7 +97,7 @@ def utf8_named(path: Path) -> Iterator[str]:
 
 
 def readable(path: PathLike) -> Path:
-    """The path of a regular file that can be opened."""
+    """Return the path if it is a regular file that can be opened, and otherwise refuse it by cause."""
     if is_url(path):
         raise FileError(f"{shown(path)} is a URL, and this must be a file. Copy it here first.")
     file = as_path(path)

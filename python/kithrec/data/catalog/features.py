@@ -24,7 +24,7 @@ KINDS = *LABEL_KINDS, "number", "vector"
 
 @dataclass(frozen=True, eq=False)
 class LabelColumn:
-    """Texts. A row of `members` marks its own among the `labels`: any number of tags, and otherwise one or none."""
+    """A column of texts. A row of `members` marks its `labels`: any number of tags, and otherwise one or none."""
 
     name: str
     kind: Kind
@@ -33,7 +33,7 @@ class LabelColumn:
 
     @classmethod
     def of(cls, name: str, kind: Kind, rows: Array, texts: Array, n_rows: int) -> "LabelColumn":
-        """Row rows[j] has the label texts[j]."""
+        """Build the column in which row rows[j] has the label texts[j]."""
         codes, labels = distinct_values(texts)
         members = SparseRows.from_triplets(rows, codes, None, (n_rows, len(labels)), "max")
         return cls(name, kind, members, labels.astype(object))
@@ -48,7 +48,7 @@ class LabelColumn:
         return gather(self.members.indices, np.where(self.present, self.members.indptr[:-1], -1), -1)
 
     def take(self, rows: Array) -> "LabelColumn":
-        """Labels that no row has any more go too, so that an erased user leaves nothing behind."""
+        """Return the given rows. Labels that none has go too, so that an erased user leaves nothing behind."""
         members = self.members.take(rows)
         is_used = members.column_counts() > 0
         return replace(self, members=members.compact_columns(is_used), labels=self.labels[is_used])
@@ -132,7 +132,7 @@ def _few_labels(column: FeatureColumn) -> list[str]:
 
 
 def folded(name: object) -> str:
-    """Column names match in any case, and with spaces around them."""
+    """Return a column's name in the form in which names match: in any case, and with spaces around them."""
     return as_text(name).casefold()
 
 
@@ -158,7 +158,7 @@ class Features:
         return np.asarray(np.logical_or.reduce([column.present for column in self.columns]))
 
     def take(self, rows: Array) -> "Features":
-        """The given rows, in that order; -1 gives one of gaps."""
+        """Return the given rows, in that order; -1 gives one of gaps."""
         return replace(self, columns=tuple(column.take(rows) for column in self.columns))
 
     def style(self, name: str) -> Mapping[str, Any]:

@@ -67,13 +67,13 @@ def _check_types(column: FeatureColumn, condition: Condition) -> None:
     is_order = condition.operator in ORDERS
     if column.kind == "vector" or (is_order and (column.kind == "tags" or _has_truths(column))):
         remedy = "Name another column." if column.kind == "vector" else "Use ==, !=, in or not in."
-        raise InputTypeError(f"{option('where')} cannot use {condition.operator} on {_called(column)}. {remedy}")
+        raise InputTypeError(f"{option('where')} cannot use {condition.operator} on {_describe(column)}. {remedy}")
     for value in condition.values:
         if not _is_comparable(column, value):
             wanted = {"number": "a number", "date": "a date such as 2024-03-01"}.get(column.kind, "one of its values")
             example = f", such as {quoted(column.labels[0])}" if isinstance(column, LabelColumn) else ""
             raise InputTypeError(
-                f"{option('where')} compares {_called(column)} with {quoted(value)}. Compare it with "
+                f"{option('where')} compares {_describe(column)} with {quoted(value)}. Compare it with "
                 f"{wanted}{example * (column.kind != 'date')}."
             )
 
@@ -92,7 +92,7 @@ def _is_comparable(column: FeatureColumn, value: object) -> bool:
     return isinstance(value, str) or any(map(looks_like_amount, labels))
 
 
-def _called(column: FeatureColumn) -> str:
+def _describe(column: FeatureColumn) -> str:
     return f"the {column.kind} column {quoted(column.name)}"
 
 
@@ -117,7 +117,7 @@ def groups_of(catalogue: Features, name: object) -> SparseRows:
     if isinstance(column, LabelColumn):
         return column.members
     if column.kind == "vector":
-        raise InputTypeError(f"{option('max_per')} cannot count by {_called(column)}. Name another column.")
+        raise InputTypeError(f"{option('max_per')} cannot count by {_describe(column)}. Name another column.")
     codes, distinct = pd.factorize(column.values)
     rows = np.flatnonzero(codes >= 0)
     return SparseRows.from_triplets(rows, codes[rows], None, (len(codes), len(distinct)))

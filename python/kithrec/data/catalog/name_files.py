@@ -13,7 +13,7 @@ from kithrec.errors import InputError
 
 
 def read_names(path: str, options: Mapping[str, Any], item_ids: Array) -> ItemNames:
-    """`options` are those of a file, and "columns", as in "sku,title"."""
+    """Read items' names from a file. `options` are those of a file, and "columns", as in "sku,title"."""
     of_file = dict(options)
     columns = of_file.pop("columns").split(",") if "columns" in of_file else [None, None]
     if len(columns) != 2:

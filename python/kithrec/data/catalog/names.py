@@ -187,12 +187,12 @@ class ItemNames:
         return {number: name for item, name in self._names.items() if (number := as_whole_number(item)) is not None}
 
     def _name_of(self, item: str) -> str | None:
-        """17850 and 17850.0 find each other's name."""
+        """Return the item's name, if it has one. 17850 and 17850.0 find each other's."""
         return self._names.get(item) or self._by_number.get(as_whole_number(item))
 
 
 def names_of(names: ItemNames, ids: Array) -> Array:
-    """The name of each ID, or else the ID as text."""
+    """Return the name of each ID, or else the ID as text."""
     codes, distinct = distinct_values(ids)
     texts = as_texts(distinct)
     return np.asarray(np.fromiter((names._name_of(text) or text for text in texts), object, len(texts))[codes])
@@ -203,7 +203,7 @@ def count_named(names: ItemNames, ids: Any) -> int:
 
 
 def with_names(names: ItemNames | None, table: pd.DataFrame, keep_ids: bool = False) -> pd.DataFrame:
-    """As ItemNames.apply, with no checks."""
+    """Return the table with names for its item IDs, as ItemNames.apply does, but with no checks."""
     if names is None:
         return table
 
@@ -225,7 +225,7 @@ def with_names(names: ItemNames | None, table: pd.DataFrame, keep_ids: bool = Fa
 
 
 def name_column(catalogue: Features | None) -> LabelColumn | None:
-    """The one that is plainly called a name or a title, or failing that a description."""
+    """Return the column that is plainly called a name or a title, or failing that a description."""
     columns = [one for one in (catalogue.columns if catalogue else ()) if one.kind in ("text", "category")]
     found = [columns[j] for j in plainly_named("name", [column.name for column in columns])]
     found.sort(key=lambda column: "description" in column.name.lower())

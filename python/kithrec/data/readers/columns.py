@@ -44,7 +44,7 @@ class ColumnRequest(NamedTuple):
 
     @property
     def is_condition(self) -> bool:
-        """Such a column may have another role too."""
+        """Whether the column is read for a condition. It may have another role too."""
         return self.role.startswith("condition")
 
 
@@ -65,7 +65,7 @@ def names_a_column(wanted: Sequence[ColumnRequest]) -> bool:
 
 
 def _matches(names: Sequence[object], column: Column) -> list[int]:
-    """By exact name, else by name in any case and spacing."""
+    """Return the positions of the columns of that name, or else of that name in any case and spacing."""
     matches = [j for j, name in enumerate(names) if name == column]
     if not matches and isinstance(column, str):
         matches = [j for j, name in enumerate(names) if as_text(name).casefold() == as_text(column).casefold()]
@@ -90,14 +90,14 @@ def position_of(source: str, names: Sequence[object], wanted: ColumnRequest) -> 
 
 
 def plainly_named(role: str, names: Sequence[object]) -> list[int]:
-    """The columns whose names say `role`; those that are keys, if any is."""
+    """Return the columns whose names say `role`, and only the keys among them if there are any."""
     found = [_USUAL_NAMES[role].fullmatch(re.sub(r"[\W_]", "", str(name)).lower()) for name in names]
     keys = [j for j, match in enumerate(found) if match and match[2]]
     return keys or [j for j, match in enumerate(found) if match]
 
 
 def _by_name(names: Sequence[object], unnamed: list[ColumnRequest], free: list[int]) -> list[int] | None:
-    """Where the training data's names, or else plain ones, settle every column that the user did not name."""
+    """Return the unnamed roles' columns, if the training data's names or plain ones settle them all."""
     as_trained = [
         _matches(names, request.training.names[request.role]) if request.training and request.training.header else []
         for request in unnamed
@@ -137,7 +137,7 @@ def _by_place(source: str, names: Sequence[object], unnamed: list[ColumnRequest]
 
 
 def choose(source: str, names: Sequence[object], wanted: Sequence[ColumnRequest]) -> tuple[list[int], bool]:
-    """The position of each wanted column, and whether any was taken for its place alone."""
+    """Return the position of each wanted column, and whether any was taken for its place alone."""
     places = {request.role: position_of(source, names, request) for request in wanted if request.column is not None}
     for request in wanted:
         if request.if_unnamed is not None:

@@ -30,7 +30,7 @@ class Sniffed(NamedTuple):
 
     @property
     def skipped(self) -> int:
-        """Blank lines do not count."""
+        """The number of rows that were skipped, less the blank ones."""
         return int(self.settings["skip"] - sum(not line.strip() for line in self.text.head[: self.settings["skip"]]))
 
     def arguments(self) -> dict[str, Any]:
@@ -57,16 +57,16 @@ class Sniffer:
         dialect = self._dialect
         if dialect.format is None and _JSON.match("".join(text.head)):
             raise InputError(f"{self._source} looks like JSON. Pass {dialect.option('format', 'json')}.")
-        found = self._with_header(self._even(text))
+        found = self._settle_header(self._find_even_layout(text))
         if found.settings["header"] and dialect.skip_rows is None and not are_named(found.names, self._wanted):
-            found = self._below_title(found)
+            found = self._skip_title(found)
         if found.skipped and dialect.skip_rows is None:
             self._report_skipped(found)
         if found.settings["header"]:
             self._check_header(found)
         return found
 
-    def _ask(self, text: PlainText, settings: dict[str, Any]) -> Sniffed:
+    def _run_sniffer(self, text: PlainText, settings: dict[str, Any]) -> Sniffed:
         compression = "gzip" if is_gzip(text.file) else "uncompressed"
         settings = settings | {"file": pattern_for(text.file, self._scratch), "compression": compression}
         arguments = "".join(f", {name} = ${name}" for name in settings if name != "file")
@@ -82,10 +82,10 @@ class Sniffer:
             all(column["type"] == "VARCHAR" for column in columns),
         )
 
-    def _ways(self, text: PlainText) -> Iterator[tuple[PlainText, dict[str, Any]]]:
-        """The sniffer's own way, and the layouts of this field that it does not try."""
+    def _settings_to_try(self, text: PlainText) -> Iterator[tuple[PlainText, dict[str, Any]]]:
+        """Yield the settings to try: the sniffer's own, and the layouts of this field that it passes over."""
         dialect = self._dialect
-        header = True if dialect.header is None and _has_header(self._wanted) else dialect.header
+        header = True if dialect.header is None and _implies_header(self._wanted) else dialect.header
         given = {"delim": dialect.separator, "header": header, "skip": dialect.skip_rows}
         # Left to the sniffer, comment and quote marks can swallow rows whose IDs begin with # or '.
         usual: dict[str, Any] = {"comment": "", "quote": dialect.quote, "escape": dialect.quote}
@@ -102,15 +102,15 @@ class Sniffer:
         if is_open and not has_usual_separator and any(" " in line.strip() for line in lines[:2]):
             yield text.single_spaced(self._scratch), usual | {"delim": " "}
 
-    def _even(self, text: PlainText) -> Sniffed:
-        """The first way that gives every row the same width; failing that, all but some at the top."""
+    def _find_even_layout(self, text: PlainText) -> Sniffed:
+        """Return the first layout in which all rows have one width, or else all but some at the top."""
         import duckdb
 
         usable = []
         failure = None
-        for way in self._ways(text):
+        for way in self._settings_to_try(text):
             try:
-                found = self._ask(*way)
+                found = self._run_sniffer(*way)
             except duckdb.InvalidInputException as error:
                 failure = failure or error
                 continue
@@ -127,28 +127,28 @@ class Sniffer:
             f"skip a title with {option('skip_rows')}. {BASKETS}{other_formats(self._dialect)}"
         )
 
-    def _with_header(self, found: Sniffed) -> Sniffed:
-        """The sniffer can only tell a header from data by a column whose type the first row does not share."""
-        if self._dialect.header is not None or _has_header(self._wanted):
+    def _settle_header(self, found: Sniffed) -> Sniffed:
+        """Settle whether row 1 is a header, which the sniffer tells only by a type that the row does not share."""
+        if self._dialect.header is not None or _implies_header(self._wanted):
             return found
         if not found.settings["header"] and found.is_all_text:
             # An empty cell in the first row, as a trailing separator leaves, must not change how that row is taken.
-            found = self._ask(found.text, found.settings | {"header": True})
+            found = self._run_sniffer(found.text, found.settings | {"header": True})
         training = self._wanted[0].training
         had_none = training is not None and not training.header
         user_and_item = [request._replace(column=None) for request in self._wanted[:2]]
-        if had_none and _is_doubtful(found) and not are_named(found.names, user_and_item):
-            return self._ask(found.text, found.settings | {"header": False})
+        if had_none and _header_may_be_data(found) and not are_named(found.names, user_and_item):
+            return self._run_sniffer(found.text, found.settings | {"header": False})
         return found
 
-    def _below_title(self, found: Sniffed) -> Sniffed:
-        """A spreadsheet pads a title with separators, so only its names tell the header from it."""
+    def _skip_title(self, found: Sniffed) -> Sniffed:
+        """Skip to the row that names the wanted columns. A spreadsheet pads a title to the header's width."""
         separator = found.settings["delim"]
         quote = self._dialect.quote
         for skip, line in enumerate(found.text.head[: _LONGEST_TITLE + 1]):
             cells = [cell.strip().strip(quote) for cell in line.split(separator)]
             if skip > found.settings["skip"] and are_named(cells, self._wanted):
-                lower = self._ask(found.text, found.settings | {"skip": skip})
+                lower = self._run_sniffer(found.text, found.settings | {"skip": skip})
                 return lower if are_named(lower.names, self._wanted) else found
         return found
 
@@ -179,25 +179,25 @@ class Sniffer:
             )
         training = wanted[0].training
         is_as_trained = training is not None and training.header and training.names[wanted[0].role] in names
-        is_certain = _has_header(wanted) or is_as_trained or are_named(names, wanted)
-        if dialect.header is None and _is_doubtful(found) and not is_certain:
+        is_certain = _implies_header(wanted) or is_as_trained or are_named(names, wanted)
+        if dialect.header is None and _header_may_be_data(found) and not is_certain:
             warn(
                 f"The first row of {source} ({listed(names)}) was taken as a header. If it is data, pass "
                 f"{dialect.option('header', False)}; {dialect.option('header', True)} confirms it."
             )
 
 
-def _has_header(wanted: list[ColumnRequest]) -> bool:
-    """Unless the user says otherwise."""
+def _implies_header(wanted: list[ColumnRequest]) -> bool:
+    """Whether the request implies a header, unless the user says otherwise."""
     return names_a_column(wanted) or wanted[0].with_others
 
 
-def _is_doubtful(found: Sniffed) -> bool:
+def _header_may_be_data(found: Sniffed) -> bool:
     return found.is_all_text or any(name[:1].isdecimal() for name in found.names)
 
 
 def warn_of_swallowed_rows(fields: list[str], found: Sniffed, source: str, dialect: Dialect) -> None:
-    """`fields` span lines. One that a stray quotation mark began holds whole rows, each with all its separators."""
+    """Warn if most of `fields`, which span lines, hold whole rows, as after a stray quotation mark."""
     separator = found.settings["delim"]
     each = len(found.names) - 1
 
@@ -218,7 +218,7 @@ def other_formats(dialect: Dialect) -> str:
 
 
 def explain(message: str, source: str, dialect: Dialect) -> InputError | None:
-    """One line for DuckDB's long message about a CSV file."""
+    """Return a one-line error for DuckDB's long message about a CSV file, if its cause is a known one."""
     line = f", line {int(found[1]):,}" if (found := re.search(r"Error on Line: (\d+)", message)) else ""
     if "Invalid unicode" in message:
         return InputError(

@@ -18,7 +18,7 @@ _FORMATS = {
 
 
 def suffix_of(file: Path) -> str:
-    """In lower case, and without .gz."""
+    """Return the file's suffix, in lower case and without .gz."""
     return Path(file.name.lower().removesuffix(".gz")).suffix
 
 
@@ -54,6 +54,6 @@ class Dialect(FileOptions):
         return option(name if is_shared else self.prefix + name, value)
 
     def stated(self) -> dict[str, Any]:
-        """The options that are not at their defaults, as JSON can hold them."""
+        """Return the options that are not at their defaults, as JSON can hold them."""
         options = asdict(replace(self, prefix="", training=None))
         return {name: value for name, value in options.items() if value != getattr(Dialect, name)}

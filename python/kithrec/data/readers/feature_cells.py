@@ -38,7 +38,7 @@ _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d|(\d\d?[/.-]\d\d?[/.-]|\d\d?[ -][A-Za-z
 _LIST_MEMBER = re.compile(r"""(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)')(:?)|([^,\s\[\]{}][^,\[\]{}]*)""")
 _LISTS = list, tuple, set, frozenset, np.ndarray
 _NESTED = dict, *_LISTS
-_A_DATE = "a date whose day and month are plain, such as 2024-03-01"
+_EXPECTED_DATE = "a date whose day and month are plain, such as 2024-03-01"
 
 
 def _text_of(cell: object) -> str:
@@ -60,7 +60,7 @@ def _is_bracketed(text: str) -> bool:
     return text[0] + text[-1] in ("[]", "{}") and (text[1] in "[{\"'" or not re.search(r"[\]}]", text[:-1]))
 
 
-def _members(text: str) -> Iterator[str]:
+def _tags_in_text(text: str) -> Iterator[str]:
     """Yield the tags in the text of a list or a record, as JSON, Python, DuckDB or PostgreSQL writes it."""
     key = ""
     for double, single, colon, bare in _LIST_MEMBER.findall(text):
@@ -78,15 +78,15 @@ def _unescaped(found: re.Match[str]) -> str:
         return found[1]
 
 
-def _flattened(cell: Any, key: str = "") -> Iterator[str]:
+def _tags_in(cell: Any, key: str = "") -> Iterator[str]:
     """Yield what is in a list, however deep. A record's fields come as "colour=red"."""
     if isinstance(cell, dict):
         for name, member in cell.items():
-            yield from _flattened(member, f"{name}=")
+            yield from _tags_in(member, f"{name}=")
     elif isinstance(cell, _LISTS) and cell is not np.ma.masked:
         for member in cell:
             is_entry = isinstance(member, tuple) and len(member) == 2  # Of a map, as Arrow gives it.
-            yield from _flattened(member[1], f"{member[0]}=") if is_entry else _flattened(member, key)
+            yield from _tags_in(member[1], f"{member[0]}=") if is_entry else _tags_in(member, key)
     elif text := _text_of(cell):
         yield key + text
 
@@ -151,7 +151,7 @@ class Cells:
     def kind(self) -> Kind:
         if self._holds_lists:
             nested = [cell for cell in self.series if isinstance(cell, _NESTED)][:_LIST_SAMPLE]
-            return self._kind_of_lists([list(_flattened(cell)) for cell in nested])
+            return self._kind_of_lists([list(_tags_in(cell)) for cell in nested])
         if _TAGS_NAME.fullmatch(self.name.strip()) and (self.series.isna().all() or not self._sample):
             return "tags"
         if self.series.dtype.kind in "iuf":
@@ -264,12 +264,12 @@ class Cells:
         if not all(len(text) <= 40 and _DATE.match(text) for text in sample):
             return False
         if (strays := self._rows_of(np.isnat(self._dates) & ~self._is_word)).any():
-            self._warn_of(strays, _A_DATE, "dates")
+            self._warn_of(strays, _EXPECTED_DATE, "dates")
         return not strays.any()
 
     def _date_labels(self) -> Array:
         """Return one spelling of each date, so that files and frames agree: in UTC, unless that has another day."""
-        self._require_words_only(np.isnat(self._dates) & ~self._is_gap, _A_DATE)
+        self._require_words_only(np.isnat(self._dates) & ~self._is_gap, _EXPECTED_DATE)
         labels = _spelled_dates(self._dates)
         if (local := without_zones(self._date_texts)).equals(self._date_texts):
             return labels
@@ -367,11 +367,13 @@ class Cells:
 
     def _tags(self) -> LabelColumn:
         if self._holds_lists:
-            lists = [list(_flattened(cell)) for cell in self.series]
+            lists = [list(_tags_in(cell)) for cell in self.series]
             codes = np.arange(len(lists), dtype=np.int32)
         else:
             codes, texts = self._texts
-            lists = [list(_members(text) if _is_bracketed(text) else _flattened(self._split(text))) for text in texts]
+            lists = [
+                list(_tags_in_text(text) if _is_bracketed(text) else _tags_in(self._split(text))) for text in texts
+            ]
         tags = np.fromiter(chain.from_iterable(lists), object)
         owners = np.repeat(np.arange(len(lists)), list(map(len, lists)))
         return LabelColumn.of(self.name, "tags", owners, tags, len(lists)).take(codes)

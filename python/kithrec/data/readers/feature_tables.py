@@ -264,7 +264,7 @@ class FeatureSource:
             raise InputError(f"{self._option('kinds')} ignores every column of {source}. Keep one.")
         if len({column.name for column in columns}) < len(columns):
             raise InputError(f"{source} has two columns of one name, among {listed(list(series))}. Rename one.")
-        return tuple(_like_trained(source, column, trained) for column in columns), styles
+        return tuple(_check_vector_length(source, column, trained) for column in columns), styles
 
     def _cells(self, source: str, name: str, series: "pd.Series[Any]", trained: Features | None = None) -> Cells:
         style = {**(trained.style(name) if trained else {}), **({"decimal": self.decimal} if self.decimal else {})}
@@ -315,7 +315,7 @@ def _as_vectors(group: list[Cells]) -> Array | None:
     return np.asarray(np.nan_to_num(np.column_stack([part.cells() for part in parts])).clip(-1e18, 1e18), np.float32)
 
 
-def _like_trained(source: str, column: FeatureColumn, trained: Features | None) -> FeatureColumn:
+def _check_vector_length(source: str, column: FeatureColumn, trained: Features | None) -> FeatureColumn:
     old = trained and trained.find(column.name)
     if not (old and isinstance(column, NumberColumn) and column.kind == "vector"):
         return column

@@ -26,7 +26,7 @@ def empty_input_error(files: Sequence[PathLike]) -> InputError:
 
 
 def read_files(paths: PathLike | Sequence[PathLike], wanted: list[ColumnRequest], dialect: Dialect) -> list[Table]:
-    """A table for each file that has rows."""
+    """Return a table for each file that has rows, and refuse if none has."""
     if not (tables := read_tables(files := expanded(paths), wanted, dialect)):
         raise empty_input_error(files)
     return tables
@@ -39,7 +39,7 @@ def read_tables(
     first: tuple[str, Layout] | None = None,
     source: str | None = None,
 ) -> list[Table]:
-    """`first` is the source and the layout of a file that was read before these. `source` stands for their names."""
+    """Read the files that have rows, under the name `source`, and like the `first` that was read before them."""
     tables = []
     blank = []
     with connect() as connection, scratch_folder() as scratch:
@@ -49,7 +49,9 @@ def read_tables(
             with fetched(file) as local:
                 read = partial(read_file, connection, local, source or shown(file), wanted, scratch=scratch)
                 table = (
-                    read(dialect) if dialect.training is None else _as_in_training(read, dialect, wanted[0].training)
+                    read(dialect)
+                    if dialect.training is None
+                    else _read_like_training_file(read, dialect, wanted[0].training)
                 )
             if table is None:
                 blank.append(shown(file))
@@ -68,8 +70,8 @@ def read_tables(
     return tables
 
 
-def _ways_of_training(dialect: Dialect) -> Iterator[Dialect]:
-    """The training file's options under those given now, and then fewer of them.
+def _dialects_to_try(dialect: Dialect) -> Iterator[Dialect]:
+    """Yield the dialects to try: the training file's options under those given now, and then fewer of them.
 
     UTF-8 comes first, because most other encodings would read it without an error, as other letters.
     """
@@ -80,9 +82,11 @@ def _ways_of_training(dialect: Dialect) -> Iterator[Dialect]:
             yield replace(dialect, **options)
 
 
-def _as_in_training(read: Callable[[Dialect], Table | None], dialect: Dialect, layout: Layout | None) -> Table | None:
+def _read_like_training_file(
+    read: Callable[[Dialect], Table | None], dialect: Dialect, layout: Layout | None
+) -> Table | None:
     failures = []
-    for way in dict.fromkeys(_ways_of_training(dialect)):
+    for way in dict.fromkeys(_dialects_to_try(dialect)):
         try:
             with collected_warnings() as warnings:
                 table = read(way)
@@ -116,17 +120,17 @@ def _had_title(
     return all(label.distinct.dtype == object for label in whole.labels.values())
 
 
-def _as_name(cell: object) -> str:
-    """A byte-order mark in the middle of a file also keeps a quoted field's marks."""
+def _as_header_cell(cell: object) -> str:
+    """Return a cell as a header would have it, without the byte-order mark and quotes that joining files leaves."""
     return str(cell).strip('\ufeff" ')
 
 
 def _rows_among(column: Categorical, names: set[str]) -> Mask:
-    return column.rows_with(np.array([_as_name(cell) in names for cell in column.distinct], bool))
+    return column.rows_with(np.array([_as_header_cell(cell) in names for cell in column.distinct], bool))
 
 
 def _without_repeated_headers(table: Table, dialect: Dialect) -> Table:
-    """Files that were joined end to end keep their headers. Such a row's cells are found in no row of data."""
+    """Drop the headers of files that were joined end to end. Their cells are found in no row of data."""
     columns = table.labels
     if not table.layout.header or not columns or any(column.distinct.dtype != object for column in columns.values()):
         return table
@@ -138,7 +142,7 @@ def _without_repeated_headers(table: Table, dialect: Dialect) -> Table:
     values = {role: column.distinct for role, column in rows.labels.items()} | rows.plain
     names = table.names | {f"other {name}": name for name in rows.others}
     values |= {f"other {name}": column for name, column in rows.others.items()}
-    cells = {role: set(map(_as_name, column)) for role, column in values.items()}
+    cells = {role: set(map(_as_header_cell, column)) for role, column in values.items()}
     if len(cells) < 2 or not all(cell <= header for cell in cells.values()) or repeats.all():
         return table
     if any(column != {names[role]} for role, column in cells.items()):

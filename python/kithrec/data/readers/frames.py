@@ -24,7 +24,7 @@ def _as_series(column: Any) -> "pd.Series[Any]":
 
 
 def _as_feature(column: Any) -> "pd.Series[Any]":
-    """A matrix is a vector for each row."""
+    """Return a column of features as a Series. A matrix gives a vector for each row."""
     dtype = getattr(column, "dtype", None)
     if len(getattr(column, "shape", ())) == 2 or getattr(dtype, "is_nested", bool)():
         return pd.Series(np.fromiter(column.to_list() if hasattr(column, "to_list") else column, object))
@@ -64,7 +64,7 @@ def read_frame(frame: Any, wanted: Sequence[ColumnRequest], source: str) -> Tabl
         check_shape(
             source,
             pd.concat(
-                [series.astype(object).map(_shown).reset_index(drop=True) for series in sample],
+                [series.astype(object).map(_cell_text).reset_index(drop=True) for series in sample],
                 axis=1,
                 ignore_index=True,
             ),
@@ -72,5 +72,5 @@ def read_frame(frame: Any, wanted: Sequence[ColumnRequest], source: str) -> Tabl
     return table_of(source, names, True, wanted, positions, columns, others)
 
 
-def _shown(cell: object) -> str:
+def _cell_text(cell: object) -> str:
     return "" if pd.isna(cell) is True else str(cell)

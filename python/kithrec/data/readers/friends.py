@@ -54,7 +54,7 @@ class FriendsSource:
         return [with_rows(read_frame(self.given, wanted, "The friends table"))]
 
     def graph(self, users: Ids, ends: list[Positions]) -> Graph | None:
-        """`ends` holds the positions in `users` of each table's two columns in turn."""
+        """Return the graph of the links. `ends` holds the positions in `users` of each table's two columns."""
         if not ends:
             return None if self.given is None else read_graph(self.given, len(users), self.directed)
         return Graph.from_links(np.concatenate(ends[::2]), np.concatenate(ends[1::2]), len(users), self.directed)

@@ -12,11 +12,11 @@ from kithrec.data.readers.dialect import suffix_of
 from kithrec.errors import FileError, InputError, MissingFileError
 
 _NOT_DATA = "_", "."  # How Spark, Hive and Dask begin the names of markers, checksums and unfinished work.
-_LOGS = "_delta_log", ".hoodie", "version-hint.text"
+_VERSION_LOGS = "_delta_log", ".hoodie", "version-hint.text"
 
 
 def expanded(paths: PathLike | Sequence[PathLike]) -> list[Place]:
-    """A path that does not exist is tried as a glob."""
+    """Return the files that `paths` stand for. A path that does not exist is tried as a glob."""
     given: Sequence[Any] = paths if isinstance(paths, list | tuple) else [paths]
     files: list[Place] = []
     for path in given:
@@ -25,7 +25,7 @@ def expanded(paths: PathLike | Sequence[PathLike]) -> list[Place]:
             continue
         found = [Path(match) for match in matches(path)]
         found = [match for match in found if match == as_path(path) or not _is_marker(match)] or found
-        parts = [part for match in found for part in (_parts_of(match) if _is_folder(match) else [match])]
+        parts = [part for match in found for part in (_files_in(match) if _is_folder(match) else [match])]
         files += map(readable, dict.fromkeys(parts))  # A glob may match both a folder and the files in it.
     return files
 
@@ -36,8 +36,8 @@ def _remote_parts(place: Remote) -> list[Remote]:
     fixed = re.split(r"[*?\[]", place.path)[0]
     depth = fixed.count("/") + (fixed == place.path and not fixed.endswith("/"))
     inner = [part.path.split("/")[depth:] for part in found]
-    if any(name in _LOGS for names in inner for name in names):
-        raise _versioned(place)
+    if any(name in _VERSION_LOGS for names in inner for name in names):
+        raise _versioned_table_error(place)
     parts = [
         part for part, names in zip(found, inner, strict=True) if not any(name.startswith(_NOT_DATA) for name in names)
     ]
@@ -46,7 +46,7 @@ def _remote_parts(place: Remote) -> list[Remote]:
     return parts
 
 
-def _versioned(folder: PathLike) -> InputError:
+def _versioned_table_error(folder: PathLike) -> InputError:
     return InputError(
         f"{shown(folder)} is a table with a log of versions, and its files include deleted rows. "
         "Export it as plain Parquet."
@@ -64,9 +64,9 @@ def _is_marker(path: Path) -> bool:
     return path.name.startswith(_NOT_DATA) and not path.suffix
 
 
-def _parts_of(folder: Path) -> list[Path]:
-    if any((folder / log).exists() for log in (*_LOGS, "metadata/version-hint.text")):
-        raise _versioned(folder)
+def _files_in(folder: Path) -> list[Path]:
+    if any((folder / log).exists() for log in (*_VERSION_LOGS, "metadata/version-hint.text")):
+        raise _versioned_table_error(folder)
     within = [file for inner, names in folders_within(folder, _NOT_DATA) for file in map(inner.joinpath, names)]
     parts = sorted(part for part in within if not part.name.startswith(_NOT_DATA) and readable(part).stat().st_size)
     if not parts:

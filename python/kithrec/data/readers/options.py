@@ -125,12 +125,12 @@ class ReadingOptions(FileOptions, TableOptions):
     feature_quote: str = _option('"', "CHARACTER", "--quote, for the files of features.")
 
     def for_features_file(self, noun: str) -> dict[str, Any]:
-        """Its FileOptions. It shares none with the events, which often come from another system."""
+        """Return the FileOptions of a table of features, which shares none with the events."""
         shared = {name: getattr(self, f"feature_{name}") for name in names_of(FileOptions) if name != "sheet"}
         return shared | {"sheet": getattr(self, f"{noun}_feature_sheet")}
 
     def for_friends_file(self) -> dict[str, Any]:
-        """Its FileOptions. The encoding and the quotation mark are shared, and so by default are two more."""
+        """Return the friends file's FileOptions. It shares the encoding, the quote and by default two more."""
         return {
             "format": self.friend_format,
             "sheet": self.friend_sheet,
@@ -147,7 +147,7 @@ def names_of(record: type) -> list[str]:
 
 
 def part_of(options: object, record: type) -> dict[str, Any]:
-    """Those of the `options` that `record` declares."""
+    """Return the `options` that `record` declares."""
     return {name: getattr(options, name) for name in names_of(record)}
 
 

@@ -19,7 +19,7 @@ DUMPED_NULL = "\\N"  # As PostgreSQL, MySQL and Hive write it.
 
 
 def spelled(labels: Categorical, known: Ids | None = None) -> Categorical:
-    """With normalised IDs. Binary ones that a model of text IDs knows get its spelling."""
+    """Return the column with normalised IDs. Binary ones that a model of text IDs knows get its spelling."""
     distinct = normalised(labels.distinct)
     if known is not None and known.are_text and len(distinct) and isinstance(labels.distinct[0], bytes):
         found = known.find(labels.distinct)
@@ -28,7 +28,7 @@ def spelled(labels: Categorical, known: Ids | None = None) -> Categorical:
 
 
 def missing_ids(labels: Categorical) -> Mask | None:
-    """The rows with no ID, if there are any. `labels` are spelled."""
+    """Return the rows with no ID, or None if there are none. The IDs are already normalised."""
     distinct = labels.distinct
     blank = (distinct == "") | (distinct == DUMPED_NULL) if distinct.dtype == object else np.zeros(len(distinct), bool)
     return labels.rows_with(blank, absent=True) if blank.any() or labels.codes.min(initial=0) < 0 else None
@@ -56,7 +56,7 @@ def stripped(column: "pd.Series[Any]") -> "pd.Series[Any]":
 
 
 def to_numbers(column: "pd.Series[Any]", decimal: str = ".") -> "pd.Series[Any]":
-    """What does not parse is NaN."""
+    """Return the column as plain numbers, with NaN for what does not parse."""
     if column.dtype.kind in "biuf":
         return column
     text = stripped(column)
@@ -115,7 +115,7 @@ def _distinct_texts(column: "pd.Series[Any]") -> tuple[Array, "pd.Series[str]"]:
 def parse_times(
     tables: Sequence[Table], role: str, date_format: str | None, day_first: bool | None
 ) -> tuple[Array, bool | None]:
-    """int64 or float64 for a column of numbers, and datetime64 for one of dates; and whether their day comes first.
+    """Return the times, as int64, float64 or datetime64, and whether their day comes before their month.
 
     `day_first` holds where the dates themselves do not say.
     """

@@ -29,7 +29,7 @@ def opened(file: Path, mode: str = "rb", **options: Any) -> IO[Any]:
 
 
 def _chunks(file: Path) -> Iterator[bytes]:
-    """Each ends with a line, unless the line is longer than DuckDB takes."""
+    """Yield the file in chunks that end with a line, unless the line is longer than DuckDB takes."""
     with opened(file) as stream:
         while chunk := stream.read(_CHUNK_BYTES):
             yield chunk + stream.readline(4 * _CHUNK_BYTES)
@@ -42,7 +42,7 @@ def _rewritten(file: Path, change: Callable[[bytes], bytes], to: Path) -> Path:
 
 
 def transcoded(file: Path, source: str, dialect: Dialect, to: Path) -> Path:
-    """A copy in UTF-8, with one kind of line end."""
+    """Return a copy of the file in UTF-8, with one kind of line end."""
     encoding = dialect.encoding
     try:
         with opened(file, "rt", encoding=encoding) as text, to.open("w", encoding="utf-8", newline="") as copy:
@@ -65,7 +65,7 @@ class PlainText(NamedTuple):
 
     @classmethod
     def of(cls, file: Path, is_json: bool, quote: str, scratch: Path) -> "PlainText":
-        """Reads to the end, which is where gzip finds damage."""
+        """Scan the file to its end, where gzip finds damage, and mend the lines that DuckDB would refuse."""
         start = b""
         mark = quote.encode()
         is_blank = True
@@ -92,7 +92,7 @@ class PlainText(NamedTuple):
         return cls(file, head, is_blank, has_quote, has_escaped_quote)
 
     def single_spaced(self, scratch: Path) -> "PlainText":
-        """For columns that spaces line up."""
+        """Return a copy with one space between fields, for columns that spaces line up."""
         head = [" ".join(line.split()) for line in self.head]
         return self._replace(file=_rewritten(self.file, _single_spaced, scratch / "single-spaced"), head=head)
 
@@ -104,7 +104,7 @@ def _line_ends(chunk: bytes) -> set[bytes]:
 
 
 def _has_line_of_spaces(chunk: bytes) -> bool:
-    """The plain searches are many times as fast as the pattern, and rule out nearly every file."""
+    """Whether a line holds only spaces. Plain searches, many times as fast as the pattern, rule out most files."""
     may_have = any(space in chunk and (chunk[:1] == space or b"\n" + space in chunk) for space in (b" ", b"\t"))
     return may_have and _LINE_OF_SPACES.search(chunk) is not None
 

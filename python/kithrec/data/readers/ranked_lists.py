@@ -31,7 +31,7 @@ class RankedLists(NamedTuple):
 
 
 def read_lists(given: Any, dialect: Dialect | None = None) -> RankedLists:
-    """From files or a frame. A column named score may stand in for the rank. Ties keep the order of their rows."""
+    """Read lists from files or a frame. A score may stand in for the rank. Ties keep the order of their rows."""
     wanted = [ColumnRequest(role, role, None, "label") for role in ("user", "item")]
     wanted.append(ColumnRequest("rank", "rank", None, "number", if_unnamed=_NEEDS_RANK))
     if isinstance(given, str | os.PathLike | list | tuple):

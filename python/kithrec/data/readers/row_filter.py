@@ -67,7 +67,7 @@ class FilteredRows(NamedTuple):
 
 
 def filter_rows(whole: Table, schema: Schema, known: tuple[Ids, Ids] | None = None) -> FilteredRows:
-    """`known` holds a model's users and items, for events that come after its training."""
+    """Return the rows that are events. `known` holds a model's users and items, for events after its training."""
     table = whole
     for role, condition in schema.conditions.items():
         is_time = schema.time is None or table.layout.positions[role] == table.layout.positions["time"]
@@ -110,7 +110,7 @@ def _with_ids(table: Table, role: str, schema: Schema, known: Ids | None) -> Tab
 
 
 def _null_words(labels: Categorical, known: Ids | None) -> Mask | None:
-    """A word such as NULL is an ID like any other, unless the rest are numbers or it is the commonest of all."""
+    """Return the IDs such as NULL that mean no ID: where the rest are numbers, or one is the commonest of all."""
     words = set(_NULL_WORDS)
     nulls = np.fromiter((text in words for text in labels.distinct), bool, len(labels.distinct))
     if known is not None:
@@ -148,7 +148,7 @@ def _values(table: Table, schema: Schema) -> tuple[Floats, Mask | None]:
 def with_thresholds(
     values: Floats, is_event: Mask | bool, min_value: float | None, dislike_below: float | None
 ) -> tuple[Floats, Mask | None]:
-    """The values, with dislikes negative and zeros for those below `min_value`; and which those are, if any."""
+    """Return the values, with dislikes negative and those below `min_value` zero, and which those are, if any."""
     is_dislike = np.zeros(len(values), bool)
     if dislike_below is not None:
         is_dislike = is_event & (values < np.float32(dislike_below))

@@ -25,7 +25,7 @@ def may_have_other_shape(wanted: Sequence[ColumnRequest], width: int) -> bool:
 
 
 def check_shape(source: str, sample: pd.DataFrame) -> None:
-    """`sample` holds the first rows of a table whose item column was taken for its place alone."""
+    """Refuse a wide table or one of baskets, by the first rows of a table whose item column has no name."""
     cells = sample.astype("string").fillna("").apply(lambda column: column.str.strip())
     cells = cells.loc[(cells != "").any(axis=1), (cells != "").any() | (cells.shape[1] > 4)]
     remedy = f"If it is pairs after all, name the columns with {option('user')} and {option('item')}."
@@ -39,7 +39,7 @@ def check_shape(source: str, sample: pd.DataFrame) -> None:
 
 
 def _is_wide(cells: pd.DataFrame) -> bool:
-    """Each user has one row, and the rest is three or more columns of like numbers: ratings, or counts with gaps."""
+    """Whether each user has one row, and then three or more columns of ratings, or of counts with gaps."""
     if cells.shape[1] < 4 or not cells.iloc[:, 0].is_unique:
         return False
     texts = pd.Series(cells.iloc[:, 1:].to_numpy().ravel()).str.lower().replace(_MARKS)
@@ -51,7 +51,7 @@ def _is_wide(cells: pd.DataFrame) -> bool:
 
 
 def _is_baskets(cells: pd.DataFrame) -> bool:
-    """Rows are filled from the left, and the later columns hold the values that the first two do."""
+    """Whether rows are filled from the left, and the later columns hold the values that the first two do."""
     filled = (cells != "").to_numpy(bool)
     later = cells.iloc[:, 2:].to_numpy().ravel()
     if (filled[:, 1:] & ~filled[:, :-1]).any() or not len(later := later[later != ""]):
@@ -66,7 +66,7 @@ def _is_baskets(cells: pd.DataFrame) -> bool:
 
 
 def warn_of_lists_in_cells(table: Table) -> None:
-    """Each user has one row, and their item is a list of parts that recur in other rows."""
+    """Warn if each user has one row, and their item is a list of parts that recur in other rows."""
     users = table.labels["user"]
     items = table.labels["item"].distinct
     if items.dtype != object or len(users.distinct) < len(users.codes) or len(items) < 3:

@@ -57,7 +57,7 @@ def read_file(
     dialect: Dialect,
     scratch: Path,
 ) -> Table | None:
-    """None for a file with nothing in it."""
+    """Return the wanted columns of a file, or None if it has nothing in it."""
     import duckdb
 
     kind = dialect.format or format_by_suffix(file) or "csv"
@@ -93,7 +93,7 @@ def _scan(
 ) -> _Scan | None:
     if kind == "parquet":
         file = unpacked(file, scratch / "unpacked") if is_gzip(file) else file
-        return _described(connection, "read_parquet", {"file": pattern_for(file, scratch)})
+        return _describe_scan(connection, "read_parquet", {"file": pattern_for(file, scratch)})
     if kind == "excel":
         file = sheet_as_csv(file, source, dialect, scratch / "sheet")
         dialect = replace(dialect, separator=",", quote='"', format="excel")
@@ -107,7 +107,7 @@ def _scan(
             "file": pattern_for(text.file, scratch),
             "compression": "gzip" if is_gzip(text.file) else "uncompressed",
         }
-        found = _described(
+        found = _describe_scan(
             connection, "read_json", arguments | {"map_inference_threshold": -1, "field_appearance_threshold": 0}
         )
         if found.names == ["json"] and not connection.execute(f"FROM {found} LIMIT 1", found.arguments).fetchall():
@@ -119,7 +119,7 @@ def _scan(
     return _Scan("read_csv", sniffed.arguments(), sniffed.names, ["VARCHAR"] * len(sniffed.names), sniffed)
 
 
-def _described(connection: "DuckDBPyConnection", function: str, arguments: dict[str, Any]) -> _Scan:
+def _describe_scan(connection: "DuckDBPyConnection", function: str, arguments: dict[str, Any]) -> _Scan:
     columns = connection.execute(f"DESCRIBE FROM {_Scan(function, arguments, [], [])}", arguments).fetchall()
     return _Scan(function, arguments, [column[0] for column in columns], [column[1] for column in columns])
 
@@ -190,7 +190,7 @@ def _fetch(
 
 
 def _fetch_labels(connection: "DuckDBPyConnection", text: str) -> Categorical:
-    """Makes a Python string for each distinct label, not for each row.
+    """Return a column of labels, with a Python string for each distinct one and not for each row.
 
     They are sorted, or a message that gives an example would give another from run to run.
     """

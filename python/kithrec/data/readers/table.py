@@ -15,7 +15,7 @@ from kithrec.errors import InputError, InputTypeError
 
 
 class Categorical(NamedTuple):
-    """Row r holds distinct[codes[r]], or nothing where the code is -1."""
+    """A column by its distinct values: row r holds distinct[codes[r]], or nothing where the code is -1."""
 
     codes: Array
     distinct: Array
@@ -35,7 +35,7 @@ class Categorical(NamedTuple):
         return cls(codes.astype(np.int32), distinct)
 
     def rows_with(self, marked: Mask, absent: bool = False) -> Mask:
-        """The rows whose value is among the `marked` distinct ones. A row with nothing counts as `absent`."""
+        """Return the rows whose value is among the `marked` distinct ones. An empty row counts as `absent`."""
         return np.asarray(np.append(marked, absent)[self.codes])
 
     def counts(self) -> Array:
@@ -79,7 +79,7 @@ class Table:
         )
 
     def refuse(self, role: str, bad: Mask, fault: str, remedy: str) -> InputError:
-        """The error for the rows that are `bad`."""
+        """Return the error that names the first of the `bad` rows, and counts the others."""
         rows = np.flatnonzero(bad) if self.row_numbers is None else self.row_numbers[bad]
         others = f" (and in {counted(len(rows) - 1, 'other row')})" if len(rows) > 1 else ""
         where = f"column {quoted(self.names[role])}, data row {rows[0] + 1:,}{others}"
@@ -100,7 +100,7 @@ def table_of(
     columns: list[Any],
     others: dict[int, "pd.Series[Any]"],
 ) -> Table:
-    """`columns` holds the contents of each wanted column, and `positions` its place among `names`."""
+    """Build a table from the contents of the wanted `columns`, which are at `positions` among `names`."""
     by_name = {as_text(names[j]): column for j, column in others.items()}
     if len(by_name) < len(others):
         raise InputError(f"{source} has two columns of one name, among {listed(names)}. Rename one.")

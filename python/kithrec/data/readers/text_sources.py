@@ -30,7 +30,7 @@ def documents_in(folder: Path, pattern: str) -> list[Path]:
 
 
 def read_folder(path: PathLike, pattern: str, encoding: str | None) -> Documents:
-    """Hidden files and folders are passed over."""
+    """Read each file in a folder as a document, passing over hidden files and folders."""
     folder = as_path(path)
     if not folder.is_dir():
         raise MissingFileError(f"{shown(path)} is not a folder. Check the path.")

@@ -19,12 +19,12 @@ _Texts: TypeAlias = "pd.Series[str]"
 _YEAR_LAST = r"^(\d{1,2})[/.-](\d{1,2})[/.-](\d{4}|\d{2})(?!\d)[,T]?\s*(.*)$"
 _MONTH_NAME = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
 _ZONE = r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
-_CLOCKS = "%I:%M %p", "%I:%M:%S %p", "%I:%M:%S.%f %p"
+_TWELVE_HOUR_FORMATS = "%I:%M %p", "%I:%M:%S %p", "%I:%M:%S.%f %p"
 _NANOSECOND_YEARS = np.datetime64("1678", "us"), np.datetime64("2262", "us")
 
 
 def day_comes_first(texts: _Texts) -> bool | None:
-    """What dates such as 25/12/2010 say of their order, if anything. 25/12/10 may begin with a year."""
+    """Whether dates such as 25/12/2010 begin with the day; None if they do not say, as 25/12/10 does not."""
     if not len(texts) or not re.match(_YEAR_LAST, texts.iloc[0]):
         return None
     parts = texts.str.extract(_YEAR_LAST).dropna()
@@ -40,14 +40,20 @@ def has_year_last(text: str) -> bool:
 
 
 def parse_dates(texts: _Texts, date_format: str | None, day_first: bool | None = None) -> Array:
-    """datetime64, with NaT for what does not parse. Each way of reading gets the texts that the ones before left."""
+    """Return datetime64, with NaT for what does not parse. Each parser gets what the ones before it left."""
     texts = texts.mask(texts.isin(["now", "today"]))  # pandas would read the clock.
     ways: list[Callable[[_Texts], Array]]
     if date_format is not None:
-        ways = [lambda left: _by_format(left, date_format), lambda left: _far_off(left, date_format)]
+        ways = [lambda left: _by_format(left, date_format), lambda left: _parse_distant(left, date_format)]
     else:
         texts = texts if day_first is None else _year_first(texts, day_first)
-        ways = [_iso, lambda left: _iso(_without_utc(left)), _twelve_hour, _named_months, _far_off]
+        ways = [
+            _parse_iso,
+            lambda left: _parse_iso(_without_utc(left)),
+            _parse_twelve_hour,
+            _parse_named_months,
+            _parse_distant,
+        ]
     places = []
     parts = []
     left = np.flatnonzero(texts.notna())
@@ -57,11 +63,11 @@ def parse_dates(texts: _Texts, date_format: str | None, day_first: bool | None =
             places.append(left[~np.isnat(moments)])
             parts.append(moments[~np.isnat(moments)])
             left = left[np.isnat(moments)]
-    return _placed(len(texts), places, parts)
+    return _scatter(len(texts), places, parts)
 
 
 def in_utc(column: "pd.Series[Any]") -> Array:
-    """Of a column of datetimes. In microseconds, unless that would lose a digit."""
+    """Return a column of datetimes in UTC, in microseconds unless that would lose a digit."""
     exact = (column if column.dt.tz is None else column.dt.tz_convert("UTC").dt.tz_localize(None)).to_numpy()
     rounded = exact.astype("datetime64[us]")
     is_finer = exact.dtype == "datetime64[ns]" and (exact != rounded)[~np.isnat(exact)].any()
@@ -85,7 +91,7 @@ def joined_times(parts: list[Array]) -> Array:
     return in_one_unit(parts[0] if len(parts) == 1 else np.concatenate(parts))
 
 
-def _placed(count: int, places: list[Array], parts: list[Array]) -> Array:
+def _scatter(count: int, places: list[Array], parts: list[Array]) -> Array:
     found = joined_times([np.empty(0, "datetime64[us]"), *parts])
     moments = np.full(count, "NaT", found.dtype)
     moments[np.concatenate([np.empty(0, np.int64), *places])] = found
@@ -100,11 +106,11 @@ def _by_format(texts: _Texts, date_format: str) -> Array:
         raise InputError(f"{quoted(date_format)} is not a date format. Give one such as {example}.") from None
 
 
-def _iso(texts: _Texts) -> Array:
-    """pandas 2 gives a time with no zone that of the time before it, so the two kinds go apart."""
+def _parse_iso(texts: _Texts) -> Array:
+    """Parse ISO dates. Those with a zone go apart, since pandas 2 would lend it to the next that has none."""
     is_zoned = texts.str.contains(r":\d\d(?:\.\d+)? ?[+-]").to_numpy(bool)
     places = [np.flatnonzero(is_zoned), np.flatnonzero(~is_zoned)]
-    return _placed(len(texts), places, [_by_format(texts.iloc[place], "ISO8601") for place in places if len(place)])
+    return _scatter(len(texts), places, [_by_format(texts.iloc[place], "ISO8601") for place in places if len(place)])
 
 
 def _without_utc(texts: _Texts) -> _Texts:
@@ -123,14 +129,14 @@ def _year_first(texts: _Texts, day_first: bool) -> _Texts:
 def _by_formats(texts: _Texts, formats: list[str]) -> Array:
     found = [_by_format(texts, date_format) for date_format in formats]
     places = [np.flatnonzero(~np.isnat(moments)) for moments in found]
-    return _placed(len(texts), places, [moments[place] for moments, place in zip(found, places, strict=True)])
+    return _scatter(len(texts), places, [moments[place] for moments, place in zip(found, places, strict=True)])
 
 
-def _twelve_hour(texts: _Texts) -> Array:
-    return _by_formats(texts.str.replace("/", "-"), [f"%Y-%m-%d {clock}" for clock in _CLOCKS])
+def _parse_twelve_hour(texts: _Texts) -> Array:
+    return _by_formats(texts.str.replace("/", "-"), [f"%Y-%m-%d {clock}" for clock in _TWELVE_HOUR_FORMATS])
 
 
-def _named_months(texts: _Texts) -> Array:
+def _parse_named_months(texts: _Texts) -> Array:
     from pandas.tseries.api import guess_datetime_format
 
     texts = _without_utc(texts)
@@ -140,12 +146,14 @@ def _named_months(texts: _Texts) -> Array:
         guess = guess_datetime_format(date) if _MONTH_NAME.search(first) else None
     if guess is not None and "%Y" in guess and "%d" in guess and "%Z" not in guess:
         dates = dict.fromkeys([guess.replace("%B", "%b"), guess.replace("%b", "%B")])  # "May" is both.
-        formats = list(dates) if date == first else [f"{date} {clock}" for date in dates for clock in _CLOCKS]
+        formats = (
+            list(dates) if date == first else [f"{date} {clock}" for date in dates for clock in _TWELVE_HOUR_FORMATS]
+        )
     return _by_formats(texts, formats)
 
 
-def _far_off(texts: _Texts, date_format: str | None = None) -> Array:
-    """Such as 9999-12-31, which pandas holds only in some versions, and never beside nanoseconds."""
+def _parse_distant(texts: _Texts, date_format: str | None = None) -> Array:
+    """Parse dates such as 9999-12-31, which pandas holds only in some versions, and never beside nanoseconds."""
     moments = np.full(len(texts), "NaT", "datetime64[us]")
     for place, text in enumerate(texts if date_format else _without_utc(texts)):
         try:
