@@ -61,7 +61,7 @@ def test_rows_are_kept_where_all_conditions_hold(items_where, where, items):
         ("count > 0", "list of conditions", TypeError),
         ([("count", "~", 0)], "operator", ValueError),
         ([("count", "in", 3)], "list of values", TypeError),
-        ([("count", "==", None)], "empty cell meets only", ValueError),
+        ([("count", "==", None)], "empty cell equals", ValueError),
         ([("price", ">", 0)], 'no column "price"', ValueError),
         ([("country", ">", 0)], '"UK" in column "country", data row 1', ValueError),
         ([("count", ">", "many")], "Compare it with a number", ValueError),

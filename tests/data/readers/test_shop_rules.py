@@ -4,6 +4,7 @@ import datetime
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import kithrec as kr
@@ -77,6 +78,10 @@ def test_a_date_stands_for_the_whole_day_that_a_cell_writes(rows_where, cells):
         (["$9.50", "$100.00", "$15", "ask"], ("in", [9.5, "$100"]), [0, 1]),
         (["38", "40", "XL", None], ("!=", "XL"), [0, 1, 3]),
         (["on\xa0hold", "on hold", "paid", None], ("!=", "on hold"), [2, 3]),
+        (["a", "", None, "b"], ("!=", ""), [0, 3]),
+        ([1.5, None, 2, None], ("in", ["", 2]), [1, 2, 3]),
+        ([np.nan] * 4, ("!=", "hidden"), [0, 1, 2, 3]),
+        (["950 €", "1.200,00 €", "15 €", "3 €"], (">", "1.000 €"), [1]),
         (["A009", "A100", "A020", None], ("<", "A050"), [0, 2]),
         (["Yes", "no", None, "yes"], ("==", 1), [0, 3]),
         (["t", "f", None, "t"], ("!=", "false"), [0, 2, 3]),
@@ -105,6 +110,20 @@ def test_an_order_that_would_be_wrong_is_refused(rows_where, cells, condition, c
         rows_where(cells, *condition)
 
 
+def test_a_word_does_not_turn_a_mark_of_thousands_into_a_decimal_point():
+    assert meeting(fitted(["950", "1.200", "15", "ask"], feature_decimal=","), "x", ">", 1000) == [1]
+
+
+def test_a_day_is_local_in_polars_and_under_a_stated_format():
+    moments = pd.to_datetime(MOMENTS).tz_localize("America/Lima")
+    for cells, options in (
+        (pl.from_pandas(pd.Series(moments)), {}),
+        (list(moments.strftime(layout := "%a %b %d %H:%M:%S %z %Y")), {"date_format": layout}),
+    ):
+        data = kr.Interactions.from_frame(EVENTS | {"x": cells}, where=("x", "==", "2025-06-09"), **options)
+        assert data.item_ids.tolist() == [0]
+
+
 def test_a_flag_takes_prices_and_days():
     assert meeting(fitted(["$5", "$1,200.00", "$30", "$7"]), *parsed("x<$1,000")) == [0, 2, 3]
     assert meeting(fitted(MOMENTS), *parsed("x in 2025-06-10,2025-06-11")) == [1, 2, 3]
@@ -121,6 +140,7 @@ def test_a_flag_takes_prices_and_days():
         ("x", ["true", "false", "true", "false"], [0, 1], ("==", "true"), [0, 3]),
         ("x", ["Yes", "No", "Yes", "No"], ["FALSE", "t"], ("==", "Yes"), [0, 3]),
         ("x", [1, 0, 1, 0], ["no", "yes"], (">", 0), [0, 3]),
+        ("x", [True, False, True, False], ["maybe", "0"], ("!=", 0), [0, 2]),
         ("x", [True] * 4, ["0", "y"], ("!=", False), [0, 1, 3]),
         ("x", ["1,249.00", "5", "5", "5"], ["1,300", "2"], (">", 1000), [0, 2]),
         ("x", ["1.249,00 €", "5 €", "5 €", "5 €"], ["1.300", "2,5"], (">", 1000), [0, 2]),

@@ -107,20 +107,22 @@ FeatureColumn: TypeAlias = LabelColumn | NumberColumn
 
 
 def with_truths_of(old: FeatureColumn, new: FeatureColumn) -> FeatureColumn:
-    """Return `new` with its truth values written as `old` writes them, if both hold nothing else."""
+    """Return `new` with its truth values written as `old` writes them, if that is a column of them."""
     if not {old.kind, new.kind} <= {"category", "number"} or "category" not in (old.kind, new.kind):
         return new
     known, given = (_few_labels(column) for column in (old, new))
-    if not (known and are_truths(known + given)):
+    if not (are_truths(known) and are_truths(known + given)):
         return new
     rows = np.flatnonzero(new.present)
     texts = [as_text(cell) for cell in new.cells()[rows]]
     if isinstance(old, NumberColumn):
+        if not all(label.lower() in TRUTHS for label in given):
+            return new
         values = np.full(len(new.present), np.nan)
         values[rows] = [TRUTHS[text.lower()] for text in texts]
         return replace(old, values=values)
-    spellings = {TRUTHS[label.lower()]: label for label in known}
-    labels = np.array([spellings.get(TRUTHS[text.lower()], text) for text in texts], object)
+    spellings: dict[bool | None, str] = {TRUTHS[label.lower()]: label for label in known if label.lower() in TRUTHS}
+    labels = np.array([spellings.get(TRUTHS.get(text.lower()), text) for text in texts], object)
     return LabelColumn.of(old.name, old.kind, rows, labels, len(new.present))
 
 

@@ -34,7 +34,7 @@ def meeting(catalogue: Features, condition: Condition) -> Mask:
         holds = members.where(_passing(column, Categorical(members.indices, column.labels), wanted)).lengths() > 0
     else:
         holds = _passing(column, Categorical(np.arange(len(column.values), dtype=np.int32), column.values), wanted)
-    holds ^= condition.is_negated
+    holds = (holds | ~column.present if condition.names_blank else holds) ^ condition.is_negated
     if not holds.any():
         examples = f" It has values such as {listed(column.labels, 5)}." if isinstance(column, LabelColumn) else ""
         note(f"No item meets {condition}.{examples}")
@@ -69,7 +69,7 @@ def _check_types(column: FeatureColumn, condition: Condition) -> None:
         remedy = "Name another column." if column.kind == "vector" else "Use ==, !=, in or not in."
         raise InputTypeError(f"{option('where')} cannot use {condition.operator} on {_describe(column)}. {remedy}")
     for value in condition.values:
-        if not _is_comparable(column, value):
+        if not ((value == "" and not is_order) or _is_comparable(column, value)):
             wanted = {"number": "a number", "date": "a date such as 2024-03-01"}.get(column.kind, "one of its values")
             example = f", such as {quoted(column.labels[0])}" if isinstance(column, LabelColumn) else ""
             raise InputTypeError(

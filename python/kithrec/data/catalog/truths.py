@@ -8,8 +8,10 @@ TRUTHS = dict.fromkeys(("true", "yes", "t", "y", "1", "1.0"), True) | dict.fromk
 
 
 def are_truths(labels: Collection[str]) -> bool:
-    """Whether every label is a truth value. The grades "F" and "N" are not two spellings of false."""
+    """Whether the labels are truth values, perhaps with a "maybe". The grades "F" and "N" are not both false."""
     if not 0 < len(labels) <= 3 * len(TRUTHS):
         return False
     words = {label.lower() for label in labels}
+    if words >= {"true", "false"} or words >= {"yes", "no"}:
+        return True
     return words <= TRUTHS.keys() and not (words & {"t", "f"} and words & {"y", "n"})

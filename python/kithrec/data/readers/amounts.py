@@ -93,7 +93,8 @@ def parse_amounts(texts: Sequence[str] | Array, decimal: str | None, is_settled:
 
     values = _floats(pd.Series(list(map(plainly, texts, parts)), dtype=object), mark)
     is_doubtful = np.isnan(values) & np.array([one is not None for one in parts], bool)
-    return Amounts(values, mark, is_money, is_settled and bool(re.search(r"[^\d.\n]", figures)), is_doubtful)
+    is_marked = is_settled and bool(re.search(r"[^\d.\n]" if mark == "." else r"[^\d\n]", figures))
+    return Amounts(values, mark, is_money, is_marked, is_doubtful)
 
 
 def _is_in(unit: str | None, amount: re.Match[str]) -> bool:

@@ -53,6 +53,11 @@ class Condition(NamedTuple):
     def is_negated(self) -> bool:
         return self.operator in ("!=", "not in")
 
+    @property
+    def names_blank(self) -> bool:
+        """Whether it compares with "", which an empty cell equals."""
+        return self.operator not in ORDERS and "" in self.values
+
     def __str__(self) -> str:
         return f"{self.column} {self.operator} {listed(self.values, 4)}"
 
@@ -90,7 +95,7 @@ def _plain(value: object) -> _Value:
     if not math.isfinite(number := as_float(value)):
         raise InputError(
             f"A condition compares with a number, a text, a date or a truth value, not {quoted(value)}. "
-            "An empty cell meets only != and not in."
+            'An empty cell equals "".'
         )
     return number
 
@@ -104,7 +109,10 @@ def as_number(text: str) -> int | float | None:
     """Return the number in a condition's text, such as "20", "$1,000" or "19,99 €", if it has one."""
     if (whole := as_whole_number(text)) is not None:
         return whole
-    number = float(parse_amounts([text], None, is_settled="." not in text).values[0])
+    amounts = parse_amounts([text], None, is_settled="." not in text)
+    number = float(
+        (parse_amounts([text], ",", True) if amounts.is_money and amounts.is_doubtful[0] else amounts).values[0]
+    )
     return number if math.isfinite(number) and not is_word(text) else None
 
 
@@ -124,7 +132,8 @@ def passing(table: Table, role: str, condition: Condition, spelling: Spelling) -
         holds = cells.compare(ORDERS[condition.operator], condition.values[0])
     else:
         holds = cells.among(condition.values)
-    return labels.rows_with(holds & cells.present) ^ condition.is_negated
+    holds = np.where(cells.present, holds, condition.names_blank)
+    return labels.rows_with(holds, absent=condition.names_blank) ^ condition.is_negated
 
 
 class _DistinctCells:
@@ -220,7 +229,7 @@ class _DistinctCells:
         return pd.Series(parse_amounts(self._texts.to_numpy(object), self._spelling.decimal).values)
 
     def _truths_among(self, values: list[_Value]) -> set[bool]:
-        """Return the truth values that `values` name. 1 and "yes" name one only where the column holds nothing else."""
+        """Return the truth values that `values` name. 1 and "yes" name one only in a column of them."""
         truths = {value for value in values if isinstance(value, bool)}
         words = [word for value in values if (word := str(value).lower()) in TRUTHS]
         if words and self.present.sum() < 100 and are_truths([*self._spelled[self.present], *set(words)]):
@@ -263,7 +272,7 @@ class _DistinctCells:
         _, date_format, day_first = self._spelling
         if (are_days := _is_day(values[0])) and not self._is_numeric:
             cells = without_zones(cells)
-            date_format = date_format and re.sub(r"(?<=%[MSf]) ?(%z|Z)$", "", date_format)
+            date_format = date_format and re.sub(r"(?<=%[MSf]) ?(%z|Z)(?= |$)", "", date_format)
         rows = self._first_rows()[chosen]
         table = self._table
         rows = rows if table.row_numbers is None else table.row_numbers[rows]

@@ -152,13 +152,13 @@ class Cells:
         if self._holds_lists:
             nested = [cell for cell in self.series if isinstance(cell, _NESTED)][:_LIST_SAMPLE]
             return self._kind_of_lists([list(_tags_in(cell)) for cell in nested])
-        if _TAGS_NAME.fullmatch(self.name.strip()) and (self.series.isna().all() or not self._sample):
-            return "tags"
+        if self.series.isna().all() or (self.series.dtype.kind not in "iuf" and not self._sample):
+            return "tags" if _TAGS_NAME.fullmatch(self.name.strip()) else "category"
         if self.series.dtype.kind in "iuf":
             is_long = self.series.dtype.kind != "f" and (self.series.abs() >= 10**15).any()
             return "category" if is_long or KEY_NAME.search(self.name) else "number"
         sample = self._sample
-        if not sample or KEY_NAME.search(self.name):
+        if KEY_NAME.search(self.name):
             return "category"
         if all(map(_is_bracketed, sample)) or np.mean([text[:2] + text[-2:] == '[""]' for text in sample]) > 0.1:
             is_record = any(text[0] == "{" and ":" in text for text in sample)
@@ -223,7 +223,7 @@ class Cells:
         if not is_stray.any():
             return bool(np.isfinite(amounts.values).any())
         is_odd = is_stray & ~self._is_word
-        if amounts.is_money and not is_odd.any():
+        if (amounts.is_money or (amounts.is_marked and (amounts.values >= 1000).any())) and not is_odd.any():
             return True
         if (remedy := self._remedy_for_marks(is_odd)) and not _TAGS_NAME.fullmatch(self.name.strip()):
             remedy += f" Or state a kind with {option(self.kinds_option)}."

@@ -20,7 +20,9 @@ def _as_series(column: Any) -> "pd.Series[Any]":
         return pd.Series(column, dtype=object)  # NumPy would turn [1, 2.5] or [1, "a"] into one type.
     if hasattr(column, "to_pandas") and hasattr(column, "num_chunks"):
         return pd.Series(column.to_pandas())  # Arrow's own conversion keeps the nulls of a dictionary column.
-    return pd.Series(np.asarray(column), copy=False)
+    series = pd.Series(np.asarray(column), copy=False)
+    zone = getattr(getattr(column, "dtype", None), "time_zone", None)  # Polars gives NumPy the times in UTC.
+    return series if zone is None else series.dt.tz_localize("UTC").dt.tz_convert(zone)
 
 
 def _as_feature(column: Any) -> "pd.Series[Any]":

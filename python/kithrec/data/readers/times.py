@@ -18,7 +18,7 @@ _Texts: TypeAlias = "pd.Series[str]"
 
 _YEAR_LAST = r"^(\d{1,2})[/.-](\d{1,2})[/.-](\d{4}|\d{2})(?!\d)[,T]?\s*(.*)$"
 _MONTH_NAME = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
-_ZONE = r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
+_ZONE = r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d(?::?\d\d)?)(?= |$)"
 _TWELVE_HOUR_FORMATS = "%I:%M %p", "%I:%M:%S %p", "%I:%M:%S.%f %p"
 _NANOSECOND_YEARS = np.datetime64("1678", "us"), np.datetime64("2262", "us")
 
