@@ -5,6 +5,9 @@ WERROR ?= OFF
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
+# A worker takes a run of neighbouring tests, which share their fixtures.
+PYTEST = $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
 NATIVE := CMakeLists.txt $(shell find cpp -type f)
 OWN_CPP := $(shell find cpp bench/cpp -name '*.cpp' -o -name '*.hpp')
 
@@ -13,13 +16,16 @@ SANITIZED = LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-
 	ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 \
 	PYTHONPATH=build/sanitized:$(wildcard .venv/lib/python*/site-packages) $(BIN)/python -S
 
-.PHONY: demo test lint docs examples format sanitize fuzz packages bench quality bench-kernels clean
+.PHONY: demo test test-quick lint docs examples format sanitize fuzz packages bench quality bench-kernels clean
 
 demo: .venv/.kithrec
 	$(BIN)/kithrec demo
 
 test: .venv/.kithrec .venv/.group-test
-	$(BIN)/pytest
+	$(PYTEST)
+
+test-quick: .venv/.kithrec .venv/.group-test
+	$(PYTEST) -m "not slow and not real_data"
 
 lint: .venv/.kithrec .venv/.group-lint
 	$(BIN)/ruff check .

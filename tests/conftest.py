@@ -5,6 +5,30 @@ import signal
 import pytest
 
 import kithrec as kr
+from kithrec.models import MODEL_MODULES
+
+# The quick tier leaves out the tests marked `slow`, and these.
+SLOW_PATHS = (
+    "tests/distributed/",
+    "tests/faults/",
+    "tests/studies/",
+    "tests/cli/test_interrupt.py",
+    "tests/server/test_explorer.py",
+    "tests/server/test_schema.py",
+    "tests/test_notebook.py",
+)
+SLOW_FIXTURES = {"launch", "postgres"}
+SLOW_PARAMETERS = {name.lower() for name in MODEL_MODULES} - {"blend", "wmf"} | {"postgresql"}
+
+
+def is_slow(item):
+    values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    names = [getattr(value, "__name__", value) for value in values if isinstance(value, str | type)]
+    return (
+        item.nodeid.startswith(SLOW_PATHS)
+        or not SLOW_FIXTURES.isdisjoint(item.fixturenames)
+        or any(name.lower().replace("-", "") in SLOW_PARAMETERS for name in names)
+    )
 
 
 def pytest_configure():
@@ -12,11 +36,13 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(tryfirst=True)  # Before -m chooses.
 def pytest_collection_modifyitems(items):
-    if not os.environ.get("KITHREC_DATA"):
-        for item in items:
-            if "real_data" in item.keywords:
-                item.add_marker(pytest.mark.skip(reason="needs the public data sets: set KITHREC_DATA to their folder"))
+    for item in items:
+        if is_slow(item):
+            item.add_marker(pytest.mark.slow)
+        if "real_data" in item.keywords and not os.environ.get("KITHREC_DATA"):
+            item.add_marker(pytest.mark.skip(reason="needs the public data sets: set KITHREC_DATA to their folder"))
 
 
 @pytest.fixture(scope="session")

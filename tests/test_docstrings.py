@@ -3,7 +3,6 @@
 import doctest
 import importlib
 import inspect
-import os
 
 import pytest
 
@@ -28,10 +27,11 @@ def public_objects():
 WITH_EXAMPLES = {name: value for name, value in public_objects().items() if ">>>" in (inspect.getdoc(value) or "")}
 
 
-@pytest.mark.parametrize("name", WITH_EXAMPLES)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=pytest.mark.real_data if name in NEED_REAL_DATA else ()) for name in WITH_EXAMPLES],
+)
 def test_its_example_runs(name, tmp_path, monkeypatch):
-    if name in NEED_REAL_DATA and not os.environ.get("KITHREC_DATA"):
-        pytest.skip("needs the public data sets: set KITHREC_DATA to their folder")
     monkeypatch.chdir(tmp_path)
     value = WITH_EXAMPLES[name]
     names = dict(vars(inspect.getmodule(value)))

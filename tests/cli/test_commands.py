@@ -19,6 +19,7 @@ def parsed(text):
     return pd.read_csv(io.StringIO(text), dtype={"score": "float32"})
 
 
+@pytest.mark.slow
 def test_demo(cli):
     out = cli("demo").out
     rows = "Blend ", "WMF ", "Popularity "
@@ -195,6 +196,7 @@ def test_ids_stay_text_when_written_or_shown(cli, monkeypatch):
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full and POSIX limits")
 @pytest.mark.usefixtures("cli")
 @pytest.mark.parametrize("destination", ["> /dev/full", "-o plays.csv", "-o out.parquet"])
+@pytest.mark.slow
 def test_a_full_disk(destination):
     before = {path: path.read_bytes() for path in Path().iterdir()}
     script = f'ulimit -f 2; "$0" -m kithrec recommend model.kith -n 50 {destination}'

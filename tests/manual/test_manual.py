@@ -14,6 +14,7 @@ def each(pages):
 
 
 @each([page for page in PAGES if EXAMPLE.search(page.read_text("utf-8"))])
+@pytest.mark.slow
 def test_examples_print_what_is_shown(page, tmp_path):
     for example, printed in outputs(page, tmp_path):
         assert agree(example["output"] or "", printed), (

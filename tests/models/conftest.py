@@ -1,12 +1,23 @@
-"""Fixtures of the contract suite, test_contract_*.py, which every model in the table of models must pass."""
+"""Fixtures of the contract suite, test_contract_*.py, which every model in the table of models must pass.
+
+`@pytest.mark.models(where=...)` limits a test to the model classes for which a function is true.
+"""
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
 import kithrec as kr
-from kithrec.models.internals import state_of
 from kithrec.models.registry import MODELS
+
+
+def pytest_collection_modifyitems(items):
+    # Every test keeps the one list of parameters, by which pytest orders them so that each model is fitted once.
+    items[:] = [
+        item
+        for item in items
+        if all(mark.kwargs["where"](item.callspec.params["kind"]) for mark in item.iter_markers("models"))
+    ]
 
 
 @pytest.fixture(scope="session", params=MODELS.values(), ids=MODELS)
@@ -23,18 +34,6 @@ def make(kind):
         return kind(**{name: value for name, value in settings.items() if name in kind().get_params()})
 
     return make
-
-
-@pytest.fixture(scope="session")
-def needs_epochs(kind):
-    if "epochs" not in kind().get_params():
-        pytest.skip("this model has no epochs")
-
-
-@pytest.fixture(scope="session")
-def needs_dense_scores(model):
-    if state_of(model).stored_queries(np.zeros(1, np.int32), 1).sparse is not None:
-        pytest.skip("this model's scores have a sparse term")
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ import pytest
 import kithrec as kr
 from kithrec.cli.app import run
 from kithrec.training import checkpoint
+from tests.models.kinds import with_epochs
 from tests.support import arrays_of, refused
 
 
@@ -44,7 +45,7 @@ def assert_same(found, expected):
     np.testing.assert_equal(arrays_of(found), arrays_of(expected))
 
 
-@pytest.mark.usefixtures("needs_epochs")
+@with_epochs
 def test_a_fit_killed_after_every_epoch_ends_the_same(make, model, train, tmp_path, killed_after):
     path = tmp_path / "state"
     epochs = []
@@ -55,7 +56,7 @@ def test_a_fit_killed_after_every_epoch_ends_the_same(make, model, train, tmp_pa
     assert_same(make().fit(train, checkpoint=path, callback=lambda *_: pytest.fail("ran again")), model)
 
 
-@pytest.mark.usefixtures("needs_epochs")
+@with_epochs
 def test_early_stopping_keeps_its_place_and_its_best_epoch(make, small, tmp_path, killed_after, monkeypatch):
     def score(state):
         return [0.1, 0.3, 0.2, 0.2, 0.9][state.params["epochs"] - 1]

@@ -13,6 +13,7 @@ import kithrec as kr
 from kithrec.data.interactions import as_dataset
 from kithrec.models.internals import algorithm_of, state_of
 from kithrec.training.array_specs import Axis, DenseSpec
+from tests.models.kinds import with_epochs
 from tests.support import arrays_of, interrupted_after, refused, training_data, triples, uses_friends
 
 
@@ -95,7 +96,7 @@ def test_it_is_tuned_around_what_was_given(kind, small):
     assert found.score == found.trials["score"].max() >= found.default_score
 
 
-@pytest.mark.usefixtures("needs_epochs")
+@with_epochs
 def test_the_defaults_beat_popularity(kind):
     train, test = kr.split.per_user(
         kr.datasets.synthetic(users=600, items=500, events=15_000, friends=6, random_state=1), random_state=0
@@ -110,7 +111,7 @@ def test_the_same_seed_gives_the_same_bits_on_any_number_of_threads(make, large)
     assert_same_on_other_threads(one, five)
 
 
-@pytest.mark.usefixtures("needs_epochs")
+@with_epochs
 def test_another_seed_gives_another_fit(make, model, train):
     assert make(random_state=1).fit(train).fit_id_ != model.fit_id_
 
@@ -163,7 +164,7 @@ def test_bad_data_leaves_the_model_as_it_was(model, data, message):
     assert_same(twin, model)
 
 
-@pytest.mark.usefixtures("needs_epochs")
+@with_epochs
 def test_a_callback_sees_each_epoch_and_can_stop(make, model, train):
     seen = []
 
@@ -175,7 +176,7 @@ def test_a_callback_sees_each_epoch_and_can_stop(make, model, train):
     assert seen == [(epoch, epoch, 10) for epoch in (1, 2, 3, 4)]
 
 
-@pytest.mark.usefixtures("needs_epochs")
+@with_epochs
 def test_a_callback_that_fails_leaves_the_model_as_it_was(model, small):
     twin = copy.copy(model)
     with pytest.raises(ZeroDivisionError):
@@ -183,7 +184,7 @@ def test_a_callback_that_fails_leaves_the_model_as_it_was(model, small):
     assert_same(twin, model)
 
 
-@pytest.mark.usefixtures("needs_epochs")
+@with_epochs
 def test_early_stopping_keeps_the_best_epoch(make, small):
     train, validation = kr.split.per_user(small, random_state=0)
     model = make(epochs=500).fit(train, validation=validation, metric="recall@5", patience=2)
@@ -194,7 +195,7 @@ def test_early_stopping_keeps_the_best_epoch(make, small):
     assert_same(make(epochs=best).fit(train), model)
 
 
-@pytest.mark.usefixtures("needs_epochs")
+@with_epochs
 def test_progress_shows_only_when_asked(make, train, capsys):
     make().fit(train)
     assert capsys.readouterr() == ("", "")
@@ -202,7 +203,7 @@ def test_progress_shows_only_when_asked(make, train, capsys):
     assert "100%" in capsys.readouterr().err
 
 
-@pytest.mark.usefixtures("needs_epochs")
+@with_epochs
 def test_ctrl_c_keeps_the_last_whole_epoch(make, small):
     model = make(epochs=1_000_000)
     delay = 0.1

@@ -136,11 +136,12 @@ def test_a_new_users_dislike_is_never_recommended(model):
     assert favourite not in set(model.recommend_for({ITEM: 1, favourite: -1}, n=1000, exclude_seen=False)["item"])
 
 
+WITHOUT_NEIGHBOURS = pytest.mark.models(where=lambda kind: kind not in (kr.ItemKNN, kr.EASE))
+
+
 @pytest.mark.filterwarnings("ignore:.*learned no vector")
-@pytest.mark.parametrize("side", ["item", "user"])
+@pytest.mark.parametrize("side", [pytest.param("item", marks=WITHOUT_NEIGHBOURS), "user"])
 def test_similarity_is_cosine_without_the_query_itself(model, side):
-    if side == "item" and state_of(model).weights.item_neighbours() is not None:
-        pytest.skip("this model's similar items are its neighbours")
     vectors = getattr(model, f"{side}_embeddings_").astype(float)
     ids = getattr(model, f"{side}_ids_")
     has_direction = vectors.any(axis=1) & (ids != "unused")  # That item has only its random start, if anything.

@@ -8,6 +8,7 @@ from pandas.testing import assert_frame_equal
 import kithrec as kr
 from kithrec.models.queries import reasons
 from tests.models.blend.test_blend import planted
+from tests.models.kinds import with_friends
 from tests.support import links, triples, uses_friends
 
 
@@ -64,9 +65,8 @@ def test_reasons_of_sessions_candidates_and_empty_lists(model, train, some):
         assert_true(empty, train)
 
 
-def test_someone_with_only_a_friend_is_told_of_that_friend(kind, model, train):
-    if not uses_friends(model):
-        pytest.skip("this model does not use friends")
+@with_friends
+def test_someone_with_only_a_friend_is_told_of_that_friend(kind, train):
     trained = kind(factors=6, random_state=0).fit(train)
     lists = trained.recommend_for(friends=[train.user_ids[0]], n=5, reasons=True)
     assert set(lists.query("reason == 'friend'")["reason_id"]) == {train.user_ids[0]}

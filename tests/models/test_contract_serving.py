@@ -14,6 +14,7 @@ import kithrec as kr
 from kithrec.models.internals import state_of
 from kithrec.models.queries import tables
 from kithrec.training.weights import ItemScores, Weights
+from tests.models.kinds import with_dense_scores
 from tests.support import links, refused, table, triples, uses_friends
 
 FAN = "jazz-fan-001"
@@ -63,7 +64,7 @@ def test_explain_shows_what_an_update_moved(small):
     assert shares["share"].sum() == pytest.approx(model.score(FAN, "jazz-001").item())
 
 
-@pytest.mark.usefixtures("needs_dense_scores")
+@with_dense_scores
 def test_faiss_finds_the_same_lists(model, tmp_path):
     model.export(tmp_path / "vectors.npz")
     with np.load(tmp_path / "vectors.npz") as saved:
@@ -80,7 +81,7 @@ def test_faiss_finds_the_same_lists(model, tmp_path):
 
 
 @pytest.mark.parametrize(("name", "read"), [("v.parquet", pd.read_parquet), ("v.csv", pd.read_csv)])
-@pytest.mark.usefixtures("needs_dense_scores")
+@with_dense_scores
 def test_export_as_a_table(model, tmp_path, name, read):
     arrays = model.export(tmp_path / name, names={"jazz-001": "Blue"})
     rows = read(tmp_path / name)

@@ -4,13 +4,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kithrec as kr
-from tests.support import refused, uses_friends
+from tests.models.kinds import for_documents, with_epochs
+from tests.support import refused
+
+pytestmark = for_documents
 
 
 @pytest.fixture(scope="module")
-def corpus(kind, texts):
-    if uses_friends(kind) or "factors" not in kind().get_params():
-        pytest.skip("this model does not embed documents")
+def corpus(texts):
     return kr.Corpus.from_texts(texts, ids=[f"post-{j}" for j in range(len(texts))], strip_accents=True)
 
 
@@ -53,7 +54,7 @@ def test_top_words_are_both_ends_of_each_factor(reader):
         assert words.tolist() == (sign * weights[factor])[lambda column: column > 0].nlargest(3).index.tolist()
 
 
-@pytest.mark.usefixtures("needs_epochs")
+@with_epochs
 def test_held_out_documents_stop_a_fit_even_if_numbered_like_the_training_ones(make, corpus, texts):
     train = kr.Corpus.from_texts(texts[::2])
     clashing, distinct = (kr.Corpus.from_texts(texts[1::2], ids=ids, like=train) for ids in (None, range(-60, 0)))

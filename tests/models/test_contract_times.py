@@ -9,7 +9,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import kithrec as kr
-from kithrec.models.internals import algorithm_of, state_of
+from kithrec.models.internals import state_of
+from tests.models.kinds import with_times, without_times
 
 FAN = "jazz-fan-001"
 
@@ -21,13 +22,7 @@ def timed():
 
 
 @pytest.fixture(scope="module")
-def _uses_times(kind):
-    if not algorithm_of(kind).weights_type.uses_times:
-        pytest.skip("this model does not use times")
-
-
-@pytest.fixture(scope="module")
-def learner(make, timed, _uses_times):
+def learner(make, timed):
     return make().fit(timed)
 
 
@@ -46,24 +41,25 @@ def in_order(events, keys=("user", "time")):
     return events.sort_values(list(keys), kind="stable")[["user", "item", "time"]].to_numpy().tolist()
 
 
-def with_times(timed, change):
+def retimed(timed, change):
     frame = timed.to_frame()
     frame["time"] = change(frame["time"])
     return kr.Interactions.from_frame(frame, value="value", time="time")
 
 
-def test_times_change_nothing_for_a_model_that_does_not_use_them(kind, make, timed):
-    if algorithm_of(kind).weights_type.uses_times:
-        pytest.skip("this model uses times")
+@without_times
+def test_times_change_nothing_for_a_model_that_does_not_use_them(make, timed):
     ids = {"user_ids": timed.user_ids, "item_ids": timed.item_ids}
     plain = kr.Interactions.from_matrix(timed.matrix, friends=timed.friends, **ids)
     assert make().fit(timed).fit_id_ == make().fit(plain).fit_id_
 
 
+@with_times
 def test_the_same_bits_on_any_number_of_threads(make, learner, timed):
     assert_frame_equal(lists(make(threads=3).fit(timed)), lists(learner), check_exact=True)
 
 
+@with_times
 def test_times_survive_files_and_pickles(learner, tmp_path):
     learner.save(tmp_path / "m.kith")
     event = {"user": [FAN], "item": ["folk-002"], "time": [pd.Timestamp("2025-01-05")]}
@@ -74,6 +70,7 @@ def test_times_survive_files_and_pickles(learner, tmp_path):
     assert not expected.equals(lists(learner))
 
 
+@with_times
 def test_an_update_keeps_every_event_in_order(learner, timed):
     frame = timed.to_frame()
     late = frame.sample(200, random_state=0).sort_index()
@@ -81,19 +78,20 @@ def test_an_update_keeps_every_event_in_order(learner, timed):
     assert events_of(updated) == in_order(pd.concat([frame, late]))
 
 
+@with_times
 def test_a_stored_user_and_the_same_history_get_one_list(learner, timed):
     assert_frame_equal(learner.recommend_for(timed, exclude_seen=False), lists(learner), atol=1e-2)
 
 
-@pytest.mark.usefixtures("_uses_times")
+@with_times
 def test_the_unit_of_time_does_not_matter(make, timed):
-    seconds = with_times(timed, lambda times: (times - times.min()).dt.total_seconds())
-    ticks = with_times(timed, lambda times: (times - times.min()).dt.total_seconds() * 1024)
+    seconds = retimed(timed, lambda times: (times - times.min()).dt.total_seconds())
+    ticks = retimed(timed, lambda times: (times - times.min()).dt.total_seconds() * 1024)
     assert_frame_equal(lists(make().fit(seconds)), lists(make().fit(ticks)))
 
 
 @pytest.mark.parametrize("stray", ["1970-01-01", "2099-01-01"])
-@pytest.mark.usefixtures("_uses_times")
+@with_times
 def test_one_stray_date_does_not_flatten_the_trend(make, timed, stray):
     frame = timed.to_frame()
     frame.loc[frame.index[-60:], "item"] = "the craze"
@@ -102,7 +100,7 @@ def test_one_stray_date_does_not_flatten_the_trend(make, timed, stray):
 
 
 @pytest.mark.parametrize("times", [[5, 5, 5, 5], [1, 2, 3, 4], [-1e300, 0, 0, 1e300]])
-@pytest.mark.usefixtures("_uses_times")
+@with_times
 def test_tiny_logs_train(make, times):
     log = kr.Interactions.from_frame({"user": [1, 1, 2, 2], "item": [1, 2, 2, 3], "time": times}, time="time")
     table = lists(make().fit(log))
@@ -110,13 +108,14 @@ def test_tiny_logs_train(make, times):
     assert np.isfinite(table["score"]).all()
 
 
+@with_times
 def test_erasing_a_user_erases_their_times(learner, timed):
     assert events_of(copy.deepcopy(learner).update(remove_users=FAN)) == in_order(
         timed.to_frame().query("user != @FAN")
     )
 
 
-@pytest.mark.usefixtures("_uses_times")
+@with_times
 def test_a_table_of_events_keeps_its_times_or_is_flagged(make, timed):
     frame = timed.to_frame().drop(columns="value")
     model = make().fit(kr.Interactions.from_frame(frame[:2000].rename(columns={"time": "day"}), time="day"))
@@ -125,6 +124,7 @@ def test_a_table_of_events_keeps_its_times_or_is_flagged(make, timed):
         model.update(frame[2000:].rename(columns={"time": "when"}))
 
 
+@with_times
 def test_an_event_without_a_time_comes_after_a_stray_one(learner):
     twin = copy.deepcopy(learner).update({"user": [FAN], "item": ["folk-001"], "time": [pd.Timestamp("2099-01-01")]})
     twin.update({"user": [FAN, "newcomer"], "item": ["folk-002", "folk-002"]})

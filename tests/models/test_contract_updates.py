@@ -7,6 +7,7 @@ import pytest
 
 import kithrec as kr
 from kithrec.models.internals import algorithm_of, state_of
+from tests.models.kinds import with_epochs, without_epochs
 from tests.support import arrays_of, interactions, links, refused, table, training_data, triples, uses_friends
 
 FAN = "jazz-fan-001"
@@ -37,7 +38,7 @@ def test_new_events_join_the_stored_history(twin, model, train):
     assert twin.params_ == model.params_
 
 
-@pytest.mark.usefixtures("needs_epochs")
+@with_epochs
 def test_a_touched_user_gets_the_vector_of_their_whole_history(twin, model):
     liked = ["jazz-001", "jazz-002", "jazz-003"]
     twin.update(table(*[(user, item) for user in ("newcomer", FAN) for item in liked]))
@@ -51,9 +52,8 @@ def test_a_touched_user_gets_the_vector_of_their_whole_history(twin, model):
     np.testing.assert_array_equal(twin.item_embeddings_[untouched], model.item_embeddings_[untouched])
 
 
+@without_epochs
 def test_an_update_without_epochs_is_a_fresh_fit(twin, kind):
-    if "epochs" in twin.get_params():
-        pytest.skip("this model solves only what an update touches")
     twin.update(table(("newcomer", "jazz-001"), (FAN, "new record")), remove_items="folk-001")
     assert twin.recommend().equals(kind(**twin.params_).fit(training_data(twin)).recommend())
 
@@ -136,7 +136,7 @@ def test_an_integer_model_refuses_a_text_id_and_appends_in_order(make):
     assert model.update(table(("-5", "1"), (1000, 2))).user_ids_[-2:].tolist() == [-5, 1000]
 
 
-@pytest.mark.usefixtures("needs_epochs")
+@with_epochs
 def test_a_warm_refit_keeps_the_basis(make, small):
     old = make(epochs=20).fit(small)
     warm = copy.deepcopy(old).set_params(random_state=1, epochs=3).update(table(("newcomer", "jazz-001")), refit=True)

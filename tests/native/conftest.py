@@ -6,10 +6,9 @@ import pytest
 from kithrec._native import AVAILABLE
 
 
-@pytest.fixture(params=["generic", "avx2", "avx512"])
+@pytest.fixture(params=AVAILABLE)
 def kernels(request):
-    if request.param not in AVAILABLE:
-        pytest.skip(f"this CPU cannot run {request.param}")
+    """Each build that this CPU can run."""
     return import_module(f"kithrec._native._{request.param}")
 
 
