@@ -10,14 +10,14 @@ from kithrec.evaluation.holdout import Holdout
 from kithrec.evaluation.metrics import Metric
 from kithrec.models.base import Model
 from kithrec.models.internals import state_of
-from kithrec.selection.breakdown import Judge
+from kithrec.selection.breakdown import GroupScorer
 from kithrec.training.ranker import StateRanker
 
 _METRIC = Metric("recall", 20)
 
 
 def report_holdouts(model: Model, holdouts: list[Holdout], exclude_seen: bool, is_fitted_to_first: bool) -> None:
-    """The table has the means over `holdouts`. Each has its breakdown among the notes."""
+    """Print the mean quality over `holdouts`, and note the breakdown of each."""
     tables = []
     for place, holdout in enumerate(holdouts):
         note(f"Holding out {holdout.describe()}.")
@@ -25,6 +25,6 @@ def report_holdouts(model: Model, holdouts: list[Holdout], exclude_seen: bool, i
             model.fit(as_interactions(holdout.train))
         tables.append(quality_table(with_popularity(model), as_interactions(holdout.held), exclude_seen=exclude_seen))
         state = state_of(model)
-        judge = Judge(holdout.sample_users(0), _METRIC)
-        show_breakdown(judge.breakdown({state.model_name: judge.scores(StateRanker(state))}))
+        group_scorer = GroupScorer(holdout.sample_users(0), _METRIC)
+        show_breakdown(group_scorer.breakdown({state.model_name: group_scorer.scores(StateRanker(state))}))
     write([pd.concat(tables).groupby("model", sort=False, as_index=False).mean()])

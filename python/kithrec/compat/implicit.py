@@ -80,6 +80,10 @@ class AlternatingLeastSquares:
     >>> ids, scores = model.recommend([0, 1], plays[[0, 1]], N=5)
     >>> ids.shape
     (2, 5)
+    >>> model.partial_fit_users([len(model.user_factors)], plays[[0]])
+    >>> model.save("als")
+    >>> len(AlternatingLeastSquares.load("als").user_factors) - plays.shape[0]
+    1
     """
 
     def __init__(
@@ -126,7 +130,7 @@ class AlternatingLeastSquares:
         show_progress: bool = True,
         callback: Callable[[int, float, float | None], object] | None = None,
     ) -> None:
-        """Learns the factors. It goes on from `item_factors`, if they are set.
+        """Learn the factors, going on from `item_factors` if they are set.
 
         Parameters
         ----------
@@ -141,21 +145,12 @@ class AlternatingLeastSquares:
         ------
         InputError
             If the matrix has no like or does not fit the factors that are set, or the fit diverges.
-
-        Examples
-        --------
-        >>> import kithrec as kr
-        >>> plays = kr.datasets.synthetic(users=40, items=30, events=600, random_state=0).matrix
-        >>> model = AlternatingLeastSquares(factors=4, iterations=3, random_state=0)
-        >>> model.fit(plays, show_progress=False)
-        >>> model.user_factors.shape
-        (40, 4)
         """
         factors = Integer(1, MOST_FACTORS)("factors", self.factors)
         threads = threads_of(self.num_threads)
         iterations = Integer(0)("iterations", self.iterations)
         callback = callback or self.fit_callback
-        side = self._side(read_matrix(user_items, "user_items"))
+        side = self._problem(read_matrix(user_items, "user_items"))
         given = (self.user_factors, self.item_factors)
         if not (side.confidence.values > 0).any():
             raise InputError("user_items has no like. It needs at least one pair with a positive value.")
@@ -165,7 +160,7 @@ class AlternatingLeastSquares:
         require_memory(12 * (factors + 8) * sum(side.confidence.shape), "This fit", "Use fewer factors.")
 
         done = 0
-        states = implicit_objective.epochs(side, factors, given, seed("random_state", self.random_state), threads)
+        states = implicit_objective.run_epochs(side, factors, given, seed("random_state", self.random_state), threads)
         try:
             state = next(states)
             started = perf_counter()
@@ -177,14 +172,14 @@ class AlternatingLeastSquares:
                     bar.set_postfix({} if loss is None else {"loss": loss}, refresh=False)
                     bar.update()
                     if callback:
-                        self._keep(state(), given)
+                        self._store_factors(state(), given)
                         callback(done, perf_counter() - started, loss)
                     done = done + 1
                     started = perf_counter()
         except FloatingPointError:
             self.user_factors, self.item_factors = given
             raise divergence("ALS", done + 1, "Use a smaller alpha or more regularization.") from None
-        self._keep(state(), given)
+        self._store_factors(state(), given)
 
     def recommend(
         self,
@@ -196,7 +191,7 @@ class AlternatingLeastSquares:
         recalculate_user: bool = False,
         items: Any = None,
     ) -> tuple[Positions, Array]:
-        """The best items for one user or several.
+        """Return the best items for one user or several.
 
         Parameters
         ----------
@@ -222,23 +217,14 @@ class AlternatingLeastSquares:
             If a row number is out of range.
         InputError
             If `user_items` has other rows or columns.
-
-        Examples
-        --------
-        >>> import kithrec as kr
-        >>> plays = kr.datasets.synthetic(users=40, items=30, events=600, random_state=0).matrix
-        >>> model = AlternatingLeastSquares(factors=4, iterations=3, random_state=0)
-        >>> model.fit(plays, show_progress=False)
-        >>> model.recommend(0, plays[[0]], N=5)[0].shape
-        (5,)
         """
         seen = None
         if filter_already_liked_items:
-            seen = implicit_objective.rows_of(
+            seen = implicit_objective.checked_rows(
                 user_items, "user_items", np.size(userid), self._shape(), items is not None
             )
-        queries = self.recalculate_user(userid, user_items) if recalculate_user else self._stored("user", userid)
-        return self._lists("item", queries, None, seen, N, items, filter_items)
+        queries = self.recalculate_user(userid, user_items) if recalculate_user else self._stored_rows("user", userid)
+        return self._top_lists("item", queries, None, seen, N, items, filter_items)
 
     def similar_items(
         self,
@@ -249,7 +235,7 @@ class AlternatingLeastSquares:
         filter_items: Any = None,
         items: Any = None,
     ) -> tuple[Positions, Array]:
-        """The nearest items by cosine, with the item itself among them.
+        """Return the nearest items by cosine, itself among them, and their cosines, shaped as for :meth:`recommend`.
 
         Parameters
         ----------
@@ -261,33 +247,14 @@ class AlternatingLeastSquares:
             Whether to use, in place of the stored factors, a sparse matrix with a row of users for each item.
         filter_items, items
             As for :meth:`recommend`.
-
-        Returns
-        -------
-        tuple of numpy.ndarray
-            int32 row numbers and their cosines: `N` of each, or a row for each of several. Short lists end in -1.
-
-        Raises
-        ------
-        IndexError
-            If a row number is out of range.
-
-        Examples
-        --------
-        >>> import kithrec as kr
-        >>> plays = kr.datasets.synthetic(users=40, items=30, events=600, random_state=0).matrix
-        >>> model = AlternatingLeastSquares(factors=4, iterations=3, random_state=0)
-        >>> model.fit(plays, show_progress=False)
-        >>> model.similar_items(7, N=1)[0].tolist()
-        [7]
         """
-        queries = self.recalculate_item(itemid, item_users) if recalculate_item else self._stored("item", itemid)
-        return self._lists("item", queries, self.item_norms, None, N, items, filter_items)
+        queries = self.recalculate_item(itemid, item_users) if recalculate_item else self._stored_rows("item", itemid)
+        return self._top_lists("item", queries, self.item_norms, None, N, items, filter_items)
 
     def similar_users(
         self, userid: Any, N: int = 10, filter_users: Any = None, users: Any = None
     ) -> tuple[Positions, Array]:
-        """The nearest users by cosine, with the user among them.
+        """Return the nearest users by cosine, the user among them, and their cosines, shaped as for :meth:`recommend`.
 
         Parameters
         ----------
@@ -297,142 +264,37 @@ class AlternatingLeastSquares:
             How many for each.
         filter_users, users
             Users that may not appear, or the only ones that may.
-
-        Returns
-        -------
-        tuple of numpy.ndarray
-            int32 row numbers and their cosines: `N` of each, or a row for each of several. Short lists end in -1.
-
-        Raises
-        ------
-        IndexError
-            If a row number is out of range.
-
-        Examples
-        --------
-        >>> import kithrec as kr
-        >>> plays = kr.datasets.synthetic(users=40, items=30, events=600, random_state=0).matrix
-        >>> model = AlternatingLeastSquares(factors=4, iterations=3, random_state=0)
-        >>> model.fit(plays, show_progress=False)
-        >>> model.similar_users(7, N=1)[0].tolist()
-        [7]
         """
-        return self._lists("user", self._stored("user", userid), self.user_norms, None, N, users, filter_users)
+        return self._top_lists("user", self._stored_rows("user", userid), self.user_norms, None, N, users, filter_users)
 
     def recalculate_user(self, userid: Any, user_items: Any) -> Array:
-        """The best factors for some users, against the items as they are.
+        """Return the best factors for one user or several, against the items as they are.
 
-        Parameters
-        ----------
-        userid, user_items
-            Row numbers, and a sparse matrix with one row of items for each of them.
-
-        Returns
-        -------
-        numpy.ndarray
-            A vector of `factors`, or a row of them for each of several users.
-
-        Raises
-        ------
-        InputError
-            If `user_items` has other rows or columns.
-
-        Examples
-        --------
-        >>> import kithrec as kr
-        >>> plays = kr.datasets.synthetic(users=40, items=30, events=600, random_state=0).matrix
-        >>> model = AlternatingLeastSquares(factors=4, iterations=3, random_state=0)
-        >>> model.fit(plays, show_progress=False)
-        >>> model.recalculate_user(0, plays[[0]]).shape
-        (4,)
+        `user_items` is a sparse matrix with one row of items for each of `userid`.
         """
-        return self._solved(userid, user_items, "user_items", "item")
+        return self._solve_rows(userid, user_items, "user_items", "item")
 
     def recalculate_item(self, itemid: Any, item_users: Any) -> Array:
-        """The best factors for some items, against the users as they are.
+        """Return the best factors for one item or several, against the users as they are.
 
-        Parameters
-        ----------
-        itemid, item_users
-            Row numbers, and a sparse matrix with one row of users for each of them.
-
-        Returns
-        -------
-        numpy.ndarray
-            A vector of `factors`, or a row of them for each of several items.
-
-        Raises
-        ------
-        InputError
-            If `item_users` has other rows or columns.
-
-        Examples
-        --------
-        >>> import kithrec as kr
-        >>> plays = kr.datasets.synthetic(users=40, items=30, events=600, random_state=0).matrix
-        >>> model = AlternatingLeastSquares(factors=4, iterations=3, random_state=0)
-        >>> model.fit(plays, show_progress=False)
-        >>> model.recalculate_item(0, plays.T.tocsr()[[0]]).shape
-        (4,)
+        `item_users` is a sparse matrix with one row of users for each of `itemid`.
         """
-        return self._solved(itemid, item_users, "item_users", "user")
+        return self._solve_rows(itemid, item_users, "item_users", "user")
 
     def partial_fit_users(self, userids: Any, user_items: Any) -> None:
-        """Stores the factors of :meth:`recalculate_user`, and adds rows for new users.
-
-        Parameters
-        ----------
-        userids, user_items
-            Row numbers, and a sparse matrix with the whole row of items for each of them.
-
-        Raises
-        ------
-        InputError
-            If `user_items` has other rows or columns.
-
-        Examples
-        --------
-        >>> import kithrec as kr
-        >>> plays = kr.datasets.synthetic(users=40, items=30, events=600, random_state=0).matrix
-        >>> model = AlternatingLeastSquares(factors=4, iterations=3, random_state=0)
-        >>> model.fit(plays, show_progress=False)
-        >>> model.partial_fit_users([40], plays[[0]])
-        >>> len(model.user_factors)
-        41
-        """
+        """Store the factors of :meth:`recalculate_user`, and add rows for new users. Give each user's whole row."""
         with write_lock(self):
             self.user_factors = self._with_rows("user", userids, self.recalculate_user(userids, user_items))
 
     def partial_fit_items(self, itemids: Any, item_users: Any) -> None:
-        """Stores the factors of :meth:`recalculate_item`, and adds rows for new items.
-
-        Parameters
-        ----------
-        itemids, item_users
-            Row numbers, and a sparse matrix with the whole row of users for each of them.
-
-        Raises
-        ------
-        InputError
-            If `item_users` has other rows or columns.
-
-        Examples
-        --------
-        >>> import kithrec as kr
-        >>> plays = kr.datasets.synthetic(users=40, items=30, events=600, random_state=0).matrix
-        >>> model = AlternatingLeastSquares(factors=4, iterations=3, random_state=0)
-        >>> model.fit(plays, show_progress=False)
-        >>> model.partial_fit_items([30], plays.T.tocsr()[[0]])
-        >>> len(model.item_factors)
-        31
-        """
+        """Store the factors of :meth:`recalculate_item`, and add rows for new items. Give each item's whole row."""
         with write_lock(self):
             self.item_factors = self._with_rows("item", itemids, self.recalculate_item(itemids, item_users))
 
     def explain(
         self, userid: int, user_items: Any, itemid: int, user_weights: Any = None, N: int = 10
     ) -> tuple[float, list[tuple[int, float]], Any]:
-        """Splits a score among the user's likes.
+        """Split a score among the user's likes.
 
         Parameters
         ----------
@@ -450,11 +312,6 @@ class AlternatingLeastSquares:
         tuple
             The score, the largest ``(item, share)`` pairs, and `user_weights`.
 
-        Raises
-        ------
-        IndexError
-            If a row number is out of range.
-
         Examples
         --------
         >>> import kithrec as kr
@@ -469,11 +326,11 @@ class AlternatingLeastSquares:
 
         items = self._factors("item")
         history = user_items.tocsr()[row_numbers(userid, user_items.shape[0], "userid")]
-        side = self._side(implicit_objective.rows_of(history, "user_items", 1, self._shape()))
-        matrix, terms = implicit_objective.system(side, 0, items, self.YtY)
+        side = self._problem(implicit_objective.checked_rows(history, "user_items", 1, self._shape()))
+        matrix, terms = implicit_objective.normal_equations(side, 0, items, self.YtY)
         weights = cho_factor(matrix) if user_weights is None else user_weights
         liked = side.confidence.values > 0
-        shares = terms[liked] @ cho_solve(weights, self._stored("item", itemid))
+        shares = terms[liked] @ cho_solve(weights, self._stored_rows("item", itemid))
         largest = np.argsort(-shares, kind="stable")[:N]
         named = zip(side.confidence.indices[liked][largest].tolist(), shares[largest].tolist(), strict=True)
         return float(shares.sum()), list(named), weights
@@ -481,46 +338,25 @@ class AlternatingLeastSquares:
     @property
     def user_norms(self) -> Array:
         """The length of each user's factors."""
-        return self._of("user", _norms)
+        return self._cached("user", _norms)
 
     @property
     def item_norms(self) -> Array:
         """The length of each item's factors."""
-        return self._of("item", _norms)
+        return self._cached("item", _norms)
 
     @property
     def XtX(self) -> Array:
         """The Gram matrix of the users' factors."""
-        return self._of("user", _gram)
+        return self._cached("user", _gram)
 
     @property
     def YtY(self) -> Array:
         """The Gram matrix of the items' factors."""
-        return self._of("item", _gram)
+        return self._cached("item", _gram)
 
     def save(self, fileobj_or_path: Any) -> None:
-        """Writes a file that implicit also loads.
-
-        Parameters
-        ----------
-        fileobj_or_path
-            An open binary file, or a path, which gains the suffix ``.npz``.
-
-        Raises
-        ------
-        OSError
-            If the file cannot be written.
-
-        Examples
-        --------
-        >>> import kithrec as kr
-        >>> plays = kr.datasets.synthetic(users=40, items=30, events=600, random_state=0).matrix
-        >>> model = AlternatingLeastSquares(factors=4, iterations=3, random_state=0)
-        >>> model.fit(plays, show_progress=False)
-        >>> model.save("als")
-        >>> AlternatingLeastSquares.load("als.npz").factors
-        4
-        """
+        """Write a file that implicit also loads, to an open binary file or a path, which gains the suffix ``.npz``."""
         kept = {name: getattr(self, name) for name in (*_SETTINGS, "user_factors", "item_factors")}
         if isinstance(self.random_state, int | np.integer):  # A generator would need a pickle.
             kept["random_state"] = self.random_state
@@ -529,32 +365,9 @@ class AlternatingLeastSquares:
 
     @classmethod
     def load(cls, fileobj_or_path: Any) -> Self:
-        """Reads a file of either library. No pickle is ever loaded, so a seed saved as one is left out.
+        """Read a file of either library, from an open binary file or a path, which gains the suffix ``.npz``.
 
-        Parameters
-        ----------
-        fileobj_or_path
-            An open binary file, or a path, which gains the suffix ``.npz``.
-
-        Returns
-        -------
-        AlternatingLeastSquares
-            With the saved settings and factors.
-
-        Raises
-        ------
-        InputError
-            If the file is not such a model.
-
-        Examples
-        --------
-        >>> import kithrec as kr
-        >>> plays = kr.datasets.synthetic(users=40, items=30, events=600, random_state=0).matrix
-        >>> model = AlternatingLeastSquares(factors=4, iterations=3, random_state=0)
-        >>> model.fit(plays, show_progress=False)
-        >>> model.save("als")
-        >>> AlternatingLeastSquares.load("als").item_factors.shape
-        (30, 4)
+        No pickle is ever loaded, so a seed saved as one is left out. Another kind of file raises `InputError`.
         """
         model = cls()
         with reading_npz(fileobj_or_path, "an ALS model") as saved:
@@ -568,11 +381,12 @@ class AlternatingLeastSquares:
                     raise ValueError("its factors have the wrong shape or values")
         return model
 
-    def _side(self, rows: SparseRows) -> LeastSquaresProblem:
+    def _problem(self, rows: SparseRows) -> LeastSquaresProblem:
         alpha = Real(0, 1e9, above_low=True)("alpha", self.alpha)
-        return implicit_objective.side_of(rows, alpha, Real(0, 1e12)("regularization", self.regularization))
+        return implicit_objective.problem_of(rows, alpha, Real(0, 1e12)("regularization", self.regularization))
 
-    def _keep(self, state: tuple[Any, Any], given: tuple[Any, Any]) -> None:
+    def _store_factors(self, state: tuple[Any, Any], given: tuple[Any, Any]) -> None:
+        """Store the factors, in the basis of the `given` ones that the fit began from."""
         if given[1] is not None:
             state = align_with_previous(*state, np.zeros_like(state[0]) if given[0] is None else given[0], given[1])
         self.user_factors, self.item_factors = (np.array(side, self.dtype, order="C") for side in state)
@@ -583,32 +397,33 @@ class AlternatingLeastSquares:
         return np.asarray(vectors)
 
     def _shape(self, columns: str = "item") -> tuple[int, int]:
-        """Of the matrix with those `columns`. A server may hold the factors of that side alone."""
+        """Return the shape of the matrix with those `columns`. A server may hold the factors of that side alone."""
         rows = self.user_factors if columns == "item" else self.item_factors
         return -1 if rows is None else len(rows), len(self._factors(columns))
 
-    def _of(self, side: str, build: Callable[[Array], Array]) -> Array:
-        """Kept until the factors are replaced."""
+    def _cached(self, side: str, build: Callable[[Array], Array]) -> Array:
+        """Return `build` of one side's factors, cached until they are replaced."""
         vectors = self._factors(side)
         kept = self._derived.get((side, build))
         if kept is None or kept[0] is not vectors:
             kept = self._derived[side, build] = vectors, build(vectors)
         return kept[1]
 
-    def _stored(self, side: str, ids: Any) -> Array:
+    def _stored_rows(self, side: str, ids: Any) -> Array:
         vectors = self._factors(side)
         found: Array = vectors[row_numbers(ids, len(vectors), f"{side}id")]
         return found if np.ndim(ids) else found[0]
 
-    def _solved(self, ids: Any, matrix: Any, name: str, other: str) -> Array:
+    def _solve_rows(self, ids: Any, matrix: Any, name: str, other: str) -> Array:
         fixed = self._factors(other)
-        side = self._side(implicit_objective.rows_of(matrix, name, np.size(ids), self._shape(other)))
-        vectors = implicit_objective.solved(side, fixed, self._of(other, _gram), threads_of(self.num_threads))
+        side = self._problem(implicit_objective.checked_rows(matrix, name, np.size(ids), self._shape(other)))
+        vectors = implicit_objective.solve_rows(side, fixed, self._cached(other, _gram), threads_of(self.num_threads))
         if not np.isfinite(vectors).all():
             raise InputError(f"The values of {name} are too large. Give them on the training data's scale.")
         return vectors if np.ndim(ids) else vectors[0]
 
     def _with_rows(self, side: str, ids: Any, new: Array) -> Array:
+        """Return one side's factors with those rows set, and grown if they are past the end."""
         vectors = self._factors(side)
         rows = row_numbers(ids, MOST_IDS, f"{side}ids", lowest=0)
         if (added := int(rows.max(initial=0)) + 1 - len(vectors)) > 0:
@@ -618,7 +433,7 @@ class AlternatingLeastSquares:
         self._derived = {key: kept for key, kept in self._derived.items() if key[0] != side}
         return vectors
 
-    def _lists(
+    def _top_lists(
         self, side: str, queries: Array, norms: Array | None, seen: SparseRows | None, n: int, only: Any, never: Any
     ) -> tuple[Positions, Array]:
         vectors = self._factors(side)

@@ -26,7 +26,7 @@ def write_npz(fileobj_or_path: Any, arrays: Mapping[str, Any]) -> None:
 
 @contextmanager
 def reading_npz(fileobj_or_path: Any, kind: str) -> Iterator[Any]:
-    """Yields the arrays, and loads no pickle. What fails within the block shows that the file is not of that `kind`."""
+    """Yield the arrays, and load no pickle. What fails within the block shows that the file is not of that `kind`."""
     is_path = isinstance(fileobj_or_path, str | os.PathLike)
     source: Any = readable(_with_suffix(fileobj_or_path)) if is_path else fileobj_or_path
     try:

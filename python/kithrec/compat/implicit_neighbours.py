@@ -19,7 +19,7 @@ from kithrec.compat.implicit_lists import (
     threads_of,
     unmasked,
 )
-from kithrec.compat.implicit_objective import rows_of
+from kithrec.compat.implicit_objective import checked_rows
 from kithrec.data.ids import MOST_IDS
 from kithrec.data.matrices import is_sparse, read_matrix
 from kithrec.data.sparse import SparseRows
@@ -29,8 +29,8 @@ _ITEMS_PER_STEP = 8192  # Of the progress bar.
 _BYTES_PER_NEIGHBOUR = 32  # In the kernel's result, in its step's matrix and in the joined one.
 
 
-def _nearest(weights: SparseRows, most: int, threads: int, show_progress: bool) -> Any:
-    """The `most` highest entries of each row of WᵀW, as implicit holds them: a csr_matrix of float64."""
+def _nearest_neighbours(weights: SparseRows, most: int, threads: int, show_progress: bool) -> Any:
+    """Return the `most` highest entries of each row of WᵀW, as implicit holds them: a csr_matrix of float64."""
     n_items = weights.n_columns
     most = min(most, n_items)
     entries = min(n_items * most, int(np.square(weights.lengths(), dtype=np.float64).sum()))
@@ -50,13 +50,13 @@ def _nearest(weights: SparseRows, most: int, threads: int, show_progress: bool) 
 
 
 def _with_unit_columns(counts: SparseRows, values: Array) -> SparseRows:
-    """The pairs of `counts` with `values`, each over the norm of its column. A column of zeros stays so."""
+    """Return the pairs of `counts` with `values`, each over the norm of its column. A column of zeros stays so."""
     norms = np.sqrt(np.bincount(counts.indices, np.square(values, dtype=np.float64), counts.n_columns))
     return counts.with_values(values / np.where(norms > 0, norms, 1)[counts.indices])
 
 
 def _inverse_frequencies(counts: SparseRows) -> Array:
-    """For each entry, log(items / (1 + the items of its user)): an item is a document, and a user a word."""
+    """Return log(items / (1 + its user's items)) for each entry: an item is a document, and a user a word."""
     lengths = counts.lengths()
     return np.repeat(np.log(max(counts.n_columns, 1) / (1 + lengths)), lengths)
 
@@ -118,32 +118,7 @@ class ItemItemRecommender:
         self.similarity: Any = None
 
     def fit(self, weighted: Any, show_progress: bool = True, callback: None = None) -> None:
-        """Finds each item's neighbours.
-
-        Parameters
-        ----------
-        weighted
-            A sparse matrix of users × items.
-        show_progress
-            Whether to show a bar.
-        callback
-            There are no epochs, so there can be none.
-
-        Raises
-        ------
-        InputError
-            If a setting is out of range, or the matrix is not sparse or its values are too large.
-        NotImplementedError
-            If there is a callback.
-
-        Examples
-        --------
-        >>> from scipy.sparse import csr_matrix
-        >>> model = ItemItemRecommender()
-        >>> model.fit(csr_matrix([[2, 1, 0], [0, 1, 3]]), show_progress=False)
-        >>> model.similarity.shape
-        (3, 3)
-        """
+        """Find each item's neighbours in a sparse matrix of users × items. There are no epochs to call back after."""
         self._fit(read_matrix(weighted, "weighted"), show_progress, callback)
 
     def recommend(
@@ -156,7 +131,7 @@ class ItemItemRecommender:
         recalculate_user: bool = False,
         items: Any = None,
     ) -> tuple[Positions, Array]:
-        """The best items for one user or several, among the neighbours of their items.
+        """Return the best items for one user or several, among the neighbours of their items.
 
         Parameters
         ----------
@@ -196,11 +171,11 @@ class ItemItemRecommender:
         """
         similarity = self._fitted_similarity()
         n_items = similarity.shape[0]
-        rows = rows_of(user_items, "user_items", np.size(userid), (-1, n_items), items is not None)
+        rows = checked_rows(user_items, "user_items", np.size(userid), (-1, n_items), items is not None)
         seen = rows if filter_already_liked_items else SparseRows.empty(*rows.shape)
         is_batch = np.ndim(userid) > 0
         n = N if is_batch or items is None else n_items
-        return self._lists(rows, similarity, seen, n, items, filter_items, is_batch)
+        return self._top_lists(rows, similarity, seen, n, items, filter_items, is_batch)
 
     def similar_items(
         self,
@@ -211,7 +186,9 @@ class ItemItemRecommender:
         filter_items: Any = None,
         items: Any = None,
     ) -> tuple[Positions, Array]:
-        """The highest entries in an item's row of `similarity`, where the item itself may be.
+        """Return the highest entries in an item's row of `similarity`, shaped as for :meth:`recommend`.
+
+        The item itself may be among them.
 
         Parameters
         ----------
@@ -223,18 +200,6 @@ class ItemItemRecommender:
             Refused and not read, as in implicit.
         filter_items, items
             As for :meth:`recommend`.
-
-        Returns
-        -------
-        tuple of numpy.ndarray
-            Row numbers and their similarities, shaped as for :meth:`recommend`.
-
-        Raises
-        ------
-        IndexError
-            If `itemid` holds no row numbers, or one of `items` is out of range.
-        NotImplementedError
-            With `recalculate_item`.
 
         Examples
         --------
@@ -252,48 +217,16 @@ class ItemItemRecommender:
         is_known = numbers < n_items
         columns = row_numbers(numbers[is_known], n_items, "itemid") % n_items
         rows = SparseRows.from_triplets(np.flatnonzero(is_known), columns, None, (len(numbers), n_items))
-        return self._lists(rows, similarity, SparseRows.empty(*rows.shape), N, items, filter_items, np.ndim(itemid) > 0)
+        return self._top_lists(
+            rows, similarity, SparseRows.empty(*rows.shape), N, items, filter_items, np.ndim(itemid) > 0
+        )
 
     def similar_users(self, userid: Any, N: int = 10, filter_users: Any = None, users: Any = None) -> None:
-        """Refuses, as implicit does: the model keeps nothing about users.
-
-        Parameters
-        ----------
-        userid, N, filter_users, users
-            Never read.
-
-        Raises
-        ------
-        NotImplementedError
-            Always.
-
-        Examples
-        --------
-        >>> CosineRecommender().similar_users(0)
-        Traceback (most recent call last):
-        NotImplementedError: An item-item model keeps nothing about users. Use AlternatingLeastSquares.
-        """
+        """Raise NotImplementedError, as implicit does: the model keeps nothing about users."""
         raise NotImplementedError("An item-item model keeps nothing about users. Use AlternatingLeastSquares.")
 
     def save(self, fileobj_or_path: Any) -> None:
-        """Writes a file that implicit also loads.
-
-        Parameters
-        ----------
-        fileobj_or_path
-            An open binary file, or a path, which gains the suffix ``.npz``.
-
-        Raises
-        ------
-        OSError
-            If the file cannot be written.
-
-        Examples
-        --------
-        >>> CosineRecommender(K=5).save("cosine")
-        >>> CosineRecommender.load("cosine.npz").K
-        5
-        """
+        """Write a file that implicit also loads, to an open binary file or a path, which gains the suffix ``.npz``."""
         arrays = {name: getattr(self, name) for name in self._saved_settings}
         if self.similarity is not None:
             similarity = self._fitted_similarity().astype(np.float64, copy=False)  # implicit reads no other type.
@@ -302,31 +235,10 @@ class ItemItemRecommender:
 
     @classmethod
     def load(cls, fileobj_or_path: Any) -> Self:
-        """Reads a file of either library. No pickle is ever loaded.
+        """Read a file of either library, from an open binary file or a path, which gains the suffix ``.npz``.
 
-        Parameters
-        ----------
-        fileobj_or_path
-            An open binary file, or a path, which gains the suffix ``.npz``.
-
-        Returns
-        -------
-        ItemItemRecommender
-            Of this class, with the saved `K` and `similarity`. Only kithrec's files hold BM25's `K1` and `B`.
-
-        Raises
-        ------
-        InputError
-            If the file is not such a model.
-
-        Examples
-        --------
-        >>> from scipy.sparse import csr_matrix
-        >>> model = CosineRecommender()
-        >>> model.fit(csr_matrix([[2, 1, 0], [0, 1, 3]]), show_progress=False)
-        >>> model.save("cosine")
-        >>> CosineRecommender.load("cosine").similarity.nnz
-        7
+        Only kithrec's files hold BM25's `K1` and `B`.
+        No pickle is ever loaded. Another kind of file raises `InputError`.
         """
         model = cls()
         with reading_npz(fileobj_or_path, "an item-item model") as saved:
@@ -339,7 +251,9 @@ class ItemItemRecommender:
     def _fit(self, weights: SparseRows, show_progress: bool, callback: object) -> None:
         if callback:
             raise NotImplementedError("An item-item model has no epochs to call back after. Leave out callback.")
-        self.similarity = _nearest(weights, Integer(1)("K", self.K), threads_of(self.num_threads), show_progress)
+        self.similarity = _nearest_neighbours(
+            weights, Integer(1)("K", self.K), threads_of(self.num_threads), show_progress
+        )
 
     def _fitted_similarity(self) -> Any:
         similarity = self.similarity
@@ -349,7 +263,7 @@ class ItemItemRecommender:
             raise InputError("similarity must be a sparse matrix of items × items. Set it to one, or call fit.")
         return similarity.tocsr()
 
-    def _lists(
+    def _top_lists(
         self, rows: SparseRows, similarity: Any, seen: SparseRows, n: int, only: Any, never: Any, is_batch: bool
     ) -> tuple[Positions, Array]:
         n_items = rows.n_columns
@@ -366,34 +280,12 @@ class ItemItemRecommender:
 
 
 class _CountsRecommender(ItemItemRecommender):
-    """In implicit, the models that weigh their matrix call it `counts`."""
+    """A model that weighs its matrix, which implicit then calls `counts`."""
 
     def fit(self, counts: Any, show_progress: bool = True, callback: None = None) -> None:
-        """Weighs the counts, and finds each item's neighbours.
+        """Weigh a sparse matrix of users × items, and find each item's neighbours.
 
-        Parameters
-        ----------
-        counts
-            A sparse matrix of users × items.
-        show_progress
-            Whether to show a bar.
-        callback
-            There are no epochs, so there can be none.
-
-        Raises
-        ------
-        InputError
-            If a setting is out of range, the matrix is not sparse, or TF-IDF or BM25 gets a negative count.
-        NotImplementedError
-            If there is a callback.
-
-        Examples
-        --------
-        >>> from scipy.sparse import csr_matrix
-        >>> model = CosineRecommender()
-        >>> model.fit(csr_matrix([[2, 1, 0], [0, 1, 3]]), show_progress=False)
-        >>> model.similarity.diagonal().round(3).tolist()
-        [1.0, 1.0, 1.0]
+        TF-IDF and BM25 refuse a negative count. A callback is refused: there are no epochs.
         """
         self._fit(self._weights(counts), show_progress, callback)
 

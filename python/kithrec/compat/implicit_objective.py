@@ -29,12 +29,12 @@ _LEAST_RIDGE = 1e-6  # The solver needs one above 0.
 _LEAST_FOR_KERNEL = 16  # Fewer rows do not repay a change of basis.
 
 
-def _single(array: Array) -> Floats:
+def _as_float32(array: Array) -> Floats:
     return np.ascontiguousarray(array, np.float32)
 
 
-def rows_of(matrix: Any, name: str, n_rows: int, fitted: tuple[int, int], drops_newer: bool = False) -> SparseRows:
-    """With as many columns as `fitted`, the shape that the whole matrix has for the model.
+def checked_rows(matrix: Any, name: str, n_rows: int, fitted: tuple[int, int], drops_newer: bool = False) -> SparseRows:
+    """Return a matrix of `n_rows` rows with as many columns as `fitted`, the shape of the whole matrix for the model.
 
     A matrix may have more or fewer, so long as those past the end are empty, or are to be dropped.
     """
@@ -58,16 +58,16 @@ def rows_of(matrix: Any, name: str, n_rows: int, fitted: tuple[int, int], drops_
     return rows._replace(n_columns=n_columns)
 
 
-def side_of(rows: SparseRows, alpha: float, ridge: float) -> LeastSquaresProblem:
+def problem_of(rows: SparseRows, alpha: float, ridge: float) -> LeastSquaresProblem:
     with np.errstate(over="ignore"):  # Found later, as factors that are not finite.
         confidence = rows.with_values(rows.values * np.float32(alpha))
     return LeastSquaresProblem(confidence, np.full(rows.n_rows, max(ridge, _LEAST_RIDGE), np.float32))
 
 
-def epochs(
+def run_epochs(
     problem: LeastSquaresProblem, factors: int, given: tuple[Array | None, Array | None], seed: int, threads: int
 ) -> Iterator[Callable[[], tuple[Floats, Floats]]]:
-    """A way to get the factors at the start, which is from those `given`, and after each epoch.
+    """Yield a function that returns the factors: at the start, which is from those `given`, and after each epoch.
 
     Raises FloatingPointError.
     """
@@ -80,7 +80,7 @@ def epochs(
         now = AlsState.start(spectral_start(by_user, items.confidence, layout, seed, threads)[0], layout, max(ridge, 1))
     else:
         x = np.zeros((len(problem.ridge), factors)) if given[0] is None else given[0]
-        now = AlsState.resume(_single(x), _single(given[1]), layout, threads)
+        now = AlsState.resume(_as_float32(x), _as_float32(given[1]), layout, threads)
     while True:
         yield cache(partial(_factors_of, now, by_user.n_rows, threads))
         now = now.next(users, items, True, threads)
@@ -91,26 +91,27 @@ def _factors_of(state: AlsState, n_users: int, threads: int) -> tuple[Floats, Fl
     return users, state.items.plain(threads)
 
 
-def system(problem: LeastSquaresProblem, row: int, fixed: Array, gram: Array) -> tuple[Array, Array]:
-    """A row's matrix, and each stored entry's term of its right-hand side."""
+def normal_equations(problem: LeastSquaresProblem, row: int, fixed: Array, gram: Array) -> tuple[Array, Array]:
+    """Return the matrix of one row's normal equations, and each stored entry's term of their right-hand side."""
     entries = problem.confidence.row(row)
     used = fixed[entries.indices].astype(np.float64)
     matrix = gram + (used.T * (np.abs(entries.values) - 1)) @ used + problem.ridge[row] * np.eye(len(gram))
     return matrix, used * np.maximum(entries.values, 0)[:, None]
 
 
-def solved(problem: LeastSquaresProblem, fixed: Array, gram: Array, threads: int) -> Array:
+def solve_rows(problem: LeastSquaresProblem, fixed: Array, gram: Array, threads: int) -> Array:
+    """Return each row's best factors against the `fixed` side, whose Gram matrix is `gram`."""
     if (count := problem.confidence.n_rows) >= _LEAST_FOR_KERNEL:
-        return solve_some_rows(problem, Patched(_single(fixed)), _single(gram), None, CONVERGED, threads).astype(
-            fixed.dtype, copy=False
-        )
-    systems = (system(problem, row, fixed, gram) for row in range(count))
+        return solve_some_rows(
+            problem, Patched(_as_float32(fixed)), _as_float32(gram), None, CONVERGED, threads
+        ).astype(fixed.dtype, copy=False)
+    systems = (normal_equations(problem, row, fixed, gram) for row in range(count))
     vectors = [np.linalg.solve(matrix, terms.sum(axis=0)) for matrix, terms in systems]
     return np.array(vectors, fixed.dtype).reshape(count, len(gram))
 
 
 def mean_loss(problem: LeastSquaresProblem, users: Floats, items: Floats, threads: int) -> float:
-    """The objective over the total confidence of all pairs."""
+    """Return the objective, divided by the total confidence of all pairs."""
     rows = problem.confidence
     no_bias = np.zeros(len(items), np.float32)
     scores = kernels.score_pairs(users, items, no_bias, rows.row_numbers(), rows.indices, threads).astype(np.float64)

@@ -60,127 +60,35 @@ class Embedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
 
     def set_params(self, **params: Any) -> Self:
-        """Changes parameters, by scikit-learn's convention.
-
-        Parameters
-        ----------
-        **params
-            The constructor's, or the model's as ``model__factors``.
-
-        Returns
-        -------
-        Embedder
-            This one.
-
-        Raises
-        ------
-        ValueError
-            If there is no such parameter.
-
-        Examples
-        --------
-        >>> Embedder().set_params(model__factors=8).model
-        WMF(factors=8)
-        """
+        """Change the constructor's parameters, or the model's as ``model__factors``, by scikit-learn's convention."""
         if params.get("model", self.model) is None and any(name.startswith("model__") for name in params):
             params["model"] = WMF()
         super().set_params(**params)
         return self
 
     def fit(self, X: Any, y: object = None) -> Self:
-        """Fits a copy of the model.
-
-        Parameters
-        ----------
-        X
-            Texts, an `Interactions`, or a dense or sparse matrix of rows × features.
-        y
-            Never read.
-
-        Returns
-        -------
-        Embedder
-            This one.
-
-        Raises
-        ------
-        InputError
-            As :meth:`Model.fit` does.
-
-        Examples
-        --------
-        >>> import kithrec as kr
-        >>> embedder = Embedder(kr.WMF(factors=2))
-        >>> embedder.fit(["cats purr", "dogs bark"]).model_.item_ids_.tolist()
-        ['bark', 'cats', 'dogs', 'purr']
-        """
+        """Fit a copy of the model to texts, an `Interactions`, or a dense or sparse matrix. `y` is never read."""
         if not isinstance(self.model, Model | None):
             raise InputTypeError(f"model must be a kithrec model, not a {type(self.model).__name__}.")
         model = WMF() if self.model is None else clone(self.model)
         if model.get_params().get("random_state", 0) is None:
             model.set_params(random_state=self.random_state)
-        data = Corpus.from_texts(X, **self.corpus_options or {}) if is_texts(X) else self._rows(X, reset=True)
+        data = Corpus.from_texts(X, **self.corpus_options or {}) if is_texts(X) else self._checked_matrix(X, reset=True)
         self.model_: Model = model.fit(data)
         return self
 
     def transform(self, X: Any) -> Floats:
-        """A vector for each text or row.
-
-        Parameters
-        ----------
-        X
-            Of the kind that :meth:`fit` was given.
-
-        Returns
-        -------
-        numpy.ndarray
-            float32, rows × factors.
-
-        Raises
-        ------
-        ValueError
-            If the embedder is not fitted, or a matrix has another width.
-
-        Examples
-        --------
-        >>> import kithrec as kr
-        >>> embedder = Embedder(kr.WMF(factors=2))
-        >>> embedder.fit(["cats purr", "dogs bark"]).transform(["cats bark"]).shape
-        (1, 2)
-        """
+        """Return a float32 vector for each text or row. `X` is of the kind that :meth:`fit` was given."""
         check_is_fitted(self)
-        vectors = self.model_.transform(X if is_texts(X) else self._rows(X, reset=False))
+        vectors = self.model_.transform(X if is_texts(X) else self._checked_matrix(X, reset=False))
         return unit_rows(vectors) if flag("normalize", self.normalize) else vectors
 
     def get_feature_names_out(self, input_features: object = None) -> Array:
-        """The names of the columns that :meth:`transform` gives.
-
-        Parameters
-        ----------
-        input_features
-            Never read.
-
-        Returns
-        -------
-        numpy.ndarray
-            One name for each factor.
-
-        Raises
-        ------
-        ValueError
-            If the embedder is not fitted.
-
-        Examples
-        --------
-        >>> import kithrec as kr
-        >>> embedder = Embedder(kr.WMF(factors=2))
-        >>> embedder.fit(["cats purr", "dogs bark"]).get_feature_names_out().tolist()
-        ['factor_0', 'factor_1']
-        """
+        """Return a name for each column that :meth:`transform` gives: "factor_0", "factor_1" and so on."""
         check_is_fitted(self)
         return np.array([f"factor_{j}" for j in range(self.model_.item_embeddings_.shape[1])], object)
 
-    def _rows(self, X: Any, reset: bool) -> Any:
+    def _checked_matrix(self, X: Any, reset: bool) -> Any:
         if isinstance(X, Interactions):
             return X
         if hasattr(X, "columns") and len(X.columns) == 1 and is_texts(X[X.columns[0]]):

@@ -87,6 +87,7 @@ class Evaluation(Mapping[str, float]):
 
 
 def counts_in_words(result: Evaluation) -> str:
+    """Return how many users were scored, and what did not fit, as a phrase."""
     if result._is_of_lists:
         unknown_user = "with no list"
         unknown_item = "missed because the item is new"
@@ -112,7 +113,7 @@ def evaluate(
     exclude_seen: bool = True,
     train: Any = None,
 ) -> Evaluation:
-    """Scores a list for each user who has a held-out like. A model ranks its whole catalogue to make it.
+    """Score a list for each user who has a held-out like. A model ranks its whole catalogue to make it.
 
     Parameters
     ----------
@@ -132,11 +133,6 @@ def evaluate(
     train
         What users had already seen, which a model knows by itself. It is left out of the lists and of the truth, so
         that lists are scored exactly as a model is.
-
-    Returns
-    -------
-    Evaluation
-        The mean of each metric, each user's values, and counts of what did not fit.
 
     Raises
     ------

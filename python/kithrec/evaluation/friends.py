@@ -14,7 +14,7 @@ _TILE_CELLS = 1 << 22
 
 
 def friend_map(model: Any, data: Interactions, *, most_users: int = 20_000, random_state: RandomState = 0) -> float:
-    """The mean average precision of each user's friends, when all other users are ranked by cosine similarity.
+    """Return the mean average precision of each user's friends, when all others are ranked by cosine similarity.
 
     Users who tie share the last of their ranks.
 
@@ -28,11 +28,6 @@ def friend_map(model: Any, data: Interactions, *, most_users: int = 20_000, rand
         Where more of the model's users have a friend, the mean is over a random sample of this many.
     random_state
         Seeds that sample.
-
-    Returns
-    -------
-    float
-        From 0 to 1.
 
     Raises
     ------
@@ -70,4 +65,5 @@ def friend_map(model: Any, data: Interactions, *, most_users: int = 20_000, rand
 
 
 def _count_at_least(values: Array, thresholds: Array) -> Array:
+    """Return how many of `values` reach each threshold."""
     return len(values) - np.searchsorted(np.sort(values), thresholds)

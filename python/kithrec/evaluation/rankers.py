@@ -17,7 +17,7 @@ from kithrec.ranking.scorer import Scorer
 
 
 class Ranker(ABC):
-    """It never changes, so every batch of an evaluation sees the same one."""
+    """Something that ranks items for users. It never changes, so every batch of an evaluation sees the same one."""
 
     users: Ids
     items: Ids
@@ -26,7 +26,7 @@ class Ranker(ABC):
     def rank(
         self, user_ids: Array, n: int, excluded: SparseRows, exclude_seen: bool, history: Dataset | None
     ) -> tuple[Positions, SparseRows]:
-        """Users × n item numbers, padded with -1; and all the pairs that were left out, the `excluded` among them."""
+        """Return users × n item numbers, padded with -1, and all the pairs left out, the `excluded` among them."""
 
     @property
     def user_vectors(self) -> Floats:
@@ -36,13 +36,13 @@ class Ranker(ABC):
 
 @singledispatch
 def as_ranker(system: object) -> Ranker | None:
-    """None for what is not a model. The packages above register their kinds."""
+    """Return the ranker of a model, or None for anything else. The packages above register their kinds."""
     return system if isinstance(system, Ranker) else None
 
 
 @dataclass
 class QueryRanker(Ranker):
-    """For users who are in no model: row r of `queries` and of `seen` belongs to the r-th of `users`."""
+    """A ranker for users who are in no model: row r of `queries` and of `seen` belongs to the r-th of `users`."""
 
     users: Ids
     items: Ids
@@ -85,7 +85,7 @@ class ListRanker(Ranker):
     def rank(
         self, user_ids: Array, n: int, excluded: SparseRows, exclude_seen: bool, history: Dataset | None
     ) -> tuple[Positions, SparseRows]:
-        """Excluded items leave a list, and those after them move up."""
+        """Return the given lists without the excluded items. Those after one move up."""
         if history is not None:
             excluded = excluded.union(history.excluded_for(user_ids, self.items, exclude_seen))
         rows = self.users.find(user_ids)
@@ -102,5 +102,5 @@ class ListRanker(Ranker):
 
 
 def _places(owners: Array) -> Array:
-    """Each entry's place among those of its owner, from 0. `owners` ascend."""
+    """Return each entry's place among those of its owner, from 0. `owners` ascend."""
     return np.arange(len(owners)) - np.searchsorted(owners, owners)

@@ -48,7 +48,7 @@ def paired_t_test(
     *,
     metric: str | None = None,
 ) -> PairedTest:
-    """Student's paired t-test between two models.
+    """Run Student's paired t-test between two models.
 
     Parameters
     ----------
@@ -57,11 +57,6 @@ def paired_t_test(
         for each split, which are paired by position.
     metric
         For two results: the metric to compare. By default their first.
-
-    Returns
-    -------
-    PairedTest
-        The mean difference, its interval and the p-value.
 
     Raises
     ------
@@ -78,6 +73,7 @@ def paired_t_test(
 
 
 def mean_interval(values: Array) -> tuple[float, float]:
+    """Return the 95% confidence interval of the mean."""
     return _t_test(values).interval
 
 

@@ -20,8 +20,8 @@ from kithrec.training.loop import OutOfTimeError
 from kithrec.training.ranker import StateRanker
 
 
-class Judge:
-    """Scores models that learned from `holdout.train`."""
+class GroupScorer:
+    """Scores models that learned from `holdout.train`, for each kind of event and user."""
 
     def __init__(self, holdout: Holdout, metric: Metric, exclude: Dataset | None = None) -> None:
         self._holdout = holdout
@@ -37,11 +37,11 @@ class Judge:
         self._repeats = float(seen.contains(self._likes.row_numbers(), self._likes.indices).mean())
 
     def scores(self, model: Ranker) -> dict[str, float]:
-        """A row of the table, without the groups that have nobody."""
+        """Return a model's row of the table, without the groups that have nobody."""
         name = str(self._metric)
         coverage = f"{COVERAGE}@{self._metric.k}"
-        new = self._evaluated(model, [name, coverage], exclude_seen=True)
-        every = self._evaluated(model, [name, coverage], exclude_seen=False) if self._repeats else None
+        new = self._try_evaluate(model, [name, coverage], exclude_seen=True)
+        every = self._try_evaluate(model, [name, coverage], exclude_seen=False) if self._repeats else None
         groups = {
             "new_items": (new, 1, math.inf),
             "all_events": (every, 1, math.inf),
@@ -57,7 +57,7 @@ class Judge:
                     row[column] = float(result.per_user[name][is_member].mean())
         return row | {COVERAGE: next((result[coverage] for result in (new, every) if result is not None), math.nan)}
 
-    def _evaluated(self, model: Ranker, metrics: list[str], exclude_seen: bool) -> Evaluation | None:
+    def _try_evaluate(self, model: Ranker, metrics: list[str], exclude_seen: bool) -> Evaluation | None:
         try:
             return evaluate(
                 model, self._holdout.held, metrics=metrics, exclude=self._exclude, exclude_seen=exclude_seen
@@ -66,7 +66,7 @@ class Judge:
             return None
 
     def breakdown(self, rows: Mapping[str, dict[str, float]], deadline: float = math.inf) -> Breakdown:
-        """Of the `scores` of some models by label, and of the plain rules that are not among them."""
+        """Return the table of some models' `scores` by label, with the plain rules that are not among them."""
         train = self._holdout.train
         held = self._holdout.held
         rows = dict(rows)

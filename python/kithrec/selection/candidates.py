@@ -17,7 +17,7 @@ _Model = TypeVar("_Model", bound=Model)
 
 
 def begin_trial_fit(model: Model, data: Dataset, deadline: float = math.inf) -> Fit:
-    """With the arguments of `model`, which stays as it is. Raises OutOfTimeError, now or when it runs."""
+    """Begin a fit with the arguments of `model`, which stays as it is. Raises OutOfTimeError, now or when it runs."""
     algorithm = algorithm_of(model)
     threads = threads_of(model)
     given = {name: value for name, value in model.get_params().items() if value is not None}
@@ -29,7 +29,7 @@ def begin_trial_fit(model: Model, data: Dataset, deadline: float = math.inf) -> 
 
 
 def unfitted_like(model: _Model, seed: int, **settings: Any) -> _Model:
-    """A model with the same arguments and these `settings`, which gets `seed` unless it has one of its own."""
+    """Return a new model with the same arguments and these `settings`. It gets `seed` unless it has its own."""
     given = model.get_params()
     if "random_state" in given and not isinstance(source := given["random_state"], numbers.Integral):
         given["random_state"] = seed if source is None else draw_seed("random_state", copy.deepcopy(source))

@@ -33,14 +33,14 @@ from kithrec.models.internals import algorithm_of
 from kithrec.models.registry import MODELS, model_named
 from kithrec.report.findings import Breakdown, Findings, Measures
 from kithrec.selection import diagnostics
-from kithrec.selection.breakdown import Judge
+from kithrec.selection.breakdown import GroupScorer
 from kithrec.selection.candidates import begin_trial_fit, unfitted_like
-from kithrec.selection.diagnostics import Split
+from kithrec.selection.diagnostics import ComparisonSplit
 from kithrec.training.loop import OutOfTimeError
 from kithrec.training.ranker import StateRanker
 
 # Those likeliest to win for their time come first, each with the least multiple of WMF's time that it takes.
-_USUAL = {
+_DEFAULT_MODELS = {
     **dict.fromkeys(("Popularity", "Blend", "Trending", "Repeat", "ItemKNN", "WMF"), 0),
     "SocialWMF": 1.5,
     "EASE": 4,
@@ -99,7 +99,9 @@ class Comparison:
         return pd.DataFrame() if found is None else found.table.copy()
 
     def to_html(self, path: PathLike | None = None, *, names: ItemNames | None = None) -> str:
-        """One page that needs no other file. It shows a few users' IDs and histories, and needs the extra ``report``.
+        """Return one page that needs no other file. It shows a few users' IDs and histories.
+
+        It needs the extra ``report``.
 
         Parameters
         ----------
@@ -107,18 +109,6 @@ class Comparison:
             Where to write it, if anywhere.
         names
             To show in place of the items' IDs.
-
-        Returns
-        -------
-        str
-            The page.
-
-        Raises
-        ------
-        OSError
-            If the file cannot be written, or is of another kind.
-        ImportError
-            If the extra is not installed.
 
         Examples
         --------
@@ -171,7 +161,7 @@ def compare(
     progress: bool | None = None,
     random_state: RandomState = None,
 ) -> Comparison:
-    """Splits the data in three, fits models to one part, chooses on the second and reports on the third.
+    """Split the data in three, fit models to one part, choose on the second and report on the third.
 
     Parameters
     ----------
@@ -196,11 +186,6 @@ def compare(
         Whether to show a bar. None shows one on a terminal and in a notebook.
     random_state
         Seeds the split, and each model that has no seed of its own.
-
-    Returns
-    -------
-    Comparison
-        A table of the models, and the best of them fitted to all of `data`.
 
     Raises
     ------
@@ -243,17 +228,20 @@ def compare(
         for place, (label, model) in enumerate(bar):
             bar.set_postfix_str(label)
             comparer.run(
-                label, model, must_finish=place < 2, least=_USUAL[algorithm_of(model).name] if models is None else 0
+                label,
+                model,
+                must_finish=place < 2,
+                least_time_ratio=_DEFAULT_MODELS[algorithm_of(model).name] if models is None else 0,
             )
             if has_graph and algorithm_of(model).name == "SocialWMF" and label in comparer.results and friends is None:
                 with suppress(OutOfTimeError):
-                    friends = diagnostics.friends_help(
+                    friends = diagnostics.friends_effects(
                         model, comparer.split, comparer.metric, split_seed, comparer.deadline
                     )
         table = comparer.table(list(candidates))
         results = {label: comparer.results[label] for label in table["model"] if label in comparer.results}
         rows = {label: result.scores for label, result in results.items()}
-        breakdown = comparer.judge.breakdown(rows, comparer.deadline)
+        breakdown = comparer.group_scorer.breakdown(rows, comparer.deadline)
     for label, cause in comparer.failures.items():
         warn(f"{label} failed, and was left out: {cause}")
 
@@ -265,16 +253,16 @@ def compare(
     return Comparison(
         table,
         best,
-        diagnostics.findings(
+        diagnostics.collect_findings(
             data, split, comparer.metric, table, measures, baseline, friends, breakdown, best, split_seed
         ),
     )
 
 
 def _candidates(given: Any, data: Dataset, exclude_seen: bool = True) -> dict[str, Model]:
-    """By label, with Popularity first."""
+    """Return the models to compare by label, with Popularity first."""
     if given is None:
-        suit = [name for name in _USUAL if data.has_friends or not algorithm_of(MODELS[name]).uses_friends]
+        suit = [name for name in _DEFAULT_MODELS if data.has_friends or not algorithm_of(MODELS[name]).uses_friends]
         needs = {"NVDM": find_spec("torch"), "Trending": data.times is not None, "Repeat": not exclude_seen}
         given = [name for name in suit if needs.get(name, True)]
     if isinstance(given, str | Model) or not isinstance(given, Iterable):
@@ -295,14 +283,14 @@ def _candidates(given: Any, data: Dataset, exclude_seen: bool = True) -> dict[st
 
 def _split(
     data: Dataset, by: str | None, test_size: float, seed: int, windows: int = 1, exclude_seen: bool = True
-) -> Split:
-    """By time, the test's models learn from the validation data too, as a live system would have."""
+) -> ComparisonSplit:
+    """Return the parts. By time, the test's models learn from the validation data too, as a live system would have."""
     test, *validations = hold_out(
         data, by, [test_size, *[_VALIDATION_SHARE] * windows], seed, exclude_seen=exclude_seen
     )
     if test.by != "user":
-        return Split(validations, test, None, exclude_seen)
-    return Split(validations, test._replace(train=validations[0].train), validations[0].held, exclude_seen)
+        return ComparisonSplit(validations, test, None, exclude_seen)
+    return ComparisonSplit(validations, test._replace(train=validations[0].train), validations[0].held, exclude_seen)
 
 
 @dataclass(frozen=True)
@@ -315,10 +303,10 @@ class _Result:
 
 
 class _Comparer:
-    def __init__(self, split: Split, metric: Metric, deadline: float) -> None:
+    def __init__(self, split: ComparisonSplit, metric: Metric, deadline: float) -> None:
         self.split = split
         self.metric = metric
-        self.judge = Judge(split.test, metric, split.exclude)
+        self.group_scorer = GroupScorer(split.test, metric, split.exclude)
         self._end = deadline
         self.results: dict[str, _Result] = {}
         self.failures: dict[str, str] = {}
@@ -326,18 +314,18 @@ class _Comparer:
 
     @property
     def deadline(self) -> float:
-        """For the next fit, leaving time to score it and to fit the leader again."""
-        leader = max(self.results.values(), key=lambda result: result.validation)
-        return self._end - 1.3 * leader.seconds - self._scoring_seconds
+        """When the next fit must end, to leave time to score it and to fit the best model again."""
+        best = max(self.results.values(), key=lambda result: result.validation)
+        return self._end - 1.3 * best.seconds - self._scoring_seconds
 
-    def run(self, label: str, model: Model, must_finish: bool, least: float) -> None:
+    def run(self, label: str, model: Model, must_finish: bool, least_time_ratio: float) -> None:
         started = monotonic()
         name = str(self.metric)
         deadline = math.inf if must_finish else self.deadline
         split = self.split
         parts = list({id(holdout.train): holdout.train for holdout in (split.test, *split.validations)}.values())
-        usual_seconds = self.results.get("WMF", self.results["Popularity"]).seconds if least else 0
-        if least and started + least * usual_seconds * len(parts) > deadline:
+        usual_seconds = self.results.get("WMF", self.results["Popularity"]).seconds if least_time_ratio else 0
+        if least_time_ratio and started + least_time_ratio * usual_seconds * len(parts) > deadline:
             return
         fitted = {}
         try:
@@ -357,7 +345,7 @@ class _Comparer:
         tested = fitted[id(split.test.train)]
         test, measures = diagnostics.measure(tested, split, self.metric)
         seconds = (ended - started) / len(parts)
-        self.results[label] = _Result(validation, test, measures, self.judge.scores(tested), seconds)
+        self.results[label] = _Result(validation, test, measures, self.group_scorer.scores(tested), seconds)
         self._scoring_seconds = monotonic() - ended
 
     def table(self, labels: list[str]) -> pd.DataFrame:

@@ -28,8 +28,8 @@ _LEAST_GROUP = 10
 _SAMPLE_LENGTH = 5
 
 
-class Split(NamedTuple):
-    """Models that learn from a validation part are chosen. Those that learn from the test's are reported."""
+class ComparisonSplit(NamedTuple):
+    """The parts of a comparison: models are chosen on `validations`, and reported on `test`."""
 
     validations: list[Holdout]
     test: Holdout
@@ -37,12 +37,13 @@ class Split(NamedTuple):
     exclude_seen: bool
 
     def evaluate(self, model: Ranker, metrics: str | list[str], rows: SparseRows | None = None) -> Evaluation:
-        """On the test data, or on other `rows` in its place."""
+        """Score a model on the test data, or on other `rows` in its place."""
         held = self.test.held if rows is None else self.test.held.with_rows(rows)
         return evaluate(model, held, metrics=metrics, exclude=self.exclude, exclude_seen=self.exclude_seen)
 
 
-def measure(model: Ranker, split: Split, metric: Metric) -> tuple[Evaluation, Measures]:
+def measure(model: Ranker, split: ComparisonSplit, metric: Metric) -> tuple[Evaluation, Measures]:
+    """Return a model's test scores, and its recall by length of list, length of history and popularity."""
     recalls = {k: f"recall@{k}" for k in _LIST_LENGTHS if k <= split.test.train.shape[1]}
     test = split.evaluate(model, [str(metric), f"{COVERAGE}@{metric.k}", *recalls.values()])
     curve = {k: test[name] for k, name in recalls.items()}
@@ -51,23 +52,23 @@ def measure(model: Ranker, split: Split, metric: Metric) -> tuple[Evaluation, Me
     return test, Measures(curve, list(by_history), list(by_popularity))
 
 
-def _span(low: int, high: int) -> str:
+def _range_label(low: int, high: int) -> str:
     return f"{low:,}" if low == high else f"{low:,}–{high:,}"
 
 
 def _by_history(scores: "pd.Series[float]", train: Dataset) -> Iterator[Group]:
-    """Groups hold a fifth of the users, as nearly as ties allow."""
+    """Yield the mean score by length of history, in groups of a fifth of the users, as nearly as ties allow."""
     lengths = train.rows.likes().lengths()[train.users.find(scores.index.to_numpy())]
     edges = np.unique(np.quantile(lengths, [0.2, 0.4, 0.6, 0.8, 1], method="lower"))
     if len(edges) == 1 and lengths.min() < edges[0]:  # Nearly all have the longest history.
         edges = np.append(lengths[lengths < edges[0]].max(), edges)
     for low, high in pairwise([-1, *edges]):
         members = (lengths > low) & (lengths <= high)
-        yield Group(_span(lengths[members].min(), high), int(members.sum()), float(scores[members].mean()))
+        yield Group(_range_label(lengths[members].min(), high), int(members.sum()), float(scores[members].mean()))
 
 
-def _by_popularity(model: Ranker, split: Split, k: int) -> Iterator[Group]:
-    """Recall of the held-out items of each band, in the same lists. A band holds a third of the training likes."""
+def _by_popularity(model: Ranker, split: ComparisonSplit, k: int) -> Iterator[Group]:
+    """Yield the recall of each band of items, in the same lists. A band holds a third of the training likes."""
     counts = split.test.train.rows.likes().column_counts()
     held = split.test.held.rows
     ascending = np.sort(counts)
@@ -78,11 +79,16 @@ def _by_popularity(model: Ranker, split: Split, k: int) -> Iterator[Group]:
             recall = split.evaluate(model, f"recall@{k}", held.where(members[held.indices]))[f"recall@{k}"]
         except NothingToScoreError:
             continue
-        yield Group(_span(counts[members].min(), high), int(members.sum()), recall)
+        yield Group(_range_label(counts[members].min(), high), int(members.sum()), recall)
 
 
-def friends_help(social: Model, split: Split, metric: Metric, seed: int, deadline: float) -> list[FriendsEffect]:
-    """Cuts some users' histories short, and fits with and without the graph. Those users are tested on what was cut."""
+def friends_effects(
+    social: Model, split: ComparisonSplit, metric: Metric, seed: int, deadline: float
+) -> list[FriendsEffect]:
+    """Return what the graph adds, by fits with and without it.
+
+    Some users' histories are cut short, and those users are tested on what was cut.
+    """
     rng = np.random.default_rng(seed)
     train, test, _ = split.test
     likes = train.rows.likes()
@@ -118,8 +124,8 @@ def friends_help(social: Model, split: Split, metric: Metric, seed: int, deadlin
     return effects
 
 
-def _samples(best: Model, data: Dataset, seed: int, exclude_seen: bool) -> Iterator[Sample]:
-    """Random users from each quarter by length of history, so that none is picked for a good result."""
+def _sample_lists(best: Model, data: Dataset, seed: int, exclude_seen: bool) -> Iterator[Sample]:
+    """Yield a random user from each quarter by length of history, so that none is picked for a good result."""
     likes = data.rows.likes()
     rng = np.random.default_rng(seed)
     lengths = likes.lengths()
@@ -132,9 +138,9 @@ def _samples(best: Model, data: Dataset, seed: int, exclude_seen: bool) -> Itera
         yield Sample(data.users.values[user], history.nnz, data.items.values[strongest], recommended)
 
 
-def findings(
+def collect_findings(
     data: Dataset,
-    split: Split,
+    split: ComparisonSplit,
     metric: Metric,
     table: pd.DataFrame,
     measures: dict[str, Measures],
@@ -160,6 +166,6 @@ def findings(
         links=None if data.graph is None else data.graph.links.nnz // (1 if data.graph.directed else 2),
         top_items=(data.items.values[top], counts[top]),
         friends=friends,
-        samples=list(_samples(best, data, seed, split.exclude_seen)),
+        samples=list(_sample_lists(best, data, seed, split.exclude_seen)),
         breakdown=breakdown,
     )

@@ -17,7 +17,7 @@ _RANDOM_TRIALS = 6
 
 
 def _distribution(values: Range, default: Any) -> BaseDistribution:
-    """Widened where needed to hold the default, which is the first trial."""
+    """Return Optuna's form of a range, widened where needed to hold the default, which is the first trial."""
     if isinstance(values, Choices):
         return CategoricalDistribution(list(dict.fromkeys([*values.options, default])))
     low = min(values.low, default)
@@ -28,7 +28,7 @@ def _distribution(values: Range, default: Any) -> BaseDistribution:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def _optuna_silenced() -> Iterator[None]:
     level = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
@@ -44,7 +44,7 @@ class Proposal:
     def __init__(self, ranges: dict[str, Range], defaults: dict[str, Any], past: Sequence[Trial], seed: int) -> None:
         space = {name: _distribution(values, defaults[name]) for name, values in ranges.items()}
         trial_seed = int(np.random.SeedSequence([seed, len(past)]).generate_state(1)[0])
-        with _quietly():
+        with _optuna_silenced():
             sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, multivariate=True, seed=trial_seed)
             pruner = optuna.pruners.MedianPruner(n_startup_trials=3)
             study = optuna.create_study(direction="maximize", sampler=sampler, pruner=pruner)
@@ -64,7 +64,7 @@ class Proposal:
             self._trial = study.ask(space)
         self.point: dict[str, Any] = self._trial.params
 
-    def is_hopeless(self, scores: list[float]) -> bool:
-        """Whether the scores so far are below the median of the finished trials at the same checkpoint."""
+    def should_prune(self, scores: list[float]) -> bool:
+        """Return whether the scores so far are below the median of the finished trials at the same checkpoint."""
         self._trial.report(scores[-1], len(scores) - 1)
         return self._trial.should_prune()

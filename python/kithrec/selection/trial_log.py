@@ -31,7 +31,7 @@ class TrialLog:
 
     @classmethod
     def read(cls, path: PathLike | None) -> "TrialLog | None":
-        """None where there is no log yet."""
+        """Return the log at `path`, or None where there is none yet."""
         if path is not None:
             require_writable(path)
         if path is None or not as_path(path).exists() or not readable(path).stat().st_size:

@@ -30,7 +30,7 @@ from kithrec.evaluation.metrics import COVERAGE, Metric
 from kithrec.models.base import Model
 from kithrec.models.internals import algorithm_of
 from kithrec.report.findings import Breakdown
-from kithrec.selection.breakdown import Judge
+from kithrec.selection.breakdown import GroupScorer
 from kithrec.selection.candidates import begin_trial_fit, unfitted_like
 from kithrec.selection.trial_log import Trial, TrialLog
 from kithrec.training.loop import Fit, OutOfTimeError
@@ -40,9 +40,9 @@ from kithrec.training.validation import are_new_rows, objective, require_metric
 
 _Model = TypeVar("_Model", bound=Model)
 
-_USUAL_TRIALS = 30
+_DEFAULT_TRIALS = 30
 _VALIDATION_SHARE = 0.15
-_CHECKPOINTS = 0.5, 1, 2  # Times the default epochs.
+_SCORED_EPOCHS = 0.5, 1, 2  # Times the default epochs.
 
 
 @exported
@@ -121,7 +121,7 @@ def tune(
     progress: bool | None = None,
     random_state: RandomState = None,
 ) -> Tuning[_Model]:
-    """Searches the parameters of `model` that are None, starting with the defaults. It needs the extra ``tune``.
+    """Search the parameters of `model` that are None, starting with the defaults. It needs the extra ``tune``.
 
     Parameters
     ----------
@@ -143,11 +143,6 @@ def tune(
     random_state
         Seeds the split and the search, and the model unless it has a seed of its own.
 
-    Returns
-    -------
-    Tuning
-        The best model, fitted to all of `data`, and every trial.
-
     Raises
     ------
     InputError
@@ -164,7 +159,7 @@ def tune(
     """
     if not isinstance(model, Model):
         raise InputTypeError(f"tune takes a kithrec model first, such as WMF(), not a {type(model).__name__}.")
-    most = (math.inf if seconds else _USUAL_TRIALS) if trials is None else Integer(1)("trials", trials)
+    most = (math.inf if seconds else _DEFAULT_TRIALS) if trials is None else Integer(1)("trials", trials)
     budget = math.inf if seconds is None else Real(0, 1e9, above_low=True)("seconds", seconds)
     progress = None if progress is None else flag("progress", progress)
     algorithm = algorithm_of(model)
@@ -198,7 +193,7 @@ def tune(
         holdout = Holdout(data, validation, "given")
     history = history or TrialLog(subject(None, holdout.by), search_seed, by=holdout.by, exclude_seen=exclude_seen)
     # A search goes on with the behaviour that it began with.
-    model = unfitted_like(model, history.seed, **_added_since(model, history.defaults) if history.trials else {})
+    model = unfitted_like(model, history.seed, **_params_added_since(model, history.defaults) if history.trials else {})
     search = _Search(model, holdout, metric, history)
     deadline = monotonic() + budget - sum(trial.seconds for trial in history.trials)
     total = None if most == math.inf else int(most)
@@ -228,15 +223,17 @@ def tune(
     return Tuning(refitted, dict(params), best, first, table.rename_axis("trial"), breakdown)
 
 
-def _added_since(model: Model, names: Collection[str]) -> dict[str, Any]:
+def _params_added_since(model: Model, names: Collection[str]) -> dict[str, Any]:
+    """Return the parameters that a log with these `names` predates, with the values that keep its behaviour."""
     return {name: value for name, value in algorithm_of(model).added_params.items() if name not in names}
 
 
 def _search_digest(
     model: Model, metric: str, parts: list[Dataset | None], names: Collection[str] | None, by: str
 ) -> str:
+    """Return a digest of the model, the metric and the data. Logs store it, so it must not change."""
     given = algorithm_of(model).checked(unfitted_like(model, 0, threads=None).get_params())
-    for name, value in ({} if names is None else _added_since(model, names)).items():
+    for name, value in ({} if names is None else _params_added_since(model, names)).items():
         if given[name] in (None, value):
             del given[name]
     matrices = [rows for part in parts if part for rows in (part.rows, *([part.graph.links] if part.graph else []))]
@@ -255,7 +252,7 @@ class _Search:
         self._holdout = holdout
         self._train = holdout.train
         self._metric = metric
-        self._leader: tuple[Trial, FittedState[Any]] | None = None  # The best trial since the search began or resumed.
+        self._best: tuple[Trial, FittedState[Any]] | None = None  # The best trial since the search began or resumed.
         self._history = history
         self._algorithm = algorithm_of(model)
         given = self._algorithm.flattened(self._algorithm.checked(model.get_params()))
@@ -267,36 +264,36 @@ class _Search:
         train, held, _ = self._holdout
         if train.is_text or are_new_rows(self._algorithm, train, held) or Metric.parse(self._metric).kind == COVERAGE:
             return None
-        if self._leader is not None and self._leader[0] is best:
-            state = self._leader[1]
+        if self._best is not None and self._best[0] is best:
+            state = self._best[1]
         else:
             state = begin_trial_fit(unfitted_like(self._model, self._history.seed, **best.settings), train).run()
-        judge = Judge(self._holdout, Metric.parse(self._metric))
-        return judge.breakdown({self._algorithm.name: judge.scores(StateRanker(state))})
+        group_scorer = GroupScorer(self._holdout, Metric.parse(self._metric))
+        return group_scorer.breakdown({self._algorithm.name: group_scorer.scores(StateRanker(state))})
 
     def next_trial(self, deadline: float) -> Trial | None:
-        """None once time is up, or if there is nothing to search."""
+        """Run one more trial. Return None once time is up, or if there is nothing to search."""
         started = monotonic()
         try:
             with warnings.catch_warnings(action="ignore", category=KithrecWarning):  # The final fit gives its own.
-                trial = self._sampled(deadline) if self._history.trials else self._defaults()
+                trial = self._sampled_trial(deadline) if self._history.trials else self._default_trial()
         except OutOfTimeError:
             return None
         if trial is not None:
             trial.seconds = monotonic() - started
         return trial
 
-    def _defaults(self) -> Trial:
+    def _default_trial(self) -> Trial:
         fit = begin_trial_fit(self._model, self._train)
         defaults = self._history.defaults = dict(fit.params)
         searched = {*self._algorithm.search_space(self._train.rows, defaults), "epochs"} - self._fixed
         trial = Trial(
             {}, {name: value for name, value in self._algorithm.flattened(defaults).items() if name in searched}
         )
-        self._run(trial, lambda: fit, self._checkpoints()[:2], lambda scores: False, False)
+        self._run(trial, lambda: fit, self._scored_epochs()[:2], lambda scores: False, False)
         return trial
 
-    def _sampled(self, deadline: float) -> Trial | None:
+    def _sampled_trial(self, deadline: float) -> Trial | None:
         from kithrec.selection.sampler import Proposal
 
         model = self._model
@@ -314,25 +311,26 @@ class _Search:
         )
         candidate = unfitted_like(model, history.seed, **trial.settings)
         begin = partial(begin_trial_fit, candidate, self._train, deadline)
-        self._run(trial, begin, self._checkpoints(), proposal.is_hopeless, self._chooses_epochs)
+        self._run(trial, begin, self._scored_epochs(), proposal.should_prune, self._chooses_epochs)
         if self._chooses_epochs and trial.scores:
-            trial.settings["epochs"] = self._checkpoints()[int(np.argmax(trial.scores))]
+            trial.settings["epochs"] = self._scored_epochs()[int(np.argmax(trial.scores))]
         return trial
 
-    def _checkpoints(self) -> list[int]:
+    def _scored_epochs(self) -> list[int]:
+        """Return the epochs after which a trial is scored."""
         if (usual := self._history.defaults.get("epochs")) is None:
             return [0]
-        return [math.ceil(share * usual) for share in _CHECKPOINTS if share <= 1 or self._chooses_epochs]
+        return [math.ceil(share * usual) for share in _SCORED_EPOCHS if share <= 1 or self._chooses_epochs]
 
     def _run(
         self,
         trial: Trial,
         begin: Callable[[], Fit],
         epochs: list[int],
-        is_hopeless: Callable[[list[float]], bool],
+        should_prune: Callable[[list[float]], bool],
         chooses_epochs: bool,
     ) -> None:
-        """The trial's score is its best if it `chooses_epochs`, and otherwise its last."""
+        """Fit and score one trial. Its score is its best if it `chooses_epochs`, and otherwise its last."""
         try:
             fit = begin()
             for epoch in epochs:
@@ -342,7 +340,7 @@ class _Search:
                     chosen = state
                     score = latest
                 trial.scores.append(latest)
-                if epoch != epochs[-1] and is_hopeless(trial.scores):
+                if epoch != epochs[-1] and should_prune(trial.scores):
                     trial.state = "pruned"
                     return
         except (DivergenceError, TooLargeError):
@@ -350,4 +348,4 @@ class _Search:
             return
         trial.score = score
         if all(past.score is None or past.score < score for past in self._history.trials):
-            self._leader = trial, chosen
+            self._best = trial, chosen
