@@ -171,6 +171,7 @@ def record(folder):
     found[bare.stem] = answers(kr.load(bare), bare.stem, folder)
     write_json(folder / "answers.json", found | {"events": answers_of_events(folder)})
     write_json(folder / "routes.json", surface.routes(folder / "documents-WMF.kith"))
+    write_json(folder / "examples.json", surface.manual_examples())
     write_json(folder / "names.json", surface.python_names())
     write_json(folder / "flags.json", surface.command_flags())
 

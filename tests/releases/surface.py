@@ -1,4 +1,4 @@
-"""The public names, parameters and flags of the installed kithrec, as plain data."""
+"""The public names, parameters, flags and examples of the installed kithrec, as plain data."""
 
 import dataclasses
 import importlib
@@ -7,6 +7,7 @@ import tempfile
 
 import typer
 
+from tests.manual.examples import EXAMPLE, PAGES, ROOT
 from tests.releases.answers import serving
 
 MODULES = [
@@ -91,3 +92,9 @@ def routes(model_file):
         name: {field: field in body.get("required", []) for field in body.get("properties", {})}
         for name, body in schema["components"]["schemas"].items()
     }
+
+
+def manual_examples():
+    """The blocks of code on each page that has any."""
+    blocks = {page: [example["block"] for example in EXAMPLE.finditer(page.read_text("utf-8"))] for page in PAGES}
+    return {page.relative_to(ROOT).as_posix(): own for page, own in blocks.items() if own}

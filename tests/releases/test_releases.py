@@ -11,6 +11,7 @@ import pytest
 import kithrec as kr
 from kithrec.compat.implicit import AlternatingLeastSquares, BM25Recommender
 from kithrec.models.internals import algorithm_of
+from tests.manual.examples import outputs
 from tests.releases import record, surface
 from tests.releases.answers import answers, answers_of_events
 
@@ -89,6 +90,26 @@ def test_stored_events_are_served_and_absorbed(path):
 def test_routes_and_their_fields_are_kept(path):
     new = surface.routes(path.with_name("documents-WMF.kith"))
     assert_holds(new, recorded(path.parent, "routes"))
+
+
+def changed_pages():
+    """Each release's README, and its pages whose examples are not today's, which the manual's own test runs."""
+    today = surface.manual_examples()
+    return [
+        pytest.param(blocks, id=f"{path.parent.name}/{page}")
+        for path in sorted(Path(__file__).parent.glob("*/examples.json"))
+        for page, blocks in recorded(path.parent, "examples").items()
+        if page == "README.md" or blocks != today.get(page)
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("blocks", changed_pages())
+def test_a_releases_examples_still_run(blocks, tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("\n".join(blocks), "utf-8")
+    (tmp_path / "work").mkdir()
+    assert len(outputs(page, tmp_path / "work")) == len(blocks)
 
 
 def keeps_calls_working(old, new):
