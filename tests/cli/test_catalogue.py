@@ -87,7 +87,7 @@ def test_prices_change_by_an_update_that_reads_as_the_fit_did(cli, shop):
     ("command", "message"),
     [
         ("recommend shop.kith --where colour=red", 'no column "colour"'),
-        ("recommend shop.kith --where price<3,5", 'number column "price" with "3,5"'),
+        ("recommend shop.kith --where price<3,5,1", 'number column "price" with "3,5,1"'),
         ("recommend shop.kith --max-per brand", "such as brand=2"),
         ("recommend shop.kith --show colour", 'no column "colour"'),
         ("recommend model.kith --where price<3", "--item-features"),

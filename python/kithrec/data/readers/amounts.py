@@ -48,7 +48,7 @@ class Amounts(NamedTuple):
 
 def is_word(text: str) -> bool:
     """Whether a cell says that there is no number or date, as "call us" and "#DIV/0!" do. "2 for 5" may be one."""
-    return text.startswith("#") or not any(map(str.isdecimal, text))
+    return not text[:1].isdecimal() and (text.startswith("#") or not any(map(str.isdecimal, text)))
 
 
 def looks_like_amount(text: str) -> bool:

@@ -215,7 +215,11 @@ class _DistinctCells:
     @cached_property
     def _filled(self) -> Mask:
         """The cells that may hold a number or a date, unlike a blank, "call us" or "TBA"."""
-        return self.present if self._is_numeric else self.present & ~np.fromiter(map(is_word, self._texts), bool)
+        return (
+            self.present
+            if self._is_numeric
+            else self.present & ~np.fromiter(map(is_word, self._texts.to_numpy(object)), bool)
+        )
 
     @cached_property
     def _is_null_word(self) -> Mask:

@@ -18,7 +18,7 @@ _Texts: TypeAlias = "pd.Series[str]"
 
 _YEAR_LAST = r"^(\d{1,2})[/.-](\d{1,2})[/.-](\d{4}|\d{2})(?!\d)[,T]?\s*(.*)$"
 _MONTH_NAME = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
-_ZONE = r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d(?::?\d\d)?)(?= |$)"
+_ZONE = r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d(?::?\d\d)?)( |$)"
 _TWELVE_HOUR_FORMATS = "%I:%M %p", "%I:%M:%S %p", "%I:%M:%S.%f %p"
 _NANOSECOND_YEARS = np.datetime64("1678", "us"), np.datetime64("2262", "us")
 
@@ -78,7 +78,9 @@ def without_zones(column: "pd.Series[Any]") -> "pd.Series[Any]":
     """Return datetimes, or texts of them, as the clock showed them where they were written."""
     if column.dtype.kind == "M":
         return column.dt.tz_localize(None) if getattr(column.dt, "tz", None) else column
-    return column.astype("string").str.strip().str.replace(_ZONE, r"\1", regex=True)
+    texts = column.astype("string").str.strip()
+    may_have_zone = texts.str.contains(r":[\d.]+ ?[Z+-]").any()  # Far quicker than the replacement.
+    return texts.str.replace(_ZONE, r"\1\2", regex=True) if may_have_zone else texts
 
 
 def joined_times(parts: list[Array]) -> Array:
