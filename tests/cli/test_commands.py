@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import kithrec as kr
-from kithrec.models.queries import tables
+from kithrec.ranking import tables
 from tests.support import links, triples
 
 USER = "jazz-fan-001"

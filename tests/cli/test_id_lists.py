@@ -1,5 +1,6 @@
 """Files of IDs to erase, allow or deny. The model's users are 0 to 199, so a row number is an ID too."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -76,3 +77,85 @@ def test_unknown_items_may_be_denied_but_are_not_enough_to_allow(cli, write):
     denied = cli("recommend model.kith --deny ids.txt")
     assert (denied.out, "knows none of the items" in denied.err) == (cli("recommend model.kith").out, True)
     assert "knows none of the items" in cli("recommend model.kith --allow ids.txt", status=2).err
+
+
+def lists_of(out):
+    lists = {}
+    for row in out.split()[1:]:
+        lists.setdefault(int(row.split(",")[0]), set()).add(int(row.split(",")[1]))
+    return lists
+
+
+@pytest.mark.usefixtures("numbered")
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("pairs.csv", "user,item\n1,117\n2,142\n1,163\n"),
+        ("pairs.txt", "\ufeffSKU;Customer ID;sent\r\n117;1;May\r\n142;2.0;May\r\n163;1;June\r\n"),
+        ("pairs.csv", ',"user","item"\n0,1,117\n1,2,142\n2,1,163\n'),
+        ("pairs.jsonl", '{"user": 1, "item": 117}\n{"user": 2, "item": 142}\n{"user": 1, "item": 163}\n'),
+    ],
+)
+def test_a_file_of_pairs_holds_for_each_user_alone(cli, write, name, text):
+    write(text, name)
+    own = {1: {117, 163}, 2: {142}}
+    command = "recommend model.kith --user 1 --user 2 --user 3 -n 200"
+    assert lists_of(cli(f"{command} --allow {name}").out) == own
+    assert lists_of(cli(f"{command} --candidates {name}").out) == own
+    denied = lists_of(cli(f"{command} --deny {name}").out)
+    assert denied == {user: set(range(200)) - {user} - own.get(user, set()) for user in (1, 2, 3)}
+    for command in ("similar model.kith --item 1", "recommend model.kith --for-item 1"):
+        assert "--deny has pairs of user and item" in cli(f"{command} --deny {name}", 2).err
+
+
+@pytest.mark.parametrize("name", ["sent.csv", "sent.parquet"])
+def test_last_weeks_lists_can_be_denied(cli, name):
+    cli(f"recommend model.kith -n 3 -o {name}")
+    later = [row.split(",")[:2] for row in cli(f"recommend model.kith -n 2 --deny {name}").out.split()[1:]]
+    assert later == kr.load("model.kith").recommend(n=5).query("rank > 3")[["user", "item"]].to_numpy().tolist()
+
+
+@pytest.mark.usefixtures("numbered")
+@pytest.mark.parametrize("flag", ["--allow", "--deny"])
+@pytest.mark.parametrize(
+    "text",
+    ["5,117\n8,142\n", "5,117\n", "shopper,item\n1,117\n2,142\n", "item,who,day\n117,9,a\n142,4,b\n", "5 117\n8 142\n"],
+)
+def test_what_may_be_pairs_is_not_applied_to_everyone(cli, write, text, flag):
+    write(text, "ids.txt")
+    assert "each user's own items" in cli(f"recommend model.kith {flag} ids.txt", 2).err
+
+
+@pytest.mark.parametrize("text", ["jazz-fan-001,jazz-002\njazz-fan-002,jazz-003\n", "jazz-fan-001 jazz-002\n"])
+def test_pairs_of_names_with_no_header_are_refused(cli, write, text):
+    write(text, "ids.txt")
+    assert "may pair users with items" in cli("recommend model.kith --deny ids.txt", 2).err
+
+
+@pytest.mark.usefixtures("numbered")
+def test_a_column_of_stock_is_not_taken_for_users(cli, write):
+    write("item,stock\n117,5\n142,3\n", "ids.txt")
+    assert lists_of(cli("recommend model.kith --user 1 --allow ids.txt").out) == {1: {117, 142}}
+
+
+@pytest.mark.usefixtures("numbered")
+def test_a_page_of_candidates_comes_back_whole(cli, write):
+    write("\n".join(map(str, [900, *range(20)])), "page.txt")
+    command = "recommend model.kith --user 1 --candidates page.txt"
+    assert lists_of(cli(f"{command} --no-exclude-seen").out) == {1: {900, *range(20)}}
+    assert len(lists_of(cli(f"{command} --no-exclude-seen -n 10").out)[1]) == 10
+    assert "already has" in cli(command).err
+    assert "already has" not in cli(f"{command} --exclude-seen").err
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "recommend model.kith --for-item jazz-001 --on-unknown skip",
+        "recommend model.kith --for-text jazz --on-unknown skip",
+        "recommend model.kith --workers 1 -o lists.parquet --on-unknown skip",
+        "similar model.kith --user jazz-fan-001 --approximate",
+    ],
+)
+def test_a_flag_that_would_do_nothing_is_refused(cli, command):
+    assert re.search("--on-unknown|--approximate|--for-text takes no", cli(command, 2).err)

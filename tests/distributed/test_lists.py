@@ -49,3 +49,23 @@ def test_a_damaged_model_file_gives_no_lists(client, files, tmp_path):
     with refused("damaged"):
         kr.distributed.write_recommendations(path, tmp_path / "lists", client)
     assert [own.name for own in tmp_path.iterdir()] == ["m.kith"]
+
+
+@pytest.mark.parametrize("name", ["allow", "deny"])
+@pytest.mark.parametrize("with_seen", [False, True])
+def test_pairs_hold_for_each_user_alone(client, files, tmp_path, monkeypatch, name, with_seen):
+    monkeypatch.setattr(lists, "_PART_USERS", 40)
+    model = kr.WMF(factors=4).fit(kr.Interactions.read(files))
+    model.save(path := tmp_path / "m.kith")
+    longer = model.recommend(n=6)
+    pairs = longer.query("rank in (1, 3, 5)").sample(frac=1, random_state=0)
+    seen = files if with_seen else None
+    kr.distributed.write_recommendations(path, tmp_path / "lists", client, 3, seen=seen, **{name: pairs})
+    found = pd.read_parquet(tmp_path / "lists").sort_values(["user", "rank"])
+    assert found["item"].tolist() == longer["item"][longer["rank"] % 2 == (name == "allow")].tolist()
+
+
+def test_an_option_that_would_do_nothing_is_refused(client, files, tmp_path):
+    model = kr.Popularity().fit(kr.Interactions.read(files))
+    with refused("how to read seen="):
+        kr.distributed.write_recommendations(model, tmp_path / "lists", client, aggregate="max")

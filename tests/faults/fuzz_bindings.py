@@ -79,7 +79,7 @@ def recorded_calls():
     rows = np.arange(len(state.users), dtype=np.int32)
     with_sparse = state.stored_queries(rows, 1)._replace(sparse=state.histories.pairs)
     with patch.multiple(kernels, **{name: recorder(name, getattr(kernels, name)) for name in ("top_n", "score_pairs")}):
-        state.scorer.top_n(with_sparse, 3, state.excluded(rows, False), None, 2)
+        state.scorer.top_n(with_sparse, 3, state.stored_users(rows).history.dislikes(), None, 2)
         state.scorer.score_pairs(with_sparse, rows, rows % 2, 2)
     # Most recorded calls have neither caps nor a subset, so those that do are drawn from by themselves.
     calls["top_n with caps"] = [call for call in calls["top_n"] if len(call) > 7]

@@ -6,7 +6,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import kithrec as kr
-from kithrec.models.queries import reasons
+from kithrec.ranking import reasons, recommender, scorer
 from tests.models.blend.test_blend import planted
 from tests.models.kinds import with_friends
 from tests.support import links, triples, uses_friends
@@ -47,7 +47,8 @@ def test_reasons_of_stored_and_unknown_users(model, train, some, exclude_seen):
 
 def test_reasons_do_not_depend_on_the_batches(model, some, monkeypatch):
     whole = model.recommend(some, 4, reasons=True)
-    monkeypatch.setattr(reasons, "_BATCH_USERS", 4)
+    for module in (scorer, recommender):
+        monkeypatch.setattr(module, "BATCH_QUERIES", 4)
     monkeypatch.setattr(reasons, "_BATCH_ENTRIES", 50)
     assert_frame_equal(model.recommend(some, 4, reasons=True), whole)
 

@@ -73,7 +73,7 @@ def test_every_query_takes_the_rules(shop, small, catalogue, caps):
     for ask, column in (
         (lambda **rules: shop.recommend_for(items[:3], **rules), "item"),
         (lambda **rules: shop.recommend("stranger", on_unknown="popular", **rules), "item"),
-        (lambda **rules: shop.recommend(candidates=pairs, **rules), "item"),
+        (lambda **rules: shop.recommend(candidates=pairs, exclude_seen=True, **rules), "item"),
         (lambda **rules: shop.similar_items(items[0], **rules), "similar"),
     ):
         ranked = [item for item in ask(n=200)[column] if item not in items[:20]]

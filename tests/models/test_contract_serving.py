@@ -12,7 +12,7 @@ import pytest
 
 import kithrec as kr
 from kithrec.models.internals import state_of
-from kithrec.models.queries import tables
+from kithrec.ranking import tables
 from kithrec.training.weights import ItemScores, Weights
 from tests.models.kinds import with_dense_scores
 from tests.support import links, refused, table, triples, uses_friends

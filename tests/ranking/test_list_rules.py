@@ -63,7 +63,6 @@ def test_capped_lists_are_the_best_that_the_rules_allow(kind, n, share):
     assert lists_of(found) == wanted
     flat = found.flattened()
     assert_array_equal(flat.scores, scores[flat.queries, flat.items])
-    assert lists_of(rules.top_n_in_batches(scorer, queries.take, n, rows(excluded), 1)) == wanted
     offered = scorer.score_candidates(queries, rows(np.ones_like(scores)), rows(excluded), 1)
     for part, same in zip(rules.best_of(offered, n, 1), flat, strict=True):
         assert_array_equal(part, same)
@@ -91,6 +90,8 @@ def test_diverse_lists_are_picked_from_the_first_pool_that_fills_them(kind, dive
     directions = np.eye(5, dtype=np.float32)[rng.integers(5, size=900)]
     rules = Rules(None, Caps(rows(members), limits), diversity, directions)
     found = lists_of(rules.top_n(scorer, queries, 6, rows(excluded), 2))
+    offered = scorer.score_candidates(queries, rows(np.ones_like(scores)), rows(excluded), 1)
+    assert rules.best_of(offered, 6, 1).items.tolist() == [item for listed in found for item in listed]
     for query, ranked in enumerate(rank.top_n(scores, excluded, 900)):
         for depth in (100, 400, 1600):
             pool = ranked[:depth]

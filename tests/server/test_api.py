@@ -418,3 +418,13 @@ def test_late_events_take_their_place_in_time(serve, shop_log, dated):
     expected = server.model.update(late).recommend(USER, 5, exclude_seen=False)
     assert set(expected["item"]) & set(late["item"])
     assert_same(server.get("recommendations", user=USER, n=5, exclude_seen=False), expected)
+
+
+def test_a_page_of_candidates_comes_back_whole(each):
+    page = ["added-today", *each.model.item_ids_[:30]]
+    body = {"user": USER, "candidates": page, "exclude_seen": False}
+    answer = each.client.post("/v1/recommendations", json=body).json()
+    expected = each.model.recommend(USER, candidates=page, exclude_seen=False)
+    assert [row["item"] for row in answer["items"]] == expected["item"].tolist()
+    assert answer["items"][-1] == {"item": "added-today", "score": None, "name": "added-today"}
+    assert len(answer["items"]) > 25  # Less any dislikes.

@@ -1,31 +1,51 @@
-"""Files that list IDs: one a line, or a column of a table that some program saved.
+"""Files that list IDs: one a line, a column of a table that some program saved, or pairs of user and item.
 
-No header is assumed, and a line that is exactly a known ID is that ID. What is ambiguous is refused, since the first
-field of a row is as often a row number as an ID.
+No header is assumed, and a line that is exactly a known ID is that ID. The package's reader splits the rows of a table.
+What is ambiguous is refused, since the first field of a row is as often a row number or a user as the ID that is meant.
 """
 
-import csv
 import re
 import zlib
-from collections.abc import Callable
-from itertools import pairwise
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from kithrec._util.messages import counted, listed, note, quoted, warn
 from kithrec._util.paths import readable, shown
+from kithrec._util.scratch import scratch_folder
 from kithrec.data.ids import Ids, as_text, as_whole_number
-from kithrec.data.readers.columns import plainly_named
+from kithrec.data.readers.columns import ColumnRequest, plainly_named
+from kithrec.data.readers.dialect import Dialect, format_by_suffix
+from kithrec.data.readers.files import read_tables
 from kithrec.data.readers.plain_text import opened
 from kithrec.errors import InputError
+from kithrec.ranking.user_items import UserItems, columns_named, read_pairs
+from kithrec.training.state import FittedState
 
-_SEPARATORS = "\t,;| "
+_SEPARATORS = "\t,;|"
+_SEPARATOR = re.compile(f"[{_SEPARATORS}]")
 _INDEX_NAMES = "", "index", "unnamed: 0", "level_0"
+_AMOUNT = re.compile("stock|price|cost|margin|quantity|qty|units|count$|rank|position|score|weight", re.IGNORECASE)
+_HEAD_LINES = 10  # A header is among so many, under any title.
 
 
-def read_ids(path: str, known: Ids, noun: str, *, erases: bool = False, needs_one: bool = True) -> list[str]:
-    """The IDs of the file that are `known`. `needs_one` refuses a file that lists IDs and no known one."""
-    source = shown(path)
-    lines = _lines(path, noun)
-    ids = _IdList(source, known, noun, erases).of(lines)
+def read_items(path: str, name: str, state: FittedState[Any], users: Ids, keeps_unknown: bool) -> list[str] | UserItems:
+    """Read the file of the option `name`, such as "deny": pairs if it has a user's column, and otherwise items."""
+    if Path(path).is_dir() or format_by_suffix(Path(path)) in ("parquet", "excel") or _heads_pairs(path, state):
+        return read_pairs(path, name, state.reading)
+    ids = _IdFile(shown(path), state.items, "item", users=users, reading=state.reading).ids(_lines(path, "item"))
+    # All that is sold out may be newer than the model, so a file of those to deny needs no known item.
+    return ids if keeps_unknown else _known_only(ids, state.items, shown(path), "item", needs_one=name != "deny")
+
+
+def read_ids_to_erase(path: str, known: Ids, noun: str) -> list[str]:
+    """Return the IDs of the file that are `known`."""
+    ids = _IdFile(shown(path), known, noun).ids(_lines(path, noun))
+    return _known_only(ids, known, shown(path), noun, needs_one=True)
+
+
+def _known_only(ids: list[str], known: Ids, source: str, noun: str, needs_one: bool) -> list[str]:
+    """Return the `known` IDs, and tell of the others. `needs_one` refuses a file that has only others."""
     found = [one for one in ids if known.find_one(one) >= 0]
     if not ids:
         warn(f"{source} lists no {noun}.")
@@ -41,135 +61,169 @@ def read_ids(path: str, known: Ids, noun: str, *, erases: bool = False, needs_on
     return found
 
 
-def _lines(path: str, noun: str) -> list[str]:
+def _lines(path: str, noun: str, most: int | None = None) -> list[str]:
     file = readable(path)
     try:
         with opened(file, "rt", encoding="utf-8-sig") as stream:
-            text = stream.read()
+            lines = [line.rstrip("\n") for line in islice(stream, most)]
     except (UnicodeError, OSError, EOFError, zlib.error):
-        text = "\0"
-    if "\0" in text:
+        lines = ["\0"]
+    if any("\0" in line for line in lines):
         raise InputError(f"{shown(path)} is not UTF-8 text. Save it as that, with one {noun} ID a line.")
-    return [line for line in text.split("\n") if line.strip(_SEPARATORS + '"')]
+    return [line for line in lines if line.strip(_SEPARATORS + '"[] ')]
 
 
-def _fields(line: str, separator: str) -> list[str]:
-    try:
-        line = line.strip(" ") if separator != " " else " ".join(line.split())
-        return [as_text(field) for field in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
-    except csv.Error:
-        return [line]
+def _heads_pairs(path: str, state: FittedState[Any]) -> bool:
+    """Return whether an early line names a column of users and one of items, as a header or a JSON record does."""
+    lines = [line for line in _lines(path, "item", _HEAD_LINES) if state.items.find_one(line) < 0]
+    rows = (re.split(f'[{_SEPARATORS}"]', line) for line in lines)
+    return any(all(columns_named(role, row, state.reading) for role in ("user", "item")) for row in rows)
 
 
-class _IdList:
-    def __init__(self, source: str, known: Ids, noun: str, erases: bool) -> None:
-        self._source = source
-        self._known = known
-        self._noun = noun
-        self._erases = erases
+def _unquoted(line: str) -> str:
+    """Return the line as one cell, without a trailing separator or the quotation marks around it."""
+    cell = line.rstrip(_SEPARATORS + " ").lstrip(" ")
+    return as_text(cell[1:-1].replace('""', '"')) if re.fullmatch(r'"([^"]|"")*"|\'[^\']*\'', cell) else cell
 
-    def _is_known(self, text: str) -> bool:
-        return self._known.find_one(text) >= 0
 
-    def of(self, lines: list[str]) -> list[str]:
-        if len(lines) == 1 and not self._is_known(lines[0]):
+class _IdFile(NamedTuple):
+    """Finds which cells of a file are the IDs."""
+
+    source: str
+    known: Ids
+    noun: str
+    # For a file of items that hold for everyone: the model's users, whom it must not name. None for an erasure.
+    users: Ids | None = None
+    reading: Any = None
+
+    @property
+    def erases(self) -> bool:
+        return self.users is None
+
+    def is_known(self, text: str) -> bool:
+        return self.known.find_one(text) >= 0
+
+    def ids(self, lines: list[str]) -> list[str]:
+        if len(lines) == 1 and not self.is_known(lines[0]):
             lines = [re.sub(r"^\s*[\[({](.*)[\])}]\s*$", r"\1", lines[0])]  # As Python prints a list.
-        unknown = [line for line in lines if not self._is_known(line)]
-        separator = self._separator(unknown)
-        rows = [[as_text(line)] if self._is_known(line) else _fields(line, separator) for line in lines]
-        filled = [[field for field in row if field] for row in rows]
-        if all(len(row) == 1 for row in filled):
-            return self._without_header([row[0] for row in filled])
-        if len(rows) == 1:
-            return self._of_one_line(filled[0])
-        return self._of_table(rows)
+        whole = []
+        rows = []
+        for line in lines:
+            cell = line if self.is_known(line) else _unquoted(line)
+            if self._is_row(line, cell):
+                rows.append(line)
+            else:
+                whole.append(as_text(cell))
+        if not rows:
+            return self._without_header(whole)
+        if len(lines) == 1:
+            cells = _SEPARATOR.split(rows[0]) if _SEPARATOR.search(rows[0]) else rows[0].split()
+            return self._of_one_line([cell for cell in map(_unquoted, cells) if cell])
+        table = self._split(rows)
+        if len(whole) == 1 and not self.is_known(whole[0]):  # R writes no name above its row names.
+            table.insert(0, ["", whole.pop()])
+        return whole + self._of_table(table)
 
-    def _separator(self, lines: list[str]) -> str:
-        """Names have spaces in them, so a space parts fields only where that plainly finds known IDs."""
-        for separator in _SEPARATORS[:-1]:
-            if any(len(_fields(line, separator)) > 1 for line in lines[:1000]):
-                return separator
-        least = 2 if self._known.are_text else 1
-        is_spaced = any(
-            len(fields := _fields(line, " ")) > 1
-            and (sum(map(self._is_known, fields)) >= least or _is_numbered(fields, self._is_known))
-            for line in lines[:1000]
-        )
-        return " " if is_spaced else ","
+    def _is_row(self, line: str, cell: str) -> bool:
+        """Return whether a line has several fields. Names have commas and spaces too, so those need more evidence."""
+        if self.is_known(cell):
+            return line[0] == "\t" and cell.strip() == "0"  # pandas heads a Series that has no name so.
+        if _SEPARATOR.search(cell):
+            return cell == line.rstrip(_SEPARATORS + " ").lstrip(" ")  # It was not one quoted field.
+        words = list(map(_unquoted, cell.split()))
+        count = sum(map(self.is_known, words))
+        if len(words) == 2 and self.is_known(words[1]) and (words[0].isdecimal() or self._are_users(words[:1])):
+            return True
+        return len(words) > 1 and count > self.known.are_text
+
+    def _split(self, lines: list[str]) -> list[list[str]]:
+        """Return the cells of each line, as the package's reader finds them."""
+        with scratch_folder() as scratch:
+            (file := scratch / "rows.csv").write_text("\n".join(lines) + "\n", "utf-8")
+            wanted = [ColumnRequest("first", self.noun, 0, "text", with_others=True)]
+            try:
+                (table,) = read_tables([file], wanted, Dialect(header=False, skip_rows=0), source=self.source)
+            except InputError:
+                if not any(self.is_known(_unquoted(cell)) for line in lines for cell in _SEPARATOR.split(line)):
+                    return [[line] for line in lines]  # They are unknown names, with commas in them.
+                raise self._ambiguous("its rows do not split into even columns") from None
+        columns = (map(as_text, column.fillna("")) for column in (table.plain["first"], *table.others.values()))
+        return list(map(list, zip(*columns, strict=True)))
 
     def _without_header(self, ids: list[str]) -> list[str]:
-        if self._erases and len(ids) > 1 and ids[0] == "0" and self._is_known("0"):
-            warn(f"{self._source} begins with 0, which was taken as a {self._noun}. pandas also writes it as a header.")
-        return ids[1:] if ids and not self._is_known(ids[0]) and self._names_the_ids(ids[0]) else ids
+        if self.erases and len(ids) > 1 and ids[0] == "0" and self.is_known("0"):
+            warn(f"{self.source} begins with 0, which was taken as a {self.noun}. pandas also writes it as a header.")
+        return ids[1:] if ids and not self.is_known(ids[0]) and self._names_the_ids(ids[0]) else ids
 
     def _names_the_ids(self, name: str) -> bool:
-        return bool(plainly_named(self._noun, [name])) or name.lower() in ("id", "ids", f"{self._noun}s")
+        return bool(plainly_named(self.noun, [name])) or name.lower() in ("id", "ids", f"{self.noun}s")
 
-    def _of_one_line(self, fields: list[str]) -> list[str]:
-        """Either a list, or an ID with its details."""
-        is_known = list(map(self._is_known, fields))
-        if not any(is_known[1:]) and not (self._erases and is_known[0] and as_whole_number(fields[1]) is not None):
-            return [] if any(map(self._names_the_ids, fields)) and not is_known[0] else fields[:1]
-        if self._erases and (len(fields) == 2 or not all(is_known)):
-            raise self._ambiguous(f"its one line may be a list, or a row of a table ({listed(fields, 4)})")
-        return fields
+    def _of_one_line(self, cells: list[str]) -> list[str]:
+        """Return the IDs of a file's only line, which is either a list, or an ID with its details."""
+        is_known = list(map(self.is_known, cells))
+        if len(cells) == 2 and is_known[1] and self._are_users(cells[:1]):
+            raise self._may_be_pairs("its first field")
+        is_numbered = is_known[0] and len(cells) > 1 and as_whole_number(cells[1]) is not None
+        if not any(is_known[1:]) and not (self.erases and is_numbered):
+            return [] if any(map(self._names_the_ids, cells)) and not is_known[0] else cells[:1]
+        if self.erases and (len(cells) == 2 or not all(is_known)):
+            raise self._ambiguous(f"its one line may be a list, or a row of a table ({listed(cells, 4)})")
+        return cells
 
     def _of_table(self, rows: list[list[str]]) -> list[str]:
-        whole = [row[0] for row in rows if len(row) == 1]
-        rows = [row for row in rows if len(row) > 1]
-        if len(whole) == 1 and not self._is_known(whole[0]):  # R writes no name above its row names.
-            rows = [["", whole[0]], *rows]
-            whole = []
-        header = rows[0] if self._is_header(rows[0]) else None
-        rows = rows[header is not None :]
-        columns = [[row[j] if j < len(row) else "" for row in rows] for j in range(max(map(len, rows), default=0))]
-        chosen = self._column(header or [], columns) if columns else []
-        return whole + [one for one in chosen if one]
+        header = rows.pop(0) if self._is_header(rows[0]) else []
+        if not (columns := list(map(list, zip(*rows, strict=True)))):
+            return []
+        chosen = self._id_column(header, columns)
+        for place, cells in enumerate(columns):
+            name = header[place] if place < len(header) else None
+            if place != chosen and self._may_name_users(name, cells, len(columns)):
+                raise self._may_be_pairs(f"column {quoted(name or place + 1)}")
+        return [one for one in columns[chosen] if one]
 
     def _is_header(self, row: list[str]) -> bool:
-        is_index = row[0].lower() in _INDEX_NAMES and not self._is_known(row[0])
-        if any(map(self._is_known, row)):
+        is_index = row[0].lower() in _INDEX_NAMES and not self.is_known(row[0])
+        if any(map(self.is_known, row)):
             return is_index and len(row) == 2  # pandas heads a Series that has no name with ",0".
         return is_index or any(map(self._names_the_ids, row))
 
-    def _column(self, header: list[str], columns: list[list[str]]) -> list[str]:
-        named = [j for j in plainly_named(self._noun, header) if j < len(columns)]
+    def _id_column(self, header: list[str], columns: list[list[str]]) -> int:
+        named = [j for j in plainly_named(self.noun, header) if j < len(columns)]
         if len(named) == 1:
-            return columns[named[0]]
-        has_index = bool(header) and header[0].lower() in _INDEX_NAMES
-        likely = [j for j, cells in enumerate(columns) if any(map(self._is_known, cells)) and (j or not has_index)]
+            return named[0]
+        first = int(bool(header) and header[0].lower() in _INDEX_NAMES)
+        likely = [j for j in range(first, len(columns)) if any(map(self.is_known, columns[j]))]
         if not likely:
-            return columns[min(has_index, len(columns) - 1)]
-        first = int(has_index)
-        is_count = _counts_rows(columns[0]) and not has_index
-        may_be_index = not has_index and self._erases and _holds_numbers(columns[0]) and _holds_numbers(columns[1])
-        if likely == [first] and not may_be_index:
-            return columns[first]
-        if len(likely) == 1 and not self._erases:
-            return columns[likely[0]]
-        if not self._erases and likely[0] == first and not is_count and all(map(all, zip(*columns, strict=True))):
-            warn(f"{self._source} has {self._noun} IDs in several columns, and the first was taken. Give one a line.")
-            return columns[first]
+            return min(first, len(columns) - 1)
+        may_be_index = not first and all(as_whole_number(cell) is not None for cells in columns[:2] for cell in cells)
+        if len(likely) == 1 and not (self.erases and (likely != [first] or may_be_index)):
+            return likely[0]
         places = counted(len(columns), "column")
-        raise self._ambiguous(f"it has {places}, and no header says which has the {self._noun}s")
+        raise self._ambiguous(f"it has {places}, and no header says which has the {self.noun}s")
 
-    def _ambiguous(self, cause: str) -> InputError:
-        kept = ", so nothing was removed" if self._erases else ""
+    def _are_users(self, cells: list[str]) -> bool:
+        """Return whether at least half of the cells are users of the model, where the file must name none."""
+        return self.users is not None and 2 * sum(self.users.find_one(cell) >= 0 for cell in cells) >= len(cells)
+
+    def _may_name_users(self, name: str | None, cells: list[str], width: int) -> bool:
+        """Return whether a column may hold users. An index, an amount or a wide table's serial only looks so."""
+        if self.erases or (name is not None and (name.lower() in _INDEX_NAMES or _AMOUNT.search(name))):
+            return False
+        if columns_named("user", [name], self.reading):
+            return True
+        is_serial = any(cells == [str(start + row) for row in range(len(cells))] for start in (0, 1))
+        return self._are_users(cells) and not (is_serial and width > 2 and name is not None)
+
+    def _may_be_pairs(self, place: str) -> InputError:
         return InputError(
-            f"{self._source} is ambiguous{kept}: {cause}. Give one {self._noun} ID a line, or head their column "
-            f"{quoted(self._noun)}."
+            f"{self.source} may pair users with items, since {place} names users. For each user's own items, head "
+            'the columns "user" and "item". For everyone\'s, give one item ID a line.'
         )
 
-
-def _is_numbered(fields: list[str], is_known: Callable[[str], bool]) -> bool:
-    return len(fields) == 2 and fields[0].isdecimal() and is_known(fields[1])
-
-
-def _holds_numbers(column: list[str]) -> bool:
-    return all(as_whole_number(text) is not None for text in column)
-
-
-def _counts_rows(column: list[str]) -> bool:
-    """0, 1, 2, ... or 1, 2, 3, ..."""
-    numbers = [as_whole_number(text) for text in column]
-    return numbers[0] in (0, 1) and all(b is not None and a == b - 1 for a, b in pairwise(numbers))
+    def _ambiguous(self, cause: str) -> InputError:
+        kept = ", so nothing was removed" if self.erases else ""
+        pairs = "" if self.erases else ' For each user\'s own items, head a column "user" too.'
+        return InputError(
+            f"{self.source} is ambiguous{kept}: {cause}. Give one {self.noun} ID a line, or head their column "
+            f"{quoted(self.noun)}.{pairs}"
+        )

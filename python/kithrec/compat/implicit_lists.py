@@ -24,12 +24,12 @@ def threads_of(num_threads: object) -> int:
 
 
 def widened(vectors: Array) -> Array:
-    """float16 stores factors well, and is too narrow for their products."""
+    """Return the vectors in float32 at least, since float16 is too narrow for their products."""
     return vectors.astype(np.promote_types(vectors.dtype, np.float32), copy=False)
 
 
 def row_numbers(given: Any, count: int, name: str, lowest: int | None = None) -> Array:
-    """By default they may count from the end, as NumPy's do."""
+    """Check and return row numbers, which by default may count from the end, as NumPy's do."""
     numbers = np.atleast_1d(np.asarray(sorted(given) if isinstance(given, set | frozenset) else given))
     if numbers.ndim != 1 or (numbers.size and numbers.dtype.kind not in "iu"):
         raise RowNumberError(f"{name} takes row numbers. To use your own IDs, see kithrec.WMF.")
@@ -74,7 +74,7 @@ def top_n(
     n: int,
     threads: int,
 ) -> tuple[Positions, Array]:
-    """By inner product, over `norms` if there are any. Where too few are left, a list ends in -1s."""
+    """Return each query's best rows by inner product, over `norms` if given. A short list ends in -1s."""
     queries = widened(queries)
     found, scores = _empty_lists(len(queries), n, np.promote_types(vectors.dtype, np.float32))
     if not (most := min(n, len(vectors))):
@@ -103,7 +103,7 @@ def top_n(
 def sparse_top_n(
     queries: SparseRows, similarity: Any, excluded: SparseRows, allowed: Mask | None, n: int, threads: int
 ) -> tuple[Positions, Array]:
-    """As `top_n`, over the entries of queries · similarity that are not zero. `similarity` is in SciPy's CSR form."""
+    """Return the best non-zero entries of each row of queries · similarity, which is in SciPy's CSR form."""
     found, scores = _empty_lists(queries.n_rows, n, np.float64)
     scales = None if allowed is None else allowed.astype(np.float32)
     # The kernel keeps n more entries than a batch's longest row of `excluded`, so rows of like length go together.
@@ -121,7 +121,7 @@ def sparse_top_n(
 
 
 def _product(queries: SparseRows, similarity: Any, scales: Floats | None, most: int, threads: int) -> SparseRows:
-    """Converts only the rows of `similarity` that it uses, and keeps none, since the caller may change them."""
+    """Return queries · similarity, converting only the rows in use and keeping none: the caller may change them."""
     is_used = np.zeros(queries.n_columns, bool)
     is_used[queries.indices] = True
     used = SparseRows(similarity.indptr, similarity.indices, similarity.data, queries.n_columns)

@@ -16,7 +16,6 @@ from kithrec._util.paths import PathLike, shown
 from kithrec._util.remote import Place, beside, place_of, version_of
 from kithrec._util.table_files import write_table
 from kithrec.data.catalog.names import ItemNames, as_names, required_names, with_names
-from kithrec.data.ids import OneOrMoreIds, as_id_array
 from kithrec.data.readers.options import Where
 from kithrec.distributed.cluster import Future, connected, worker_threads
 from kithrec.distributed.dataset import histories_of
@@ -28,9 +27,10 @@ from kithrec.errors import InputError, InputTypeError
 from kithrec.models.base import Model
 from kithrec.models.internals import state_of, write_state
 from kithrec.models.queries import lists
-from kithrec.models.queries.rules import RuleArguments
-from kithrec.models.queries.tables import LIST_LENGTH
 from kithrec.models.registry import find_model
+from kithrec.ranking.options import UserOptions, options_of, shows_options
+from kithrec.ranking.request import ListRequest
+from kithrec.ranking.user_items import UserItems
 from kithrec.storage import model_slices
 from kithrec.training.data import Histories
 from kithrec.training.state import FittedState
@@ -51,6 +51,7 @@ class _Request(NamedTuple):
     keep_ids: bool
 
 
+@shows_options(UserOptions)
 def write_recommendations(
     model: Model | PathLike,
     folder: PathLike,
@@ -58,11 +59,6 @@ def write_recommendations(
     n: int = 10,
     *,
     seen: Any = None,
-    exclude_seen: bool = True,
-    allow: OneOrMoreIds | None = None,
-    deny: OneOrMoreIds | None = None,
-    max_per: Any = None,
-    diversity: float | None = None,
     item_where: Where | None = None,
     names: ItemNames | None = None,
     keep_ids: bool = False,
@@ -80,7 +76,7 @@ def write_recommendations(
     client
         A Dask client.
     n, exclude_seen, allow, deny, max_per, diversity, names, keep_ids
-        As for :meth:`Model.write_recommendations`.
+        As for :meth:`Model.write_recommendations`. Of a table of pairs, a worker gets only its own users' rows.
     item_where
         Its `where`, on the catalogue. Without `seen`, whose rows it would choose, `where` means the same.
     seen
@@ -114,40 +110,47 @@ def write_recommendations(
         item_where = options.pop("where", None)
     if flag("keep_ids", keep_ids) and names is None:
         names = required_names(state.item_features, state.items)
+    asked = {name: options.pop(name) for name in options_of(UserOptions) if name in options and name != "where"}
     schema, dialect = cluster_options(options, state.reading)
-    allow, deny = (None if ids is None else as_id_array(ids) for ids in (allow, deny))
-    rules = RuleArguments(allow, deny, item_where, max_per, diversity)
-    rules.rules(state, 1)  # Its faults and warnings, before the work.
-    if seen is None and (flag("exclude_seen", exclude_seen) or state.weights.has_sparse_term):
+    if seen is None and options:
+        raise InputError(f"{option(next(iter(options)))} says how to read {option('seen')}, which was not given.")
+    checked = ListRequest.of(state, n, asked | {"where": item_where}, UserOptions)  # Its faults come before the work.
+    if seen is None and (checked.options["exclude_seen"] or state.weights.has_sparse_term):
         state.require_histories("leaving out what a user has seen", f"Name the events with {option('seen')}.")
-    n = LIST_LENGTH("n", n)
+    tables = checked.tables()
+    asked = {name: value for name, value in checked.options.items() if name in options_of(UserOptions).keys() - tables}
 
     with new_folder(folder) as (work, parts), connected(client) as cluster:
         if isinstance(model, Model):
             write_state(model, file := beside(work, "/_model.kith"))
         else:
             cluster.result(cluster.submit(partial(_check, Part(file := place_of(model), version_of(model)))))
-        asked = rules._asdict() | {"exclude_seen": exclude_seen}
-        request = cluster.constant(_Request(Part(file, version_of(file)), n, asked, as_names(names), keep_ids))
+        request = cluster.constant(_Request(Part(file, version_of(file)), checked.n, asked, as_names(names), keep_ids))
+        users = model_slices.user_ids(file) if tables or seen is not None else state.users
+        checked.warn_of_strangers(users)
         if seen is None:
             spans = _spans(0, model_slices.count_users(file), len(cluster.workers))
             jobs: list[tuple[int, int, int, Future | None]] = [(*span, 0, None) for span in spans]
         else:
-            known = model_slices.user_ids(file), state.items
+            known = users, state.items
             data = read(cluster, seen, schema, dialect, with_times=state.weights.uses_times, known=known)
             blocks = data.tasks(partial(histories_of, state.weights.uses_times and data.has_times, data.has_low))
             pairs = zip(pairwise(data.bounds.tolist()), blocks, strict=True)
             jobs = [(*span, start, block) for (start, stop), block in pairs for span in _spans(start, stop, 1)]
         parts += [beside(work, f"/part-{number:05}.parquet") for number in range(len(jobs))]
+
+        def own_pairs(start: int, stop: int) -> dict[str, UserItems]:
+            return {name: table.for_users(users.values[start:stop]) for name, table in tables.items()}
+
         tasks = (
-            cluster.submit(partial(_write_part, part, start, stop, first), request, block)
+            cluster.submit(partial(_write_part, part, start, stop, first, own_pairs(start, stop)), request, block)
             for part, (start, stop, first, block) in zip(parts, jobs, strict=True)
         )
         list(cluster.results(tasks))
 
 
 def item_side_of(model_file: PathLike) -> FittedState[Any]:
-    """With one of the users."""
+    """Read a model file's state with all of its items, and only one of its users."""
     return model_slices.read_users(model_file, 0, 1, find_model)
 
 
@@ -162,7 +165,13 @@ def _check(model_file: Part) -> None:
 
 
 def _write_part(
-    path: Place, start: int, stop: int, first_of_block: int, request: _Request, seen: Histories | None
+    path: Place,
+    start: int,
+    stop: int,
+    first_of_block: int,
+    pairs: dict[str, UserItems],
+    request: _Request,
+    seen: Histories | None,
 ) -> None:
     if isinstance(path, Path) and not path.parent.is_dir():
         raise InputError(
@@ -174,5 +183,5 @@ def _write_part(
     if seen is not None:
         state = replace(state, histories=taken(np.arange(start, stop) - first_of_block, seen))
     with collected_warnings():  # The driver gave them.
-        tables = lists.recommend_in_batches(state, worker_threads(), None, request.n, request.options)
+        tables = lists.recommend_in_batches(state, worker_threads(), None, request.n, request.options | pairs)
         write_table((with_names(request.names, table, request.keep_ids) for table in tables), path, raw=True)

@@ -1,32 +1,32 @@
 """Model: the public methods and their documentation. Each hands its work to `internals` or `queries`."""
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
-from typing import Any, Literal, Self
+from typing import Any, Self, Unpack
 
 import pandas as pd
 
 from kithrec._util.arrays import Array, Floats, read_only
-from kithrec._util.limits import flag
 from kithrec._util.messages import quoted
 from kithrec._util.notebook import card
 from kithrec._util.paths import PathLike
 from kithrec._util.pickles import exported, is_released, new_form, read_form, shallow_copy
-from kithrec._util.table_files import check_destination, write_table
-from kithrec.data.catalog.names import ItemNames, as_names, required_names, with_names
+from kithrec.data.catalog.names import ItemNames, as_names
 from kithrec.data.ids import Id, OneOrMoreIds
 from kithrec.data.interactions import Interactions
-from kithrec.data.readers.options import Where
-from kithrec.errors import InputError
 from kithrec.models import MODEL_MODULES
 from kithrec.models.internals import FitOptions, ModelBase, fit_model, save_model, update_model
 from kithrec.models.queries import lists
 from kithrec.models.queries import texts as text_queries
-from kithrec.models.queries.explanations import explain
 from kithrec.models.queries.export import export
-from kithrec.models.queries.requests import rows_of_many
-from kithrec.models.queries.rules import RuleArguments
-from kithrec.models.queries.similarity import similar
+from kithrec.models.queries.new_users import rows_of_many
+from kithrec.ranking.options import (
+    DEFAULT_LENGTH,
+    GuestOptions,
+    KnownUserOptions,
+    ListOptions,
+    SimilarOptions,
+    shows_options,
+)
 from kithrec.storage import model_file
 from kithrec.storage.old_models import file_of_released
 from kithrec.training.update import UpdateRequest
@@ -265,20 +265,9 @@ class Model(ModelBase):
         """
         save_model(self, path, histories)
 
+    @shows_options(ListOptions)
     def recommend(
-        self,
-        users: OneOrMoreIds | None = None,
-        n: int = 10,
-        *,
-        exclude_seen: bool = True,
-        allow: OneOrMoreIds | None = None,
-        deny: OneOrMoreIds | None = None,
-        candidates: Any = None,
-        on_unknown: Literal["raise", "popular", "skip"] = "raise",
-        where: Where | None = None,
-        max_per: Any = None,
-        diversity: float | None = None,
-        reasons: bool = False,
+        self, users: OneOrMoreIds | None = None, n: int = DEFAULT_LENGTH, **options: Unpack[ListOptions]
     ) -> pd.DataFrame:
         """The best items for each user.
 
@@ -291,9 +280,12 @@ class Model(ModelBase):
         exclude_seen
             Whether to leave out what the user had in training. Dislikes are always left out.
         allow, deny
-            The only items that may appear, and items that may not.
+            The only items that may appear, and items that may not. IDs hold for everyone. A table of ``user`` and
+            ``item`` holds for each user alone, and under `allow` a user with no row in it gets no list.
         candidates
-            A table of user and item. Each user's own candidates are ranked, in place of the whole catalogue.
+            The items to rank in place of the whole catalogue: IDs, or a table of ``user`` and ``item``. With
+            ``exclude_seen=False`` every one that no rule bars comes back, unless `n` is given. Those that the model
+            does not know then come last, with a score of NaN.
         on_unknown
             What a user who was not in training gets: an error, popular items, or no rows.
         where
@@ -328,22 +320,11 @@ class Model(ModelBase):
         0   cy  tea     1   0.75
         1   cy  jam     2   0.25
         """
-        state = self._state
-        rules = RuleArguments(allow, deny, where, max_per, diversity).rules(state, self._threads)
-        return lists.recommend(state, self._threads, users, n, rules, exclude_seen, candidates, on_unknown, reasons)
+        return lists.recommend(self._state, self._threads, users, n, options)
 
+    @shows_options(KnownUserOptions)
     def recommend_arrays(
-        self,
-        user: Id,
-        n: int = 10,
-        *,
-        exclude_seen: bool = True,
-        allow: OneOrMoreIds | None = None,
-        deny: OneOrMoreIds | None = None,
-        on_unknown: Literal["raise", "popular", "skip"] = "raise",
-        where: Where | None = None,
-        max_per: Any = None,
-        diversity: float | None = None,
+        self, user: Id, n: int = DEFAULT_LENGTH, **options: Unpack[KnownUserOptions]
     ) -> tuple[Array, Floats]:
         """:meth:`recommend` for one user. It builds no table, which suits a server.
 
@@ -351,8 +332,8 @@ class Model(ModelBase):
         ----------
         user
             One ID.
-        n, exclude_seen, allow, deny, on_unknown, where, max_per, diversity
-            As for :meth:`recommend`.
+        n, **options
+            As for :meth:`recommend`, except `candidates` and `reasons`.
 
         Returns
         -------
@@ -373,24 +354,17 @@ class Model(ModelBase):
         >>> items.tolist(), scores.tolist()
         (['tea'], [0.75])
         """
-        state = self._state
-        rules = RuleArguments(allow, deny, where, max_per, diversity).rules(state, self._threads)
-        return lists.recommend_arrays(state, self._threads, user, n, rules, exclude_seen, on_unknown)
+        return lists.recommend_arrays(self._state, self._threads, user, n, options)
 
+    @shows_options(GuestOptions)
     def recommend_for(
         self,
         items: OneOrMoreIds | Mapping[Any, float] | Interactions | None = None,
         *,
         friends: OneOrMoreIds | None = None,
         features: Mapping[str, Any] | None = None,
-        n: int = 10,
-        exclude_seen: bool = True,
-        allow: OneOrMoreIds | None = None,
-        deny: OneOrMoreIds | None = None,
-        where: Where | None = None,
-        max_per: Any = None,
-        diversity: float | None = None,
-        reasons: bool = False,
+        n: int = DEFAULT_LENGTH,
+        **options: Unpack[GuestOptions],
     ) -> pd.DataFrame:
         """Recommends to someone who was not in training.
 
@@ -404,8 +378,8 @@ class Model(ModelBase):
             Users of the model whom they follow. Only social models use them.
         features
             Their value in some columns of the users' features. Only :class:`Blend` uses them.
-        n, exclude_seen, allow, deny, where, max_per, diversity, reasons
-            As for :meth:`recommend`.
+        n, **options
+            As for :meth:`recommend`, except `on_unknown`. Tables of pairs are only for an `Interactions`.
 
         Returns
         -------
@@ -425,20 +399,18 @@ class Model(ModelBase):
         >>> model.recommend_for(["jazz-001", "jazz-002", "jazz-003"], n=1)["item"].str.startswith("jazz").item()
         True
         """
-        state = self._state
-        rules = RuleArguments(allow, deny, where, max_per, diversity).rules(state, self._threads)
-        return lists.recommend_for(state, self._threads, items, friends, n, rules, exclude_seen, reasons, features)
+        return lists.recommend_for(self._state, self._threads, items, friends, features, n, options)
 
     def write_recommendations(
         self,
         path: PathLike,
         users: OneOrMoreIds | None = None,
-        n: int = 10,
+        n: int = DEFAULT_LENGTH,
         *,
         names: ItemNames | None = None,
         keep_ids: bool = False,
         raw: bool = False,
-        **options: Any,
+        **options: Unpack[ListOptions],
     ) -> None:
         """Streams :meth:`recommend` into a file, in memory that does not grow with the users.
 
@@ -454,7 +426,7 @@ class Model(ModelBase):
         raw
             Whether CSV keeps an ID that a spreadsheet would run as a formula. Otherwise it is escaped.
         **options
-            The others of :meth:`recommend`, except `candidates`.
+            The others of :meth:`recommend`.
 
         Raises
         ------
@@ -473,14 +445,7 @@ class Model(ModelBase):
         >>> pathlib.Path("lists.csv").read_text().split()
         ['user,item,rank,score', 'cy,tea,1,0.75']
         """
-        check_destination(path)
-        if "candidates" in options:
-            raise InputError("write_recommendations ranks the whole catalogue. For candidates, use recommend.")
-        state = self._state
-        if flag("keep_ids", keep_ids) and names is None:
-            names = required_names(state.item_features, state.items)
-        tables = lists.recommend_in_batches(state, self._threads, users, n, options, progress=None)
-        write_table(map(partial(with_names, as_names(names), keep_ids=keep_ids), tables), path, flag("raw", raw))
+        lists.write_recommendations(self._state, self._threads, path, users, n, options, names, keep_ids, raw)
 
     def score(self, users: OneOrMoreIds, items: OneOrMoreIds) -> Floats:
         """The score of each (user, item) pair, with the very bits that :meth:`recommend` gives it.
@@ -512,17 +477,9 @@ class Model(ModelBase):
         """
         return lists.score(self._state, self._threads, users, items)
 
+    @shows_options(SimilarOptions)
     def similar_items(
-        self,
-        items: OneOrMoreIds | None = None,
-        n: int = 10,
-        *,
-        allow: OneOrMoreIds | None = None,
-        deny: OneOrMoreIds | None = None,
-        where: Where | None = None,
-        max_per: Any = None,
-        diversity: float | None = None,
-        approximate: bool = False,
+        self, items: OneOrMoreIds | None = None, n: int = 10, **options: Unpack[SimilarOptions]
     ) -> pd.DataFrame:
         """The nearest other items, by the cosine of their vectors, or by the weights that ItemKNN and EASE learned.
 
@@ -533,7 +490,8 @@ class Model(ModelBase):
         n
             How many for each.
         allow, deny, where, max_per, diversity
-            As for :meth:`recommend`. They restrict the similar items, and not those asked about.
+            As for :meth:`recommend`. They restrict the similar items, and not those asked about, and take no
+            table of pairs.
         approximate
             Whether to search only the likeliest 20,000 items for each, which may miss some. It takes effect for 20,000
             or more items of a catalogue over 80,000, whose exact search grows as the square of its size.
@@ -556,10 +514,7 @@ class Model(ModelBase):
         >>> model.similar_items("jazz-001", n=1)["similar"].str.startswith("jazz").item()
         True
         """
-        state = self._state
-        arguments = RuleArguments(allow, deny, where, max_per, diversity)
-        rules = arguments.rules(state, self._threads) if arguments.are_given else None
-        return similar(state, self._threads, "item", items, n, rules, flag("approximate", approximate))
+        return lists.similar(self._state, self._threads, "item", items, n, options)
 
     def similar_users(self, users: OneOrMoreIds | None = None, n: int = 10) -> pd.DataFrame:
         """The nearest other users, by the cosine of their vectors.
@@ -589,7 +544,7 @@ class Model(ModelBase):
         >>> model.similar_users("jazz-fan-001", n=1)["similar"].str.startswith("jazz").item()
         True
         """
-        return similar(self._state, self._threads, "user", users, n)
+        return lists.similar(self._state, self._threads, "user", users, n, {})
 
     def transform(self, new_rows: Any) -> Floats:
         """A vector for each new user or document.
@@ -660,7 +615,7 @@ class Model(ModelBase):
         >>> model.explain("jazz-fan-001", "jazz-001", n=2)["kind"].tolist()
         ['item', 'item', 'others']
         """
-        return explain(self._state, self._threads, user, item, n)
+        return lists.explain(self._state, self._threads, user, item, n)
 
     def export(
         self, path: PathLike | None = None, *, names: ItemNames | None = None, raw: bool = False

@@ -1,1 +1,1 @@
-"""Scores and exact top-N lists, in row and column numbers."""
+"""The one way to a list: options, the request, the Recommender and its steps, and the scorer under them."""

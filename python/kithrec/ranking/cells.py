@@ -31,7 +31,7 @@ def _nearest(vectors: Floats, centres: Floats, n: int, threads: int) -> Position
 
 
 def _members(labels: Positions, count: int, threads: int) -> SparseRows:
-    """Clusters × rows."""
+    """Return the members of each cluster, as a matrix of clusters × rows."""
     rows = SparseRows(np.arange(len(labels) + 1), labels.ravel(), np.ones(len(labels), np.float32), count)
     return rows.transposed(threads)
 

@@ -17,24 +17,14 @@ class Queries(NamedTuple):
 
     @classmethod
     def popular(cls, count: int) -> "Queries":
-        """For a scorer with no factors."""
+        """Return queries that all rank by popularity, for a scorer with no factors."""
         return cls(np.empty((count, 0), np.float32), np.ones(count, bool))
 
     @classmethod
     def of_sparse(cls, sparse: SparseRows) -> "Queries":
-        """For a scorer with no factors. An empty row is ranked for by popularity."""
+        """Return queries that have only a sparse term. An empty row is ranked for by popularity."""
         return cls(np.empty((sparse.n_rows, 0), np.float32), sparse.lengths() == 0, sparse)
 
     def take(self, rows: Array) -> "Queries":
         sparse = None if self.sparse is None else self.sparse.take(rows)
         return Queries(self.vectors[rows], self.by_popularity[rows], sparse)
-
-    def with_rows(self, rows: Array, new: "Queries") -> "Queries":
-        """With `new`, from the same model, in place of the ascending `rows`."""
-        vectors = self.vectors.copy()
-        vectors[rows] = new.vectors
-        by_popularity = self.by_popularity.copy()
-        by_popularity[rows] = new.by_popularity
-        if self.sparse is None or new.sparse is None:
-            return Queries(vectors, by_popularity)
-        return Queries(vectors, by_popularity, self.sparse.with_rows(rows, new.sparse, len(vectors)))

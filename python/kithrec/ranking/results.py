@@ -1,6 +1,6 @@
 """Ranked items, as the kernel gives them and as a table's columns."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class TopN(NamedTuple):
 
     @classmethod
     def empty(cls, queries: int, n: int) -> "TopN":
-        """To be filled."""
+        """Return lists whose arrays are still to be filled."""
         return cls(np.empty((queries, n), np.int32), np.empty((queries, n), np.float32), np.empty(queries, np.int32))
 
     def merged(self, other: "TopN", n: int) -> "TopN":
@@ -47,5 +47,47 @@ class TopN(NamedTuple):
         return TopN(np.take_along_axis(items, best, 1), np.take_along_axis(scores, best, 1), counts)
 
     def flattened(self) -> Results:
+        if self.counts.size == 1:  # A single request needs no search.
+            count = self.counts.item()
+            return Results(np.zeros(count, int), self.items[0, :count], np.arange(1, count + 1), self.scores[0, :count])
         queries, places = np.nonzero(self.items >= 0)
         return Results(queries, self.items[queries, places], places + 1, self.scores[queries, places])
+
+
+class Reasons(NamedTuple):
+    """The strongest cause of each of some results."""
+
+    words: Array
+    causes: Positions  # The item behind it; the user, if the word is "friend"; or -1.
+
+
+class Lists(NamedTuple):
+    """What a Recommender returns. A candidate that the model does not know has the item -1, and a score of NaN."""
+
+    found: Results
+    reasons: Reasons | None = None
+    new_ids: Array | None = None  # The caller's ID for each item of -1, in order.
+
+    @classmethod
+    def joined(cls, parts: list["Lists"], batches: list[Array]) -> "Lists":
+        """Join the lists of `batches` of users, which all had one request."""
+        found = (
+            part.found._replace(queries=rows[part.found.queries]) for part, rows in zip(parts, batches, strict=True)
+        )
+        reasons = [part.reasons for part in parts if part.reasons is not None]
+        new_ids = [part.new_ids for part in parts if part.new_ids is not None]
+        return cls(
+            Results(*map(np.concatenate, zip(*found, strict=True))),
+            Reasons(*map(np.concatenate, zip(*reasons, strict=True))) if reasons else None,
+            np.concatenate(new_ids) if new_ids else None,
+        )
+
+    def with_new_items(self, queries: Array, ranks: Array, ids: Array) -> "Lists":
+        """Add items that the model does not know, each at the end of its query's list. `queries` ascend."""
+        ends = np.searchsorted(self.found.queries, queries, "right")
+
+        def extended(columns: tuple[Array, ...], *added: Any) -> list[Any]:
+            return [np.insert(column, ends, values) for column, values in zip(columns, added, strict=True)]
+
+        reasons = self.reasons and Reasons(*extended(self.reasons, "new", -1))
+        return Lists(Results(*extended(self.found, queries, -1, ranks, np.nan)), reasons, ids)

@@ -12,7 +12,7 @@ from kithrec._util.arrays import Array, Floats, Mask, Positions, gather
 from kithrec.data.sparse import SparseRows
 from kithrec.ranking.queries import Queries
 from kithrec.ranking.results import Results, TopN
-from kithrec.ranking.scorer import OneGroupEach, Scorer, query_batches
+from kithrec.ranking.scorer import OneGroupEach, Scorer
 
 _LEAST_POOL = 100
 _POOL_PER_PICK = 5
@@ -40,12 +40,12 @@ class Rules:
         return self.caps is None and not self.diversity
 
     def among(self, items: Array) -> "Rules":
-        """For a catalogue of these items alone, which are all allowed."""
+        """Return the rules for a catalogue of these items alone, which are all allowed."""
         caps = self.caps and self.caps._replace(groups=self.caps.groups.take(items))
         return Rules(None, caps, self.diversity, None if self.directions is None else self.directions[items])
 
     def top_n(self, scorer: Scorer, queries: Queries, n: int, excluded: SparseRows, threads: int) -> TopN:
-        """A list is full while enough items qualify. Without `diversity`, it is the best that the rules allow."""
+        """Return each query's list, which is full while enough items qualify, and exact without `diversity`."""
         if len(queries.vectors) >= _QUERIES_FOR_AN_INDEX and self.allowed is not None and self.allowed.mean() < 0.8:
             scorer = self._restricted.setdefault(scorer, scorer.restricted(self.allowed))
         if self.only_filters:
@@ -54,46 +54,49 @@ class Rules:
         if not self.diversity and n <= _LONGEST_CAPPED_SEARCH and self._one_group_each is not None:
             return scorer.top_n(queries, n, excluded, self.allowed, threads, self._one_group_each)
 
-        found = TopN.empty(len(queries.vectors), n)
-        unfilled = np.arange(len(queries.vectors))
-        depth = max(_POOL_PER_PICK * n, _LEAST_POOL)
-        while len(unfilled):
-            deeper = []
-            for rows in np.array_split(unfilled, min(len(unfilled) * depth // _POOL_ENTRIES + 1, len(unfilled))):
-                pools = scorer.top_n(queries.take(rows), depth, excluded.take(rows), self.allowed, threads)
-                picked = self._picked(pools.flattened(), len(rows), scorer.n_items, n, threads)
-                found.items[rows], found.scores[rows], found.counts[rows] = picked
-                deeper.append(rows[(picked.counts < n) & (pools.counts == depth)])
-            unfilled = np.concatenate(deeper)
-            depth *= _DEEPENING
-        return found
+        def best(rows: Array, depth: int) -> Results:
+            return scorer.top_n(queries.take(rows), depth, excluded.take(rows), self.allowed, threads).flattened()
 
-    def top_n_in_batches(
-        self, scorer: Scorer, queries_of: Callable[[Array], Queries], n: int, excluded: SparseRows, threads: int
-    ) -> TopN:
-        """As `top_n`, where `queries_of` makes the queries of some rows, so that only a few are in memory at once."""
-        found = TopN.empty(excluded.n_rows, self.list_length(scorer, excluded.n_rows, n))
-        for rows in query_batches(excluded.n_rows):
-            part = self.top_n(scorer, queries_of(rows), n, excluded.take(rows), threads)
-            found.items[rows], found.scores[rows], found.counts[rows] = part
-        return found
+        return self._pick_from_pools(best, len(queries.vectors), scorer.n_items, n, threads)
 
     def best_of(self, scores: SparseRows, n: int, threads: int) -> Results:
-        """As `top_n`, of the entries of each row alone."""
+        """Return the lists that `top_n` would, if each row's entries were the whole catalogue."""
         if self.allowed is not None:
             scores = scores.where(self.allowed[scores.indices])
         if self.only_filters:
             return Results.of_rows(scores, n)
-        longest = int(scores.lengths().max(initial=1))
-        pools = Results.of_rows(scores, longest)
-        return self._picked(pools, scores.n_rows, scores.n_columns, max(min(n, longest), 1), threads).flattened()
+
+        def best(rows: Array, depth: int) -> Results:
+            return Results.of_rows(scores.take(rows), depth)
+
+        n = min(n, int(scores.lengths().max(initial=1)))
+        return self._pick_from_pools(best, *scores.shape, n, threads).flattened()
+
+    def _pick_from_pools(
+        self, best: Callable[[Array, int], Results], count: int, n_items: int, n: int, threads: int
+    ) -> TopN:
+        """Pick each of `count` lists from its `best` items, going deeper until it is full or there are no more."""
+        found = TopN.empty(count, n)
+        unfilled = np.arange(count)
+        depth = max(_POOL_PER_PICK * n, _LEAST_POOL)
+        while len(unfilled):
+            deeper = []
+            for rows in np.array_split(unfilled, min(len(unfilled) * depth // _POOL_ENTRIES + 1, len(unfilled))):
+                pools = best(rows, depth)
+                picked = self._picked(pools, len(rows), n_items, n, threads)
+                found.items[rows], found.scores[rows], found.counts[rows] = picked
+                may_have_more = np.bincount(pools.queries, minlength=len(rows)) == depth
+                deeper.append(rows[(picked.counts < n) & may_have_more])
+            unfilled = np.concatenate(deeper)
+            depth *= _DEEPENING
+        return found
 
     def list_length(self, scorer: Scorer, count: int, n: int) -> int:
         return scorer.list_length(count, n if self._longest is None else min(n, self._longest), self.allowed)
 
     @cached_property
     def _one_group_each(self) -> OneGroupEach | None:
-        """Where the caps are simple enough for the search to keep."""
+        """The caps in the form that the search itself can keep, or None if they are not so simple."""
         if self.caps is None or not len(self.caps.limits):
             return None
         groups, limits = self.caps
@@ -104,7 +107,7 @@ class Rules:
 
     @cached_property
     def _longest(self) -> int | None:
-        """No list can be longer. A search for a longer one would never have a threshold to prune by."""
+        """The most items that the caps let a list have. A search for more would have no threshold to prune by."""
         if self._one_group_each is None:
             return None
         groups, most = self._one_group_each

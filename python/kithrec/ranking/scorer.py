@@ -17,12 +17,12 @@ from kithrec.ranking.results import TopN
 
 _Index: TypeAlias = tuple[Array, ...]
 
-_BATCH_QUERIES = 2048
+BATCH_QUERIES = 2048
 _BYTES_PER_RESULT = 64  # In the kernel's arrays, and then in a table.
 
 
 class OneGroupEach(NamedTuple):
-    """A list holds at most so many of each group."""
+    """A cap on the items of each group in a list, where no item is in two groups."""
 
     groups: Positions  # Of each item, or -1.
     most: int
@@ -47,7 +47,7 @@ class Scorer:
         return cls(np.empty((len(item_bias), 0), np.float32), item_bias, popularity)
 
     def restricted(self, allowed: Mask) -> "Scorer":
-        """Quicker for queries that are `allowed` no others, once it has built its own index."""
+        """Return a scorer that searches only the `allowed` items, which is quicker once it has built its index."""
         return replace(self, lasting=Cache(), subset=np.flatnonzero(allowed).astype(np.int32))
 
     @property
@@ -66,31 +66,27 @@ class Scorer:
         """Each query's best `n` items, of those that are `allowed` and not in its row of `excluded`."""
         vectors, by_popularity, sparse = queries
         n = self.list_length(len(vectors), n, allowed)
-        if not by_popularity.any():
+        if not (popular := np.count_nonzero(by_popularity)):
             if _index_of_vectors not in self._indexes and sparse is None and cap is None:
                 parts = as_patched(self, "item_vectors").parts
                 if len(parts.rows):
                     return self._patched_top_n(parts, vectors, n, excluded, allowed, threads)
             index = self._indexes.get_or_build(_index_of_vectors, self, threads)
             return TopN(*kernels.top_n(vectors, index, excluded, allowed, n, threads, sparse, *cap or ()))
+        if popular == len(vectors):
+            index = self._indexes.get_or_build(_index_of_popularity, self, threads)
+            return TopN(*kernels.top_n(vectors[:, :0], index, excluded, allowed, n, threads, sparse, *cap or ()))
 
         found = TopN.empty(len(vectors), n)
-        for chosen, width, build in (
-            (~by_popularity, None, _index_of_vectors),
-            (by_popularity, 0, _index_of_popularity),
-        ):
-            if len(rows := np.flatnonzero(chosen)):
-                part = queries.take(rows)
-                index = self._indexes.get_or_build(build, self, threads)
-                found.items[rows], found.scores[rows], found.counts[rows] = kernels.top_n(
-                    part.vectors[:, :width], index, excluded.take(rows), allowed, n, threads, part.sparse, *cap or ()
-                )
+        for rows in map(np.flatnonzero, (~by_popularity, by_popularity)):
+            part = self.top_n(queries.take(rows), n, excluded.take(rows), allowed, threads, cap)
+            found.items[rows], found.scores[rows], found.counts[rows] = part
         return found
 
     def _patched_top_n(
         self, parts: Parts, vectors: Floats, n: int, excluded: SparseRows, allowed: Mask | None, threads: int
     ) -> TopN:
-        """The better of two searches: the old index without the patched items, and those alone."""
+        """Merge two searches: of the old index without the patched items, and of those alone."""
         base, rows, values = parts
         is_open = np.ones(self.n_items, bool) if allowed is None else allowed.copy()
         is_open_in_patch = is_open[rows]
@@ -136,7 +132,7 @@ class Scorer:
 
 
 def query_batches(count: int) -> list[Array]:
-    return np.array_split(np.arange(count), count // _BATCH_QUERIES + 1)
+    return np.array_split(np.arange(count), count // BATCH_QUERIES + 1)
 
 
 def _index_of_vectors(scorer: Scorer, threads: int) -> _Index:

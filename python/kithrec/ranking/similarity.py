@@ -42,10 +42,11 @@ class CosineIndex:
     def nearest_to_own(
         self, rows: Positions, n: int, threads: int, rules: Rules | None = None, approximate: bool = False
     ) -> TopN:
-        """To each of those rows of the index, other than itself."""
-        if rules is not None:
+        """Return the nearest others to each of those rows of the index."""
+        if rules is None or (rules.allowed is None and rules.only_filters):
+            rules = self._rules
+        else:
             rules = replace(rules, allowed=self.has_direction & (True if rules.allowed is None else rules.allowed))
-        rules = rules or self._rules
         if approximate and len(rows) >= _LEAST_APPROXIMATED:
             allowed = np.flatnonzero(self.has_direction if rules.allowed is None else rules.allowed)
             if len(allowed) > 4 * (least := max(CANDIDATES, 20 * n)):

@@ -1,4 +1,4 @@
-"""What a model is told about the users whom it encodes."""
+"""What a model is told about the users whom it encodes or ranks for."""
 
 from typing import NamedTuple
 
@@ -19,6 +19,9 @@ class UserBatch(NamedTuple):
     user_numbers: Positions  # Which of the model's users each one is, or -1 for someone new.
     timeline: Timeline | None = None  # For models that use times. A history in no known order has an empty row.
     features: Features | None = None  # Those that came with a query, which take the place of any in the model.
+    low: SparseRows | None = None  # The pairs below min_value, which only count as seen.
+    ids: Array | None = None  # The caller's, by which a request's pairs find their users. A guest has none.
+    is_stored: bool = False  # Whether the rows are the model's own, so that its stored vectors hold for them.
 
     @classmethod
     def of_new_users(cls, history: SparseRows, links: SparseRows, timeline: Timeline | None = None) -> "UserBatch":
@@ -37,6 +40,9 @@ class UserBatch(NamedTuple):
             self.user_numbers[rows],
             timeline,
             self.features and self.features.take(rows),
+            self.low and self.low.take(rows),
+            None if self.ids is None else self.ids[rows],
+            self.is_stored,
         )
 
     def friends_and_self(self) -> SparseRows:

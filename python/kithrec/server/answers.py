@@ -1,27 +1,25 @@
 """The answer to each question, as JSON can hold it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from kithrec._util.arrays import Array, Floats, Positions
-from kithrec._util.messages import quoted, warn
-from kithrec.data.sparse import SparseRows
+from kithrec._util.messages import quoted
 from kithrec.errors import InputError, KithrecError
-from kithrec.models.queries.explanations import explain_row
-from kithrec.models.queries.reasons import with_reasons
-from kithrec.models.queries.requests import rows_of_texts
-from kithrec.models.queries.rules import RuleArguments
-from kithrec.ranking.results import Results
-from kithrec.ranking.rules import Rules
+from kithrec.models.queries.new_users import rows_of_texts
+from kithrec.ranking.explanations import explain
+from kithrec.ranking.options import DEFAULT_LENGTH, ListOptions, RuleOptions, options_of
+from kithrec.ranking.recommender import Recommender
+from kithrec.ranking.request import ListRequest
+from kithrec.ranking.results import Lists
+from kithrec.ranking.user_batch import UserBatch
+from kithrec.server import schemas
 from kithrec.server.responses import Refusal, blamed_on
-from kithrec.server.schemas import ListRequest, RuledRequest
 from kithrec.server.served import Served
 from kithrec.server.texts import Keys
-from kithrec.server.visitors import Visitor, known
 
 Answer = dict[str, Any]
 
@@ -42,78 +40,66 @@ def row_of(keys: Keys, wanted: str | int, noun: str, part: str = "query") -> int
     return row
 
 
-def plain_list(served: Served, visitor: Visitor, n: int, exclude_seen: bool | None) -> Answer:
-    state = served.state
-    with blamed_on("query", "user"):
-        query = visitor.query(state)
-    with blamed_on("query", "exclude_seen"):
-        excluded = visitor.excluded(state, exclude_seen)
-    items, scores, (count,) = state.scorer.top_n(query, n, excluded, None, 1)
-    return {"items": _scored(served, items[0, :count], scores[0, :count])}
+def plain_list(served: Served, visitor: UserBatch, n: int, exclude_seen: bool | None) -> Answer:
+    request = ListRequest.of(served.state, n, _exclusion(served, visitor, exclude_seen))
+    found = _recommend(served, visitor, request, "query", "user").found
+    return {"items": _scored(served, found.items, found.scores)}
 
 
-def ruled_list(served: Served, visitor: Visitor, request: ListRequest) -> Answer:
-    state = served.state
-    rules = _rules(served, request)
-    with blamed_on("body", "items" if request.user is None else "user"):
-        query = visitor.query(state)
-    with blamed_on("body", "exclude_seen"):
-        excluded = visitor.excluded(state, request.exclude_seen)
-    if request.candidates is None:
-        found = rules.top_n(state.scorer, query, request.n, excluded, 1).flattened()
-    else:
-        columns = known(served.items, request.candidates, "candidate item")
-        offered = SparseRows.from_triplets(
-            np.zeros_like(columns[columns >= 0]), columns[columns >= 0], None, excluded.shape
-        )
-        found = rules.best_of(state.scorer.score_candidates(query, offered, excluded, 1), request.n, 1)
-    rows = _scored(served, found.items, found.scores)
-    if request.reasons:
-        with blamed_on("body", "reasons"):
-            _add_reasons(served, visitor, found, rows)
-    _add_features(served, request.show, found.items, rows)
+def ruled_list(served: Served, visitor: UserBatch, body: schemas.ListRequest) -> Answer:
+    request = _request(served, body, ListOptions, _exclusion(served, visitor, body.exclude_seen))
+    found, reasons, new_ids = _recommend(served, visitor, request, "body", "items" if body.user is None else "user")
+    new = [] if new_ids is None else list(map(str, new_ids))
+    items = found.items[: len(found.items) - len(new)]
+    rows = _scored(served, items, found.scores[: len(items)]) + [{"item": id, "score": None, "name": id} for id in new]
+    for row, reason, cause in zip(rows, *reasons, strict=True) if reasons else ():
+        id, name = _named(served, reason, cause)
+        row |= {"reason": reason, "reason_id": id, "reason_name": name}
+    _add_features(served, body.show, found.items, rows)
     return {"items": rows}
 
 
-def _rules(served: Served, request: RuledRequest) -> Rules:
-    state = served.state
-    given: dict[str, Any] = {"where": request.where, "max_per": request.max_per, "diversity": request.diversity}
+def _exclusion(served: Served, visitor: UserBatch, exclude_seen: bool | None) -> dict[str, Any]:
+    """Return exclude_seen as an option. Its default is false where the model has no history to leave out."""
+    if exclude_seen is None and visitor.is_stored and served.state.histories is None:
+        exclude_seen = False
+    return {} if exclude_seen is None else {"exclude_seen": exclude_seen}
+
+
+def _request(served: Served, body: schemas.RuledRequest, record: type, others: dict[str, Any]) -> ListRequest:
+    """Fill in a request from the fields that were sent, and `others`."""
+    sent = {name: getattr(body, name) for name in options_of(record) if name in body.model_fields_set}
+    given = {name: value for name, value in sent.items() if value is not None} | others
+    n = body.n if "n" in body.model_fields_set else DEFAULT_LENGTH
     try:
-        rules = RuleArguments(**given).rules(state, 1)
+        return ListRequest.of(served.state, n, given, record, 1, served.items.find_all)
     except KithrecError:
         for name, value in given.items():  # To find which it was.
             with blamed_on("body", name):
-                RuleArguments(**{name: value}).rules(state, 1)
+                ListRequest.of(served.state, n, {name: value}, record, 1, served.items.find_all)
         raise
-    if request.allow is None and request.deny is None:
-        return rules
-    allowed = np.full(len(state.items), request.allow is None)
-    for name, ids in (("allow", request.allow), ("deny", request.deny)):
-        rows = served.items.find_all(ids or ())
-        allowed[rows[rows >= 0]] = name == "allow"
-        if len(rows) and rows.max() < 0:
-            warn(f"The model knows none of the items of {name}. Check their IDs.")
-    return replace(rules, allowed=allowed if rules.allowed is None else allowed & rules.allowed)
 
 
-def _add_reasons(served: Served, visitor: Visitor, found: Results, rows: list[Answer]) -> None:
-    theirs = visitor.rows(served.state, "giving reasons")
-    table = with_reasons(
-        pd.DataFrame(index=range(len(rows))), served.state, found, theirs.take, visitor.fresh is None, 1
-    )
-    for row, reason, cause in zip(rows, table["reason"], table["reason_id"], strict=True):
-        id, name = _named(served, "friend" if reason == "friend" else "item", cause)
-        row |= {"reason": reason, "reason_id": id, "reason_name": name}
+def _recommend(served: Served, visitor: UserBatch, request: ListRequest, part: str, who: str) -> Lists:
+    recommender = Recommender(served.state, 1)
+    try:
+        return recommender.recommend(visitor, request)
+    except KithrecError:  # Each step is tried alone, to find whose fault it was.
+        with blamed_on(part, who):
+            recommender.query(visitor)
+        with blamed_on(part, "exclude_seen"):
+            recommender.excluded(visitor, request.options["exclude_seen"])
+        with blamed_on(part, "reasons"):
+            raise
 
 
-def _named(served: Served, kind: str, cause: Any) -> tuple[str | None, str | None]:
-    """The ID and the name of one of the state's users or items."""
-    if pd.isna(cause):
+def _named(served: Served, kind: str, row: int) -> tuple[str | None, str | None]:
+    """Return the ID and the name of the item in that row; or of the user, if `kind` is "friend"."""
+    if row < 0:
         return None, None
     if kind == "friend":
-        return served.users.texts.at([int(cause)])[0], None
-    rows = [served.state.items.find_one(cause)]
-    return served.items.texts.at(rows)[0], served.names.at(rows)[0]
+        return served.users.texts.at([row])[0], None
+    return served.items.texts.at([row])[0], served.names.at([row])[0]
 
 
 def _add_features(served: Served, names: list[str] | None, items: Positions, rows: list[Answer]) -> None:
@@ -124,35 +110,28 @@ def _add_features(served: Served, names: list[str] | None, items: Positions, row
             raise InputError("The model has no catalogue.")
         columns = list(map(catalogue.require, names))
     for row, item in zip(rows, items.tolist(), strict=True):
-        row["features"] = {column.name: served.cell(column, item) for column in columns}
+        row["features"] = {column.name: served.cell(column, item) if item >= 0 else None for column in columns}
 
 
-def similar(served: Served, item: int, request: RuledRequest) -> Answer:
-    state = served.state
-    rules = _rules(served, request)
+def similar(served: Served, item: int, body: schemas.RuledRequest) -> Answer:
+    request = _request(served, body, RuleOptions, {})
     rows = np.array([item], np.int32)
-    if (neighbours := state.weights.item_neighbours()) is not None:
-        found = rules.best_of(neighbours.take(rows), request.n, 1)
-    elif (index := state.cosine_index("item")).has_direction[item]:
-        has_none = rules.allowed is None and rules.only_filters  # The index then uses a mask that it keeps.
-        found = index.nearest_to_own(rows, request.n, 1, None if has_none else rules).flattened()
-    else:
-        warn(f"{state.model_name} learned no vector for this item, so it has no similar items.")
-        return {"items": []}
+    found = Recommender(served.state, 1).similar("item", rows, np.array(served.items.texts.at(rows), object), request)
     listed = _scored(served, found.items, found.scores)
-    _add_features(served, request.show, found.items, listed)
+    _add_features(served, body.show, found.items, listed)
     return {"items": listed}
 
 
-def explanation(served: Served, visitor: Visitor, item: str, n: int | None) -> Answer:
+def explanation(served: Served, visitor: UserBatch, item: str, n: int | None) -> Answer:
     state = served.state
     items = np.array([row_of(served.items, item, "item")], np.int32)
     with blamed_on("query", "user"):
-        query = visitor.query(state)
-        table = explain_row(state, query, lambda: visitor.rows(state, "explain"), visitor.fresh is None, items, n, 1)
+        query = Recommender(state, 1).query(visitor)
+        table = explain(state, visitor, query, items, n, 1)
     shares = []
     for part in table.to_dict("records"):
-        id, name = _named(served, part["kind"], part["id"])
+        ids = state.users if part["kind"] == "friend" else state.items
+        id, name = _named(served, part["kind"], -1 if pd.isna(part["id"]) else ids.find_one(part["id"]))
         shares.append(
             {"kind": part["kind"], "id": id, "name": name, "share": part["share"], "signal": part.get("signal")}
         )
@@ -160,9 +139,10 @@ def explanation(served: Served, visitor: Visitor, item: str, n: int | None) -> A
     return {"score": float(score), "method": next(iter(table["method"]), "exact"), "shares": shares}
 
 
-def history(served: Served, visitor: Visitor, n: int) -> Answer:
-    with blamed_on("query", "user"):
-        rows = visitor.rows(served.state, "showing a history")
+def history(served: Served, rows: UserBatch, n: int) -> Answer:
+    if rows.is_stored:
+        with blamed_on("query", "user"):
+            served.state.require_histories("showing a history")
     pairs = rows.history
     latest = np.full(pairs.nnz, -1)
     if rows.timeline is not None:

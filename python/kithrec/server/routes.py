@@ -11,7 +11,7 @@ from fastapi import FastAPI, Query, Response
 
 from kithrec._util.messages import collected_warnings, quoted
 from kithrec.errors import KithrecError
-from kithrec.models.queries.requests import features_of_one
+from kithrec.models.queries.new_users import features_of_one
 from kithrec.server import answers, schemas, visitors
 from kithrec.server.intake import checked_events
 from kithrec.server.live import Generation, Live
@@ -19,7 +19,6 @@ from kithrec.server.metrics import Metrics
 from kithrec.server.responses import Refusal, as_json, blamed_on
 from kithrec.server.served import Served
 from kithrec.server.settings import LONGEST_ID, LONGEST_SEARCH, MOST_QUEUED, MOST_RESULTS
-from kithrec.server.visitors import Visitor
 from kithrec.storage.events.records import StoredEvent
 
 _Result = TypeVar("_Result")
@@ -96,11 +95,9 @@ def add_routes(app: FastAPI, live: Live, metrics: Metrics) -> None:
             def of_session() -> answers.Answer:
                 with blamed_on("body", "items"):
                     visitor = visitors.of_session(served, request.items or [], request.friends or [])
-                if request.features is not None and visitor.fresh is not None:
+                if request.features is not None:
                     with blamed_on("body", "features"):
-                        visitor = Visitor(
-                            -1, visitor.fresh._replace(features=features_of_one(served.state, request.features))
-                        )
+                        visitor = visitor._replace(features=features_of_one(served.state, request.features))
                 return answers.ruled_list(served, visitor, request)
 
             return await answered(served, of_session, unknown_user=False)

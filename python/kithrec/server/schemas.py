@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, StrictStr, WrapValidator
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, StrictStr, WrapValidator, create_model
 from pydantic_core import PydanticCustomError
 
 from kithrec.data.catalog.matching import MOST_RULES
 from kithrec.data.sparse import LARGEST_VALUE
-from kithrec.models.queries.reasons import REASONS
+from kithrec.ranking.options import Kind, ListOptions, RuleOptions, options_of
+from kithrec.ranking.reasons import REASONS
 from kithrec.server.settings import LONGEST_ID, MOST_EVENTS, MOST_HISTORY, MOST_LISTED, MOST_RESULTS, MOST_TEXTS
 
 
@@ -59,15 +60,28 @@ class _Request(BaseModel):
     model_config = ConfigDict(extra="forbid")  # A misspelt rule must not be dropped in silence.
 
 
-class RuledRequest(_Request):
+# The JSON form of each kind of option.
+_KINDS: dict[Kind, Any] = {
+    "switch": StrictBool,
+    "count": Annotated[StrictInt, Field(ge=0, le=MOST_LISTED)],
+    "share": Annotated[_Number, Field(ge=0, le=1)],
+    "items": _Ids,
+    "conditions": Annotated[list[_Condition], Field(max_length=MOST_RULES, examples=[[["price", "<", 20]]])],
+    "caps": Annotated[_Caps, Field(examples=[["brand", 2]])],
+}
+
+
+def _with_options(record: type) -> Any:
+    """Return a request with a field for each option of `record`."""
+    fields: dict[str, Any] = {}
+    for name, (kind, help, default, choices) in options_of(record).items():
+        form = Literal[choices] if choices else _KINDS[kind]
+        fields[name] = form | None if default is None else form, Field(default, description=help)
+    return create_model(record.__name__, __base__=_Request, **fields)
+
+
+class RuledRequest(_with_options(RuleOptions)):  # type: ignore[misc]
     n: Annotated[StrictInt, Field(ge=1, le=MOST_RESULTS)] = 10
-    allow: _Ids | None = None
-    deny: _Ids | None = None
-    where: Annotated[list[_Condition], Field(max_length=MOST_RULES)] | None = Field(
-        default=None, examples=[[["price", "<", 20]]]
-    )
-    max_per: _Caps | None = Field(default=None, examples=[["brand", 2]])
-    diversity: Annotated[_Number, Field(ge=0, le=1)] | None = None
     show: Annotated[list[_Text], Field(max_length=MOST_RULES)] | None = Field(
         default=None, description="Columns of the catalogue to give for each item."
     )
@@ -77,7 +91,7 @@ class SimilarRequest(RuledRequest):
     item: _Id
 
 
-class ListRequest(RuledRequest):
+class ListRequest(RuledRequest, _with_options(ListOptions)):  # type: ignore[misc]
     """For `user`; or for a visitor, from their `items` and `friends`."""
 
     user: _Id | None = None
@@ -87,9 +101,7 @@ class ListRequest(RuledRequest):
         None, description="A visitor's values in some columns of the users' features."
     )
     exclude_seen: StrictBool | None = Field(None, description="By default true, if the model has the user's history.")
-    candidates: _Ids | None = Field(None, description="The items to rank, in place of the whole catalogue.")
     on_unknown: Literal["popular", "raise", "skip"] = "popular"
-    reasons: StrictBool = False
 
 
 class Event(_Request):
@@ -114,7 +126,7 @@ class Item(BaseModel):
 
 
 class ScoredItem(Item):
-    score: float
+    score: float | None = Field(description="Null for a candidate that the model does not know.")
     reason: str | None = Field(None, description=f"One of: {', '.join(REASONS)}.")
     reason_id: str | None = None
     reason_name: str | None = None

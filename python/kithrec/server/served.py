@@ -14,8 +14,6 @@ from kithrec.data.ids import Ids
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import KithrecError
 from kithrec.models.queries import lists
-from kithrec.models.queries.explanations import explain
-from kithrec.ranking.rules import Rules
 from kithrec.server.texts import Keys, PackedTexts, Search
 from kithrec.storage.events.meaning import Meaning
 from kithrec.training.state import FittedState
@@ -111,12 +109,12 @@ def _warmed(state: FittedState[Any]) -> FittedState[Any]:
     """Asks it each kind of question once. That also shows that it can answer."""
     item = state.items.values[int(state.popularity.argmax())]
     for session in (None, [item]):
-        lists.recommend_for(state, 1, session, None, 1, Rules(), True, False)
+        lists.recommend_for(state, 1, session, None, None, 1, {})
     if state.histories is not None:
         user = int(state.histories.pairs.lengths().argmin())
-        lists.recommend_arrays(state, 1, user, 1, Rules(), True, "raise")
+        lists.recommend_arrays(state, 1, user, 1, {})
         with suppress(KithrecError):
-            explain(state, 1, user, item, 1)
+            lists.explain(state, 1, user, item, 1)
     with suppress(KithrecError):
         state.item_directions(1)
     state.weights.item_neighbours()

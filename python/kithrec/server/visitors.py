@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,32 +11,10 @@ from kithrec._util.messages import counted, listed, warn
 from kithrec.data.events import Events
 from kithrec.data.sparse import SparseRows
 from kithrec.data.timeline import Timeline
-from kithrec.ranking.queries import Queries
 from kithrec.ranking.user_batch import UserBatch
 from kithrec.server.served import Served
 from kithrec.server.texts import Keys
 from kithrec.storage.events.records import StoredEvent
-from kithrec.training.state import FittedState
-
-
-class Visitor(NamedTuple):
-    row: int  # In the model, or -1.
-    fresh: UserBatch | None = None  # Where the model's own rows and vector do not say it all.
-    low: SparseRows | None = None  # With `fresh`: the pairs that only count as seen.
-
-    def rows(self, state: FittedState[Any], job: str) -> UserBatch:
-        return self.fresh or state.stored_rows(np.array([self.row], np.int32), job)
-
-    def query(self, state: FittedState[Any]) -> Queries:
-        return state.stored_query(self.row, 1) if self.fresh is None else state.queries(self.fresh, 1)
-
-    def excluded(self, state: FittedState[Any], exclude_seen: bool | None) -> SparseRows:
-        if self.fresh is None:
-            return state.excluded_for_one(
-                self.row, state.histories is not None if exclude_seen is None else exclude_seen
-            )
-        history = self.fresh.history
-        return history.dislikes() if exclude_seen is False else history if self.low is None else history.union(self.low)
 
 
 def known(keys: Keys, ids: Sequence[object], noun: str) -> Positions:
@@ -51,7 +29,7 @@ def _one_row(columns: Positions, values: Any, n_columns: int, aggregate: str = "
     return SparseRows.from_triplets(np.zeros(len(columns), np.int32), columns, values, (1, n_columns), aggregate)
 
 
-def of_session(served: Served, items: Sequence[object] | Mapping[str, float], friends: Sequence[object]) -> Visitor:
+def of_session(served: Served, items: Sequence[object] | Mapping[str, float], friends: Sequence[object]) -> UserBatch:
     state = served.state
     columns = known(served.items, list(items), "item")
     values = np.array(list(items.values()) if isinstance(items, Mapping) else np.ones(len(columns)))[columns >= 0]
@@ -63,15 +41,15 @@ def of_session(served: Served, items: Sequence[object] | Mapping[str, float], fr
     if state.weights.uses_times and not isinstance(items, Mapping):
         timeline = Timeline(np.array([0, len(columns)], np.int64), columns, np.full(len(columns), np.inf), None)
     links = _one_row(followed[followed >= 0], None, len(state.users), "max")
-    return Visitor(-1, UserBatch.of_new_users(_one_row(columns, values, len(state.items)), links, timeline))
+    return UserBatch.of_new_users(_one_row(columns, values, len(state.items)), links, timeline)
 
 
-def of_user(served: Served, row: int, pending: Sequence[StoredEvent]) -> Visitor:
+def of_user(served: Served, row: int, pending: Sequence[StoredEvent]) -> UserBatch:
     """With the history that an update would give them, less the items that the model does not know yet."""
     state = served.state
     histories = state.histories
     if not pending or histories is None or state.tokeniser is not None:
-        return Visitor(row) if row >= 0 else of_session(served, [], [])
+        return state.stored_users(np.array([row], np.int32)) if row >= 0 else of_session(served, [], [])
     names = {event.item for event in pending}
     numbers = dict(zip(names, served.items.find_all(names).tolist(), strict=True))
     pending = [event for event in pending if numbers[event.item] >= 0]
@@ -83,13 +61,13 @@ def of_user(served: Served, row: int, pending: Sequence[StoredEvent]) -> Visitor
         events = events.select(~histories.latest.outdates(replace(events, users=events.users + np.int32(row))))
 
     users = np.array([row], np.int32)
-    old = state.stored_rows(users, "events")
+    old = state.stored_users(users)
     parts = np.concatenate([old.history.indices, events.items]), np.concatenate([old.history.values, events.values])
     history = _one_row(*parts, len(state.items), events.aggregate)
     seen = None if low is None else _one_row(low.items, None, len(state.items), "max")
     if histories.low is not None:
         seen = histories.low.take(users) if seen is None else seen.union(histories.low.take(users))
-    return Visitor(row, old._replace(history=history, timeline=_extended(old.timeline, events, history)), seen)
+    return old._replace(history=history, timeline=_extended(old.timeline, events, history), low=seen, is_stored=False)
 
 
 def _extended(timeline: Timeline | None, events: Events, history: SparseRows) -> Timeline | None:

@@ -4,17 +4,19 @@ import numpy as np
 
 from kithrec._util.arrays import Array, Floats, Positions
 from kithrec.data.dataset import Dataset
+from kithrec.data.ids import Ids
 from kithrec.data.sparse import SparseRows
 from kithrec.evaluation.rankers import Ranker
-from kithrec.ranking.queries import Queries
-from kithrec.ranking.rules import Rules
+from kithrec.ranking.recommender import Recommender
+from kithrec.ranking.request import ListRequest
+from kithrec.ranking.user_items import UserItems
 from kithrec.training.state import FittedState
 from kithrec.training.weights import Weights
 
 
 class StateRanker(Ranker):
     def __init__(self, state: FittedState[Weights], threads: int | None = None) -> None:
-        """By default it uses as many threads as the fit did."""
+        """Rank with `state`, by default on as many threads as its fit used."""
         self.users = state.users
         self.items = state.items
         self._state = state
@@ -28,18 +30,21 @@ class StateRanker(Ranker):
         self, user_ids: Array, n: int, excluded: SparseRows, exclude_seen: bool, history: Dataset | None
     ) -> tuple[Positions, SparseRows]:
         state = self._state
-        users = state.users.find(user_ids)
-        excluded = state.excluded(users, exclude_seen).union(excluded)
-        given = None
+        recommender = Recommender(state, self._threads)
+        stored = state.stored_users(state.users.find(user_ids))
+        excluded = recommender.excluded(stored, exclude_seen).union(excluded)
+        numbers = Ids(np.arange(len(user_ids)))  # They stand for the users' IDs, and are quicker to find.
+        parts = [stored._replace(ids=numbers.values)]
         if history is not None:
-            given = state.rows_in(history, user_ids)
-            excluded = excluded.union(history.excluded_for(user_ids, state.items, exclude_seen))
-
-        def queries_of(batch: Array) -> Queries:
-            queries = state.stored_queries(users[batch], self._threads)
-            if given is None:
-                return queries
-            fresh = np.flatnonzero((given.history.lengths()[batch] > 0) | (users[batch] < 0))
-            return queries.with_rows(fresh, state.queries(given.take(batch[fresh]), self._threads))
-
-        return state.top_n(queries_of, n, excluded, Rules(), self._threads).items, excluded
+            given = state.rows_in(history, user_ids)._replace(ids=numbers.values)
+            excluded = excluded.union(recommender.excluded(given, exclude_seen))
+            is_fresh = (given.history.lengths() > 0) | (stored.user_numbers < 0)
+            parts = [parts[0].take(np.flatnonzero(~is_fresh)), given.take(np.flatnonzero(is_fresh))]
+        request = ListRequest.of(state, n, {"exclude_seen": False})
+        request = request._replace(denied=UserItems(numbers, state.items, excluded))
+        ranked = np.full((len(user_ids), min(n, len(state.items))), -1, np.int32)
+        for users in parts:
+            if users.ids is not None and len(users.ids):
+                found = recommender.recommend(users, request).found
+                ranked[users.ids[found.queries], found.ranks - 1] = found.items
+        return ranked, excluded

@@ -1,6 +1,6 @@
 """Everything that a fit leaves behind. It never changes, so a model swaps it whole and any thread may read it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, Literal, TypeVar
@@ -11,9 +11,7 @@ from kithrec._native import kernels
 from kithrec._util.array_files import checksum
 from kithrec._util.arrays import Array, Floats, Mask, Positions, unit_rows
 from kithrec._util.cache import Cache
-from kithrec._util.limits import flag
-from kithrec._util.messages import option
-from kithrec._util.patched import Patched, as_patched
+from kithrec._util.patched import as_patched
 from kithrec.data.catalog.features import Features
 from kithrec.data.dataset import Dataset
 from kithrec.data.events import Events
@@ -25,8 +23,6 @@ from kithrec.data.timeline import Timeline
 from kithrec.data.tokeniser import Tokeniser
 from kithrec.errors import InputError
 from kithrec.ranking.queries import Queries
-from kithrec.ranking.results import TopN
-from kithrec.ranking.rules import Rules
 from kithrec.ranking.scorer import Scorer, query_batches
 from kithrec.ranking.similarity import CosineIndex
 from kithrec.ranking.user_batch import UserBatch
@@ -90,7 +86,7 @@ class FittedState(Generic[_Weights_co]):
 
     @cached_property
     def has_no_vector(self) -> Mask:
-        """For each user."""
+        """Whether each user's vector is all zeros."""
         return np.logical_not(self.user_vectors.any(axis=1))
 
     @cached_property
@@ -110,7 +106,7 @@ class FittedState(Generic[_Weights_co]):
 
     def as_dataset(self) -> Dataset:
         """The training data. Without histories, it has the IDs and no pairs."""
-        pairs, graph, low, *_ = self.histories or Histories(SparseRows.empty(len(self.users), len(self.items)))
+        pairs, graph, low, *_ = self.histories or self._no_histories
         return Dataset(
             pairs,
             self.users,
@@ -124,18 +120,32 @@ class FittedState(Generic[_Weights_co]):
             user_features=self.user_features,
         )
 
-    def stored_rows(self, users: Positions, job: str) -> UserBatch:
-        """The histories and friends of training users, where -1 is a stranger."""
-        pairs, graph, *_, timeline = self.require_histories(job)
-        links = SparseRows.empty(len(users), len(self.users)) if graph is None else graph.links.take(users)
-        return UserBatch(pairs.take(users), links, users, timeline and timeline.take(users))
+    def stored_users(self, users: Positions, ids: Array | None = None) -> UserBatch:
+        """Return training users, where -1 is a stranger. In a model saved without histories, their rows are empty."""
+        pairs, graph, low, *_, timeline = self.histories or self._no_histories
+        links = self._no_links if graph is None else graph.links
+        timeline = timeline and timeline.take(users)
+        if users.size == 1 and (user := users.item()) >= 0:  # A single request, for which slices are quicker.
+            links = links if graph is None else links.row(user)
+            return UserBatch(pairs.row(user), links, users, timeline, None, low and low.row(user), ids, True)
+        links = SparseRows.empty(len(users), len(self.users)) if graph is None else links.take(users)
+        return UserBatch(pairs.take(users), links, users, timeline, None, low and low.take(users), ids, True)
+
+    @cached_property
+    def _no_histories(self) -> Histories:
+        return Histories(SparseRows.empty(len(self.users), len(self.items)))
+
+    @cached_property
+    def _no_links(self) -> SparseRows:
+        """The links of one user who follows nobody."""
+        return SparseRows.empty(1, len(self.users))
 
     def new_rows(self, history: SparseRows, timeline: Timeline | None = None) -> UserBatch:
-        """Of people who are not in the model, and follow nobody."""
+        """Return a batch of people who are not in the model, and follow nobody."""
         return UserBatch.of_new_users(history, SparseRows.empty(history.n_rows, len(self.users)), timeline)
 
     def rows_in(self, dataset: Dataset, user_ids: Array) -> UserBatch:
-        """If `dataset` has no graph, users whom the model knows keep the friends that they had in training."""
+        """Return those users as `dataset` has them. If it has no graph, they keep their friends from training."""
         users = self.users.find(user_ids)
         links = dataset.links_for(user_ids, self.users)
         if dataset.graph is None and self.graph is not None:
@@ -148,7 +158,8 @@ class FittedState(Generic[_Weights_co]):
         features = None
         if dataset.user_features and self.user_features and self.weights.reads_features:
             features = dataset.user_features.take(dataset.users.find(user_ids)).arranged_as(self.user_features)
-        return UserBatch(dataset.rows_for(user_ids, self.items), links, users, timeline, features)
+        low = dataset.low_rows_for(user_ids, self.items)
+        return UserBatch(dataset.rows_for(user_ids, self.items), links, users, timeline, features, low, user_ids)
 
     def encode(self, rows: UserBatch, threads: int) -> Floats:
         if not isinstance(self.weights, Factors):
@@ -162,51 +173,26 @@ class FittedState(Generic[_Weights_co]):
             _finite(queries.sparse.values)
         return queries
 
-    def stored_queries(self, users: Positions, threads: int) -> Queries:
-        """Those of training users, where -1 is a stranger."""
-        stored = self.weights.stored_queries(users)
-        return stored or self.weights.queries_of_histories(self.stored_rows(users, "ranking"), threads)
-
-    def top_n(
-        self, queries_of: Callable[[Array], Queries], n: int, excluded: SparseRows, rules: Rules, threads: int
-    ) -> TopN:
-        """`queries_of` makes the queries of some of the rows of `excluded`."""
-        if self.weights.has_sparse_term:
-            return rules.top_n_in_batches(self.scorer, queries_of, n, excluded, threads)
-        return rules.top_n(self.scorer, queries_of(np.arange(excluded.n_rows)), n, excluded, threads)
-
-    def batches(self, count: int) -> list[Array]:
-        """The numbers up to `count`, in parts whose queries fit in memory."""
-        return query_batches(count) if self.weights.has_sparse_term else [np.arange(count)]
+    def stored_queries(self, users: Positions, threads: int, rows: UserBatch | None = None) -> Queries:
+        """Return the queries of training users, where -1 is a stranger. `rows` are theirs, if the caller has them."""
+        if users.size == 1 and (stored := self._plain_user_vectors) is not None and (user := users.item()) >= 0:
+            return Queries(vector := stored[user : user + 1], _MARKS[not np.count_nonzero(vector)])
+        if queries := self.weights.stored_queries(users):
+            return queries
+        self.require_histories("ranking")
+        return self.weights.queries_of_histories(rows or self.stored_users(users), threads)
 
     @cached_property
-    def _patched_users(self) -> Patched:
-        return as_patched(self.weights, "user_vectors")
+    def _plain_user_vectors(self) -> Floats | None:
+        """The users' vectors, if a stored query is just a row of them. A single request then takes a slice."""
+        if type(self.weights).stored_queries is not Factors.stored_queries:
+            return None
+        vectors, patched, _ = as_patched(self.weights, "user_vectors").parts
+        return None if len(patched) else vectors
 
-    def stored_query(self, user: int, threads: int) -> Queries:
-        """As stored_queries([user]), but quick enough for a single request."""
-        if type(self.weights).stored_queries is Factors.stored_queries:
-            vectors, patched, _ = self._patched_users.parts
-            if not len(patched):
-                return Queries(vector := vectors[user : user + 1], _MARKS[not np.count_nonzero(vector)])
-        return self.stored_queries(np.array([user], np.int32), threads)
-
-    def excluded(self, users: Positions, exclude_seen: bool) -> SparseRows:
-        """What the lists of training users leave out: all that they have seen, or else their dislikes."""
-        if not (flag("exclude_seen", exclude_seen) and (users >= 0).any()) and self.histories is None:
-            return SparseRows.empty(len(users), len(self.items))
-        remedy = f"Pass {option('exclude_seen', False)}, and list seen items with {option('deny')}."
-        pairs, _, low, *_ = self.require_histories("leaving out what a user has seen", remedy)
-        if not exclude_seen:
-            return pairs.take(users).dislikes()
-        return pairs.take(users) if low is None else pairs.take(users).union(low.take(users))
-
-    def excluded_for_one(self, user: int, exclude_seen: bool) -> SparseRows:
-        """As excluded([user]), but quick enough for a single request."""
-        if self.histories is None or self.histories.low is not None:
-            return self.excluded(np.array([user], np.int32), exclude_seen)
-        row = self.histories.pairs.row(user)
-        return row if flag("exclude_seen", exclude_seen) else row.dislikes()
+    def batches(self, count: int) -> list[Array]:
+        """Return the numbers up to `count`, in parts whose queries fit in memory."""
+        return query_batches(count) if self.weights.has_sparse_term else [np.arange(count)]
 
     def item_directions(self, threads: int) -> Floats:
         """Unit vectors whose products say how alike two items are."""
@@ -225,7 +211,7 @@ def _finite(values: Floats) -> Floats:
 
 
 def _sketch_of_audiences(state: FittedState[Weights], threads: int) -> Floats:
-    """A random projection keeps the cosine of two items' sets of users, to within about 1 / √width."""
+    """Project each item's set of users at random, which keeps their cosines to within about 1 / √width."""
     likes = state.require_histories("diversity in a model with no vectors").pairs.likes().binary()
     projection = np.random.default_rng(0).standard_normal((likes.n_rows, _SKETCH_WIDTH), np.float32)
     sketch = np.empty((likes.n_columns, _SKETCH_WIDTH), np.float32)
@@ -238,7 +224,7 @@ def _index_of_users(state: FittedState[Weights], threads: int) -> CosineIndex:
 
 
 def _index_of_items(state: FittedState[Weights], threads: int) -> CosineIndex:
-    """An item that nobody likes has at most what is left of its starting vector."""
+    """Index the items' vectors, less those that nobody likes, which have only what is left of their start."""
     if (vectors := state.weights.placed_vectors()) is not None:
         return CosineIndex(vectors, np.asarray(vectors.any(axis=1)))
     vectors = state.item_vectors

@@ -59,7 +59,7 @@ def embed(
     from kithrec.data.corpus import Corpus
     from kithrec.data.interactions import as_dataset
     from kithrec.models.internals import algorithm_of, state_of
-    from kithrec.models.queries.requests import require_tokeniser
+    from kithrec.models.queries.new_users import require_tokeniser
     from kithrec.models.registry import load
 
     counting: dict[str, Any] = {"max_words": max_words, "min_documents": min_documents, "max_share": max_share}

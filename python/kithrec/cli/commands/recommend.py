@@ -1,21 +1,23 @@
 """kithrec recommend"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Option
+from typer import Context
 
 from kithrec._util.messages import note
 from kithrec._util.paths import shown
 from kithrec.cli.flags.cluster import ClusterFlags
 from kithrec.cli.flags.groups import Length, ModelFile, Output, Raw, Shown, id_option, text_option, with_flag_groups
+from kithrec.cli.flags.lists import ListFlags, was_typed
 from kithrec.cli.flags.names import NameFlags
-from kithrec.cli.flags.rules import RuleFlags
 from kithrec.errors import InputError
+from kithrec.ranking.options import DEFAULT_LENGTH, UserOptions
 
 
 @with_flag_groups
 def recommend(
+    context: Context,
     model_file: ModelFile,
     users: Annotated[list[str] | None, id_option("--user", "A user of the model. Without any, everyone.")] = None,
     for_items: Annotated[list[str] | None, id_option("--for-item", "An item that a new user has used.")] = None,
@@ -24,17 +26,14 @@ def recommend(
         str | None, text_option("TEXT", "A text, to list the words that it lacks and suggests.")
     ] = None,
     n: Length = 10,
-    reasons: Annotated[bool, Option("--reasons", help="Add each row's strongest cause.")] = False,
     show: Shown = None,
-    exclude_seen: Annotated[bool, Option(help="Whether to leave out what a user already has.")] = True,
-    on_unknown: Annotated[str, Option(metavar="raise|popular|skip", help="What an unknown user gets.")] = "raise",
     seen: Annotated[
         list[str] | None, text_option("FILE", "On a cluster: events to leave out, in place of the model's histories.")
     ] = None,
     output: Output = None,
     raw: Raw = False,
     *,
-    rules: RuleFlags,
+    rules: ListFlags,
     cluster: ClusterFlags,
     naming: NameFlags,
 ) -> None:
@@ -46,30 +45,30 @@ def recommend(
 
     if users and (for_items or for_friends):
         raise InputError("--user asks for users of the model, and --for-item or --for-friend for someone new. Use one.")
-    if for_text is not None and (users or for_items or for_friends or rules.given() or reasons or not exclude_seen):
-        raise InputError("--for-text takes no users, items, friends or filters. Leave them out.")
+    if for_text is not None and (users or for_items or for_friends or rules.given() or show):
+        raise InputError("--for-text takes no users, items, friends, filters or --show. Leave them out.")
     if cluster.given():
         cluster.refuse({"--user": users, "--for-item": for_items, "--for-friend": for_friends, "--for-text": for_text})
-        cluster.refuse({"--reasons": reasons, "--show": show})
+        cluster.refuse(rules.spelled(but=UserOptions) | {"--show": show})
         if output is None or Path(output).suffix.lower() not in ("", ".parquet"):
             raise InputError("A cluster writes a folder of Parquet files. Name one, as in: -o lists.parquet")
-        _on_cluster(cluster, model_file, output, n, seen, exclude_seen, rules, naming)
+        _on_cluster(cluster, model_file, output, n, seen, rules, naming)
         return
     if seen:
         raise InputError("--seen is read by a cluster. Add --workers or --scheduler.")
-    check_destination(output, [model_file, rules["allow"], rules["deny"], naming["names"]])
+    check_destination(output, [model_file, *rules.files(), naming["names"]])
     model = load(model_file)
     state = state_of(model)
     display = naming.display(state, show)
-    options: dict[str, Any] = rules.options(state.items) | {"exclude_seen": exclude_seen}
+    options = rules.options(state)
+    if was_typed(context, "exclude_seen"):
+        options["exclude_seen"] = rules["exclude_seen"]
+    n = n if was_typed(context, "n") else DEFAULT_LENGTH
     if for_text is not None:
         display.write([model.complete(for_text, n).drop(columns="text")], output, raw)
     elif for_items or for_friends:
-        display.write(
-            [model.recommend_for(for_items, friends=for_friends, n=n, reasons=reasons, **options)], output, raw
-        )
+        display.write([model.recommend_for(for_items, friends=for_friends, n=n, **options)], output, raw)
     else:
-        options |= {"on_unknown": on_unknown, "reasons": reasons}
         progress = None if output else False  # A bar would come between the rows.
         display.write(recommend_in_batches(state, threads_of(model), users or None, n, options, progress), output, raw)
 
@@ -80,15 +79,15 @@ def _on_cluster(
     folder: str,
     n: int,
     seen: list[str] | None,
-    exclude_seen: bool,
-    rules: RuleFlags,
+    rules: ListFlags,
     naming: NameFlags,
 ) -> None:
     from kithrec.distributed.lists import item_side_of, write_recommendations
+    from kithrec.storage.model_slices import user_ids
 
     state = item_side_of(model_file)
     display = naming.display(state, None)
-    options: dict[str, Any] = rules.options(state.items) | {"exclude_seen": exclude_seen}
+    options = rules.options(state, user_ids(model_file) if any(rules.files()) else None)
     options |= {"item_where": options.pop("where", None), "names": display.names, "keep_ids": display.keep_ids}
     with cluster.client() as client:
         write_recommendations(model_file, folder, client, n, seen=seen or None, **options)

@@ -2,11 +2,9 @@
 
 from typing import Annotated, Any
 
-import typer
-
 from kithrec.cli.flags.groups import Length, ModelFile, Output, Raw, Shown, id_option, text_option, with_flag_groups
+from kithrec.cli.flags.lists import SimilarFlags
 from kithrec.cli.flags.names import NameFlags
-from kithrec.cli.flags.rules import RuleFlags
 from kithrec.errors import InputError
 
 
@@ -22,24 +20,21 @@ def similar(
     show: Shown = None,
     output: Output = None,
     raw: Raw = False,
-    approximate: Annotated[
-        bool, typer.Option("--approximate", help="For every item of a large catalogue: quicker, and may miss some.")
-    ] = False,
     *,
-    rules: RuleFlags,
+    rules: SimilarFlags,
     naming: NameFlags,
 ) -> None:
     """Find the items most like an item, the users most like a user, or the documents most like a text."""
     from kithrec._util.table_files import check_destination
     from kithrec.models.internals import state_of
-    from kithrec.models.queries.tables import batches
     from kithrec.models.registry import load
+    from kithrec.ranking.tables import batches
 
     if bool(items) + bool(users) + (text is not None) > 1:
         raise InputError("Give only one of --item, --user and --text.")
     if (users or text is not None) and (rules.given() or show):
-        raise InputError("Rules and --show are for similar items. Leave them out, or ask with --item.")
-    check_destination(output, [model_file, rules["allow"], rules["deny"], naming["names"]])
+        raise InputError("Rules, --approximate and --show are for similar items. Leave them out, or ask with --item.")
+    check_destination(output, [model_file, *rules.files(), naming["names"]])
     model = load(model_file)
     state = state_of(model)
     display = naming.display(state, show)
@@ -48,6 +43,6 @@ def similar(
     elif users:
         display.write([model.similar_users(users, n)], output, raw)
     else:
-        options = rules.options(state.items)
-        parts: Any = [items or None] if items or approximate else batches(model.item_ids_, n)
-        display.write((model.similar_items(part, n, approximate=approximate, **options) for part in parts), output, raw)
+        options = rules.options(state)
+        parts: Any = [items or None] if items or rules["approximate"] else batches(model.item_ids_, n)
+        display.write((model.similar_items(part, n, **options) for part in parts), output, raw)

@@ -121,10 +121,10 @@ def _check_flags(state: "FittedState[Any]", reading: ReadingFlags) -> None:
 
 def _to_remove(named: list[str] | None, path: str | None, noun: str, known: "Ids", new: Any) -> list[str] | None:
     """A file may list IDs that the model never had, which an ID typed by hand should not be."""
-    from kithrec.cli.id_lists import read_ids
+    from kithrec.cli.id_lists import read_ids_to_erase
     from kithrec.data.ids import merge
 
     if path is None:
         return named
     everyone = known if new is None else merge([known.values, new.values], noun)[0]
-    return [*(named or ()), *read_ids(path, everyone, noun, erases=True)]
+    return [*(named or ()), *read_ids_to_erase(path, everyone, noun)]

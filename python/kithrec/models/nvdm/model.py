@@ -12,7 +12,7 @@ from kithrec.models.base import Model
 from kithrec.models.nvdm.algorithm import VariationalInference
 from kithrec.models.nvdm.likelihood import annealed_importance, elbo
 from kithrec.models.nvdm.weights import NvdmWeights
-from kithrec.models.queries.requests import rows_of_many
+from kithrec.models.queries.new_users import rows_of_many
 from kithrec.training.state import FittedState
 
 _DRAWS = Integer(1, 10_000)

@@ -14,7 +14,7 @@ from kithrec._util.paths import PathLike, as_path
 from kithrec._util.resources import require_memory
 from kithrec._util.table_files import check_destination, write_table
 from kithrec.data.catalog.names import ItemNames, names_of
-from kithrec.models.queries.tables import batches
+from kithrec.ranking.tables import batches
 from kithrec.training.state import FittedState
 
 

@@ -1,52 +1,88 @@
-"""Recommendations and scores. Model's methods of the same names describe the arguments."""
+"""Model's queries: each finds its users by ID, fills in a request for the Recommender, and formats the answer."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from kithrec._util.arrays import Array, Floats, Positions
-from kithrec._util.limits import Choice, flag
+from kithrec._util.arrays import Array, Floats
+from kithrec._util.limits import flag
 from kithrec._util.messages import counted, note, option, warn
+from kithrec._util.paths import PathLike
 from kithrec._util.progress import A_WHILE, progress_bar
-from kithrec.data.ids import Id, Ids, OneOrMoreIds, as_id_array, as_texts, normalised
-from kithrec.data.interactions import as_dataset, has_ids
+from kithrec._util.table_files import check_destination, write_table
+from kithrec.data.catalog.names import ItemNames, as_names, required_names, with_names
+from kithrec.data.ids import Id, OneOrMoreIds, as_id_array
+from kithrec.data.interactions import has_ids
 from kithrec.data.matrices import is_sparse
 from kithrec.errors import InputError
-from kithrec.models.queries.reasons import with_reasons
-from kithrec.models.queries.requests import candidate_rows, features_of_one, rows_of_many, rows_of_one
-from kithrec.models.queries.rules import RuleArguments
-from kithrec.models.queries.tables import LIST_LENGTH, batches, result_table
-from kithrec.ranking.results import Results
-from kithrec.ranking.rules import Rules
+from kithrec.models.queries.new_users import features_of_one, rows_of_many, rows_of_one
+from kithrec.ranking import explanations
+from kithrec.ranking.options import GuestOptions, KnownUserOptions, ListOptions, SimilarOptions
+from kithrec.ranking.recommender import Recommender
+from kithrec.ranking.request import ListRequest
+from kithrec.ranking.tables import LIST_LENGTH, batches, list_table, result_table, spelled_ids
 from kithrec.training.state import FittedState
-
-_ON_UNKNOWN = Choice("raise", "popular", "skip")
 
 
 def recommend(
+    state: FittedState[Any], threads: int, users: OneOrMoreIds | None, n: int, options: Mapping[str, Any]
+) -> pd.DataFrame:
+    request = ListRequest.of(state, n, options, ListOptions, threads)
+    return _recommend(state, threads, _asked_users(state, users, request), request)
+
+
+def recommend_in_batches(
     state: FittedState[Any],
     threads: int,
     users: OneOrMoreIds | None,
     n: int,
-    rules: Rules,
-    exclude_seen: bool = True,
-    candidates: Any = None,
-    on_unknown: str = "raise",
-    reasons: bool = False,
-) -> pd.DataFrame:
-    n = LIST_LENGTH("n", n)
-    _ON_UNKNOWN("on_unknown", on_unknown)
-    if flag("reasons", reasons):
-        state.require_histories("giving reasons")
-    asked = None if users is None else as_id_array(users)
-    offered = None
-    if candidates is not None:
-        asked, offered = candidate_rows(state, candidates, asked)
-    asked = state.users.values if asked is None else asked
+    options: Mapping[str, Any],
+    progress: bool | None = False,
+) -> Iterator[pd.DataFrame]:
+    """Yield the parts of one table of `recommend`, each made when it is asked for."""
+    request = ListRequest.of(state, n, options, ListOptions, threads)
+    asked = _asked_users(state, users, request)
+    longest = len(state.items) if request.candidates is None else int(request.candidates.rows.lengths().max(initial=1))
+    with progress_bar(progress, total=len(asked), desc="Ranking", unit="user", delay=A_WHILE) as bar:
+        for batch in batches(asked, min(request.n, longest)):
+            yield _recommend(state, threads, batch, request)
+            bar.update(len(batch))
 
-    if on_unknown == "raise":
+
+def write_recommendations(
+    state: FittedState[Any],
+    threads: int,
+    path: PathLike,
+    users: OneOrMoreIds | None,
+    n: int,
+    options: Mapping[str, Any],
+    names: ItemNames | None,
+    keep_ids: bool,
+    raw: bool,
+) -> None:
+    check_destination(path)
+    if flag("keep_ids", keep_ids) and names is None:
+        names = required_names(state.item_features, state.items)
+    tables = recommend_in_batches(state, threads, users, n, options, progress=None)
+    write_table(map(partial(with_names, as_names(names), keep_ids=keep_ids), tables), path, flag("raw", raw))
+
+
+def _asked_users(state: FittedState[Any], users: OneOrMoreIds | None, request: ListRequest) -> Array:
+    """Return the IDs of `users`; by default, of everyone in the table of candidates, or else in the model."""
+    everyone = state.users
+    if request.candidates is not None and request.candidates.users is not None:
+        everyone = request.candidates.users
+    asked = everyone.values if users is None else as_id_array(users)
+    if request.options["on_unknown"] == "raise":
+        request.warn_of_strangers(state.users)
+    return asked
+
+
+def _recommend(state: FittedState[Any], threads: int, asked: Array, request: ListRequest) -> pd.DataFrame:
+    if (on_unknown := request.options["on_unknown"]) == "raise":
         remedy = f"Check the ID, or give such users popular items with {option('on_unknown', 'popular')}."
         rows = state.users.require(asked, "user", remedy)
     else:
@@ -55,56 +91,20 @@ def recommend(
         note(f"Skipped {counted(len(rows) - len(known), 'unknown user')}.")
         asked = asked[known]
         rows = rows[known]
-        offered = None if offered is None else offered.take(known)
-
-    excluded = state.excluded(rows, exclude_seen)
-    if offered is None:
-        lists = state.top_n(lambda batch: state.stored_queries(rows[batch], threads), n, excluded, rules, threads)
-        found = lists.flattened()
-    else:
-        parts = []
-        for batch in state.batches(len(rows)):
-            queries = state.stored_queries(rows[batch], threads)
-            scores = state.scorer.score_candidates(queries, offered.take(batch), excluded.take(batch), threads)
-            part = rules.best_of(scores, n, threads)
-            parts.append(part._replace(queries=batch[part.queries]))
-        found = Results(*map(np.concatenate, zip(*parts, strict=True)))
-    table = result_table("user", _spelled_ids(state.users, asked, rows), "item", state.items, found)
-    if not reasons:
-        return table
-    return with_reasons(table, state, found, lambda batch: state.stored_rows(rows[batch], "reasons"), True, threads)
+    ids = spelled_ids(state.users, rows, asked[rows < 0])
+    return list_table(state, Recommender(state, threads).recommend(state.stored_users(rows, ids), request), ids)
 
 
 def recommend_arrays(
-    state: FittedState[Any], threads: int, user: Id, n: int, rules: Rules, exclude_seen: bool, on_unknown: str
+    state: FittedState[Any], threads: int, user: Id, n: int, options: Mapping[str, Any]
 ) -> tuple[Array, Floats]:
-    if (row := state.users.find_one(user)) < 0 or on_unknown not in _ON_UNKNOWN.options:
-        table = recommend(state, threads, [user], n, rules, exclude_seen, on_unknown=on_unknown)
+    request = ListRequest.of(state, n, options, KnownUserOptions, threads)
+    if (row := state.users.find_one(user)) < 0:
+        table = _recommend(state, threads, as_id_array([user]), request)
         return table["item"].to_numpy(state.items.values.dtype, copy=True), table["score"].to_numpy(copy=True)
-    query = state.stored_query(row, threads)
-    excluded = state.excluded_for_one(row, exclude_seen)
-    items, scores, counts = rules.top_n(state.scorer, query, LIST_LENGTH("n", n), excluded, threads)
-    count = counts[0]
-    return state.items.values[items[0, :count]], scores[0, :count]
-
-
-def recommend_in_batches(
-    state: FittedState[Any],
-    threads: int,
-    users: OneOrMoreIds | None,
-    n: int,
-    options: dict[str, Any],
-    progress: bool | None = False,
-) -> Iterator[pd.DataFrame]:
-    """The parts of one table of `recommend`, each made when it is asked for."""
-    asked = state.users.values if users is None else as_id_array(users)
-    restricting = {name: options[name] for name in RuleArguments._fields if name in options}
-    rules = RuleArguments(**restricting).rules(state, threads)
-    others = {name: value for name, value in options.items() if name not in restricting}
-    with progress_bar(progress, total=len(asked), desc="Ranking", unit="user", delay=A_WHILE) as bar:
-        for batch in batches(asked, min(LIST_LENGTH("n", n), len(state.items))):
-            yield recommend(state, threads, batch, n, rules, **others)
-            bar.update(len(batch))
+    users = state.stored_users(np.array([row], np.int32), state.users.values[row : row + 1])
+    found = Recommender(state, threads).recommend(users, request).found
+    return state.items.values[found.items], found.scores
 
 
 def recommend_for(
@@ -112,34 +112,47 @@ def recommend_for(
     threads: int,
     items: Any,
     friends: OneOrMoreIds | None,
+    features: Any,
     n: int,
-    rules: Rules,
-    exclude_seen: bool,
-    reasons: bool,
-    features: Any = None,
+    options: Mapping[str, Any],
 ) -> pd.DataFrame:
-    n = LIST_LENGTH("n", n)
+    request = ListRequest.of(state, n, options, GuestOptions, threads)
     is_many = has_ids(items) or is_sparse(items)
     if is_many and friends is not None:
         raise InputError("friends= describes one person. For many, give the Interactions a friendship graph.")
     if is_many and features is not None:
         raise InputError("features= describes one person. For many, give the Interactions user_features=.")
-    rows = rows_of_many(state, items) if is_many else rows_of_one(state, items, friends)
+    users = rows_of_many(state, items) if is_many else rows_of_one(state, items, friends)
     if features is not None:
-        rows = rows._replace(features=features_of_one(state, features))
-    if rows.links.nnz and not is_many and not state.weights.follows_friends:
+        users = users._replace(features=features_of_one(state, features))
+    if users.links.nnz and not is_many and not state.weights.follows_friends:
         warn(f"{state.model_name} does not use friends, so they were ignored.")
-    excluded = rows.history if flag("exclude_seen", exclude_seen) else rows.history.dislikes()
-    people = np.arange(rows.history.n_rows)
-    if has_ids(items):
-        people = as_dataset(items).users.values
-        if exclude_seen:
-            excluded = excluded.union(as_dataset(items).low_rows_for(people, state.items))
-    found = state.top_n(lambda batch: state.queries(rows.take(batch), threads), n, excluded, rules, threads).flattened()
-    table = result_table("user", people, "item", state.items, found)
-    if flag("reasons", reasons):
-        table = with_reasons(table, state, found, rows.take, False, threads)
-    return table if is_many else table.drop(columns="user")
+    if (ids := users.ids) is None:
+        request.refuse_pairs("a guest has no ID")
+        ids = np.arange(users.history.n_rows) if is_many else None
+    return list_table(state, Recommender(state, threads).recommend(users, request), ids)
+
+
+def similar(
+    state: FittedState[Any],
+    threads: int,
+    side: Literal["user", "item"],
+    asked: OneOrMoreIds | None,
+    n: int,
+    options: Mapping[str, Any],
+) -> pd.DataFrame:
+    request = ListRequest.of(state, n, options, SimilarOptions, threads)
+    ids = state.users if side == "user" else state.items
+    rows = ids.require(ids.values if asked is None else as_id_array(asked), side)
+    found = Recommender(state, threads).similar(side, rows, ids.values[rows], request)
+    return result_table(side, ids.values[rows], "similar", ids, found)
+
+
+def explain(state: FittedState[Any], threads: int, user: Id, item: Id, n: int | None) -> pd.DataFrame:
+    most = None if n is None else LIST_LENGTH("n", n)
+    row = state.stored_users(state.users.require(as_id_array([user]), "user"))
+    items = state.items.require(as_id_array([item]), "item")
+    return explanations.explain(state, row, Recommender(state, threads).query(row), items, most, threads)
 
 
 def score(state: FittedState[Any], threads: int, users: OneOrMoreIds, items: OneOrMoreIds) -> Floats:
@@ -159,11 +172,3 @@ def score(state: FittedState[Any], threads: int, users: OneOrMoreIds, items: One
         queries = state.stored_queries(distinct[batch], threads)
         scores[chosen] = state.scorer.score_pairs(queries, pairs[0][chosen] - int(batch[0]), pairs[1][chosen], threads)
     return scores
-
-
-def _spelled_ids(known: Ids, asked: Array, rows: Positions) -> Array:
-    """The model's spelling of each ID that it knows, and the caller's of any other."""
-    if (rows >= 0).all():
-        return known.values[rows]
-    spelled = as_texts(asked) if known.are_text else normalised(asked)
-    return np.where(rows >= 0, known.values[rows].astype(spelled.dtype), spelled)

@@ -1,4 +1,4 @@
-"""What a model of documents answers besides."""
+"""The queries that only a model of documents answers."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,10 +9,12 @@ import pandas as pd
 from kithrec._util.limits import flag
 from kithrec.data.ids import as_id_array, as_text
 from kithrec.errors import InputError
-from kithrec.models.queries.requests import require_tokeniser, rows_of_texts
-from kithrec.models.queries.similarity import similar
-from kithrec.models.queries.tables import LIST_LENGTH, result_table
+from kithrec.models.queries.lists import similar
+from kithrec.models.queries.new_users import require_tokeniser, rows_of_texts
 from kithrec.models.queries.varimax import varimax
+from kithrec.ranking.recommender import Recommender
+from kithrec.ranking.request import ListRequest
+from kithrec.ranking.tables import LIST_LENGTH, result_table
 from kithrec.training.state import FittedState
 
 
@@ -27,13 +29,13 @@ def nearest_documents(state: FittedState[Any], threads: int, texts: str | Iterab
 def nearest_words(state: FittedState[Any], threads: int, words: str | Iterable[str], n: int) -> pd.DataFrame:
     spelled = [require_tokeniser(state).normalised(as_text(word)) for word in as_id_array(words)]
     state.items.require(np.array(spelled, object), "word", "It may be a stop word, or too rare to be kept.")
-    return similar(state, threads, "item", spelled, n).rename(columns={"item": "word"})
+    return similar(state, threads, "item", spelled, n, {}).rename(columns={"item": "word"})
 
 
 def complete(state: FittedState[Any], threads: int, texts: str | Iterable[str], n: int) -> pd.DataFrame:
     rows = rows_of_texts(state, texts)
-    found = state.scorer.top_n(state.queries(rows, threads), LIST_LENGTH("n", n), rows.history, None, threads)
-    return result_table("text", np.arange(rows.history.n_rows), "word", state.items, found.flattened())
+    found = Recommender(state, threads).recommend(rows, ListRequest.of(state, n, {})).found
+    return result_table("text", np.arange(rows.history.n_rows), "word", state.items, found)
 
 
 def top_words(state: FittedState[Any], n: int, rotate: bool) -> pd.DataFrame:

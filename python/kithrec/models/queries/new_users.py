@@ -1,4 +1,4 @@
-"""From the arguments of a query, in the caller's IDs, to rows and masks in the model's numbering."""
+"""People and texts that a query describes in the caller's IDs, as a UserBatch in the model's numbers."""
 
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
@@ -12,13 +12,11 @@ from kithrec._util.messages import counted, listed, quoted, warn
 from kithrec.data.catalog.features import Features
 from kithrec.data.corpus import warn_of_empty
 from kithrec.data.events import Events
-from kithrec.data.ids import Ids, OneOrMoreIds, as_id_array, merge
-from kithrec.data.interactions import Interactions, as_dataset, has_ids
+from kithrec.data.ids import Ids, OneOrMoreIds, as_id_array
+from kithrec.data.interactions import as_dataset, has_ids
 from kithrec.data.matrices import is_sparse
-from kithrec.data.readers.columns import ColumnRequest, plainly_named
+from kithrec.data.readers.columns import plainly_named
 from kithrec.data.readers.feature_tables import FeatureSource
-from kithrec.data.readers.frames import read_frame
-from kithrec.data.readers.parsing import parse_ids
 from kithrec.data.sparse import LARGEST_VALUE, SparseRows
 from kithrec.data.timeline import Timeline
 from kithrec.data.tokeniser import Counter, Tokeniser, as_documents, is_texts
@@ -35,7 +33,7 @@ def _warn_unknown(unknown: Array, noun: str) -> None:
 def _listed_rows(
     rows: Sequence[Any], known: Ids, noun: str, in_order: bool = False
 ) -> tuple[SparseRows, Timeline | None]:
-    """Each row is one ID, several, or a mapping of ID to value. A mapping or a set has no order."""
+    """Number rows that are each one ID, several, or a mapping of ID to value. A mapping or a set has no order."""
     rows = [_counts_or_ids(row, known, noun) if isinstance(row, pd.Series) else row for row in rows]
     ids = [as_id_array(row).astype(object) for row in rows]
     values = [value for row, row_ids in zip(rows, ids, strict=True) for value in _values(row, len(row_ids))]
@@ -53,7 +51,7 @@ def _listed_rows(
 
 
 def _counts_or_ids(series: "pd.Series[Any]", known: Ids, noun: str) -> Any:
-    """A column of IDs, or what value_counts and groupby give: numbers under an index of IDs."""
+    """Return a Series as a mapping if it has numbers under an index of IDs, as value_counts gives; else as it is."""
     index = series.index
     if series.dtype.kind not in "biuf" or isinstance(index, pd.RangeIndex | pd.MultiIndex | pd.DatetimeIndex):
         return series
@@ -84,7 +82,7 @@ def rows_of_one(state: FittedState[Any], items: object, friends: OneOrMoreIds | 
 
 
 def features_of_one(state: FittedState[Any], given: object) -> Features | None:
-    """In the model's columns, and read as an update's would be."""
+    """Return one person's features in the model's columns, read as an update's would be."""
     if not isinstance(given, Mapping):
         raise InputTypeError(f'features takes a mapping such as {{"age": 31}}, not {quoted(given)}.')
     if (trained := state.user_features) is None or not state.weights.reads_features:
@@ -115,7 +113,7 @@ def rows_of_texts(state: FittedState[Any], texts: Any) -> UserBatch:
 
 
 def rows_of_many(state: FittedState[Any], given: Any) -> UserBatch:
-    """From whatever Model.transform takes."""
+    """Return a batch from whatever Model.transform takes."""
     if is_texts(given):
         return rows_of_texts(state, given)
     if isinstance(given, list | tuple):
@@ -132,25 +130,3 @@ def rows_of_many(state: FittedState[Any], given: Any) -> UserBatch:
         is_unknown = state.items.find(data.items.values) < 0
         _warn_unknown(data.items.values[is_unknown & (data.rows.column_counts() > 0)], "item")
     return rows
-
-
-def candidate_rows(state: FittedState[Any], candidates: Any, users: Array | None) -> tuple[Array, SparseRows]:
-    """The users, as given or else in order of first appearance, and each one's candidate items."""
-    frame = candidates.to_frame() if isinstance(candidates, Interactions) else candidates
-    names = frame if isinstance(frame, Mapping) else getattr(frame, "column_names", getattr(frame, "columns", ()))
-    wanted = [
-        ColumnRequest(role, "candidates", role if role in list(names) else None, "label") for role in ("user", "item")
-    ]
-    table = read_frame(frame, wanted, "The table of candidates")
-    owners = parse_ids(table, "user")
-    offered = parse_ids(table, "item")
-    listed_users, (row_of,) = merge([owners.distinct], "user")
-    column_of = state.items.find(offered.distinct)
-    _warn_unknown(offered.distinct[column_of < 0], "candidate item")
-    rows = row_of[owners.codes]
-    columns = column_of[offered.codes]
-    shape = len(listed_users), len(state.items)
-    matrix = SparseRows.from_triplets(rows[columns >= 0], columns[columns >= 0], None, shape)
-    if users is None:
-        users = listed_users.values[np.fromiter(dict.fromkeys(row_of.tolist()), np.int64)]
-    return users, matrix.take(listed_users.find(users))

@@ -1,59 +1,43 @@
 """The strongest cause of each row of some lists, as a word from a fixed vocabulary and the item or friend behind it."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
-import pandas as pd
 
-from kithrec._util.arrays import Array, Positions, gather
+from kithrec._util.arrays import Array, Positions
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError
-from kithrec.models.queries.explanations import leave_one_out
-from kithrec.ranking.results import Results
+from kithrec.ranking.explanations import leave_one_out
+from kithrec.ranking.fitted import Fitted
+from kithrec.ranking.results import Reasons, Results
 from kithrec.ranking.shares import Pairs, Shares, row_totals
 from kithrec.ranking.user_batch import UserBatch
-from kithrec.training.state import FittedState
 
 REASONS = "bought before", "similar to", "follows", "friend", "profile", "trending", "popular", "new", "other"
 
+_WORDS = np.array(REASONS, object)
 _CODE = {reason: code for code, reason in enumerate(REASONS)}
 _BATCH_ENTRIES = 1 << 20  # Each row of a list has one for each of its user's likes and friends.
-_BATCH_USERS = 2048
 _MOST_LEFT_OUT = 300  # Of a longer history, the likes that are nearest to the list.
 
 
-def with_reasons(
-    table: pd.DataFrame,
-    state: FittedState[Any],
-    found: Results,
-    rows_of: Callable[[Array], UserBatch],
-    are_stored: bool,
-    threads: int,
-) -> pd.DataFrame:
-    """`table` shows `found`, and `rows_of` gives the users of some of its queries."""
+def strongest_reasons(state: Fitted, users: UserBatch, found: Results, threads: int) -> Reasons:
+    """Return the reason for each of the results `found` for `users`."""
+    if users.is_stored:
+        state.require_histories("giving reasons")
     codes = np.empty(len(found.items), np.int8)
     causes = np.empty(len(found.items), np.int32)
-    queries, starts, counts = np.unique(found.queries, return_index=True, return_counts=True)
-    for batch in np.array_split(np.arange(len(queries)), len(queries) // _BATCH_USERS + 1):
-        rows = rows_of(queries[batch])
-        sizes = (rows.history.lengths() + rows.links.lengths() + 1).repeat(counts[batch])
-        users = np.arange(len(batch), dtype=np.int32).repeat(counts[batch])
-        ends = np.flatnonzero(np.diff(sizes.cumsum() // _BATCH_ENTRIES)) + 1
-        for part in np.split(np.arange(len(users)), ends) if len(users) else ():
-            places = starts[batch[0]] + part
-            theirs = rows.take(np.arange(users[part[0]], users[part[-1]] + 1))
-            pairs = Pairs(theirs, users[part] - users[part[0]], found.items[places], are_stored)
-            codes[places], causes[places] = _strongest(state, pairs, threads)
-    is_friend = codes == _CODE["friend"]
-    ids = gather(state.items.values.astype(object), np.where(is_friend, -1, causes), None)
-    ids[is_friend] = state.users.values[causes[is_friend]]
-    are_integers = not (state.items.are_text or (state.weights.follows_friends and state.users.are_text))
-    reason_id = pd.Series(ids, table.index, "Int64" if are_integers else object)
-    return table.assign(reason=np.array(REASONS, object)[codes], reason_id=reason_id)
+    owners = found.queries.astype(np.int32)
+    entries = (users.history.lengths() + users.links.lengths() + 1)[owners].cumsum()
+    start = 0
+    while start < len(owners):
+        stop = int(entries.searchsorted(entries[start] + _BATCH_ENTRIES))
+        theirs = users.take(np.arange(owners[start], owners[stop - 1] + 1)) if users.history.n_rows > 1 else users
+        pairs = Pairs(theirs, owners[start:stop] - owners[start], found.items[start:stop], users.is_stored)
+        codes[start:stop], causes[start:stop] = _strongest(state, pairs, threads)
+        start = stop
+    return Reasons(_WORDS[codes], causes)
 
 
-def _strongest(state: FittedState[Any], pairs: Pairs, threads: int) -> tuple[Array, Positions]:
+def _strongest(state: Fitted, pairs: Pairs, threads: int) -> tuple[Array, Positions]:
     """First the kind of cause whose shares add up to the most, and then the largest single share of that kind."""
     try:
         by_reason = state.weights.shares_by_reason(pairs, threads) or _plain_shares(state, pairs, threads)
@@ -102,7 +86,7 @@ def _largest(rows: SparseRows, shares: Array) -> tuple[Array, Array]:
     return largest, entries
 
 
-def _plain_shares(state: FittedState[Any], pairs: Pairs, threads: int) -> dict[str, Shares]:
+def _plain_shares(state: Fitted, pairs: Pairs, threads: int) -> dict[str, Shares]:
     """Popularity is the cause where nothing of the user's own is, if the model has anything of the kind."""
     weights = state.weights
     has_nothing = (pairs.likes.lengths() == 0) & ((pairs.links.lengths() == 0) | (not weights.follows_friends))
@@ -115,7 +99,7 @@ def _plain_shares(state: FittedState[Any], pairs: Pairs, threads: int) -> dict[s
     return shares if exact is None else shares | {"similar to": exact}
 
 
-def _left_out(state: FittedState[Any], pairs: Pairs, threads: int) -> Shares:
+def _left_out(state: Fitted, pairs: Pairs, threads: int) -> Shares:
     friends = []
 
     def of_likes(user: int, items: Positions) -> Array:

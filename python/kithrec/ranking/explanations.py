@@ -1,21 +1,18 @@
 """Which of a user's items and friends are behind a score."""
 
-from collections.abc import Callable
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from kithrec._util.arrays import Array, Positions
-from kithrec.data.ids import Id, as_id_array
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError
-from kithrec.models.queries.tables import LIST_LENGTH
+from kithrec.ranking.fitted import Fitted
 from kithrec.ranking.queries import Queries
 from kithrec.ranking.shares import Pairs, Shares
 from kithrec.ranking.user_batch import UserBatch
-from kithrec.training.state import FittedState
 
 _MOST_LEFT_OUT = 10_000  # Leaving out each of n takes time in proportion to n².
 _BATCH_ENTRIES = 1 << 20
@@ -29,32 +26,19 @@ class _Part(NamedTuple):
     signal: str | None = None
 
 
-def explain(state: FittedState[Any], threads: int, user: Id, item: Id, n: int | None) -> pd.DataFrame:
-    most = None if n is None else LIST_LENGTH("n", n)
-    users = state.users.require(as_id_array([user]), "user")
-    items = state.items.require(as_id_array([item]), "item")
-    query = state.stored_queries(users, threads)
-    return explain_row(state, query, lambda: state.stored_rows(users, "explain"), True, items, most, threads)
-
-
-def explain_row(
-    state: FittedState[Any],
-    query: Queries,
-    row_of: Callable[[], UserBatch],
-    is_stored: bool,
-    items: Positions,
-    most: int | None,
-    threads: int,
+def explain(
+    state: Fitted, row: UserBatch, query: Queries, items: Positions, most: int | None, threads: int
 ) -> pd.DataFrame:
-    """Of one query and one item. `row_of` gives the query's user, where that is needed."""
+    """Return the shares of one item's score for one user, whose query is `query`, with at `most` so many named."""
     score = float(state.scorer.score_pairs(query, np.zeros(1, np.int32), items, threads)[0])
     if query.by_popularity[0]:
         return _table([_Part("popularity", None, score, "popularity")], "exact", state.weights.explains_by_signal)
 
-    row = row_of()
+    if row.is_stored:
+        state.require_histories("explain")
     column = int(items[0])
     try:
-        exact = state.weights.exact_shares(Pairs(row, np.zeros(1, np.int32), items, is_stored), threads)
+        exact = state.weights.exact_shares(Pairs(row, np.zeros(1, np.int32), items, row.is_stored), threads)
         shares = exact or _all_left_out(state, row, items, threads)
     except (FloatingPointError, np.linalg.LinAlgError):
         raise InputError("This user's values are too large to explain. Fit again, with smaller values.") from None
@@ -69,7 +53,7 @@ def explain_row(
 
 
 def _parts(shares: Shares | dict[str, Shares], ids: list[object]) -> tuple[list[_Part], list[_Part]]:
-    """Those of the likes and friends whose IDs are `ids`, largest first; and the others."""
+    """Return the shares of the likes and friends whose IDs are `ids`, largest first; and the other shares."""
     named = []
     unnamed = []
     for signal, (items, friends, others) in shares.items() if isinstance(shares, dict) else [(None, shares)]:
@@ -81,7 +65,7 @@ def _parts(shares: Shares | dict[str, Shares], ids: list[object]) -> tuple[list[
 
 
 def _summing_to(score: float, size: float, named: list[_Part], unnamed: list[_Part]) -> tuple[list[_Part], list[_Part]]:
-    """Spreads a gap that rounding can explain, in terms of that `size`, and names any other."""
+    """Make the shares sum to `score`: spread a gap that rounding in terms of that `size` explains, or name it."""
     gap = score - sum(part.share for part in named + unnamed)
     if abs(gap) > _ROUNDING * size:
         return named, [*unnamed, _Part("remainder", None, gap)]
@@ -95,7 +79,7 @@ def _sparse_term(queries: Queries, item: int) -> Array:
     return queries.sparse.where(queries.sparse.indices == item).row_sums()
 
 
-def _all_left_out(state: FittedState[Any], row: UserBatch, items: Positions, threads: int) -> Shares:
+def _all_left_out(state: Fitted, row: UserBatch, items: Positions, threads: int) -> Shares:
     likes = row.history.likes()
     if (count := likes.nnz + row.links.nnz) > _MOST_LEFT_OUT:
         raise InputError(
@@ -106,7 +90,7 @@ def _all_left_out(state: FittedState[Any], row: UserBatch, items: Positions, thr
     return Shares(falls[: likes.nnz], falls[likes.nnz :])
 
 
-def leave_one_out(state: FittedState[Any], row: UserBatch, entries: Array, items: Positions, threads: int) -> Array:
+def leave_one_out(state: Fitted, row: UserBatch, entries: Array, items: Positions, threads: int) -> Array:
     """Items × `entries`: how far each score falls without each in turn. They number the likes, and then the links."""
     likes = row.history.likes()
     item_vectors = state.scorer.item_vectors[items].astype(np.float64)

@@ -1,0 +1,134 @@
+"""Recommender: the one way to a list. Python, the command line, HTTP, evaluation and Dask all come through it."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from kithrec._util.arrays import Array, Mask, Positions
+from kithrec._util.messages import counted, listed, option, warn
+from kithrec.data.sparse import SparseRows
+from kithrec.ranking.fitted import Fitted
+from kithrec.ranking.options import DEFAULT_LENGTH
+from kithrec.ranking.queries import Queries
+from kithrec.ranking.reasons import strongest_reasons
+from kithrec.ranking.request import ListRequest
+from kithrec.ranking.results import Lists, Results
+from kithrec.ranking.scorer import BATCH_QUERIES, query_batches
+from kithrec.ranking.user_batch import UserBatch
+
+
+class Recommender(NamedTuple):
+    """Makes one fitted model's lists, in its row and column numbers. It keeps nothing, so any thread may use it."""
+
+    state: Fitted
+    threads: int
+
+    def recommend(self, users: UserBatch, request: ListRequest) -> Lists:
+        """Return a list for each of `users`."""
+        if (count := users.user_numbers.size) > BATCH_QUERIES and (batches := self._batches(count, request)):
+            return Lists.joined([self._recommend_batch(users.take(rows), request) for rows in batches], batches)
+        return self._recommend_batch(users, request)
+
+    def _batches(self, count: int, request: ListRequest) -> list[Array] | None:
+        """Return the users in parts, where a step takes more memory for each than their list does."""
+        if request.candidates is None and request.allowed is None:
+            if not (self.state.weights.has_sparse_term or request.options["reasons"]):
+                return None
+            request.rules.list_length(self.state.scorer, count, request.n)  # Refuses lists that would not fit.
+        return query_batches(count)
+
+    def _recommend_batch(self, users: UserBatch, request: ListRequest) -> Lists:
+        """The steps: query, search under the rules, reasons, and last the candidates that cannot be scored."""
+        state = self.state
+        queries = self.query(users)
+        excluded = self.excluded(users, request.options["exclude_seen"])
+        if request.denied is not None:
+            excluded = excluded.union(request.denied.rows_of(users.ids, excluded.n_rows))
+        if request.candidates is None and request.allowed is None:
+            found = request.rules.top_n(state.scorer, queries, request.n, excluded, self.threads).flattened()
+        else:
+            scores = state.scorer.score_candidates(queries, self._offered(users, request), excluded, self.threads)
+            found = request.rules.best_of(scores, request.n, self.threads)
+            if request.candidates is not None and request.n is DEFAULT_LENGTH:
+                _warn_of_cut_lists(scores, found, request)
+        lists = Lists(
+            found, strongest_reasons(state, users, found, self.threads) if request.options["reasons"] else None
+        )
+        return lists if request.new_candidates is None else _with_new_candidates(lists, users, request)
+
+    def query(self, users: UserBatch) -> Queries:
+        """Return the users' side of the score."""
+        if users.is_stored:
+            return self.state.stored_queries(users.user_numbers, self.threads, users)
+        return self.state.queries(users, self.threads)
+
+    def excluded(self, users: UserBatch, exclude_seen: bool) -> SparseRows:
+        """Return what each user's list leaves out: all that they have seen, or else their dislikes."""
+        if not exclude_seen:
+            return users.history.dislikes()
+        if self.state.histories is None and users.is_stored and (users.user_numbers >= 0).any():
+            remedy = f"Pass {option('exclude_seen', False)}, and list seen items with {option('deny')}."
+            self.state.require_histories("leaving out what a user has seen", remedy)
+        return users.history if users.low is None else users.history.union(users.low)
+
+    def _offered(self, users: UserBatch, request: ListRequest) -> SparseRows:
+        """Return the items to score for each user: their candidates, their allowed items, or those that are both."""
+        tables = [table for table in (request.candidates, request.allowed) if table is not None]
+        offered, *others = (table.rows_of(users.ids, users.history.n_rows) for table in tables)
+        for allowed in others:
+            offered = offered.where(_has(allowed, offered))
+        if not request.is_exclusion_stated:
+            is_seen = _has(self.excluded(users, True), offered) & ~_has(users.history.dislikes(), offered)
+            if is_seen.any():
+                warn(
+                    f"Candidates that a user already has were left out. Pass {option('exclude_seen', False)} to get "
+                    f"every candidate back; {option('exclude_seen', True)} confirms it."
+                )
+        return offered
+
+    def similar(self, side: Literal["user", "item"], rows: Positions, ids: Array, request: ListRequest) -> Results:
+        """Return the nearest others to each of those users or items. A warning gives the `ids` of any that get none."""
+        state = self.state
+        request.refuse_pairs("similar items are for no one user")
+        neighbours = state.weights.item_neighbours() if side == "item" else None
+        if neighbours is not None:
+            neighbours = neighbours.take(rows)
+        has_any = state.cosine_index(side).has_direction[rows] if neighbours is None else neighbours.lengths() > 0
+        if not has_any.all():
+            whom = f"{counted(len(ids[~has_any]), side)} ({listed(ids[~has_any], 3)})"
+            lacking = "vector" if neighbours is None else "neighbour"
+            warn(f"{state.model_name} learned no {lacking} for {whom}, so they have no similar {side}s.")
+        if neighbours is not None:
+            return request.rules.best_of(neighbours, request.n, self.threads)
+        asked = np.flatnonzero(has_any)
+        search = state.cosine_index(side).nearest_to_own
+        found = search(rows[asked], request.n, self.threads, request.rules, request.options["approximate"]).flattened()
+        return found._replace(queries=asked[found.queries])
+
+
+def _has(rows: SparseRows, entries: SparseRows) -> Mask:
+    """Return whether `rows` has each entry of `entries`, which has the same shape."""
+    return rows.contains(entries.row_numbers(), entries.indices)
+
+
+def _warn_of_cut_lists(scores: SparseRows, found: Results, request: ListRequest) -> None:
+    if (allowed := request.rules.allowed) is not None:
+        scores = scores.where(allowed[scores.indices])
+    if (scores.lengths()[found.queries[found.ranks == request.n]] > request.n).any():
+        warn(
+            f"Only the best {request.n} of a user's candidates came back. Give n for another number, or to confirm it."
+        )
+
+
+def _with_new_candidates(lists: Lists, users: UserBatch, request: ListRequest) -> Lists:
+    """Go on with each short list by the user's candidates that the model does not know, in the order given."""
+    assert request.new_candidates is not None
+    items = request.new_candidates.items
+    new = request.new_candidates.rows_of(users.ids, users.history.n_rows)
+    for name, table in request.tables().items():
+        if name != "candidates":
+            new = new.where(table.contains(users.ids, items, new) == (name == "allow"))
+    queries, columns, places, _ = Results.of_rows(new, request.n)
+    ranks = places + np.bincount(lists.found.queries, minlength=new.n_rows)[queries]
+    kept = ranks <= min(request.n, 2**31 - 1)
+    return lists.with_new_items(queries[kept], ranks[kept], items.values[columns[kept]])

@@ -1,0 +1,196 @@
+"""ListRequest: the options of a list, checked, and turned from the caller's IDs and columns into a model's numbers."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from kithrec._util.arrays import Array, Mask, Positions, renumbering
+from kithrec._util.limits import Choice, Integer, Real, flag
+from kithrec._util.messages import counted, listed, option, warn
+from kithrec.data.catalog.features import Features
+from kithrec.data.catalog.matching import checked_caps, groups_of, meeting, require_few
+from kithrec.data.ids import Ids
+from kithrec.data.readers.conditions import checked_conditions
+from kithrec.data.sparse import SparseRows
+from kithrec.errors import InputError, InputTypeError
+from kithrec.ranking.fitted import Fitted
+from kithrec.ranking.options import DEFAULT_LENGTH, AllOptions, ListOptions, Option, options_of
+from kithrec.ranking.rules import Caps, Rules
+from kithrec.ranking.tables import LIST_LENGTH
+from kithrec.ranking.user_items import UserItems, ids_or_pairs
+
+DEFAULTS = cast(AllOptions, {name: declared.default for name, declared in options_of(AllOptions).items()})
+
+_NO_RULES = Rules()
+_KEPT = 32  # Sets of rules, since a server gets the same few again and again.
+_EVERY_CANDIDATE = 2**31 - 1
+_LIMITS: dict[str, Callable[[str, object], object]] = {"switch": flag, "count": Integer(0), "share": Real(0, 1)}
+
+
+class ListRequest(NamedTuple):
+    """What is asked of one model, whichever users it is asked for."""
+
+    n: int
+    options: AllOptions = DEFAULTS  # Every one, checked. Of "items", each is an array of IDs or a UserItems.
+    rules: Rules = _NO_RULES  # What holds for everyone.
+    # What holds for each user alone, over the model's items:
+    allowed: UserItems | None = None
+    denied: UserItems | None = None
+    candidates: UserItems | None = None
+    new_candidates: UserItems | None = None  # Those that the model does not know, and no rule for everyone bars.
+    is_exclusion_stated: bool = True  # False where exclude_seen was left to its default.
+
+    @classmethod
+    def of(
+        cls,
+        state: Fitted,
+        n: int,
+        given: Mapping[str, Any],
+        record: type = ListOptions,
+        threads: int = 1,
+        find_items: Callable[[Array], Positions] | None = None,
+    ) -> "ListRequest":
+        """Check the `given` options, which `record` must declare. `find_items` stands in for the model's IDs."""
+        length = n if n is DEFAULT_LENGTH else LIST_LENGTH("n", n)
+        if not given:
+            return cls(length)
+        declared = options_of(record)
+        checked: dict[str, Any] = {}
+        for name, value in given.items():
+            if name not in declared:
+                raise InputTypeError(f"This list does not take {option(name)}. Its options are {listed(declared, 30)}.")
+            if value is not declared[name].default:
+                checked[name] = _checked(name, declared[name], value, state)
+        options: Any = DEFAULTS | checked
+        request = cls(length, options, _catalogue_rules(state, options, threads))
+        find = find_items or state.items.find
+        if "allow" in checked or "deny" in checked:
+            request = request._with_allow_and_deny(state.items, find)
+        if "candidates" in checked:
+            request = request._with_candidates(state, find)._replace(is_exclusion_stated="exclude_seen" in given)
+        return request
+
+    def tables(self) -> dict[str, UserItems]:
+        """Return the options that were given as pairs of user and item, by name."""
+        return {name: value for name, value in self.options.items() if isinstance(value, UserItems)}
+
+    def refuse_pairs(self, why: str) -> None:
+        for name in self.tables():
+            raise InputError(f"{option(name)} has pairs of user and item, and {why}. Give it the items alone.")
+
+    def warn_of_strangers(self, known: Ids) -> None:
+        """Warn of a table that has no `known` user, since its IDs are then likely of another kind."""
+        for name, table in self.tables().items():
+            users = table.users.values if table.users else ()
+            if name != "candidates" and len(users) and not any(known.find_one(user) >= 0 for user in users):
+                warn(f"The model knows none of the users of {option(name)} ({listed(users, 3)}). Check their IDs.")
+
+    def _with_allow_and_deny(self, items: Ids, find: Callable[[Array], Positions]) -> "ListRequest":
+        """IDs that the model does not know are ignored, since such lists often come from a newer catalogue."""
+        mask = self.rules.allowed
+        pairs = {}
+        for name, given in (("allow", self.options["allow"]), ("deny", self.options["deny"])):
+            if given is None:
+                continue
+            columns = find(given.items.values if isinstance(given, UserItems) else given)
+            if len(columns) and columns.max() < 0 and self.options["candidates"] is None:
+                warn(f"The model knows none of the items of {option(name)}. Check their IDs.")
+            if isinstance(given, UserItems):
+                pairs[name] = given.with_items(items, columns)
+            else:
+                is_open = np.full(len(items), name == "deny")
+                is_open[columns[columns >= 0]] = name == "allow"
+                mask = is_open if mask is None else mask & is_open
+        rules = self.rules if mask is self.rules.allowed else replace(self.rules, allowed=mask)
+        return self._replace(rules=rules, allowed=pairs.get("allow"), denied=pairs.get("deny"))
+
+    def _with_candidates(self, state: Fitted, find: Callable[[Array], Positions]) -> "ListRequest":
+        """With exclude_seen=False they are a page to put in order, all of which comes back."""
+        given = self.options["candidates"]
+        table = given if isinstance(given, UserItems) else UserItems.for_everyone(given)
+        columns = find(table.items.values)
+        request = self._replace(candidates=table.with_items(state.items, columns))
+        is_new = columns < 0
+        if self.options["exclude_seen"]:
+            if len(new := table.items.values[is_new]):
+                warn(
+                    f"Ignored {counted(len(new), 'candidate item')} that the model does not know: {listed(new, 3)}. "
+                    f"With {option('exclude_seen', False)} they come last."
+                )
+            return request
+        if is_new.any() and (is_new := is_new & _open_to_new_items(state, self.options, table.items)).any():
+            request = request._replace(
+                new_candidates=table.with_items(Ids(table.items.values[is_new]), renumbering(is_new))
+            )
+        return request._replace(n=_EVERY_CANDIDATE) if self.n is DEFAULT_LENGTH else request
+
+
+def _checked(name: str, declared: Option, value: Any, state: Fitted) -> object:
+    if declared.kind in _LIMITS:
+        return _LIMITS[declared.kind](name, value)
+    if declared.kind == "choice":
+        return Choice(*declared.choices)(name, value)
+    if declared.kind == "items":
+        return ids_or_pairs(name, value, state.reading)
+    rules = checked_conditions(value) if declared.kind == "conditions" else checked_caps(value)
+    require_few(rules, name)
+    if rules and state.item_features is None:
+        raise InputError(
+            f"{option(name)} reads the catalogue, and this model has none. Give it one with "
+            f"{option('item_features')}, in a fit or an update."
+        )
+    return rules
+
+
+def _kept(state: Fitted, key: object, build: Callable[[], Any]) -> Any:
+    """Return what `build` makes, from among the model's last few results if it is there."""
+    kept: dict[str, Any] = state.cache.setdefault(Rules, {})
+    if (found := kept.get(text := repr(key))) is None:
+        if len(kept) >= _KEPT:
+            kept.clear()
+        found = kept[text] = build()
+    return found
+
+
+def _catalogue_rules(state: Fitted, options: AllOptions, threads: int) -> Rules:
+    conditions = options["where"]
+    caps = options["max_per"]
+    diversity = options["diversity"] or 0.0
+    if not (conditions or caps or diversity):
+        return _NO_RULES
+
+    def build() -> Rules:
+        catalogue = cast(Features, state.item_features)
+        return Rules(
+            _meeting_all(catalogue, conditions) if conditions else None,
+            _caps(catalogue, caps) if caps else None,
+            diversity,
+            state.item_directions(threads) if diversity else None,
+        )
+
+    return cast(Rules, _kept(state, (conditions, caps, diversity), build))
+
+
+def _meeting_all(catalogue: Features, conditions: Any) -> Mask:
+    return reduce(np.logical_and, map(partial(meeting, catalogue), conditions))
+
+
+def _caps(catalogue: Features, caps: list[tuple[Any, int]]) -> Caps:
+    groups = [groups_of(catalogue, name) for name, _ in caps]
+    limits = np.repeat(np.array([most for _, most in caps], np.int32), [part.n_columns for part in groups])
+    return Caps(reduce(SparseRows.hstack, groups), limits)
+
+
+def _open_to_new_items(state: Fitted, options: AllOptions, items: Ids) -> Mask:
+    """Return which of `items` the rules for everyone let through, if the catalogue has only gaps for them."""
+    is_open = np.ones(len(items), bool)
+    if (conditions := options["where"]) and (catalogue := state.item_features):
+        gap_first = np.arange(-1, len(state.items))
+        is_open &= _kept(state, conditions, lambda: _meeting_all(catalogue.take(gap_first), conditions)[0])
+    for given, is_wanted in ((options["allow"], True), (options["deny"], False)):
+        if isinstance(given, np.ndarray):
+            is_open &= np.isin(np.arange(len(items)), items.find(given)) == is_wanted
+    return is_open

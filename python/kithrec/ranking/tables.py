@@ -1,0 +1,61 @@
+"""Ranked results as tables in the caller's IDs."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kithrec._util.arrays import Array, Positions
+from kithrec._util.limits import Integer
+from kithrec.data.ids import Ids, as_texts, normalised
+from kithrec.ranking.fitted import Fitted
+from kithrec.ranking.results import Lists, Results
+
+LIST_LENGTH = Integer(1)
+
+_BATCH_ROWS = 250_000
+
+
+def result_table(
+    query_column: str, query_ids: Array, result_column: str, result_ids: Ids, found: Results
+) -> pd.DataFrame:
+    columns = {query_column: query_ids[found.queries], result_column: result_ids.values[found.items]}
+    return pd.DataFrame(columns | {"rank": found.ranks, "score": found.scores}, copy=False)
+
+
+def list_table(state: Fitted, lists: Lists, user_ids: Array | None) -> pd.DataFrame:
+    """Return the lists as a table. Without `user_ids`, it has no column of users."""
+    found = lists.found
+    columns: dict[str, Any] = {} if user_ids is None else {"user": user_ids[found.queries]}
+    columns |= {
+        "item": spelled_ids(state.items, found.items, lists.new_ids),
+        "rank": found.ranks,
+        "score": found.scores,
+    }
+    if lists.reasons is not None:
+        words, causes = lists.reasons
+        is_friend = words == "friend"
+        is_item = (causes >= 0) & ~is_friend
+        ids = np.full(len(causes), None)
+        ids[is_item] = state.items.values[causes[is_item]]
+        ids[is_friend] = state.users.values[causes[is_friend]]
+        are_integers = not (state.items.are_text or (state.weights.follows_friends and state.users.are_text))
+        columns |= {"reason": words, "reason_id": pd.Series(ids, dtype="Int64" if are_integers else object)}
+    return pd.DataFrame(columns, copy=False)
+
+
+def spelled_ids(known: Ids, rows: Positions, unknown: Array | None) -> Array:
+    """Return the ID of each row. Those that are -1 take the `unknown` IDs in turn, in the model's type if they can."""
+    if unknown is None or not len(unknown):
+        return known.values[rows]
+    spelled = as_texts(unknown) if known.are_text else normalised(unknown)
+    ids = known.values[rows].astype(spelled.dtype)
+    ids[rows < 0] = spelled
+    return ids
+
+
+def batches(ids: Array, rows_each: int) -> Iterator[Array]:
+    """Cut `ids` into parts whose tables are small. There is at least one, so that an empty table has its columns."""
+    size = max(_BATCH_ROWS // rows_each, 1)
+    return (ids[start : start + size] for start in range(0, max(len(ids), 1), size))
