@@ -263,6 +263,19 @@ def test_a_write_ahead_log_that_a_killed_server_left_is_taken_into_the_file(tmp_
     assert [one.item for one in stored(left / "events")] == ["a", "b", "c"]
 
 
+def test_a_wait_for_a_locked_file_ends_when_the_lock_does_or_in_an_error(tmp_path, monkeypatch):
+    append(file := tmp_path / "events", event("u", "a"))
+    with closing(sqlite3.connect(file)) as other, EventStore(file) as store:
+        store.position()
+        other.execute("BEGIN EXCLUSIVE")
+        with monkeypatch.context() as patch, pytest.raises(EventStoreError, match="locked"):
+            patch.setattr(engines, "_SECONDS", 0.05)
+            store.append([event("u", "b")])
+        monkeypatch.setattr(engines.time, "sleep", lambda _: other.rollback())
+        assert store.append([event("u", "c")]) == 1
+    assert [(one.number, one.item) for one in stored(file)] == [(1, "a"), (2, "c")]
+
+
 def test_an_old_sqlite_is_enough(tmp_path):
     """Before 3.35 it has no RETURNING, and before 3.32 a statement takes 999 parameters."""
     statements = []

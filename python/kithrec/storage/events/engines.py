@@ -2,6 +2,8 @@
 
 import os
 import re
+import sqlite3
+import time
 from contextlib import suppress
 from itertools import zip_longest
 from pathlib import Path
@@ -85,6 +87,23 @@ def _sqlite_engine(file: Path, options: dict[str, Any]) -> Engine:
     def set_up(connection: Any, _: object) -> None:
         # A commit is the removal of the journal, which only EXTRA makes durable.
         connection.executescript("PRAGMA synchronous = EXTRA; PRAGMA secure_delete = ON")
+
+    @event.listens_for(engine, "do_execute")
+    def execute_when_unlocked(cursor: sqlite3.Cursor, statement: str, parameters: Any, _: object) -> bool:
+        """Tries each millisecond. SQLite itself backs off to 100, and a reader then misses the gaps between commits."""
+        deadline = time.monotonic() + _SECONDS
+        cursor.connection.execute("PRAGMA busy_timeout = 0")
+        try:
+            while True:
+                try:
+                    cursor.execute(statement, parameters)
+                    return True
+                except sqlite3.OperationalError as error:
+                    if str(error) != "database is locked" or time.monotonic() > deadline:
+                        raise
+                time.sleep(0.001)
+        finally:
+            cursor.connection.execute(f"PRAGMA busy_timeout = {1000 * _SECONDS:.0f}")  # For the commit.
 
     return engine
 
