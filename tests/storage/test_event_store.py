@@ -268,9 +268,10 @@ def test_a_wait_for_a_locked_file_ends_when_the_lock_does_or_in_an_error(tmp_pat
     with closing(sqlite3.connect(file)) as other, EventStore(file) as store:
         store.position()
         other.execute("BEGIN EXCLUSIVE")
-        with monkeypatch.context() as patch, pytest.raises(EventStoreError, match="locked"):
+        with monkeypatch.context() as patch:
             patch.setattr(engines, "_SECONDS", 0.05)
-            store.append([event("u", "b")])
+            with pytest.raises(EventStoreError, match="locked"):
+                store.append([event("u", "b")])
         monkeypatch.setattr(engines.time, "sleep", lambda _: other.rollback())
         assert store.append([event("u", "c")]) == 1
     assert [(one.number, one.item) for one in stored(file)] == [(1, "a"), (2, "c")]
