@@ -24,9 +24,9 @@ from tests.support import run_python
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 SECOND_RELEASE = Path(__file__).with_name("359b93b")
-WITH_FILES = [
-    path for release in RELEASES for path in sorted(release.glob("*.pickle")) if path.with_suffix(".kith").exists()
-]
+# What that release's users could also pickle: updated models, Blend on other bases, and the oldest protocol.
+RARER = Path(__file__).with_name("c2fa5c1")
+WITH_FILES = [path for path in sorted(RARER.parent.glob("*/*.pickle")) if path.with_suffix(".kith").exists()]
 
 
 class NameRecorder(pickle.Unpickler):
@@ -71,6 +71,17 @@ def test_a_released_pickle_of_a_model_stands_for_that_releases_file(path, monkey
         assert files[0].metadata[name] == metadata[name], name
 
 
+@pytest.mark.parametrize("path", sorted(RARER.glob("*.kith")), ids=lambda path: path.stem)
+def test_a_rarer_pickle_gives_the_lists_of_its_file(path):
+    assert pickle.loads(path.with_suffix(".pickle").read_bytes()).recommend().equals(kr.load(path).recommend())
+
+
+def test_a_released_comparison_keeps_what_friends_add():
+    skip_if_pandas_is_older(path := RARER / "Comparison.pickle")
+    (effect,) = pickle.loads(pickle.dumps(pickle.loads(path.read_bytes())))._findings.friends
+    assert effect.history == "A full history"
+
+
 class Unfitting:
     """Takes the place of one of today's classes, and fits no released pickle."""
 
@@ -94,14 +105,16 @@ def test_a_released_pickle_opens_whatever_a_private_name_is_today(monkeypatch, l
 
 def test_a_released_pickle_opens_in_a_new_process_and_todays_classes_still_pickle():
     code = """
-        import pickle, sys
+        import importlib, pickle, sys
         from pathlib import Path
         print(*(type(pickle.loads(Path(path).read_bytes())).__name__ for path in sys.argv[1:]))
+        importlib.reload(sys.modules["kithrec"])
+        print(type(pickle.loads(Path(sys.argv[1]).with_name("EASE.pickle").read_bytes())).__name__)
         from kithrec.data.sparse import SparseRows
         print(type(pickle.loads(pickle.dumps(SparseRows.empty(1, 1)))) is SparseRows)
     """
     paths = [SECOND_RELEASE / "neighbours.pickle", *(release / "SocialWMF.pickle" for release in RELEASES)]
-    assert run_python(code, *paths).split() == ["BM25Recommender", *["SocialWMF"] * len(RELEASES), "True"]
+    assert run_python(code, *paths).split() == ["BM25Recommender", *["SocialWMF"] * len(RELEASES), "EASE", "True"]
 
 
 def test_a_model_keeps_its_arguments_as_given_and_its_users_attributes(small):

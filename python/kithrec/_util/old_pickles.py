@@ -10,11 +10,10 @@ a reader of released pickles, and it alone gets records.
 
 import sys
 from collections import namedtuple
-from copy import copy
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import CodeType, FrameType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 
 class Record:
@@ -169,16 +168,22 @@ class _ReleasedModule(ModuleType):
 class _Finder:
     """Imports each released module as a `_ReleasedModule`: today's of that name, or else an empty one."""
 
+    def __init__(self) -> None:
+        self._asking: set[str] = set()  # Another finder may ask all the others too, and so this one again.
+
     def find_spec(self, name: str, *place: Any) -> ModuleSpec | None:
-        if name not in _MODULES:
+        if name not in _MODULES or name in self._asking:
             return None
-        found = (finder.find_spec(name, *place) for finder in sys.meta_path if finder is not self)
-        spec: Any = next(filter(None, found), None)
-        if spec is None or spec.loader is None:  # A folder with only a __pycache__ has no loader.
-            return ModuleSpec(name, self)  # type: ignore[arg-type]
-        spec.loader = copy(spec.loader)  # One loader may serve a whole archive.
-        spec.loader.create_module = self.create_module
-        return spec  # type: ignore[no-any-return]
+        self._asking.add(name)
+        try:
+            found = next(filter(None, (finder.find_spec(name, *place) for finder in sys.meta_path)), None)
+        finally:
+            self._asking.discard(name)
+        # A folder that has only a __pycache__ left has no loader.
+        spec: Any = found if found and found.loader else ModuleSpec(name, None)
+        spec.loader_state = spec.loader, spec.loader_state
+        spec.loader = self
+        return cast(ModuleSpec, spec)
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
         module = _ReleasedModule(spec.name)
@@ -186,8 +191,12 @@ class _Finder:
             module.__path__ = spec.submodule_search_locations or []
         return module
 
-    def exec_module(self, module: ModuleType) -> None:
-        pass
+    def exec_module(self, module: Any) -> None:
+        spec = module.__spec__
+        loader, spec.loader_state = spec.loader_state
+        if loader is not None:
+            module.__loader__ = spec.loader = loader
+            loader.exec_module(module)
 
 
 def resolve_released_names() -> None:
