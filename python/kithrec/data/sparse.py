@@ -159,8 +159,7 @@ class SparseRows(NamedTuple):
 
     def row(self, number: int) -> "SparseRows":
         """As take([number]), but quick enough for a single request."""
-        begin = self.indptr[number]
-        end = self.indptr[number + 1]
+        begin, end = self.indptr[number : number + 2].tolist()
         indptr = np.array([0, end - begin], np.int64)
         return SparseRows(indptr, self.indices[begin:end], self.values[begin:end], self.n_columns)
 
@@ -223,7 +222,8 @@ class SparseRows(NamedTuple):
         return self._filled(lambda start, stop: np.ones(self.indptr[stop] - self.indptr[start], np.float32))
 
     def dislikes(self) -> "SparseRows":
-        return self.where(self.values < 0)
+        is_dislike = self.values < 0
+        return self.where(is_dislike) if np.count_nonzero(is_dislike) else SparseRows.empty(*self.shape)
 
     def with_values(self, values: Array) -> "SparseRows":
         return self._replace(values=values.astype(np.float32, copy=False))

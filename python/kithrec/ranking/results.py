@@ -50,8 +50,10 @@ class TopN(NamedTuple):
         if self.counts.size == 1:  # A single request needs no search.
             count = self.counts.item()
             return Results(np.zeros(count, int), self.items[0, :count], np.arange(1, count + 1), self.scores[0, :count])
-        queries, places = np.nonzero(self.items >= 0)
-        return Results(queries, self.items[queries, places], places + 1, self.scores[queries, places])
+        is_filled = self.items >= 0
+        ranks = np.broadcast_to(np.arange(1, is_filled.shape[1] + 1), is_filled.shape)[is_filled]
+        queries = np.arange(len(self.counts)).repeat(self.counts)
+        return Results(queries, self.items[is_filled], ranks, self.scores[is_filled])
 
 
 class Reasons(NamedTuple):

@@ -31,20 +31,22 @@ class StateRanker(Ranker):
     ) -> tuple[Positions, SparseRows]:
         state = self._state
         recommender = Recommender(state, self._threads)
-        stored = state.stored_users(state.users.find(user_ids))
-        excluded = recommender.excluded(stored, exclude_seen).union(excluded)
         numbers = Ids(np.arange(len(user_ids)))  # They stand for the users' IDs, and are quicker to find.
-        parts = [stored._replace(ids=numbers.values)]
+        stored = state.stored_users(state.users.find(user_ids), numbers.values)
+        left_out = recommender.excluded(stored, exclude_seen).union(excluded)
+        parts = [stored]
         if history is not None:
             given = state.rows_in(history, user_ids)._replace(ids=numbers.values)
-            excluded = excluded.union(recommender.excluded(given, exclude_seen))
+            left_out = left_out.union(recommender.excluded(given, exclude_seen))
             is_fresh = (given.history.lengths() > 0) | (stored.user_numbers < 0)
-            parts = [parts[0].take(np.flatnonzero(~is_fresh)), given.take(np.flatnonzero(is_fresh))]
-        request = ListRequest.of(state, n, {"exclude_seen": False})
-        request = request._replace(denied=UserItems(numbers, state.items, excluded))
+            parts = [stored.take(np.flatnonzero(~is_fresh)), given.take(np.flatnonzero(is_fresh))]
+        has_more = history is not None or excluded.nnz > 0  # Than the users' own rows leave out.
+        request = ListRequest.of(state, n, {"exclude_seen": exclude_seen and not has_more})
+        if has_more:
+            request = request._replace(denied=UserItems(numbers, state.items, left_out))
         ranked = np.full((len(user_ids), min(n, len(state.items))), -1, np.int32)
         for users in parts:
             if users.ids is not None and len(users.ids):
                 found = recommender.recommend(users, request).found
-                ranked[users.ids[found.queries], found.ranks - 1] = found.items
-        return ranked, excluded
+                ranked.put((users.ids * ranked.shape[1] - 1)[found.queries] + found.ranks, found.items)
+        return ranked, left_out

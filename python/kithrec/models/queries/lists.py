@@ -104,7 +104,7 @@ def recommend_arrays(
         return table["item"].to_numpy(state.items.values.dtype, copy=True), table["score"].to_numpy(copy=True)
     users = state.stored_users(np.array([row], np.int32), state.users.values[row : row + 1])
     found = Recommender(state, threads).recommend(users, request).found
-    return state.items.values[found.items], found.scores
+    return state.items.values.take(found.items), found.scores
 
 
 def recommend_for(
