@@ -72,6 +72,12 @@ def test_a_line_that_is_an_id_stays_that_id(cli, write):
         assert set(names) - set(kr.load("new.kith").user_ids_) == set(listed)
 
 
+def test_an_unknown_name_that_begins_with_a_known_one_erases_nobody(cli, write):
+    kr.Popularity().fit(interactions(*[(name, 1) for name in ("Crosby", "Young", "Stills")])).save("model.kith")
+    write("Young\nCrosby, Nash\n", "ids.txt")
+    assert "nothing was removed" in cli("update model.kith --remove-users ids.txt -o new.kith", 2).err
+
+
 def test_unknown_items_may_be_denied_but_are_not_enough_to_allow(cli, write):
     write("new-1\nnew-2\n", "ids.txt")
     denied = cli("recommend model.kith --deny ids.txt")
@@ -93,6 +99,7 @@ def lists_of(out):
         ("pairs.csv", "user,item\n1,117\n2,142\n1,163\n"),
         ("pairs.txt", "\ufeffSKU;Customer ID;sent\r\n117;1;May\r\n142;2.0;May\r\n163;1;June\r\n"),
         ("pairs.csv", ',"user","item"\n0,1,117\n1,2,142\n2,1,163\n'),
+        ("pairs.txt", "user item\n1 117\n2 142\n1 163\n"),
         ("pairs.jsonl", '{"user": 1, "item": 117}\n{"user": 2, "item": 142}\n{"user": 1, "item": 163}\n'),
     ],
 )
@@ -119,7 +126,15 @@ def test_last_weeks_lists_can_be_denied(cli, name):
 @pytest.mark.parametrize("flag", ["--allow", "--deny"])
 @pytest.mark.parametrize(
     "text",
-    ["5,117\n8,142\n", "5,117\n", "shopper,item\n1,117\n2,142\n", "item,who,day\n117,9,a\n142,4,b\n", "5 117\n8 142\n"],
+    [
+        "5,117\n8,142\n",
+        "5,117\n",
+        "shopper,item\n1,117\n2,142\n",
+        "item,who,day\n117,9,a\n117,4,b\n",
+        "uid,item\n900,117\n901,142\n",
+        "Not wanted\n5,117\n8,142\n",
+        "5 117\n8 142\n",
+    ],
 )
 def test_what_may_be_pairs_is_not_applied_to_everyone(cli, write, text, flag):
     write(text, "ids.txt")
@@ -133,8 +148,9 @@ def test_pairs_of_names_with_no_header_are_refused(cli, write, text):
 
 
 @pytest.mark.usefixtures("numbered")
-def test_a_column_of_stock_is_not_taken_for_users(cli, write):
-    write("item,stock\n117,5\n142,3\n", "ids.txt")
+@pytest.mark.parametrize("text", ["item,stock\n117,5\n142,3\n", "item,title,aisle\n117,Tea,5\n142,Jam,3\n"])
+def test_the_details_of_items_are_not_taken_for_users(cli, write, text):
+    write(text, "ids.txt")
     assert lists_of(cli("recommend model.kith --user 1 --allow ids.txt").out) == {1: {117, 142}}
 
 

@@ -25,7 +25,9 @@ from kithrec.training.state import FittedState
 _SEPARATORS = "\t,;|"
 _SEPARATOR = re.compile(f"[{_SEPARATORS}]")
 _INDEX_NAMES = "", "index", "unnamed: 0", "level_0"
-_AMOUNT = re.compile("stock|price|cost|margin|quantity|qty|units|count$|rank|position|score|weight", re.IGNORECASE)
+# Headers that settle whether a column of numbers holds users, which small numbers often do by chance.
+_NOT_USERS = re.compile("stock|price|cost|quantity|qty|^count|rank|score|rating|weight|size|year|categor|brand", re.I)
+_USERS = re.compile(r"(uid|cust|shopper|account|person|subscriber|household|e-?mail)[ _]?(id|no)?", re.I)
 _HEAD_LINES = 10  # A header is among so many, under any title.
 
 
@@ -76,7 +78,7 @@ def _lines(path: str, noun: str, most: int | None = None) -> list[str]:
 def _heads_pairs(path: str, state: FittedState[Any]) -> bool:
     """Return whether an early line names a column of users and one of items, as a header or a JSON record does."""
     lines = [line for line in _lines(path, "item", _HEAD_LINES) if state.items.find_one(line) < 0]
-    rows = (re.split(f'[{_SEPARATORS}"]', line) for line in lines)
+    rows = [re.split(f'[{_SEPARATORS}"]', line) for line in lines] + [line.split(maxsplit=1) for line in lines[:1]]
     return any(all(columns_named(role, row, state.reading) for role in ("user", "item")) for row in rows)
 
 
@@ -119,10 +121,18 @@ class _IdFile(NamedTuple):
         if len(lines) == 1:
             cells = _SEPARATOR.split(rows[0]) if _SEPARATOR.search(rows[0]) else rows[0].split()
             return self._of_one_line([cell for cell in map(_unquoted, cells) if cell])
+        has_plain_ids = any(map(self.is_known, whole))
+        if has_plain_ids and not self._has_known_cell(rows):  # They are unknown names, with commas in them.
+            return self._without_header(whole) + list(map(as_text, rows))
+        if has_plain_ids and self.erases and self.known.are_text:
+            raise self._ambiguous(f"the line {quoted(rows[0])} may be one name, or a row of a table")
         table = self._split(rows)
-        if len(whole) == 1 and not self.is_known(whole[0]):  # R writes no name above its row names.
+        if len(whole) == 1 and not has_plain_ids and " " not in whole[0]:  # R writes no name above its row names.
             table.insert(0, ["", whole.pop()])
         return whole + self._of_table(table)
+
+    def _has_known_cell(self, rows: list[str]) -> bool:
+        return any(self.is_known(_unquoted(cell)) for row in rows for cell in (*_SEPARATOR.split(row), *row.split()))
 
     def _is_row(self, line: str, cell: str) -> bool:
         """Return whether a line has several fields. Names have commas and spaces too, so those need more evidence."""
@@ -144,8 +154,8 @@ class _IdFile(NamedTuple):
             try:
                 (table,) = read_tables([file], wanted, Dialect(header=False, skip_rows=0), source=self.source)
             except InputError:
-                if not any(self.is_known(_unquoted(cell)) for line in lines for cell in _SEPARATOR.split(line)):
-                    return [[line] for line in lines]  # They are unknown names, with commas in them.
+                if not self._has_known_cell(lines):
+                    return [[line] for line in lines]
                 raise self._ambiguous("its rows do not split into even columns") from None
         columns = (map(as_text, column.fillna("")) for column in (table.plain["first"], *table.others.values()))
         return list(map(list, zip(*columns, strict=True)))
@@ -175,9 +185,9 @@ class _IdFile(NamedTuple):
         if not (columns := list(map(list, zip(*rows, strict=True)))):
             return []
         chosen = self._id_column(header, columns)
-        for place, cells in enumerate(columns):
+        for place in range(len(columns)):
             name = header[place] if place < len(header) else None
-            if place != chosen and self._may_name_users(name, cells, len(columns)):
+            if place != chosen and not self.erases and self._may_hold_users(name, columns, place, chosen):
                 raise self._may_be_pairs(f"column {quoted(name or place + 1)}")
         return [one for one in columns[chosen] if one]
 
@@ -205,14 +215,20 @@ class _IdFile(NamedTuple):
         """Return whether at least half of the cells are users of the model, where the file must name none."""
         return self.users is not None and 2 * sum(self.users.find_one(cell) >= 0 for cell in cells) >= len(cells)
 
-    def _may_name_users(self, name: str | None, cells: list[str], width: int) -> bool:
-        """Return whether a column may hold users. An index, an amount or a wide table's serial only looks so."""
-        if self.erases or (name is not None and (name.lower() in _INDEX_NAMES or _AMOUNT.search(name))):
-            return False
-        if columns_named("user", [name], self.reading):
+    def _may_hold_users(self, name: str | None, columns: list[list[str]], place: int, of_items: int) -> bool:
+        """Return whether the column at `place`, under the header `name`, may say whose each item is."""
+        cells = columns[place]
+        if name is not None and (columns_named("user", [name], self.reading) or _USERS.fullmatch(name)):
             return True
-        is_serial = any(cells == [str(start + row) for row in range(len(cells))] for start in (0, 1))
-        return self._are_users(cells) and not (is_serial and width > 2 and name is not None)
+        if any(as_whole_number(cell) is None and self._are_users([cell]) for cell in cells):
+            return True
+        if name is not None and (name.lower() in _INDEX_NAMES or _NOT_USERS.search(name)):
+            return False
+        if name is not None and len(columns) > 2:  # A part of a catalogue has each item once, and details after it.
+            is_serial = any(cells == [str(start + row) for row in range(len(cells))] for start in (0, 1))
+            if len(set(columns[of_items])) == len(cells) and (place > of_items or is_serial):
+                return False
+        return self._are_users(cells)
 
     def _may_be_pairs(self, place: str) -> InputError:
         return InputError(
