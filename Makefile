@@ -5,8 +5,8 @@ WERROR ?= OFF
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-# A worker takes a run of neighbouring tests, which share their fixtures.
-PYTEST = $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+# A worker takes a run of neighbouring tests, which share their fixtures. NumPy's own threads would only spin.
+PYTEST = OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 NATIVE := CMakeLists.txt $(shell find cpp -type f)
 OWN_CPP := $(shell find cpp bench/cpp -name '*.cpp' -o -name '*.hpp')

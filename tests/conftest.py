@@ -11,11 +11,16 @@ from kithrec.models import MODEL_MODULES
 SLOW_PATHS = (
     "tests/distributed/",
     "tests/faults/",
+    "tests/models/expomf/",
+    "tests/models/nvdm/",
+    "tests/report/",
     "tests/studies/",
     "tests/cli/test_interrupt.py",
     "tests/server/test_explorer.py",
+    "tests/server/test_processes.py",
     "tests/server/test_schema.py",
     "tests/test_notebook.py",
+    "tests/util/test_threads.py",
 )
 SLOW_FIXTURES = {"launch", "postgres"}
 SLOW_PARAMETERS = {name.lower() for name in MODEL_MODULES} - {"blend", "wmf"} | {"postgresql"}

@@ -118,5 +118,6 @@ def test_one_statement_a_line():
         (stand_in_models, "def rank(model, state):\n    model._fitted = state"),
     ],
 )
+@pytest.mark.slow
 def test_each_rule_finds_a_breach(check, code):
     assert list(check(SOURCES | {"kithrec.ranking.scorer": ast.parse(code)})) != list(check(SOURCES) or ())

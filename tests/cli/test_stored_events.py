@@ -176,6 +176,7 @@ def test_an_rbms_new_items_wait_for_the_next_fit(cli, small, is_blended):
 @pytest.mark.parametrize("flags", ["", "--refit"])
 @pytest.mark.parametrize("times", ["numbers", "dates"])
 @pytest.mark.parametrize("model", ["popularity", "wmf", "mf", "expomf", "rbm", "nvdm", "item-knn", "ease", "blend"])
+@pytest.mark.slow
 def test_no_event_that_a_server_takes_blocks_an_update(cli, model, times, flags):
     cli(f"fit {write_log(times)} --model {model} -o model.kith")
     batches = [

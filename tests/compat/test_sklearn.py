@@ -1,18 +1,28 @@
 import numpy as np
 import pandas as pd
+import pytest
 from numpy.testing import assert_allclose
 from sklearn.compose import ColumnTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import estimator_checks_generator
 
 import kithrec as kr
 from kithrec.compat.sklearn import Embedder
 from tests.support import refused
 
+EMBEDDERS = Embedder(), Embedder(kr.ExpoMF(factors=2, epochs=2)), Embedder(kr.NVDM(factors=2, epochs=1))
+CHECKS = [
+    pytest.param(estimator, check, id=f"{type(estimator.model or kr.WMF()).__name__}-{name}")
+    for embedder in EMBEDDERS
+    for estimator, check in estimator_checks_generator(embedder)
+    if (name := getattr(check, "func", check).__name__) != "check_array_api_input"  # It skips unless SciPy is set up.
+]
 
-@parametrize_with_checks([Embedder(), Embedder(kr.ExpoMF(factors=2, epochs=2)), Embedder(kr.NVDM(factors=2, epochs=1))])
+
+@pytest.mark.parametrize(("estimator", "check"), CHECKS)
+@pytest.mark.slow
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -37,6 +37,7 @@ def test_saving_an_update_does_not_undo_someone_elses(small, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="there the later command fails aloud, and does not wait")
+@pytest.mark.slow
 def test_commands_that_update_one_file_take_turns(small, tmp_path):
     kr.WMF(epochs=1).fit(small).save(path := tmp_path / "model.kith")
     command = [sys.executable, "-m", "kithrec", "update", path, "-o", path, "--remove-user"]

@@ -96,6 +96,7 @@ def test_the_file_of_another_fit_is_refused_and_kept(small, tmp_path, write):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
+@pytest.mark.slow
 def test_a_killed_command_resumes(small, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     small.to_frame().to_csv("plays.csv", index=False)

@@ -64,6 +64,7 @@ def test_visible_samples_follow_the_energy_function(kernels, rng):
 
 
 @pytest.mark.parametrize("scale", [0.01, 0.3, 3])
+@pytest.mark.slow
 def test_sample_frequencies_match_the_dense_probabilities(kernels, rng, scale):
     """Enough units for several parts, on both sides of the switch from thinning to tiles."""
     weights = rng.normal(0, scale, (4500, 13))
@@ -148,6 +149,7 @@ def test_pretraining_the_top_layer_doubles_its_input(kernels, rng):
 @pytest.mark.parametrize(
     ("top", "sparsity"), [(0, [(0.1, 2), NO_PENALTY]), (4, [(0.1, 2), NO_PENALTY]), (4, [NO_PENALTY, (0.8, 3)])]
 )
+@pytest.mark.slow
 def test_each_penalty_matches_finite_differences(kernels, rng, top, sparsity):
     """Two steps from one seed draw the same samples, so they differ by the penalty's gradient alone."""
     machine = Machine.random(rng, 5, 3, top)

@@ -41,6 +41,7 @@ class NameRecorder(pickle.Unpickler):
 
 
 @each_file("*.pickle")
+@pytest.mark.slow
 def test_a_new_pickle_names_only_public_classes_and_gives_the_same_answers(path):
     skip_if_pandas_is_older(path)
     kept = pickle.loads(path.read_bytes())

@@ -86,6 +86,7 @@ def test_mistakes_are_found_before_any_fit(small):
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
 @pytest.mark.parametrize("width", [1280, 360])
+@pytest.mark.slow
 def test_the_page_in_a_browser(data, result, tmp_path, width):
     names = {item: HOSTILE[item % len(HOSTILE)] for item in data.item_ids}
     result.to_html(tmp_path / "page.html", names=names)

@@ -54,6 +54,7 @@ def rows_where(request, write):
     ],
     ids=["text", "typed", "west", "east", "zoned", "unix", "mixed units"],
 )
+@pytest.mark.slow
 def test_a_date_stands_for_the_whole_day_that_a_cell_writes(rows_where, cells):
     for name, rows in {"==": [1, 2], "!=": [0, 3], "<": [0], "<=": [0, 1, 2], ">": [3], ">=": [1, 2, 3]}.items():
         assert rows_where(cells, name, "2025-06-10") == rows

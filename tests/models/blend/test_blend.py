@@ -46,6 +46,7 @@ def walker(walks):
 
 
 @pytest.mark.parametrize("cause", ["sequence", "habit", "fashion", "taste"])
+@pytest.mark.slow
 def test_it_matches_whichever_rule_suits_the_log(cause):
     train, test = kr.split.by_time(planted(cause, 4 * USERS), test_size=0.1)
     models = kr.Blend(random_state=0), kr.WMF(random_state=0), kr.ItemKNN(), kr.Trending(), kr.Repeat()
