@@ -61,6 +61,7 @@ foreach(isa IN LISTS instruction_sets)
   add_library(kernels_${isa} STATIC
     cpp/als/exposure.cpp
     cpp/als/solve_rows.cpp
+    cpp/blend/reasons.cpp
     cpp/blend/signals.cpp
     cpp/blend/softmax.cpp
     cpp/core/dense.cpp
@@ -114,8 +115,9 @@ foreach(isa IN LISTS instruction_sets)
     cpp/bindings/module.cpp
     cpp/bindings/neighbours.cpp
     cpp/bindings/rank.cpp
-    cpp/bindings/rbm.cpp)
-  set_target_properties(_${isa} PROPERTIES UNITY_BUILD ON)  # pybind11's headers are most of each file's time.
+    cpp/bindings/rbm.cpp
+    cpp/bindings/signals.cpp)
+  set_target_properties(_${isa} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)  # pybind11's headers are most of each file's time.
   target_compile_definitions(_${isa} PRIVATE KITHREC_MODULE=_${isa})
   target_link_libraries(_${isa} PRIVATE kernels_${isa})
   install(TARGETS _${isa} DESTINATION kithrec/_native)

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <optional>
 #include <string>
 
 #include "core/packed.hpp"
@@ -18,6 +19,8 @@ namespace kithrec::bindings {
 
 namespace py = pybind11;
 using namespace pybind11::literals;
+
+using OptionalArray = std::optional<py::array>;
 
 inline constexpr Index kAnySize = -1;
 inline constexpr Index kMostColumns = std::numeric_limits<Column>::max();

@@ -1,30 +1,9 @@
-#include <pybind11/stl.h>
-
-#include "bindings/sparse_rows.hpp"
-#include "blend/signals.hpp"
+#include "bindings/arrays.hpp"
 #include "blend/softmax.hpp"
 #include "core/simd.hpp"
 
 namespace kithrec::bindings {
 namespace {
-
-// The fields of blend::Signal.
-using SignalTuple = std::tuple<py::tuple, const CheckedCsr*, float, Index>;
-
-py::tuple sum_signals(const std::vector<SignalTuple>& given, const py::array& of_new, const py::array& of_own,
-                      const py::tuple& own, int threads) {
-  const Csr owned = csr(own, "own");
-  const blend::SignalWeights weights{matrix<const float>(of_new, "of_new", owned.rows, std::ssize(given)),
-                                     matrix<const float>(of_own, "of_own", owned.rows, std::ssize(given)), owned};
-  std::vector<blend::Signal> signals;
-  for (const auto& [history, related, scale, most] : given) {
-    require(!related || related->view.cols == owned.cols, "related", "have a column for each item");
-    require(most >= 0, "most", "be a count");
-    signals.push_back({csr(history, "history", owned.rows, related ? related->view.rows : owned.cols),
-                       related ? related->view : Csr{}, scale, most});
-  }
-  return run_for_rows(threads, [&](const Team& team) { return blend::sum_signals(signals, weights, team); });
-}
 
 py::tuple softmax_derivatives(const py::array& indptr, const py::array& features, const py::array& offsets,
                               const py::array& targets, const py::array& weights, int threads) {
@@ -49,7 +28,6 @@ py::tuple softmax_derivatives(const py::array& indptr, const py::array& features
 }  // namespace
 
 void register_blend(py::module_& module) {
-  module.def("sum_signals", &sum_signals, "signals"_a, "of_new"_a, "of_own"_a, "own"_a, "threads"_a);
   module.def("softmax_derivatives", &softmax_derivatives, "indptr"_a, "features"_a, "offsets"_a, "targets"_a,
              "weights"_a, "threads"_a);
 }

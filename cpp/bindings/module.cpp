@@ -8,6 +8,7 @@ void register_graph(pybind11::module_& module);
 void register_neighbours(pybind11::module_& module);
 void register_rank(pybind11::module_& module);
 void register_rbm(pybind11::module_& module);
+void register_signals(pybind11::module_& module);
 }  // namespace kithrec::bindings
 
 PYBIND11_MODULE(KITHREC_MODULE, module) {
@@ -15,7 +16,8 @@ PYBIND11_MODULE(KITHREC_MODULE, module) {
   kithrec::bindings::register_core(module);
   kithrec::bindings::register_graph(module);
   kithrec::bindings::register_neighbours(module);
-  kithrec::bindings::register_blend(module);  // It takes a class of the one before.
+  kithrec::bindings::register_blend(module);
   kithrec::bindings::register_rank(module);
   kithrec::bindings::register_rbm(module);
+  kithrec::bindings::register_signals(module);
 }

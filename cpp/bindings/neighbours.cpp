@@ -7,8 +7,6 @@
 namespace kithrec::bindings {
 namespace {
 
-using OptionalArray = std::optional<py::array>;
-
 neighbours::Pruning pruning(const OptionalArray& skipped, const OptionalArray& column_scales, Index most, Index rows,
                             Index columns) {
   require(most >= 0, "most", "be a count");
@@ -25,7 +23,8 @@ py::tuple sparse_product(const py::tuple& left, const CheckedCsr& right, const O
 }
 
 py::tuple successors(const py::array& users, const py::array& items, const py::tuple& events, Index window,
-                     const OptionalArray& skipped, const py::array& column_scales, Index most, int threads) {
+                     float most_each, const OptionalArray& skipped, const py::array& column_scales, Index most,
+                     int threads) {
   constexpr Index kWidestWindow = 1 << 16;
   require(window >= 1 && window <= kWidestWindow, "window", "be within the limits");
   const Index n_items = column_scales.size();
@@ -33,8 +32,9 @@ py::tuple successors(const py::array& users, const py::array& items, const py::t
                                         indices(items, "items", n_items, users.size()), users.size(), n_items};
   const Csr rows = csr(events, "events", kAnySize, sequences.size);
   const auto rule = pruning(skipped, column_scales, most, rows.rows, n_items);
-  return run_for_rows(threads,
-                      [&](const Team& team) { return neighbours::successors(sequences, rows, window, rule, team); });
+  return run_for_rows(threads, [&](const Team& team) {
+    return neighbours::successors(sequences, rows, window, most_each, rule, team);
+  });
 }
 
 py::tuple ease_columns(const py::tuple& users_of_items, const py::tuple& targets, const py::tuple& members, float ridge,
@@ -75,8 +75,8 @@ void register_neighbours(py::module_& module) {
       });
   module.def("sparse_product", &sparse_product, "left"_a, "right"_a, "skipped"_a, "column_scales"_a, "most"_a,
              "threads"_a);
-  module.def("successors", &successors, "users"_a, "items"_a, "events"_a, "window"_a, "skipped"_a, "column_scales"_a,
-             "most"_a, "threads"_a);
+  module.def("successors", &successors, "users"_a, "items"_a, "events"_a, "window"_a, "most_each"_a, "skipped"_a,
+             "column_scales"_a, "most"_a, "threads"_a);
   module.def("ease_columns", &ease_columns, "users_of_items"_a, "targets"_a, "members"_a, "ridge"_a, "most"_a,
              "threads"_a, "diagonal"_a = py::none());
   module.def("group_items", &group_items, "neighbours"_a, "order"_a, "most"_a);

@@ -1,26 +1,178 @@
-// Blend's sparse term: a weighted sum of signals, each the logarithm of a sparse product.
+// Blend's signals for one user: from a history to each signal's value, and to the query that sums them.
 #pragma once
 
+#include <array>
+#include <memory>
 #include <span>
+#include <vector>
 
 #include "neighbours/sparse_row.hpp"
 
 namespace kithrec::blend {
 
-// For user u and item i, it is log(1 + scale · x), where x = (history · related)[u, i] is not negative.
+inline constexpr Index kContexts = 3;  // 1, log(1 + likes), and the logarithm of the age of the last event.
+using Context = std::array<float, kContexts>;
+
+// A vector for each item: its row times its scale.
+struct ScaledRows {
+  ConstMatrix vectors;
+  const float* scales;
+};
+
+// How much each of a user's likes counts: 1, or the sum over its events of 2^(−x / half_life), where x is the number of
+// later events, or the event's age. Likes in no known order share the places equally, and count their values as events.
+struct Weighting {
+  enum By { kLike, kPlace, kAge } by;
+  float half_life;
+
+  bool operator==(const Weighting&) const = default;
+};
+
+// The value for user u and item i is, by shape:
+//   kItem     item_values[i, column]
+//   kProduct  log(1 + scale · Σ count(u, j) · related[j, i]), over the likes j
+//   others    scale · direction(u) · blocks[block][i]
+// The direction is the user's vector, its unit vector, their profile, or the unit vector of Σ count(u, j) · step(j).
 struct Signal {
-  Csr history;  // Users × sources. A row may be in any order, and may repeat a column.
-  Csr related;  // Sources × items. A null indptr stands for the identity.
+  enum Shape { kItem, kProduct, kVector, kUnitVector, kProfile, kSteps } shape;
+  Index weighting;
+  Index steps;
+  Index block;
+  Csr related;  // A null indptr stands for the identity.
   float scale;
-  Index most;  // Besides the user's own items, only so many of the highest count.
+  Column reason;
+  Index column = 0;  // Among the items' values, the products or the directions. `add` sets it.
 };
 
-struct SignalWeights {
-  ConstMatrix of_new;  // Users × signals, for the items that a user has not had.
-  ConstMatrix of_own;  // For those in the user's row of `own`.
-  Csr own;             // Its values are added to the sum.
+// An age is a share of the span. A user whose first event is at most `newcomer_age` old is still in their first visit.
+struct Clock {
+  double start;
+  double now;
+  float newcomer_age;
 };
 
-neighbours::RowBlocks sum_signals(std::span<const Signal> signals, const SignalWeights& weights, const Team& team);
+struct SignalSet {
+  Index items;
+  Index factors;
+  Clock clock;
+  Index most_new;  // Of the items that a user has not had, a product reaches only so many.
+  // The search's vector of an item is its row of each block, and then its values times `item_scale`.
+  std::vector<ScaledRows> blocks;
+  ConstMatrix item_values;
+  float item_scale;
+  std::vector<std::vector<ScaledRows>> steps;  // Each is a sum.
+  std::vector<Weighting> weightings = {};
+  std::vector<Signal> signals = {};
+  std::vector<Index> directions = {};  // For each distinct one, the first signal that has it.
+  Index n_item_signals = 0;
+  Index n_products = 0;
+
+  void add(Signal signal, Weighting weighting);
+  Index size() const { return std::ssize(signals); }
+  Index width() const { return std::ssize(blocks) * factors + item_values.cols; }
+};
+
+struct Batch {
+  Csr history;  // A pair with a positive value is a like.
+  // Each user's events, oldest first. Only the positive events of likes count. With a null indptr there are none, with
+  // null values all are positive, and with null times all happen now.
+  Csr events;
+  const double* times;
+  ConstMatrix vectors;
+  ConstMatrix profiles;  // It may have no columns.
+};
+
+// The weight of each signal is linear in the context, which is held between `low` and `high`.
+struct Mixture {
+  enum Purpose { kList, kSession, kNewcomer, kPurposes };
+
+  const float* weights;  // Purposes × (new items, own items) × contexts × signals.
+  const float* low;
+  const float* high;
+};
+
+// Memory that is linear in the items, and is left clean. A thread keeps its own, since one list takes less time than
+// making it.
+struct Scratch {
+  explicit Scratch(Index items) : sums(items), total(items), slots(items, -1) {}
+
+  template <class Work>
+  static void with(Index items, Work&& work) {
+    std::unique_ptr<Scratch> scratch = std::move(kept());  // An exception drops it, clean or not.
+    if (!scratch || std::ssize(scratch->slots) < items) scratch = std::make_unique<Scratch>(items);
+    work(*scratch);
+    kept() = std::move(scratch);
+  }
+
+  // Gives each of `items` its place among them as its slot, until `unmark`.
+  void mark(std::span<const Column> items) {
+    for (Index j = 0; j < std::ssize(items); ++j) slots[items[j]] = static_cast<Column>(j);
+  }
+  void unmark(std::span<const Column> items) {
+    for (const Column item : items) slots[item] = -1;
+  }
+
+  neighbours::RowSums sums;
+  neighbours::RowSums total;
+  neighbours::Entries entries;
+  std::vector<Column> slots;
+
+ private:
+  static std::unique_ptr<Scratch>& kept();
+};
+
+class User {
+ public:
+  User() = default;
+  User(const SignalSet& set, const Batch& batch, Index row, Scratch& scratch);
+
+  // Works out the products, which `values` and `query` need. It is most of the work.
+  void multiply(Scratch& scratch);
+
+  // Writes a weight for each signal.
+  void weigh(const Mixture& mixture, float* of_new, float* of_own) const;
+
+  // The value of a signal that is no product.
+  float dense_value(const Signal& signal, Column item) const;
+
+  // Writes a row of every signal's value for each of the distinct `items`.
+  void values(std::span<const Column> items, Matrix out, Scratch& scratch) const;
+
+  // Writes the query's vector, and leaves its sparse row in scratch.entries. The search's bias holds the items' own
+  // signals at the weights `in_bias`.
+  void query(const float* of_new, const float* of_own, const float* in_bias, float* vector, Scratch& scratch) const;
+
+  std::span<const float> counts(const Signal& signal) const {
+    return {counts_.data() + signal.weighting * std::ssize(likes), likes.size()};
+  }
+
+  std::vector<Column> likes;
+  Context context{};
+  bool has_nothing = false;  // No like, no vector and no profile.
+
+ private:
+  void count_likes(const Batch& batch, Index row, const std::vector<float>& values, Scratch& scratch);
+  void find_directions(const Batch& batch, Index row);
+
+  const SignalSet* set_ = nullptr;
+  bool has_only_profile_ = false;
+  float session_share_ = 0;
+  std::vector<float> counts_;      // Weightings × likes.
+  std::vector<float> directions_;  // Directions × factors.
+  std::vector<float> of_likes_;    // Products × likes.
+  std::vector<Index> starts_;      // Of each product's new items, in the next two.
+  std::vector<Column> reached_;
+  std::vector<float> of_reached_;
+};
+
+// Calls work(row, scratch) for each row of a batch.
+template <class Work>
+void for_each_user(const SignalSet& set, Index rows, Index grain, const Team& team, Work&& work) {
+  parallel_for(team, rows, grain, [&](Index begin, Index end, int) {
+    Scratch::with(set.items, [&](Scratch& scratch) {
+      for (Index row = begin; row < end; ++row) work(row, scratch);
+    });
+  });
+}
 
 }  // namespace kithrec::blend

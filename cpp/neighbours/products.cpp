@@ -21,19 +21,25 @@ RowBlocks sparse_product(const Csr& left, const Csr& right, const Pruning& pruni
   });
 }
 
-RowBlocks successors(const Sequences& sequences, const Csr& events, Index window, const Pruning& pruning,
-                     const Team& team) {
+RowBlocks successors(const Sequences& sequences, const Csr& events, Index window, float most_each,
+                     const Pruning& pruning, const Team& team) {
   std::vector<float> weights(window);
   for (Index step = 0; step < window; ++step) weights[step] = 1 / static_cast<float>(step + 1);
-  const auto fill = [&](Index r, Entries& out, RowSums& sums) {
-    for (const Index event : events.row(r)) {
+  const auto fill = [&](Index r, Entries& out, RowSums& sums, RowSums& of_user) {
+    const auto row = events.row(r);
+    for (std::size_t j = 0; j < row.size(); ++j) {
+      const Index event = row[j];
       Index last = std::min(event + window, sequences.size - 1);
       while (sequences.users[last] != sequences.users[event]) --last;
-      sums.add(sequences.items + event + 1, weights.data(), last - event, 1);
+      of_user.add(sequences.items + event + 1, weights.data(), last - event, 1);
+      if (j + 1 < row.size() && sequences.users[row[j + 1]] == sequences.users[event]) continue;
+      of_user.drain(nullptr, out);
+      for (Index k = 0; k < out.size; ++k) out.values[k] = std::min(out.values[k], most_each);
+      sums.add(out.columns.data(), out.values.data(), out.size, 1);
     }
     prune(pruning, r, sums, out);
   };
-  return sparse_rows<1>(events.rows, sequences.n_items, rows_per_task(events), team, fill);
+  return sparse_rows<2>(events.rows, sequences.n_items, rows_per_task(events), team, fill);
 }
 
 }  // namespace kithrec::neighbours

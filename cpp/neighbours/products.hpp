@@ -24,8 +24,8 @@ struct Sequences {
 };
 
 // Row r sums 1 / distance for the item of each of the `window` events of one user that follow any event in row r of
-// `events`.
-RowBlocks successors(const Sequences& sequences, const Csr& events, Index window, const Pruning& pruning,
-                     const Team& team);
+// `events`. One user adds at most `most_each` to an entry.
+RowBlocks successors(const Sequences& sequences, const Csr& events, Index window, float most_each,
+                     const Pruning& pruning, const Team& team);
 
 }  // namespace kithrec::neighbours

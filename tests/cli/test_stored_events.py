@@ -26,10 +26,10 @@ def pairs(path="model.kith"):
     return triples(training_data(kr.load(path)))
 
 
-def timeline_of(user):
+def events_of(user):
     state = state_of(kr.load("model.kith"))
-    theirs = state.histories.timeline.take(np.array([state.users.find_one(user)]))
-    return list(zip(state.items.values[theirs.items].tolist(), theirs.times.tolist(), strict=True))
+    theirs = state.histories.log.take(np.array([state.users.find_one(user)]))
+    return list(zip(state.items.values[theirs.items].tolist(), theirs.numeric_times().tolist(), strict=True))
 
 
 def write_log(times="none", values=4):
@@ -114,7 +114,7 @@ def test_events_take_their_place_in_time(absorb, times, expected):
         event(50, 102, time=500, date=MARCH),
         event(50, 103, received=MARCH + 2 * DAY),
     )
-    assert timeline_of(50) == expected
+    assert events_of(50) == expected
 
 
 def test_types_of_event_have_the_models_values(absorb):
@@ -200,7 +200,7 @@ def test_a_fit_needs_no_file(cli, field):
     cli(f"fit --events {STORE} --model blend -o model.kith")
     append(STORE, event(0, "i4", **{field: 2000}))
     cli(UPDATE)
-    assert timeline_of(0) == [("i2", 998), ("i1", 999), ("i0", 1000), ("i4", 2000)]
+    assert events_of(0) == [("i2", 998), ("i1", 999), ("i0", 1000), ("i4", 2000)]
 
 
 def test_refusals(cli, texts):

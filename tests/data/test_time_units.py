@@ -58,8 +58,8 @@ def test_an_update_takes_the_unit_of_the_saved_model(tmp_path, old, new):
     kr.Trending().fit(kr.Interactions.from_frame(log(SECONDS[:30] * old), time="time")).save(tmp_path / "m.kith")
     later = log(SECONDS[30:] * new)
     for given in (later, kr.Interactions.from_frame(later, time="time")):
-        timeline = state_of(kr.load(tmp_path / "m.kith").update(given)).histories.timeline
-        assert sorted(timeline.times) == list(SECONDS * float(old))
+        kept = state_of(kr.load(tmp_path / "m.kith").update(given)).histories.log
+        assert sorted(kept.times) == list(SECONDS * float(old))
 
 
 def test_an_old_event_in_milliseconds_does_not_replace_the_last():

@@ -17,6 +17,11 @@ from tests.support import arrays_of, as_csr, refused, training_data, triples
 pytestmark = pytest.mark.filterwarnings("ignore:Left out")
 
 
+def assert_same_histories(*models):
+    histories = (state_of(model).histories for model in models)
+    np.testing.assert_equal(*(one and one._replace(log=one.log and vars(one.log)) for one in histories))
+
+
 @pytest.mark.parametrize(
     ("model", "options"),
     [
@@ -38,7 +43,7 @@ def test_a_cluster_gives_the_local_fit(client, files, tmp_path, monkeypatch, mod
     assert_same(loaded := kr.load(tmp_path / "m.kith"), local)
     assert triples(training_data(loaded)) == triples(data)
     assert state_of(loaded).reading == state_of(local).reading
-    np.testing.assert_equal(state_of(loaded).histories, state_of(local).histories)
+    assert_same_histories(loaded, local)
 
 
 def test_a_dask_dataframe_with_empty_partitions(client, events):
@@ -166,7 +171,7 @@ def test_a_file_written_in_parts_is_the_whole_models(client, files, tmp_path, mo
     loaded = kr.load(tmp_path / "m.kith")
     assert loaded.fit_id_ == whole.fit_id_
     np.testing.assert_equal(arrays_of(loaded), arrays_of(whole))
-    np.testing.assert_equal(state_of(loaded).histories, state_of(whole).histories)
+    assert_same_histories(loaded, whole)
     assert [path.name for path in tmp_path.iterdir()] == ["m.kith"]
 
 
@@ -205,8 +210,9 @@ def test_blend_has_a_local_fits_counts_and_quality(client, shop, monkeypatch, op
     local = kr.Blend(random_state=0).fit(kr.Interactions.read("train.parquet", **options))
     model = kr.distributed.fit(kr.Blend(random_state=0), "train.parquet", client, **options)
     found, expected = (state_of(own).weights.statistics for own in (model, local))
-    for name in ("neighbours", "successors", "item_signals", "audiences", "clock"):
-        pair = [getattr(own, name) for own in (found, expected)]
+    assert found.by_name.keys() == expected.by_name.keys() >= {"neighbours"}
+    for name in ("audiences", "clock", *expected.by_name):
+        pair = [(own._asdict() | own.by_name)[name] for own in (found, expected)]
         pair = [own.to_scipy().toarray() if isinstance(own, SparseRows) else own for own in pair]
         np.testing.assert_allclose(*pair, rtol=1e-4, atol=1e-5, err_msg=name)
     assert model.item_ids_.tolist() == local.item_ids_.tolist()
@@ -241,4 +247,14 @@ def test_parts_with_different_units_of_time_come_to_one(client, write):
     paths = [write(f"user,item,value,time\n{text}", name) for name, text in rows.items()]
     model = kr.distributed.fit(kr.WMF(factors=2), paths, client, value="value", time="time", aggregate="last")
     assert triples(training_data(model)) == {(1, 1): 2, (2, 2): 1}
-    assert state_of(model).histories.latest.times.tolist() == [1750000009, 1750000000]
+    assert state_of(model).histories.log.times.tolist() == [1750000000, 1750000009, 1750000000]
+
+
+@pytest.mark.parametrize("options", [{}, {"time": "day"}])
+@pytest.mark.parametrize("returned_in", ["a.csv", "b.csv"])
+def test_a_returned_item_stays_seen(client, write, returned_in, options):
+    rows = {"a.csv": "1,1,1,1\n1,2,1,2\n2,2,1,3\n", "b.csv": "2,3,1,4\n3,3,1,5\n"}
+    rows[returned_in] += "1,2,-1,6\n"
+    paths = [write(f"user,item,value,day\n{text}", name) for name, text in rows.items()]
+    model = kr.distributed.fit(kr.Blend(factors=2), paths, client, value="value", **options)
+    assert model.recommend(1)["item"].tolist() == [3]

@@ -13,6 +13,8 @@ from kithrec.models.als import solver
 from kithrec.models.internals import state_of
 from tests.faults.fuzz_model_file import described_blend
 from tests.faults.fuzzing import ODD_FLOATS, ODD_INTEGERS, altered, main, pick, small_models
+from tests.native import test_signals
+from tests.support import as_csr
 
 # Counts of rounds, for which a huge value is a long job and no fault.
 EFFORTS = {
@@ -24,6 +26,7 @@ EFFORTS = {
     "rbm_count_samples": [(3,)],
 }
 TAKE_NO_ARRAY = {"build_info", "bound_cores", "use_plain_threads"}
+CLASSES = {"Signals", "SignalValues"}
 
 
 class RecordedCsr(kernels.CheckedCsr):
@@ -37,19 +40,40 @@ class RecordedCsr(kernels.CheckedCsr):
         return copy.deepcopy(self.parts, memo)
 
 
-def with_checked_matrices(module, name, arguments):
-    def checked(fields):
-        if not (isinstance(fields, tuple) and len(fields) > 1 and isinstance(fields[1], tuple)):
-            return fields
-        return (fields[0], module.CheckedCsr(fields[1]), *fields[2:])
+def kernel_call(module, name, arguments):
+    """Objects are made again from their recorded arguments, which may have been altered."""
+    if name.startswith("Signals."):
+        return getattr(module.Signals(*arguments[0]), name.removeprefix("Signals."))(*arguments[1:])
+    if name.startswith("SignalValues."):
+        values = module.SignalValues(module.Signals(*arguments[0]), arguments[1], 1)
+        return getattr(values, name.removeprefix("SignalValues."))(*arguments[2:])
+    if name == "sparse_product" and len(arguments) > 1 and isinstance(arguments[1], tuple):
+        arguments = (arguments[0], module.CheckedCsr(arguments[1]), *arguments[2:])
+    return getattr(module, name)(*arguments)
 
-    if name == "sum_signals" and isinstance(arguments[0], tuple | list):
-        return (list(map(checked, arguments[0])), *arguments[1:])
-    return checked(arguments) if name == "sparse_product" else arguments
+
+def calls_of_signals():
+    rng = np.random.default_rng(0)
+    signals = test_signals.as_kernel(kernels, test_signals.random_model(rng, 9, 3)).__reduce__()[1]
+    batch = test_signals.as_batch([test_signals.random_user(rng, 9, 3) for _ in range(6)])
+    mixture = test_signals.random_mixture(rng)
+    ones = np.ones(12, np.float32)
+    lists = np.arange(7) * 2, np.arange(12, dtype=np.int32) % 9, ones
+    rules = ones[:2], np.zeros(9, np.int32), 6, [(1, ones[:9])]
+    calls = {
+        "Signals.contexts": (signals, batch, 2),
+        "Signals.queries": (signals, batch, mixture, ones, 2),
+        "Signals.explain": (signals, batch, mixture, 3, 4),
+        "Signals.reasons": (signals, batch, mixture, *lists, *rules, 2),
+        "SignalValues.at": (signals, batch, as_csr(np.eye(6, 9)), np.zeros((6, 16), np.float32), 2),
+        "SignalValues.queries": (signals, batch, np.ones((6, 12), np.float32), ones, 2),
+    }
+    return {name: [arguments] for name, arguments in calls.items()}
 
 
 def recorded_calls():
-    calls = {name: [] for name, value in vars(kernels).items() if callable(value) and name not in TAKE_NO_ARRAY}
+    others = TAKE_NO_ARRAY | CLASSES
+    calls = {name: [] for name, value in vars(kernels).items() if callable(value) and name not in others}
 
     def recorder(name, kernel):
         def record(*arguments):
@@ -91,7 +115,7 @@ def recorded_calls():
     layer, schedule, *_ = calls["rbm_read_out"][0]
     calls["rbm_count_samples"].append((layer, schedule, np.full((3, layer[0].shape[1] // 2), 0.5, "f4"), 2, 0, 2))
     assert all(calls.values()), [name for name in calls if not calls[name]]
-    return calls
+    return calls | calls_of_signals()
 
 
 def leaves(value, path=()):
@@ -134,7 +158,7 @@ def make_case():
             arguments = mutated(rng, arguments, path, path in EFFORTS.get(name, ()))
         module = pick(rng, modules)
         try:
-            getattr(module, name)(*with_checked_matrices(module, name, arguments))
+            kernel_call(module, name, arguments)
         except (ValueError, TypeError):
             return "refused"
         return "answered"

@@ -70,9 +70,11 @@ def test_each_parameter_has_limits_that_fit_checks(kind, model, train, wrong):
 
 def test_the_weights_are_as_declared(model, train):
     lengths = dict(zip(("user", "item"), train.shape, strict=True))
-    for name, spec in state_of(model).weights.specs(model.params_).items():
-        array = arrays_of(model)[name]
-        if isinstance(spec, DenseSpec):
+    specs = state_of(model).weights.specs(model.params_)
+    arrays = arrays_of(model)
+    assert specs.keys() >= arrays.keys() >= {name for name, spec in specs.items() if not spec.is_optional}
+    for name, array in arrays.items():
+        if isinstance(spec := specs[name], DenseSpec):
             shape = tuple(
                 size.each * lengths.setdefault(size.side, found) if isinstance(size, Axis) else size
                 for size, found in zip(spec.shape, array.shape, strict=True)

@@ -39,7 +39,7 @@ def test_a_score_is_the_sum_of_its_three_terms(model, train):
     shares = (train.matrix.toarray() > 0).mean(axis=0)
     popularity = model.item_bias_ if isinstance(state.weights, ItemScores | Habits) else shares
     if isinstance(model, kr.Blend):  # Its embeddings are its base model's. The dense signals fold into longer vectors.
-        terms = queries.vectors, state.weights.sources.item_vectors, state.scorer.item_bias
+        terms = queries.vectors, state.scorer.item_vectors, state.scorer.item_bias
     assert_allclose(all_scores(model), rank.scores(*terms, has_nothing, popularity, sparse), rtol=1e-5, atol=1e-5)
     assert_array_equal(model.score(USER, train.item_ids), all_scores(model)[0])
 

@@ -11,14 +11,16 @@ from tests.models.blend.test_blend import planted
 from tests.models.kinds import with_friends
 from tests.support import links, triples, uses_friends
 
+REASONS = "seen before", "similar to", "follows", "friend", "profile", "trending", "popular", "new", "other"
+
 
 def assert_true(lists, data):
     liked = {pair for pair, value in triples(data).items() if value > 0}
     friends = set() if data.friends is None else links(data)
     for user, item, reason, cause in lists[["user", "item", "reason", "reason_id"]].itertuples(index=False):
-        assert reason in reasons.REASONS
-        assert (reason == "bought before") == ((user, item) in liked)
-        if reason == "bought before":
+        assert reason in REASONS
+        assert (reason == "seen before") == ((user, item) in liked)
+        if reason == "seen before":
             assert cause == item
         elif reason in ("similar to", "follows"):
             assert (user, cause) in liked
@@ -92,7 +94,7 @@ def test_the_reason_of_wmf_is_its_largest_share(small):
 
 @pytest.mark.parametrize(
     ("cause", "reason"),
-    [("sequence", "follows"), ("fashion", "trending"), ("taste", "similar to"), ("habit", "bought before")],
+    [("sequence", "follows"), ("fashion", "trending"), ("taste", "similar to"), ("habit", "seen before")],
 )
 def test_blend_names_what_drives_the_log(cause, reason):
     data = planted(cause)

@@ -31,10 +31,10 @@ def lists(model):
 
 
 def events_of(model):
-    timeline = state_of(model).histories.timeline
-    users = model.user_ids_[timeline.row_numbers()]
-    times = pd.to_datetime(timeline.times, unit="s")
-    return in_order(pd.DataFrame({"user": users, "item": model.item_ids_[timeline.items], "time": times}), ["user"])
+    log = state_of(model).histories.log
+    users = model.user_ids_[log.row_numbers()]
+    times = pd.to_datetime(log.times)
+    return in_order(pd.DataFrame({"user": users, "item": model.item_ids_[log.items], "time": times}), ["user"])
 
 
 def in_order(events, keys=("user", "time")):

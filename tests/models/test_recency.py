@@ -15,15 +15,16 @@ def log():
         "item": rng.integers(12, size=300),
         "time": rng.integers(101, size=300),
     }
-    return pd.concat([pd.DataFrame(columns), pd.DataFrame({"user": 0, "item": 0, "time": [0, 100]})])
+    return pd.concat([pd.DataFrame(columns), pd.DataFrame({"user": [0, 0, 1, 1], "item": 0, "time": [0, 100] * 2})])
 
 
 def fitted(model, log):
     return model.fit(kr.Interactions.from_frame(log, time="time"))
 
 
-def test_trending_counts_decayed_events(log):
-    expected = (0.5 ** ((100 - log["time"]) / 20)).groupby(log["item"]).sum()
+def test_trending_counts_each_user_once_by_their_latest_event(log):
+    latest = log.groupby(["item", "user"])["time"].max()
+    expected = (0.5 ** ((100 - latest) / 20)).groupby("item").sum()
     assert_allclose(fitted(kr.Trending(half_life=0.2), log).score(3, expected.index), expected, rtol=1e-5)
 
 

@@ -3,6 +3,8 @@
 import json
 import pickle
 import shutil
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import pandas as pd
@@ -41,6 +43,16 @@ def skip_if_pandas_is_older(path):
         pytest.skip("pandas does not read the pickles of a later pandas")
 
 
+def expected_answers(release):
+    """Those that were recorded, but where a fault or a signal has been corrected since."""
+    expected = recorded(release, "answers")
+    for correction in recorded(release, "corrected") if (release / "corrected.json").exists() else ():
+        for where, answer in correction["answers"].items():
+            *outer, last = where.split("/")
+            reduce(getitem, outer, expected)[last] = answer
+    return expected
+
+
 def assert_holds(found, expected, where=""):
     """A mapping may have gained keys, and a float may round otherwise on another CPU."""
     if isinstance(expected, dict):
@@ -61,14 +73,14 @@ def assert_holds(found, expected, where=""):
 def test_what_was_stored_gives_its_answers(path):
     skip_if_pandas_is_older(path)
     kept = LOADERS[path.suffix](path)
-    assert_holds(answers(kept, path.stem, path.parent), recorded(path.parent, "answers")[path.stem])
+    assert_holds(answers(kept, path.stem, path.parent), expected_answers(path.parent)[path.stem])
 
 
 @each_file("*.kith")
 def test_a_stored_model_survives_being_saved_again(path, tmp_path):
     kr.load(path).save(tmp_path / "again.kith")
     again = pickle.loads(pickle.dumps(kr.load(tmp_path / "again.kith")))
-    assert_holds(answers(again, path.stem, path.parent), recorded(path.parent, "answers")[path.stem])
+    assert_holds(answers(again, path.stem, path.parent), expected_answers(path.parent)[path.stem])
 
 
 @each_file("tuning-*.json")
@@ -83,7 +95,7 @@ def test_a_tuning_log_resumes(path, tmp_path):
 
 @each_file("events.sqlite")
 def test_stored_events_are_served_and_absorbed(path):
-    assert_holds(answers_of_events(path.parent), recorded(path.parent, "answers")["events"])
+    assert_holds(answers_of_events(path.parent), expected_answers(path.parent)["events"])
 
 
 @each_file("routes.json")

@@ -85,8 +85,7 @@ def test_every_cut_and_every_changed_byte_is_refused(path):
     spoiled += [whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in range(len(whole))]
     for contents in spoiled:
         path.write_bytes(contents)
-        is_newer = b'"format_version":"3"' in contents
-        with refused("format version 3" if is_newer else "model.kith is damaged or is not a kithrec model"):
+        with refused("model.kith is damaged or is not a kithrec model"):
             kr.load(path)
 
 
@@ -122,7 +121,7 @@ def test_arrays_that_do_not_fit_together_are_refused(path, arrays):
 @pytest.mark.parametrize(
     ("metadata", "message"),
     [
-        ({"format_version": "99"}, "format version 99, and this kithrec reads up to 2. Upgrade"),
+        ({"format_version": "99"}, "format version 99, and this kithrec reads up to 3. Upgrade"),
         ({"model": "os.system"}, 'does not have, "os.system"'),
         ({"model": "MF"}, "is damaged"),
         ({"params": '{"alpha": -1}'}, "is damaged"),

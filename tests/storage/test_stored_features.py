@@ -102,7 +102,7 @@ def test_weights_of_other_columns_than_the_tables_are_refused(tmp_path, noun, we
         kr.load(path)
 
 
-@pytest.mark.parametrize("name", ["neighbours", "successors", "feature_neighbours"])
+@pytest.mark.parametrize("name", ["statistic.neighbours", "statistic.successors", "feature_neighbours"])
 @pytest.mark.parametrize("value", [-1, 3e38])
 def test_ties_between_items_that_no_fit_gives_are_refused(tmp_path, name, value):
     described_blend().save(path := tmp_path / "model.kith")

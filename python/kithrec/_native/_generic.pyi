@@ -1,4 +1,5 @@
 # The headers under cpp/ state each kernel's contract. Arrays are never converted, so dtypes must match.
+from collections.abc import Sequence
 from typing import TypeAlias
 
 from kithrec._util.arrays import Array, Floats, Mask, Offsets, Positions
@@ -6,6 +7,12 @@ from kithrec._util.arrays import Array, Floats, Mask, Offsets, Positions
 _CsrArrays: TypeAlias = tuple[Offsets, Positions, Floats]
 _Csr: TypeAlias = tuple[Offsets, Positions, Floats, int]
 _Catalogue: TypeAlias = tuple[Array, ...]
+
+# The structs of cpp/blend, field by field.
+_Scaled: TypeAlias = tuple[Floats, Floats]
+_Signal: TypeAlias = tuple[int, int, float, int, int, _Csr | None, float, int]
+_Batch: TypeAlias = tuple[_Csr, tuple[Offsets, Positions, Floats | None, Array | None] | None, Floats, Floats]
+_Mixture: TypeAlias = tuple[Floats, Floats, Floats]
 
 # The structs of cpp/rbm, field by field.
 _Schedule: TypeAlias = tuple[float, float, float]
@@ -92,6 +99,7 @@ def successors(
     items: Positions,
     events: _Csr,
     window: int,
+    most_each: float,
     skipped: Positions | None,
     column_scales: Floats,
     most: int,
@@ -107,9 +115,43 @@ def ease_columns(
     diagonal: Floats | None = None,
 ) -> _CsrArrays: ...
 def group_items(neighbours: _Csr, order: Positions, most: int) -> Positions: ...
-def sum_signals(
-    signals: list[tuple[_Csr, CheckedCsr | None, float, int]], of_new: Floats, of_own: Floats, own: _Csr, threads: int
-) -> _CsrArrays: ...
+
+class Signals:
+    def __init__(
+        self,
+        signals: Sequence[_Signal],
+        blocks: Sequence[_Scaled],
+        steps: Sequence[Sequence[_Scaled]],
+        item_values: Floats,
+        item_scale: float,
+        factors: int,
+        most_new: int,
+        clock: tuple[float, float, float],
+    ) -> None: ...
+    def contexts(self, users: _Batch, threads: int) -> Floats: ...
+    def queries(
+        self, users: _Batch, mixture: _Mixture, in_bias: Floats, threads: int
+    ) -> tuple[Floats, Mask, _CsrArrays]: ...
+    def explain(self, users: _Batch, mixture: _Mixture, row: int, item: int) -> tuple[Floats, Floats, Floats]: ...
+    def reasons(
+        self,
+        users: _Batch,
+        mixture: _Mixture,
+        indptr: Offsets,
+        items: Positions,
+        friend_shares: Floats | None,
+        usual_item_values: Floats,
+        standings: Positions,
+        of_strangers: int,
+        nearness: Sequence[tuple[int, Floats]],
+        threads: int,
+    ) -> tuple[Positions, Positions]: ...
+
+class SignalValues:
+    def __init__(self, signals: Signals, users: _Batch, threads: int) -> None: ...
+    def at(self, pairs: _Csr, out: Floats, threads: int) -> None: ...
+    def queries(self, weights: Floats, in_bias: Floats, threads: int) -> tuple[Floats, _CsrArrays]: ...
+
 def softmax_derivatives(
     indptr: Offsets, features: Floats, offsets: Floats, targets: Floats, weights: Floats, threads: int
 ) -> tuple[Array, Floats, Floats]: ...

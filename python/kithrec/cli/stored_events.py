@@ -10,10 +10,11 @@ from kithrec._util.messages import counted, note
 from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Ids
 from kithrec.data.joining import joined
+from kithrec.data.readers.schema import EventSchema
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError
 from kithrec.storage.events.access import opened
-from kithrec.storage.events.meaning import Meaning, absorbable, of_known_kinds
+from kithrec.storage.events.decoding import EventDecoder, absorbable, of_known_kinds
 from kithrec.storage.events.records import StoredEvent
 from kithrec.training.state import FittedState
 
@@ -38,17 +39,17 @@ class Backlog(NamedTuple):
         if state.tokeniser is not None:
             raise InputError("A model of documents takes no events. Leave out --events.")
         events = absorbable(of_known_kinds(self.events, state.reading), state, places_new_items)
-        return Meaning.to_model(state).dataset(events) if events else None
+        return EventDecoder.for_model(state).dataset(events) if events else None
 
     def for_fit(self, data: Dataset | None) -> Dataset:
         """With those of the files, if there are any."""
         events = of_known_kinds(self.events, {} if data is None else data.reading)
         if data is not None:
-            return joined(data, Meaning.to_times(data.reading, data.times).dataset(events)) if events else data
+            return joined(data, EventDecoder.for_log(data.reading, data.log()).dataset(events)) if events else data
         if not events:
             raise InputError("The store has no events with values, and there is no file. Give one.")
         are_dates = all(event.time is None for event in events)
-        alone = Meaning({}, are_dates).dataset(events)
+        alone = EventDecoder({}, EventSchema(), are_dates).dataset(events)
         nothing = Ids(np.empty(0, np.int64))
         empty = Dataset(SparseRows.empty(0, 0), nothing, nothing, time_reading={"time": "time"})
         assert alone.events is not None

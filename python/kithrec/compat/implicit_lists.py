@@ -10,8 +10,8 @@ from kithrec._util.limits import Integer
 from kithrec._util.resources import MOST_THREADS, require_memory, thread_count
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError, RowNumberError
-from kithrec.models.neighbours.similarities import product
 from kithrec.ranking.results import Results
+from kithrec.signals.similarities import product
 
 _LEAST_FOR_KERNEL = 48  # Fewer queries do not repay the building of a catalogue.
 _NO_SCORE = np.finfo(np.float32).min

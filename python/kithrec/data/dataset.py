@@ -1,7 +1,8 @@
 """The contents of an Interactions or a Corpus, as the rest of kithrec works with them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,11 @@ import numpy as np
 from kithrec._util.arrays import Array, Mask, Positions, renumbering
 from kithrec._util.messages import counted, option
 from kithrec.data.catalog.features import Features
+from kithrec.data.event_log import EventLog
 from kithrec.data.events import Events
 from kithrec.data.graph import Graph
 from kithrec.data.ids import Ids
 from kithrec.data.sparse import SparseRows
-from kithrec.data.timeline import Timeline
 from kithrec.data.tokeniser import Tokeniser
 from kithrec.errors import InputError
 
@@ -26,7 +27,7 @@ class Dataset:
     graph: Graph | None = None
     events: Events | None = None  # Kept only where there are times, or events that cancel earlier ones.
     reading: Mapping[str, Any] = field(default_factory=dict)  # The options by which an update reads more events.
-    low: Events | None = None  # The events below min_value. They count as seen, and as nothing else.
+    seen: SparseRows | None = None  # Other pairs that count as seen, as Events.seen_pairs finds them.
     is_text: bool = False  # Whether the users are documents, and the items words.
     tokeniser: Tokeniser | None = None
     labels: tuple[Ids, Array] | None = None  # Of documents. By ID, so that they still hold after a filter.
@@ -43,8 +44,34 @@ class Dataset:
         return self.graph is not None and self.graph.links.nnz > 0
 
     @property
+    def aggregate(self) -> str:
+        return str(self.reading.get("aggregate", "sum"))
+
+    @cached_property
+    def counted_events(self) -> Events | None:
+        """The events that bear on their pairs' values. They are those that a split counts, and a table shows."""
+        events = self.events
+        return events if events is None or events.is_low is None else events.select(events.is_counted(self.aggregate))
+
+    @property
     def times(self) -> Array | None:
-        return None if self.events is None else self.events.times
+        """The times of `counted_events`, if there are any."""
+        return self.counted_events and self.counted_events.times
+
+    def all_events(self) -> Events:
+        """Return the events, or where they were not kept, one for each pair."""
+        return self.events or Events.of_pairs(self.rows, self.seen)
+
+    def log(self) -> EventLog | None:
+        """Group the events by user, if they have times."""
+        return EventLog.of(self.events, self.shape[0]) if self.events and self.events.times is not None else None
+
+    def with_events(self, events: Events) -> "Dataset":
+        """Put merged events in place of its own, with the pairs that follow from them."""
+        pairs = events.pairs((len(self.users), len(self.items)), self.aggregate)
+        has_zeros = self.aggregate == "last" and events.values is not None and not events.values.all()
+        kept = events if events.times is not None or has_zeros else None
+        return replace(self, rows=pairs, events=kept, seen=events.seen_pairs(pairs, self.aggregate))
 
     def summary(self) -> str:
         nouns = ("document", "word", "pair") if self.is_text else ("user", "item", "pair")
@@ -60,65 +87,60 @@ class Dataset:
         return self.graph
 
     def rows_for(self, user_ids: Array, items: Ids) -> SparseRows:
-        """The pairs of the given users, with the columns of `items`. Unknown users get empty rows."""
+        """Return the pairs of the given users, with the columns of `items`. Unknown users get empty rows."""
         return self.rows.take(self.users.find(user_ids)).with_columns(items.find(self.items.values), len(items))
 
-    def timeline_for(self, user_ids: Array, items: Ids) -> Timeline | None:
-        """As `rows_for`, of the events in order; None without times."""
-        timeline = Timeline.of(self.events, self.rows)
-        return timeline and timeline.take(self.users.find(user_ids)).with_items(items.find(self.items.values))
+    def log_for(self, user_ids: Array, items: Ids) -> EventLog | None:
+        """Return the given users' events in order, as `rows_for` does their pairs; or None without times."""
+        log = self.log()
+        return log and log.take(self.users.find(user_ids)).with_items(items.find(self.items.values))
 
-    def low_pairs(self) -> SparseRows | None:
-        """The pairs that were seen, with a value below `min_value`."""
-        if not self.low:
-            return None
-        return SparseRows.from_triplets(self.low.users, self.low.items, None, self.shape, "max")
-
-    def low_rows_for(self, user_ids: Array, items: Ids) -> SparseRows:
-        """As `rows_for`, of the pairs below `min_value`."""
-        pairs = self.low_pairs()
-        if pairs is None:
-            return SparseRows.empty(len(user_ids), len(items))
-        return self.with_rows(pairs).rows_for(user_ids, items)
+    def seen_rows_for(self, user_ids: Array, items: Ids) -> SparseRows | None:
+        """Return the given users' rows of `seen`, as `rows_for` does their pairs."""
+        return self.seen and self.with_rows(self.seen).rows_for(user_ids, items)
 
     def seen_by(self, user_ids: Array, items: Ids) -> SparseRows:
-        """As `rows_for`, with the pairs below `min_value` too. The values mean nothing."""
-        return self.rows_for(user_ids, items).union(self.low_rows_for(user_ids, items))
+        """Return all that the given users have seen. The values mean nothing."""
+        rows = self.rows_for(user_ids, items)
+        seen = self.seen_rows_for(user_ids, items)
+        return rows if seen is None else rows.union(seen)
 
     def excluded_for(self, user_ids: Array, items: Ids, exclude_seen: bool) -> SparseRows:
-        """What these users' lists leave out: all that they have seen, or else their dislikes."""
+        """Return what these users' lists leave out: all that they have seen, or else their dislikes."""
         return self.seen_by(user_ids, items) if exclude_seen else self.rows_for(user_ids, items).dislikes()
 
     def links_for(self, user_ids: Array, users: Ids) -> SparseRows:
-        """Whom the given users follow, with the columns of `users`."""
+        """Return whom the given users follow, with the columns of `users`."""
         if self.graph is None:
             return SparseRows.empty(len(user_ids), len(users))
         followed = self.graph.links.take(self.users.find(user_ids))
         return followed.with_columns(users.find(self.users.values), len(users))
 
     def with_rows(self, rows: SparseRows) -> "Dataset":
-        """Other pairs, with no events, over the same IDs and graph."""
-        return replace(self, rows=rows, events=None, low=None)
+        """Put other pairs in place of its own, with no events, over the same IDs and graph."""
+        return replace(self, rows=rows, events=None, seen=None)
 
     def with_users(self, users: Ids, new_numbers: Positions, features: Features | None) -> "Dataset":
-        """Among more users, of whom new_numbers[j] is the present user j."""
+        """Spread the rows among more users, of whom new_numbers[j] is the present user j."""
         old_numbers = np.full(len(users), -1)
         old_numbers[new_numbers] = np.arange(len(new_numbers))
         graph = self.graph
         if graph is not None:
             graph = graph._replace(links=graph.links.take(old_numbers).with_columns(new_numbers, len(users)))
-        moved = self._with_events_renumbered(new_numbers, np.arange(len(self.items), dtype=np.int32))
-        return replace(moved, rows=self.rows.take(old_numbers), users=users, graph=graph, user_features=features)
+        moved = self._renumbered(
+            new_numbers, np.arange(len(self.items), dtype=np.int32), lambda own: own.take(old_numbers)
+        )
+        return replace(moved, users=users, graph=graph, user_features=features)
 
     def with_items(self, items: Ids, new_numbers: Positions, features: Features | None) -> "Dataset":
-        """As `with_users`."""
-        moved = self._with_events_renumbered(np.arange(len(self.users), dtype=np.int32), new_numbers)
-        return replace(moved, rows=self.rows.with_columns(new_numbers, len(items)), items=items, item_features=features)
+        """Spread the columns among more items, of which new_numbers[j] is the present item j."""
+        users = np.arange(len(self.users), dtype=np.int32)
+        moved = self._renumbered(users, new_numbers, lambda own: own.with_columns(new_numbers, len(items)))
+        return replace(moved, items=items, item_features=features)
 
     def select(self, users: Mask, items: Mask) -> "Dataset":
         return replace(
-            self._with_events_renumbered(renumbering(users), renumbering(items)),
-            rows=self.rows.without(~users, ~items),
+            self._renumbered(renumbering(users), renumbering(items), lambda own: own.without(~users, ~items)),
             users=Ids(self.users.values[users]),
             items=Ids(self.items.values[items]),
             graph=self.graph and self.graph._replace(links=self.graph.links.without(~users, ~users)),
@@ -126,23 +148,19 @@ class Dataset:
             user_features=self.user_features and self.user_features.take(np.flatnonzero(users)),
         )
 
-    def _with_events_renumbered(self, users: Positions, items: Positions) -> "Dataset":
-        events, low = (None if part is None else part.renumbered(users, items) for part in (self.events, self.low))
-        return replace(self, events=events, low=low)
+    def _renumbered(self, users: Positions, items: Positions, move: Callable[[SparseRows], SparseRows]) -> "Dataset":
+        """Give the events those new numbers. `move` does the same to a matrix."""
+        events = self.events and self.events.renumbered(users, items)
+        return replace(self, rows=move(self.rows), seen=self.seen and move(self.seen), events=events)
 
-    def select_pairs(self, keep: Mask, keep_low: Mask | bool = True) -> "Dataset":
-        """A pair that is not kept takes its low events with it, or it would count as seen."""
+    def select_pairs(self, keep: Mask, keep_seen: Mask | bool = True) -> "Dataset":
+        """Keep the marked entries of `rows` and of `seen`, and their events."""
         rows = self.rows.where(keep)
+        seen = self.seen and self.seen.where(np.broadcast_to(keep_seen, self.seen.nnz))
         events = self.events
-        low = self.low
         if events is not None:
-            events = events.select(rows.contains(events.users, events.items))
-        if low is not None:
-            low = low.select(keep_low & ~self.rows.where(~keep).contains(low.users, low.items))
-        return replace(self, rows=rows, events=events, low=low)
+            events = events.select((rows if seen is None else rows.union(seen)).contains(events.users, events.items))
+        return replace(self, rows=rows, events=events, seen=seen)
 
-    def select_events(self, keep: Mask, keep_low: Mask) -> "Dataset":
-        assert self.events is not None
-        events = self.events.select(keep)
-        low = None if self.low is None else self.low.select(keep_low)
-        return replace(self, rows=events.merged(self.shape), events=events, low=low)
+    def select_events(self, keep: Mask) -> "Dataset":
+        return self.with_events(self.all_events().select(keep))

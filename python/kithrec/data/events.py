@@ -1,39 +1,146 @@
-"""A log of events, before repeated pairs are merged."""
+"""Events as they arrive: a row each, before repeated pairs are merged."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from kithrec._util.arrays import Array, Floats, Positions
+from kithrec._util.arrays import Array, Floats, Mask, Positions
+from kithrec.data.readers.times import joined_times
 from kithrec.data.sparse import SparseRows
+from kithrec.errors import InputError
 
 
-@dataclass(frozen=True)
-class Events:
-    """In order of time where there are times, and as they were read otherwise."""
+def as_numbers(times: Array) -> Array:
+    """Return the times as float64, with dates as seconds from 1970."""
+    if times.dtype.kind == "M":
+        return np.asarray(times.astype("datetime64[us]", copy=False).view(np.int64) / 1e6)
+    return times.astype(np.float64, copy=False)
 
-    users: Positions
+
+def require_same_kind_of_times(times: Array | None, are_dates: bool) -> None:
+    if times is not None and len(times) and (times.dtype.kind == "M") != are_dates:
+        raise InputError("Of the training data and the new events, only one has dates for times. Make them alike.")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class EventColumns:
+    """What is known of each event. An optional column is None, and takes no memory, while it has only its usual value.
+
+    Selecting, merging, saving and a cluster treat all the optional columns alike, so another is one field here.
+    """
+
     items: Positions
-    values: Floats
-    times: Array | None
-    aggregate: str
+    times: Array | None = None  # Numbers or dates. Without them, the events have only their order.
+    values: Floats | None = field(default=None, metadata={"usual": np.float32(1)})
+    # Below min_value: its value is 0, and its item counts as seen.
+    is_low: Mask | None = field(default=None, metadata={"usual": np.False_})
 
     def __len__(self) -> int:
-        return len(self.users)
+        return len(self.items)
+
+    def __bool__(self) -> Literal[True]:
+        """Be true even when empty, so that `log and ...` only tells it from None."""
+        return True
+
+    def column(self, name: str) -> Array:
+        """Return an optional column, filled with its usual value if it is absent."""
+        found: Array | None = getattr(self, name)
+        return np.full(len(self), USUAL_VALUES[name]) if found is None else found
+
+    def columns(self) -> dict[str, Any]:
+        """Return the columns that are present, by name."""
+        return {name: found for name in COLUMNS if (found := getattr(self, name)) is not None}
+
+    def mapped_columns(self, function: Callable[[Array], Array]) -> dict[str, Any]:
+        return {name: function(column) for name, column in self.columns().items()}
+
+    def compacted(self) -> Self:
+        """Drop the optional columns that hold only their usual value."""
+        usual: dict[str, Any] = {
+            name: None
+            for name, column in self.columns().items()
+            if name in USUAL_VALUES and (column == USUAL_VALUES[name]).all()
+        }
+        return replace(self, **usual) if usual else self
+
+
+COLUMNS = tuple(column.name for column in fields(EventColumns))
+USUAL_VALUES = {column.name: column.metadata["usual"] for column in fields(EventColumns) if column.metadata}
+
+
+def stacked_columns(parts: Sequence[EventColumns]) -> dict[str, Any]:
+    """Join the parts' columns end to end. The result has times only if every part has."""
+    times = [part.times for part in parts if part.times is not None]
+    stacked = {
+        "items": np.concatenate([part.items for part in parts]),
+        "times": joined_times(times) if len(times) == len(parts) else None,
+    }
+    present = [name for name in USUAL_VALUES if any(getattr(part, name) is not None for part in parts)]
+    return stacked | {name: np.concatenate([part.column(name) for part in parts]) for name in present}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Events(EventColumns):
+    """Events of any users, in row and column numbers. Each user's are in order, once `merge` has made them."""
+
+    users: Positions
+
+    @classmethod
+    def of_pairs(cls, pairs: SparseRows, seen: SparseRows | None = None) -> "Events":
+        """Make one event of each pair, for data whose own events were not kept. Those of `seen` are low."""
+        events = cls(users=pairs.row_numbers(), items=pairs.indices, values=pairs.values)
+        if seen is None:
+            return events
+        zeros = np.zeros(seen.nnz, np.float32)
+        low = cls(users=seen.row_numbers(), items=seen.indices, values=zeros, is_low=zeros == 0)
+        return cls.stacked([low, events])  # Under aggregate="last", a later zero would cancel the pair.
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Events"]) -> "Events":
+        if len(parts) == 1:
+            return parts[0]
+        return cls(users=np.concatenate([part.users for part in parts]), **stacked_columns(parts))
+
+    @classmethod
+    def merge(cls, parts: Sequence["Events"], aggregate: str) -> "Events":
+        """Put the parts' events in order of time, and at one time in the order given. Every route merges by this.
+
+        A plain zero is no event, except with aggregate="last", where it cancels what came before it.
+        """
+        events = cls.stacked(parts).compacted()
+        if aggregate != "last" and events.values is not None and not events.values.all():
+            events = events.select((events.values != 0) | events.column("is_low"))
+        return events if events.times is None else events.select(np.argsort(events.times, kind="stable"))
 
     def select(self, which: Array) -> "Events":
-        times = None if self.times is None else self.times[which]
-        return replace(self, users=self.users[which], items=self.items[which], values=self.values[which], times=times)
-
-    def in_order(self) -> "Events":
-        """From the order of reading. With "last", a zero stays, because it cancels what came before it."""
-        events = self if self.times is None else self.select(np.argsort(self.times, kind="stable"))
-        return events if self.aggregate == "last" or self.values.all() else events.select(events.values != 0)
+        return Events(users=self.users[which], **self.mapped_columns(lambda column: column[which]))
 
     def renumbered(self, new_users: Positions, new_items: Positions) -> "Events":
-        """Leaves out the events of users and items whose new number is -1."""
+        """Give the users and items new numbers, and leave out the events of those whose number is -1."""
         moved = replace(self, users=new_users[self.users], items=new_items[self.items])
         return moved.select((moved.users >= 0) & (moved.items >= 0))
 
-    def merged(self, shape: tuple[int, int]) -> SparseRows:
-        return SparseRows.from_triplets(self.users, self.items, self.values, shape, self.aggregate)
+    def is_counted(self, aggregate: str) -> Mask:
+        """Mark the events that bear on their pair's value."""
+        return np.asarray(~self.column("is_low") | (aggregate == "last"))
+
+    def pairs(self, shape: tuple[int, int], aggregate: str) -> SparseRows:
+        """Merge each pair's events into its value."""
+        counted = self if self.is_low is None else self.select(self.is_counted(aggregate))
+        return SparseRows.from_triplets(counted.users, counted.items, counted.values, shape, aggregate)
+
+    def seen_pairs(self, pairs: SparseRows, aggregate: str) -> SparseRows | None:
+        """Return the pairs that `pairs` lacks and that still count as seen, or None if there are none.
+
+        They are those with a low event, and those whose values add up to zero, as a sale and its return do.
+        """
+        may_cancel = self.values is not None and aggregate == "sum"
+        if self.is_low is None and not may_cancel:
+            return None
+        is_seen = self.column("is_low") | (may_cancel and self.column("values") < 0)
+        is_seen[is_seen] = pairs.values_at(self.users[is_seen], self.items[is_seen]) == 0
+        if not is_seen.any():
+            return None
+        return SparseRows.from_triplets(self.users[is_seen], self.items[is_seen], None, pairs.shape, "max")

@@ -32,7 +32,7 @@ from kithrec.data.readers.options import (
     part_of,
     takes_options,
 )
-from kithrec.data.readers.schema import Schema, wants_text
+from kithrec.data.readers.schema import EventSchema, wants_text
 from kithrec.errors import InputError, InputTypeError
 
 if TYPE_CHECKING:
@@ -132,7 +132,7 @@ class Interactions:
         Interactions(2 users, 1 item, 2 pairs)
         """
         given = ReadingOptions(**options)
-        schema = Schema(**part_of(given, ColumnOptions))
+        schema = EventSchema(**part_of(given, ColumnOptions))
         dialect = Dialect(**part_of(given, FileOptions))
         friends = FriendsSource.of_files(given)
         features = _feature_sources(given)
@@ -213,7 +213,7 @@ class Interactions:
         1     2  jam    1.0
         """
         given = TableOptions(**options)
-        schema = Schema(**part_of(given, ColumnOptions))
+        schema = EventSchema(**part_of(given, ColumnOptions))
         table = read_frame(frame, schema.wanted(), "The table")
         friends = FriendsSource(given.friends, given.friend_columns, given.directed)
         return cls._wrap(with_features(assemble([table], schema, Dialect(), friends), _feature_sources(given)))
@@ -322,10 +322,13 @@ class Interactions:
            user item  value
         0     1  tea    2.0
         """
-        events = self._dataset.events
-        if events and events.times is not None:
-            columns = {"user": self.user_ids[events.users], "item": self.item_ids[events.items], "value": events.values}
-            return pd.DataFrame(columns | {"time": events.times})
+        events = self._dataset.counted_events
+        if events is not None and len(events) and events.times is not None:
+            columns = {
+                "user": self.user_ids[events.users],
+                "item": self.item_ids[events.items],
+            }
+            return pd.DataFrame(columns | {"value": events.column("values"), "time": events.times})
         rows = self._dataset.rows
         return pd.DataFrame(
             {"user": self.user_ids[rows.row_numbers()], "item": self.item_ids[rows.indices], "value": rows.values}

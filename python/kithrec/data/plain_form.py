@@ -1,6 +1,9 @@
 """A Dataset as the plain data in a pickle of an Interactions or a Corpus, and back. The keys are a stored format."""
 
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from kithrec._util.pickles import as_plain
 from kithrec.data.catalog.features import Features, LabelColumn, NumberColumn
@@ -35,7 +38,7 @@ def to_plain(dataset: Dataset) -> Plain:
         "items": dataset.items.values,
         "graph": graph and {"links": _plain_rows(graph.links), "directed": graph.directed},
         "events": _plain_events(dataset.events),
-        "low": _plain_events(dataset.low),
+        "seen": dataset.seen and _plain_rows(dataset.seen),
         "reading": dict(dataset.reading),
         "time_reading": dict(dataset.time_reading),
         "is_text": dataset.is_text,
@@ -56,8 +59,8 @@ def from_plain(plain: Plain) -> Dataset:
         users=Ids(plain["users"]),
         items=Ids(plain["items"]),
         graph=graph and Graph(_rows(graph["links"]), graph["directed"]),
-        events=_events(plain["events"]),
-        low=_events(plain.get("low")),
+        events=plain["events"] and Events(**plain["events"]),
+        seen=plain["seen"] and _rows(plain["seen"]),
         reading=plain["reading"],
         time_reading=plain.get("time_reading", {}),
         is_text=plain["is_text"],
@@ -76,7 +79,33 @@ def form_of_released(state: dict[str, Any]) -> Plain:
     else:
         dataset = {key: attributes.pop(name) for name, key in _FIRST_RELEASE.items() if name in state}
         dataset["is_text"] = "labels" in dataset
-    return {"dataset": as_plain(dataset), "attributes": attributes}
+    return {"dataset": _with_one_log(as_plain(dataset)), "attributes": attributes}
+
+
+def _with_one_log(plain: Plain) -> Plain:
+    """Convert a released dataset, which kept its low events apart. With "last", its events had them too, as zeros."""
+    low, events = (_released_events(plain.get(key)) for key in ("low", "events"))
+    aggregate = (plain["events"] or {}).get("aggregate", "sum")
+    rows = _rows(plain["rows"])
+    if low is not None:
+        low = replace(low, is_low=np.ones(len(low), bool))
+        if events is not None and aggregate == "last":
+            is_of_low_pair = SparseRows.from_triplets(low.users, low.items, None, rows.shape).contains(
+                events.users, events.items
+            )
+            events = replace(events, is_low=is_of_low_pair & (events.column("values") == 0))
+        elif events is not None:
+            events = Events.merge([events, low], aggregate)
+    seen = (source := events or low) and source.seen_pairs(rows, aggregate)
+    return plain | {"events": _plain_events(events), "seen": seen and _plain_rows(seen)}
+
+
+def _released_events(plain: Plain | None) -> Events | None:
+    return None if plain is None else Events(**{name: plain[name] for name in ("users", "items", "values", "times")})
+
+
+def _plain_events(events: Events | None) -> Plain | None:
+    return events and {"users": events.users} | events.columns()
 
 
 def _plain_rows(rows: SparseRows) -> Plain:
@@ -85,20 +114,6 @@ def _plain_rows(rows: SparseRows) -> Plain:
 
 def _rows(plain: Plain) -> SparseRows:
     return SparseRows(plain["indptr"], plain["indices"], plain["values"], plain["n_columns"])
-
-
-def _plain_events(events: Events | None) -> Plain | None:
-    """Return a row for each event: in order of time where there are times, and as they were read otherwise."""
-    if events is None:
-        return None
-    columns = {"users": events.users, "items": events.items, "values": events.values, "times": events.times}
-    return columns | {"aggregate": events.aggregate}
-
-
-def _events(plain: Plain | None) -> Events | None:
-    if plain is None:
-        return None
-    return Events(plain["users"], plain["items"], plain["values"], plain["times"], plain["aggregate"])
 
 
 def _plain_features(features: Features | None) -> Plain | None:

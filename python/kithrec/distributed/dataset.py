@@ -11,31 +11,32 @@ import numpy as np
 from kithrec._util.arrays import Array
 from kithrec._util.messages import note, option
 from kithrec.data.dataset import Dataset
+from kithrec.data.events import as_numbers
+from kithrec.data.histories import Histories
 from kithrec.data.ids import Ids
 from kithrec.data.sparse import SparseRows
-from kithrec.data.timeline import as_numbers
 from kithrec.distributed.cluster import Cluster, Future
 from kithrec.distributed.histories import ClusterHistories
 from kithrec.distributed.matrix import DistributedMatrix
 from kithrec.distributed.parts import Part
 from kithrec.errors import InputError
 from kithrec.evaluation.holdout import MOST_SCORED_USERS, split_by_user, split_last, time_cutoff
-from kithrec.training.data import Histories, TrainingData, popularity_of, require_likes
+from kithrec.training.data import TrainingData, popularity_of, require_likes
 
 _SAMPLED_TIMES = 200_000
 
 
-def histories_of(with_times: bool, has_low: bool, block: Dataset) -> Histories:
+def histories_of(with_times: bool, block: Dataset) -> Histories:
     histories = TrainingData.of(block, False, with_times).histories
     assert histories is not None
-    return histories._replace(low=histories.low or SparseRows.empty(*block.shape)) if has_low else histories
+    return histories
 
 
 def cut_at(cutoff: float, is_held: bool, block: Dataset) -> Dataset:
-    """The events from that time on, or else those before it."""
-    assert block.times is not None
-    low = np.empty(0, bool) if block.low is None or block.low.times is None else as_numbers(block.low.times) >= cutoff
-    return block.select_events((as_numbers(block.times) >= cutoff) == is_held, low == is_held)
+    """Keep the events from that time on, or else those before it."""
+    times = block.all_events().times
+    assert times is not None
+    return block.select_events((as_numbers(times) >= cutoff) == is_held)
 
 
 def _cut_by_user(share: float, seed: int, is_held: bool, block: Dataset) -> Dataset:
@@ -43,7 +44,7 @@ def _cut_by_user(share: float, seed: int, is_held: bool, block: Dataset) -> Data
 
 
 def _cut_last(is_held: bool, block: Dataset) -> Dataset:
-    return split_last(block)[:2][is_held] if block.events else block
+    return split_last(block)[:2][is_held] if _event_count(block) else block
 
 
 def _some_times(step: int, block: Dataset) -> Array:
@@ -52,7 +53,7 @@ def _some_times(step: int, block: Dataset) -> Array:
 
 
 def _event_count(block: Dataset) -> int:
-    return 0 if block.events is None else len(block.events)
+    return 0 if block.times is None else len(block.times)
 
 
 def _count_active(block: Dataset) -> int:
@@ -72,7 +73,6 @@ class ClusterDataset:
     blocks: list[Future]  # Each gives a Dataset of some consecutive users, in row and column numbers.
     bounds: Array
     has_times: bool
-    has_low: bool
     parts: list[Part]
 
     @property
@@ -84,7 +84,7 @@ class ClusterDataset:
 
     def histories(self, with_times: bool) -> ClusterHistories:
         outline = self.outline
-        blocks = self.tasks(partial(histories_of, with_times, self.has_low))
+        blocks = self.tasks(partial(histories_of, with_times))
         matrix = DistributedMatrix(self.cluster, blocks, self.bounds, len(outline.items), attrgetter("pairs"))
         popularity = popularity_of(matrix)
         require_likes(popularity.any())

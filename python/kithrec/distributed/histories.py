@@ -12,27 +12,35 @@ import numpy as np
 from kithrec._util.array_files import Streamed
 from kithrec._util.arrays import Array
 from kithrec.data.blocks import LocalMatrix
+from kithrec.data.event_log import EventLog
+from kithrec.data.histories import Histories
 from kithrec.data.ids import Ids
-from kithrec.data.latest_times import LatestTimes
 from kithrec.data.sparse import SparseRows
-from kithrec.data.timeline import Timeline
 from kithrec.distributed.cluster import Cluster, Future
 from kithrec.distributed.matrix import DistributedMatrix
 from kithrec.distributed.streams import streamed
-from kithrec.training.data import Histories, TrainingData
-
-_ARRAYS = "pairs.indices", "low.indices", "latest.times", "timeline.items"
+from kithrec.training.data import TrainingData
 
 
-def taken(rows: Array, block: Histories) -> Histories:
-    pairs, _, low, _, timeline = block
-    return Histories(pairs.take(rows), low=low and low.take(rows), timeline=timeline and timeline.take(rows))
+def _arrays(block: Histories) -> dict[str, Array]:
+    """Name a block's arrays that have an entry for each pair or event."""
+    arrays = {"pairs.indices": block.pairs.indices, "pairs.values": block.pairs.values}
+    if block.seen is not None:
+        arrays["seen.indices"] = block.seen.indices
+    return arrays | ({} if block.log is None else {f"log.{name}": own for name, own in block.log.columns().items()})
 
 
 def _sizes(block: Histories) -> dict[str, tuple[int, Any]]:
-    """The length and the type of each of the arrays that it has."""
-    present = {name: attrgetter(name)(block) for name in _ARRAYS if getattr(block, name.partition(".")[0]) is not None}
-    return {name: (len(array), array.dtype) for name, array in present.items()}
+    return {name: (len(array), array.dtype) for name, array in _arrays(block).items()}
+
+
+def _array(name: str, block: Histories) -> Array:
+    """Return one array of a block, which may lack it where others have it."""
+    field, _, part = name.partition(".")
+    if block.log is not None and field == "log" and part != "indptr":
+        return block.log.column(part)
+    found: Array = getattr(block.seen_or_empty() if field == "seen" else getattr(block, field), part)
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,24 +55,19 @@ class ClusterHistories:
         return DistributedMatrix(self.cluster, self.blocks, self.bounds, len(self.data.items), attrgetter("pairs"))
 
     def of_blocks(self, rows: Array) -> list[Array]:
-        """The ascending `rows`, as each block numbers its own."""
+        """Split the ascending `rows` by block, as each numbers its own."""
         spans = pairwise(self.bounds.tolist())
         return [rows[slice(*np.searchsorted(rows, span))] - span[0] for span in spans]
 
     def sample(self, rows: Array) -> TrainingData:
-        """Of the ascending `rows`, with everyone's popularity."""
+        """Fetch the data of the ascending `rows`, with everyone's popularity."""
         tasks = (
-            self.cluster.submit(partial(taken, own), block)
+            self.cluster.submit(partial(Histories.take, rows=own), block)
             for own, block in zip(self.of_blocks(rows), self.blocks, strict=True)
         )
-        parts = list(self.cluster.results(tasks))
-        pairs = SparseRows.stacked([part.pairs for part in parts])
-        low = parts[0].low and SparseRows.stacked([part.low for part in parts])
-        timeline = parts[0].timeline and Timeline.stacked([part.timeline for part in parts])
+        histories = Histories.stacked(list(self.cluster.results(tasks)))
         users = Ids(self.data.users.values[rows])
-        return replace(
-            self.data, users=users, matrix=LocalMatrix(pairs), histories=Histories(pairs, low=low, timeline=timeline)
-        )
+        return replace(self.data, users=users, matrix=LocalMatrix(histories.pairs), histories=histories)
 
     @cached_property
     def _sizes(self) -> list[dict[str, tuple[int, Any]]]:
@@ -73,34 +76,30 @@ class ClusterHistories:
     def count(self, name: str) -> int:
         return sum(sizes[name][0] for sizes in self._sizes if name in sizes)
 
-    def everyone(self, like: Histories, finish: Callable[[Streamed], Any]) -> Histories:
-        """`like` is a sample's. Each array is what `finish` makes of a stream."""
+    def everyone(self, finish: Callable[[Streamed], Any]) -> Histories:
+        """Return every user's histories, in which each array is what `finish` makes of a stream."""
 
-        def stream(name: str, lengths: Any, dtype: Any, offsets: Any = None) -> Any:
-            return finish(streamed(self.cluster, self.blocks, lengths, dtype, (), attrgetter(name), offsets))
+        def lengths_of(field: str) -> list[int]:
+            return [sizes.get("log.items" if field == "log" else f"{field}.indices", (0,))[0] for sizes in self._sizes]
 
-        def lengths_of(name: str) -> list[int]:
-            return [sizes[name][0] for sizes in self._sizes]
+        def entries(name: str, dtype: Any = None) -> Any:
+            dtype = dtype or np.result_type(*(sizes[name][1] for sizes in self._sizes if name in sizes))
+            lengths = lengths_of(name.partition(".")[0])
+            return finish(streamed(self.cluster, self.blocks, lengths, dtype, (), partial(_array, name), None))
 
-        def compressed(field: str, columns: str, values: str, dtype: type) -> tuple[Any, Any, Any]:
-            lengths = lengths_of(f"{field}.{columns}")
+        def pointers(field: str) -> Any:
             rows = np.diff(self.bounds)
             rows[-1] += 1  # The last block also says where its last row ends.
-            indptr = stream(f"{field}.indptr", rows, np.int64, np.cumsum([0, *lengths]))
-            return indptr, stream(f"{field}.{columns}", lengths, np.int32), stream(f"{field}.{values}", lengths, dtype)
-
-        n_items = len(self.data.items)
-        latest = None
-        if "latest.times" in self._sizes[0]:
-            lengths = lengths_of("latest.times")
-            dtype = np.result_type(*(sizes["latest.times"][1] for sizes in self._sizes))
-            latest = LatestTimes(
-                stream("latest.pairs", lengths, np.int64, self.bounds << 32), stream("latest.times", lengths, dtype)
+            offsets = np.cumsum([0, *lengths_of(field)])
+            return finish(
+                streamed(self.cluster, self.blocks, rows, np.int64, (), partial(_array, f"{field}.indptr"), offsets)
             )
-        return Histories(
-            SparseRows(*compressed("pairs", "indices", "values", np.float32), n_items),
-            None,
-            like.low and SparseRows(*compressed("low", "indices", "values", np.float32), n_items),
-            latest,
-            like.timeline and Timeline(*compressed("timeline", "items", "times", np.float64), like.timeline.are_dates),
-        )
+
+        def rows_of(field: str) -> SparseRows:
+            parts = pointers(field), entries(f"{field}.indices"), entries(f"{field}.values", np.float32)
+            return SparseRows(*parts, len(self.data.items))
+
+        names = {name for sizes in self._sizes for name in sizes}
+        columns = {name.removeprefix("log."): entries(name) for name in names if name.startswith("log.")}
+        log = EventLog(indptr=pointers("log"), **columns) if columns else None
+        return Histories(rows_of("pairs"), None, rows_of("seen") if "seen.indices" in names else None, log)

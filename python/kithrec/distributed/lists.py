@@ -16,10 +16,10 @@ from kithrec._util.paths import PathLike, shown
 from kithrec._util.remote import Place, beside, place_of, version_of
 from kithrec._util.table_files import write_table
 from kithrec.data.catalog.names import ItemNames, as_names, required_names, with_names
+from kithrec.data.histories import Histories
 from kithrec.data.readers.options import Where
 from kithrec.distributed.cluster import Future, connected, worker_threads
 from kithrec.distributed.dataset import histories_of
-from kithrec.distributed.histories import taken
 from kithrec.distributed.list_folders import new_folder
 from kithrec.distributed.parts import Part
 from kithrec.distributed.reading import cluster_options, read
@@ -32,7 +32,6 @@ from kithrec.ranking.options import UserOptions, options_of, shows_options
 from kithrec.ranking.request import ListRequest
 from kithrec.ranking.user_items import UserItems
 from kithrec.storage import model_slices
-from kithrec.training.data import Histories
 from kithrec.training.state import FittedState
 
 if TYPE_CHECKING:
@@ -134,7 +133,7 @@ def write_recommendations(
         else:
             known = users, state.items
             data = read(cluster, seen, schema, dialect, with_times=state.weights.uses_times, known=known)
-            blocks = data.tasks(partial(histories_of, state.weights.uses_times and data.has_times, data.has_low))
+            blocks = data.tasks(partial(histories_of, state.weights.uses_times and data.has_times))
             pairs = zip(pairwise(data.bounds.tolist()), blocks, strict=True)
             jobs = [(*span, start, block) for (start, stop), block in pairs for span in _spans(start, stop, 1)]
         parts += [beside(work, f"/part-{number:05}.parquet") for number in range(len(jobs))]
@@ -181,7 +180,7 @@ def _write_part(
     state = model_slices.read_users(request.model_file.file, start, stop, find_model)
     request.model_file.require_unchanged()
     if seen is not None:
-        state = replace(state, histories=taken(np.arange(start, stop) - first_of_block, seen))
+        state = replace(state, histories=seen.take(np.arange(start, stop) - first_of_block))
     with collected_warnings():  # The driver gave them.
         tables = lists.recommend_in_batches(state, worker_threads(), None, request.n, request.options | pairs)
         write_table((with_names(request.names, table, request.keep_ids) for table in tables), path, raw=True)

@@ -14,6 +14,7 @@ from kithrec._util.arrays import Array, Floats, Mask
 from kithrec._util.messages import collected_warnings, counted, listed, note, option, warn
 from kithrec.data.dataset import Dataset
 from kithrec.data.events import Events
+from kithrec.data.histories import Histories
 from kithrec.data.ids import Ids
 from kithrec.data.readers import assembly
 from kithrec.data.readers.columns import Layout, choose
@@ -25,9 +26,8 @@ from kithrec.data.readers.listing import expanded
 from kithrec.data.readers.options import ColumnOptions, FileOptions, ReadingOptions, names_of
 from kithrec.data.readers.parsing import parse_times
 from kithrec.data.readers.row_filter import RowCounts, filter_rows
-from kithrec.data.readers.schema import Schema, options_for_update, wants_text
+from kithrec.data.readers.schema import EventSchema, options_for_update, wants_text
 from kithrec.data.readers.table import Categorical, Table
-from kithrec.data.readers.times import joined_times
 from kithrec.data.sparse import SparseRows
 from kithrec.data.time_units import in_unit, unix_unit
 from kithrec.distributed.cluster import Cluster, Future
@@ -65,7 +65,7 @@ class _FileEvents(NamedTuple):
     low: Mask | None
 
 
-def _file_events(whole: Table, schema: Schema, warnings: list[str]) -> _FileEvents:
+def _file_events(whole: Table, schema: EventSchema, warnings: list[str]) -> _FileEvents:
     with collected_warnings() as more:
         table, values, low, row_counts = filter_rows(whole, schema)
     times = None
@@ -86,13 +86,15 @@ def _file_events(whole: Table, schema: Schema, warnings: list[str]) -> _FileEven
     return _FileEvents(summary, table.labels["user"], table.labels["item"], values, times, low)
 
 
-def _read_file(part: Part, schema: Schema, dialect: Dialect, first: tuple[str, Layout] | None) -> _FileEvents | None:
+def _read_file(
+    part: Part, schema: EventSchema, dialect: Dialect, first: tuple[str, Layout] | None
+) -> _FileEvents | None:
     with collected_warnings() as warnings, part.as_file() as file:
         tables = read_tables([file], schema.wanted(), dialect, first, part.source)
     return _file_events(tables[0], schema, warnings) if tables else None
 
 
-def _read_partition(number: int, schema: Schema, frame: Any) -> _FileEvents | None:
+def _read_partition(number: int, schema: EventSchema, frame: Any) -> _FileEvents | None:
     table = read_frame(frame, schema.wanted(), f"Partition {number:,}")
     return _file_events(table, schema, []) if table.n_rows else None
 
@@ -102,7 +104,7 @@ def _summary(part: _FileEvents | None) -> _Summary | None:
 
 
 def _read_parts(
-    cluster: Cluster, data: Any, schema: Schema, dialect: Dialect
+    cluster: Cluster, data: Any, schema: EventSchema, dialect: Dialect
 ) -> tuple[list[tuple[Future, _Summary]], list[Part]]:
     """Those that have rows; and the files' parts."""
     inputs: list[Part] = []
@@ -162,8 +164,8 @@ def _all_ids(cluster: Cluster, parts: list[Future], noun: str, as_text: bool) ->
 
 def _numbered(
     aggregate: str, keeps_times: bool, time_unit: int | None, part: _FileEvents, users: Ids, items: Ids
-) -> tuple[Events, Events | None]:
-    """Its events and its low ones, by user. Those whose IDs are not among the given are left out.
+) -> Events:
+    """Return a part's events by user, less those whose IDs are not among the given.
 
     Repeats merge now where they can, so that a few users with most of the events do not swamp their block.
     """
@@ -171,56 +173,34 @@ def _numbered(
         ids.find(labels.distinct)[labels.codes] for ids, labels in ((users, part.users), (items, part.items))
     )
     times = in_unit(part.times, time_unit) if keeps_times and part.times is not None else None
-    events = Events(rows, columns, part.values, times, aggregate)
+    events = Events(users=rows, items=columns, times=times, values=part.values, is_low=part.low)
     known = (rows >= 0) & (columns >= 0)
-    low = None if part.low is None else _by_user(events.select(part.low & known))
     events = events if known.all() else events.select(known)
-    if keeps_times or aggregate == "last":
-        return _by_user(events), low
-    pairs = events.in_order().merged((len(users), len(items)))
-    return Events(pairs.row_numbers(), pairs.indices, pairs.values, None, aggregate), low
+    if not (keeps_times or aggregate == "last"):
+        pairs, _, seen, _ = Histories.of_events(Events.merge([events], aggregate), (len(users), len(items)), aggregate)
+        events = Events.of_pairs(pairs, seen)
+    return events.compacted().select(np.argsort(events.users, kind="stable"))
 
 
-def _by_user(events: Events) -> Events:
-    return events.select(np.argsort(events.users, kind="stable"))
+def _some_users(step: int, events: Events) -> tuple[Array, int]:
+    """Return the users of every `step`-th event, and the count of all."""
+    return events.users[step // 2 :: step].copy(), len(events)
 
 
-def _some_users(step: int, part: tuple[Events, Events | None]) -> tuple[Array, int]:
-    """Those of every `step`-th event, and the count of all."""
-    return part[0].users[step // 2 :: step].copy(), len(part[0])
+def _of_users(start: int, stop: int, events: Events) -> Events:
+    chosen = events.select(np.arange(*np.searchsorted(events.users, np.array([start, stop], np.int32))))
+    return replace(chosen, users=chosen.users - np.int32(start))
 
 
-def _of_users(start: int, stop: int, part: tuple[Events, Events | None]) -> list[Events | None]:
-    def theirs(events: Events) -> Events:
-        chosen = events.select(np.arange(*np.searchsorted(events.users, np.array([start, stop], np.int32))))
-        return replace(chosen, users=chosen.users - np.int32(start))
-
-    return [None if events is None else theirs(events) for events in part]
-
-
-def _joined(parts: list[Events]) -> Events:
-    users, items, values = (
-        np.concatenate([getattr(part, name) for part in parts]) for name in ("users", "items", "values")
-    )
-    times = None if parts[0].times is None else joined_times([part.times for part in parts if part.times is not None])
-    return Events(users, items, values, times, parts[0].aggregate)
-
-
-def _block(shape: tuple[int, int], parts: list[list[Any]]) -> Dataset:
-    events = _joined([part[0] for part in parts]).in_order()
-    lows = [part[1] for part in parts if part[1] is not None]
+def _block(shape: tuple[int, int], aggregate: str, parts: list[Events]) -> Dataset:
     users, items = (Ids(np.arange(count)) for count in shape)
-    return Dataset(
-        events.merged(shape),
-        users,
-        items,
-        None,
-        None if events.times is None else events,
-        low=_joined(lows) if lows else None,
-    )
+    nothing = Dataset(SparseRows.empty(0, 0), users, items, reading={"aggregate": aggregate})
+    return nothing.with_events(Events.merge(parts, aggregate))
 
 
-def cluster_options(options: Mapping[str, Any], reading: Mapping[str, Any] | None = None) -> tuple[Schema, Dialect]:
+def cluster_options(
+    options: Mapping[str, Any], reading: Mapping[str, Any] | None = None
+) -> tuple[EventSchema, Dialect]:
     """The options of Interactions.read, over a model's `reading` if there is one."""
     names = names_of(ColumnOptions) + names_of(FileOptions)
     for name in options.keys() - set(names):
@@ -231,7 +211,7 @@ def cluster_options(options: Mapping[str, Any], reading: Mapping[str, Any] | Non
 def read(
     cluster: Cluster,
     data: Any,
-    schema: Schema,
+    schema: EventSchema,
     dialect: Dialect,
     *,
     with_times: bool = False,
@@ -286,14 +266,14 @@ def read(
     bounds = _user_bounds(cluster, parts, events, len(users))
     blocks = [
         cluster.submit(
-            partial(_block, (stop - start, len(outline.items))),
+            partial(_block, (stop - start, len(outline.items)), schema.aggregate),
             [cluster.submit(partial(_of_users, start, stop), part) for part in parts],
             home=b,
         )
         for b, (start, stop) in enumerate(pairwise(bounds.tolist()))
     ]
     del parts  # Lets the workers drop each as soon as it has been used.
-    dataset = ClusterDataset(outline, cluster, blocks, bounds, keeps_times, row_counts.low > 0, inputs)
+    dataset = ClusterDataset(outline, cluster, blocks, bounds, keeps_times, inputs)
     pairs = int(dataset.matrix.length_sums()[1])
     if known is None:
         assembly.report_merging(events, pairs, schema, first.source)

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from kithrec._util.array_files import Streamed, checksum
+from kithrec._util.array_files import Streamed
 from kithrec._util.arrays import Array
 from kithrec._util.messages import option, quoted
 from kithrec._util.resources import require_memory
 from kithrec.data.dataset import Dataset
-from kithrec.distributed.blend import ClusterSite
+from kithrec.distributed.blend import ClusterBackend
 from kithrec.distributed.dataset import ClusterDataset
 from kithrec.distributed.shard_store import ShardStore
 from kithrec.errors import InputError
@@ -65,11 +65,11 @@ class ClusterFit:
             found = dataset.outline.users.find(scored.users.values)
             rows = np.union1d(rows, found[found >= 0])
         self._sample = self._histories.sample(rows)
-        self._site = ClusterSite(self._histories, dataset if is_blend else None, rows, store)
+        self._backend = ClusterBackend(self._histories, dataset if is_blend else None, rows, store)
 
     def _random_users(self) -> Array:
         n_users = len(self._histories.data.users)
-        events = max(map(self._histories.count, ("pairs.indices", "timeline.items")))
+        events = max(map(self._histories.count, ("pairs.indices", "log.items")))
         count = min(n_users, _SAMPLED_USERS, max(n_users * _SAMPLED_EVENTS // events, min(n_users, 5000)))
         return np.sort(np.random.default_rng(0).choice(n_users, count, replace=False, shuffle=False))
 
@@ -83,8 +83,8 @@ class ClusterFit:
     def run(self, options: FitOptions, finish: Callable[[Streamed], Any] | None, histories: bool = True) -> None:
         """The model gets the arrays that `finish` makes of everyone's. With none, it gets only the sample's."""
         whole = self._histories.data
-        if (timeline := self._sample.timeline) is not None:  # A checkpoint must be of the same times too.
-            options = replace(options, validation_digest=f"{options.validation_digest} {checksum(*timeline[:3])}")
+        if (log := self._sample.log) is not None:  # A checkpoint must be of the same times too.
+            options = replace(options, validation_digest=f"{options.validation_digest} {log.checksum()}")
         everyone = partial(self._with_everyone, finish, histories)
         train(self._model, self._sample, replace(options, on_cluster=OnCluster(self._start, whole, everyone)))
 
@@ -92,9 +92,9 @@ class ClusterFit:
         algorithm = self._algorithm
         assert isinstance(algorithm, Iterative)
         return (
-            algorithm.start_at(self._site, problem)
+            algorithm.start_on(self._backend, problem)
             if isinstance(algorithm, Blending)
-            else self._site.start(algorithm, problem)
+            else self._backend.start(algorithm, problem)
         )
 
     def _with_everyone(
@@ -111,17 +111,16 @@ class ClusterFit:
         if finish is Streamed.whole:
             needed = 4 * len(users) * state.params["factors"]
             needed += keeps_histories * (
-                8 * self._histories.count("pairs.indices") + 12 * self._histories.count("timeline.items")
+                8 * self._histories.count("pairs.indices") + 16 * self._histories.count("log.items")
             )
             require_memory(needed, "Holding the model", f"Use fit_to_file, or pass {option('histories', False)}.")
         try:
-            vectors = finish(self._site.trainer.user_vectors(state.item_vectors, epochs))
+            vectors = finish(self._backend.trainer.user_vectors(state.item_vectors, epochs))
         except FloatingPointError:
             assert isinstance(self._algorithm, Iterative)
             raise divergence(self._algorithm.name, epochs, self._algorithm.divergence_remedy) from None
         arrays = state.weights.arrays() | {"user_vectors": vectors}
         if isinstance(state.weights, BlendWeights):
             arrays["profiles"] = np.empty((len(users), 0), np.float32)
-        assert state.histories is not None
-        everyone = self._histories.everyone(state.histories, finish) if keeps_histories else None
+        everyone = self._histories.everyone(finish) if keeps_histories else None
         return replace(state, weights=state.weights.from_arrays(state.params, arrays), users=users, histories=everyone)

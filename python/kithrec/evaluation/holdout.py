@@ -15,7 +15,6 @@ from kithrec._util.arrays import Array, Mask, Offsets
 from kithrec._util.limits import Choice
 from kithrec._util.messages import counted, note, option
 from kithrec.data.dataset import Dataset
-from kithrec.data.events import Events
 from kithrec.errors import InputError
 
 By: TypeAlias = Literal["user", "time", "last"]
@@ -84,8 +83,8 @@ def split_by_user(data: Dataset, share: float, seed: int) -> Holdout:
     """Hold out a random share of each user's pairs."""
     rng = np.random.default_rng(seed)
     held = held_pairs(data.rows.indptr, share, rng)
-    held_low = rng.random(len(low_events(data))) < share
-    return Holdout(data.select_pairs(~held, ~held_low), data.select_pairs(held, held_low), "user")
+    held_seen = rng.random(len(seen_users(data))) < share
+    return Holdout(data.select_pairs(~held, ~held_seen), data.select_pairs(held, held_seen), "user")
 
 
 def split_by_time(data: Dataset, share: float) -> Holdout:
@@ -100,16 +99,15 @@ def split_at(data: Dataset, cutoff: Any) -> Holdout:
     if held.all() or not held.any():
         span = f"run from {times[0]} to {times[-1]}" if len(times) else "are none"
         raise InputError(f"The split leaves one part empty: the events {span}. Cut between two different times.")
-    low = low_events(data)
-    held_low = low.times >= cutoff if low else np.empty(0, bool)
-    return Holdout(data.select_events(~held, ~held_low), data.select_events(held, held_low), "time")
+    held = data.all_events().times >= cutoff
+    return Holdout(data.select_events(~held), data.select_events(held), "time")
 
 
 def split_last(data: Dataset, n: int = 1) -> Holdout:
     """Hold out the last `n` events of each user who has more."""
     times = require_times(data, "leave_last")
-    assert data.events is not None
-    users = data.events.users
+    assert data.counted_events is not None
+    users = data.counted_events.users
     order = np.argsort(users, kind="stable")  # The events are in order of time, and then of rows.
     counts = np.bincount(users, minlength=data.shape[0])
     owners = users[order]
@@ -123,11 +121,12 @@ def split_last(data: Dataset, n: int = 1) -> Holdout:
             f"For {counted(cut, 'user')}, the split cuts a basket: events that share one time are in both parts, "
             "which flatters a model. The split by time keeps baskets whole."
         )
-    low = low_events(data)
     starts = np.zeros(data.shape[0], times.dtype)
     starts[tested] = times[order[first_held]]
-    held_low = (counts > n)[low.users] & (low.times >= starts[low.users]) if low else np.empty(0, bool)
-    return Holdout(data.select_events(~held, ~held_low), data.select_events(held, held_low), "last")
+    events = data.all_events()  # A low one goes by its time, so that training knows of no later one.
+    is_held = (counts > n)[events.users] & (events.times >= starts[events.users])
+    is_held[events.is_counted(data.aggregate)] = held
+    return Holdout(data.select_events(~is_held), data.select_events(is_held), "last")
 
 
 def split_by(by: str, data: Dataset, share: float, seed: int) -> Holdout:
@@ -166,9 +165,9 @@ def window_shares(size: float, windows: int) -> list[float]:
     return [size / (1 - size * later) for later in range(windows)]
 
 
-def low_events(data: Dataset) -> Events:
-    """Return the events below `min_value`. They are split as the others are, so training knows of no later one."""
-    return data.low or Events(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.float32), None, "sum")
+def seen_users(data: Dataset) -> Array:
+    """Return the user of each pair that only counts as seen. Those pairs are split as the others are."""
+    return np.empty(0, np.int32) if data.seen is None else data.seen.row_numbers()
 
 
 def require_times(data: Dataset, split: str) -> Array:

@@ -16,10 +16,10 @@ from kithrec.errors import InputError
 from kithrec.evaluation.holdout import (
     MOST_WINDOWS,
     Holdout,
-    low_events,
     random_entries,
     require_times,
     rounded_shares,
+    seen_users,
     split_at,
     split_by_time,
     split_by_user,
@@ -87,9 +87,9 @@ def cold_users(
     lengths = dataset.rows.lengths()
     chosen = _random_users(lengths, keep + 1, test_size, rng)
     held = random_entries(dataset.rows.indptr, (lengths - keep) * chosen, rng)
-    held_low = chosen[low_events(dataset).users]
-    train = dataset.select_pairs(~held, ~held_low)
-    test = dataset.select_pairs(held, held_low)
+    held_seen = chosen[seen_users(dataset)]
+    train = dataset.select_pairs(~held, ~held_seen)
+    test = dataset.select_pairs(held, held_seen)
     return as_interactions(train, data), as_interactions(test, data)
 
 
@@ -133,11 +133,11 @@ def new_users(
     counts = np.maximum(rounded_shares(lengths, 1 - share("history_size", history_size), rng), 1)
     held = random_entries(dataset.rows.indptr, counts * chosen, rng)
     absent = np.repeat(chosen, lengths)
-    absent_low = chosen[low_events(dataset).users]
-    held_low = absent_low & (rng.random(len(absent_low)) >= history_size)
-    train = dataset.select_pairs(~absent, ~absent_low)
-    history = dataset.select_pairs(absent & ~held, absent_low & ~held_low)
-    test = dataset.select_pairs(held, held_low)
+    absent_seen = chosen[seen_users(dataset)]
+    held_seen = absent_seen & (rng.random(len(absent_seen)) >= history_size)
+    train = dataset.select_pairs(~absent, ~absent_seen)
+    history = dataset.select_pairs(absent & ~held, absent_seen & ~held_seen)
+    test = dataset.select_pairs(held, held_seen)
     return as_interactions(train, data), as_interactions(history, data), as_interactions(test, data)
 
 

@@ -10,20 +10,26 @@ from kithrec._util.limits import Limit, Real
 from kithrec.data.clock import Clock
 from kithrec.data.sparse import SparseRows
 from kithrec.models.base import Model
-from kithrec.models.common.trends import best_half_life, trend
-from kithrec.models.common.visits import Visits, merged
 from kithrec.ranking.queries import Queries
 from kithrec.ranking.scorer import Scorer
 from kithrec.ranking.shares import Pairs, Shares
 from kithrec.ranking.user_batch import UserBatch
+from kithrec.signals.counting import LocalUsers
+from kithrec.signals.habit import own_events
+from kithrec.signals.trend import best_half_life
 from kithrec.training.algorithm import ClosedForm, Problem, with_defaults
 from kithrec.training.array_specs import ITEMS, DenseSpec, Specs
+from kithrec.training.data import TrainingData
 from kithrec.training.search_space import LogRange, Range
 from kithrec.training.weights import ItemScores, Params, Weights
 
 _HALF_LIFE = Real(1e-6, 1e6)
 _REPEAT_HALF_LIFE = 0.25
 _TREND_WEIGHT = 1e-4  # Too small to reorder a user's own items, except where they tie.
+
+
+def _trend(data: TrainingData, half_life: float) -> Floats:
+    return LocalUsers.of(data).block.recent_users(half_life).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -37,18 +43,19 @@ class _CountRecent(ClosedForm[Trend]):
 
     def solve(self, problem: Problem[Trend]) -> Trend:
         data = problem.data
-        half_life = problem.params["half_life"] or best_half_life(data.timeline, len(data.items))
-        return Trend(params=problem.params | {"half_life": half_life}, item_bias=trend(data, half_life))
+        half_life = problem.params["half_life"] or best_half_life(data)
+        return Trend(params=problem.params | {"half_life": half_life}, item_bias=_trend(data, half_life))
 
     def search_space(self, rows: SparseRows, defaults: Params) -> dict[str, Range]:
         return {"half_life": LogRange(3e-4, 2)}
 
 
 class Trending(Model):
-    """Gives everyone the items used most of late: ``score(u, i) = Σ 2^(−age / half_life)`` over the events of i.
+    """Gives everyone the items used most of late: ``score(u, i) = Σ 2^(−age / half_life)`` over the users of i.
 
-    It is the time-aware popularity of Ji, Sun, Zhang and Li 2020, with a decay in place of a window. Ages count back
-    from the latest time in the data. Without times, each user who likes an item counts 1.
+    It is the time-aware popularity of Ji, Sun, Zhang and Li 2020, with a decay in place of a window. A user counts
+    once, by the age of their latest event with the item, and ages count back from the end of the data. Without times,
+    each user who likes an item counts 1.
 
     Parameters
     ----------
@@ -88,7 +95,7 @@ class Habits(Weights):
         return Scorer.without_vectors(self.item_bias, popularity=self.item_bias)
 
     def queries(self, rows: UserBatch, threads: int) -> Queries:
-        counts = merged(Visits.of(rows, Clock.from_array(self.clock)).by_age(self.params["half_life"]))
+        counts = own_events(rows, Clock.from_array(self.clock), self.params["half_life"])
         return Queries.of_sparse(counts.with_values(counts.values + 1))
 
     def exact_shares(self, pairs: Pairs, threads: int) -> Shares:
@@ -105,9 +112,9 @@ class _CountOwn(ClosedForm[Habits]):
     def solve(self, problem: Problem[Habits]) -> Habits:
         data = problem.data
         params = with_defaults(problem.params, {"half_life": _REPEAT_HALF_LIFE})
-        params["trend_half_life"] = params["trend_half_life"] or best_half_life(data.timeline, len(data.items))
-        counts = trend(data, params["trend_half_life"])
-        clock = Clock.to_array(data.timeline and Clock.of(data.timeline))
+        params["trend_half_life"] = params["trend_half_life"] or best_half_life(data)
+        counts = _trend(data, params["trend_half_life"])
+        clock = Clock.to_array(data.log and Clock.of(data.log))
         return Habits(params=params, item_bias=counts / counts.max() * np.float32(_TREND_WEIGHT), clock=clock)
 
     def search_space(self, rows: SparseRows, defaults: Params) -> dict[str, Range]:

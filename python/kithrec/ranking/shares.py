@@ -64,3 +64,15 @@ class Pairs:
 def row_totals(rows: SparseRows, shares: Array) -> Array:
     """`shares` has a number for each entry, or none at all."""
     return rows._replace(values=shares).row_sums() if len(shares) else np.zeros(rows.n_rows)
+
+
+def largest_shares(rows: SparseRows, shares: Array) -> tuple[Array, Array]:
+    """Return each row's largest share, and its entry. An empty row has 0, and any entry."""
+    largest = np.zeros(rows.n_rows)
+    filled = rows.lengths() > 0
+    largest[filled] = np.maximum.reduceat(shares, rows.indptr[:-1][filled])
+    owners = rows.row_numbers()
+    best = np.flatnonzero(shares == largest[owners])[::-1]
+    entries = np.zeros(rows.n_rows, np.int64)
+    entries[owners[best]] = best
+    return largest, entries

@@ -6,9 +6,9 @@ import numpy as np
 
 from kithrec._util.arrays import Array, Positions
 from kithrec.data.catalog.features import Features
+from kithrec.data.event_log import EventLog
 from kithrec.data.graph import Graph
 from kithrec.data.sparse import SparseRows
-from kithrec.data.timeline import Timeline
 
 
 class UserBatch(NamedTuple):
@@ -17,15 +17,15 @@ class UserBatch(NamedTuple):
     history: SparseRows  # Over the model's items.
     links: SparseRows  # Over the model's users.
     user_numbers: Positions  # Which of the model's users each one is, or -1 for someone new.
-    timeline: Timeline | None = None  # For models that use times. A history in no known order has an empty row.
+    log: EventLog | None = None  # For models that use times. A history in no known order has an empty row.
     features: Features | None = None  # Those that came with a query, which take the place of any in the model.
-    low: SparseRows | None = None  # The pairs below min_value, which only count as seen.
+    seen: SparseRows | None = None  # Other pairs that count as seen: low ratings, and returns.
     ids: Array | None = None  # The caller's, by which a request's pairs find their users. A guest has none.
     is_stored: bool = False  # Whether the rows are the model's own, so that its stored vectors hold for them.
 
     @classmethod
-    def of_new_users(cls, history: SparseRows, links: SparseRows, timeline: Timeline | None = None) -> "UserBatch":
-        return cls(history, links, np.full(history.n_rows, -1, np.int32), timeline)
+    def of_new_users(cls, history: SparseRows, links: SparseRows) -> "UserBatch":
+        return cls(history, links, np.full(history.n_rows, -1, np.int32))
 
     @classmethod
     def of_all_users(cls, history: SparseRows, graph: Graph | None) -> "UserBatch":
@@ -33,14 +33,13 @@ class UserBatch(NamedTuple):
         return cls(history, links, np.arange(history.n_rows, dtype=np.int32))
 
     def take(self, rows: Array) -> "UserBatch":
-        timeline = self.timeline and self.timeline.take(rows)
         return UserBatch(
             self.history.take(rows),
             self.links.take(rows),
             self.user_numbers[rows],
-            timeline,
+            self.log and self.log.take(rows),
             self.features and self.features.take(rows),
-            self.low and self.low.take(rows),
+            self.seen and self.seen.take(rows),
             None if self.ids is None else self.ids[rows],
             self.is_stored,
         )

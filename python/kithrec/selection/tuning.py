@@ -23,7 +23,6 @@ from kithrec._util.pickles import as_plain, exported, new_form, read_form
 from kithrec._util.progress import progress_bar
 from kithrec.data.dataset import Dataset
 from kithrec.data.interactions import as_dataset
-from kithrec.data.timeline import Timeline
 from kithrec.errors import DivergenceError, InputError, InputTypeError, KithrecWarning, TooLargeError
 from kithrec.evaluation.holdout import By, Holdout, checked_by, hold_out
 from kithrec.evaluation.metrics import COVERAGE, Metric
@@ -240,8 +239,8 @@ def _search_digest(
     words = np.frombuffer(json.dumps([algorithm_of(model).name, given, metric]).encode(), np.uint8)
     arrays: list[Array] = [array for rows in matrices for array in rows[:3]]
     if by in ("time", "last") or algorithm_of(model).weights_type.uses_times:
-        timelines = [Timeline.of(part.events, part.rows) for part in parts if part]
-        arrays += [array for one in timelines if one for array in (one.items, one.times.view(np.uint8))]
+        logs = [log.of_likes(part.rows) for part in parts if part and (log := part.log())]
+        arrays += [array for log in logs for array in (log.items, log.numeric_times().view(np.uint8))]
     tables = [table for part in parts if part for table in (part.item_features, part.user_features) if table]
     return checksum(words, *arrays, *(array for table in tables for one in table.columns for array in one.arrays()))
 

@@ -145,8 +145,8 @@ def history(served: Served, rows: UserBatch, n: int) -> Answer:
             served.state.require_histories("showing a history")
     pairs = rows.history
     latest = np.full(pairs.nnz, -1)
-    if rows.timeline is not None:
-        places = np.searchsorted(pairs.indices, rows.timeline.items).clip(max=pairs.nnz - 1)
+    if rows.log is not None:
+        places = np.searchsorted(pairs.indices, rows.log.of_likes(pairs).items).clip(max=pairs.nnz - 1)
         latest[places] = np.arange(len(places))  # The last assignment to a place stands.
     order = np.lexsort((-pairs.values, -latest))[:n]
     return {"items": _listed(served, pairs.indices[order], value=pairs.values[order].tolist()), "total": pairs.nnz}

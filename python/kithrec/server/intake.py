@@ -54,7 +54,7 @@ def _id(keys: Keys, given: str | int, noun: str) -> str:
 
 
 def _value(served: Served, given: float | str | None) -> tuple[float | None, str | None]:
-    kinds = served.meaning.reading.get("value_map") or {}
+    kinds = served.decoder.reading.get("value_map") or {}
     if given is not None and kinds:
         if (kind := as_text(given if isinstance(given, str) or abs(given) < 1e15 else "")) in kinds:
             return None, _text(kind, "value")
@@ -67,7 +67,7 @@ def _value(served: Served, given: float | str | None) -> tuple[float | None, str
 
 def _time(served: Served, given: float | str | None) -> tuple[float | None, float | None]:
     """As a number, or as a date."""
-    are_dates = served.meaning.are_dates
+    are_dates = served.decoder.are_dates
     if given is None:
         return None, None
     if not isinstance(given, str):
@@ -85,6 +85,6 @@ def _time(served: Served, given: float | str | None) -> tuple[float | None, floa
     if moment.year not in _YEARS:
         raise _FieldError("time", f"It must be a date such as 2024-03-01T12:30:00Z, from {_YEARS[0]} to {_YEARS[-1]}.")
     seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-    if seconds > max(time.time(), served.meaning.now if are_dates else 0) + _MOST_SECONDS_AHEAD:
+    if seconds > max(time.time(), served.decoder.now if are_dates else 0) + _MOST_SECONDS_AHEAD:
         raise _FieldError("time", "It is over a day in the future. Check the sender's clock.")
     return None, seconds

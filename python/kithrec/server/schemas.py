@@ -9,7 +9,6 @@ from pydantic_core import PydanticCustomError
 from kithrec.data.catalog.matching import MOST_RULES
 from kithrec.data.sparse import LARGEST_VALUE
 from kithrec.ranking.options import Kind, ListOptions, RuleOptions, options_of
-from kithrec.ranking.reasons import REASONS
 from kithrec.server.settings import LONGEST_ID, MOST_EVENTS, MOST_HISTORY, MOST_LISTED, MOST_RESULTS, MOST_TEXTS
 
 
@@ -127,7 +126,7 @@ class Item(BaseModel):
 
 class ScoredItem(Item):
     score: float | None = Field(description="Null for a candidate that the model does not know.")
-    reason: str | None = Field(None, description=f"One of: {', '.join(REASONS)}.")
+    reason: str | None = Field(None, description="The strongest cause, such as similar to or trending.")
     reason_id: str | None = None
     reason_name: str | None = None
     features: dict[str, Any] | None = None

@@ -15,7 +15,7 @@ from kithrec.data.sparse import SparseRows
 from kithrec.errors import KithrecError
 from kithrec.models.queries import lists
 from kithrec.server.texts import Keys, PackedTexts, Search
-from kithrec.storage.events.meaning import Meaning
+from kithrec.storage.events.decoding import EventDecoder
 from kithrec.training.state import FittedState
 
 _LEAST_LARGEST_VALUE = 1e6
@@ -49,7 +49,7 @@ class Served:
     names: PackedTexts
     item_search: Search
     user_search: Search
-    meaning: Meaning
+    decoder: EventDecoder
     largest_value: float  # Of an event. A larger one might make an update overflow.
     summary: dict[str, Any]  # As /v1/model gives it.
     saved_at: float
@@ -74,7 +74,7 @@ class Served:
             PackedTexts.of(shown),
             Search.of((shown[j] if shown[j] == ids[j] else f"{shown[j]} {ids[j]}" for j in popular.tolist()), popular),
             Search.of(users.texts.at(everyone), everyone),
-            Meaning.to_model(state),
+            EventDecoder.for_model(state),
             float(np.clip(np.abs(pairs.values).max(initial=0), _LEAST_LARGEST_VALUE, _MOST_LARGEST_VALUE)),
             _summary(state),
             saved_at,

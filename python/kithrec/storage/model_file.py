@@ -16,6 +16,7 @@ from kithrec._util.messages import printable, quoted
 from kithrec._util.paths import PathLike, shown
 from kithrec._util.version import UPGRADE_ADVICE
 from kithrec.data.graph import Graph
+from kithrec.data.histories import Histories
 from kithrec.data.ids import Ids
 from kithrec.data.readers.schema import options_for_update
 from kithrec.data.tokeniser import Tokeniser
@@ -24,15 +25,13 @@ from kithrec.storage import migrations
 from kithrec.storage.stored_arrays import (
     ArrayReader,
     arrays_of_ids,
+    arrays_of_log,
     arrays_of_rows,
-    arrays_of_timeline,
-    arrays_of_times,
     arrays_of_weights,
 )
 from kithrec.storage.stored_features import arrays_of_features, description_of, read_features
 from kithrec.training.algorithm import Algorithm
-from kithrec.training.data import Histories
-from kithrec.training.state import FittedState
+from kithrec.training.state import FIT_ID, FittedState
 from kithrec.training.weights import Params, Weights
 
 _NUMBER = Integer(0, 2**62)
@@ -102,12 +101,10 @@ def _arrays_of_histories(histories: Histories) -> dict[str, Array]:
     arrays = arrays_of_rows("history", histories.pairs, has_values=True)
     if histories.graph is not None:
         arrays |= arrays_of_rows("friends", histories.graph.links, has_values=False)
-    if histories.low is not None:
-        arrays |= arrays_of_rows("low", histories.low, has_values=False)
-    if histories.latest is not None:
-        arrays |= arrays_of_times(histories.latest)
-    if histories.timeline is not None:
-        arrays |= arrays_of_timeline(histories.timeline)
+    if histories.seen is not None:
+        arrays |= arrays_of_rows("seen", histories.seen, has_values=False)
+    if histories.log is not None:
+        arrays |= arrays_of_log(histories.log)
     return arrays
 
 
@@ -187,8 +184,6 @@ def _read_state(file: migrations.RawFile, algorithm: Algorithm[Any], params: Par
             algorithm.takes_friends({}) and "friends.indptr" in arrays.unread
         )
         histories = _read_histories(arrays, len(users), len(items), has_graph, metadata["directed"] == "true")
-        if algorithm.weights_type.uses_times and "timeline.items" in arrays.unread:
-            histories = histories._replace(timeline=arrays.timeline(histories.pairs))
     declared = arrays.declared(algorithm.weights_type.specs(params), len(users), len(items))
     popularity = arrays.take("popularity", np.float32, len(items))
     if popularity.min() < 0 or popularity.max() > 1:
@@ -198,8 +193,9 @@ def _read_state(file: migrations.RawFile, algorithm: Algorithm[Any], params: Par
         for name, ids in zip(_FEATURES, (items, users), strict=True)
     )
     if arrays.unread:
-        raise DamageError(f"{algorithm.name} has no array {quoted(min(arrays.unread))}")
+        raise DamageError(f"{algorithm.name} has no array {quoted(min(arrays.unread))}, unless in a newer kithrec")
     weights = algorithm.weights_type.from_arrays(params, declared)
+    weights.cache[FIT_ID] = metadata["fit_id"]  # A migration may have moved the arrays that it was made of.
     if not weights.can_read(item_features, user_features):
         raise DamageError("its tables of features are not those that it learned from")
     return FittedState(
@@ -225,8 +221,8 @@ def _read_histories(arrays: ArrayReader, n_users: int, n_items: int, has_graph: 
     return Histories(
         arrays.rows("history", n_users, n_items, has_values=True),
         Graph(arrays.rows("friends", n_users, n_users, has_values=False), directed) if has_graph else None,
-        arrays.rows("low", n_users, n_items, has_values=False) if "low.indptr" in arrays.unread else None,
-        arrays.latest_times(n_users, n_items) if "latest.pairs" in arrays.unread else None,
+        arrays.rows("seen", n_users, n_items, has_values=False) if "seen.indptr" in arrays.unread else None,
+        arrays.log(n_users, n_items) if "events.indptr" in arrays.unread else None,
     )
 
 

@@ -10,6 +10,7 @@ from kithrec._util.array_files import ArraySlices
 from kithrec._util.arrays import Array
 from kithrec._util.paths import PathLike
 from kithrec._util.remote import opened
+from kithrec.data.events import COLUMNS
 from kithrec.data.ids import Ids
 from kithrec.storage import migrations
 from kithrec.storage.model_file import KnownModel, naming_damage, require_known_version, stored_model
@@ -20,9 +21,12 @@ from kithrec.training.state import FittedState
 # Arrays with a run of entries for each user, by the array of where each run begins.
 _RUNS = {
     "history.indptr": ("history.indices", "history.values"),
+    "seen.indptr": ("seen.indices",),
+    "events.indptr": ("events.dates", *(f"events.{name}" for name in COLUMNS)),
+    "user_ids.offsets": ("user_ids.utf8",),
+    # Those of format 2, which are migrated once they are cut.
     "low.indptr": ("low.indices",),
     "timeline.indptr": ("timeline.items", "timeline.times", "timeline.dates"),
-    "user_ids.offsets": ("user_ids.utf8",),
 }
 _NOT_FOR_LISTS = "latest.", "user_features.", "friends."
 
@@ -50,7 +54,7 @@ def user_ids(path: PathLike) -> Ids:
 def read_users(
     path: PathLike, start: int, stop: int, find_model: Callable[[str], KnownModel | None]
 ) -> FittedState[Any]:
-    """It makes those users' lists, and is good for nothing else: it has no friends. `check` the file first."""
+    """Read a state that makes those users' lists, and no more: it has no friends. `check` the file first."""
     with naming_damage(path), opened(path) as stream:
         file = ArraySlices(stream)
         require_known_version(path, file.metadata)

@@ -1,4 +1,4 @@
-"""IDs, sparse rows, times and weights as a file's flat arrays, and back again with checks."""
+"""IDs, sparse rows, events and weights as a file's flat arrays, and back again with checks."""
 
 from itertools import pairwise
 from typing import Any
@@ -7,10 +7,10 @@ import numpy as np
 
 from kithrec._util.array_files import DamageError
 from kithrec._util.arrays import Array
+from kithrec.data.event_log import EventLog
+from kithrec.data.events import USUAL_VALUES
 from kithrec.data.ids import Ids
-from kithrec.data.latest_times import LatestTimes
 from kithrec.data.sparse import SparseRows
-from kithrec.data.timeline import Timeline
 from kithrec.training.array_specs import Axis, DenseSpec, SparseSpec, Specs
 from kithrec.training.weights import Weights
 
@@ -30,15 +30,12 @@ def arrays_of_rows(name: str, rows: SparseRows, has_values: bool) -> dict[str, A
     return arrays | {f"{name}.values": rows.values} if has_values else arrays
 
 
-def arrays_of_times(latest: LatestTimes) -> dict[str, Array]:
-    if latest.times.dtype.kind == "M":
-        return {"latest.pairs": latest.pairs, "latest.dates": latest.times.view(np.int64)}
-    return {"latest.pairs": latest.pairs, "latest.times": latest.times}
-
-
-def arrays_of_timeline(timeline: Timeline) -> dict[str, Array]:
-    name = "timeline.dates" if timeline.are_dates else "timeline.times"
-    return {"timeline.indptr": timeline.indptr, "timeline.items": timeline.items, name: timeline.times}
+def arrays_of_log(log: EventLog) -> dict[str, Array]:
+    columns = log.mapped_columns(lambda column: column.view(np.uint8) if column.dtype == bool else column)
+    arrays = {f"events.{name}": column for name, column in columns.items()} | {"events.indptr": log.indptr}
+    if log.are_dates:
+        arrays["events.dates"] = arrays.pop("events.times").view(np.int64)
+    return arrays
 
 
 def arrays_of_weights(weights: Weights) -> dict[str, Array]:
@@ -97,35 +94,41 @@ class ArrayReader:
             raise DamageError(f"{name}.values holds a zero")
         return SparseRows(indptr, indices, values, n_columns)
 
-    def latest_times(self, n_users: int, n_items: int) -> LatestTimes:
-        pairs = self.take("latest.pairs", np.int64, None)
-        is_within = (pairs >= 0) & (pairs >> 32 < n_users) & (pairs & 0xFFFFFFFF < n_items)
-        if not is_within.all() or (pairs[1:] <= pairs[:-1]).any():
-            raise DamageError("latest.pairs is out of bounds or out of order")
-        if "latest.dates" in self.unread:
-            return LatestTimes(pairs, self.take("latest.dates", np.int64, len(pairs)).view("datetime64[us]"))
-        kind = np.int64 if self.unread["latest.times"].dtype == np.int64 else np.float64
-        return LatestTimes(pairs, self.take("latest.times", kind, len(pairs)))
-
-    def timeline(self, pairs: SparseRows) -> Timeline:
-        items = self.take("timeline.items", np.int32, None)
-        indptr = self._offsets("timeline.indptr", pairs.n_rows, len(items))
-        are_dates = "timeline.dates" in self.unread
-        times = self.take("timeline.dates" if are_dates else "timeline.times", np.float64, len(items))
+    def log(self, n_users: int, n_items: int) -> EventLog:
+        items = self.take("events.items", np.int32, None)
+        indptr = self._offsets("events.indptr", n_users, len(items))
+        if items.min(initial=0) < 0 or items.max(initial=0) >= n_items:
+            raise DamageError("events.items is out of bounds")
+        if "events.dates" in self.unread:
+            times = self.take("events.dates", np.int64, len(items)).view("datetime64[us]")
+        else:
+            times = self.take(
+                "events.times", np.int64 if self.unread["events.times"].dtype == "i8" else np.float64, len(items)
+            )
         falls = np.flatnonzero(times[1:] < times[:-1]) + 1
-        if items.min(initial=0) < 0 or items.max(initial=0) >= pairs.n_columns:
-            raise DamageError("timeline.items is out of bounds")
         if not (np.isfinite(times).all() and np.isin(falls, indptr).all()):
-            raise DamageError("the timeline is out of order")
-        return Timeline(indptr, items, times, are_dates)
+            raise DamageError("the events are out of order")
+        optional: dict[str, Any] = {
+            name: self.take(f"events.{name}", np.uint8 if usual.dtype == bool else type(usual), len(items)).astype(
+                usual.dtype, copy=False
+            )
+            for name, usual in USUAL_VALUES.items()
+            if f"events.{name}" in self.unread
+        }
+        return EventLog(indptr=indptr, items=items, times=times, **optional)
 
     def declared(self, specs: Specs, n_users: int, n_items: int) -> dict[str, Any]:
-        """The arrays of a model's weights."""
+        """Return the arrays of a model's weights."""
         lengths = {"user": n_users, "item": n_items}
-        return {name: self._declared(name_in_file(name), spec, lengths) for name, spec in specs.items()}
+        present = {name.removesuffix(".indptr") for name in self.unread}
+        return {
+            name: self._declared(name_in_file(name), spec, lengths)
+            for name, spec in specs.items()
+            if name_in_file(name) in present or not spec.is_optional
+        }
 
     def _declared(self, name: str, spec: DenseSpec | SparseSpec, lengths: dict[str, int]) -> Array | SparseRows:
-        """`lengths` gains those of the axes that this array is the first to have."""
+        """Read one array. `lengths` gains those of the axes that it is the first to have."""
         if isinstance(spec, SparseSpec):
             rows = self.rows(name, lengths[spec.rows.side], lengths[spec.columns.side], has_values=True)
             _require_in_range(name, rows.values, spec)

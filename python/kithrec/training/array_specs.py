@@ -24,6 +24,7 @@ class DenseSpec(NamedTuple):
     low: float = -math.inf
     high: float = math.inf
     dtype: type = np.float32
+    is_optional: bool = False  # Whether a fit, and so a file, may lack it.
 
 
 class SparseSpec(NamedTuple):
@@ -33,6 +34,7 @@ class SparseSpec(NamedTuple):
     columns: Axis
     low: float = -1e14  # So that no sum of them overflows.
     high: float = 1e14
+    is_optional: bool = False
 
 
 Specs: TypeAlias = dict[str, DenseSpec | SparseSpec]

@@ -85,8 +85,8 @@ class Checkpoint:
         if not isinstance(fixed.get("random_state"), numbers.Integral):
             fixed.pop("random_state", None)  # A generator counts as no seed, so the fit keeps the one that it drew.
         links = [] if data.graph is None else [data.graph.links]
-        if data.timeline is not None:
-            context = [context, checksum(*data.timeline[:3])]
+        if data.log is not None:
+            context = [context, data.log.checksum()]
         context = [context, [features and features.digest() for features in (data.item_features, data.user_features)]]
         fit = [algorithm.name, algorithm.checked(fixed), digest(data.users, data.items, data.matrix, *links), context]
         self._fit_digest = checksum(np.frombuffer(json.dumps([__version__, *fit]).encode(), np.uint8))

@@ -1,8 +1,8 @@
-"""The data of a fit, and what a fitted model keeps of it."""
+"""The data of a fit."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,24 +10,14 @@ from kithrec._util.arrays import Array, Floats
 from kithrec.data.blocks import BlockedMatrix, LocalMatrix
 from kithrec.data.catalog.features import Features
 from kithrec.data.dataset import Dataset
+from kithrec.data.event_log import EventLog
 from kithrec.data.graph import Graph
+from kithrec.data.histories import Histories
 from kithrec.data.ids import Ids
-from kithrec.data.latest_times import LatestTimes
 from kithrec.data.sparse import SparseRows
-from kithrec.data.timeline import Timeline
 from kithrec.data.tokeniser import Tokeniser
 from kithrec.errors import InputError
 from kithrec.ranking.user_batch import UserBatch
-
-
-class Histories(NamedTuple):
-    """What each user did. A model may be saved without any of it."""
-
-    pairs: SparseRows
-    graph: Graph | None = None  # Only for models that use it.
-    low: SparseRows | None = None  # The pairs below min_value, which count as seen.
-    latest: LatestTimes | None = None  # Where repeats merge by "last" and have times.
-    timeline: Timeline | None = None  # Only for models that use it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,16 +37,16 @@ class TrainingData:
     def of(cls, dataset: Dataset, with_friends: bool, with_times: bool = False) -> "TrainingData":
         matrix = LocalMatrix(dataset.rows)
         graph = dataset.graph if with_friends else None
-        timeline = Timeline.of(dataset.events, dataset.rows) if with_times else None
+        log = dataset.log() if with_times or dataset.aggregate == "last" else None
         return cls(
             dataset.users,
             dataset.items,
             matrix,
             popularity_of(matrix),
-            Histories(dataset.rows, graph, dataset.low_pairs(), LatestTimes.of(dataset.events), timeline),
+            Histories(dataset.rows, graph, dataset.seen, log),
             dataset.is_text,
             dataset.tokeniser,
-            dataset.reading if timeline is None else {**dataset.reading, **dataset.time_reading},
+            dataset.reading if log is None else {**dataset.reading, **dataset.time_reading},
             dataset.item_features,
             dataset.user_features,
         )
@@ -72,11 +62,15 @@ class TrainingData:
         return None if self.histories is None else self.histories.graph
 
     @property
-    def timeline(self) -> Timeline | None:
-        return None if self.histories is None else self.histories.timeline
+    def log(self) -> EventLog | None:
+        return None if self.histories is None else self.histories.log
+
+    @property
+    def aggregate(self) -> str:
+        return str(self.reading.get("aggregate", "sum"))
 
     def all_users(self) -> UserBatch:
-        return UserBatch.of_all_users(self.rows, self.graph)._replace(timeline=self.timeline)
+        return UserBatch.of_all_users(self.rows, self.graph)._replace(log=self.log)
 
 
 def _like_counts(rows: SparseRows) -> Array:

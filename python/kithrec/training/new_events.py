@@ -13,7 +13,6 @@ from kithrec.data.interactions import as_dataset, has_ids
 from kithrec.data.matrices import is_sparse
 from kithrec.data.readers.friends import FriendsSource, link_ends
 from kithrec.data.readers.later_events import read_later_events
-from kithrec.data.time_units import in_unit, unix_unit
 from kithrec.errors import InputError, InputTypeError
 from kithrec.training.state import FittedState
 from kithrec.training.weights import Weights
@@ -43,10 +42,7 @@ def as_new_events(state: FittedState[Weights], given: Any) -> Dataset:
 
 def _in_unit_of(state: FittedState[Weights], new: Dataset) -> Dataset:
     """Return `new` with its Unix times in the unit of the model's."""
-    kept = state.histories and (state.histories.timeline or state.histories.latest)
-    if not kept or new.events is None or new.events.times is None:
-        return new
-    return replace(new, events=replace(new.events, times=in_unit(new.events.times, unix_unit(kept.times))))
+    return replace(new, events=new.events and state.schema.in_own_unit(new.events))
 
 
 def new_links(state: FittedState[Weights], events: Dataset, friends: Any) -> tuple[Array, Array]:

@@ -14,22 +14,25 @@ from kithrec._util.cache import Cache
 from kithrec._util.patched import as_patched
 from kithrec.data.catalog.features import Features
 from kithrec.data.dataset import Dataset
+from kithrec.data.event_log import EventLog
 from kithrec.data.events import Events
 from kithrec.data.graph import Graph
+from kithrec.data.histories import Histories
 from kithrec.data.ids import Ids
+from kithrec.data.readers.schema import EventSchema
 from kithrec.data.sparse import SparseRows
-from kithrec.data.time_units import in_unit, unix_unit
-from kithrec.data.timeline import Timeline
 from kithrec.data.tokeniser import Tokeniser
 from kithrec.errors import InputError
 from kithrec.ranking.queries import Queries
 from kithrec.ranking.scorer import Scorer, query_batches
 from kithrec.ranking.similarity import CosineIndex
 from kithrec.ranking.user_batch import UserBatch
-from kithrec.training.data import Histories, TrainingData
+from kithrec.training.data import TrainingData
 from kithrec.training.weights import Factors, Params, Weights
 
 _Weights_co = TypeVar("_Weights_co", bound=Weights, covariant=True)
+
+FIT_ID = "fit_id"  # In the cache of weights that came from a file.
 
 _SKETCH_WIDTH = 128
 _MARKS = np.array([False]), np.array([True])
@@ -66,6 +69,11 @@ class FittedState(Generic[_Weights_co]):
         return None if self.histories is None else self.histories.graph
 
     @cached_property
+    def schema(self) -> EventSchema:
+        """How later rows become events."""
+        return EventSchema.of_model(self.reading, self.histories and self.histories.log)
+
+    @cached_property
     def scorer(self) -> Scorer:
         return self.weights.scorer(self.popularity)
 
@@ -91,6 +99,8 @@ class FittedState(Generic[_Weights_co]):
 
     @cached_property
     def fit_id(self) -> str:
+        if FIT_ID in self.weights.cache:
+            return str(self.weights.cache[FIT_ID])
         others = self.weights.arrays().values() if self.weights.has_sparse_term else ()
         parts = [part for array in others for part in (array[:3] if isinstance(array, SparseRows) else [array])]
         return checksum(self.user_vectors, self.item_vectors, self.item_bias, *parts)[:16]
@@ -106,14 +116,14 @@ class FittedState(Generic[_Weights_co]):
 
     def as_dataset(self) -> Dataset:
         """The training data. Without histories, it has the IDs and no pairs."""
-        pairs, graph, low, *_ = self.histories or self._no_histories
+        pairs, graph, seen, _ = self.histories or self._no_histories
         return Dataset(
             pairs,
             self.users,
             self.items,
             graph,
             reading=self.reading,
-            low=None if low is None else Events(low.row_numbers(), low.indices, low.values, None, "max"),
+            seen=seen,
             is_text=self.tokeniser is not None,
             tokeniser=self.tokeniser,
             item_features=self.item_features,
@@ -122,14 +132,14 @@ class FittedState(Generic[_Weights_co]):
 
     def stored_users(self, users: Positions, ids: Array | None = None) -> UserBatch:
         """Return training users, where -1 is a stranger. In a model saved without histories, their rows are empty."""
-        pairs, graph, low, *_, timeline = self.histories or self._no_histories
+        pairs, graph, seen, log = self.histories or self._no_histories
         links = self._no_links if graph is None else graph.links
-        timeline = timeline and timeline.take(users)
+        log = log.take(users) if log and self.weights.uses_times else None
         if users.size == 1 and (user := users.item()) >= 0:  # A single request, for which slices are quicker.
             links = links if graph is None else links.row(user)
-            return UserBatch(pairs.row(user), links, users, timeline, None, low and low.row(user), ids, True)
+            return UserBatch(pairs.row(user), links, users, log, None, seen and seen.row(user), ids, True)
         links = SparseRows.empty(len(users), len(self.users)) if graph is None else links.take(users)
-        return UserBatch(pairs.take(users), links, users, timeline, None, low and low.take(users), ids, True)
+        return UserBatch(pairs.take(users), links, users, log, None, seen and seen.take(users), ids, True)
 
     @cached_property
     def _no_histories(self) -> Histories:
@@ -140,9 +150,27 @@ class FittedState(Generic[_Weights_co]):
         """The links of one user who follows nobody."""
         return SparseRows.empty(1, len(self.users))
 
-    def new_rows(self, history: SparseRows, timeline: Timeline | None = None) -> UserBatch:
+    def new_rows(self, history: SparseRows) -> UserBatch:
         """Return a batch of people who are not in the model, and follow nobody."""
-        return UserBatch.of_new_users(history, SparseRows.empty(history.n_rows, len(self.users)), timeline)
+        return UserBatch.of_new_users(history, SparseRows.empty(history.n_rows, len(self.users)))
+
+    def guests(self, owners: Positions, items: Positions, values: Array, is_ordered: Mask) -> UserBatch:
+        """Return a batch of people of whom only some events are known, with NaN for no value.
+
+        `is_ordered` tells for each person whether their events are oldest first. Those then happen now.
+        """
+        events = self.schema.events(owners, items, values)
+        pairs, _, seen, _ = Histories.of_events(events, (len(is_ordered), len(self.items)), self.schema.aggregate)
+        log = EventLog.of(events.select(is_ordered[events.users]), pairs.n_rows) if self.weights.uses_times else None
+        return self.new_rows(pairs)._replace(log=log, seen=seen)
+
+    def with_later_events(self, user: int, events: Events) -> UserBatch:
+        """Return a training user, or with -1 a stranger, with the history that an update would give them."""
+        users = np.array([user], np.int32)
+        theirs = self.require_histories("events").take(users)
+        pairs, _, seen, log = theirs.merged(events, self.schema.aggregate, len(self.items))
+        log = log if self.weights.uses_times else None
+        return self.stored_users(users)._replace(history=pairs, log=log, seen=seen, is_stored=False)
 
     def rows_in(self, dataset: Dataset, user_ids: Array) -> UserBatch:
         """Return those users as `dataset` has them. If it has no graph, they keep their friends from training."""
@@ -152,14 +180,13 @@ class FittedState(Generic[_Weights_co]):
             links = self.graph.links.take(users)
         elif dataset.graph is None and self.weights.follows_friends and (users >= 0).any():
             self.require_histories("encoding a known user with their friends", "Give the new data a friendship graph.")
-        timeline = dataset.timeline_for(user_ids, self.items) if self.weights.uses_times else None
-        if timeline and self.histories and self.histories.timeline and not timeline.are_dates:
-            timeline = timeline._replace(times=in_unit(timeline.times, unix_unit(self.histories.timeline.times)))
+        log = dataset.log_for(user_ids, self.items) if self.weights.uses_times else None
         features = None
         if dataset.user_features and self.user_features and self.weights.reads_features:
             features = dataset.user_features.take(dataset.users.find(user_ids)).arranged_as(self.user_features)
-        low = dataset.low_rows_for(user_ids, self.items)
-        return UserBatch(dataset.rows_for(user_ids, self.items), links, users, timeline, features, low, user_ids)
+        history = dataset.rows_for(user_ids, self.items)
+        seen = dataset.seen_rows_for(user_ids, self.items)
+        return UserBatch(history, links, users, log and self.schema.in_own_unit(log), features, seen, user_ids)
 
     def encode(self, rows: UserBatch, threads: int) -> Floats:
         if not isinstance(self.weights, Factors):

@@ -5,19 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from kithrec._util.arrays import Array, Floats, Mask, Positions, gather, renumbering
+from kithrec._util.arrays import Array, Floats, Mask, Positions
 from kithrec._util.messages import counted, listed, note, quoted, warn
 from kithrec.data.blocks import LocalMatrix
-from kithrec.data.clock import Clock
 from kithrec.data.dataset import Dataset
-from kithrec.data.events import Events
 from kithrec.data.graph import Graph
+from kithrec.data.histories import Histories
 from kithrec.data.ids import Ids, OneOrMoreIds, as_id_array
 from kithrec.data.sparse import SparseRows
-from kithrec.data.timeline import Timeline
 from kithrec.errors import InputError
 from kithrec.ranking.user_batch import UserBatch
-from kithrec.training.data import Histories, TrainingData, popularity_of
+from kithrec.training.data import TrainingData, popularity_of
 from kithrec.training.new_events import as_new_events, extended_ids, new_links
 from kithrec.training.new_features import NewFeatures
 from kithrec.training.state import FittedState
@@ -29,7 +27,7 @@ _EXACT_COUNTS = 1 << 22
 
 
 class UpdateRequest(NamedTuple):
-    """As Model.update describes them."""
+    """The arguments of Model.update."""
 
     new_events: Any = None
     friends: Any = None
@@ -40,7 +38,7 @@ class UpdateRequest(NamedTuple):
 
 
 class Change(NamedTuple):
-    """Users and items are numbered as in `data`."""
+    """What an update did to the data. Users and items are numbered as in `data`."""
 
     data: TrainingData  # After the update.
     users: Array  # Those whose history or links changed.
@@ -68,7 +66,7 @@ class Change(NamedTuple):
 
 
 class _Touched(NamedTuple):
-    """Marks, which the steps of an update add to."""
+    """The users and items whose pairs or links changed. Each step of an update marks more."""
 
     users: Mask
     items: Mask
@@ -80,7 +78,10 @@ def change_data(old: FittedState[Weights], request: UpdateRequest, can_place_ite
     followers, followed = new_links(old, events, request.friends)
     of_users, of_items = _new_features(old, request, events)
     users = extended_ids(old.users, "user", events.users.values, followers, followed, *of_users.ids())
-    used = events.items.values[events.rows.column_counts() > 0]
+    is_used = events.rows.column_counts() > 0
+    if events.seen is not None and can_place_items:  # An item that was bought and returned must stay seen.
+        is_used |= events.seen.column_counts() > 0
+    used = events.items.values[is_used]
     items = extended_ids(old.items, "item", used, *(of_items.ids() if can_place_items else ()))
     numbers = users.find(events.users.values), items.find(events.items.values)
     _warn_if_unmatched(old, events, numbers)
@@ -116,7 +117,7 @@ def change_data(old: FittedState[Weights], request: UpdateRequest, can_place_ite
         user_features=user_features,
     )
     is_described = described_users.any() or described_items.any()
-    has_news = removes or touched.users.any() or len(items) > len(old.items) or events.low
+    has_news = removes or touched.users.any() or len(items) > len(old.items) or events.seen is not None
     old_item_rows = _old_rows(gone_items, len(old.items))
     return Change(
         data,
@@ -134,7 +135,7 @@ def change_data(old: FittedState[Weights], request: UpdateRequest, can_place_ite
 
 
 def _popularity_after(old: FittedState[Weights], pairs: SparseRows, touched: _Touched) -> Floats:
-    """As popularity_of. While a share tells its count exactly, only the touched users need to be looked at."""
+    """Return the same as popularity_of, from the touched users alone while a share tells its count exactly."""
     if len(old.users) >= _EXACT_COUNTS or old.histories is None:
         return popularity_of(LocalMatrix(pairs))
     users = np.flatnonzero(touched.users)
@@ -157,12 +158,12 @@ def _new_features(
 
 
 def _marked(marks: Mask, gone: Mask) -> Array:
-    """By their numbers after the update."""
+    """Return the numbers that the marked ones have after the update."""
     return np.flatnonzero(marks[~gone] if gone.any() else marks)
 
 
 def _old_rows(gone: Mask, old_count: int) -> Positions:
-    """New IDs come after the old ones."""
+    """Return the number that each one had before the update, or -1. New IDs come after the old ones."""
     rows = np.arange(len(gone), dtype=np.int32)
     rows[old_count:] = -1
     return rows[~gone] if gone.any() else rows
@@ -171,72 +172,34 @@ def _old_rows(gone: Mask, old_count: int) -> Positions:
 def _with_events(
     old: Histories, new: Dataset, numbers: tuple[Positions, Positions], aggregate: str, touched: _Touched
 ) -> Histories:
-    """`numbers` holds the model's number of each of the users, and of each of the items, of `new`."""
-    shape = len(touched.users), len(touched.items)
-    events = _events_of(new).renumbered(*numbers)
-    latest = old.latest
-    if latest is not None:
-        if (is_late := latest.outdates(events)).any():
-            note(f"Left out {counted(int(is_late.sum()), 'event')} older than what the model has for the same pair.")
-        events = events.select(~is_late)
-        latest = latest.after(events)
-    touched.users[events.users] = True
-    touched.items[events.items] = True
-
-    low = old.low
-    if low is not None or new.low:
-        seen = (new.low or events.select(np.empty(0, int))).renumbered(*numbers)
-        low = _merged(low or SparseRows.empty(*shape), seen.users, seen.items, np.ones(len(seen), "f4"), shape, "max")
-    pairs = _merged(old.pairs, events.users, events.items, events.values, shape, aggregate)
-    timeline = old.timeline and _extended(
-        old.timeline, new.events.renumbered(*numbers) if new.events else events, pairs
-    )
-    return Histories(pairs, old.graph, low, latest, timeline)
-
-
-def _extended(timeline: Timeline, events: Events, pairs: SparseRows) -> Timeline:
-    """Events without times happen now, and after all of their user's others."""
-    later = Timeline.in_order(events, pairs.n_rows)
-    if events.times is None:
-        now = Clock.of(timeline).now
-        owners = later.row_numbers()
-        is_known = gather(timeline.lengths(), np.where(owners < timeline.n_rows, owners, -1)) > 0
-        times = np.full(len(owners), now)
-        times[is_known] = timeline.times[timeline.indptr[owners[is_known] + 1] - 1].clip(min=now)
-        later = later._replace(times=times)
-    merged = timeline.merged(later)
-    return merged if (events.values > 0).all() and pairs.values.min(initial=1) > 0 else merged.of_likes(pairs)
+    """Merge the events of `new`. `numbers` holds the model's number of each of its users, and of each of its items."""
+    events = new.all_events().renumbered(*numbers)
+    changes_pair = events.is_counted(aggregate)
+    if aggregate == "last" and (is_late := old.outdates(events)).any():
+        note(f"Left out {counted(int(is_late.sum()), 'event')} older than what the model has for the same pair.")
+        changes_pair &= ~is_late
+    touched.users[events.users[changes_pair]] = True
+    touched.items[events.items[changes_pair]] = True
+    return old.with_events(events, aggregate, (len(touched.users), len(touched.items)))
 
 
 def _with_links(old: Graph, followers: Positions, followed: Positions, touched: _Touched) -> Graph:
     added = Graph.from_links(followers, followed, len(touched.users), old.directed).links
-    links = _merged(old.links, added.row_numbers(), added.indices, added.values, added.shape, "max")
+    changed = np.flatnonzero(added.lengths())
+    theirs = old.links.take(np.where(changed < old.links.n_rows, changed, -1))._replace(n_columns=added.n_columns)
+    links = old.links.with_rows(changed, theirs.union(added.take(changed)), added.n_rows)
     touched.users[: old.links.n_rows] |= links.lengths()[: old.links.n_rows] != old.links.lengths()
     return old._replace(links=links)
 
 
 def _without(histories: Histories, gone_users: Mask, gone_items: Mask, touched: _Touched) -> Histories:
-    pairs, graph, low, latest, timeline = histories
+    pairs, graph, *_ = histories
     owners = pairs.row_numbers()
     touched.items[pairs.indices[gone_users[owners]]] = True
     touched.users[owners[gone_items[pairs.indices]]] = True
     if graph is not None:
         touched.users[graph.links.row_numbers()[gone_users[graph.links.indices]]] = True
-        graph = graph._replace(links=graph.links.without(gone_users, gone_users))
-    return Histories(
-        pairs.without(gone_users, gone_items),
-        graph,
-        low and low.without(gone_users, gone_items),
-        latest and latest.renumbered(renumbering(~gone_users), renumbering(~gone_items)),
-        timeline and timeline.take(np.flatnonzero(~gone_users)).with_items(renumbering(~gone_items)),
-    )
-
-
-def _events_of(dataset: Dataset) -> Events:
-    """With "last", the events themselves, whose zeros cancel. Otherwise the merged pairs will do."""
-    if dataset.events is not None and dataset.events.aggregate == "last":
-        return dataset.events
-    return Events(dataset.rows.row_numbers(), dataset.rows.indices, dataset.rows.values, None, "sum")
+    return histories.without(gone_users, gone_items)
 
 
 def _warn_if_unmatched(old: FittedState[Weights], events: Dataset, numbers: tuple[Positions, Positions]) -> None:
@@ -248,17 +211,6 @@ def _warn_if_unmatched(old: FittedState[Weights], events: Dataset, numbers: tupl
             f"{quoted(old.users.values[0])} and {quoted(old.items.values[0])}. "
             "Check the columns, and that both use the same IDs."
         )
-
-
-def _merged(
-    old: SparseRows, rows: Array, columns: Array, values: Array, shape: tuple[int, int], aggregate: str
-) -> SparseRows:
-    changed, places = np.unique(rows, return_inverse=True)
-    before = old.take(np.where(changed < old.n_rows, changed, -1))
-    parts = zip((before.row_numbers(), before.indices, before.values), (places, columns, values), strict=True)
-    owners, columns, values = map(np.concatenate, parts)
-    after = SparseRows.from_triplets(owners, columns, values, (len(changed), shape[1]), aggregate)
-    return old.with_rows(changed, after, shape[0])
 
 
 def _marked_for_removal(ids: Ids, given: OneOrMoreIds | None, noun: str) -> Mask:

@@ -13,6 +13,7 @@ from kithrec._util.patched import as_patched, patchable
 from kithrec.data.catalog.features import Features
 from kithrec.data.sparse import SparseRows, ValueSummary
 from kithrec.ranking.queries import Queries
+from kithrec.ranking.results import Reasons
 from kithrec.ranking.scorer import Scorer
 from kithrec.ranking.shares import Pairs, Shares
 from kithrec.ranking.user_batch import UserBatch
@@ -28,7 +29,7 @@ class Weights(ABC):
     """A subclass has a field for each array, and declares the same names in `specs`."""
 
     uses_friends: ClassVar[bool] = False
-    uses_times: ClassVar[bool] = False  # Whether the model keeps each user's timeline, where the data has times.
+    uses_times: ClassVar[bool] = False  # Whether the model keeps each user's events, where the data has times.
     has_sparse_term: ClassVar[bool] = False  # Its queries are then large, and are made a batch at a time.
     explains_by_signal: ClassVar[bool] = False
 
@@ -73,8 +74,8 @@ class Weights(ABC):
         """Each score as a sum over its user's likes and friends, or one such for each signal; or None."""
         return None
 
-    def shares_by_reason(self, pairs: Pairs, threads: int) -> dict[str, Shares] | None:
-        """For a model that has more reasons than likeness: what each adds to an item's lead over an average one."""
+    def reasons(self, pairs: Pairs, threads: int) -> Reasons | None:
+        """Return each pair's strongest cause, for a model that has more reasons than likeness and popularity."""
         return None
 
     def placed_vectors(self) -> Floats | None:
@@ -96,8 +97,9 @@ class Weights(ABC):
         """A copy in which user j is the old user user_rows[j], and likewise for items. -1 gives zeros."""
         old_rows = {"user": user_rows, "item": item_rows}
         arrays = self.arrays()
-        for name, spec in self.specs(self.params).items():
-            if isinstance(spec, SparseSpec):
+        specs = self.specs(self.params)
+        for name in arrays:
+            if isinstance(spec := specs[name], SparseSpec):
                 arrays[name] = _moved_sparse(
                     arrays[name], old_rows.get(spec.rows.side), old_rows.get(spec.columns.side)
                 )

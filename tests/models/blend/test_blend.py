@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kithrec as kr
 from kithrec.data.interactions import as_dataset
-from kithrec.models.blend.trial import hold_out
+from kithrec.models.blend.holdout import hold_out
 from kithrec.models.internals import algorithm_of
 from tests.reference.rank import top_n
 from tests.support import refused
@@ -154,23 +154,23 @@ def test_a_timed_fit_resumes_from_its_checkpoint(walker, walks, tmp_path):
 
 
 @pytest.mark.parametrize("horizon", [0, 0.1])
-def test_the_trial_knows_nothing_of_its_targets(horizon):
+def test_the_holdout_knows_nothing_of_its_targets(horizon):
     rng = np.random.default_rng(0)
     log = pd.DataFrame({"user": np.arange(3000) // 10, "item": np.arange(3000) * 7 % 101, "time": rng.random(3000)})
     data = algorithm_of(kr.Blend).training_data(as_dataset(kr.Interactions.from_frame(log, time="time")), {})
-    trial = hold_out(data, horizon, 0)
-    assert trial.sessions.targets.n_rows > 100
-    for rows, targets in (trial.lists, trial.sessions):
-        assert not trial.past.rows.contains(rows.user_numbers[targets.row_numbers()], targets.indices).any()
+    holdout = hold_out(data, horizon, 0)
+    assert holdout.sessions.targets.n_rows > 100
+    for rows, targets in (holdout.lists, holdout.sessions):
+        assert not holdout.past.rows.contains(rows.user_numbers[targets.row_numbers()], targets.indices).any()
         assert not rows.history.contains(targets.row_numbers(), targets.indices).any()
-    assert_array_equal(trial.past.timeline.counts(101).indices, trial.past.rows.indices)
+    assert_array_equal(holdout.past.log.sums(101).indices, holdout.past.rows.indices)
 
 
 @pytest.mark.parametrize("aggregate", ["max", "last"])
-def test_the_trials_values_do_not_tell_which_pairs_recur(aggregate):
+def test_the_holdouts_values_do_not_tell_which_pairs_recur(aggregate):
     log = kr.Interactions.from_frame(planted("habit").to_frame(), value="value", time="time", aggregate=aggregate)
-    trial = hold_out(algorithm_of(kr.Blend).training_data(as_dataset(log), {}), 0.1, 0)
-    assert set(trial.past.rows.values) == set(trial.sessions.rows.history.values) == {1}
+    holdout = hold_out(algorithm_of(kr.Blend).training_data(as_dataset(log), {}), 0.1, 0)
+    assert set(holdout.past.rows.values) == set(holdout.sessions.rows.history.values) == {1}
 
 
 def test_one_parameter_of_the_base_can_be_set(small):

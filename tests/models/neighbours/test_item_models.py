@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 
 import kithrec as kr
 from kithrec.data.interactions import as_dataset
-from kithrec.models.neighbours.similarities import bounded
+from kithrec.signals.similarities import bounded
 from tests.support import arrays_of
 
 

@@ -95,11 +95,11 @@ def synthetic(
         )
         chosen[start : start + _BATCH] = catalogue.draw(taste, rng)
 
-    log = Events(owners, chosen, np.ones(events, np.float32), None, "sum")
+    log = Events(users=owners, items=chosen)
     if times:
         moments = np.datetime64("2024-01-01", "us") + np.sort(rng.integers(_YEAR, size=events)).astype("m8[s]")
         order = rng.permutation(events)
-        log = Events(owners[order], chosen[order], log.values, moments, "sum")
+        log = Events(users=owners[order], items=chosen[order], times=moments)
 
     graph = None
     if friends:
@@ -111,7 +111,7 @@ def synthetic(
     named = flag("names", names)
     user_ids = _names(users, tastes, "-fan") if named else np.arange(users, dtype=np.int64)
     item_ids = _names(items, tastes, "") if named else np.arange(items, dtype=np.int64)
-    rows = log.merged((users, items))
+    rows = log.pairs((users, items), "sum")
     reading = {"time": "time"} if times else {}  # As `to_frame` names it.
     return as_interactions(
         Dataset(rows, Ids(user_ids), Ids(item_ids), graph, log if times else None, time_reading=reading)

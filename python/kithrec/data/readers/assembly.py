@@ -1,6 +1,7 @@
 """From tables of events and links to a Dataset."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -17,7 +18,7 @@ from kithrec.data.readers.feature_tables import FeatureSource
 from kithrec.data.readers.friends import FriendsSource, link_ends, with_rows
 from kithrec.data.readers.parsing import parse_times
 from kithrec.data.readers.row_filter import RowCounts, filter_rows
-from kithrec.data.readers.schema import Schema, wants_text
+from kithrec.data.readers.schema import EventSchema, wants_text
 from kithrec.data.readers.table import Categorical, Table
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError
@@ -61,7 +62,11 @@ def _note_strays(ids: Ids, noun: str) -> None:
 
 
 def assemble(
-    tables: list[Table], schema: Schema, dialect: Dialect, friends: FriendsSource, known: tuple[Ids, Ids] | None = None
+    tables: list[Table],
+    schema: EventSchema,
+    dialect: Dialect,
+    friends: FriendsSource,
+    known: tuple[Ids, Ids] | None = None,
 ) -> Dataset:
     """`known` holds a model's users and items, for events that come after its training. They may then be none."""
     source = (tables[0] if known else with_rows(tables[0])).source
@@ -93,22 +98,26 @@ def assemble(
         times, day_first = parse_times(tables, "time", schema.date_format, day_first)
     owners = _joined(people_rows[:split])
     used = _joined(_recoded(things, item_positions))
-    as_read = Events(owners, used, _joined([part.values for part in kept]), times, schema.aggregate)
-    is_low = (
-        [np.zeros(part.table.n_rows, bool) if part.low is None else part.low for part in kept] if row_counts.low else []
+    is_low = None
+    if row_counts.low:
+        is_low = _joined([np.zeros(part.table.n_rows, bool) if part.low is None else part.low for part in kept])
+    as_read = Events(
+        users=owners, items=used, times=times, values=_joined([part.values for part in kept]), is_low=is_low
     )
-    low = as_read.select(_joined(is_low)) if row_counts.low else None
-    events = as_read.in_order()
-    rows = events.merged((len(users), len(items)))
-    if known is None or rows.nnz:
-        report_merging(len(events), rows.nnz, schema, source)
-    log = None if events.times is None and events.values.all() else events
+    events = Events.merge([as_read], schema.aggregate)
     graph = friends.graph(users, people_rows[split:])
     reading = schema.saved_options(layout, dialect, day_first)
-    return Dataset(rows, users, items, graph, log, reading, low, time_reading=schema.saved_time_options(day_first))
+    nothing = SparseRows.empty(0, 0)
+    data = Dataset(nothing, users, items, graph, None, reading, time_reading=schema.saved_time_options(day_first))
+    data = data.with_events(events)
+    if known is not None:  # Even without times, their order and their repeats go into the model's log.
+        data = replace(data, events=events)
+    if known is None or data.rows.nnz:
+        report_merging(len(events) - row_counts.low * (schema.aggregate != "last"), data.rows.nnz, schema, source)
+    return data
 
 
-def report_merging(events: int, pairs: int, schema: Schema, source: str) -> None:
+def report_merging(events: int, pairs: int, schema: EventSchema, source: str) -> None:
     if not pairs:
         cause = "come to zero" if schema.min_value is None else f"are below {option('min_value', schema.min_value)}"
         raise InputError(f"No interaction is left of {source}: all its values {cause}. Check the value column.")

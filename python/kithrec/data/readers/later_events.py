@@ -15,7 +15,7 @@ from kithrec.data.readers.files import empty_input_error, read_tables
 from kithrec.data.readers.frames import column_names, read_frame
 from kithrec.data.readers.friends import FriendsSource
 from kithrec.data.readers.listing import expanded
-from kithrec.data.readers.schema import Schema, options_for_update
+from kithrec.data.readers.schema import EventSchema, options_for_update
 from kithrec.errors import InputError
 
 
@@ -40,7 +40,7 @@ def read_later_events(
     return assemble(tables, schema, dialect, FriendsSource(), known)
 
 
-def _for_columns(schema: Schema, names: list[Any]) -> Schema:
+def _for_columns(schema: EventSchema, names: list[Any]) -> EventSchema:
     """A program that passes a table of events may have chosen them already, and need not keep a condition's column.
 
     Nor need it say when they happened, unless that decides how they merge.

@@ -1,6 +1,6 @@
 """The options for reading a table, declared once. Python's keywords and the command line's flags both come from here.
 
-It imports nothing heavy, so that ``kithrec --help`` stays quick. Schema and Dialect check the values.
+It imports nothing heavy, so that ``kithrec --help`` stays quick. EventSchema and Dialect check the values.
 """
 
 import inspect

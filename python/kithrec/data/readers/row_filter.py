@@ -11,7 +11,7 @@ from kithrec._util.messages import counted, note, option, quoted, warn
 from kithrec.data.ids import Ids, as_whole_number, normalised
 from kithrec.data.readers.conditions import Spelling, passing
 from kithrec.data.readers.parsing import check_value_map, map_values, missing_ids, parse_values, refuse_missing, spelled
-from kithrec.data.readers.schema import Schema, wants_text
+from kithrec.data.readers.schema import EventSchema, wants_text
 from kithrec.data.readers.shape_checks import warn_of_lists_in_cells
 from kithrec.data.readers.table import Categorical, Table
 from kithrec.errors import InputError
@@ -36,7 +36,7 @@ class RowCounts(NamedTuple):
     def kept(self) -> int:
         return self.rows - self.failing - self.missing
 
-    def report(self, schema: Schema, source: str) -> None:
+    def report(self, schema: EventSchema, source: str) -> None:
         if self.failing:
             conditions = " and ".join(map(str, schema.where))
             note(f"Left out {counted(self.failing, 'row')} that do not meet {conditions}.")
@@ -51,7 +51,7 @@ class RowCounts(NamedTuple):
             tell = warn if schema.value_map is None else note
             tell(f"Left out {counted(self.zeros, 'row')} of {source} with the value 0, which means no interaction.")
 
-    def require_some(self, schema: Schema, source: str) -> None:
+    def require_some(self, schema: EventSchema, source: str) -> None:
         if self.failing == self.rows:
             conditions = " and ".join(map(str, schema.where))
             raise InputError(f"No row of {source} meets {conditions}. Check {option('where')}.")
@@ -66,7 +66,7 @@ class FilteredRows(NamedTuple):
     row_counts: RowCounts
 
 
-def filter_rows(whole: Table, schema: Schema, known: tuple[Ids, Ids] | None = None) -> FilteredRows:
+def filter_rows(whole: Table, schema: EventSchema, known: tuple[Ids, Ids] | None = None) -> FilteredRows:
     """Return the rows that are events. `known` holds a model's users and items, for events after its training."""
     table = whole
     for role, condition in schema.conditions.items():
@@ -85,7 +85,7 @@ def filter_rows(whole: Table, schema: Schema, known: tuple[Ids, Ids] | None = No
     return FilteredRows(table, values, low, counts)
 
 
-def _with_ids(table: Table, role: str, schema: Schema, known: Ids | None) -> Table:
+def _with_ids(table: Table, role: str, schema: EventSchema, known: Ids | None) -> Table:
     labels = spelled(table.labels[role], known)
     skip = option("skip_missing", True)
     missing = missing_ids(labels)
@@ -134,7 +134,7 @@ def _warn_of_rounding(table: Table, role: str, distinct: Array) -> None:
         )
 
 
-def _values(table: Table, schema: Schema) -> tuple[Floats, Mask | None]:
+def _values(table: Table, schema: EventSchema) -> tuple[Floats, Mask | None]:
     if schema.value is None or not table.n_rows:
         return np.ones(table.n_rows, np.float32), None
     if schema.value_map is None:
@@ -142,18 +142,4 @@ def _values(table: Table, schema: Schema) -> tuple[Floats, Mask | None]:
     else:
         values = map_values(table, check_value_map(schema.value_map))
     is_event = True if schema.value_map is None else values != 0  # A type with the value 0 is no interaction at all.
-    return with_thresholds(values, is_event, schema.min_value, schema.dislike_below)
-
-
-def with_thresholds(
-    values: Floats, is_event: Mask | bool, min_value: float | None, dislike_below: float | None
-) -> tuple[Floats, Mask | None]:
-    """Return the values, with dislikes negative and those below `min_value` zero, and which those are, if any."""
-    is_dislike = np.zeros(len(values), bool)
-    if dislike_below is not None:
-        is_dislike = is_event & (values < np.float32(dislike_below))
-        values = np.where(is_dislike, np.minimum(values, np.float32(-1)), values)
-    if min_value is None:
-        return values, None
-    low = is_event & ~is_dislike & (values < np.float32(min_value))
-    return (np.where(low, np.float32(0), values), low) if low.any() else (values, None)
+    return schema.with_thresholds(values, is_event)

@@ -1,20 +1,25 @@
-"""What the columns of a table of events mean, and what of that a model remembers for later events."""
+"""EventSchema: how a raw row becomes an event, by whichever route it comes, and what of that a model remembers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
+from kithrec._util.arrays import Array, Floats, Mask, Positions
 from kithrec._util.limits import Choice, Real, flag
 from kithrec._util.messages import option
+from kithrec.data.events import EventColumns, Events
 from kithrec.data.readers.columns import ColumnRequest, Layout
 from kithrec.data.readers.conditions import Condition, checked_conditions
 from kithrec.data.readers.dialect import Dialect
 from kithrec.data.readers.options import ColumnOptions
 from kithrec.data.readers.parsing import check_value_map
-from kithrec.data.sparse import LARGEST_VALUE
+from kithrec.data.sparse import LARGEST_VALUE, as_values
+from kithrec.data.time_units import in_unit, unix_unit
 from kithrec.errors import InputError
+
+_Events = TypeVar("_Events", bound=EventColumns)
 
 
 def wants_text(ids: str) -> bool:
@@ -22,13 +27,14 @@ def wants_text(ids: str) -> bool:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Schema(ColumnOptions):
-    """The options about columns and rows, checked."""
+class EventSchema(ColumnOptions):
+    """The options about columns and rows, checked. Files, frames, updates, posts and sessions all go by them."""
 
     where: Any = None  # A list of Conditions, once checked.
     # For later events: what was found in the training data.
     layout: Layout | None = None
     day_first: bool | None = None
+    time_unit: int | None = None  # Where its times are Unix times, as `unix_unit` gives it.
 
     def __post_init__(self) -> None:
         """Checks the options, before any row is read."""
@@ -47,6 +53,44 @@ class Schema(ColumnOptions):
                 raise InputError(f"{option(name)} needs a {column} column. Name one with {option(column)}.")
         if self.value_map is not None:
             check_value_map(self.value_map)
+
+    @classmethod
+    def of_model(cls, reading: Mapping[str, Any], log: EventColumns | None) -> "EventSchema":
+        """Return the schema of later events, from how the training data was read and from its events."""
+        return replace(options_for_update(reading, {})[0], time_unit=unix_unit(log and log.times))
+
+    @property
+    def like_value(self) -> float:
+        """The value of an event that has none: the least that is a like, or 1."""
+        return max([1.0, *(bound for bound in (self.min_value, self.dislike_below) if bound is not None)])
+
+    def with_thresholds(self, values: Floats, is_event: Mask | bool = True) -> tuple[Floats, Mask | None]:
+        """Return the values with dislikes negative and zeros for those below `min_value`; and which those are."""
+        is_dislike = np.zeros(len(values), bool)
+        if self.dislike_below is not None:
+            is_dislike = is_event & (values < np.float32(self.dislike_below))
+            values = np.where(is_dislike, np.minimum(values, np.float32(-1)), values)
+        if self.min_value is None:
+            return values, None
+        is_low = is_event & ~is_dislike & (values < np.float32(self.min_value))
+        return (np.where(is_low, np.float32(0), values), is_low) if is_low.any() else (values, None)
+
+    def events(
+        self,
+        users: Positions,
+        items: Positions,
+        values: Array,
+        times: Array | None = None,
+        is_event: Mask | bool = True,
+    ) -> Events:
+        """Make merged events of rows that come as numbers, and not from a table. NaN stands for no value."""
+        values, is_low = self.with_thresholds(as_values(np.where(np.isnan(values), self.like_value, values)), is_event)
+        events = Events(users=users, items=items, times=times, values=values, is_low=is_low)
+        return Events.merge([self.in_own_unit(events)], self.aggregate)
+
+    def in_own_unit(self, events: _Events) -> _Events:
+        """Bring Unix times to the unit of the training data's."""
+        return events if events.times is None else replace(events, times=in_unit(events.times, self.time_unit))
 
     @property
     def conditions(self) -> dict[str, Condition]:
@@ -95,13 +139,13 @@ def _plain(options: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def options_for_update(reading: Mapping[str, Any], given: Mapping[str, Any]) -> tuple[Schema, Dialect]:
+def options_for_update(reading: Mapping[str, Any], given: Mapping[str, Any]) -> tuple[EventSchema, Dialect]:
     """How to read later events: by the `given` options of Interactions.read, and otherwise by a model's `reading`."""
     options = {name: value for name, value in (dict(reading) | dict(given)).items() if name != "dialect"}
     options["layout"] = _layout(reading["layout"]) if "layout" in reading else None
     of_file = {part.name: options.pop(part.name) for part in fields(Dialect) if part.name in options}
     training = Dialect(**reading["dialect"]) if "dialect" in reading else None
-    return Schema(**options), Dialect(**of_file, training=training)
+    return EventSchema(**options), Dialect(**of_file, training=training)
 
 
 def _layout(kept: Mapping[str, Any]) -> Layout:

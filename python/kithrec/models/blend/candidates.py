@@ -1,16 +1,18 @@
-"""The items that each example of a trial ranks, with their signals' values, and fitting some weights to them."""
+"""The items that each example of the holdout ranks, with their signals' values."""
 
 import numpy as np
 
-from kithrec._util.arrays import Array, Floats, Mask
+from kithrec._util.arrays import Array, Floats, Mask, Positions, renumbering
 from kithrec.data.sparse import SparseRows
-from kithrec.models.blend.signal_values import SignalValues
-from kithrec.models.blend.signals import SIGNALS
-from kithrec.models.blend.softmax import Candidates, fit_weights
+from kithrec.models.blend.softmax import Candidates
+from kithrec.ranking.queries import Queries
 from kithrec.ranking.results import Results
+from kithrec.ranking.scorer import Scorer
+from kithrec.signals.signal_set import SignalSet, SignalValues
+from kithrec.signals.similarities import highest
 
 _RANDOM = 25
-_NO_RIVAL = -1e4
+_NO_OPTION = -1e4
 
 
 def rows_of(found: Results, shape: tuple[int, int]) -> SparseRows:
@@ -28,50 +30,64 @@ def random_items(own: SparseRows, among: Mask) -> SparseRows:
 
 
 def target_shares(targets: SparseRows, pairs: SparseRows) -> Floats:
-    """For each of `pairs`, its share of its user's targets."""
+    """Return, for each of `pairs`, its share of its user's targets."""
     users = pairs.row_numbers()
     shares: Floats = targets.binary().values_at(users, pairs.indices)
     shares /= np.maximum(targets.lengths(), 1)[users]
     return shares
 
 
-def candidates_of(values: SignalValues, pairs: SparseRows, targets: SparseRows, columns: list[int]) -> Candidates:
-    features = values.at(pairs.row_numbers(), pairs.indices, columns)
-    return Candidates(pairs.indptr, features, np.zeros(pairs.nnz, np.float32), target_shares(targets, pairs))
+def candidates_of(values: SignalValues, pairs: SparseRows, targets: SparseRows) -> Candidates:
+    return Candidates(pairs.indptr, values.at(pairs), np.zeros(pairs.nnz, np.float32), target_shares(targets, pairs))
 
 
 def scores_of(candidates: Candidates, weights: Floats) -> Floats:
-    """`weights` are users × the candidates' signals."""
+    """Score the candidates by `weights`, which are users × signals."""
     by_candidate = weights.repeat(np.diff(candidates.indptr), axis=0)
     return np.asarray(np.einsum("js,js->j", candidates.features[:, : weights.shape[1]], by_candidate))
 
 
 def total_scores(indptr: Array, scores: Floats) -> Array:
-    """log Σ exp(score) over each user's candidates."""
+    """Return log Σ exp(score) over each user's candidates."""
     is_filled = np.diff(indptr) > 0
-    totals = np.full(len(is_filled), _NO_RIVAL)
+    totals = np.full(len(is_filled), _NO_OPTION)
     totals[is_filled] = np.logaddexp.reduceat(scores, indptr[:-1][is_filled])
     return totals
 
 
-def with_rival(candidates: Candidates, rivals: SparseRows, targets: SparseRows) -> Candidates:
-    """Each user gets a first candidate with no features, which stands for the scores of all their `rivals`."""
+def add_outside_option(candidates: Candidates, others: SparseRows, targets: SparseRows) -> Candidates:
+    """Give each user a first candidate with no features, which stands for the scores of all their `others`."""
     starts = candidates.indptr[:-1]
     return Candidates(
         candidates.indptr + np.arange(len(candidates.indptr)),
         np.insert(candidates.features, starts, 0, axis=0),
-        np.insert(candidates.offsets, starts, total_scores(rivals.indptr, rivals.values)),
-        np.insert(candidates.targets, starts, rivals.with_values(target_shares(targets, rivals)).row_sums()),
+        np.insert(candidates.offsets, starts, total_scores(others.indptr, others.values)),
+        np.insert(candidates.targets, starts, others.with_values(target_shares(targets, others)).row_sums()),
     )
 
 
-def fit_columns(
-    candidates: Candidates, context: Floats, prior: Floats, start: Floats, columns: list[int], threads: int
-) -> tuple[Floats, Floats]:
-    """As `fit_weights`, where the features are the signals of `columns`. The others keep their `start`."""
-    weights = start.copy()
-    covariance = np.zeros((len(SIGNALS), len(SIGNALS)), np.float32)
-    weights[:, columns], covariance[np.ix_(columns, columns)] = fit_weights(
-        candidates, context, prior[:, columns], start[:, columns], threads
-    )
-    return weights, covariance
+class CandidateSearch:
+    """Finds users' best items among some, for any weights. Only the `searched` ones are scored in full."""
+
+    def __init__(self, signal_set: SignalSet, among: Mask, searched: Positions, threads: int) -> None:
+        self._signal_set = signal_set
+        self._searched = searched
+        self._vectors = signal_set.search_vectors(searched)
+        self._places = renumbering(np.isin(np.arange(len(among)), searched))
+        self._is_unsearched = among & (self._places < 0)
+        self._threads = threads
+
+    def best(self, values: SignalValues, weights: Floats, n: int) -> SparseRows:
+        """Return about `n` items that each user has not had. `weights` are users × signals."""
+        typical = weights.mean(axis=0)
+        vectors, by_popularity, sparse = values.queries(weights, typical)
+        assert sparse is not None
+        bias = self._signal_set.bias(typical)[self._searched]
+        queries = Queries(vectors, by_popularity, sparse.with_columns(self._places, len(bias)))
+        excluded = values.likes.with_columns(self._places, len(bias))
+        found = Scorer(self._vectors, bias, bias).top_n(queries, n, excluded, None, self._threads).flattened()
+        best = rows_of(found._replace(items=self._searched[found.items]), sparse.shape)
+        if not self._is_unsearched.any():
+            return best
+        reached = without(sparse.where(self._is_unsearched[sparse.indices]), values.likes)
+        return best.union(highest(reached, n // 2, self._threads))

@@ -26,7 +26,7 @@ class Candidates(NamedTuple):
 def fit_weights(
     candidates: Candidates, context: Floats, prior: Floats, start: Floats, threads: int
 ) -> tuple[Floats, Floats]:
-    """The weights, which like `prior` and `start` are contexts × signals; and the signals' covariance.
+    """Return the weights, which like `prior` and `start` are contexts × signals, and the signals' covariance.
 
     The first column of `context` is 1. One that is the same for everyone keeps its weights in `prior`.
     """
@@ -67,7 +67,7 @@ def fit_weights(
 
 
 def _covariance(candidates: Candidates, n_signals: int, threads: int) -> Floats:
-    """With no weights and no offsets, a user's Hessian is the covariance of their features, times their targets."""
+    """Find the features' covariance. With no weights and no offsets, a user's Hessian is that times their targets."""
     zeros = np.zeros((len(candidates.indptr) - 1, candidates.features.shape[1]), np.float32)
     plain = candidates._replace(offsets=np.where(candidates.features.any(axis=1), 0, -30).astype(np.float32))
     hessians = kernels.softmax_derivatives(*plain, zeros, threads)[2]
@@ -76,7 +76,7 @@ def _covariance(candidates: Candidates, n_signals: int, threads: int) -> Floats:
 
 
 def _total_hessian(hessians: Floats, context: Array, n_signals: int, threads: int) -> Array:
-    """Σ (context ⊗ context) ⊗ hessian over the users."""
+    """Return Σ (context ⊗ context) ⊗ hessian over the users."""
     n_users, n_contexts = context.shape
     width = round(hessians.shape[1] ** 0.5)
     products = np.einsum("uc,ud->cdu", context, context).astype(np.float32).ravel()

@@ -1,8 +1,7 @@
-"""Training Blend: its base model twice in step, on all the data and on the trial's past, and then the mixture."""
+"""Training Blend: its base model twice in step, on all the data and on the holdout's past, and then the mixture."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -14,21 +13,26 @@ from kithrec._util.messages import note, option
 from kithrec.data.dataset import Dataset
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError, KithrecWarning
+from kithrec.models.blend.backend import LocalBackend
 from kithrec.models.blend.bases import SHARED, base_algorithm, base_params, plain_base, with_base_params
-from kithrec.models.blend.content import Catalogue, Content
+from kithrec.models.blend.holdout import BlendHoldout, usual_horizon
 from kithrec.models.blend.learning import learn_mixture
 from kithrec.models.blend.mixture import Mixture
-from kithrec.models.blend.new_items import NewItems, arrival_rate, hidden_items
-from kithrec.models.blend.novelty import ArrivalRate
-from kithrec.models.blend.profiles import People, Profiles
-from kithrec.models.blend.signals import OF_FEATURES_OF_USED
-from kithrec.models.blend.site import Site
-from kithrec.models.blend.sources import Sources
-from kithrec.models.blend.statistics import Statistics
-from kithrec.models.blend.terms import Describer
-from kithrec.models.blend.trial import Trial, usual_horizon
+from kithrec.models.blend.new_items import NewItemLearner, arrival_rate, hidden_items
 from kithrec.models.blend.weights import BlendWeights, vectors_of
 from kithrec.models.neighbours.weights import NEIGHBOURS, require_memory_for_neighbours
+from kithrec.signals import neighbours
+from kithrec.signals.base import Needs, Signal
+from kithrec.signals.content.items import Catalogue, Content
+from kithrec.signals.content.novelty import ArrivalRate
+from kithrec.signals.content.profiles import People, Profiles
+from kithrec.signals.content.terms import Describer
+from kithrec.signals.counting import LocalUsers, Users, count_statistics, with_ties_renewed
+from kithrec.signals.signal_set import SignalSet
+from kithrec.signals.sources import Sources
+from kithrec.signals.statistics import Statistics
+from kithrec.signals.table import available_signals, signals_of
+from kithrec.signals.trend import best_half_life
 from kithrec.training.algorithm import Iterative, Problem, Trainer, with_defaults
 from kithrec.training.data import TrainingData
 from kithrec.training.problem import with_previous_choices
@@ -39,7 +43,7 @@ from kithrec.training.weights import Factors, Params, require_bounded
 _DEFAULTS = {"history_discount": 0.5}
 _NEIGHBOURS = 50, 200
 _NEIGHBOUR_ENTRIES = 50_000_000  # Past 250,000 items, each has fewer by default.
-_OF_TRIAL = "trial/"  # Begins the names of its arrays in a checkpoint.
+_OF_PAST = "past/"  # Begins the names of its arrays in a checkpoint.
 
 
 class Blending(Iterative[BlendWeights]):
@@ -55,7 +59,7 @@ class Blending(Iterative[BlendWeights]):
     last_step = "weighing the signals"
 
     def checked(self, params: Params) -> Params:
-        """What the base model shares with Blend becomes Blend's, unless Blend has a value of its own."""
+        """Check the parameters. Those that the base model shares become Blend's, unless it has its own."""
         params = super().checked(params)
         if (base := params.get("base")) is None:
             return params
@@ -72,25 +76,26 @@ class Blending(Iterative[BlendWeights]):
         return base_algorithm(params["base"]).places_new_items
 
     def start(self, problem: Problem[BlendWeights]) -> Trainer[BlendWeights]:
-        return self.start_at(Site(), problem)
+        return self.start_on(LocalBackend(), problem)
 
-    def start_at(self, site: Site, problem: Problem[BlendWeights]) -> Trainer[BlendWeights]:
+    def start_on(self, backend: LocalBackend, problem: Problem[BlendWeights]) -> Trainer[BlendWeights]:
         data = problem.data
         usual = {"base": {"model": "WMF" if data.graph is None else "SocialWMF"}, "horizon": usual_horizon(data)}
         usual["neighbours"] = int(np.clip(_NEIGHBOUR_ENTRIES // len(data.items), *_NEIGHBOURS))
         params = with_defaults(problem.params, _DEFAULTS | usual)
         require_memory_for_neighbours(self.name, data.rows.likes(), params["neighbours"], copies=3)
-        return _BlendTrainer(replace(problem, params=params), site)
+        return _BlendTrainer(replace(problem, params=params), backend)
 
     def update(self, weights: BlendWeights, change: Change, threads: int) -> BlendWeights:
-        """The mixture stays. The items of the changed users have new neighbours, which is how a new item gets in."""
+        """Renew the base model and the statistics. The changed users' items get new ties, so a new item gets in."""
         data = change.data
         if not change.has_only_features:
             base = _updated_base(weights, change, threads)
             theirs = data.rows.take(change.users).indices
             items = np.union1d(change.items, theirs).astype(np.int32)
             weights = weights.realigned(change.old_user_rows, change.old_item_rows).with_base(base)
-            weights = replace(weights, statistics=weights.statistics.renewed(data, items, weights.params, threads))
+            counted = _statistics(weights.signals, data, LocalUsers.of(data, items), weights.params)
+            weights = replace(weights, statistics=with_ties_renewed(weights.statistics, counted, items))
         audiences = weights.statistics.audiences
         is_new = (audiences == 0) | (change.old_item_rows < 0)
         content = weights.content.with_items(
@@ -128,7 +133,7 @@ class Blending(Iterative[BlendWeights]):
 
 
 def _updated_base(weights: BlendWeights, change: Change, threads: int) -> Factors:
-    """A base that cannot place new items need not place those that only have features."""
+    """Update the base model. One that cannot place new items need not place those that only have features."""
     algorithm = base_algorithm(weights.params["base"])
     if not algorithm.places_new_items:
         change = change._replace(new_items=change.new_items[np.isin(change.new_items, change.items)])
@@ -136,9 +141,9 @@ def _updated_base(weights: BlendWeights, change: Change, threads: int) -> Factor
     return base
 
 
-def _quietly() -> AbstractContextManager[object]:
-    """The fit to all the data gives the same warnings as the trial's."""
-    return warnings.catch_warnings(action="ignore", category=KithrecWarning)
+def _statistics(signals: Sequence[Signal], data: TrainingData, users: Users, params: Params) -> Statistics:
+    """Count the statistics of `users`, of whom `data` has all or a sample."""
+    return count_statistics(signals, users, params, best_half_life(data))
 
 
 def _base_problem(problem: Problem[BlendWeights], algorithm: Iterative[Any]) -> Problem[Any]:
@@ -153,28 +158,33 @@ def _base_problem(problem: Problem[BlendWeights], algorithm: Iterative[Any]) -> 
 
 
 class _BlendTrainer(Trainer[BlendWeights]):
-    def __init__(self, problem: Problem[BlendWeights], site: Site) -> None:
+    def __init__(self, problem: Problem[BlendWeights], backend: LocalBackend) -> None:
         algorithm = base_algorithm(problem.params["base"])
-        self._data = problem.data
+        data = self._data = problem.data
         self._threads = problem.threads
-        self._base = site.start(algorithm, _base_problem(problem, algorithm))
-        self.params = with_base_params(problem.params, self._base.params)
-        self._statistics = site.statistics(self._data, self.params, self._threads)
-        self._catalogue = Catalogue.of(self._data.item_features, self._statistics, self._threads)
-        self._people = People.of(self._data.user_features)
-        is_described = None if self._catalogue is None else self._catalogue.descriptions.present
-        self._trial: Trial | None
-        self._trial, past_site = site.hold_out(self._data, self.params, is_described) or (None, site)
+        self._base = backend.start(algorithm, _base_problem(problem, algorithm))
         self._trainers = {"": self._base}
-        self._is_hidden = None
-        if self._trial is not None and is_described is not None:
-            self._is_hidden = hidden_items(self._trial, is_described, self.params["random_state"])
-        if self._trial is None:
+        self.params = with_base_params(problem.params, self._base.params)
+        features = data.item_features
+        signals = available_signals(data.log is not None, features is not None, data.user_features is not None)
+        self._statistics = self._past_statistics = _statistics(signals, data, backend.users(data), self.params)
+        self._holdout: BlendHoldout | None
+        self._holdout, of_past = backend.hold_out(data, self.params) or (None, backend)
+        if self._holdout is None:
             note("There is too little data to learn the weights of Blend's signals, so it uses fixed ones.")
-            return
-        self._past_statistics = past_site.statistics(self._trial.past, self.params, self._threads)
-        with _quietly():  # It never starts warm, since the earlier fit has seen what is held out.
-            self._trainers[_OF_TRIAL] = past_site.start(algorithm, Problem(self._trial.past, self._base.params))
+        else:
+            # This fit never starts warm, since an earlier one has seen what is held out.
+            past = self._holdout.past
+            self._past_statistics = _statistics(signals, past, of_past.users(past), self.params)
+            with warnings.catch_warnings(action="ignore", category=KithrecWarning):  # The other fit gives the same.
+                self._trainers[_OF_PAST] = of_past.start(algorithm, Problem(past, self._base.params))
+        ties = self._past_statistics.by_name[neighbours.NEIGHBOURS]
+        self._catalogue = Catalogue.of(features, self._statistics.audiences, ties, self._threads)
+        self._people = People.of(data.user_features)
+        self._is_hidden = None
+        if self._holdout is not None and self._catalogue is not None:
+            is_described = self._catalogue.descriptions.present
+            self._is_hidden = hidden_items(self._holdout, is_described, self.params["random_state"])
 
     @property
     def epochs_done(self) -> int:
@@ -190,7 +200,7 @@ class _BlendTrainer(Trainer[BlendWeights]):
 
     def run_epoch(self) -> None:
         for trainer in reversed(self._trainers.values()):
-            if trainer.epochs_done == self.epochs_done:  # An interrupt may have left the trial ahead.
+            if trainer.epochs_done == self.epochs_done:  # An interrupt may have left the past's fit ahead.
                 trainer.run_epoch()
 
     def checkpoint_arrays(self) -> dict[str, Array]:
@@ -198,59 +208,65 @@ class _BlendTrainer(Trainer[BlendWeights]):
         return {prefix + name: array for prefix, one in parts for name, array in one.checkpoint_arrays().items()}
 
     def restore(self, arrays: dict[str, Array]) -> None:
-        self._base.restore({name: array for name, array in arrays.items() if not name.startswith(_OF_TRIAL)})
-        if _OF_TRIAL in self._trainers:
-            names = [name for name in arrays if name.startswith(_OF_TRIAL)]
-            self._trainers[_OF_TRIAL].restore({name.removeprefix(_OF_TRIAL): arrays[name] for name in names})
+        self._base.restore({name: array for name, array in arrays.items() if not name.startswith(_OF_PAST)})
+        if _OF_PAST in self._trainers:
+            names = [name for name in arrays if name.startswith(_OF_PAST)]
+            self._trainers[_OF_PAST].restore({name.removeprefix(_OF_PAST): arrays[name] for name in names})
 
     def weights(self, in_a_hurry: bool) -> BlendWeights:
-        mixture = self._mixture(in_a_hurry)
-        base = self._base.weights(in_a_hurry)
-        require_bounded(base.user_vectors, base.item_vectors, base.item_bias)
-        sources = self._sources(base, self._statistics, self._data, with_features=not in_a_hurry)
+        mixture = None if self._holdout is None or in_a_hurry else self._learned_mixture(self._holdout)
+        signal_set = self._signal_set(self._base, self._statistics, self._data, in_a_hurry)
+        sources = signal_set.sources
         content = sources.content
         if content.is_present:
             rate = ArrivalRate()
-            if self._trial is not None and self._is_hidden is not None:
-                rate = arrival_rate(self._trial, self._is_hidden, self.params["horizon"] or usual_horizon(self._data))
+            if self._holdout is not None and self._is_hidden is not None:
+                rate = arrival_rate(self._holdout, self._is_hidden, self.params["horizon"] or usual_horizon(self._data))
             content = content.with_novelty(self._statistics.audiences, rate)
+        people = self._people if sources.profiles.is_present else None
         return BlendWeights(
             params=self.params,
-            **vectors_of(base),
-            base=base,
+            **vectors_of(sources.base),
+            base=sources.base,
             statistics=self._statistics,
             content=content,
             item_describer=self._catalogue.describer if self._catalogue and content.is_present else Describer.empty(),
             profiles=sources.profiles,
-            user_describer=self._people.describer
-            if self._people and sources.profiles.is_present
-            else Describer.empty(),
-            scales=sources.scales,
-            mixture=mixture,
+            user_describer=people.describer if people else Describer.empty(),
+            signals=signal_set.signals,
+            scales=signal_set.scales,
+            mixture=mixture or Mixture.usual(signal_set.signals),
         )
 
-    def _mixture(self, in_a_hurry: bool) -> Mixture:
-        if self._trial is None or in_a_hurry:
-            return Mixture.usual()
-        base = self._trainers[_OF_TRIAL].weights(in_a_hurry)
-        require_bounded(base.user_vectors, base.item_vectors, base.item_bias)
-        sources = self._sources(base, self._past_statistics, self._trial.past, with_features=True)
+    def _learned_mixture(self, holdout: BlendHoldout) -> Mixture:
+        signal_set = self._signal_set(self._trainers[_OF_PAST], self._past_statistics, holdout.past, False)
         new_items = None
-        if self._catalogue is not None and self._is_hidden is not None:
-            statistics = sources.statistics._replace(audiences=sources.statistics.audiences * ~self._is_hidden)
-            hiding = replace(sources, statistics=statistics)
-            if (is_new := hiding.is_unused & self._trial.is_candidate).any():
-                new_items = NewItems(hiding, is_new, self._threads)
-        unheeded = [] if self._catalogue is None or self._catalogue.is_telling else list(OF_FEATURES_OF_USED)
-        return learn_mixture(sources, self._trial, new_items, self.params["horizon"], unheeded, self._threads)
+        if self._is_hidden is not None:
+            statistics = self._past_statistics._replace(audiences=self._past_statistics.audiences * ~self._is_hidden)
+            hiding = replace(signal_set.sources, statistics=statistics)
+            if (is_new := hiding.is_unused & holdout.is_candidate).any():
+                new_items = NewItemLearner(replace(signal_set, sources=hiding), is_new, self._threads)
+        has_useless_features = self._catalogue is not None and not self._catalogue.is_telling
+        disabled_signals = [
+            column
+            for column, signal in enumerate(signal_set.signals)
+            if has_useless_features and Needs.ITEM_FEATURES in signal.needs and signal.applies_to == "used"
+        ]
+        return learn_mixture(signal_set, holdout, new_items, self.params["horizon"], disabled_signals, self._threads)
 
-    def _sources(self, base: Factors, statistics: Statistics, data: TrainingData, with_features: bool) -> Sources:
+    def _signal_set(
+        self, trainer: Trainer[Any], statistics: Statistics, data: TrainingData, in_a_hurry: bool
+    ) -> SignalSet:
+        """Make the signals of all the data or of the past. In a hurry, nothing is learned from features."""
+        base = trainer.weights(in_a_hurry)
+        require_bounded(base.user_vectors, base.item_vectors, base.item_bias)
         content = Content.empty(len(data.items))
         profiles = Profiles.empty(len(data.users))
-        if with_features and self._catalogue is not None:
+        if self._catalogue is not None and not in_a_hurry:
             shown = 1 if data is self._data or self._is_hidden is None else ~self._is_hidden
             content = self._catalogue.content(base.item_vectors, statistics.audiences * shown, self._threads)
-        if with_features and self._people is not None:
+        if self._people is not None and not in_a_hurry:
             fit = self._people.profiles if data is self._data else self._people.profiles_of_strangers
             profiles = fit(base.user_vectors, data.rows.likes().lengths(), self._threads)
-        return Sources.of(base, statistics, content, profiles, data.all_users(), self._threads)
+        sources = Sources(base, statistics, content, profiles)
+        return SignalSet.measured(sources, signals_of(sources), data.all_users(), self._threads)

@@ -4,34 +4,45 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
-from kithrec._util.arrays import Floats, Positions, gather
+import numpy as np
+
+from kithrec._util.arrays import Floats, Positions
 from kithrec.data.catalog.features import Features
 from kithrec.errors import InputError
 from kithrec.models.blend.bases import base_algorithm, fitted_base_params
-from kithrec.models.blend.content import Content
-from kithrec.models.blend.mixture import Mixture
-from kithrec.models.blend.profiles import Profiles
-from kithrec.models.blend.shares import ScoreParts
-from kithrec.models.blend.signals import SIGNALS
-from kithrec.models.blend.sources import Evidence, Sources
-from kithrec.models.blend.statistics import Statistics
-from kithrec.models.blend.terms import Describer
+from kithrec.models.blend.mixture import CONTEXTS, LARGEST_WEIGHT, NEW, Mixture
+from kithrec.models.blend.scoring import BlendScoring
 from kithrec.ranking.queries import Queries
+from kithrec.ranking.results import Reasons
 from kithrec.ranking.scorer import Scorer
 from kithrec.ranking.shares import Pairs, Shares
 from kithrec.ranking.user_batch import UserBatch
-from kithrec.training.array_specs import DenseSpec, Specs
+from kithrec.signals.base import Counted, CountedProductSignal, Signal
+from kithrec.signals.content.items import Content
+from kithrec.signals.content.profiles import Profiles
+from kithrec.signals.content.terms import Describer
+from kithrec.signals.signal_set import EncodedUsers, SignalSet
+from kithrec.signals.sources import Sources
+from kithrec.signals.statistics import Statistics
+from kithrec.signals.table import SIGNALS, signals_of
+from kithrec.training.array_specs import ITEMS, DenseSpec, SparseSpec, Specs
 from kithrec.training.weights import Factors, Params
 
 # The fields that are tuples of arrays: the type of each, and what begins its arrays' names.
 _PARTS: dict[str, tuple[Any, str]] = {
-    "statistics": (Statistics, ""),
     "item_describer": (Describer, "item_"),
     "content": (Content, ""),
     "user_describer": (Describer, "user_"),
     "profiles": (Profiles, ""),
-    "mixture": (Mixture, ""),
 }
+# What a file keeps of each signal, as "signal.NAME.PART". A signal that a file lacks has no weight.
+_OF_SIGNAL = {
+    "weights": DenseSpec((3, 2, CONTEXTS), -2 * LARGEST_WEIGHT, 2 * LARGEST_WEIGHT, is_optional=True),
+    "moments": DenseSpec((3,), is_optional=True),
+    "scale": DenseSpec((1,), 0, 1e14, is_optional=True),
+}
+_ITEM_VALUES = DenseSpec((ITEMS,), -1e6, 1e6, is_optional=True)
+_TIES = SparseSpec(ITEMS, ITEMS, 0, 1e6, is_optional=True)  # Those of a fit are a few at most.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -48,6 +59,7 @@ class BlendWeights(Factors):
     content: Content
     user_describer: Describer
     profiles: Profiles
+    signals: tuple[Signal, ...]  # The last axis of `scales` and of the mixture's arrays.
     scales: Floats
     mixture: Mixture
 
@@ -56,32 +68,58 @@ class BlendWeights(Factors):
         specs = dict(base_algorithm(params["base"]).weights_type.specs(fitted_base_params(params)))
         for noun in ("item", "user"):
             specs |= {f"{noun}_{name}": spec for name, spec in Describer.specs(noun).items()}
-        specs |= Statistics.specs() | Content.specs() | Profiles.specs() | Mixture.specs()
-        return specs | {"scales": DenseSpec((len(SIGNALS),), 0, 1e14)}
+        specs |= Statistics.specs() | Content.specs() | Profiles.specs()
+        for signal in SIGNALS:
+            specs |= {f"signal.{signal.name}.{part}": spec for part, spec in _OF_SIGNAL.items()}
+            if isinstance(signal, Counted):
+                is_matrix = isinstance(signal, CountedProductSignal)
+                specs[f"statistic.{signal.statistic_name}"] = _TIES if is_matrix else _ITEM_VALUES
+        return specs | {"contexts": DenseSpec((3, CONTEXTS), -100, 100)}
 
     def arrays(self) -> dict[str, Any]:
-        arrays = self.base.arrays() | {"scales": self.scales}
+        arrays = self.base.arrays() | {name: getattr(self.statistics, name) for name in Statistics.specs()}
+        arrays |= {f"statistic.{name}": array for name, array in self.statistics.by_name.items()}
         for field, (_, prefix) in _PARTS.items():
             arrays |= {prefix + name: array for name, array in getattr(self, field)._asdict().items()}
-        return arrays
+        for part, array in zip(
+            _OF_SIGNAL, (self.mixture.weights, self.mixture.moments, self.scales[None]), strict=True
+        ):
+            arrays |= {f"signal.{signal.name}.{part}": array[..., j].copy() for j, signal in enumerate(self.signals)}
+        return arrays | {"contexts": self.mixture.contexts}
 
     @classmethod
     def from_arrays(cls, params: Params, arrays: Mapping[str, Any]) -> Self:
-        rest = dict(arrays)
+        base_type = base_algorithm(params["base"]).weights_type
+        base_params = fitted_base_params(params)
+        base = base_type.from_arrays(base_params, {name: arrays[name] for name in base_type.specs(base_params)})
         parts = {
-            field: kind(*(rest.pop(prefix + name) for name in kind._fields)) for field, (kind, prefix) in _PARTS.items()
+            field: kind(*(arrays[prefix + name] for name in kind._fields)) for field, (kind, prefix) in _PARTS.items()
         }
-        parts["scales"] = rest.pop("scales")
-        base = base_algorithm(params["base"]).weights_type.from_arrays(fitted_base_params(params), rest)
-        weights = cls(params=params, base=base, **vectors_of(base), **parts)
         factors = base.item_vectors.shape[1]
         for describer, projection, width in (
-            (weights.item_describer, weights.content.projection, factors + 1),
-            (weights.user_describer, weights.profiles.profile_projection, factors),
+            (parts["item_describer"], parts["content"].projection, factors + 1),
+            (parts["user_describer"], parts["profiles"].profile_projection, factors),
         ):
             if projection.shape not in ((0, 0), (len(describer.vocabulary) + len(describer.centres), width)):
                 raise InputError("its features' arrays do not fit each other")
-        return weights
+
+        statistics = Statistics(**{name: arrays[name] for name in Statistics.specs()}, by_name={})
+        available = signals_of(Sources(base, statistics, parts["content"], parts["profiles"]))
+        signals = tuple(signal for signal in available if f"signal.{signal.name}.weights" in arrays)
+        counted = [signal.statistic_name for signal in signals if isinstance(signal, Counted)]
+        weights, moments, (scales,) = (
+            np.stack([arrays[f"signal.{signal.name}.{part}"] for signal in signals], axis=-1) for part in _OF_SIGNAL
+        )
+        return cls(
+            params=params,
+            **vectors_of(base),
+            **parts,
+            base=base,
+            statistics=statistics._replace(by_name={name: arrays[f"statistic.{name}"] for name in counted}),
+            signals=signals,
+            scales=scales,
+            mixture=Mixture(weights, arrays["contexts"], moments),
+        )
 
     def with_base(self, base: Factors) -> Self:
         return replace(self, base=base, **vectors_of(base))
@@ -99,47 +137,48 @@ class BlendWeights(Factors):
         return self.base.follows_friends
 
     @property
-    def sources(self) -> Sources:
-        return self.cache.get_or_build(_sources, self, 1)
+    def scoring(self) -> BlendScoring:
+        return self.cache.get_or_build(_scoring, self, 1)
 
     def encode(self, rows: UserBatch, threads: int) -> Floats:
         return self.base.encode(rows, threads)
 
-    def scorer(self, popularity: Floats) -> Scorer:
-        return self.mixture.scorer(self.sources)
+    def _encoded(self, rows: UserBatch, are_stored: bool, threads: int) -> EncodedUsers:
+        if are_stored:
+            return EncodedUsers.of(rows, self.scoring.sources)
+        return EncodedUsers(rows, self.encode(rows, threads), self.profiles.of_rows(self.user_describer, rows))
 
-    def queries(self, rows: UserBatch, threads: int) -> Queries:
-        return self.mixture.queries(self.sources, self._evidence(rows, False, threads), threads)
+    def scorer(self, popularity: Floats) -> Scorer:
+        return self.scoring.scorer()
 
     def stored_queries(self, users: Positions) -> None:
         return None
 
-    def _evidence(self, rows: UserBatch, are_stored: bool, threads: int) -> Evidence:
-        if are_stored:
-            return self.sources.evidence(rows, gather(self.user_vectors, rows.user_numbers))
-        return self.sources.evidence(rows, self.encode(rows, threads), self.profiles.of_rows(self.user_describer, rows))
+    def queries(self, rows: UserBatch, threads: int) -> Queries:
+        return self.scoring.queries(self._encoded(rows, False, threads), threads)
 
     def queries_of_histories(self, rows: UserBatch, threads: int) -> Queries:
-        return self.mixture.queries(self.sources, self._evidence(rows, True, threads), threads)
-
-    def _parts(self, pairs: Pairs, threads: int) -> ScoreParts:
-        return ScoreParts(
-            self.sources, self.mixture, pairs, self._evidence(pairs.rows, pairs.are_stored, threads), threads
-        )
+        return self.scoring.queries(self._encoded(rows, True, threads), threads)
 
     def exact_shares(self, pairs: Pairs, threads: int) -> dict[str, Shares]:
-        return self._parts(pairs, threads).by_signal()
+        return self.scoring.shares(self._encoded(pairs.rows, pairs.are_stored, threads), pairs, threads)
 
-    def shares_by_reason(self, pairs: Pairs, threads: int) -> dict[str, Shares]:
-        return self._parts(pairs, threads).by_reason()
+    def reasons(self, pairs: Pairs, threads: int) -> Reasons:
+        return self.scoring.reasons(self._encoded(pairs.rows, pairs.are_stored, threads), pairs, threads)
 
     def placed_vectors(self) -> Floats | None:
-        return self.sources.placed.rows(slice(None)) if self.content.is_present else None
+        if not self.content.is_present:
+            return None
+        first, second = (vectors * scales[:, None] for vectors, scales in self.scoring.sources.placed)
+        return np.asarray(first + second)
 
 
 def vectors_of(base: Factors) -> dict[str, Any]:
     return {"user_vectors": base.user_vectors, "item_vectors": base.item_vectors, "item_bias": base.item_bias}
 
 
-def _sources(weights: BlendWeights, threads: int) -> Sources:
-    return Sources(weights.base, weights.statistics, weights.content, weights.profiles, weights.scales)
+def _scoring(weights: BlendWeights, threads: int) -> BlendScoring:
+    sources = Sources(weights.base, weights.statistics, weights.content, weights.profiles)
+    return BlendScoring(
+        SignalSet(sources, weights.signals, weights.scales, weights.mixture.typical(NEW)), weights.mixture
+    )

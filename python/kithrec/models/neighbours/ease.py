@@ -11,8 +11,8 @@ from kithrec._util.resources import require_memory
 from kithrec.data.sparse import SparseRows
 from kithrec.models.base import Model
 from kithrec.models.common.rules_of_thumb import rounded
-from kithrec.models.neighbours.similarities import LONGEST_HISTORY, bounded, nearest_items, product
 from kithrec.models.neighbours.weights import NEIGHBOURS, ItemWeights, require_memory_for_neighbours
+from kithrec.signals.similarities import LONGEST_HISTORY, bounded, nearest_items, product
 from kithrec.training.algorithm import ClosedForm, Problem, with_defaults
 from kithrec.training.search_space import LogRange, Range
 from kithrec.training.weights import Params

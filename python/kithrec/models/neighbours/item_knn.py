@@ -5,8 +5,8 @@ from typing import ClassVar
 from kithrec._util.limits import Limit, Real
 from kithrec.data.sparse import SparseRows
 from kithrec.models.base import Model
-from kithrec.models.neighbours.similarities import LONGEST_HISTORY, bounded, nearest_items
 from kithrec.models.neighbours.weights import NEIGHBOURS, ItemWeights, require_memory_for_neighbours
+from kithrec.signals.similarities import LONGEST_HISTORY, bounded, nearest_items
 from kithrec.training.algorithm import ClosedForm, Problem, with_defaults
 from kithrec.training.search_space import LinearRange, LogRange, Range
 from kithrec.training.weights import Params

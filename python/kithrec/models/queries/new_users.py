@@ -6,19 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kithrec._util.arrays import Array
+from kithrec._util.arrays import Array, Mask, Positions
 from kithrec._util.limits import as_float
 from kithrec._util.messages import counted, listed, quoted, warn
 from kithrec.data.catalog.features import Features
 from kithrec.data.corpus import warn_of_empty
-from kithrec.data.events import Events
 from kithrec.data.ids import Ids, OneOrMoreIds, as_id_array
 from kithrec.data.interactions import as_dataset, has_ids
 from kithrec.data.matrices import is_sparse
 from kithrec.data.readers.columns import plainly_named
 from kithrec.data.readers.feature_tables import FeatureSource
 from kithrec.data.sparse import LARGEST_VALUE, SparseRows
-from kithrec.data.timeline import Timeline
 from kithrec.data.tokeniser import Counter, Tokeniser, as_documents, is_texts
 from kithrec.errors import InputError, InputTypeError
 from kithrec.ranking.user_batch import UserBatch
@@ -30,24 +28,18 @@ def _warn_unknown(unknown: Array, noun: str) -> None:
         warn(f"Ignored {counted(len(unknown), noun)} that the model does not know: {listed(unknown, 3)}.")
 
 
-def _listed_rows(
-    rows: Sequence[Any], known: Ids, noun: str, in_order: bool = False
-) -> tuple[SparseRows, Timeline | None]:
-    """Number rows that are each one ID, several, or a mapping of ID to value. A mapping or a set has no order."""
+def _numbered(rows: Sequence[Any], known: Ids, noun: str) -> tuple[Positions, Positions, Array, Mask]:
+    """Number rows that are each one ID, several, or a mapping of ID to value, as `FittedState.guests` takes them."""
     rows = [_counts_or_ids(row, known, noun) if isinstance(row, pd.Series) else row for row in rows]
     ids = [as_id_array(row).astype(object) for row in rows]
     values = [value for row, row_ids in zip(rows, ids, strict=True) for value in _values(row, len(row_ids))]
     wanted = as_id_array([one for row_ids in ids for one in row_ids])
     columns = known.find(wanted)
     _warn_unknown(wanted[columns < 0], noun)
-    owners = np.repeat(np.arange(len(rows)), [len(row_ids) for row_ids in ids])
+    owners = np.repeat(np.arange(len(rows), dtype=np.int32), [len(row_ids) for row_ids in ids])
     found = columns >= 0
-    pairs = SparseRows.from_triplets(owners[found], columns[found], np.array(values)[found], (len(rows), len(known)))
-    if not in_order:
-        return pairs, None
-    ordered = found & np.array([not isinstance(row, Mapping | Set) for row in rows], bool)[owners]
-    events = Events(owners[ordered], columns[ordered], np.ones(np.count_nonzero(ordered), np.float32), None, "sum")
-    return pairs, Timeline.in_order(events, len(rows))
+    is_ordered = np.array([not isinstance(row, Mapping | Set) for row in rows], bool)
+    return owners[found], columns[found], np.array(values, float)[found], is_ordered
 
 
 def _counts_or_ids(series: "pd.Series[Any]", known: Ids, noun: str) -> Any:
@@ -68,7 +60,7 @@ def _counts_or_ids(series: "pd.Series[Any]", known: Ids, noun: str) -> Any:
 
 def _values(row: object, length: int) -> list[float]:
     if not isinstance(row, Mapping):
-        return [1.0] * length
+        return [np.nan] * length
     for key, value in row.items():
         if not abs(as_float(value)) <= LARGEST_VALUE:
             raise InputError(f"The value of {quoted(key)} is {quoted(value)}. Give a finite number.")
@@ -76,9 +68,9 @@ def _values(row: object, length: int) -> list[float]:
 
 
 def rows_of_one(state: FittedState[Any], items: object, friends: OneOrMoreIds | None) -> UserBatch:
-    links, _ = _listed_rows([[] if friends is None else as_id_array(friends)], state.users, "friend")
-    history, timeline = _listed_rows([[] if items is None else items], state.items, "item", state.weights.uses_times)
-    return UserBatch.of_new_users(history, links.binary(), timeline)
+    owners, followed, *_ = _numbered([[] if friends is None else as_id_array(friends)], state.users, "friend")
+    links = SparseRows.from_triplets(owners, followed, None, (1, len(state.users)), "max")
+    return state.guests(*_numbered([[] if items is None else items], state.items, "item"))._replace(links=links)
 
 
 def features_of_one(state: FittedState[Any], given: object) -> Features | None:
@@ -119,7 +111,7 @@ def rows_of_many(state: FittedState[Any], given: Any) -> UserBatch:
     if isinstance(given, list | tuple):
         if any(isinstance(row, str | bytes) or not isinstance(row, Iterable) for row in given):
             raise InputTypeError("Each new row is a list of items, not a single ID. Pass a list of lists.")
-        return state.new_rows(*_listed_rows(given, state.items, "item", state.weights.uses_times))
+        return state.guests(*_numbered(given, state.items, "item"))
     if is_sparse(given) and given.ndim == 1:
         given = given.reshape(1, -1)
     data = as_dataset(given, "The new data", items=state.items)

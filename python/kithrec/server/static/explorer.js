@@ -113,7 +113,7 @@ async function showHistory() {
 function reasonOf({ reason, reason_id: id, reason_name: name }) {
   const cause = name ?? id;
   return {
-    "bought before": "Had before", "similar to": `Similar to ${cause}`, follows: `Often follows ${cause}`,
+    "seen before": "Seen before", "similar to": `Similar to ${cause}`, follows: `Often follows ${cause}`,
     friend: `Their friend ${cause} has this taste`, profile: "Liked by people like them",
     trending: "Trending", popular: "Popular", new: "New",
   }[reason];

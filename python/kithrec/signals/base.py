@@ -1,0 +1,131 @@
+"""What a signal is: a name, what it needs, the statistic that it counts, how it scores, and its reason.
+
+There are three shapes. An ItemSignal is one number for each item, a VectorSignal the product of a user's vector with an
+item's, and a ProductSignal a sum over the user's history. docs/contributing.md shows how to add one.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import KW_ONLY, dataclass
+from enum import Flag, auto
+from typing import ClassVar, Literal
+
+from kithrec._util.arrays import Array, Positions
+from kithrec.data.sparse import SparseRows
+from kithrec.signals.blocks import UserBlock
+from kithrec.signals.sources import ScaledRows, Sources
+from kithrec.training.weights import Params
+
+
+class Needs(Flag):
+    """What the data must have. A fit leaves out the signals whose needs it does not meet."""
+
+    NOTHING = 0
+    TIMES = auto()
+    ITEM_FEATURES = auto()
+    USER_FEATURES = auto()
+
+
+@dataclass(frozen=True)
+class Signal:
+    name: str  # Model files keep its weights under it, so it never changes.
+    meaning: str  # For `weights_`.
+    usual_weight: float = 0  # Without data to learn from; and what little data pulls towards.
+    _: KW_ONLY
+    half_life: float | None = None  # In later events or as a share of the log's span, by `fades_by`. It needs times.
+    # An item that has features and no user yet is scored by signals of its own.
+    applies_to: Literal["used", "unused", "all"] = "used"
+
+    needs: ClassVar[Needs] = Needs.NOTHING
+    reason: ClassVar[str] = "similar to"  # What `reasons=True` says where it is the strongest cause.
+    fades_by: ClassVar[Literal["place", "age"]] = "place"
+    shared_statistic: ClassVar[str | None] = None  # Signals that give the same name count it once.
+    is_in_base_units: ClassVar[bool] = (
+        False  # Whether it grows with the base model's scores, and is scaled as they are.
+    )
+
+    def is_available(self, present: Needs) -> bool:
+        return (self.needs | (Needs.TIMES if self.half_life else Needs.NOTHING)) in present
+
+    @property
+    def statistic_name(self) -> str:
+        return self.shared_statistic or self.name
+
+
+class Counted(Signal, ABC):
+    """A signal with a statistic of its own. A fit, an update and a cluster all make it from blocks of users.
+
+    No one user may add more than a bounded amount, however many events they have: others see the result.
+    """
+
+    @abstractmethod
+    def count(self, users: UserBlock, params: Params) -> Array:
+        """Count something for each item, over one block. `params` are Blend's."""
+
+    def merge(self, first: Array, second: Array) -> Array:
+        """Join the counts of two blocks."""
+        total: Array = first + second
+        return total
+
+
+class ItemSignal(Signal, ABC):
+    """One number for each item, which is the same for every user."""
+
+    reason = "popular"
+    is_constant: ClassVar[bool] = False  # Then it only sets the level of a user's own items, or of unused ones.
+
+    @abstractmethod
+    def values(self, sources: Sources) -> Array:
+        """Return each item's value, of about unit size."""
+
+
+class CountedItemSignal(Counted, ItemSignal):
+    """An ItemSignal whose values are counted in the log, and kept in the model."""
+
+    @abstractmethod
+    def summarise(self, counts: Array, audiences: Array) -> Array:
+        """Turn everyone's counts into each item's value."""
+
+    def values(self, sources: Sources) -> Array:
+        values: Array = sources.statistics.by_name[self.statistic_name]
+        return values
+
+
+class VectorSignal(Signal, ABC):
+    """The product of a direction that stands for the user with a vector of the item."""
+
+    @property
+    def direction(self) -> Literal["vector", "unit vector", "profile", "placed", "described"]:
+        """The base model's vector of the user, or their profile, or the mean of those vectors of their items."""
+        return "unit vector" if self.half_life is None else "placed"
+
+    @abstractmethod
+    def targets(self, sources: Sources) -> ScaledRows:
+        """Return the items' vectors. Signals that return the same ones share a part of the search."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProductSignal(Signal, ABC):
+    """log(1 + sharpness · x / mean), where x sums ties[j, item] over the user's items j, faded by the half-life."""
+
+    sharpness: float = 1
+
+    @abstractmethod
+    def ties(self, sources: Sources) -> SparseRows | None:
+        """Return items × items, with positive values. None ties each item to itself alone."""
+
+
+class CountedProductSignal(Counted, ProductSignal):
+    """A ProductSignal whose ties are counted in the log, and kept in the model."""
+
+    @abstractmethod
+    def rows(
+        self, users: UserBlock, items: Positions | None, counts: Array, params: Params, threads: int
+    ) -> SparseRows:
+        """Make the ties of the ascending `items`, by default all, from a block that has all their users.
+
+        `counts` are everyone's. An update makes only the rows of the changed users' items.
+        """
+
+    def ties(self, sources: Sources) -> SparseRows:
+        ties: SparseRows = sources.statistics.by_name[self.statistic_name]
+        return ties

@@ -1,0 +1,1 @@
+"""What is learned from the features of items and of users."""

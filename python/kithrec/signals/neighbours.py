@@ -1,0 +1,55 @@
+"""Signals from which items have the same users."""
+
+import numpy as np
+
+from kithrec._util.arrays import Array, Positions
+from kithrec.data.sparse import SparseRows
+from kithrec.signals.base import CountedProductSignal, ItemSignal
+from kithrec.signals.blocks import UserBlock
+from kithrec.signals.similarities import bounded, discounted_totals, nearest_items
+from kithrec.signals.sources import Sources
+from kithrec.training.weights import Params
+
+NEIGHBOURS = "neighbours"  # The name of the statistic.
+LONGEST_HISTORY = 500  # Only the latest events of a longer one, or else a sample, count towards the neighbours.
+
+_POPULARITY_DISCOUNT = 0.3  # Under the cosine's 0.5, which fills the rows with rare items.
+_LEAST_CROWDING = 0.02
+
+
+def _counted_likes(users: UserBlock) -> SparseRows:
+    if users.clock is None:
+        return bounded(users.likes, LONGEST_HISTORY)
+    return users.events.latest(LONGEST_HISTORY).sums(users.n_items)
+
+
+class Neighbours(CountedProductSignal):
+    """ItemKNN's similarities, in which a user counts once for a pair of items."""
+
+    shared_statistic = NEIGHBOURS
+
+    def count(self, users: UserBlock, params: Params) -> Array:
+        return discounted_totals(_counted_likes(users), params["history_discount"])
+
+    def rows(
+        self, users: UserBlock, items: Positions | None, counts: Array, params: Params, threads: int
+    ) -> SparseRows:
+        discounts = params["history_discount"], _POPULARITY_DISCOUNT
+        return nearest_items(_counted_likes(users), params["neighbours"], *discounts, threads, items, counts)
+
+
+class CloseNeighbours(Neighbours):
+    """The squares of the similarities, so that one strong tie outweighs many weak ones."""
+
+    def ties(self, sources: Sources) -> SparseRows:
+        plain = super().ties(sources)
+        return plain.with_values(np.square(plain.values))
+
+
+class Crowding(ItemSignal):
+    """The logarithm of the sum of an item's ties, over the usual sum. An item with none counts as usual."""
+
+    def values(self, sources: Sources) -> Array:
+        ties = np.abs(sources.statistics.by_name[NEIGHBOURS].row_sums())
+        usual = ties.sum() / max(np.count_nonzero(ties), 1) or 1
+        return np.asarray(np.log(np.where(ties > 0, ties / usual, 1) + _LEAST_CROWDING))

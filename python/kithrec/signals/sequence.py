@@ -1,0 +1,39 @@
+"""Signals from the order of each user's events."""
+
+import numpy as np
+
+from kithrec._native import kernels
+from kithrec._util.arrays import Array, Positions
+from kithrec.data.sparse import SparseRows
+from kithrec.signals.base import CountedProductSignal, Needs
+from kithrec.signals.blocks import UserBlock
+from kithrec.signals.similarities import inverse_power
+from kithrec.training.weights import Params
+
+_WINDOW = 10
+_MOST_EACH = 1.0  # What one user adds to a tie, and to an item's count.
+
+
+class Successors(CountedProductSignal):
+    """ties[i, j] = Σ 1 / distance wherever j comes within ten events after i, over √(count of i · count of j)."""
+
+    needs = Needs.TIMES
+    reason = "follows"
+    shared_statistic = "successors"
+
+    def count(self, users: UserBlock, params: Params) -> Array:
+        events = users.events.sums(users.n_items)
+        return np.bincount(events.indices, events.values.clip(max=_MOST_EACH), users.n_items)
+
+    def rows(
+        self, users: UserBlock, items: Positions | None, counts: Array, params: Params, threads: int
+    ) -> SparseRows:
+        log = users.events
+        events = SparseRows(np.arange(len(log) + 1), log.items, np.ones(len(log), np.float32), users.n_items)
+        places = events.transposed(threads) if items is None else events.columns_as_rows(items)
+        items = np.arange(users.n_items, dtype=np.int32) if items is None else items
+        scales = inverse_power(counts, 0.5)
+        found = kernels.successors(
+            log.row_numbers(), log.items, places, _WINDOW, _MOST_EACH, items, scales, params["neighbours"], threads
+        )
+        return SparseRows(*found, users.n_items).scaled_rows(scales[items])

@@ -1,0 +1,235 @@
+"""Some signals over one model's sources, in the form in which the kernels work them out for any user."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kithrec._native import kernels
+from kithrec._native.padding import padded
+from kithrec._util.arrays import Array, Floats, Mask, gather
+from kithrec._util.resources import thread_count
+from kithrec.data.events import as_numbers, require_same_kind_of_times
+from kithrec.data.sparse import SparseRows
+from kithrec.data.time_units import unix_unit
+from kithrec.ranking.queries import Queries
+from kithrec.ranking.user_batch import UserBatch
+from kithrec.signals.base import ItemSignal, ProductSignal, Signal, VectorSignal
+from kithrec.signals.sources import ScaledRows, Sources
+from kithrec.signals.statistics import doubts
+
+# The next three follow the enums in cpp/blend.
+FIXED_REASONS = "other", "seen before", "similar to", "friend", "popular", "new", "trending"
+_SHAPES = {"item": 0, "product": 1, "vector": 2, "unit vector": 3, "profile": 4, "placed": 5, "described": 5}
+_FADING = {None: 0, "place": 1, "age": 2}
+
+_MOST_PER_PRODUCT = 200  # Of the items that a user has not had.
+_ITEM_SIGNAL_SIZE = 0.2  # Beside a vector's length. The search rounds them together, so neither may swamp the other.
+_LEADERS = 200  # Items. Those behind them reach few lists by their own signals.
+_HARMLESS_LEAD = 1.0  # In log-odds, over the usual item.
+_SCALING_USERS = 1000
+_NEWCOMER_AGE = 0.005  # As a share of the span, where times are plain numbers.
+_NEWCOMER_SECONDS = 2 * 86_400
+
+
+class EncodedUsers(NamedTuple):
+    batch: UserBatch
+    vectors: Floats  # The base model's.
+    profiles: Floats  # From their features. There may be no factors.
+
+    @classmethod
+    def of(cls, batch: UserBatch, sources: Sources, vectors: Floats | None = None) -> "EncodedUsers":
+        """Give users the profiles that the model has of them, and by default its vectors too."""
+        if vectors is None:
+            vectors = gather(sources.base.user_vectors, batch.user_numbers)
+        return cls(batch, vectors, gather(sources.profiles.profiles, batch.user_numbers))
+
+
+@dataclass(frozen=True, eq=False)
+class SignalSet:
+    sources: Sources
+    signals: tuple[Signal, ...]
+    scales: Floats  # For each signal, what makes its typical value 1.
+    typical_weights: Floats | None = None  # Once they are learned: a typical user's, for items that they have not had.
+
+    @classmethod
+    def measured(cls, sources: Sources, signals: Sequence[Signal], everyone: UserBatch, threads: int) -> "SignalSet":
+        """Make the set, with scales that are measured on some of `everyone`."""
+        active = np.flatnonzero(everyone.history.likes().lengths())
+        sample = EncodedUsers.of(everyone.take(active[:: len(active) // _SCALING_USERS + 1]), sources)
+        of_base = 1 / _base_lead(sources, sample, threads)
+        scales = [
+            signal.sharpness / _mean_sum(sources, signal, sample, threads)
+            if isinstance(signal, ProductSignal)
+            else (of_base if signal.is_in_base_units else 1)
+            for signal in signals
+        ]
+        return cls(sources, tuple(signals), np.array(scales, np.float32))
+
+    def only(self, columns: Sequence[int]) -> "SignalSet":
+        return SignalSet(self.sources, tuple(self.signals[j] for j in columns), self.scales[list(columns)])
+
+    @cached_property
+    def item_columns(self) -> list[int]:
+        return [j for j, signal in enumerate(self.signals) if isinstance(signal, ItemSignal)]
+
+    @cached_property
+    def item_values(self) -> Floats:
+        """Items × the signals of `item_columns`."""
+        values = np.empty((len(self.sources.lengths), len(self.item_columns)), np.float32)
+        for place, column in enumerate(self.item_columns):
+            signal = self.signals[column]
+            assert isinstance(signal, ItemSignal)
+            values[:, place] = signal.values(self.sources) * self.scales[column] * self._applies(signal)
+        return values if self.typical_weights is None else self._shrunk(values, self.typical_weights[self.item_columns])
+
+    def _shrunk(self, values: Floats, weights: Floats) -> Floats:
+        """Move the values of the items that lead by them towards the usual ones, by how little is known of each.
+
+        An item with one user loses all its lead over the last of the leaders. So one user cannot put it in everyone's
+        lists, whatever the signals and the signs of their weights.
+        """
+        audiences = self.sources.statistics.audiences * ~self.sources.is_unused
+        if not audiences.any():
+            return values
+        usual = np.einsum("i,ij->j", audiences / audiences.sum(), values, dtype=np.float64)
+        leads = (np.einsum("ij,j->i", values, weights, dtype=np.float64) - usual @ weights) * ~self.sources.is_unused
+        last = min(_LEADERS, len(leads)) - 1
+        level = max(-np.partition(-leads * (audiences > 1), last)[last], _HARMLESS_LEAD)
+        rows = np.flatnonzero(leads > level)
+        values[rows] += (doubts(audiences[rows]) * (1 - level / leads[rows]))[:, None] * (usual - values[rows])
+        return values
+
+    def _applies(self, signal: Signal) -> Mask:
+        return np.asarray((self.sources.is_unused == (signal.applies_to == "unused")) | (signal.applies_to == "all"))
+
+    @cached_property
+    def _blocks(self) -> tuple[list[ScaledRows], dict[int, int]]:
+        """The vector signals' distinct targets, at the usual length; and each one's place, if it has items."""
+        blocks: list[ScaledRows] = []
+        places: dict[tuple[int, str], int] = {}
+        of_signals = {}
+        targets = {j: one.targets(self.sources) for j, one in enumerate(self.signals) if isinstance(one, VectorSignal)}
+        for column, rows in targets.items():
+            signal = self.signals[column]
+            if self._applies(signal).any() or not blocks:
+                of_signals[column] = places.setdefault((id(rows), signal.applies_to), len(blocks))
+                if of_signals[column] == len(blocks):
+                    blocks.append(rows._replace(scales=rows.scales * self.sources.usual_length * self._applies(signal)))
+        return blocks, of_signals
+
+    @property
+    def _item_scale(self) -> float:
+        return float(self.sources.usual_length * _ITEM_SIGNAL_SIZE)
+
+    @cached_property
+    def reasons(self) -> Array:
+        """The words for the kernel's numbers."""
+        return np.array([*dict.fromkeys([*FIXED_REASONS, *(signal.reason for signal in self.signals)])], object)
+
+    @cached_property
+    def kernel(self) -> "kernels.Signals":
+        sources = self.sources
+        steps = [sources.placed, [sources.described]] if sources.content.is_present else [sources.placed]
+        start, now, are_dates = sources.clock or (0.0, 0.0, False)
+        unit = 0 if are_dates else unix_unit(np.array([start, now]))
+        newcomer_age = _NEWCOMER_AGE if unit is None else _NEWCOMER_SECONDS * 1000**unit / max(now - start, 1)
+        return kernels.Signals(
+            [self._fields(column) for column in range(len(self.signals))],
+            self._blocks[0],
+            steps,
+            self.item_values,
+            self._item_scale,
+            sources.base.item_vectors.shape[1],
+            _MOST_PER_PRODUCT,
+            (start, now, newcomer_age),
+        )
+
+    def _fields(self, column: int) -> tuple[Any, ...]:
+        """Describe a signal as blend::Signal does."""
+        signal = self.signals[column]
+        scale = float(self.scales[column])
+        shape = "item"
+        ties = None
+        if isinstance(signal, ProductSignal):
+            shape = "product"
+            ties = signal.ties(self.sources)
+        elif isinstance(signal, VectorSignal):
+            shape = signal.direction
+            scale *= (column in self._blocks[1]) / (1 if signal.is_in_base_units else float(self.sources.usual_length))
+        fading = (_FADING[signal.fades_by], signal.half_life) if signal.half_life and shape != "item" else (0, 1.0)
+        place = int(shape == "described"), self._blocks[1].get(column, 0)
+        return _SHAPES[shape], *fading, *place, ties, scale, self.reasons.tolist().index(signal.reason)
+
+    def for_kernel(self, users: EncodedUsers) -> tuple[Any, ...]:
+        """Describe users as blend::Batch does. A model without a clock sees no order."""
+        log = users.batch.log
+        events = None
+        if log is not None and self.sources.clock is not None:
+            require_same_kind_of_times(log.times, self.sources.clock.are_dates)
+            events = log.indptr, log.items, log.values, None if log.times is None else as_numbers(log.times)
+        return users.batch.history, events, users.vectors, users.profiles
+
+    def contexts(self, users: EncodedUsers) -> Floats:
+        """Return users × contexts: what their weights depend on."""
+        return self.kernel.contexts(self.for_kernel(users), thread_count())
+
+    def search_vectors(self, items: Array | slice = slice(None)) -> Floats:
+        """Return the items' vectors in which every dense signal is linear: each block, and then their own signals."""
+        own = ScaledRows(self.item_values, np.full(len(self.item_values), self._item_scale, np.float32))
+        blocks = [*self._blocks[0], own]
+        ends = np.cumsum([block.vectors.shape[1] for block in blocks])
+        out = np.empty((len(own.scales[items]), ends[-1]), np.float32)
+        for (vectors, scales), end in zip(blocks, ends, strict=True):
+            np.multiply(vectors[items], scales[items, None], out=out[:, end - vectors.shape[1] : end])
+        return out
+
+    def bias(self, weights: Floats) -> Floats:
+        """Sum the items' own signals at some typical weights. Having that in the search's bias keeps it quick."""
+        sums = np.einsum("ij,j->i", self.item_values, weights[self.item_columns], dtype=np.float64)
+        return np.asarray(sums, np.float32)
+
+
+class SignalValues:
+    """The signals of some users, worked out once so that many weights and items can be tried."""
+
+    def __init__(self, signal_set: SignalSet, users: EncodedUsers, threads: int) -> None:
+        self.signal_set = signal_set
+        self.likes = users.batch.history.likes()
+        self._threads = threads
+        self._kernel = kernels.SignalValues(signal_set.kernel, signal_set.for_kernel(users), threads)
+
+    def at(self, pairs: SparseRows) -> Floats:
+        """Return pairs × signals, padded."""
+        out = padded(pairs.nnz, len(self.signal_set.signals))
+        self._kernel.at(pairs, out, self._threads)
+        return out
+
+    def queries(self, weights: Floats, in_bias: Floats) -> Queries:
+        """Make each user's query from their row of `weights`, for a search whose bias has the weights `in_bias`."""
+        vectors, sparse = self._kernel.queries(np.ascontiguousarray(weights), in_bias, self._threads)
+        return Queries(vectors, np.zeros(len(vectors), bool), SparseRows(*sparse, self.likes.n_columns))
+
+
+def _mean_sum(sources: Sources, signal: ProductSignal, sample: EncodedUsers, threads: int) -> float:
+    """Measure the mean of a product's sums. How many unused items there are must not change what each one scores."""
+    one = np.ones(1, np.float32)
+    values = SignalValues(SignalSet(sources, (replace(signal, applies_to="used"),), one), sample, threads)
+    found = values.queries(np.ones((len(sample.vectors), 1), np.float32), one).sparse
+    assert found is not None
+    return max(float(np.expm1(found.values).mean(dtype=np.float64)), 1e-12) if found.nnz else 1
+
+
+def _base_lead(sources: Sources, sample: EncodedUsers, threads: int) -> float:
+    """Measure how far the base model scores users' own items above others."""
+    base = sources.base
+    likes = sample.batch.history.likes()
+    others = np.random.default_rng(0).integers(likes.n_columns, size=likes.nnz, dtype=np.int32)
+    liked, other = (
+        kernels.score_pairs(sample.vectors, base.item_vectors, base.item_bias, likes.row_numbers(), items, threads)
+        for items in (likes.indices, others)
+    )
+    lead = max(abs(liked.mean(dtype=np.float64) - other.mean(dtype=np.float64)), other.std(dtype=np.float64))
+    return float(lead) if lead > 1e-9 else 1

@@ -1,0 +1,82 @@
+"""Signals of how many users an item has, and how many of late."""
+
+import numpy as np
+
+from kithrec._util.arrays import Array
+from kithrec.data.clock import Clock, decay
+from kithrec.signals.base import CountedItemSignal, ItemSignal, Needs
+from kithrec.signals.blocks import UserBlock
+from kithrec.signals.sources import Sources
+from kithrec.signals.statistics import doubts, relative_logarithm
+from kithrec.training.data import TrainingData
+from kithrec.training.weights import Params
+
+_YOUNGEST = 0.003  # As a share of the span.
+_HALF_LIVES = 0.05, 0.001, 0.002, 0.005, 0.01, 0.02, 0.1, 0.25, 1.0  # A tie goes to the first.
+_HELD_SHARE = 0.1
+_JUDGED_ITEMS = 50
+_GUARDED_ITEMS = 10
+
+
+class Popularity(ItemSignal):
+    def values(self, sources: Sources) -> Array:
+        return relative_logarithm(sources.statistics.audiences)
+
+
+class Rarity(ItemSignal):
+    def values(self, sources: Sources) -> Array:
+        users = sources.statistics.audiences.clip(min=1)
+        return np.asarray(np.log(users.mean(dtype=np.float64) / users))
+
+
+class Trend(CountedItemSignal):
+    """How many users have had the item of late. Each counts once, by their latest event with it."""
+
+    reason = "trending"
+    fades_by = "age"
+
+    def count(self, users: UserBlock, params: Params) -> Array:
+        assert self.half_life is not None
+        return users.recent_users(self.half_life)
+
+    def summarise(self, counts: Array, audiences: Array) -> Array:
+        return relative_logarithm(counts)
+
+
+class ItemAge(CountedItemSignal):
+    """The logarithm of the time since the item's first event. With one user, an item counts as old."""
+
+    needs = Needs.TIMES
+
+    def count(self, users: UserBlock, params: Params) -> Array:
+        oldest = np.zeros(users.n_items, np.float32)
+        np.maximum.at(oldest, users.events.items, users.ages)
+        return oldest
+
+    def merge(self, first: Array, second: Array) -> Array:
+        return np.asarray(np.maximum(first, second))
+
+    def summarise(self, counts: Array, audiences: Array) -> Array:
+        return np.asarray(np.log(counts + _YOUNGEST) * (1 - doubts(audiences)))
+
+
+def best_half_life(data: TrainingData) -> float:
+    """Choose the half-life whose top items, before the latest tenth of the events, have the most users in it.
+
+    It is never so short that one user's event would put any item among the first ten.
+    """
+    if (histories := data.histories) is None or histories.log is None:
+        return _HALF_LIVES[0]
+    log = histories.log.of_likes(histories.pairs).without_heavy_users()
+    clock = Clock.of(log)
+    ages = clock.ages(log.numeric_times())
+    cut = float(np.quantile(ages, _HELD_SHARE, method="lower"))
+    past = UserBlock(histories._replace(log=log.where(ages > cut)), clock).last_ages
+    later = log.where(ages <= cut).sums(past.n_columns).column_counts()
+
+    def caught(half_life: float) -> int:
+        counts = np.bincount(past.indices, decay(past.values - np.float32(cut), half_life), past.n_columns)
+        best = np.argsort(-counts, kind="stable")[:_JUDGED_ITEMS]
+        return int(later[best].sum()) if counts[best[:_GUARDED_ITEMS]].min() > 1 else 0
+
+    return max(_HALF_LIVES, key=caught)

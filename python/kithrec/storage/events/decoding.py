@@ -1,0 +1,105 @@
+"""What stored events mean to one model: their values, their times, and the data that they make."""
+
+from collections.abc import Mapping, Sequence
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from kithrec._util.arrays import Array, Positions
+from kithrec._util.messages import counted, listed, note, warn
+from kithrec.data.clock import Clock
+from kithrec.data.dataset import Dataset
+from kithrec.data.event_log import EventLog
+from kithrec.data.events import Events
+from kithrec.data.ids import Ids, as_whole_number, merge
+from kithrec.data.readers.schema import EventSchema
+from kithrec.data.sparse import SparseRows
+from kithrec.data.time_units import in_unit
+from kithrec.storage.events.records import StoredEvent
+from kithrec.training.state import FittedState
+
+
+class EventDecoder(NamedTuple):
+    """Turns stored events into those of one model, or of one fit's data."""
+
+    reading: Mapping[str, Any]
+    schema: EventSchema
+    are_dates: bool | None = None  # None where the model keeps no times.
+    now: float = 0  # The model's latest time.
+
+    @classmethod
+    def for_model(cls, state: FittedState[Any]) -> "EventDecoder":
+        return cls.for_log(state.reading, state.histories and state.histories.log)
+
+    @classmethod
+    def for_log(cls, reading: Mapping[str, Any], log: EventLog | None) -> "EventDecoder":
+        schema = EventSchema.of_model(reading, log)
+        return cls(reading, schema, log.are_dates, Clock.of(log).now) if log and len(log) else cls(reading, schema)
+
+    def times(self, events: Sequence[StoredEvent]) -> Array | None:
+        """Return the times, of the model's kind. An event with no such time happened when it came, or else now."""
+        if self.are_dates is None:
+            return None
+        if self.are_dates:
+            seconds = np.array([max(one.received, self.now) if one.date is None else one.date for one in events], float)
+            return np.asarray(np.round(seconds * 1e6).astype(np.int64).view("datetime64[us]"))
+        given = np.array([-np.inf if one.time is None else one.time for one in events], float)
+        given = in_unit(given, self.schema.time_unit)
+        return np.where(np.isfinite(given), given, np.maximum.accumulate(given.clip(min=self.now)))
+
+    def events(self, stored: Sequence[StoredEvent], users: Positions, items: Positions) -> Events:
+        """Return the events in order, less those of a type with no value, since a zero might cancel a pair."""
+        is_kept = np.array([_has_value(event, self.reading) for event in stored], bool)
+        stored = list(compress(stored, is_kept))
+        kinds = self.reading.get("value_map") or {}
+        values = np.array([event.value if event.kind is None else kinds[event.kind] for event in stored], float)
+        is_event = (values != 0) | np.array([event.kind is None for event in stored], bool)
+        return self.schema.events(users[is_kept], items[is_kept], values, self.times(stored), is_event)
+
+    def dataset(self, stored: Sequence[StoredEvent]) -> Dataset:
+        """Return the events as data with text for IDs."""
+        (users, user_rows), (items, item_rows) = (
+            _numbered([getattr(event, noun) for event in stored], noun) for noun in ("user", "item")
+        )
+        nothing = Dataset(SparseRows.empty(0, 0), users, items, reading=self.reading)
+        return nothing.with_events(self.events(stored, user_rows, item_rows))
+
+
+def _numbered(texts: list[str], noun: str) -> tuple[Ids, Positions]:
+    codes, distinct = pd.factorize(np.array(texts, object))
+    ids, (positions,) = merge([distinct], noun, as_text_always=True)
+    return ids, positions[codes]
+
+
+def absorbable(events: list[StoredEvent], state: FittedState[Any], places_new_items: bool) -> list[StoredEvent]:
+    """No stored event may block an update, so those that this model cannot take are left for the next fit."""
+
+    def fits(ids: Ids, text: str) -> bool:
+        return ids.are_text or as_whole_number(text) is not None
+
+    items = {event.item for event in events}
+    waiting = {
+        item for item in items if state.items.find_one(item) < 0 and not (places_new_items and fits(state.items, item))
+    }
+    kept = [event for event in events if event.item not in waiting and fits(state.users, event.user)]
+    if len(kept) < len(events):
+        whose = f" (such as {listed(sorted(waiting), 3)})" if waiting else ""
+        note(
+            f"Left {counted(len(events) - len(kept), 'stored event')} for the next fit, "
+            f"with IDs that this model cannot add{whose}."
+        )
+    return kept
+
+
+def _has_value(event: StoredEvent, reading: Mapping[str, Any]) -> bool:
+    return event.kind is None or event.kind in (reading.get("value_map") or {})
+
+
+def of_known_kinds(events: list[StoredEvent], reading: Mapping[str, Any]) -> list[StoredEvent]:
+    if unknown := [str(event.kind) for event in events if not _has_value(event, reading)]:
+        warn(
+            f"Left out {counted(len(unknown), 'stored event')} of types with no value: {listed(sorted(set(unknown)))}."
+        )
+    return [event for event in events if _has_value(event, reading)]
