@@ -139,5 +139,5 @@ def test_a_damaged_or_newer_pickle_is_refused(small):
     vectors = model.item_embeddings_.tobytes()
     with pytest.raises(kr.InputError, match="The pickle is damaged"):
         pickle.loads(pickle.dumps(model).replace(vectors, vectors[::-1]))
-    with pytest.raises(kr.InputError, match="newer kithrec"):
+    with pytest.raises(kr.InputError, match=r"newer kithrec.*update your clone"):
         kr.WMF().__setstate__(model.__getstate__() | {"kithrec pickle": 99})

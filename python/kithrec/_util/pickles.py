@@ -7,6 +7,7 @@ from dataclasses import fields, is_dataclass
 from typing import Any, TypeVar
 
 from kithrec._util.old_pickles import Record
+from kithrec._util.version import UPGRADE_ADVICE
 from kithrec.errors import InputError
 
 _Class = TypeVar("_Class", bound=type)
@@ -37,7 +38,7 @@ def read_form(state: dict[str, Any]) -> dict[str, Any]:
     if is_released(state):
         return {name.removeprefix("_"): as_plain(value) for name, value in state.items()}
     if state[_VERSION_KEY] > _VERSION:
-        raise InputError("This pickle comes from a newer kithrec. Upgrade with: pip install --upgrade kithrec")
+        raise InputError(f"This pickle comes from a newer kithrec. {UPGRADE_ADVICE}")
     return {name: value for name, value in state.items() if name != _VERSION_KEY}
 
 
