@@ -237,16 +237,8 @@ class AlternatingLeastSquares:
     ) -> tuple[Positions, Array]:
         """Return the nearest items by cosine, itself among them, and their cosines, shaped as for :meth:`recommend`.
 
-        Parameters
-        ----------
-        itemid
-            One row number or several.
-        N
-            How many for each.
-        recalculate_item, item_users
-            Whether to use, in place of the stored factors, a sparse matrix with a row of users for each item.
-        filter_items, items
-            As for :meth:`recommend`.
+        With `recalculate_item`, the stored factors give way to `item_users`, a sparse matrix with a row of users for
+        each item. `N`, `filter_items` and `items` are as for :meth:`recommend`.
         """
         queries = self.recalculate_item(itemid, item_users) if recalculate_item else self._stored_rows("item", itemid)
         return self._top_lists("item", queries, self.item_norms, None, N, items, filter_items)
@@ -256,14 +248,7 @@ class AlternatingLeastSquares:
     ) -> tuple[Positions, Array]:
         """Return the nearest users by cosine, the user among them, and their cosines, shaped as for :meth:`recommend`.
 
-        Parameters
-        ----------
-        userid
-            One row number or several.
-        N
-            How many for each.
-        filter_users, users
-            Users that may not appear, or the only ones that may.
+        `filter_users` are those who may not appear, and `users` the only ones who may.
         """
         return self._top_lists("user", self._stored_rows("user", userid), self.user_norms, None, N, users, filter_users)
 

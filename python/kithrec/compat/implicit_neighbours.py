@@ -298,11 +298,6 @@ class CosineRecommender(_CountsRecommender):
 
     It is an :class:`ItemItemRecommender` where each item's column of counts is scaled to the length 1.
 
-    Parameters
-    ----------
-    K, num_threads
-        As for :class:`ItemItemRecommender`.
-
     Examples
     --------
     >>> import kithrec as kr
@@ -325,11 +320,6 @@ class TFIDFRecommender(_CountsRecommender):
 
     It is an :class:`ItemItemRecommender` where a count c weighs ``√c · idf``, and each item's column is then scaled to
     the length 1. For a user with m of the n items, ``idf = log(n / (1 + m))``.
-
-    Parameters
-    ----------
-    K, num_threads
-        As for :class:`ItemItemRecommender`.
 
     Examples
     --------
@@ -356,8 +346,6 @@ class BM25Recommender(_CountsRecommender):
 
     Parameters
     ----------
-    K, num_threads
-        As for :class:`ItemItemRecommender`.
     K1
         How slowly a growing count saturates. At 0, every count weighs the same.
     B

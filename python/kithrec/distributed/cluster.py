@@ -60,22 +60,9 @@ def _require_dask() -> None:
 
 @contextmanager
 def local_cluster(workers: int) -> Iterator["Client"]:
-    """Starts worker processes that share this machine's cores and listen on loopback only, and stops them after.
+    """Start so many worker processes for a ``with`` block, and yield their Dask client. It needs the extra ``dask``.
 
-    Parameters
-    ----------
-    workers
-        How many processes.
-
-    Yields
-    ------
-    distributed.Client
-        For the length of a ``with`` block.
-
-    Raises
-    ------
-    ImportError
-        If the extra ``dask`` is not installed.
+    The workers share this machine's cores, and listen on loopback only.
 
     Examples
     --------

@@ -41,16 +41,14 @@ def fit(
     checkpoint: PathLike | None = None,
     **options: Any,
 ) -> _Model:
-    """Fits an `MF`, a `WMF` or a `Blend` on a cluster. The factors stay on the workers until it ends.
+    """Fit an `MF`, a `WMF` or a `Blend` on a cluster, and return it. The factors stay on the workers until the end.
 
     Parameters
     ----------
-    model
-        The model to fit.
+    model, client
+        The model to fit, and a Dask client.
     data
         A Dask DataFrame; or a path, a URL, a glob or a list of them, which every worker can read.
-    client
-        A Dask client.
     histories
         Whether the interactions come to this machine once the training is over, to be kept in the model.
     validation, metric, patience
@@ -61,11 +59,6 @@ def fit(
         its histories. Workers that can reach the checkpoint write their parts of it themselves.
     **options
         Those of :meth:`Interactions.read`, except for friends and users' features.
-
-    Returns
-    -------
-    Model
-        `model`, fitted.
 
     Raises
     ------
@@ -103,27 +96,11 @@ def fit_to_file(
     checkpoint: PathLike | None = None,
     **options: Any,
 ) -> None:
-    """As :func:`fit`, but writes the model file a part at a time. This machine holds the IDs and the items' side.
+    """Fit on a cluster, and write the model file a part at a time. This machine holds the IDs and the items' side.
 
-    Parameters
-    ----------
-    model
-        It is only read for its arguments.
-    data, client
-        As for :func:`fit`.
-    path
-        A file or a URL, which :func:`kithrec.load` and :func:`write_recommendations` read.
-    histories
-        Whether the file keeps them.
-    validation, metric, patience, progress, checkpoint, **options
-        As for :func:`fit`.
-
-    Raises
-    ------
-    InputError, ConnectionError
-        As for :func:`fit`.
-    OSError
-        If the file cannot be written. An old one then stays whole.
+    `path` is a file or a URL, which :func:`kithrec.load` and :func:`write_recommendations` read. An old file is
+    replaced whole or not at all. `model` is only read for its arguments, and `histories` says whether the file keeps
+    them. The other arguments, and the errors, are those of :func:`fit`.
 
     Examples
     --------

@@ -18,21 +18,8 @@ def friend_map(model: Any, data: Interactions, *, most_users: int = 20_000, rand
 
     Users who tie share the last of their ranks.
 
-    Parameters
-    ----------
-    model
-        A fitted model.
-    data
-        An `Interactions` with a friendship graph, matched by ID.
-    most_users
-        Where more of the model's users have a friend, the mean is over a random sample of this many.
-    random_state
-        Seeds that sample.
-
-    Raises
-    ------
-    InputError
-        If no two of the model's users are friends in the graph.
+    `data` has the friendship graph, which is matched to the fitted `model` by ID. Where more than `most_users` of the
+    model's users have a friend, the mean is over a random sample of that many.
 
     Examples
     --------

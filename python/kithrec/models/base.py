@@ -37,14 +37,10 @@ class Model(ModelBase):
     """What all models have in common: ``score(u, i) = user vector · item vector + item bias + sparse(u, i)``.
 
     A parameter left None is chosen from the data, and `params_` shows the choice. Every query raises
-    `NotFittedError` before `fit`. This class is for type annotations and ``isinstance``; subclassing it outside kithrec
-    is not supported.
+    `NotFittedError` before `fit`. One that asks about a user, an item or a word that the model does not know raises
+    `UnknownIdError`, unless it says otherwise, and other bad input raises `InputError`.
 
-    Examples
-    --------
-    >>> import kithrec as kr
-    >>> isinstance(kr.WMF(), kr.Model)
-    True
+    This class is for type annotations and ``isinstance``; subclassing it outside kithrec is not supported.
     """
 
     def __init_subclass__(cls) -> None:
@@ -119,7 +115,7 @@ class Model(ModelBase):
 
     @property
     def user_features_(self) -> pd.DataFrame | None:
-        """As `item_features_`, for each of `user_ids_`."""
+        """The users' features, as a new table with a row for each of `user_ids_`; or None."""
         state = self._state
         return None if state.user_features is None else state.user_features.to_frame("user", state.users.values)
 
@@ -145,7 +141,7 @@ class Model(ModelBase):
         warm_start: bool = False,
         checkpoint: PathLike | None = None,
     ) -> Self:
-        """Learns from the data. If it fails, the model stays as it was; after Ctrl-C, it holds the last whole epoch.
+        """Learn from the data. If it fails, the model stays as it was; after Ctrl-C, it holds the last whole epoch.
 
         Parameters
         ----------
@@ -269,7 +265,7 @@ class Model(ModelBase):
     def recommend(
         self, users: OneOrMoreIds | None = None, n: int = DEFAULT_LENGTH, **options: Unpack[ListOptions]
     ) -> pd.DataFrame:
-        """The best items for each user.
+        """Return the best items for each user.
 
         Parameters
         ----------
@@ -303,13 +299,6 @@ class Model(ModelBase):
         pandas.DataFrame
             Columns ``user, item, rank, score``. Users come in the order asked, and ties in item order.
 
-        Raises
-        ------
-        UnknownIdError
-            If a user is unknown, and `on_unknown` is "raise".
-        InputError
-            If a rule names a column that the catalogue lacks, or compares it with a value of another type.
-
         Examples
         --------
         >>> import kithrec as kr
@@ -326,24 +315,9 @@ class Model(ModelBase):
     def recommend_arrays(
         self, user: Id, n: int = DEFAULT_LENGTH, **options: Unpack[KnownUserOptions]
     ) -> tuple[Array, Floats]:
-        """:meth:`recommend` for one user. It builds no table, which suits a server.
+        """Return one user's best item IDs and their float32 scores, best first. It builds no table, to suit a server.
 
-        Parameters
-        ----------
-        user
-            One ID.
-        n, **options
-            As for :meth:`recommend`, except `candidates` and `reasons`.
-
-        Returns
-        -------
-        tuple of numpy.ndarray
-            The item IDs and their float32 scores, best first, and at most `n` of each.
-
-        Raises
-        ------
-        UnknownIdError
-            If the user is unknown, and `on_unknown` is "raise".
+        `n` and the options are those of :meth:`recommend`, except `candidates` and `reasons`.
 
         Examples
         --------
@@ -366,7 +340,7 @@ class Model(ModelBase):
         n: int = DEFAULT_LENGTH,
         **options: Unpack[GuestOptions],
     ) -> pd.DataFrame:
-        """Recommends to someone who was not in training.
+        """Return the best items for someone who was not in training.
 
         Parameters
         ----------
@@ -385,11 +359,6 @@ class Model(ModelBase):
         -------
         pandas.DataFrame
             Columns ``item, rank, score``; for many people, ``user`` too.
-
-        Raises
-        ------
-        InputError
-            If a value is not finite, or is too large for the model.
 
         Examples
         --------
@@ -417,23 +386,14 @@ class Model(ModelBase):
         Parameters
         ----------
         path
-            It ends in ``.csv``, ``.tsv`` or ``.parquet``.
-        users, n
+            Ends in ``.csv``, ``.tsv`` or ``.parquet``. An old file is replaced whole or not at all.
+        users, n, **options
             As for :meth:`recommend`.
         names, keep_ids
             To write in place of the items' IDs, or with `keep_ids` beside them, as :meth:`ItemNames.apply` does.
             By default, `keep_ids` takes the names from the catalogue's column ``name``, ``title`` or ``description``.
         raw
             Whether CSV keeps an ID that a spreadsheet would run as a formula. Otherwise it is escaped.
-        **options
-            The others of :meth:`recommend`.
-
-        Raises
-        ------
-        InputError
-            If the name does not tell the format.
-        OSError
-            If the file cannot be written. An old one then stays whole.
 
         Examples
         --------
@@ -448,24 +408,9 @@ class Model(ModelBase):
         lists.write_recommendations(self._state, self._threads, path, users, n, options, names, keep_ids, raw)
 
     def score(self, users: OneOrMoreIds, items: OneOrMoreIds) -> Floats:
-        """The score of each (user, item) pair, with the very bits that :meth:`recommend` gives it.
+        """Return the float32 score of each (user, item) pair, with the very bits that :meth:`recommend` gives it.
 
-        Parameters
-        ----------
-        users, items
-            As many IDs of each. A single ID on either side is paired with all of the other.
-
-        Returns
-        -------
-        numpy.ndarray
-            float32, one for each pair.
-
-        Raises
-        ------
-        UnknownIdError
-            If a user or an item is unknown.
-        InputError
-            If the lengths differ.
+        Give as many `users` as `items`. A single ID on either side is paired with all of the other.
 
         Examples
         --------
@@ -481,14 +426,12 @@ class Model(ModelBase):
     def similar_items(
         self, items: OneOrMoreIds | None = None, n: int = 10, **options: Unpack[SimilarOptions]
     ) -> pd.DataFrame:
-        """The nearest other items, by the cosine of their vectors, or by the weights that ItemKNN and EASE learned.
+        """Return the nearest other items, by the cosine of their vectors, or by the weights of ItemKNN and EASE.
 
         Parameters
         ----------
-        items
-            One ID or several. None means every item.
-        n
-            How many for each.
+        items, n
+            One ID or several, where None means every item; and how many to list for each.
         allow, deny, where, max_per, diversity
             As for :meth:`recommend`. They restrict the similar items, and not those asked about, and take no
             table of pairs.
@@ -501,11 +444,6 @@ class Model(ModelBase):
         pandas.DataFrame
             Columns ``item, similar, rank, score``. An item with no learned vector has no rows, and gets a warning.
 
-        Raises
-        ------
-        UnknownIdError
-            If an item is unknown.
-
         Examples
         --------
         >>> import kithrec as kr
@@ -517,24 +455,9 @@ class Model(ModelBase):
         return lists.similar(self._state, self._threads, "item", items, n, options)
 
     def similar_users(self, users: OneOrMoreIds | None = None, n: int = 10) -> pd.DataFrame:
-        """The nearest other users, by the cosine of their vectors.
+        """Return the `n` nearest others to each of `users` (by default everyone), by the cosine of their vectors.
 
-        Parameters
-        ----------
-        users
-            One ID or several. None means every user.
-        n
-            How many for each.
-
-        Returns
-        -------
-        pandas.DataFrame
-            Columns ``user, similar, rank, score``. A user with no learned vector has no rows, and gets a warning.
-
-        Raises
-        ------
-        UnknownIdError
-            If a user is unknown.
+        The columns are ``user, similar, rank, score``. A user with no learned vector has no rows, and gets a warning.
 
         Examples
         --------
@@ -547,7 +470,7 @@ class Model(ModelBase):
         return lists.similar(self._state, self._threads, "user", users, n, {})
 
     def transform(self, new_rows: Any) -> Floats:
-        """A vector for each new user or document.
+        """Return a float32 vector for each new user or document. A row with nothing that the model knows gets zeros.
 
         Parameters
         ----------
@@ -555,16 +478,6 @@ class Model(ModelBase):
             An `Interactions`, matched by ID; a list with the item IDs of each row, or a mapping of ID to value; or a
             sparse matrix with a column for each of `item_ids_`, in that order. A list of strings is texts, for a model
             fitted to a `Corpus`.
-
-        Returns
-        -------
-        numpy.ndarray
-            float32, rows × factors. A row with nothing that the model knows gets zeros.
-
-        Raises
-        ------
-        InputError
-            If the rows have another form or width, or their values are too large for the model.
 
         Examples
         --------
@@ -578,7 +491,7 @@ class Model(ModelBase):
         return state.encode(rows_of_many(state, new_rows), self._threads)
 
     def explain(self, user: Id, item: Id, n: int | None = None) -> pd.DataFrame:
-        """What is behind a score: a share for each of the user's likes, and for each friend whom the model uses.
+        """Split a score into a share for each of the user's likes, and for each friend whom the model uses.
 
         For the RBMs and NVDM, `method` is "leave-one-out": a share is how far the score would fall without that item
         or friend, and they do not sum to it. For the other models it is "exact", and the shares sum to the score.
@@ -590,7 +503,7 @@ class Model(ModelBase):
         Parameters
         ----------
         user, item
-            One ID of each.
+            One ID of each. The user must have a stored history, with up to 10,000 likes under "leave-one-out".
         n
             The most items and friends to list. None lists all.
 
@@ -599,13 +512,6 @@ class Model(ModelBase):
         pandas.DataFrame
             Columns ``kind, id, share, method``, with the largest share first. `kind` is "item" or "friend".
             For Blend a row is one signal's part, and the column ``signal`` names it.
-
-        Raises
-        ------
-        UnknownIdError
-            If the user or the item is unknown.
-        InputError
-            If the model was saved without histories, or would have to leave out each of over 10,000 likes.
 
         Examples
         --------
@@ -620,7 +526,7 @@ class Model(ModelBase):
     def export(
         self, path: PathLike | None = None, *, names: ItemNames | None = None, raw: bool = False
     ) -> dict[str, Array]:
-        """Vectors whose inner products are the scores, for a vector index such as Faiss.
+        """Return vectors whose inner products are the scores, for a vector index such as Faiss.
 
         Two columns follow the factors. An item has its bias and its popularity there. A user has (1, 0), or (0, 1) if
         they are ranked for by popularity. Of a model with a sparse term, such as Blend, this is the dense part alone,
@@ -634,19 +540,12 @@ class Model(ModelBase):
         names
             Adds ``item_names``.
         raw
-            Whether CSV keeps an ID that a spreadsheet would run as a formula. Otherwise it is escaped.
+            As for :meth:`write_recommendations`.
 
         Returns
         -------
         dict of numpy.ndarray
             ``user_ids``, ``user_vectors`` (users × (factors + 2)), ``item_ids``, ``item_vectors`` and ``fit_id``.
-
-        Raises
-        ------
-        InputError
-            If the name does not tell the format.
-        OSError
-            If the file cannot be written.
 
         Examples
         --------
@@ -659,24 +558,10 @@ class Model(ModelBase):
         return export(self._state, self._threads, path, as_names(names), raw)
 
     def nearest_documents(self, texts: str | Iterable[str], n: int = 10) -> pd.DataFrame:
-        """The training documents nearest to each new text, by cosine.
+        """Return the `n` training documents nearest to each new text, by cosine. The model must be of a `Corpus`.
 
-        Parameters
-        ----------
-        texts
-            One text or several. One with no known word gets no rows, and a warning.
-        n
-            How many for each.
-
-        Returns
-        -------
-        pandas.DataFrame
-            Columns ``text, document, rank, score``, where ``text`` is the position among those asked.
-
-        Raises
-        ------
-        InputError
-            If the model was not fitted to a `Corpus`.
+        The columns are ``text, document, rank, score``, where ``text`` is the position among those asked. A text with
+        no known word gets no rows, and a warning.
 
         Examples
         --------
@@ -689,26 +574,9 @@ class Model(ModelBase):
         return text_queries.nearest_documents(self._state, self._threads, texts, n)
 
     def nearest_words(self, words: str | Iterable[str], n: int = 10) -> pd.DataFrame:
-        """:meth:`similar_items`, for words in any case.
+        """Return the `n` nearest words to each of `words`, which may be in any case. The model must be of a `Corpus`.
 
-        Parameters
-        ----------
-        words
-            One word or several.
-        n
-            How many for each.
-
-        Returns
-        -------
-        pandas.DataFrame
-            Columns ``word, similar, rank, score``.
-
-        Raises
-        ------
-        UnknownIdError
-            If a word is not in the vocabulary.
-        InputError
-            If the model was not fitted to a `Corpus`.
+        The columns are ``word, similar, rank, score``, as from :meth:`similar_items`.
 
         Examples
         --------
@@ -721,24 +589,9 @@ class Model(ModelBase):
         return text_queries.nearest_words(self._state, self._threads, words, n)
 
     def complete(self, texts: str | Iterable[str], n: int = 10) -> pd.DataFrame:
-        """The words that each text lacks and most suggests.
+        """Return the `n` words that each text lacks and most suggests. The model must be of a `Corpus`.
 
-        Parameters
-        ----------
-        texts
-            One text or several.
-        n
-            How many words for each.
-
-        Returns
-        -------
-        pandas.DataFrame
-            Columns ``text, word, rank, score``, where ``text`` is the position among those asked.
-
-        Raises
-        ------
-        InputError
-            If the model was not fitted to a `Corpus`.
+        The columns are ``text, word, rank, score``, where ``text`` is the position among those asked.
 
         Examples
         --------
@@ -751,7 +604,7 @@ class Model(ModelBase):
         return text_queries.complete(self._state, self._threads, texts, n)
 
     def top_words(self, n: int = 10, *, rotate: bool = False) -> pd.DataFrame:
-        """The words, or items, of each factor. A factor is a contrast, so both of its ends are listed.
+        """Return the words, or items, of each factor. A factor is a contrast, so both of its ends are listed.
 
         Parameters
         ----------
@@ -765,11 +618,6 @@ class Model(ModelBase):
         -------
         pandas.DataFrame
             Columns ``factor, sign, word, rank, weight``, where ``sign`` is 1 or -1.
-
-        Raises
-        ------
-        InputError
-            If the model has no factors.
 
         Examples
         --------

@@ -53,17 +53,7 @@ class ModelBase:
         vars(self).update({name: value for name, value in scope.items() if name != "self"})
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's arguments, as they were given.
-
-        Parameters
-        ----------
-        deep
-            Ignored. scikit-learn passes it.
-
-        Returns
-        -------
-        dict
-            By name, with None for each that is left to the data.
+        """Return the constructor's arguments by name, as they were given. `deep`, from scikit-learn, is ignored.
 
         Examples
         --------
@@ -74,17 +64,7 @@ class ModelBase:
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
     def set_params(self, **params: Any) -> Self:
-        """Changes arguments for the next `fit`. Only `threads` also affects a model that is already fitted.
-
-        Parameters
-        ----------
-        **params
-            Any of the constructor's.
-
-        Raises
-        ------
-        InputError
-            If the model has no such parameter.
+        """Change any of the constructor's arguments for the next `fit`. Only `threads` also affects a fitted model.
 
         Examples
         --------

@@ -24,17 +24,9 @@ def model_named(name: str) -> type[Model]:
 
 
 def load(path: PathLike) -> Model:
-    """Reads a model file, of this release or an earlier one. No code in a file is ever run.
+    """Return the fitted model in a file of :meth:`Model.save`, from this release or an earlier one.
 
-    Parameters
-    ----------
-    path
-        A file that :meth:`Model.save` wrote.
-
-    Returns
-    -------
-    Model
-        Fitted, and of the class that was saved.
+    No code in a file is ever run.
 
     Raises
     ------

@@ -65,10 +65,7 @@ class MF(Model):
 
     It minimises ``Σ (p − x·y)² + λ Σ |x|² + λ Σ |y|²`` over all pairs, as in Caccia, Caccia and Charlin 2019.
 
-    Parameters
-    ----------
-    factors, regularization, epochs, threads, random_state
-        As for :class:`WMF`.
+    Its parameters mean the same as those of :class:`WMF`.
 
     Examples
     --------

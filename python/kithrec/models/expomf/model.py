@@ -66,25 +66,10 @@ class ExpoMF(Model):
         self._keep_arguments(locals())
 
     def exposure(self, user: Id) -> pd.DataFrame:
-        """How probable it is that a user met each item.
+        """Return how probable it is that one user met each item. The model must have its histories.
 
-        Parameters
-        ----------
-        user
-            One ID.
-
-        Returns
-        -------
-        pandas.DataFrame
-            A row for each item, with columns ``item, seen, score, prior, posterior``. ``score`` is the preference θ·β,
-            whatever the `ranking`.
-
-        Raises
-        ------
-        UnknownIdError
-            If the model does not know the user.
-        InputError
-            If the model was saved without histories.
+        The columns are ``item, seen, score, prior, posterior``. ``score`` is the preference θ·β, whatever the
+        `ranking`.
 
         Examples
         --------

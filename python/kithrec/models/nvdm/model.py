@@ -77,26 +77,9 @@ class NVDM(Model):
         self._keep_arguments(locals())
 
     def elbo(self, rows: Any, *, samples: int = 10, random_state: RandomState = 0) -> Array:
-        """A lower bound on the log-likelihood of each row, whatever `beta` was.
+        """Return a lower bound on the log-likelihood of each row, in nats, whatever `beta` was.
 
-        Parameters
-        ----------
-        rows
-            As for :meth:`transform`.
-        samples
-            The number of draws from the posterior.
-        random_state
-            Seeds the draws.
-
-        Returns
-        -------
-        numpy.ndarray
-            One value for each row, in nats.
-
-        Raises
-        ------
-        InputError
-            If `rows` are not in a form that :meth:`transform` takes.
+        `rows` are as for :meth:`transform`. The bound is a mean over so many `samples` from the posterior.
 
         Examples
         --------
@@ -112,26 +95,10 @@ class NVDM(Model):
         return state.weights.estimate(estimator, history, samples, seed("random_state", random_state), self._threads)
 
     def log_likelihood(self, rows: Any, *, steps: int = 100, chains: int = 8, random_state: RandomState = 0) -> Array:
-        """Each row's log-likelihood, by annealed importance sampling (Neal 2001).
+        """Estimate each row's log-likelihood, in nats, by annealed importance sampling (Neal 2001).
 
-        Parameters
-        ----------
-        rows
-            As for :meth:`transform`.
-        steps, chains
-            The length and the number of the annealing runs. The estimate rises to the truth as `steps` grows.
-        random_state
-            Seeds the chains.
-
-        Returns
-        -------
-        numpy.ndarray
-            One value for each row, in nats.
-
-        Raises
-        ------
-        InputError
-            If `rows` are not in a form that :meth:`transform` takes.
+        `rows` are as for :meth:`transform`. There are `chains` annealing runs of so many `steps`, and the estimate
+        rises to the truth as `steps` grows.
 
         Examples
         --------
@@ -149,22 +116,10 @@ class NVDM(Model):
         return state.weights.estimate(estimator, history, chains, seed("random_state", random_state), self._threads)
 
     def perplexity(self, rows: Any, *, samples: int = 10, random_state: RandomState = 0) -> float:
-        """``exp(−mean(ELBO / words))`` over the rows that have a word, as in Miao et al.
+        """Return ``exp(−mean(ELBO / words))`` over the rows that have a known word, as in Miao et al.
 
-        Parameters
-        ----------
-        rows, samples, random_state
-            As for :meth:`elbo`.
-
-        Returns
-        -------
-        float
-            An upper bound on the true perplexity.
-
-        Raises
-        ------
-        InputError
-            If the likelihood is not "multinomial", or no row has a word that the model knows.
+        It is an upper bound on the true perplexity, and needs the "multinomial" likelihood. The arguments are those of
+        :meth:`elbo`.
 
         Examples
         --------

@@ -32,22 +32,9 @@ class _Boltzmann(Model):
 
     @classmethod
     def paper(cls, **overrides: Any) -> Self:
-        """The model at the settings of Nguyen and Lauw 2016, with kithrec's choices where the paper gives none.
+        """Return an unfitted model at the settings of Nguyen and Lauw 2016, and kithrec's where the paper gives none.
 
-        Parameters
-        ----------
-        **overrides
-            Parameters that take the place of the paper's.
-
-        Returns
-        -------
-        Model
-            A new one, not yet fitted.
-
-        Raises
-        ------
-        InputError
-            If the model has no such parameter.
+        `overrides` are parameters that take the place of the paper's.
 
         Examples
         --------
@@ -101,12 +88,7 @@ class SocialRBMWing(_Boltzmann):
     A second visible layer ``y`` marks the user and their friends: ``E = −a·x − b·h − c·y − xᵀWh − yᵀUh``. A user's
     vector is ``σ(b + Wᵀx + Uᵀy)``, so a new one is encoded from items, friends or both.
 
-    Parameters
-    ----------
-    factors, epochs, learning_rate, batch_size, momentum, weight_decay, gibbs_steps
-        As for :class:`RBM`.
-    sparsity_target, sparsity_penalty, initial_scale, threads, random_state
-        Likewise.
+    Its parameters are those of :class:`RBM`.
 
     Examples
     --------
@@ -123,7 +105,8 @@ class SocialRBMDeep(_Boltzmann):
     """A deep Boltzmann machine with a group of top units for each user (Nguyen and Lauw 2016, Eq. 13 to 18).
 
     ``E = −a·x − b¹·h¹ − b²·h² − xᵀW¹h¹ − h¹ᵀW²h²``, where only a user's own group of ``h²``, and those of the users
-    whom they follow, exist for them. Their vector is the mean field of ``h¹``.
+    whom they follow, exist for them. Their vector is the mean field of ``h¹``. It has the parameters of :class:`RBM`,
+    and these.
 
     Parameters
     ----------
@@ -135,10 +118,6 @@ class SocialRBMDeep(_Boltzmann):
         The most rounds of Eq. 16 and 17. They stop sooner once nothing changes.
     top_sparsity_target, top_sparsity_penalty
         τ₂ and λ₂. A top unit's mean is over the users of the batch for whom it exists.
-    factors, epochs, learning_rate, batch_size, momentum, weight_decay, gibbs_steps
-        As for :class:`RBM`.
-    sparsity_target, sparsity_penalty, initial_scale, threads, random_state
-        Likewise.
 
     Examples
     --------
