@@ -41,6 +41,16 @@ def test_lists_from_a_file_that_is_read_in_slices(client, files, tmp_path, monke
     pd.testing.assert_frame_equal(found, model.recommend(n=4), check_dtype=False)
 
 
+@pytest.mark.parametrize(("kind", "with_seen"), [(kr.ItemKNN, False), (kr.Popularity, True), (kr.WMF, False)])
+def test_diversity_goes_by_every_user_and_not_by_those_of_a_part(client, files, tmp_path, monkeypatch, kind, with_seen):
+    monkeypatch.setattr(lists, "_PART_USERS", 40)
+    model = kind().fit(kr.Interactions.read(files))
+    seen = files if with_seen else None
+    kr.distributed.write_recommendations(model, tmp_path / "lists", client, 6, diversity=0.7, seen=seen)
+    found = pd.read_parquet(tmp_path / "lists").sort_values(["user", "rank"], ignore_index=True)
+    pd.testing.assert_frame_equal(found, model.recommend(n=6, diversity=0.7), check_dtype=False, check_exact=True)
+
+
 def test_a_damaged_model_file_gives_no_lists(client, files, tmp_path):
     kr.WMF().fit(kr.Interactions.read(files)).save(path := tmp_path / "m.kith")
     contents = bytearray(path.read_bytes())

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from kithrec._util.arrays import unit_rows
 from kithrec._util.limits import flag
 from kithrec._util.messages import collected_warnings, option, quoted
 from kithrec._util.paths import PathLike, shown
@@ -32,7 +33,8 @@ from kithrec.ranking.options import UserOptions, options_of, shows_options
 from kithrec.ranking.request import ListRequest
 from kithrec.ranking.user_items import UserItems
 from kithrec.storage import model_slices
-from kithrec.training.state import FittedState
+from kithrec.training.audience_sketch import AudienceSketch, sketch_audiences
+from kithrec.training.state import FittedState, audience_directions
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -48,6 +50,14 @@ class _Request(NamedTuple):
     options: dict[str, Any]  # Of Model.recommend.
     names: ItemNames | None
     keep_ids: bool
+
+
+class _Span(NamedTuple):
+    """The users of one part."""
+
+    start: int
+    stop: int
+    first_of_block: int = 0  # The first user in their block of `seen`.
 
 
 @shows_options(UserOptions)
@@ -129,21 +139,26 @@ def write_recommendations(
         checked.warn_of_strangers(users)
         if seen is None:
             spans = _spans(0, model_slices.count_users(file), len(cluster.workers))
-            jobs: list[tuple[int, int, int, Future | None]] = [(*span, 0, None) for span in spans]
+            jobs: list[tuple[_Span, Future | None]] = [(_Span(*span), None) for span in spans]
         else:
             known = users, state.items
             data = read(cluster, seen, schema, dialect, with_times=state.weights.uses_times, known=known)
             blocks = data.tasks(partial(histories_of, state.weights.uses_times and data.has_times))
             pairs = zip(pairwise(data.bounds.tolist()), blocks, strict=True)
-            jobs = [(*span, start, block) for (start, stop), block in pairs for span in _spans(start, stop, 1)]
+            jobs = [(_Span(*span, start), block) for (start, stop), block in pairs for span in _spans(start, stop, 1)]
         parts += [beside(work, f"/part-{number:05}.parquet") for number in range(len(jobs))]
 
-        def own_pairs(start: int, stop: int) -> dict[str, UserItems]:
-            return {name: table.for_users(users.values[start:stop]) for name, table in tables.items()}
+        sketch = None
+        if checked.options["diversity"] and not state.item_vectors.shape[1]:  # Items are alike by all of their users.
+            for span, block in jobs:
+                sketch = cluster.submit(partial(_add_to_sketch, span), request, block, sketch)
+
+        def own_pairs(span: _Span) -> dict[str, UserItems]:
+            return {name: table.for_users(users.values[span.start : span.stop]) for name, table in tables.items()}
 
         tasks = (
-            cluster.submit(partial(_write_part, part, start, stop, first, own_pairs(start, stop)), request, block)
-            for part, (start, stop, first, block) in zip(parts, jobs, strict=True)
+            cluster.submit(partial(_write_part, part, span, own_pairs(span)), request, block, sketch)
+            for part, (span, block) in zip(parts, jobs, strict=True)
         )
         list(cluster.results(tasks))
 
@@ -163,24 +178,37 @@ def _check(model_file: Part) -> None:
     model_slices.check(model_file.file)
 
 
+def _read_state(span: _Span, request: _Request, seen: Histories | None) -> FittedState[Any]:
+    request.model_file.require_unchanged()
+    state = model_slices.read_users(request.model_file.file, span.start, span.stop, find_model)
+    request.model_file.require_unchanged()
+    if seen is None:
+        return state
+    return replace(state, histories=seen.take(np.arange(span.start, span.stop) - span.first_of_block))
+
+
+def _add_to_sketch(
+    span: _Span, request: _Request, seen: Histories | None, earlier: AudienceSketch | None
+) -> AudienceSketch:
+    pairs = _read_state(span, request, seen).require_histories("diversity").pairs
+    return sketch_audiences(pairs, earlier, worker_threads())
+
+
 def _write_part(
     path: Place,
-    start: int,
-    stop: int,
-    first_of_block: int,
+    span: _Span,
     pairs: dict[str, UserItems],
     request: _Request,
     seen: Histories | None,
+    sketch: AudienceSketch | None,
 ) -> None:
     if isinstance(path, Path) and not path.parent.is_dir():
         raise InputError(
             f"A worker cannot see {shown(path.parents[1])}. Write where every machine has the same folder."
         )
-    request.model_file.require_unchanged()
-    state = model_slices.read_users(request.model_file.file, start, stop, find_model)
-    request.model_file.require_unchanged()
-    if seen is not None:
-        state = replace(state, histories=seen.take(np.arange(start, stop) - first_of_block))
+    state = _read_state(span, request, seen)
+    if sketch is not None:
+        state.cache[audience_directions] = unit_rows(sketch.sums)
     with collected_warnings():  # The driver gave them.
         tables = lists.recommend_in_batches(state, worker_threads(), None, request.n, request.options | pairs)
         write_table((with_names(request.names, table, request.keep_ids) for table in tables), path, raw=True)

@@ -7,7 +7,6 @@ from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
 
-from kithrec._native import kernels
 from kithrec._util.array_files import checksum
 from kithrec._util.arrays import Array, Floats, Mask, Positions, unit_rows
 from kithrec._util.cache import Cache
@@ -27,6 +26,7 @@ from kithrec.ranking.queries import Queries
 from kithrec.ranking.scorer import Scorer, query_batches
 from kithrec.ranking.similarity import CosineIndex
 from kithrec.ranking.user_batch import UserBatch
+from kithrec.training.audience_sketch import sketch_audiences
 from kithrec.training.data import TrainingData
 from kithrec.training.weights import Factors, Params, Weights
 
@@ -34,7 +34,6 @@ _Weights_co = TypeVar("_Weights_co", bound=Weights, covariant=True)
 
 FIT_ID = "fit_id"  # In the cache of weights that came from a file.
 
-_SKETCH_WIDTH = 128
 _MARKS = np.array([False]), np.array([True])
 
 
@@ -225,7 +224,7 @@ class FittedState(Generic[_Weights_co]):
         """Unit vectors whose products say how alike two items are."""
         if self.item_vectors.shape[1]:
             return self.cosine_index("item").directions
-        return self.cache.get_or_build(_sketch_of_audiences, self, threads)
+        return self.cache.get_or_build(audience_directions, self, threads)
 
     def cosine_index(self, side: Literal["user", "item"]) -> CosineIndex:
         return self.cache.get_or_build(_index_of_users if side == "user" else _index_of_items, self, 1)
@@ -237,13 +236,10 @@ def _finite(values: Floats) -> Floats:
     return values
 
 
-def _sketch_of_audiences(state: FittedState[Weights], threads: int) -> Floats:
-    """Project each item's set of users at random, which keeps their cosines to within about 1 / √width."""
-    likes = state.require_histories("diversity in a model with no vectors").pairs.likes().binary()
-    projection = np.random.default_rng(0).standard_normal((likes.n_rows, _SKETCH_WIDTH), np.float32)
-    sketch = np.empty((likes.n_columns, _SKETCH_WIDTH), np.float32)
-    kernels.sparse_multiply(likes.transposed(threads), projection, sketch, threads)
-    return unit_rows(sketch)
+def audience_directions(state: FittedState[Weights], threads: int) -> Floats:
+    """Return the items' unit vectors by who likes them. A state with only some users needs everyone's in its cache."""
+    pairs = state.require_histories("diversity in a model with no vectors").pairs
+    return unit_rows(sketch_audiences(pairs, None, threads).sums)
 
 
 def _index_of_users(state: FittedState[Weights], threads: int) -> CosineIndex:
