@@ -1,8 +1,10 @@
 """The examples in public docstrings run."""
 
+import ast
 import doctest
 import importlib
 import inspect
+from pathlib import Path
 
 import pytest
 
@@ -38,3 +40,10 @@ def test_its_example_runs(name, tmp_path, monkeypatch):
     example = doctest.DocTestParser().get_doctest(inspect.getdoc(value), names, name, None, None)
     failed, attempted = doctest.DocTestRunner().run(example)
     assert (failed, bool(attempted)) == (0, True)
+
+
+def test_no_example_in_the_source_is_passed_over():
+    trees = (ast.parse(path.read_text("utf-8")) for path in Path(kr.__file__).parent.rglob("*.py"))
+    nodes = [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ClassDef | ast.FunctionDef)]
+    run = set(map(inspect.getdoc, WITH_EXAMPLES.values()))
+    assert [node.name for node in nodes if ">>>" in (text := ast.get_docstring(node) or "") and text not in run] == []

@@ -18,7 +18,10 @@ _VERSION = 1
 
 
 def exported(kind: _Class) -> _Class:
-    """Make pickles name a class as `kithrec.Name`, whichever module defines it."""
+    """Make pickles name a class as `kithrec.Name`, whichever module defines it.
+
+    `inspect.getsource` goes by the same attribute, so it finds the source of the methods, but not that of the class.
+    """
     kind.__module__ = "kithrec"
     return kind
 
