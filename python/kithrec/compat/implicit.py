@@ -174,7 +174,7 @@ class AlternatingLeastSquares:
                     if callback:
                         self._store_factors(state(), given)
                         callback(done, perf_counter() - started, loss)
-                    done = done + 1
+                    done += 1
                     started = perf_counter()
         except FloatingPointError:
             self.user_factors, self.item_factors = given

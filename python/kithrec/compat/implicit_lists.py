@@ -39,7 +39,7 @@ def row_numbers(given: Any, count: int, name: str, lowest: int | None = None) ->
 
 
 def unmasked(given: Any, count: int, name: str) -> Any:
-    """Row numbers in place of a boolean mask, which NumPy would take as an index too."""
+    """Return row numbers in place of a boolean mask, which NumPy would take as an index too."""
     if given is None or np.ndim(given) != 1 or (mask := np.asarray(given)).dtype != bool:
         return given
     if len(mask) != count:
@@ -135,7 +135,7 @@ def _product(queries: SparseRows, similarity: Any, scales: Floats | None, most: 
 
 
 def fill_with_unrelated(found: Positions, scores: Array, candidates: Array, excluded: SparseRows) -> None:
-    """Goes on with each short list by the `candidates` that have no score, which implicit gives the lowest one."""
+    """Extend each short list by the `candidates` that have no score, which implicit gives the lowest one."""
     n = found.shape[1]
     lengths = np.count_nonzero(found >= 0, axis=1)
     for row in np.flatnonzero(lengths < n):

@@ -73,7 +73,6 @@ def run_epochs(
     """
     by_user = problem.confidence
     ridge = float(problem.ridge[0])
-    users = LeastSquaresProblem(by_user, problem.ridge)
     items = LeastSquaresProblem(by_user.transposed(threads), np.full(by_user.shape[1], ridge, np.float32))
     layout = training_layout(by_user.shape, factors, is_sensitive(by_user))
     if given[1] is None:
@@ -83,7 +82,7 @@ def run_epochs(
         now = AlsState.resume(_as_float32(x), _as_float32(given[1]), layout, threads)
     while True:
         yield cache(partial(_factors_of, now, by_user.n_rows, threads))
-        now = now.next(users, items, True, threads)
+        now = now.next(problem, items, True, threads)
 
 
 def _factors_of(state: AlsState, n_users: int, threads: int) -> tuple[Floats, Floats]:

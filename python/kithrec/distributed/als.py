@@ -30,7 +30,7 @@ _EPOCHS_BETWEEN_SHARDS = 2
 
 
 def _random_rows(layout: Layout, seed: int, size: float, start: int, stop: int) -> Array:
-    """Those that one machine would draw."""
+    """Return rows `start` to `stop` of the random factors that one machine would draw."""
     rows = layout.empty(stop)
     kernels.fill_uniform(rows, seed, 1, layout.factors, size)
     return rows[start:, : None if layout.is_packed else layout.factors].copy()
@@ -55,10 +55,6 @@ def _solve(
         require_bounded(out)
 
 
-def _sum(totals: Array) -> float:
-    return float(totals.sum())
-
-
 def _ridges(mean: float, params: Params, totals: Array) -> Floats:
     return ridges(totals / mean, params)
 
@@ -77,7 +73,7 @@ class _State(NamedTuple):
 
 
 class ClusterAlsTrainer(Trainer[AlsWeights]):
-    """The problem's own data is a sample of the users of `matrix`, and `weights` has their vectors alone."""
+    """Trains on all of `matrix`. The problem's data is a sample of the users, and `weights` has their vectors alone."""
 
     def __init__(self, problem: Problem[AlsWeights], matrix: DistributedMatrix, store: ShardStore | None) -> None:
         self._cluster = cluster = matrix.cluster
@@ -99,7 +95,7 @@ class ClusterAlsTrainer(Trainer[AlsWeights]):
         start, singular_values = self._spectral_start(*routes, energy)
         self.params = settings.completed(singular_values)
         means = [
-            sum(cluster.results(cluster.submit(_sum, one) for one in side)) / count
+            sum(map(float, cluster.results(cluster.submit(np.sum, one) for one in side))) / count
             for side, count in zip(totals, matrix.shape, strict=True)
         ]
         self._mean_confidence = np.array(means[:1], np.float32)
@@ -146,9 +142,9 @@ class ClusterAlsTrainer(Trainer[AlsWeights]):
             fixed = solved.times(for_solved)
         state = _State(start, fixed, spectrum, epochs + 1)
         is_due = state.epochs % _EPOCHS_BETWEEN_SHARDS == 0
-        self._state = self._written(state) if is_due else state
+        self._state = self._write_shards(state) if is_due else state
 
-    def _written(self, state: _State) -> _State:
+    def _write_shards(self, state: _State) -> _State:
         if self._store is None or state.users is None or state.shards is not None:
             return state
         shards = self._store.written({"users": state.users, "items": state.items}, self._bounds)
@@ -158,23 +154,23 @@ class ClusterAlsTrainer(Trainer[AlsWeights]):
             if one.key not in needed:
                 one.remove()
         self._written_shards = [*(one for one in self._written_shards if one.key in needed), shards]
-        return self._read(shards, state.spectrum, state.epochs)
+        return self._read_state(shards, state.spectrum, state.epochs)
 
-    def _read(self, shards: Shards, spectrum: Floats, epochs: int) -> _State:
+    def _read_state(self, shards: Shards, spectrum: Floats, epochs: int) -> _State:
         users, items = (read_shards(self._cluster, shards, side, bounds) for side, bounds in self._bounds.items())
         return _State(users, items, spectrum, epochs, shards)
 
     def checkpoint_arrays(self) -> dict[str, Array]:
-        """Where the workers cannot reach the checkpoint, the factors come to this machine for it."""
+        """Return the state to save. The factors are in it only where the workers cannot reach the checkpoint."""
         state = self._state
         arrays = {"spectrum": state.spectrum, "epochs": np.array([state.epochs])}
         if self._store is None or not self._store.is_checkpoints:
             assert state.users is not None
             return arrays | {
-                "users": self._gathered(state.users, "users"),
-                "items": self._gathered(state.items, "items"),
+                "users": self._gather(state.users, "users"),
+                "items": self._gather(state.items, "items"),
             }
-        self._state = self._written(state)
+        self._state = self._write_shards(state)
         assert self._state.shards is not None
         self._checkpointed = [*self._checkpointed[-1:], self._state.shards]
         return arrays | self._state.shards.arrays()
@@ -188,36 +184,36 @@ class ClusterAlsTrainer(Trainer[AlsWeights]):
                 )
             self._checkpointed = [shards := self._store.named_in(arrays)]
             self._written_shards = [shards]
-            self._state = self._read(shards, arrays["spectrum"], epochs)
+            self._state = self._read_state(shards, arrays["spectrum"], epochs)
         else:
             users, items = (
-                self._spread(own.stored, side).times(own.change) for side, own in checkpointed_factors(arrays).items()
+                self._scatter(own.stored, side).times(own.change) for side, own in checkpointed_factors(arrays).items()
             )
             self._state = _State(users, items, arrays["spectrum"], epochs)
 
-    def _spread(self, factors: Floats, side: str) -> Factors:
+    def _scatter(self, factors: Floats, side: str) -> Factors:
         spans = pairwise(self._bounds[side].tolist())
         return Factors([self._cluster.constant(factors[start:stop]) for start, stop in spans])
 
-    def _gathered(self, factors: Factors, side: str) -> Floats:
+    def _gather(self, factors: Factors, side: str) -> Floats:
         return self._streamed(factors.applied(self._cluster), side).whole()
 
     def _streamed(self, factors: Factors, side: str) -> Streamed:
         return streamed(self._cluster, factors.blocks, np.diff(self._bounds[side]), np.float32, (self._width,))
 
     def weights(self, in_a_hurry: bool) -> AlsWeights:
-        items = self._gathered(self._state.items, "items")
+        items = self._gather(self._state.items, "items")
         require_bounded(items)
         weights = self._settings.weights(items[:0], items, self._mean_confidence)
         sample = weights.encode(self._problem.all_users(), self._problem.threads)
         return replace(weights, user_vectors=sample, params=self.params)
 
     def user_vectors(self, item_vectors: Floats, epochs: int) -> Streamed:
-        """Everyone's, solved against the `item_vectors` of that epoch."""
+        """Solve every user's vector against the `item_vectors` that were kept after so many `epochs`."""
         users, items, spectrum, done, _ = self._state
         if epochs != done:  # An earlier one did best on the validation data.
             users = None
-            items = self._spread(item_vectors, "items")
+            items = self._scatter(item_vectors, "items")
             spectrum = np.einsum("ij,ij->j", item_vectors, item_vectors, dtype=np.float64).astype(np.float32)
         kernel = partial(_solve, spectrum, solver.CONVERGED)
         return self._streamed(

@@ -55,13 +55,13 @@ def _on_items(
         return function(UserBlock(Histories.stacked(parts), clock), np.arange(start, stop, dtype=np.int32))
 
 
-def _past(cutoff: float | None, with_times: bool, rows: Array, theirs: Histories, block: Dataset) -> Histories:
+def _past_of_block(cutoff: float | None, with_times: bool, rows: Array, theirs: Histories, block: Dataset) -> Histories:
     """Give the sampled `rows` the holdout's own past, and the others what came before its window."""
     past = histories_of(with_times, block if cutoff is None else cut_at(cutoff, False, block))
     return past.with_rows(rows, theirs, past.pairs.n_rows)
 
 
-def _each(histories: ClusterHistories, function: Callable[..., Any], *shared: Future) -> list[Future]:
+def _submit_to_blocks(histories: ClusterHistories, function: Callable[..., Any], *shared: Future) -> list[Future]:
     return [histories.cluster.submit(function, *shared, block, home=b) for b, block in enumerate(histories.blocks)]
 
 
@@ -77,7 +77,9 @@ class ClusterUsers:
         return len(self.histories.data.users)
 
     def by_block(self, function: Callable[[UserBlock], _Result]) -> Iterable[_Result]:
-        return self.histories.cluster.results(_each(self.histories, partial(_on_block, self.clock, function)))
+        return self.histories.cluster.results(
+            _submit_to_blocks(self.histories, partial(_on_block, self.clock, function))
+        )
 
     def by_items(self, function: Callable[[UserBlock, Positions | None], _Result]) -> Iterable[_Result]:
         cluster = self.histories.cluster
@@ -87,7 +89,7 @@ class ClusterUsers:
             cluster.submit(
                 partial(_on_items, self.clock, *span),
                 shared,
-                _each(self.histories, partial(_users_of_items, *span)),
+                _submit_to_blocks(self.histories, partial(_users_of_items, *span)),
                 home=b,
             )
             for b, span in enumerate(spans)
@@ -96,7 +98,7 @@ class ClusterUsers:
 
 
 class ClusterBackend(LocalBackend):
-    """A cluster, where the data that it is given is that of the `sample`: some of the users of `histories`."""
+    """Runs Blend's work on a cluster. The data that it is given is of the `sample`: some users of `histories`."""
 
     def __init__(
         self, histories: ClusterHistories, dataset: ClusterDataset | None, sample: Array, store: ShardStore | None
@@ -115,7 +117,9 @@ class ClusterBackend(LocalBackend):
         clock = data.log and Clock.of(data.log)
         if clock is not None and len(self._sample) < len(self._histories.data.users):
             reach = _STRAY_MARGIN * (clock.now - clock.start)
-            within = _each(self._histories, partial(_outermost_times, clock.start - reach, clock.now + reach))
+            within = _submit_to_blocks(
+                self._histories, partial(_outermost_times, clock.start - reach, clock.now + reach)
+            )
             firsts, lasts = map(np.concatenate, zip(*self._histories.cluster.results(within), strict=True))
             clock = Clock.between(firsts, lasts, clock.are_dates)
         return ClusterUsers(self._histories, clock)
@@ -128,7 +132,7 @@ class ClusterBackend(LocalBackend):
         whole = self._histories
         own_rows = whole.of_blocks(self._sample)
         places = np.split(np.arange(len(self._sample)), np.cumsum(list(map(len, own_rows)))[:-1])
-        past = partial(_past, holdout.cutoff, data.log is not None)
+        past = partial(_past_of_block, holdout.cutoff, data.log is not None)
         blocks = [
             whole.cluster.submit(
                 partial(past, rows), whole.cluster.constant(holdout.past.histories.take(theirs)), block, home=b

@@ -128,12 +128,12 @@ def _task(version: str, for_terminal: bool, function: Callable[..., Any], *input
         on_command_line.reset(token)
 
 
-def _same(value: object) -> object:
+def itself(value: Any) -> Any:
     return value
 
 
 def _aligned(value: Any) -> Any:
-    """An array that came over the wire may start at any byte, which the kernels refuse."""
+    """Return `value` with aligned arrays. One from the wire may start at any byte, which the kernels refuse."""
     if isinstance(value, np.ndarray):
         return value if value.flags.aligned else value.copy()
     if isinstance(value, Dataset | Events):
@@ -145,7 +145,7 @@ def _aligned(value: Any) -> Any:
 
 @cache
 def _register_sizes() -> None:
-    """Dask spills by the sizes that it knows of."""
+    """Tell Dask the sizes of kithrec's objects, by which it decides what to spill."""
     from dask.sizeof import sizeof
 
     sizeof.register((Dataset, Events), lambda value: sum(map(sizeof, vars(value).values())))
@@ -159,7 +159,7 @@ def _memory_limit(dask_worker: Any) -> int | None:
 
 
 def _duckdb_memory() -> int | None:
-    """A task's share of half of its worker's memory. Each of the worker's threads may be reading a file."""
+    """Return a task's share of half of its worker's memory. Each of the worker's threads may be reading a file."""
     from distributed import get_worker
 
     if not (limit := _memory_limit(worker := get_worker())):
@@ -168,8 +168,8 @@ def _duckdb_memory() -> int | None:
     return min(share, limit // 2)
 
 
-def _stall(dask_scheduler: Any) -> tuple[str, int] | None:
-    """Why no task can run, if none can; and a number that changes while tasks still move."""
+def _find_stall(dask_scheduler: Any) -> tuple[str, int] | None:
+    """Return why no task can run, if none can, and a number that changes while tasks still move."""
     workers = dask_scheduler.workers.values()
     if not workers:
         return _NO_WORKER, 0
@@ -219,7 +219,7 @@ class Cluster:
         self.least_memory = min(filter(None, limits), default=math.inf)  # Of any worker, in bytes.
 
     def notice_workers(self) -> None:
-        """A worker that has joined gets its share of the later tasks. The others keep their order."""
+        """Give any worker that has joined its share of the later tasks. The others keep their order."""
         present = self._client.nthreads()
         if present and present.keys() != set(self.workers):
             joined = sorted(present.keys() - set(self.workers))
@@ -227,25 +227,25 @@ class Cluster:
             self.workers = [*filter(None, kept), *joined]
 
     def can_write_beside(self, file: PathLike) -> bool:
-        """Whether every worker sees the file, and may write in its folder."""
+        """Return whether every worker sees the file, and may write in its folder."""
         return all(found is True for found in self._client.run(_is_beside_writable, file, on_error="return").values())
 
     def submit(self, function: Callable[..., Any], *inputs: Future | list[Future], home: int | None = None) -> Future:
-        """Constants go in a `partial`. The scheduler then holds them, so a task outlives any worker."""
+        """Start a task. Constants go in a `partial`, which the scheduler holds, so the task outlives any worker."""
         place = {} if home is None else {"workers": self.workers[home % len(self.workers)], "allow_other_workers": True}
         task = partial(_task, __version__, on_command_line.get(), function)
         name = getattr(function, "func", function).__name__.lstrip("_")
         return self._client.submit(task, *inputs, key=f"{name}-{uuid.uuid4().hex}", **place)
 
     def constant(self, value: object) -> Future:
-        """Unlike scattered data, it does not die with a worker."""
-        return self.submit(partial(_same, value))
+        """Return a future of `value`. Unlike scattered data, it does not die with a worker."""
+        return self.submit(partial(itself, value))
 
     def partitions(self, frame: Any) -> list[Future]:
         return list(self._client.compute(frame.to_delayed()))
 
     def results(self, futures: Iterable[Future], at_once: int | None = None) -> Iterator[Any]:
-        """In order. `futures` is drawn from only as results are taken, which bounds what the driver holds."""
+        """Yield results in order. `futures` is drawn from only as they are taken, which bounds the driver's memory."""
         futures = iter(futures)
         running = deque(islice(futures, at_once or 2 * len(self.workers)))
         while running:
@@ -253,7 +253,7 @@ class Cluster:
             running.extend(islice(futures, 1))
 
     def result(self, future: Future) -> Any:
-        """With no worker left, or one that has nothing more to spill, Dask would wait for ever."""
+        """Wait for a result. Raise where Dask would wait for ever: no worker is left, or one has no more to spill."""
         last_moved = time.monotonic()
         stall = None
         while True:
@@ -263,7 +263,7 @@ class Cluster:
                 if future.done():
                     return future.result()
             earlier = stall
-            stall = self._client.run_on_scheduler(_stall)
+            stall = self._client.run_on_scheduler(_find_stall)
             if stall is None or stall != earlier:
                 last_moved = time.monotonic()
             elif time.monotonic() - last_moved > self._patience:

@@ -47,7 +47,7 @@ def _cut_last(is_held: bool, block: Dataset) -> Dataset:
     return split_last(block)[:2][is_held] if _event_count(block) else block
 
 
-def _some_times(step: int, block: Dataset) -> Array:
+def _sample_times(step: int, block: Dataset) -> Array:
     assert block.times is not None
     return as_numbers(block.times[step // 2 :: step])
 
@@ -60,7 +60,7 @@ def _count_active(block: Dataset) -> int:
     return int(np.count_nonzero(block.rows.likes().lengths()))
 
 
-def _some_active(share: float, seed: int, block: Dataset) -> tuple[Array, SparseRows]:
+def _sample_active_users(share: float, seed: int, block: Dataset) -> tuple[Array, SparseRows]:
     active = np.flatnonzero(block.rows.likes().lengths())
     rows = active[np.random.default_rng(seed).random(len(active)) < share]
     return rows, block.rows.take(rows)
@@ -95,7 +95,7 @@ class ClusterDataset:
         return ClusterHistories(data, self.cluster, blocks, self.bounds)
 
     def hold_out(self, by: str | None, share: float, seed: int) -> tuple["ClusterDataset", Dataset, str]:
-        """What is left, the held-out pairs of a sample of the users, and in words how they were chosen."""
+        """Return the training part, the held-out pairs of a sample of the users, and a phrase for how they were cut."""
         if by in ("time", "last") and not self.has_times:
             raise InputError(f"A split by {by} needs times. Name their column with {option('time')}.")
         cutoff = self._cutoff(share) if self.has_times and by in (None, "time") else None
@@ -120,15 +120,17 @@ class ClusterDataset:
             )
             for is_held in (False, True)
         )
-        return train, held._some_users(seed), words
+        return train, held._sample_users(seed), words
 
     def _cutoff(self, share: float) -> float | None:
         step = sum(self.cluster.results(self.tasks(_event_count))) // _SAMPLED_TIMES + 1
-        cutoff = time_cutoff(np.concatenate(list(self.cluster.results(self.tasks(partial(_some_times, step))))), share)
+        cutoff = time_cutoff(
+            np.concatenate(list(self.cluster.results(self.tasks(partial(_sample_times, step))))), share
+        )
         return None if cutoff is None else float(cutoff)
 
-    def _some_users(self, seed: int) -> Dataset:
+    def _sample_users(self, seed: int) -> Dataset:
         share = MOST_SCORED_USERS / max(sum(self.cluster.results(self.tasks(_count_active))), 1)
-        rows, pairs = zip(*self.cluster.results(self.tasks(partial(_some_active, share, seed))), strict=True)
+        rows, pairs = zip(*self.cluster.results(self.tasks(partial(_sample_active_users, share, seed))), strict=True)
         users = np.concatenate([own + start for own, start in zip(rows, self.bounds, strict=False)])
         return Dataset(SparseRows.stacked(pairs), Ids(self.outline.users.values[users]), self.outline.items)

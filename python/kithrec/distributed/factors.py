@@ -28,7 +28,7 @@ class Factors(NamedTuple):
         return self._replace(change=np.ascontiguousarray(change, np.float32))
 
     def applied(self, cluster: Cluster, layout: Layout | None = None) -> "Factors":
-        """Packed if `layout` is, and otherwise as floats with no padding, which differs between CPUs."""
+        """Apply `change`. Pack the result if `layout` is packed; else leave no padding, which differs between CPUs."""
         packing = layout if layout and layout.is_packed else None
         if self.change is None and self.is_packed == bool(packing):
             return self
@@ -39,11 +39,8 @@ class Factors(NamedTuple):
 
 def _product(change: Floats | None, layout: Layout | None, rows: Array) -> Array:
     small = np.eye(rows.shape[1]) if change is None else np.array(change)
-    return (
-        plain_product(rows, small, worker_threads())
-        if layout is None
-        else layout.product(rows, small, worker_threads())
-    )
+    multiply = plain_product if layout is None else layout.product
+    return multiply(rows, small, worker_threads())
 
 
 class Narrowed(NamedTuple):
@@ -71,10 +68,6 @@ def _wanted(number: int, block: Narrowed) -> Positions | None:
     return block.wanted[number]
 
 
-def _picked(factors: Floats, rows: Positions) -> Floats:
-    return factors.take(rows, axis=0)
-
-
 def _run(
     kernel: Callable[..., object],
     layout: Layout,
@@ -84,7 +77,7 @@ def _run(
     start: Floats | None,
     *more: Any,
 ) -> tuple[Floats, Floats]:
-    """The block's new factors, and their Gram matrix."""
+    """Run `kernel` on one block, and return its new factors and their Gram matrix."""
     threads = worker_threads()
     stored = slice(None if layout.is_packed else layout.factors)
     fixed = (layout.empty if layout.is_packed else layout.zeros)(block.rows.n_columns)
@@ -99,7 +92,7 @@ def _run(
 
 
 class Routes:
-    """For one side of a matrix. A block's task gets the rows that it touches from the workers that hold them."""
+    """One side of a matrix, whose blocks' tasks get the rows that they touch from the workers that hold them."""
 
     def __init__(self, matrix: DistributedMatrix, column_bounds: Array) -> None:
         self._cluster = cluster = matrix.cluster
@@ -120,14 +113,16 @@ class Routes:
         start: Factors | None = None,
         *more: list[Future],
     ) -> tuple[Factors, Floats]:
-        """kernel(rows, fixed, out, threads, *more) on each block, with `out` set to `start`; and the Gram matrix."""
+        """Run kernel(rows, fixed, out, threads, *more) on each block from `start`. Return `out` and its Gram matrix."""
         cluster = self._cluster
         fixed = fixed.applied(cluster, layout)
         task = partial(_run, kernel, layout, start and start.change)
         results = []
         for b, (block, wanted) in enumerate(zip(self._blocks, self._wanted, strict=True)):
             pieces = [
-                fixed.blocks[a] if rows is None else cluster.submit(_picked, fixed.blocks[a], rows, home=a)
+                fixed.blocks[a]
+                if rows is None
+                else cluster.submit(partial(np.take, axis=0), fixed.blocks[a], rows, home=a)
                 for a, rows in wanted.items()
             ]
             results.append(

@@ -10,12 +10,11 @@ from kithrec._util.paths import PathLike
 from kithrec.data.dataset import Dataset
 from kithrec.data.interactions import as_dataset, has_ids
 from kithrec.data.readers.later_events import read_later_events
-from kithrec.distributed.cluster import Cluster, connected
+from kithrec.distributed.cluster import Cluster, connected, itself
 from kithrec.distributed.dataset import ClusterDataset
-from kithrec.distributed.matrix import itself
 from kithrec.distributed.reading import catalogue_among, cluster_options, read
 from kithrec.distributed.shard_store import shard_store
-from kithrec.distributed.training import ClusterFit, require_supported, scored_part
+from kithrec.distributed.training import ClusterFit, require_supported, sample_scored_users
 from kithrec.errors import InputError
 from kithrec.models.base import Model
 from kithrec.models.internals import FitOptions, algorithm_of
@@ -152,14 +151,17 @@ class Job(NamedTuple):
         return read(cluster, data, *cluster_options(others), with_times=with_times, catalogue=catalogue)
 
     def run(self, dataset: ClusterDataset, path: PathLike | None = None) -> None:
-        """With a `path`, the model is saved there, and is left fit for nothing but to tell its parameters."""
-        held_out = None if self.validation is None else scored_part(self._held_out(dataset.outline))
+        """Fit the model. With a `path`, save it there instead of keeping it: only its parameters can then be read."""
+        held_out = None if self.validation is None else sample_scored_users(self._held_out(dataset.outline))
         with shard_store(dataset.cluster, self.options.checkpoint, path) as store:
             training = ClusterFit(self.model, dataset, store, held_out)
             del dataset  # The workers drop its events, unless someone else needs them.
             options = self.options
             if held_out is not None:
-                options = training.validated(options, held_out, self.metric, self.patience)
+                algorithm = algorithm_of(self.model)
+                options = options.with_validation(
+                    algorithm, training.sampled_pairs, held_out, self.metric, self.patience
+                )
             training.run(options, Streamed.whole if path is None else itself, self.histories)
             if path is not None:
                 self.model.save(path)

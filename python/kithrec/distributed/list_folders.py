@@ -28,7 +28,7 @@ _WORK_FILES = re.compile(r"_model\.kith|part-\d+\.parquet")
 
 
 def new_folder(folder: PathLike) -> AbstractContextManager[tuple[Place, list[Place]]]:
-    """Yields where the work is done, and a list for the parts there that are to stay."""
+    """Yield a folder to work in, and a list for the parts there that are to move into `folder`."""
     target = place_of(folder)
     return _new_remote_folder(target) if isinstance(target, Remote) else _new_local_folder(target, folder)
 
@@ -57,7 +57,7 @@ def _new_local_folder(target: Path, folder: PathLike) -> Iterator[tuple[Place, l
 
 @contextmanager
 def _new_remote_folder(target: Remote) -> Iterator[tuple[Place, list[Place]]]:
-    """Others may write under the same prefix meanwhile, even lists. What is theirs is neither replaced nor removed."""
+    """Work under a prefix that others may write to meanwhile. What is theirs is neither replaced nor removed."""
     if any(not name.startswith(_REMOTE_WORK) for name in target.contents()):
         raise _not_new(target)
     work = beside(target, f"/{_REMOTE_WORK}{secrets.token_hex(8)}")

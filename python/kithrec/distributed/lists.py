@@ -73,7 +73,7 @@ def write_recommendations(
     keep_ids: bool = False,
     **options: Any,
 ) -> None:
-    """Writes :meth:`Model.recommend` for every user of any model, as Parquet files. Each user is in one of them.
+    """Write :meth:`Model.recommend` for every user of any model, as Parquet files. Each user is in one of them.
 
     Parameters
     ----------

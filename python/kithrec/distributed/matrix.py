@@ -13,13 +13,13 @@ import numpy as np
 from kithrec._util.arrays import Array
 from kithrec.data.blocks import BlockedMatrix
 from kithrec.data.sparse import SparseRows
-from kithrec.distributed.cluster import Cluster, Future, worker_threads
+from kithrec.distributed.cluster import Cluster, Future, itself, worker_threads
 
 _ROW_COST = 16  # Rotating and solving a row takes as long as so many entries do.
 
 
 def balanced_bounds(rows: Array, weights: Array, n_rows: int, n_blocks: int) -> Array:
-    """Where each block begins, and the last one ends, for about equal work. The ascending `rows` have those entries."""
+    """Return the bounds of blocks of about equal work. The ascending `rows` have `weights` entries each."""
     work = np.cumsum(weights) + _ROW_COST * (rows + 1.0)
     steps = np.column_stack([work - weights - _ROW_COST, work]).ravel()
     total = weights.sum() + _ROW_COST * n_rows
@@ -36,13 +36,13 @@ def _transposed(first_row: int, block: SparseRows) -> SparseRows:
 
 
 def rows_between(start: int, stop: int, rows: SparseRows) -> SparseRows:
-    """A copy, so that the whole can be dropped."""
+    """Return a copy of those rows, so that the whole can be dropped."""
     indptr = rows.indptr[start : stop + 1]
     entries = slice(indptr[0], indptr[-1])
     return SparseRows(indptr - indptr[0], rows.indices[entries].copy(), rows.values[entries].copy(), rows.n_columns)
 
 
-def _side_by_side(n_columns: int, parts: list[SparseRows]) -> SparseRows:
+def _hstack(n_columns: int, parts: list[SparseRows]) -> SparseRows:
     rows = np.concatenate([part.row_numbers() for part in parts])
     indices, values = (np.concatenate([part[j] for part in parts]) for j in (1, 2))
     return SparseRows.from_triplets(rows, indices, values, (parts[0].n_rows, n_columns))
@@ -56,10 +56,6 @@ def _applied(function: Callable[[SparseRows], Any], rows_of: Callable[[Any], Spa
     return function(rows_of(block))
 
 
-def itself(block: Any) -> Any:
-    return block
-
-
 class DistributedMatrix(BlockedMatrix):
     def __init__(
         self,
@@ -69,7 +65,7 @@ class DistributedMatrix(BlockedMatrix):
         n_columns: int,
         rows_of: Callable[[Any], SparseRows] = itself,
     ) -> None:
-        """`rows_of` finds the rows in what a block's task gives."""
+        """Wrap `blocks`, in each of whose results `rows_of` finds the rows."""
         self.cluster = cluster
         self.blocks = blocks
         self.bounds = bounds
@@ -107,7 +103,7 @@ class DistributedMatrix(BlockedMatrix):
         ]
         blocks = [
             submit(
-                partial(_side_by_side, self.shape[0]),
+                partial(_hstack, self.shape[0]),
                 [submit(partial(rows_between, *span), one) for one in turned],
                 home=b,
             )

@@ -37,7 +37,7 @@ class Part(NamedTuple):
 
     @contextmanager
     def as_file(self) -> Iterator[Path]:
-        """A task may run again much later, when a worker is lost. It must then read what it read before."""
+        """Yield the part as a local file. It must not have changed, since a lost worker's task runs again later."""
         self.require_unchanged()
         try:
             with fetched(self.file) if self.groups is None else self._copied_groups(self.groups) as file:
@@ -47,7 +47,7 @@ class Part(NamedTuple):
 
     @contextmanager
     def _copied_groups(self, groups: range) -> Iterator[Path]:
-        """So that they are read by the same rules as any file, and only their bytes are fetched."""
+        """Yield a file of those row groups alone. It is read as any file is, and only its bytes are fetched."""
         from pyarrow import ArrowException, default_memory_pool, parquet
 
         with scratch_folder() as scratch:
@@ -63,7 +63,7 @@ class Part(NamedTuple):
 
 
 def parts_of(files: Sequence[Place], dialect: Dialect, workers: int, most_rows: int) -> list[Part]:
-    """A file is split where it has over `most_rows`, or where there would be fewer parts than workers."""
+    """Split each file that has over `most_rows`, or where there would be fewer parts than workers."""
     parts = []
     for file in files:
         whole = Part(file.absolute() if isinstance(file, Path) else file, version_of(file))
@@ -74,7 +74,7 @@ def parts_of(files: Sequence[Place], dialect: Dialect, workers: int, most_rows: 
 
 
 def _group_sizes(part: Part) -> list[int]:
-    """None for a file that is not plain Parquet, whose fault the reader will name."""
+    """Return the rows in each row group; none for a file that is not plain Parquet, whose fault the reader names."""
     from pyarrow import ArrowException, parquet
 
     with suppress(ArrowException, OSError), opened(part.file) as stream:

@@ -106,7 +106,7 @@ def _summary(part: _FileEvents | None) -> _Summary | None:
 def _read_parts(
     cluster: Cluster, data: Any, schema: EventSchema, dialect: Dialect
 ) -> tuple[list[tuple[Future, _Summary]], list[Part]]:
-    """Those that have rows; and the files' parts."""
+    """Return the future and the summary of each part that has rows, and all the files' parts."""
     inputs: list[Part] = []
     if hasattr(data, "to_delayed") and hasattr(data, "columns"):
         if stated := dialect.stated():
@@ -134,7 +134,7 @@ def _read_parts(
 
 
 def _most_events(cluster: Cluster) -> int:
-    """In a block."""
+    """Return the most events that one block may hold."""
     return int(min(_BLOCK_EVENTS, cluster.least_memory / _MEMORY_PER_EVENT))
 
 
@@ -143,13 +143,13 @@ def _distinct(noun: str, part: _FileEvents) -> Ids:
 
 
 def _union(noun: str, as_text: bool, is_last: bool, groups: list[Ids]) -> tuple[Ids, list[str]] | Ids:
-    """Only the last has every ID, and so knows whether 17850.0 is an integer."""
+    """Merge groups of IDs. Only the last merge has every ID, and so knows whether 17850.0 is an integer."""
     with collected_warnings() as warnings:
         ids = assembly.merged_ids([group.values for group in groups], noun, as_text, not is_last)[0]
     return (ids, warnings) if is_last else ids
 
 
-def _first(pair: tuple[Ids, list[str]]) -> Ids:
+def _without_warnings(pair: tuple[Ids, list[str]]) -> Ids:
     return pair[0]
 
 
@@ -162,7 +162,7 @@ def _all_ids(cluster: Cluster, parts: list[Future], noun: str, as_text: bool) ->
             return level[0]
 
 
-def _numbered(
+def _numbered_events(
     aggregate: str, keeps_times: bool, time_unit: int | None, part: _FileEvents, users: Ids, items: Ids
 ) -> Events:
     """Return a part's events by user, less those whose IDs are not among the given.
@@ -182,17 +182,17 @@ def _numbered(
     return events.compacted().select(np.argsort(events.users, kind="stable"))
 
 
-def _some_users(step: int, events: Events) -> tuple[Array, int]:
+def _sample_users(step: int, events: Events) -> tuple[Array, int]:
     """Return the users of every `step`-th event, and the count of all."""
     return events.users[step // 2 :: step].copy(), len(events)
 
 
-def _of_users(start: int, stop: int, events: Events) -> Events:
+def _events_of_users(start: int, stop: int, events: Events) -> Events:
     chosen = events.select(np.arange(*np.searchsorted(events.users, np.array([start, stop], np.int32))))
     return replace(chosen, users=chosen.users - np.int32(start))
 
 
-def _block(shape: tuple[int, int], aggregate: str, parts: list[Events]) -> Dataset:
+def _build_block(shape: tuple[int, int], aggregate: str, parts: list[Events]) -> Dataset:
     users, items = (Ids(np.arange(count)) for count in shape)
     nothing = Dataset(SparseRows.empty(0, 0), users, items, reading={"aggregate": aggregate})
     return nothing.with_events(Events.merge(parts, aggregate))
@@ -201,7 +201,7 @@ def _block(shape: tuple[int, int], aggregate: str, parts: list[Events]) -> Datas
 def cluster_options(
     options: Mapping[str, Any], reading: Mapping[str, Any] | None = None
 ) -> tuple[EventSchema, Dialect]:
-    """The options of Interactions.read, over a model's `reading` if there is one."""
+    """Return the schema and dialect for the options of Interactions.read, laid over a model's `reading`."""
     names = names_of(ColumnOptions) + names_of(FileOptions)
     for name in options.keys() - set(names):
         raise InputError(f"A cluster does not take {option(name)}. Its options are {listed(names, 20)}.")
@@ -218,7 +218,7 @@ def read(
     catalogue: FeatureSource | None = None,
     known: tuple[Ids, Ids] | None = None,
 ) -> ClusterDataset:
-    """With `known` users and items, the rows and columns are those."""
+    """Read `data` into blocks on the workers. With `known` users and items, the rows and columns are those."""
     filled, inputs = _read_parts(cluster, data, schema, dialect)
     summaries = [summary for _, summary in filled]
     parts = [part for part, summary in filled if summary.row_counts.kept]
@@ -240,11 +240,11 @@ def read(
     if known is None:
         found = [_all_ids(cluster, parts, noun, wants_text(schema.ids)) for noun in ("user", "item")]
         (users, of_users), (items, of_items) = cluster.results(found)
-        ids = [cluster.submit(_first, side) for side in found]
+        ids = [cluster.submit(_without_warnings, side) for side in found]
         for message in of_users + of_items:
             warn(message)
     else:
-        (users, items) = known
+        users, items = known
         ids = [cluster.constant(side) for side in known]
     reading = schema.saved_options(first.layout, dialect, day_first)
     outline = Dataset(
@@ -262,12 +262,15 @@ def read(
 
     keeps_times = schema.time is not None and (with_times or schema.aggregate == "last")
     time_unit = min((summary.time_unit for summary in summaries if summary.time_unit is not None), default=None)
-    parts = [cluster.submit(partial(_numbered, schema.aggregate, keeps_times, time_unit), part, *ids) for part in parts]
+    parts = [
+        cluster.submit(partial(_numbered_events, schema.aggregate, keeps_times, time_unit), part, *ids)
+        for part in parts
+    ]
     bounds = _user_bounds(cluster, parts, events, len(users))
     blocks = [
         cluster.submit(
-            partial(_block, (stop - start, len(outline.items)), schema.aggregate),
-            [cluster.submit(partial(_of_users, start, stop), part) for part in parts],
+            partial(_build_block, (stop - start, len(outline.items)), schema.aggregate),
+            [cluster.submit(partial(_events_of_users, start, stop), part) for part in parts],
             home=b,
         )
         for b, (start, stop) in enumerate(pairwise(bounds.tolist()))
@@ -287,7 +290,7 @@ def read(
 def _user_bounds(cluster: Cluster, parts: list[Future], events: int, n_users: int) -> Array:
     step = events // _SAMPLED_EVENTS + 1
     samples, counts = zip(
-        *cluster.results(cluster.submit(partial(_some_users, step), part) for part in parts), strict=True
+        *cluster.results(cluster.submit(partial(_sample_users, step), part) for part in parts), strict=True
     )
     rows, weights = np.unique(np.concatenate(samples), return_counts=True)
     workers = len(cluster.workers)
@@ -297,7 +300,7 @@ def _user_bounds(cluster: Cluster, parts: list[Future], events: int, n_users: in
 
 
 def catalogue_among(options: Mapping[str, Any]) -> tuple[FeatureSource, dict[str, Any]]:
-    """The items' features, which this machine reads; and the other options."""
+    """Split `options` into the source of the items' features, which this machine reads, and the rest."""
     own = {name: value for name, value in options.items() if name.startswith(("item_feature", "feature_"))}
     source = FeatureSource.of("item", ReadingOptions(**own), options.get("decimal", "."))
     return source, {name: value for name, value in options.items() if name not in own}

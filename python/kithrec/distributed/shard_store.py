@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import pairwise
 
-from kithrec._util.arrays import Array, Floats
+from kithrec._util.arrays import Array
 from kithrec._util.messages import note, option
 from kithrec._util.paths import PathLike
 from kithrec._util.remote import Place, Remote, beside, make_folder, opened, place_of, remove_empty_folder, remove_file
@@ -14,14 +14,6 @@ from kithrec._util.scratch import scratch_folder
 from kithrec.distributed.cluster import Cluster
 from kithrec.distributed.factors import Factors
 from kithrec.training.shards import Shards, remove_shards, shards_folder
-
-
-def _write(shards: Shards, side: str, block: int, factors: Floats) -> None:
-    shards.write(side, block, factors)
-
-
-def _read(shards: Shards, side: str, start: int, stop: int) -> Floats:
-    return shards.rows(side, start, stop)
 
 
 class ShardStore:
@@ -37,7 +29,7 @@ class ShardStore:
         cluster = self._cluster
         shards = Shards(self._folder, secrets.randbits(48), bounds)
         tasks = [
-            cluster.submit(partial(_write, shards, side, b), block, home=b)
+            cluster.submit(partial(shards.write, side, b), block, home=b)
             for side, factors in sides.items()
             for b, block in enumerate(factors.applied(cluster).blocks)
         ]
@@ -46,9 +38,9 @@ class ShardStore:
 
 
 def read_shards(cluster: Cluster, shards: Shards, side: str, bounds: Array) -> Factors:
-    """Its tasks depend on no other, which is what ends the chain of epochs that Dask would run again."""
+    """Read one side's factors by tasks that depend on no other, which ends the chain of epochs that Dask would redo."""
     spans = enumerate(pairwise(bounds.tolist()))
-    return Factors([cluster.submit(partial(_read, shards, side, *span), home=b) for b, span in spans])
+    return Factors([cluster.submit(partial(shards.rows, side, *span), home=b) for b, span in spans])
 
 
 def _is_shared(cluster: Cluster, folder: Place) -> bool:
@@ -79,7 +71,7 @@ def _scratch(near: PathLike | None) -> Iterator[Place]:
 
 @contextmanager
 def shard_store(cluster: Cluster, checkpoint: PathLike | None, output: PathLike | None) -> Iterator[ShardStore | None]:
-    """The first that every worker can use: the checkpoint's folder, the temporary files', or one beside the output."""
+    """Yield a store in the first folder that all workers share: the checkpoint's, a temporary one, or the output's."""
     if checkpoint is not None:
         if _is_shared(cluster, folder := shards_folder(checkpoint)):
             yield ShardStore(cluster, folder, is_checkpoints=True)

@@ -9,8 +9,7 @@ import numpy as np
 
 from kithrec._util.array_files import Streamed
 from kithrec._util.arrays import Array
-from kithrec.distributed.cluster import Cluster, Future
-from kithrec.distributed.matrix import itself
+from kithrec.distributed.cluster import Cluster, Future, itself
 
 _PART_BYTES = 1 << 22
 
@@ -29,7 +28,7 @@ def streamed(
     array_of: Callable[[Any], Array] = itself,
     offsets: Sequence[int] | Array | None = None,
 ) -> Streamed:
-    """The first `lengths` rows of the array that `array_of` finds in each block, each plus its block's offset."""
+    """Stream the first `lengths` rows of the array that `array_of` finds in each block, plus its block's offset."""
     step = max(_PART_BYTES // (np.dtype(dtype).itemsize * max(math.prod(row_shape), 1)), 1)
 
     def tasks() -> Iterator[Future]:

@@ -25,10 +25,8 @@ from kithrec.models.blend.training import Blending
 from kithrec.models.blend.weights import BlendWeights
 from kithrec.models.internals import FitOptions, OnCluster, algorithm_of, train
 from kithrec.training.algorithm import Iterative, Problem, Trainer
-from kithrec.training.checkpoint import digest
 from kithrec.training.loop import divergence
 from kithrec.training.state import FittedState
-from kithrec.training.validation import Validation, objective
 
 _SAMPLED_USERS = 100_000
 _SAMPLED_EVENTS = 2_000_000
@@ -44,8 +42,8 @@ def require_supported(model: object) -> None:
     algorithm_of(model).checked(model.get_params())
 
 
-def scored_part(held_out: Dataset) -> Dataset:
-    """Where there are many users, only some are scored."""
+def sample_scored_users(held_out: Dataset) -> Dataset:
+    """Return the held-out data of at most `MOST_SCORED_USERS` random users."""
     active = np.flatnonzero(held_out.rows.likes().lengths())
     chosen = np.zeros(held_out.shape[0], bool)
     chosen[np.random.default_rng(0).permutation(active)[:MOST_SCORED_USERS]] = True
@@ -54,7 +52,7 @@ def scored_part(held_out: Dataset) -> Dataset:
 
 class ClusterFit:
     def __init__(self, model: Model, dataset: ClusterDataset, store: ShardStore | None, scored: Dataset | None) -> None:
-        """The users of `scored` are among the sample."""
+        """Draw the sample of users that the epoch loop sees. It includes those of `scored`."""
         self._model = model
         self._algorithm = algorithm_of(model)
         self._parts = dataset.parts
@@ -73,15 +71,12 @@ class ClusterFit:
         count = min(n_users, _SAMPLED_USERS, max(n_users * _SAMPLED_EVENTS // events, min(n_users, 5000)))
         return np.sort(np.random.default_rng(0).choice(n_users, count, replace=False, shuffle=False))
 
-    def validated(self, options: FitOptions, held_out: Dataset, metric: str, patience: int) -> FitOptions:
-        sample = Dataset(self._sample.rows, self._sample.users, self._sample.items)
-        validation = Validation(objective(self._algorithm, sample, held_out, metric), metric, patience)
-        return replace(
-            options, validation=validation, validation_digest=digest(held_out.users, held_out.items, held_out.rows)
-        )
+    @property
+    def sampled_pairs(self) -> Dataset:
+        return Dataset(self._sample.rows, self._sample.users, self._sample.items)
 
     def run(self, options: FitOptions, finish: Callable[[Streamed], Any] | None, histories: bool = True) -> None:
-        """The model gets the arrays that `finish` makes of everyone's. With none, it gets only the sample's."""
+        """Train. The model gets the arrays that `finish` makes of everyone's; with no `finish`, only the sample's."""
         whole = self._histories.data
         if (log := self._sample.log) is not None:  # A checkpoint must be of the same times too.
             options = replace(options, validation_digest=f"{options.validation_digest} {log.checksum()}")

@@ -157,11 +157,17 @@ class FitOptions:
         if self.callback is not None and not callable(self.callback):
             raise InputTypeError(f"callback must be a function of a model and an epoch, not {quoted(self.callback)}.")
 
+    def with_validation(
+        self, algorithm: Algorithm[Any], train: Dataset, held_out: Dataset, metric: str, patience: int
+    ) -> Self:
+        validation = Validation(objective(algorithm, train, held_out, metric), metric, patience)
+        of_data = None if self.checkpoint is None else digest(held_out.users, held_out.items, held_out.rows)
+        return replace(self, validation=validation, validation_digest=of_data)
+
 
 def train(model: ModelBase, data: TrainingData, options: FitOptions) -> None:
     """Run the epoch loop on `data`, and give the model the new state. If it fails, the old state stays."""
     algorithm = model._algorithm
-
     cluster = options.on_cluster
 
     def publish(state: FittedState[Any], is_over: bool = False) -> None:
@@ -215,9 +221,7 @@ def fit_model(
     patience = algorithm.patience if patience is None else Integer(1)("patience", patience)
     if validation is not None:
         held_out = as_dataset(validation, "validation", dataset.users, dataset.items)
-        options.validation = Validation(objective(algorithm, dataset, held_out, metric), metric, patience)
-        if options.checkpoint is not None:
-            options.validation_digest = digest(held_out.users, held_out.items, held_out.rows)
+        options = options.with_validation(algorithm, dataset, held_out, metric, patience)
     train(model, training_data, options)
 
 

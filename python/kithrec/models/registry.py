@@ -16,7 +16,7 @@ MODELS: dict[str, type[Model]] = {
 
 
 def model_named(name: str) -> type[Model]:
-    """In any case, with or without hyphens."""
+    """Return the class of that name, which may be in any case, with or without hyphens."""
     by_plain_name = {known.lower(): model for known, model in MODELS.items()}
     if (model := by_plain_name.get(name.lower().replace("-", "").replace("_", ""))) is None:
         raise InputError(f"There is no model {quoted(name)}. Choose from {listed(by_plain_name)}.")

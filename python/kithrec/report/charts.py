@@ -63,7 +63,7 @@ def _chart(draw: Callable[Concatenate[Axes, _P], None]) -> Callable[_P, str]:
 
 @_chart
 def lines(axes: Axes, ticks: Sequence[str], series: Sequence[tuple[str, Sequence[float]]], x: str, y: str) -> None:
-    """Each series is a colour and a share for each tick. The first is drawn on top."""
+    """Draw each series, which is a colour and a share for each tick. The first is drawn on top."""
     for place, (colour, shares) in reversed(list(enumerate(series))):
         axes.plot(shares, "--o" if colour == GREY else "-o", color=colour, ms=3.5, lw=1.2 if place else 2.4)
     axes.set_xticks(range(len(ticks)), ticks, fontsize=8.5)
@@ -85,11 +85,10 @@ def bars(axes: Axes, labels: Sequence[str], counts: Array, x: str) -> None:
 
 @_chart
 def histogram(axes: Axes, sizes: Array, x: str, y: str) -> None:
-    """Of sizes from 1, in bins that double."""
+    """Draw a histogram of `sizes`, which start at 1, in bins that double."""
     counts = np.bincount(np.log2(sizes).astype(int))
-    axes.bar(
-        2.0 ** np.arange(len(counts)), counts, 2.0 ** np.arange(len(counts)), align="edge", color=COLOURS[0], ec="white"
-    )
+    edges = 2.0 ** np.arange(len(counts))
+    axes.bar(edges, counts, edges, align="edge", color=COLOURS[0], ec="white")
     axes.set_xscale("log", base=2)
     axes.set_xticks(2.0 ** np.arange(0, len(counts) + 1, len(counts) // 7 + 1))
     axes.xaxis.set_minor_locator(NullLocator())

@@ -17,7 +17,7 @@ class Group(NamedTuple):
 
 
 class Measures(NamedTuple):
-    """Of one model, on the test data."""
+    """One model's scores on the test data."""
 
     curve: dict[int, float]  # Recall, by the length of the list.
     by_history: list[Group]  # The metric, for groups of users.

@@ -13,12 +13,12 @@ from kithrec.ranking.similarity import CosineIndex
 _LEAST_FOR_TSNE = 12
 _MOST_GROUPS = 12
 _NEIGHBOURS = 8
-_ROOM = 0.3  # Between points, as a share of what an even spread would leave.
-_NUDGES = 30
+_LEAST_GAP = 0.3  # Between points, as a share of what an even spread would leave.
+_SPREADING_ROUNDS = 30
 
 
 def places(vectors: Floats) -> Array:
-    """Points × 2, from 0 to 1, by t-SNE (van der Maaten and Hinton 2008); a few points go by their principal axes."""
+    """Return points × 2, from 0 to 1, by t-SNE (van der Maaten and Hinton 2008), or for a few by principal axes."""
     require_extra("sklearn", "text", "Drawing a map")
     from sklearn.manifold import TSNE
 
@@ -29,24 +29,23 @@ def places(vectors: Floats) -> Array:
     if len(vectors) >= _LEAST_FOR_TSNE and start.any():
         scaled = start / start[:, 0].std() * 1e-4 + np.random.default_rng(0).normal(0, 1e-7, start.shape)
         perplexity = min(30, (len(vectors) - 1) / 3)
-        found = TSNE(perplexity=perplexity, init=scaled, max_iter=500, angle=0.7, random_state=0).fit_transform(
-            directions
-        )
-    return _framed(_apart(_framed(found)))
+        tsne = TSNE(perplexity=perplexity, init=scaled, max_iter=500, angle=0.7, random_state=0)
+        found = tsne.fit_transform(directions)
+    return _fit_to_unit_square(_spread_apart(_fit_to_unit_square(found)))
 
 
-def _framed(points: Array) -> Array:
+def _fit_to_unit_square(points: Array) -> Array:
     points = points - (points.min(axis=0) + points.max(axis=0)) / 2
     return np.asarray(points / (2 * np.abs(points).max() or 1) + 0.5)
 
 
-def _apart(points: Array) -> Array:
-    """t-SNE piles up points that are very alike, where they could be neither seen nor clicked."""
+def _spread_apart(points: Array) -> Array:
+    """Move apart the points that t-SNE has piled up, where they could be neither seen nor clicked."""
     from scipy.spatial import KDTree
 
-    room = _ROOM / np.sqrt(len(points))
+    room = _LEAST_GAP / np.sqrt(len(points))
     points = points + np.random.default_rng(0).normal(0, room / 100, points.shape)
-    for _ in range(_NUDGES):
+    for _ in range(_SPREADING_ROUNDS):
         distances, others = KDTree(points).query(points, range(1, min(len(points), 6) + 1))
         overlaps = (room / np.maximum(distances, 1e-12) - 1).clip(min=0)
         points += ((points[:, None] - points[others]) * overlaps[..., None]).sum(axis=1) / 2
@@ -59,7 +58,7 @@ def nearest(vectors: Floats) -> TopN:
 
 
 def groups(points: Array) -> Array:
-    """A number for each point, by k-means on the map, so that a group is one patch of it."""
+    """Return each point's group, by k-means on the map, so that a group is one patch of it."""
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
 

@@ -44,7 +44,7 @@ class _Points(NamedTuple):
 def write_map(
     model: Model, path: PathLike, *, labels: Any = None, names: ItemNames | None = None, points: int = USUAL_POINTS
 ) -> None:
-    """Draws a model's documents, or else its items, as one page with search, labels and nearest neighbours.
+    """Draw a model's documents, or else its items, as one page with search, labels and nearest neighbours.
 
     The page needs nothing but a browser. Making it needs the extra ``text``.
 
@@ -98,7 +98,7 @@ def write_map(
         names = required_names(catalogue, state.items)
     ids = as_texts(state.items.values[rows])
     shown_names = ids if (named := as_names(names)) is None else names_of(named, state.items.values[rows])
-    given = _usual_labels(catalogue, rows) if labels is None else _labels(labels, state.items, catalogue)[rows]
+    given = _default_labels(catalogue, rows) if labels is None else _labels(labels, state.items, catalogue)[rows]
     notes = _descriptions(ids, catalogue and catalogue.take(rows))
     _write(path, _Points("item", len(state.items), index.directions[rows], shown_names, notes, [], given))
 
@@ -111,7 +111,7 @@ def write_document_map(
     texts: Sequence[str] | None,
     most: int = USUAL_POINTS,
 ) -> None:
-    """Without `texts`, a document is shown by its most telling words."""
+    """Draw a sample of the documents. Without `texts`, each is shown by its most telling words."""
     rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(vectors.any(axis=1)))[:most])
     counts = documents.rows.take(rows)
     weights = counts.with_values(Weighting.fit("tfidf", documents.rows).weights(counts)) if counts.nnz else counts
@@ -133,17 +133,17 @@ def _write(path: PathLike, points: _Points, words: tuple[SparseRows, Ids] | None
     labels = points.labels
     if labels is None:
         groups = map_layout.groups(places)
-        titles = _group_words(groups, *words) if words and words[0].nnz else _first_names(groups, points.names)
+        titles = _group_words(groups, *words) if words and words[0].nnz else _group_names(groups, points.names)
         labels = np.array(titles, object)[groups]
-    codes, distinct = pd.factorize(pd.Series(labels, dtype=object).map(_brief, na_action="ignore").replace("", None))
+    codes, distinct = pd.factorize(pd.Series(labels, dtype=object).map(_shorten, na_action="ignore").replace("", None))
     nearest = map_layout.nearest(points.vectors)
     contents = {
         "noun": points.noun,
         "total": points.total,
         "x": places[:, 0].round(4).tolist(),
         "y": places[:, 1].round(4).tolist(),
-        "names": list(map(_brief, points.names)),
-        "notes": list(map(_brief, points.notes)),
+        "names": list(map(_shorten, points.names)),
+        "notes": list(map(_shorten, points.notes)),
         "words": list(points.words),
         "labels": list(distinct),
         "label": codes.tolist(),
@@ -154,21 +154,21 @@ def _write(path: PathLike, points: _Points, words: tuple[SparseRows, Ids] | None
     note(f"Drew {len(places):,} of the {counted(points.total, points.noun)} in {shown(path)}.")
 
 
-def _brief(text: object) -> str:
+def _shorten(text: object) -> str:
     line = " ".join(str(text)[: 4 * _LONGEST_NOTE].split())
     return printable(line if len(line) <= _LONGEST_NOTE else line[: _LONGEST_NOTE - 1] + "…")
 
 
 def _group_words(groups: Array, weights: SparseRows, words: Ids) -> list[str]:
-    """The three words that set each group apart."""
+    """Return the three words that set each group apart."""
     shape = int(groups.max()) + 1, weights.n_columns
     shares = SparseRows.from_triplets(groups[weights.row_numbers()], weights.indices, None, shape).to_scipy().toarray()
     lead = shares / np.bincount(groups)[:, None] - (shape[0] > 1) * 2 * shares.sum(axis=0) / len(groups)
     return [", ".join(map(str, words.values[np.argsort(-row, kind="stable")[:3]])) for row in lead]
 
 
-def _first_names(groups: Array, names: Array) -> list[str]:
-    """The items come by falling popularity."""
+def _group_names(groups: Array, names: Array) -> list[str]:
+    """Name each group after its first item, which is its most popular."""
     return [f"like {names[first]}" for first in np.unique(groups, return_index=True)[1]]
 
 
@@ -183,7 +183,7 @@ def _labels(given: Any, ids: Ids, catalogue: Features | None) -> Array:
             raise InputError(
                 f"{option('labels')} names a column, and the model has no catalogue. Give each ID's label."
             )
-        return _first_labels(catalogue.require(given))
+        return _column_labels(catalogue.require(given))
     if not isinstance(given, Mapping | pd.Series):
         raise InputTypeError(f"labels takes a column's name or a mapping of ID to label, not {quoted(given)}.")
     given = dict(given.items())
@@ -195,8 +195,8 @@ def _labels(given: Any, ids: Ids, catalogue: Features | None) -> Array:
     return labels[:-1]
 
 
-def _first_labels(column: Any) -> Array:
-    """Of several tags, the commonest that is on under half of the items."""
+def _column_labels(column: Any) -> Array:
+    """Return a label for each row. Among several tags, it is the commonest that is on under half of the items."""
     if column.kind == "vector":
         raise InputError(f"The vectors of {quoted(column.name)} cannot be labels. Name another column.")
     if column.kind != "tags":
@@ -209,11 +209,11 @@ def _first_labels(column: Any) -> Array:
     return labels
 
 
-def _usual_labels(catalogue: Features | None, rows: Array) -> Array | None:
-    """Of the columns with a few values, that with the most."""
+def _default_labels(catalogue: Features | None, rows: Array) -> Array | None:
+    """Return the labels of the column that has the most values, among those with only a few."""
     columns = catalogue.take(rows).columns if catalogue else ()
     choices = [
-        _first_labels(one) for one in columns if isinstance(one, LabelColumn) and one.kind in ("category", "tags")
+        _column_labels(one) for one in columns if isinstance(one, LabelColumn) and one.kind in ("category", "tags")
     ]
     return max((one for one in choices if len(set(one)) in _LABEL_COUNTS), key=lambda one: len(set(one)), default=None)
 

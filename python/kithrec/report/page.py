@@ -33,7 +33,7 @@ def _percent(share: float) -> str:
 
 
 def _verdict(found: Findings) -> Iterator[str]:
-    """A headline, and then sentences."""
+    """Yield the page's headline, and then the sentences under it."""
     name = str(found.metric)
     rows = found.table.query("status == 'finished'").set_index("model")
     best = str(rows.index[0])
@@ -58,9 +58,8 @@ def _verdict(found: Findings) -> Iterator[str]:
         yield from _rules_verdict(found.breakdown, best)
     if found.friends:
         helps = any(one.p_value < _SIGNIFICANT and one.with_friends > one.alone for one in found.friends)
-        yield _friends_verdict(found) + " If you have many such users, prefer SocialWMF." * (
-            helps and best not in ("SocialWMF", "Blend")
-        )
+        is_advised = helps and best not in ("SocialWMF", "Blend")
+        yield _friends_verdict(found) + (" If you have many such users, prefer SocialWMF." if is_advised else "")
 
 
 def _rules_verdict(breakdown: Breakdown, best: str) -> Iterator[str]:
@@ -125,5 +124,5 @@ def render(found: Findings, names: ItemNames) -> str:
 
 
 def _plain(value: object) -> object:
-    """Text, as against markup, loses the characters that would reorder the page or could not be saved."""
+    """Strip from text, but not from markup, the characters that would reorder the page or could not be saved."""
     return printable(value) if type(value) is str else value

@@ -41,7 +41,7 @@ def save_panels(path: Path, title: str, panels: dict[str, list[Line]], x_label: 
 def save_exposure(
     path: Path, title: str, word: str, place: int, *, prior: Array, neutral: Array, posterior: Array
 ) -> None:
-    """Words come in order of their prior, and the one at `place` is named."""
+    """Plot each word's exposure. Words come in order of their prior, and the one at `place` is named."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(10.4, 4.3), layout="constrained")

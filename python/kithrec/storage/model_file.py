@@ -54,7 +54,7 @@ class _NewerFileError(InputError):
 
 
 def write(path: PathLike, arguments: Params, state: FittedState[Weights]) -> str:
-    """Returns the file's checksum."""
+    """Write the model file, and return its checksum."""
     return array_files.write(path, *_contents(arguments, state))
 
 
@@ -110,9 +110,8 @@ def _arrays_of_histories(histories: Histories) -> dict[str, Array]:
 
 def read(path: PathLike, find_model: Callable[[str], KnownModel | None]) -> StoredModel:
     with naming_damage(path):
-        return stored_model(
-            path, migrations.RawFile(*array_files.read(path, partial(require_known_version, path))), find_model
-        )
+        file = migrations.RawFile(*array_files.read(path, partial(require_known_version, path)))
+        return stored_model(path, file, find_model)
 
 
 def stored_model(
@@ -158,7 +157,7 @@ def require_known_version(path: PathLike, metadata: dict[str, str]) -> None:
 
 
 def _read_params(path: PathLike, metadata: dict[str, str], model: KnownModel) -> tuple[Params, Params]:
-    """The constructor's arguments, and the values used in the fit."""
+    """Return the constructor's arguments, and the values used in the fit."""
     algorithm, names = model
     arguments = algorithm.added_params | dict(json.loads(metadata["params"]))
     params = algorithm.added_params | dict(json.loads(metadata["fitted_params"]))

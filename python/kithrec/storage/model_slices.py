@@ -46,9 +46,8 @@ def count_users(path: PathLike) -> int:
 def user_ids(path: PathLike) -> Ids:
     with naming_damage(path), opened(path) as stream:
         file = ArraySlices(stream)
-        return ArrayReader({name: file.rows(name) for name in file.shapes if name.startswith("user_ids")}).ids(
-            "user_ids"
-        )
+        arrays = {name: file.rows(name) for name in file.shapes if name.startswith("user_ids")}
+        return ArrayReader(arrays).ids("user_ids")
 
 
 def read_users(

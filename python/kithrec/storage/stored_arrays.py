@@ -102,9 +102,8 @@ class ArrayReader:
         if "events.dates" in self.unread:
             times = self.take("events.dates", np.int64, len(items)).view("datetime64[us]")
         else:
-            times = self.take(
-                "events.times", np.int64 if self.unread["events.times"].dtype == "i8" else np.float64, len(items)
-            )
+            dtype = np.int64 if self.unread["events.times"].dtype == "i8" else np.float64
+            times = self.take("events.times", dtype, len(items))
         falls = np.flatnonzero(times[1:] < times[:-1]) + 1
         if not (np.isfinite(times).all() and np.isin(falls, indptr).all()):
             raise DamageError("the events are out of order")

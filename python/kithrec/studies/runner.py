@@ -37,7 +37,7 @@ def _saved(log: Path) -> dict[str, dict[str, Any]]:
 
 
 def _start_worker() -> None:
-    """A worker dies with Ctrl-C, and with its parent, so that none is left running."""
+    """Make this worker die with Ctrl-C, and with its parent, so that none is left running."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     if sys.platform != "win32":
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
@@ -51,12 +51,12 @@ def _start_worker() -> None:
 
 
 def worker_count() -> int:
-    """Windows can wait on 63 processes, of which a pool keeps two for itself."""
+    """Return how many workers to start. Windows can wait on 63 processes, of which a pool keeps two for itself."""
     return min(thread_count(), 61) if sys.platform == "win32" else thread_count()
 
 
 def run_all(work: Callable[[Job], dict[str, Any]], jobs: Sequence[Job], log: Path) -> list[dict[str, Any]]:
-    """Each job, with its result merged in. `work` should use one thread."""
+    """Run the jobs that `log` lacks, and return every job with its result merged in. `work` should use one thread."""
     log.parent.mkdir(parents=True, exist_ok=True)
     runs = _saved(log)
     left = [job for job in jobs if _key(job) not in runs]

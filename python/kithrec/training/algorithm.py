@@ -67,15 +67,15 @@ class Algorithm(ABC, Generic[_Weights]):
         return self.weights_type.uses_friends
 
     def needs_friends(self, arguments: Params) -> bool:
-        """Whether a fit with these arguments is refused without a graph."""
+        """Return whether a fit with these arguments is refused without a graph."""
         return self.uses_friends
 
     def takes_friends(self, arguments: Params) -> bool:
-        """Whether it uses one that is there."""
+        """Return whether a fit with these arguments uses a graph where the data has one."""
         return self.uses_friends
 
     def absorbs_new_items(self, params: Params) -> bool:
-        """Whether an update of that fit takes events of a new item, without a refit."""
+        """Return whether an update of a fit with these `params` takes events of a new item, without a refit."""
         return self.places_new_items
 
     def training_data(self, dataset: Dataset, arguments: Params) -> TrainingData:
@@ -91,7 +91,7 @@ class Algorithm(ABC, Generic[_Weights]):
         return limit
 
     def checked(self, params: Params) -> Params:
-        """Plain values within their limits. None stays, and a generator gives a seed."""
+        """Return `params` as plain values, checked against their limits. None stays, and a generator gives a seed."""
         return {name: None if value is None else self.limit(name)(name, value) for name, value in params.items()}
 
     def trainable(self, data: object) -> Dataset:
@@ -103,33 +103,33 @@ class Algorithm(ABC, Generic[_Weights]):
 
     @abstractmethod
     def update(self, weights: _Weights, change: Change, threads: int) -> _Weights:
-        """The weights after a change of the data. The old ones stay as they are."""
+        """Return the weights after a change of the data. The old ones stay as they are."""
 
     def score_rows(self, weights: _Weights, metric: str, rows: SparseRows, threads: int) -> Array:
-        """One of `row_metrics`, for each held-out row."""
+        """Return one of `row_metrics` for each held-out row."""
         raise NotImplementedError
 
     def flattened(self, params: Params) -> Params:
-        """With the parameters of an inner model beside its own, as the search space names them."""
+        """Return `params` with those of an inner model beside them, as the search space names them."""
         return params
 
     def within_limits(self, name: str, value: Any) -> Any:
-        """A value that a search drew, to three figures."""
+        """Return a value that a search drew, within its limits and to three figures."""
         limit = self.limit(name)
         if isinstance(limit, Integer):
             return min(value, limit.high or value)
         return min(max(float(f"{value:.3g}"), limit.low), limit.high) if isinstance(limit, Real) else value
 
     def search_space(self, rows: SparseRows, defaults: Params) -> dict[str, Range]:
-        """What `tune` searches, around the `defaults` of a fit to `rows`. It chooses the epochs by itself."""
+        """Return what `tune` searches, around the `defaults` of a fit to `rows`. It chooses the epochs by itself."""
         return {}
 
     def settings_at(self, rows: SparseRows, defaults: Params, point: Params) -> Params:
-        """The settings for a `point` of the search space, where the best value of one follows that of another."""
+        """Return the settings for a `point` of the search space, where one's best value follows another's."""
         return point
 
     def estimated_seconds(self, rows: SparseRows, given: Params) -> float:
-        """For a fit whose time follows users × items; else 0. `given` has the parameters that are not None."""
+        """Estimate the time of a fit that visits users × items; else 0. `given` has the parameters that are set."""
         return 0
 
 
@@ -138,7 +138,7 @@ class ClosedForm(Algorithm[_Weights]):
 
     @abstractmethod
     def solve(self, problem: Problem[_Weights]) -> _Weights:
-        """The weights' `params` are the problem's, with a value chosen for each None."""
+        """Return the weights, whose `params` are the problem's with a value chosen for each None."""
 
     def update(self, weights: _Weights, change: Change, threads: int) -> _Weights:
         solved = self.solve(Problem(change.data, weights.params | {"threads": threads}))
@@ -156,19 +156,19 @@ class Trainer(ABC, Generic[_Factors]):
 
     @abstractmethod
     def run_epoch(self) -> None:
-        """If it is interrupted, the trainer is left as it was after the last whole epoch."""
+        """Run one epoch. If it is interrupted, the trainer is left as it was after the last whole one."""
 
     @abstractmethod
     def checkpoint_arrays(self) -> dict[str, Array]:
-        """Everything that the epochs have changed, without the padding, which differs between CPUs."""
+        """Return everything that the epochs have changed, without the padding, which differs between CPUs."""
 
     @abstractmethod
     def restore(self, arrays: dict[str, Array]) -> None:
-        """Takes a new trainer to where one with the same problem was."""
+        """Take a new trainer to where one with the same problem was when it gave `arrays`."""
 
     @abstractmethod
     def weights(self, in_a_hurry: bool) -> _Factors:
-        """The model as it stands, in arrays of its own. It does not alter the course of the fit.
+        """Return the model as it stands, in arrays of its own. This does not alter the course of the fit.
 
         `in_a_hurry` leaves out any work that would delay the answer to Ctrl-C.
         """
@@ -178,7 +178,7 @@ class Trainer(ABC, Generic[_Factors]):
         return 0
 
     def pretrain(self) -> Iterator[None]:
-        """Runs the epochs that come before the first one, and yields after each."""
+        """Run the epochs that come before the first one, and yield after each."""
         return iter(())
 
 
@@ -191,10 +191,10 @@ class Iterative(Algorithm[_Factors]):
 
     @abstractmethod
     def start(self, problem: Problem[_Factors]) -> Trainer[_Factors]:
-        """A trainer before its first epoch."""
+        """Return a trainer before its first epoch."""
 
     def update_in_place(self, weights: _Factors, change: Change, threads: int) -> None:
-        """`weights` are a copy in the new order of IDs, with zeros for the new ones, that nobody else sees yet."""
+        """Bring `weights` up to date. They are a private copy in the new order of IDs, with zeros for new ones."""
         weights.user_vectors[change.users] = weights.encode(change.all_users().take(change.users), threads)
 
     def update(self, weights: _Factors, change: Change, threads: int) -> _Factors:
@@ -211,7 +211,7 @@ class Iterative(Algorithm[_Factors]):
             ) from None
 
     def updated(self, weights: _Factors, change: Change, threads: int) -> _Factors:
-        """Raises FloatingPointError on overflow."""
+        """Return new weights for the changed data. Raises FloatingPointError on overflow."""
         weights = weights.realigned(change.old_user_rows, change.old_item_rows)
         self.update_in_place(weights, change, threads)
         require_bounded(weights.user_vectors[change.users], weights.item_vectors[change.items])
@@ -220,5 +220,5 @@ class Iterative(Algorithm[_Factors]):
 
 
 def with_defaults(params: Params, defaults: Mapping[str, Any]) -> Params:
-    """`params`, with each None replaced by its default if there is one."""
+    """Return `params`, with each None replaced by its default if there is one."""
     return {name: defaults.get(name) if value is None else value for name, value in params.items()}

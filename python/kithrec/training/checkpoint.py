@@ -26,7 +26,7 @@ from kithrec.training.weights import Params
 # What saving may take. Epochs go unsaved while it has taken more.
 _FREE_SECONDS = 1.0
 _SHARE_OF_TIME = 0.1
-_MAY_CHANGE = "epochs", "threads", "device"
+_PARAMS_THAT_MAY_CHANGE = "epochs", "threads", "device"
 
 
 class Progress(NamedTuple):
@@ -36,21 +36,21 @@ class Progress(NamedTuple):
 
 
 def digest(users: Ids, items: Ids, *matrices: SparseRows | BlockedMatrix) -> str:
-    """Of some data, however its rows are spread."""
+    """Return a digest of some IDs and matrices, which is the same however the rows are spread over machines."""
     return checksum(
         *users.packed().values(), *items.packed().values(), np.array([rows.digest() for rows in matrices], np.uint64)
     )
 
 
 def _flattened(arrays: dict[str, Any]) -> dict[str, Array]:
-    """Sparse rows become an array for each field, named as in "neighbours:indptr"."""
+    """Return `arrays` with an array for each field of any sparse rows, named as in "neighbours:indptr"."""
     flat = {name: array for name, array in arrays.items() if not isinstance(array, SparseRows)}
     for name in arrays.keys() - flat.keys():
         flat |= {f"{name}:{field}": np.atleast_1d(part) for field, part in arrays[name]._asdict().items()}
     return flat
 
 
-def _rejoined(flat: dict[str, Array]) -> dict[str, Any]:
+def _unflattened(flat: dict[str, Array]) -> dict[str, Any]:
     arrays: dict[str, Any] = {name: array for name, array in flat.items() if ":" not in name}
     for name in {name.partition(":")[0] for name in flat if ":" in name}:
         indptr, indices, values, n_columns = (flat[f"{name}:{field}"] for field in SparseRows._fields)
@@ -63,25 +63,25 @@ def _is_checkpoint(path: PathLike) -> bool:
 
 
 def require_checkpoint_output(path: PathLike) -> None:
-    """Finds a file of another kind before the work."""
+    """Refuse a path that holds a file of another kind, before the work begins."""
     require_kind(path, "a checkpoint", (), lambda _: _is_checkpoint(path))
 
 
 def remove_checkpoint(path: PathLike) -> None:
-    """Removes a checkpoint and its shards. Anything else of that name stays, such as a device that it went to."""
+    """Remove a checkpoint and its shards. Anything else of that name stays, such as a device that it went to."""
     if _is_checkpoint(path):
         remove_file(path)
     remove_shards(shards_folder(path))
 
 
 class Checkpoint:
-    """`context` is whatever else the course of the fit depends on, as JSON can hold it."""
+    """The file of one fit's progress. `context` is whatever else the fit's course depends on, as JSON can hold it."""
 
     def __init__(
         self, path: PathLike, algorithm: Algorithm[Any], arguments: Params, data: TrainingData, context: object
     ) -> None:
         require_writable(path)
-        fixed = {name: value for name, value in arguments.items() if name not in _MAY_CHANGE}
+        fixed = {name: value for name, value in arguments.items() if name not in _PARAMS_THAT_MAY_CHANGE}
         if not isinstance(fixed.get("random_state"), numbers.Integral):
             fixed.pop("random_state", None)  # A generator counts as no seed, so the fit keeps the one that it drew.
         links = [] if data.graph is None else [data.graph.links]
@@ -117,10 +117,10 @@ class Checkpoint:
             part, _, name = key.partition(".")
             parts[part][name] = array
         self.seed = json.loads(metadata["seed"])
-        self._saved = Progress(parts["trainer"], json.loads(metadata["scores"]), _rejoined(parts["best"]))
+        self._saved = Progress(parts["trainer"], json.loads(metadata["scores"]), _unflattened(parts["best"]))
 
     def take(self, reads_shards: bool) -> Progress | None:
-        """What the file held, once. A cluster's has its factors in shards, which are read for a trainer that cannot."""
+        """Return what the file held, once. A cluster's shards of factors are read here unless the trainer does so."""
         saved = self._saved
         self._saved = None
         if saved is None or reads_shards or SHARD_KEY not in saved.trainer:

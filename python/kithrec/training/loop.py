@@ -38,10 +38,10 @@ class TrainingHooks:
 class Fit(Protocol):
     @property
     def params(self) -> Params:
-        """With a value chosen for every parameter."""
+        """The parameters, with a value chosen for every one."""
 
     def run(self, epochs: int | None = None) -> FittedState[Any]:
-        """Goes on until that many `epochs` are done, by default those of `params`. It may be called again for more."""
+        """Train until that many `epochs` are done, by default those of `params`. It may be called again for more."""
 
 
 def begin_fit(algorithm: Algorithm[Any], problem: Problem[Any], hooks: TrainingHooks) -> Fit:
@@ -145,7 +145,7 @@ class EpochLoop:
         return bool(done >= last or done - self._best.params["epochs"] >= self._hooks.validation.patience)
 
     def _state(self, in_a_hurry: bool = False) -> FittedState[Any]:
-        """After the last whole epoch."""
+        """Return the state after the last whole epoch."""
         done = self._trainer.epochs_done
         if self._latest is None or self._latest.params["epochs"] != done:
             with self._naming_divergence(done):

@@ -46,7 +46,7 @@ def _in_unit_of(state: FittedState[Weights], new: Dataset) -> Dataset:
 
 
 def new_links(state: FittedState[Weights], events: Dataset, friends: Any) -> tuple[Array, Array]:
-    """The IDs at the two ends of each link, from the graph of `events` and from `friends`."""
+    """Return the IDs at the two ends of each link, from the graph of `events` and from `friends`."""
     ids = events.users.values
     ends = [(ids[:0], ids[:0])]
     if state.graph is None:
@@ -73,7 +73,7 @@ def new_links(state: FittedState[Weights], events: Dataset, friends: Any) -> tup
 
 
 def extended_ids(known: Ids, noun: str, *groups: Array) -> Ids:
-    """The known IDs, and then the others in order."""
+    """Return the known IDs, and then the others of `groups` in order."""
     unknown = np.concatenate([group[known.find(group) < 0] for group in groups])
     if not len(unknown):
         return known

@@ -25,13 +25,10 @@ class NewFeatures(NamedTuple):
     ) -> "NewFeatures":
         source = given if isinstance(given, FeatureSource) else FeatureSource(noun, given)
         table = source.read(known, old)
-        is_other_key = table is not None and (old is None or folded(old.id_name) != folded(table.features.id_name))
-        if (
-            table is not None
-            and is_other_key
-            and len(table.ids.distinct) > _FEW_IDS
-            and known.find(table.ids.distinct).max() < 0
-        ):
+        if table is None:
+            return cls(old, None, of_events)
+        is_other_key = old is None or folded(old.id_name) != folded(table.features.id_name)
+        if is_other_key and len(table.ids.distinct) > _FEW_IDS and known.find(table.ids.distinct).max() < 0:
             warn(
                 f"{table.source} has only new {noun}s: its column {quoted(table.features.id_name)} has IDs such as "
                 f"{quoted(table.ids.distinct[0])}, and the model has {quoted(known.values[0])}. Check the column."

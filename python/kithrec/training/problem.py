@@ -20,7 +20,7 @@ def pose_problem(
     previous: FittedState[Weights] | None = None,
     resumed_seed: int | None = None,
 ) -> Problem[Any]:
-    """`previous` is the fit from which to start warm, and `resumed_seed` the seed that a checkpoint's fit drew."""
+    """Return the problem, with a warm start from `previous`, and the `resumed_seed` that a checkpoint's fit drew."""
     params = algorithm.checked(arguments) | {"threads": threads}
     warm_start = None
     if previous is not None:

@@ -4,14 +4,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 
 class LinearRange(NamedTuple):
-    """Searched evenly."""
+    """A range that is searched evenly."""
 
     low: float
     high: float
 
 
 class LogRange(NamedTuple):
-    """Searched evenly in the logarithm, and in whole numbers if `whole`."""
+    """A range that is searched evenly in the logarithm, and in whole numbers if `whole`."""
 
     low: float
     high: float

@@ -23,7 +23,7 @@ def shards_folder(checkpoint: PathLike) -> Place:
 
 
 def remove_shards(folder: Place) -> None:
-    """Removes every set of shards in a folder, and nothing else of it."""
+    """Remove every set of shards in a folder, and nothing else of it."""
     remove_matching(folder, _FILE_NAME)
 
 
@@ -37,7 +37,7 @@ class Shards(NamedTuple):
         return cls(folder, int(arrays[SHARD_KEY][0]), {side: arrays[f"{side}_bounds"] for side in ("users", "items")})
 
     def arrays(self) -> dict[str, Array]:
-        """What a checkpoint keeps."""
+        """Return the arrays by which a checkpoint names these shards."""
         return {SHARD_KEY: np.array([self.key])} | {f"{side}_bounds": bounds for side, bounds in self.bounds.items()}
 
     def _file(self, side: str, block: int) -> Place:
@@ -51,7 +51,7 @@ class Shards(NamedTuple):
             np.save(stream, factors)
 
     def rows(self, side: str, start: int = 0, stop: int | None = None) -> Floats:
-        """From whichever blocks have them, since another cluster has other blocks."""
+        """Read those rows of one side from whichever blocks have them, since another cluster has other blocks."""
         bounds = self.bounds[side].tolist()
         stop = bounds[-1] if stop is None else stop
         spans = [(b, begin, end) for b, (begin, end) in enumerate(pairwise(bounds)) if begin < stop and end > start]

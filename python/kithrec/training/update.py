@@ -117,20 +117,20 @@ def change_data(old: FittedState[Weights], request: UpdateRequest, can_place_ite
         user_features=user_features,
     )
     is_described = described_users.any() or described_items.any()
-    has_news = removes or touched.users.any() or len(items) > len(old.items) or events.seen is not None
+    has_other_changes = removes or touched.users.any() or len(items) > len(old.items) or events.seen is not None
     old_item_rows = _old_rows(gone_items, len(old.items))
     return Change(
         data,
-        users=_marked(touched.users, gone_users),
-        items=_marked(touched.items, gone_items).astype(np.int32),
+        users=_marked_numbers(touched.users, gone_users),
+        items=_marked_numbers(touched.items, gone_items).astype(np.int32),
         new_items=np.flatnonzero(old_item_rows < 0),
         old_user_rows=_old_rows(gone_users, len(old.users)),
         old_item_rows=old_item_rows,
         removed_user_ids=users.values[gone_users],
         removed_item_ids=items.values[gone_items],
-        described_users=_marked(described_users, gone_users).astype(np.int32),
-        described_items=_marked(described_items, gone_items).astype(np.int32),
-        has_only_features=bool(is_described and not has_news),
+        described_users=_marked_numbers(described_users, gone_users).astype(np.int32),
+        described_items=_marked_numbers(described_items, gone_items).astype(np.int32),
+        has_only_features=bool(is_described and not has_other_changes),
     )
 
 
@@ -157,7 +157,7 @@ def _new_features(
     )
 
 
-def _marked(marks: Mask, gone: Mask) -> Array:
+def _marked_numbers(marks: Mask, gone: Mask) -> Array:
     """Return the numbers that the marked ones have after the update."""
     return np.flatnonzero(marks[~gone] if gone.any() else marks)
 

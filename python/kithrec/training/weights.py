@@ -26,7 +26,7 @@ _LARGEST = 1e14  # A sum of 2³¹ squares of it fits in float32, so no score or 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Weights(ABC):
-    """A subclass has a field for each array, and declares the same names in `specs`."""
+    """What a fit learns. A subclass has a field for each array, and declares the same names in `specs`."""
 
     uses_friends: ClassVar[bool] = False
     uses_times: ClassVar[bool] = False  # Whether the model keeps each user's events, where the data has times.
@@ -39,19 +39,19 @@ class Weights(ABC):
     @classmethod
     @abstractmethod
     def specs(cls, params: Params) -> Specs:
-        """The arrays that a fit with these parameters has."""
+        """Declare the arrays that a fit with these parameters has."""
 
     @abstractmethod
     def scorer(self, popularity: Floats) -> Scorer:
-        """`popularity` is the share of users who like each item."""
+        """Return the items' side of the score. `popularity` is the share of users who like each item."""
 
     @abstractmethod
     def queries(self, rows: UserBatch, threads: int) -> Queries:
-        """One for each row, which is `by_popularity` where there is nothing to go on."""
+        """Return a query for each row, which is `by_popularity` where there is nothing to go on."""
 
     @property
     def follows_friends(self) -> bool:
-        """As `uses_friends`, where that depends on the fit."""
+        """Whether these weights use friends, which for some models depends on the fit."""
         return self.uses_friends
 
     @property
@@ -59,19 +59,19 @@ class Weights(ABC):
         return False
 
     def can_read(self, item_features: Features | None, user_features: Features | None) -> bool:
-        """Whether a file's tables have the columns that were learned from."""
+        """Return whether a file's tables have the columns that were learned from."""
         return True
 
     def stored_queries(self, users: Positions) -> Queries | None:
-        """Those of training users, where -1 is a stranger. None if they must be made from the histories."""
+        """Return training users' queries, where -1 is a stranger; or None if they must be made from the histories."""
         return None
 
     def queries_of_histories(self, rows: UserBatch, threads: int) -> Queries:
-        """Those of training users, from their stored rows."""
+        """Return training users' queries, made from their stored rows."""
         return self.queries(rows, threads)
 
     def exact_shares(self, pairs: Pairs, threads: int) -> Shares | dict[str, Shares] | None:
-        """Each score as a sum over its user's likes and friends, or one such for each signal; or None."""
+        """Split each score over its user's likes and friends, whole or for each signal; None if no split is exact."""
         return None
 
     def reasons(self, pairs: Pairs, threads: int) -> Reasons | None:
@@ -79,11 +79,11 @@ class Weights(ABC):
         return None
 
     def placed_vectors(self) -> Floats | None:
-        """For a model that places items by their features too: vectors whose cosines say which are alike."""
+        """Return vectors whose cosines say which items are alike, if the model places items by their features too."""
         return None
 
     def item_neighbours(self) -> SparseRows | None:
-        """Items × items, for a model that tells which are alike by other means than vectors."""
+        """Return items × items, if the model tells which are alike by other means than vectors."""
         return None
 
     def arrays(self) -> dict[str, Any]:
@@ -94,7 +94,7 @@ class Weights(ABC):
         return cls(params=params, **arrays)
 
     def realigned(self, user_rows: Positions, item_rows: Positions) -> Self:
-        """A copy in which user j is the old user user_rows[j], and likewise for items. -1 gives zeros."""
+        """Return a copy in which user j is the old user user_rows[j], and likewise for items. -1 gives zeros."""
         old_rows = {"user": user_rows, "item": item_rows}
         arrays = self.arrays()
         specs = self.specs(self.params)
@@ -166,7 +166,7 @@ class Factors(Weights):
 
     @abstractmethod
     def encode(self, rows: UserBatch, threads: int) -> Floats:
-        """Rows × factors, with zeros where there is nothing to go on."""
+        """Return rows × factors, with zeros where there is nothing to go on."""
 
     def scorer(self, popularity: Floats) -> Scorer:
         return Scorer(self.item_vectors, self.item_bias, popularity)
@@ -183,6 +183,6 @@ def queries_of_vectors(vectors: Floats) -> Queries:
 
 
 def require_bounded(*arrays: Floats) -> None:
-    """Raises FloatingPointError for vectors that a model file could not hold."""
+    """Raise FloatingPointError for vectors that a model file could not hold."""
     if not all(np.isfinite(one.squares) and one.most_size < _LARGEST for one in map(ValueSummary.of, arrays)):
         raise FloatingPointError

@@ -103,7 +103,7 @@ class SocialAls(Als):
         return replace(weights, item_vectors=solved.item_vectors, idf=solved.idf)
 
     def search_space(self, rows: SparseRows, defaults: Params) -> dict[str, Range]:
-        """Narrow, since these two matter most to newcomers, of whom a validation split has few."""
+        """Add narrow ranges for the friends' part. It matters most to newcomers, of whom a validation split has few."""
         strength = defaults["friend_strength"]
         return super().search_space(rows, defaults) | {
             "friend_strength": LinearRange(strength / 2, max(2 * strength, 0.1)),
@@ -125,7 +125,7 @@ class _SocialTrainer(AlsTrainer):
 
 
 def _best_strength(problem: Problem[AlsWeights]) -> float:
-    """Fits without some users, treats them as newcomers with short histories, and ranks the rest of their likes."""
+    """Return the strength that ranks best for some users who are left out of a fit, and given short histories."""
     data = problem.data
     threads = problem.threads
     links = problem.all_users().links

@@ -21,7 +21,7 @@ _NOISE_FLOOR = 1e-8  # Eigenvalues of a float32 Gram matrix below this share of 
 
 
 class SolverOptions(NamedTuple):
-    """As in cpp/als/solve_rows.hpp. With no number of steps, a row takes as many as it needs."""
+    """The options of cpp/als/solve_rows.hpp. With no number of steps, a row takes as many as it needs."""
 
     steps: int | None
     tolerance: float
@@ -38,7 +38,7 @@ def options_of_epoch(epochs_done: int) -> SolverOptions:
 
 
 def is_sensitive(confidence: SparseRows) -> bool:
-    """Whether packed factors would be too coarse. With a confidence under 1, a row's matrix could become indefinite."""
+    """Return whether packed factors are too coarse. A confidence under 1 could make a row's matrix indefinite."""
     summary = confidence.summary()
     return not (summary.least_size >= 1 and summary.most_size <= _MOST_PACKED_CONFIDENCE)
 
@@ -76,12 +76,12 @@ def _eigenbasis(gram: Array) -> tuple[Floats, Floats]:
 
 
 def rotated(vectors: Floats, rotation: Array, threads: int) -> Floats:
-    """In a padded array of its own."""
+    """Return vectors · rotation, in a new padded array."""
     return Layout(len(rotation)).product(vectors, rotation, threads)
 
 
 def diagonalised(vectors: Floats, gram: Array, threads: int) -> tuple[OrthogonalFactors, Floats]:
-    """The vectors in the eigenbasis of `gram`, and the rotation that took them there."""
+    """Return the vectors in the eigenbasis of `gram`, and the rotation that took them there."""
     spectrum, rotation = _eigenbasis(gram)
     return OrthogonalFactors.of(rotated(vectors, rotation, threads), spectrum), rotation
 
@@ -94,7 +94,7 @@ def solve(
     threads: int,
     pull: Floats | None = None,
 ) -> Array:
-    """Moves `solution`, and returns it."""
+    """Move `solution` in place towards each row's minimum, and return it."""
     steps = options.steps or 50 + 4 * len(fixed.spectrum)  # Without rounding, one step for each factor would do.
     kernels.solve_rows(problem.confidence, *fixed, problem.ridge, solution, steps, *options[1:], threads, pull)
     return solution
@@ -105,7 +105,7 @@ def likes_energy(rows: SparseRows) -> float:
 
 
 def orthonormalising(gram: Floats, energy: float, is_last: bool) -> tuple[Array, Array]:
-    """After a power iteration: what the items are multiplied by, and the singular values so far."""
+    """Return the matrix that makes the items orthonormal after a power iteration, and the singular values so far."""
     values, vectors = _eigenbasis(gram)
     if not values[0] > 0:
         raise FloatingPointError
@@ -129,7 +129,7 @@ class Pending(NamedTuple):
 def spectral_start(
     by_user: SparseRows, by_item: SparseRows, layout: Layout, seed: int, threads: int
 ) -> tuple[Pending, Array]:
-    """Roughly the leading right singular vectors of the likes' confidences, orthonormal, and their singular values.
+    """Estimate the leading right singular vectors of the likes' confidences, and their singular values.
 
     Near zero, the loss falls fastest along these, and it falls at all only where the singular value passes the ridge.
     """
@@ -168,7 +168,7 @@ class AlsState(NamedTuple):
     def next(
         self, users: LeastSquaresProblem, items: LeastSquaresProblem, has_one_ridge: bool, threads: int
     ) -> "AlsState":
-        """Raises FloatingPointError on overflow."""
+        """Return the state after one more epoch. Raises FloatingPointError on overflow."""
         layout = self.layout
         options = options_of_epoch(self.epochs)
         x = layout.zeros(len(users.ridge)) if self.users is None else self.users.applied(layout, threads)
@@ -183,7 +183,7 @@ class AlsState(NamedTuple):
 
 
 def change_of_basis(gram: Floats, other_spectrum: Floats, balance: bool) -> tuple[Array, Array, Array]:
-    """A and B with A·Bᵀ = I, for the side whose Gram matrix is given and for the other; and the first's new spectrum.
+    """Return A and B with A·Bᵀ = I, for the side of `gram` and for the other; and the first side's new spectrum.
 
     With one ridge for all rows, |X|² + |Y|² is least for given scores when XᵀX = YᵀY. Alternation alone nears that
     slowly, so it is imposed: with D = YᵀY and D^½·G·D^½ = V·S²·Vᵀ, both X·D^½·V·S^-½ and Y·D^-½·V·S^½ have Gram S.
@@ -233,7 +233,7 @@ def solve_some_rows(
     options: SolverOptions,
     threads: int,
 ) -> Floats:
-    """As Encoder.encode, rotating only those rows of `fixed` that the side touches."""
+    """Return each row's factors against `fixed`, rotating only those of its rows that the problem touches."""
     confidence = problem.confidence
     if 2 * confidence.nnz < len(fixed):  # Copying a row costs as much as rotating it.
         touched, places = np.unique(confidence.indices, return_inverse=True)
@@ -247,7 +247,7 @@ def solve_some_rows(
 
 
 def align_with_previous(users: Floats, items: Floats, old_users: Floats, old_items: Floats) -> tuple[Floats, Floats]:
-    """Both sides under the rotation that brings them nearest to the old ones (orthogonal Procrustes)."""
+    """Return both sides under the rotation that brings them nearest to the old ones (orthogonal Procrustes)."""
     left, _, right = np.linalg.svd((users.T @ old_users + items.T @ old_items).astype(np.float64))
     rotation = (left @ right).astype(np.float32)
     return users @ rotation, items @ rotation

@@ -73,7 +73,7 @@ class Als(Iterative[AlsWeights]):
         }
 
     def settings_at(self, rows: SparseRows, defaults: Params, point: Params) -> Params:
-        """As in the defaults, alpha goes inversely as the mean weight, and the ridge as the mean confidence."""
+        """Rescale `point`: alpha goes inversely as the mean weight, and the ridge as the mean confidence."""
         if "alpha" not in defaults:
             return point
         old = mean_weight(defaults["weighting"], rows)
@@ -96,7 +96,7 @@ class AlsSettings:
             chosen["alpha"] = self._defaults.alpha(matrix.total(self.weighting.total_weight) / matrix.length_sums()[1])
 
     def completed(self, singular_values: Array) -> Params:
-        """The model's own, now that the ridge can be chosen too."""
+        """Return the model's parameters, with the ridge chosen from the `singular_values` unless it was given."""
         chosen = self.chosen
         if chosen["regularization"] is None:
             chosen["regularization"] = self._defaults.regularization(
@@ -119,7 +119,7 @@ class AlsSettings:
 
 
 def checkpointed_factors(arrays: dict[str, Array]) -> dict[str, Pending]:
-    """The users' and the items'. A cluster writes them with no change pending."""
+    """Return the users' and the items' factors in a checkpoint. A cluster's has no change pending."""
     none = np.eye(len(arrays["spectrum"]), dtype=np.float32)
     return {
         side: Pending(np.array(arrays[side]), np.array(arrays.get(f"{side}_change", none)))

@@ -16,7 +16,7 @@ _FEW_ITEMS = 16  # Only their users' histories are weighted.
 
 
 def with_rows_solved(weights: AlsWeights, change: Change, threads: int) -> AlsWeights:
-    """Solves the changed users, then the changed items against them, and then those users to convergence.
+    """Solve the changed users, then the changed items against them, and then those users to convergence.
 
     `weights` are numbered as `change` is, and may lack the new users and items at the end.
     """

@@ -25,7 +25,7 @@ _LEAST_RIDGE = 1e-9  # As a share of a system's trace. With less, it may be sing
 
 
 def confidences(weighting: Weighting, alpha: float, rows: SparseRows) -> SparseRows:
-    """±(1 + alpha·v), with each value's sign. An overflow is found later, as vectors that are not finite."""
+    """Return ±(1 + alpha·v), with each value's sign. An overflow is found later, as vectors that are not finite."""
 
     def values_of(block: SparseRows) -> Floats:
         weights = weighting.weights(block)
@@ -38,7 +38,7 @@ def confidences(weighting: Weighting, alpha: float, rows: SparseRows) -> SparseR
 
 
 def total_confidence(confidence: SparseRows) -> Array:
-    """Σ c over all of a row's pairs, stored or not."""
+    """Return Σ c over all of each row's pairs, stored or not."""
     totals: Array = confidence.absolute_row_sums() - confidence.lengths()
     return totals + confidence.n_columns
 
@@ -81,7 +81,7 @@ class AlsWeights(Factors):
         return self.cache.get_or_build(_user_gram, self, threads)
 
     def revised(self, users: Patched, items: Patched, grams: tuple[Array, Array], idf: Floats | None) -> Self:
-        """With other vectors, whose Gram matrices are given. What is slow to derive again is handed on."""
+        """Return these weights with other vectors and their Gram matrices. What is slow to derive again is kept."""
         bias = np.zeros(len(items), np.float32)
         new = replace(
             self,
@@ -101,7 +101,7 @@ class AlsWeights(Factors):
         return self.cache.get_or_build(_encoder, self, threads).encode(self.user_problem(rows.history), threads)
 
     def exact_shares(self, pairs: Pairs, threads: int) -> Shares:
-        """x = A⁻¹ Σ c_j y_j over the likes, so item j has the share c_j y_j·A⁻¹y (Hu et al., section 5)."""
+        """Split each score: x = A⁻¹ Σ c_j y_j over the likes, so j's share is c_j y_j·A⁻¹y (Hu et al., section 5)."""
         confidence, ridge = self.user_problem(pairs.rows.history)
         gram = self.item_gram(threads).astype(np.float64)
 

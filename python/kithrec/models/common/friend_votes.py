@@ -13,7 +13,7 @@ _AVERAGE_FRIENDS = 0.5  # How many imagined friends of average taste steady the 
 
 
 def _friend_weights(has_likes: Mask, links: SparseRows) -> Floats:
-    """Someone whom many follow says less about each of them, and someone with no likes says nothing."""
+    """Weigh each user as a friend. One whom many follow says less about each, and one with no likes says nothing."""
     return np.asarray(has_likes / np.sqrt(np.maximum(links.column_counts(), 1), dtype=np.float32), np.float32)
 
 
@@ -35,14 +35,14 @@ class FriendVotes(NamedTuple):
         return cls(votes, average.astype(np.float32))
 
     def voters_vectors(self) -> Floats:
-        """The vectors from which the votes were made."""
+        """Return the vectors from which the votes were made."""
         weighted = self.votes[:, :-1]
         weights = self.votes[:, -1:]
         vectors: Floats = np.divide(weighted, weights, out=np.zeros_like(weighted), where=weights > 0)
         return vectors
 
     def renew(self, vectors: Floats, has_likes: Mask, links: SparseRows, changed: Array) -> Array:
-        """In place, the votes of `changed` users and of those whose weight differs. Returns whom to encode again."""
+        """Renew in place the votes of `changed` users and of any whose weight differs. Return whom to encode again."""
         weights = _friend_weights(has_likes, links)
         renewed = weights != self.votes[:, -1]
         renewed[changed] = True
@@ -50,7 +50,7 @@ class FriendVotes(NamedTuple):
         return np.union1d(changed, links.row_numbers()[renewed[links.indices]])
 
     def mean_of_friends(self, links: SparseRows, threads: int) -> Floats:
-        """A vector for each row of `links`; zero where no friend has a like."""
+        """Return the mean vector of the friends in each row of `links`; zero where no friend has a like."""
         sums = np.empty((links.n_rows, len(self.average_vote)), np.float32)
         kernels.sparse_multiply(links, self.votes, sums, threads)
         has_voter = sums[:, -1:] > 0
@@ -59,7 +59,7 @@ class FriendVotes(NamedTuple):
         return means
 
     def shares(self, links: SparseRows, item_vectors: Floats, items: Positions, threads: int) -> tuple[Array, Array]:
-        """Row r's mean_of_friends · the vector of items[r], as a term for each link and one for imagined friends."""
+        """Split row r's mean_of_friends · the vector of items[r] into a term per link, and one for imagined friends."""
         owners = links.row_numbers()
         zeros = np.zeros(len(item_vectors), np.float32)
         terms = kernels.score_pairs(self.votes[:, :-1], item_vectors, zeros, links.indices, items[owners], threads)

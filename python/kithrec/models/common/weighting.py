@@ -18,7 +18,7 @@ _LENGTH_POWER = 0.75
 
 
 class Weighting(NamedTuple):
-    """With what it keeps from the training data, so that new rows are weighted alike."""
+    """A scheme of weights, with the statistics of the training data, so that new rows are weighted alike."""
 
     name: str
     idf: Floats | None = None  # For both tfidfs and bm25.
@@ -41,7 +41,7 @@ class Weighting(NamedTuple):
         return cls(name, idf, np.array([min(rows.absolute_sum() / n_users, 1e38)], np.float32))
 
     def weights(self, rows: SparseRows) -> Floats:
-        """v for each entry, in an array of its own."""
+        """Return v for each entry, in a new array."""
         sizes = np.abs(rows.values)
         if self.name == "binary":
             sizes[:] = 1

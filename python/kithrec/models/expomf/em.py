@@ -63,7 +63,7 @@ class UserSolver(NamedTuple):
         return cls(*diagonalised(items, kernels.gram(weighted, threads), threads), prior, ridge)
 
     def step(self, likes: SparseRows, users: Floats, options: SolverOptions, threads: int) -> None:
-        """Moves padded `users`, which are in the rotated basis."""
+        """Take one EM step in place on padded `users`, which are in the rotated basis."""
         factors = len(self.rotation)
         pull = np.zeros_like(users)
         if users.any():
@@ -85,7 +85,7 @@ class UserSolver(NamedTuple):
         return np.ascontiguousarray(rotated(users, self.rotation.T, threads)[:, : len(self.rotation)])
 
     def shares(self, liked: Array, items: Array) -> Array:
-        """One user's score of each of `items`, in a row, split over the `liked` items.
+        """Split one user's score of each of `items` over the `liked` items, in a row for each.
 
         With the posteriors held, each round of `encode` is linear: x' = M⁻¹(Σ_liked y + D·x). So the score is
         w·Σ_liked y, and w comes from taking the item's vector back through the rounds.
@@ -124,10 +124,10 @@ class ItemSolver(NamedTuple):
         return cls(*diagonalised(users, kernels.gram(users, threads), threads), prior, ridge)
 
     def step(self, by_item: SparseRows, items: Floats, options: SolverOptions, threads: int) -> Array:
-        """Moves padded `items`, which are in the rotated basis. Returns each one's Σ_u p before the move."""
+        """Take one EM step in place on padded, rotated `items`. Return each one's Σ_u p before the step."""
         factors = len(self.rotation)
         pull = np.zeros_like(items)
-        (odds, precision) = self.prior
+        odds, precision = self.prior
         y = items[:, :factors]
         x = self.users.vectors[:, :factors]
         ones = np.ones(by_item.n_columns, np.float32)
@@ -151,7 +151,7 @@ class ItemSolver(NamedTuple):
 def epoch(
     likes: SparseRows, by_item: SparseRows, users: Floats, items: Floats, prior: Prior, ridge: float, threads: int
 ) -> tuple[Floats, Floats, Array]:
-    """New users, new items, and each item's Σ_u p. Raises FloatingPointError on overflow."""
+    """Return new users, new items, and each item's Σ_u p. Raises FloatingPointError on overflow."""
     factors = items.shape[1]
     options = TRAINING if users.any() else TRAINING._replace(relaxation=1.0)
     solver = UserSolver.of(items, prior, ridge, threads)

@@ -50,7 +50,7 @@ class ExposureEm(Iterative[ExposureWeights]):
         return _ExposureTrainer(problem)
 
     def update_in_place(self, weights: ExposureWeights, change: Change, threads: int) -> None:
-        """The changed users, then the changed items against them, and then those users again."""
+        """Solve the changed users, then the changed items against them, and then those users again."""
         params = weights.params
         likes = change.data.rows.likes()
         users = weights.user_vectors
@@ -77,7 +77,7 @@ class ExposureEm(Iterative[ExposureWeights]):
         }
 
     def settings_at(self, rows: SparseRows, defaults: Params, point: Params) -> Params:
-        """Only the ridge over the precision enters a solve."""
+        """Scale the ridge of `point` with its precision, since only their ratio enters a solve."""
         ratio = (defaults | point)["precision"] / defaults["precision"]
         return point | ({"regularization": point["regularization"] * ratio} if "regularization" in point else {})
 

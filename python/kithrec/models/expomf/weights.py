@@ -24,7 +24,7 @@ def prior_and_ridge(exposure: Floats, params: Params) -> tuple[Prior, float]:
 
 
 def ranking_vectors(preferences: Floats, exposure: Floats, params: Params) -> Floats:
-    """From β to the item vectors of the score: μβ for the expected click, and otherwise β."""
+    """Return the item vectors of the score: μβ for the expected click, and otherwise β."""
     return preferences * exposure[:, None] if params["ranking"] == "click" else preferences
 
 
@@ -37,7 +37,7 @@ class ExposureWeights(Factors):
         return super().specs(params) | {"exposure": DenseSpec((ITEMS,), 0, 1)}
 
     def preference_vectors(self) -> Floats:
-        """β. An item that is new to the model has zeros for both its vector and its exposure."""
+        """Return β. An item that is new to the model has zeros for both its vector and its exposure."""
         if self.params["ranking"] == "preference":
             return self.item_vectors
         return self.item_vectors / clipped_exposure(self.exposure)[:, None]

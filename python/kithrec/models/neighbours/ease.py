@@ -17,14 +17,14 @@ from kithrec.training.algorithm import ClosedForm, Problem, with_defaults
 from kithrec.training.search_space import LogRange, Range
 from kithrec.training.weights import Params
 
-_MOST_EXACT = 4096
-_USUAL_BLOCK = 1024
+_MOST_EXACT_ITEMS = 4096
+_DEFAULT_BLOCK_SIZE = 1024
 _MEMBERS_PER_TARGET = 40
 _RIDGE_SCALE = 1.5
 
 
 def _blocks(likes: SparseRows, size: int, threads: int) -> tuple[SparseRows, SparseRows]:
-    """For each block, the items whose columns it gives, and all its items: those and their nearest neighbours."""
+    """Return each block's targets, whose columns it solves, and its members: those and their nearest neighbours."""
     n_items = likes.n_columns
     if n_items <= size:
         everything = SparseRows.from_triplets(np.zeros(n_items), np.arange(n_items), None, (1, n_items))
@@ -37,7 +37,7 @@ def _blocks(likes: SparseRows, size: int, threads: int) -> tuple[SparseRows, Spa
 
 
 def _as_rows(columns: SparseRows, diagonal: Floats) -> SparseRows:
-    """P is symmetric, so B[i, j] = B[j, i] · P[i, i] / P[j, j].
+    """Turn B's columns into its rows. P is symmetric, so B[i, j] = B[j, i] · P[i, i] / P[j, j].
 
     A popular item's block cannot hold all the rare items that lead to it, but each of theirs holds it.
     """
@@ -47,8 +47,8 @@ def _as_rows(columns: SparseRows, diagonal: Floats) -> SparseRows:
     return columns.with_values(values)
 
 
-def _usual_ridge(likes: SparseRows) -> float:
-    """The noise in a count of users grows as its root, and so does what the ridge must outweigh."""
+def _default_ridge(likes: SparseRows) -> float:
+    """Return a ridge that outweighs the noise in a count of users, which grows as the count's root."""
     counts = likes.column_counts().astype(np.float64)
     lengths = likes.lengths().astype(np.float64)
     return rounded(_RIDGE_SCALE * float(np.sqrt((counts @ counts) * (lengths @ lengths))) / likes.nnz, 1, 1e9)
@@ -65,8 +65,8 @@ class _Regress(ClosedForm[ItemWeights]):
     def solve(self, problem: Problem[ItemWeights]) -> ItemWeights:
         likes = problem.data.rows.likes()
         threads = problem.threads
-        block_size = _MOST_EXACT if likes.n_columns <= _MOST_EXACT else _USUAL_BLOCK
-        defaults = {"regularization": _usual_ridge(likes), "neighbours": 1000, "block_size": block_size}
+        block_size = _MOST_EXACT_ITEMS if likes.n_columns <= _MOST_EXACT_ITEMS else _DEFAULT_BLOCK_SIZE
+        defaults = {"regularization": _default_ridge(likes), "neighbours": 1000, "block_size": block_size}
         params = with_defaults(problem.params, defaults)
         size = min(params["block_size"], likes.n_columns)
         at_once = threads if size < likes.n_columns else 1

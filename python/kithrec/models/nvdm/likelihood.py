@@ -17,7 +17,7 @@ class Decoder(NamedTuple):
     noise_variance: float
 
     def log_likelihood(self, z: Array, x: Array) -> tuple[Array, Array]:
-        """log p(x | z) and its gradient in z. `z` is draws × rows × factors, and `x` is rows × items.
+        """Return log p(x | z) and its gradient in z. `z` is draws × rows × factors, and `x` is rows × items.
 
         The multinomial's is that of the words in one order, with no multinomial coefficient, as perplexity takes it.
         """
@@ -53,19 +53,19 @@ def elbo(decoder: Decoder, x: Array, mean: Array, log_variance: Array, samples: 
 def annealed_importance(
     decoder: Decoder, x: Array, mean: Array, log_variance: Array, chains: int, steps: int, rng: np.random.Generator
 ) -> Array:
-    """Neal 2001, along q^(1 − t)·p(x, z)^t, with one Hamiltonian move at each t.
+    """Estimate log p(x) as in Neal 2001, along q^(1 − t)·p(x, z)^t, with one Hamiltonian move at each t.
 
     The chains move in u, where z = mean + deviation·u, so that q is N(0, I) and one step size suits every factor.
     """
     deviation = np.exp(log_variance / 2)
 
     def gain(u: Array) -> tuple[Array, Array]:
-        """log p(x, z) − log q(z), and its gradient in u."""
+        """Return log p(x, z) − log q(z), and its gradient in u."""
         value, slope = decoder.log_likelihood(z := mean + deviation * u, x)
         return value + _total(u**2 - z**2 + log_variance) / 2, deviation * (slope - z) + u
 
     u = rng.standard_normal((chains, *mean.shape))
-    (value, slope) = gain(u)
+    value, slope = gain(u)
     log_weights = np.zeros(u.shape[:2])
     stride = np.full((len(mean), 1), 0.3)
     for t in np.arange(1, steps + 1) / steps:

@@ -21,7 +21,7 @@ from kithrec.training.weights import Params
 
 
 def _first_weights(params: dict[str, Any], targets: SparseRows) -> dict[str, Array]:
-    """The decoder starts as the best model that ignores z."""
+    """Return the weights before training. The decoder starts as the best model that ignores z."""
     rng = np.random.default_rng(params["random_state"])
     n_items = targets.n_columns
     shapes = layer_shapes(params, n_items) | {"item_vectors": (n_items, params["factors"])}
@@ -40,7 +40,7 @@ def _first_weights(params: dict[str, Any], targets: SparseRows) -> dict[str, Arr
 
 
 def _with_warm_start(first: dict[str, Array], old: NvdmWeights) -> dict[str, Array]:
-    """Only new items keep their `first` weights."""
+    """Return the `old` weights, with the `first` ones for the new items."""
     last = old.arrays()
     new = ~old.item_vectors.any(axis=1)
     for name in ("weights_0", "item_vectors", "item_bias"):
@@ -105,7 +105,7 @@ class NvdmTrainer(Trainer[NvdmWeights]):
         self._last_epoch = epoch + 1, arrays
 
     def _differentiate(self, batch: Array, beta: float, rng: np.random.Generator) -> None:
-        """The gradient of the batch's Σ −E_q log p(x | z) + beta·KL(q ‖ N(0, I)), from one draw of each z."""
+        """Compute the gradient of the batch's Σ −E_q log p(x | z) + beta·KL(q ‖ N(0, I)), from one draw of each z."""
         params = self.params
         weights = self._tensors
         rows = self._inputs.take(batch)

@@ -24,7 +24,7 @@ _BATCH_CELLS = 1 << 21  # Draws × rows × items in memory at once.
 
 
 def layer_shapes(params: Params, n_items: Any) -> dict[str, tuple[Any, ...]]:
-    """The encoder's last layer gives the mean, and then the log of the variance."""
+    """Return the encoder's shapes by name. Its last layer gives the mean, and then the log of the variance."""
     widths = [n_items, *[params["hidden_size"]] * params["hidden_layers"], 2 * params["factors"]]
     shapes: dict[str, tuple[Any, ...]] = {"log_noise_variance": (1,)}
     for layer, (n_inputs, n_outputs) in enumerate(pairwise(widths)):
@@ -33,7 +33,7 @@ def layer_shapes(params: Params, n_items: Any) -> dict[str, tuple[Any, ...]]:
 
 
 def encoder_inputs(likes: SparseRows, weighting: Weighting) -> SparseRows:
-    """Each row weighted, and scaled to unit length."""
+    """Return each row weighted, and scaled to unit length."""
     weights = weighting.weights(likes).astype(np.float64)
     owners = likes.row_numbers()
     norms = np.sqrt(np.bincount(owners, weights**2, likes.n_rows))
@@ -41,7 +41,7 @@ def encoder_inputs(likes: SparseRows, weighting: Weighting) -> SparseRows:
 
 
 def decoder_targets(likes: SparseRows, likelihood: str, has_counts: bool) -> SparseRows:
-    """What the decoder is to predict. Raw counts would let a few repeated words rule a Gaussian."""
+    """Return what the decoder is to predict. Raw counts would let a few repeated words rule a Gaussian."""
     if likelihood == "bernoulli" or not has_counts:
         return likes.with_values(np.ones(likes.nnz))
     return likes if likelihood == "multinomial" else likes.with_values(np.log2(1 + likes.values))
@@ -54,7 +54,7 @@ class Layer(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class NvdmWeights(Factors):
-    """The decoder is the item vectors and the item bias."""
+    """A fitted NVDM. Its decoder is the item vectors and the item bias."""
 
     encoder: tuple[Layer, ...]  # Stored as weights_0, bias_0, weights_1, ...
     log_noise_variance: Floats
@@ -83,7 +83,7 @@ class NvdmWeights(Factors):
         return cls(params=params, encoder=encoder, **rest)
 
     def posterior(self, likes: SparseRows, threads: int) -> tuple[Array, Array]:
-        """The mean and the log of the variance of q(z | row)."""
+        """Return the mean and the log of the variance of q(z | row)."""
         first, *others = self.encoder
         inputs = encoder_inputs(likes, Weighting(self.params["weighting"], self.idf, self.mean_length))
         values = np.empty((likes.n_rows, len(first.bias)), np.float32)
@@ -107,7 +107,7 @@ class NvdmWeights(Factors):
         return decoder_targets(rows.likes(), self.params["likelihood"], bool(self.has_counts[0]))
 
     def estimate(self, estimator: Callable[..., Array], rows: SparseRows, draws: int, seed: int, threads: int) -> Array:
-        """Each row's log-likelihood, by a function of the module `likelihood` that takes so many `draws` at once."""
+        """Return each row's log-likelihood, by an `estimator` from `likelihood` that takes so many `draws` at once."""
         require_memory(24 * draws * rows.n_columns, f"Estimating from {draws:,} draws", "Use fewer.")
         rng = np.random.default_rng(seed)
         targets = self.targets(rows)

@@ -51,7 +51,7 @@ def export(
 
 
 def _without_objects(array: Array) -> Array:
-    """NumPy would pickle an array of strings, unless all have one width."""
+    """Return an array of strings at one width, since NumPy would otherwise pickle it."""
     if array.dtype != object:
         return array
     require_memory(4 * len(array) * max(map(len, array)), "Padding every ID to the longest", "Export to Parquet.")

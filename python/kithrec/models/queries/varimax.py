@@ -9,7 +9,7 @@ _TOLERANCE = 1e-4
 
 
 def varimax(weights: Floats) -> Array:
-    """The rotated weights, with each factor's long tail positive and the heaviest factor first."""
+    """Return the rotated weights, with each factor's long tail positive and the heaviest factor first."""
     scaled = weights.astype(np.float64) / max(float(np.abs(weights).max()), 1e-30)
     rotation = np.eye(weights.shape[1])
     criterion = 0.0

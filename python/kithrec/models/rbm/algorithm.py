@@ -62,7 +62,7 @@ class ContrastiveDivergence(Iterative[RbmWeights]):
         require_memory(needed, job, "Use fewer factors, or filter the data.")
 
     def update_in_place(self, weights: RbmWeights, change: Change, threads: int) -> None:
-        """Followers with no likes of their own depend on the changed users, and are encoded again too."""
+        """Encode the changed users again, and those of their followers who have no likes, and so depend on them."""
         if isinstance(weights, SocialRbmWeights):
             everyone = change.all_users()
             has_likes = everyone.history.likes().lengths() > 0

@@ -7,6 +7,7 @@ import numpy as np
 
 from kithrec.data.sparse import SparseRows
 from kithrec.models.common.rules_of_thumb import effective_count, rounded
+from kithrec.training.algorithm import with_defaults
 
 PAPER: dict[str, Any] = {
     "factors": 100,
@@ -43,11 +44,12 @@ _STEPS = 4000
 
 
 def chosen_params(params: dict[str, Any], likes: SparseRows) -> dict[str, Any]:
-    """An item's gradient goes as its share of users. So the smaller that is, the higher the rate and the less decay."""
+    """Return `params` with a value for each None."""
     lengths = likes.lengths()[likes.lengths() > 0]
     users = len(lengths)
     typical_length = math.sqrt(lengths.mean() * np.median(lengths))  # A few long histories rule the mean.
     typical_share = typical_length / effective_count(likes.column_counts())
+    # An item's gradient goes as its share of users. So the smaller that is, the higher the rate and the less decay.
     flatness = min(max((0.03 / typical_share) ** 0.85, 0.5), 25)
     batch_size = params["batch_size"] or min(math.ceil(users / 10), 100)
     epochs = min(max(_STEPS // math.ceil(users / batch_size), 30), 400)
@@ -61,4 +63,4 @@ def chosen_params(params: dict[str, Any], likes: SparseRows) -> dict[str, Any]:
         "sparsity_target": 0.25,
         "sparsity_penalty": 0.5,
     }
-    return {name: defaults[name] if value is None else value for name, value in params.items()}
+    return with_defaults(params, defaults)

@@ -28,7 +28,7 @@ class _Layer(NamedTuple):
 
     @classmethod
     def of(cls, weights: Floats, bias: Array) -> "_Layer":
-        """At step 0, with no velocity."""
+        """Return a layer at step 0, with no velocity."""
         rows = padded(len(weights), 2 * padded(0, weights.shape[1]).shape[1])
         rows[:, : weights.shape[1]] = weights
         scalars = np.zeros((len(weights), 3), np.float32)
@@ -72,7 +72,7 @@ class _Stage:
 
 
 def _with_warm_start(weights: Floats, bias: Array, old: Any) -> tuple[Floats, Array]:
-    """Units that the last fit had take its weights and biases."""
+    """Return `weights` and `bias`, with the last fit's values for the units that it had."""
     if old is not None:
         known = old[0].any(axis=1)
         weights[known] = old[0][known]
@@ -129,7 +129,7 @@ class RbmTrainer(Trainer[RbmWeights]):
         return int(2 * self.params["pretraining_epochs"] - sum(stage.epochs_done for stage in self._stages))
 
     def pretrain(self) -> Iterator[None]:
-        """Each layer as an RBM of its own, with its input to the middle layer doubled for want of the other's."""
+        """Train each layer as an RBM, with its input to the middle layer doubled for want of the other's."""
         if not self._is_pretraining:
             return
         assert self._top is not None
@@ -173,7 +173,7 @@ class RbmTrainer(Trainer[RbmWeights]):
             raise FloatingPointError
 
     def checkpoint_arrays(self) -> dict[str, Array]:
-        """Views of the very arrays that the kernels update."""
+        """Return views of the very arrays that the kernels update."""
         layers = {"visible": self._visible, "top": self._top}
         parts = {name: layer.arrays(self.params["factors"]) for name, layer in layers.items() if layer is not None}
         parts |= {f"stage {number}": stage.arrays() for number, stage in enumerate(self._stages)}

@@ -15,7 +15,7 @@ from kithrec.ranking.user_batch import UserBatch
 from kithrec.training.array_specs import Axis, DenseSpec, Specs
 from kithrec.training.weights import Factors, Params
 
-_NOT_YET = np.empty(0, np.float32)  # For the arrays that are worked out from the others.
+_PLACEHOLDER = np.empty(0, np.float32)  # For the arrays that are worked out from the others.
 
 
 class Layers(NamedTuple):
@@ -29,14 +29,14 @@ class Layers(NamedTuple):
 
 
 class Units(NamedTuple):
-    """For each user."""
+    """Each user's visible and top units, in a row."""
 
     visible: SparseRows  # Those that are on.
     top: SparseRows | None = None  # Those that exist.
 
 
 def sigmoid(inputs: Floats) -> Floats:
-    """In place."""
+    """Apply the logistic function to `inputs` in place, and return them."""
     with np.errstate(over="ignore", under="ignore"):
         np.exp(np.negative(inputs, out=inputs), out=inputs)
         inputs += 1
@@ -44,7 +44,7 @@ def sigmoid(inputs: Floats) -> Floats:
 
 
 def weighted_sums(rows: SparseRows, weights: Floats, threads: int) -> Floats:
-    """Σ weights[i] over each row's entries, padded."""
+    """Return Σ weights[i] over each row's entries, padded."""
     sums = padded(rows.n_rows, weights.shape[1])
     ones = rows.with_values(np.ones(rows.nnz, np.float32))
     kernels.sparse_multiply(ones, weights, sums[:, : weights.shape[1]], threads)
@@ -75,7 +75,7 @@ class RbmWeights(Factors):
     @classmethod
     def _split_layers(cls, layers: Layers, n_items: int) -> dict[str, Floats | None]:
         return {
-            "user_vectors": _NOT_YET,
+            "user_vectors": _PLACEHOLDER,
             "item_vectors": layers.weights[:n_items],
             "item_bias": layers.visible_bias[:n_items],
             "hidden_bias": layers.hidden_bias,
@@ -94,11 +94,11 @@ class RbmWeights(Factors):
         return np.ascontiguousarray(self._activate(inputs, rows, threads)[:, :factors])
 
     def _activate(self, inputs: Floats, rows: UserBatch, threads: int) -> Floats:
-        """From the hidden units' padded input from items and bias, to their means."""
+        """Return the hidden units' means, from their padded input from the items and the bias."""
         return sigmoid(inputs)
 
     def encode(self, rows: UserBatch, threads: int) -> Floats:
-        """The equations take no likes as disliking everything, so such a user is left out of them."""
+        """Return the hidden means; zeros for a user with no likes, whom the equations take to dislike everything."""
         means = self.hidden_means(rows, threads)
         means[_without_likes(rows)] = 0
         return means
@@ -126,25 +126,25 @@ class SocialRbmWeights(RbmWeights):
     @classmethod
     @abstractmethod
     def _social_layer(cls, layers: Layers, n_items: int) -> tuple[Floats | None, Floats | None]:
-        """`social_weights` and `social_bias`."""
+        """Return `social_weights` and `social_bias`."""
 
     @classmethod
     def _split_layers(cls, layers: Layers, n_items: int) -> dict[str, Floats | None]:
         weights, bias = cls._social_layer(layers, n_items)
-        social = {"social_weights": weights, "social_bias": bias, "votes": _NOT_YET, "average_vote": _NOT_YET}
+        social = {"social_weights": weights, "social_bias": bias, "votes": _PLACEHOLDER, "average_vote": _PLACEHOLDER}
         return super()._split_layers(layers, n_items) | social
 
     def _with_users(self, everyone: UserBatch, threads: int) -> Self:
         means = self.hidden_means(everyone, threads)
         votes = FriendVotes.of(means, everyone.history.likes().lengths() > 0, everyone.links)
-        return replace(self, user_vectors=_filled_in(means, everyone, votes, threads), **votes._asdict())
+        return replace(self, user_vectors=_fill_from_friends(means, everyone, votes, threads), **votes._asdict())
 
     def encode(self, rows: UserBatch, threads: int) -> Floats:
-        return _filled_in(self.hidden_means(rows, threads), rows, self.friend_votes, threads)
+        return _fill_from_friends(self.hidden_means(rows, threads), rows, self.friend_votes, threads)
 
 
-def _filled_in(means: Floats, rows: UserBatch, votes: FriendVotes, threads: int) -> Floats:
-    """A user with no likes gets their friends' mean."""
+def _fill_from_friends(means: Floats, rows: UserBatch, votes: FriendVotes, threads: int) -> Floats:
+    """Return `means`, in which each user with no likes now has their friends' mean."""
     empty = _without_likes(rows)
     means[empty] = votes.mean_of_friends(rows.links.take(empty), threads)
     return means
@@ -194,7 +194,7 @@ class DeepWeights(SocialRbmWeights):
 
 
 def _top_units(rows: UserBatch, size: int) -> SparseRows:
-    """User j's units are j·size to (j + 1)·size − 1."""
+    """Return the top units that exist for each row. User j's are j·size to (j + 1)·size − 1."""
     users = rows.friends_and_self()
     units: Array = (users.indices[:, None] * size + np.arange(size, dtype=np.int32)).ravel()
     return SparseRows(users.indptr * size, units, np.ones(len(units), np.float32), users.n_columns * size)

@@ -10,18 +10,18 @@ from kithrec.data.sparse import SparseRows
 from kithrec.signals.content import likeness
 from kithrec.signals.content.novelty import ArrivalRate, novelty_at_fit, novelty_of
 from kithrec.signals.content.ridge import fit_projection, learning_rows, predict
-from kithrec.signals.content.terms import Counted, Describer, Descriptions
+from kithrec.signals.content.terms import Describer, Descriptions, TermCounts
 from kithrec.training.array_specs import ITEMS, Axis, DenseSpec, SparseSpec, Specs
 from kithrec.training.data import TrainingData
 
-_HALF_SURE = 3  # With so many users, an item's vector counts half in what is learned from it.
+_HALF_CONFIDENCE_COUNT = 3  # With so many users, an item's vector counts half in what is learned from it.
 _POPULARITY_SCALE = 0.25  # It puts the logarithm of an audience on the scale of a unit vector.
-_TRACE = 1e-9
+_PRESENCE_MARK = 1e-9
 _LARGEST = 1e6
 
 
 class Content(NamedTuple):
-    """Without features, every array has an axis of length 0."""
+    """What Blend keeps from the items' features. Without features, every array has an axis of length 0."""
 
     postings: SparseRows  # Terms × used items.
     feature_neighbours: SparseRows  # Used items × items.
@@ -58,7 +58,7 @@ class Content(NamedTuple):
 
     @property
     def expected_popularity(self) -> Floats:
-        """Beside that of a typical item."""
+        """The logarithm of each item's predicted audience, less that of a typical item."""
         return np.asarray(self.predictions[:, -1] / _POPULARITY_SCALE)
 
     @property
@@ -72,14 +72,16 @@ class Content(NamedTuple):
     def with_items(
         self, describer: Describer, data: TrainingData, items: Positions, audiences: Array, is_new: Mask, threads: int
     ) -> "Content":
-        """With those of `items` placed that were not. The others stay, whatever their new stock or price."""
+        """Place those of `items` that have no place yet. The others stay, whatever their new stock or price."""
         features = data.item_features
         if features is None or not self.is_present or not len(items := items[~self.predictions[items].any(axis=1)]):
             return self
         described = describer.describe(features.take(items))
-        rivals = likeness.vector_rivals(audiences, len(describer.centres))
-        vectors = describer.describe(features.take(rivals)).vectors if len(describer.centres) else described.vectors[:0]
-        columns = likeness.nearest_used(described, items, self.postings, (rivals, vectors), threads)
+        candidates = likeness.vector_candidates(audiences, len(describer.centres))
+        vectors = (
+            describer.describe(features.take(candidates)).vectors if len(describer.centres) else described.vectors[:0]
+        )
+        columns = likeness.nearest_used(described, items, self.postings, (candidates, vectors), threads)
         predictions = self.predictions.copy()
         predictions[items] = _predictions(described, self.projection, threads)
         novelty = self.novelty.copy()
@@ -105,24 +107,24 @@ class Catalogue(NamedTuple):
         """Describe the items by the columns that tell the log's `neighbours`. None if no used item has any."""
         if features is None:
             return None
-        counted = Counted.of(features)
-        weights = likeness.column_weights(counted, neighbours, threads)
-        describer, descriptions = counted.described(
-            likeness.alike(len(features.columns)) if weights is None else weights, 1
+        term_counts = TermCounts.of(features)
+        weights = likeness.column_weights(term_counts, neighbours, threads)
+        describer, descriptions = term_counts.described(
+            likeness.equal_weights(len(features.columns)) if weights is None else weights, 1
         )
         if not (descriptions.present & (audiences > 0)).any():
             return None
         postings = likeness.postings(descriptions, audiences, threads)
-        rivals = likeness.vector_rivals(audiences, len(describer.centres))
+        candidates = likeness.vector_candidates(audiences, len(describer.centres))
         everything = np.arange(len(audiences), dtype=np.int32)
         nearest = likeness.nearest_used(
-            descriptions, everything, postings, (rivals, descriptions.vectors[rivals]), threads
+            descriptions, everything, postings, (candidates, descriptions.vectors[candidates]), threads
         )
         return cls(describer, descriptions, postings, nearest, weights is not None)
 
     def content(self, item_vectors: Floats, audiences: Array, threads: int) -> Content:
-        """With no novelty. An item with no audience is learned from in no way, so a holdout may hide some."""
-        confidence = audiences / (audiences + _HALF_SURE)
+        """Fit the projection, and leave novelty unset. An item with no audience teaches nothing, so can be hidden."""
+        confidence = audiences / (audiences + _HALF_CONFIDENCE_COUNT)
         rows = learning_rows(self.descriptions, confidence)
         targets = np.column_stack([unit_rows(item_vectors[rows]), _POPULARITY_SCALE * np.log1p(audiences[rows])])
         projection = fit_projection(self.descriptions.take(rows), targets.astype(np.float32), confidence[rows], threads)
@@ -132,10 +134,10 @@ class Catalogue(NamedTuple):
 
 
 def _predictions(descriptions: Descriptions, projection: Floats, threads: int) -> Floats:
-    """A predicted vector's length tells how common its terms are, and little of who wants the item."""
+    """Return the predictions with unit vectors. Their length told how common an item's terms are, not who wants it."""
     predictions = predict(descriptions, projection, threads)
     vectors = predictions[:, :-1]
     vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).clip(min=1e-12)[:, None]
     # A description that predicts nothing, as when all its terms are those of unused items, still marks its item.
-    predictions[descriptions.present & ~predictions.any(axis=1), -1] = _TRACE
+    predictions[descriptions.present & ~predictions.any(axis=1), -1] = _PRESENCE_MARK
     return predictions

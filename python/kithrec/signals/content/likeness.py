@@ -7,29 +7,29 @@ from kithrec._util.arrays import Array, Floats, Positions
 from kithrec.data.sparse import SparseRows
 from kithrec.ranking.queries import Queries
 from kithrec.ranking.scorer import Scorer
-from kithrec.signals.content.terms import Counted, Descriptions
+from kithrec.signals.content.terms import Descriptions, TermCounts
 from kithrec.signals.similarities import highest, product
 
 _PAIRS = 20_000
 _LEAST_PAIRS = 200
 _PAIRS_TO_RULE_OUT = 5000
-_LEAST_EVIDENCE = 4  # In standard errors.
-_LEAST_PART = 0.05  # Of the strongest column's effect.
+_LEAST_Z_SCORE = 4
+_LEAST_EFFECT_SHARE = 0.05  # Of the strongest column's effect.
 _MOST_NEIGHBOURS = 100
 _LEAST_NEIGHBOURS = 20
 _NEIGHBOUR_ENTRIES = 20_000_000
 _SEARCH_STEPS = 1e9  # In all the items' terms' postings.
 _LEAST_POSTINGS = 100
 _VECTOR_STEPS = 2e12
-_LEAST_VECTOR_RIVALS = 2000
+_LEAST_VECTOR_CANDIDATES = 2000
 
 
-def alike(count: int) -> Floats:
+def equal_weights(count: int) -> Floats:
     return np.full(count, 1 / count, np.float32)
 
 
-def column_weights(counted: Counted, neighbours: SparseRows, threads: int) -> Floats | None:
-    """How far each column's cosine tells neighbours in the log from other pairs, by logistic regression.
+def column_weights(counted: TermCounts, neighbours: SparseRows, threads: int) -> Floats | None:
+    """Weigh each column by how far its cosine tells the log's neighbours from other pairs, by logistic regression.
 
     None where no column does. With too few neighbours to tell, all count alike.
     """
@@ -37,7 +37,7 @@ def column_weights(counted: Counted, neighbours: SparseRows, threads: int) -> Fl
 
     count = len(counted.features.columns)
     if neighbours.nnz < _LEAST_PAIRS:
-        return alike(count)
+        return equal_weights(count)
     rng = np.random.default_rng(0)
     entries = rng.integers(neighbours.nnz, size=20 * _PAIRS)
     strengths = np.square(neighbours.values[entries], dtype=np.float64)
@@ -46,7 +46,7 @@ def column_weights(counted: Counted, neighbours: SparseRows, threads: int) -> Fl
     second = np.concatenate([neighbours.indices[entries], rng.permutation(neighbours.indices[entries])])
     labels = np.repeat([1.0, -1.0], len(entries))[first != second]
     pairs = first[first != second], second[first != second]
-    cosines = np.column_stack([_cosines(counted.alone(place), *pairs, threads) for place in range(count)])
+    cosines = np.column_stack([_cosines(counted.column_rows(place), *pairs, threads) for place in range(count)])
     cosines -= cosines.mean(axis=0)
     spreads = cosines.std(axis=0)
     signed = np.column_stack([cosines / np.maximum(spreads, 1e-9), np.ones(len(labels))]) * labels[:, None]
@@ -58,25 +58,24 @@ def column_weights(counted: Counted, neighbours: SparseRows, threads: int) -> Fl
 
     bounds = [(0, np.inf)] * count + [(-np.inf, np.inf)]
     effects = minimize(loss, np.zeros(count + 1), jac=True, method="L-BFGS-B", bounds=bounds).x[:-1]
-    effects[(effects < _LEAST_PART * effects.max()) | (effects * np.sqrt(len(labels)) / 2 < _LEAST_EVIDENCE)] = 0
+    effects[(effects < _LEAST_EFFECT_SHARE * effects.max()) | (effects * np.sqrt(len(labels)) / 2 < _LEAST_Z_SCORE)] = 0
     weights = effects / np.maximum(spreads, 1e-9)
     if weights.any():
         return np.asarray(weights / weights.sum(), np.float32)
-    return None if len(entries) >= _PAIRS_TO_RULE_OUT else alike(count)
+    return None if len(entries) >= _PAIRS_TO_RULE_OUT else equal_weights(count)
 
 
 def _cosines(rows: SparseRows | Floats, first: Array, second: Array, threads: int) -> Array:
     if not isinstance(rows, SparseRows):
         zeros = np.zeros(len(rows), np.float32)
-        return kernels.score_pairs(rows, rows, zeros, first.astype(np.int32), second.astype(np.int32), threads).astype(
-            float
-        )
+        scores = kernels.score_pairs(rows, rows, zeros, first.astype(np.int32), second.astype(np.int32), threads)
+        return scores.astype(float)
     left = rows.take(first)
     return left.with_values(left.values * rows.values_at(second[left.row_numbers()], left.indices)).row_sums()
 
 
 def postings(descriptions: Descriptions, audiences: Array, threads: int) -> SparseRows:
-    """Terms × used items. A common term keeps those in which it weighs most, so a search is linear in the items."""
+    """Return terms × used items. A common term keeps those in which it weighs most, so a search takes linear time."""
     terms = descriptions.terms
     lists = terms.where(np.repeat(audiences > 0, terms.lengths())).transposed(threads)
     searches = terms.column_counts()
@@ -90,23 +89,23 @@ def postings(descriptions: Descriptions, audiences: Array, threads: int) -> Spar
     return kept.with_values(kept.values / np.log1p(audiences[kept.indices]))
 
 
-def vector_rivals(audiences: Array, width: int) -> Positions:
-    """The most used items: all that a search among vectors can afford to look at."""
-    most = max(int(_VECTOR_STEPS / len(audiences) / max(width, 1)), _LEAST_VECTOR_RIVALS)
+def vector_candidates(audiences: Array, width: int) -> Positions:
+    """Return the most used items: as many as a search among vectors can afford to look at."""
+    most = max(int(_VECTOR_STEPS / len(audiences) / max(width, 1)), _LEAST_VECTOR_CANDIDATES)
     return np.sort(np.argsort(-audiences, kind="stable")[: min(most, np.count_nonzero(audiences))]).astype(np.int32)
 
 
 def nearest_used(
-    described: Descriptions, items: Positions, lists: SparseRows, rivals: tuple[Positions, Floats], threads: int
+    described: Descriptions, items: Positions, lists: SparseRows, candidates: tuple[Positions, Floats], threads: int
 ) -> SparseRows:
-    """Used items × items, with a column for each of `items`, whose descriptions are given: its nearest used items.
+    """Return used items × items, in which the column of each of the described `items` has its nearest used items.
 
     A column depends on no other unused item, so a new one can be added alone, and many do not crowd each other out.
     """
     n_items = lists.n_columns
     most = min(max(_NEIGHBOUR_ENTRIES // n_items, _LEAST_NEIGHBOURS), _MOST_NEIGHBOURS)
     nearest = product(described.terms, lists, most, threads, items)
-    numbers, vectors = rivals
+    numbers, vectors = candidates
     if vectors.size:
         zeros = np.zeros(len(vectors), np.float32)
         queries = Queries(described.vectors, np.zeros(len(items), bool))

@@ -8,7 +8,7 @@ import numpy as np
 from kithrec._util.arrays import Array, Floats, Mask
 
 _LEAST_LEAD = 1e-3
-_HALF_SURE = 10  # New items.
+_HALF_CONFIDENCE_COUNT = 10  # New items.
 
 
 class ArrivalRate(NamedTuple):
@@ -21,16 +21,16 @@ class ArrivalRate(NamedTuple):
         The lead is a mean over arrivals, of which a few hits have most. It says little of one item or two.
         """
         lead = self.lead * math.sqrt(min(self.arrivals / max(count, 1), 1))
-        return float(min(lead, lead ** (count / (count + _HALF_SURE))))
+        return float(min(lead, lead ** (count / (count + _HALF_CONFIDENCE_COUNT))))
 
 
 def novelty_of(lead: float) -> float:
-    """Never 0, which marks an item that the fit saw used."""
+    """Return the logarithm of `lead`, but never 0, which marks an item that the fit saw used."""
     return math.log(max(lead, _LEAST_LEAD)) or 1e-9
 
 
 def novelty_at_fit(is_unused: Mask, audiences: Array, rate: ArrivalRate) -> Floats:
-    """The logarithm of the lead, for each item. One that a fit finds unused may be new, or may be a dud.
+    """Return the logarithm of each item's lead. One that a fit finds unused may be new, or may be a dud.
 
     Duds are the tail of the same distribution as the items with one user or two, from which Chao (1984) estimates how
     many there are, and Good and Turing how much they will be used. Only the others count as new.
@@ -38,6 +38,6 @@ def novelty_at_fit(is_unused: Mask, audiences: Array, rate: ArrivalRate) -> Floa
     unused = max(int(is_unused.sum()), 1)
     once, twice = (int((audiences == count).sum()) for count in (1, 2))
     new_share = max(1 - once * (once - 1) / (2 * twice + 2) / unused, 0)
-    of_duds = min(once / unused / float(audiences[audiences > 0].mean()), 1)
-    lead = new_share * rate.lead_among(new_share * unused) + (1 - new_share) * of_duds
+    unpopular_lead = min(once / unused / float(audiences[audiences > 0].mean()), 1)
+    lead = new_share * rate.lead_among(new_share * unused) + (1 - new_share) * unpopular_lead
     return np.where(is_unused, novelty_of(lead), 0).astype(np.float32)

@@ -7,18 +7,19 @@ import numpy as np
 from kithrec._util.arrays import Array, Floats, Positions, gather, unit_rows
 from kithrec.data.catalog.features import Features
 from kithrec.ranking.user_batch import UserBatch
+from kithrec.signals.content.likeness import equal_weights
 from kithrec.signals.content.ridge import fit_projection, learning_rows, predict
-from kithrec.signals.content.terms import Counted, Describer, Descriptions
+from kithrec.signals.content.terms import Describer, Descriptions, TermCounts
 from kithrec.training.array_specs import USERS, Axis, DenseSpec, Specs
 
 _LEAST_USERS = 2  # Of a term. One user's own would tell nothing of another, and would outlive their erasure.
-_HALF_SURE = 3  # With so many likes, a user's vector counts half.
+_HALF_CONFIDENCE_COUNT = 3  # With so many likes, a user's vector counts half.
 _FOLDS = 3
 _LARGEST = 1e6
 
 
 class Profiles(NamedTuple):
-    """Without features, both arrays have an axis of length 0."""
+    """What Blend keeps from the users' features. Without features, both arrays have an axis of length 0."""
 
     profile_projection: Floats
     profiles: Floats  # Users × factors. Zeros without features.
@@ -64,13 +65,12 @@ class People(NamedTuple):
     def of(cls, features: Features | None) -> "People | None":
         if features is None:
             return None
-        count = len(features.columns)
-        people = cls(*Counted.of(features).described(np.full(count, 1 / count, np.float32), _LEAST_USERS))
+        people = cls(*TermCounts.of(features).described(equal_weights(len(features.columns)), _LEAST_USERS))
         return people if people.descriptions.present.any() else None
 
     def profiles(self, user_vectors: Floats, lengths: Array, threads: int) -> Profiles:
-        """`lengths` counts each user's likes."""
-        confidence = lengths / (lengths + _HALF_SURE)
+        """Fit a projection from descriptions to `user_vectors`, and apply it. `lengths` counts each user's likes."""
+        confidence = lengths / (lengths + _HALF_CONFIDENCE_COUNT)
         rows = learning_rows(self.descriptions, confidence)
         projection = fit_projection(
             self.descriptions.take(rows), unit_rows(user_vectors[rows]), confidence[rows], threads
@@ -78,7 +78,7 @@ class People(NamedTuple):
         return Profiles(projection, predict(self.descriptions, projection, threads))
 
     def profiles_of_strangers(self, user_vectors: Floats, lengths: Array, threads: int) -> Profiles:
-        """Each user's comes from other users alone, as a newcomer's does."""
+        """Return profiles that are each learned from other users alone, as a newcomer's is."""
         folds = np.random.default_rng(0).integers(_FOLDS, size=len(lengths))
         profiles = np.zeros_like(user_vectors)
         for fold in range(_FOLDS):

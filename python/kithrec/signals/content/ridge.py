@@ -9,7 +9,7 @@ from kithrec.signals.content.terms import Descriptions
 
 _PENALTIES = 30.0, 10.0, 3.0, 1.0, 0.3
 _USUAL_PENALTY = 1.0
-_BOLDNESS = 0.4  # The top of a list gains from rare terms more than the mean direction does.
+_PENALTY_SCALE = 0.4  # The top of a list gains from rare terms more than the mean direction does.
 _LEAST_TO_CHOOSE = 50
 _MOST_TO_CHOOSE = 20_000
 _TARGETS_TO_CHOOSE = 32
@@ -27,23 +27,23 @@ def _inputs(descriptions: Descriptions) -> SparseRows:
     return terms.hstack(SparseRows(np.arange(n_rows + 1) * width, columns, vectors.ravel(), width))
 
 
-def _times(rows: SparseRows, dense: Floats, threads: int) -> Floats:
+def _multiply(rows: SparseRows, dense: Floats, threads: int) -> Floats:
     out = np.empty((rows.n_rows, dense.shape[1]), np.float32)
     kernels.sparse_multiply(rows, dense, out, threads)
     return out
 
 
 def predict(descriptions: Descriptions, projection: Floats, threads: int) -> Floats:
-    """How each row's targets differ from the mean. Zeros for a row with no description."""
+    """Return how each row's targets differ from the mean. Zeros for a row with no description."""
     out = np.empty((descriptions.terms.n_rows, projection.shape[1]), np.float32)
     for start in range(0, len(out), _ROWS_AT_ONCE):
         part = descriptions.take(np.arange(start, min(start + _ROWS_AT_ONCE, len(out))))
-        out[start : start + _ROWS_AT_ONCE] = _times(_inputs(part), projection, threads)
+        out[start : start + _ROWS_AT_ONCE] = _multiply(_inputs(part), projection, threads)
     return out
 
 
 def learning_rows(descriptions: Descriptions, confidence: Array) -> Array:
-    """The rows to learn from: all that have a description and some confidence, or as many of the surest as fit."""
+    """Return the rows to learn from: all with a description and some confidence, or as many of the surest as fit."""
     rows = np.flatnonzero(descriptions.present & (confidence > 0))
     rows = rows[np.argsort(-confidence[rows], kind="stable")]
     sizes = descriptions.terms.lengths()[rows] + descriptions.vectors.shape[1] + 100  # And a row of targets.
@@ -51,7 +51,7 @@ def learning_rows(descriptions: Descriptions, confidence: Array) -> Array:
 
 
 def fit_projection(descriptions: Descriptions, targets: Floats, confidence: Array, threads: int) -> Floats:
-    """Inputs × targets. It minimises Σ confidence · |mean + row · projection − target|² + penalty · |projection|²."""
+    """Return the inputs × targets P that minimises Σ confidence · |mean + row · P − target|² + penalty · |P|²."""
     inputs = _inputs(descriptions)
     mean = (np.einsum("i,ij->j", confidence, targets, dtype=np.float64) / (confidence.sum() or 1)).astype(np.float32)
     scales = np.sqrt(confidence, dtype=np.float32)
@@ -61,7 +61,7 @@ def fit_projection(descriptions: Descriptions, targets: Floats, confidence: Arra
 
 
 def _best_penalty(inputs: SparseRows, targets: Floats, threads: int) -> float:
-    """Ever less, while the directions for a fifth of the rows get better. The mixture will find the best length.
+    """Lower the penalty while a held-out fifth of the rows get better directions. The mixture finds their length.
 
     A few random mixtures stand for the targets.
     """
@@ -76,15 +76,15 @@ def _best_penalty(inputs: SparseRows, targets: Floats, threads: int) -> float:
     learned_from = inputs.take(rest)
     best = np.inf, _USUAL_PENALTY
     for penalty in _PENALTIES:
-        guess = _times(tried, _solve(learned_from, known, penalty, threads), threads)
+        guess = _multiply(tried, _solve(learned_from, known, penalty, threads), threads)
         if (error := -(unit_rows(guess) * wanted).sum(dtype=np.float64)) > best[0]:
             break
         best = error, penalty
-    return _BOLDNESS * best[1]
+    return _PENALTY_SCALE * best[1]
 
 
 def _solve(inputs: SparseRows, targets: Floats, penalty: float, threads: int) -> Floats:
-    """(XᵀX + penalty · I)⁻¹ XᵀY, for each column of Y by itself, with the diagonal as the preconditioner."""
+    """Return (XᵀX + penalty · I)⁻¹ XᵀY, for each column of Y by itself, with the diagonal as the preconditioner."""
     transposed = inputs.transposed(threads)
     inverse = (1 / (transposed.with_values(np.square(transposed.values)).row_sums() + penalty)).astype(np.float32)
 
@@ -94,12 +94,12 @@ def _solve(inputs: SparseRows, targets: Floats, penalty: float, threads: int) ->
     def ratio(top: Array, bottom: Array) -> Array:
         return np.asarray(np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 1e-20))
 
-    residual = _times(transposed, np.ascontiguousarray(targets), threads)
+    residual = _multiply(transposed, np.ascontiguousarray(targets), threads)
     solution = np.zeros_like(residual)
     direction = residual * inverse[:, None]
     size = dots(residual, direction)
     for _ in range(_STEPS):
-        image = _times(transposed, _times(inputs, direction, threads), threads)
+        image = _multiply(transposed, _multiply(inputs, direction, threads), threads)
         image += np.float32(penalty) * direction
         step = ratio(size, dots(direction, image))
         solution += step * direction

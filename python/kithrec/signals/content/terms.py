@@ -38,7 +38,7 @@ class Descriptions(NamedTuple):
 
 
 class ColumnTerms(NamedTuple):
-    """Of one column alone."""
+    """The terms of one column, and how often each row has them."""
 
     counts: SparseRows  # Rows × keys.
     keys: Array  # A hash of each term and of the column's place, as int64.
@@ -76,7 +76,7 @@ class Describer(NamedTuple):
         return len(self.column_weights) <= len(features.columns) and sum(widths) == len(self.centres)
 
     def describe(self, features: Features) -> Descriptions:
-        """`features` begins with the training table's columns."""
+        """Return the description of each row of `features`, which begins with the training table's columns."""
         read = {place: features.columns[place] for place in np.flatnonzero(self.column_weights).tolist()}
         terms = {j: column_terms(one, j, self.knots[j]) for j, one in read.items() if one.kind != "vector"}
         return self.assembled(features, terms)
@@ -100,7 +100,7 @@ class Describer(NamedTuple):
         return Descriptions(rows, np.hstack(vectors))
 
 
-class Counted(NamedTuple):
+class TermCounts(NamedTuple):
     """A training table's terms, before its columns have weights."""
 
     features: Features
@@ -108,13 +108,13 @@ class Counted(NamedTuple):
     terms: dict[int, ColumnTerms]  # By the place of each column that is no vector.
 
     @classmethod
-    def of(cls, features: Features) -> "Counted":
+    def of(cls, features: Features) -> "TermCounts":
         knots = np.array([_knots(column) for column in features.columns])
         columns = enumerate(features.columns)
         return cls(features, knots, {j: column_terms(one, j, knots[j]) for j, one in columns if one.kind != "vector"})
 
-    def alone(self, place: int) -> SparseRows | Floats:
-        """Rows of unit length, from one column."""
+    def column_rows(self, place: int) -> SparseRows | Floats:
+        """Return rows of unit length, from the column at `place` alone."""
         column = self.features.columns[place]
         if place not in self.terms:
             assert isinstance(column, NumberColumn)
@@ -123,7 +123,7 @@ class Counted(NamedTuple):
         return tf_idf(counts, _idf(counts.column_counts(), counts.n_rows))
 
     def described(self, weights: Floats, least_rows: int) -> tuple[Describer, Descriptions]:
-        """Only the terms of `least_rows` or more count."""
+        """Return a describer with these column `weights`, and its rows. A term needs `least_rows` rows to count."""
         parts = [part for place, part in self.terms.items() if weights[place]]
         keys = np.concatenate([np.empty(0, np.int64), *(part.keys for part in parts)])
         counts = np.concatenate([np.empty(0, np.int64), *(part.counts.column_counts() for part in parts)])
@@ -150,7 +150,7 @@ def tf_idf(counts: SparseRows, idf: Floats) -> SparseRows:
 
 
 def _centre(column: NumberColumn) -> Floats:
-    """An encoder's vectors share a large part, which says nothing. One row more keeps a lone vector's own."""
+    """Return the shared part of an encoder's vectors, which says nothing. One row more keeps a lone vector's own."""
     return np.asarray(unit_rows(column.values).sum(axis=0, dtype=np.float64) / (column.present.sum() + 1), np.float32)
 
 
@@ -190,7 +190,7 @@ def column_terms(column: FeatureColumn, place: int, knots: Array) -> ColumnTerms
 
 
 def _numbered_words(texts: Array, numbers: dict[str, int]) -> Iterator[tuple[Array, Array]]:
-    """Each word's text and number, in parts, so that only a few are Python's strings at once. `numbers` grows."""
+    """Yield each word's text and number, in parts, so that few are Python's strings at once. `numbers` grows."""
     for start in range(0, len(texts), _TEXTS_AT_ONCE):
         lists = Tokeniser(strip_accents=True).words(
             text[:_LONGEST_TEXT] for text in texts[start : start + _TEXTS_AT_ONCE]
@@ -201,7 +201,7 @@ def _numbered_words(texts: Array, numbers: dict[str, int]) -> Iterator[tuple[Arr
 
 
 def _ranges(numbers: Array, place: int, knots: Array) -> ColumnTerms:
-    """A number is shared between the two knots around it, so near numbers are alike, whatever their scale."""
+    """Share each number between the two knots around it, so that near numbers are alike, whatever their scale."""
     rows = np.flatnonzero(~np.isnan(numbers))
     places = np.interp(numbers[rows], knots, np.arange(len(knots)))
     lower = places.astype(np.int32)

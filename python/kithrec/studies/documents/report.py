@@ -21,13 +21,13 @@ _ADDED = "WMF on TF-IDF", "ExpoMF, constant prior", "LSA", "Full TF-IDF"
 
 
 class Chosen:
-    """Of the runs of one task, those that validation data picks."""
+    """The runs of one task that validation data picks."""
 
     def __init__(self, runs: pd.DataFrame, task: str, regime: str, preparation: str = PREPARATIONS[0]) -> None:
         self._runs = runs[(runs["task"] == task) & (runs["regime"] == regime) & (runs["preparation"] == preparation)]
 
     def runs(self, rows: Sequence[str]) -> pd.DataFrame:
-        """For each seed, the best run of any of `rows`."""
+        """Return each seed's best run of any of `rows`."""
         selected = self._runs[self._runs["row"].isin(rows)]
         return selected.loc[selected.groupby("seed")["validation"].idxmax()]
 

@@ -87,7 +87,7 @@ def _posts(headers: bool) -> pd.DataFrame:
 
 @lru_cache(maxsize=1)
 def parts(words: int, posts: int, seed: int, preparation: str) -> list[Corpus]:
-    """A stratified sample, as fit (70%), stopping, choosing and test (10% each). The vocabulary is the first part's."""
+    """Cut a stratified sample into fit (70%), stopping, choosing and test (10% each), with the first's vocabulary."""
     from sklearn.model_selection import train_test_split
 
     rest = _posts(preparation == PREPARATIONS[2])
@@ -136,7 +136,7 @@ def _complete(job: Job, fit: Corpus, stopping: Corpus, _: Corpus, test: Corpus) 
 
 
 def _exposure(job: Job, fit: Corpus, stopping: Corpus, *_: Corpus) -> dict[str, Any]:
-    """For posts that lack the paper's word: its posterior, over what that would be at a score of 0."""
+    """Measure the posterior of the paper's word in posts that lack it, over what it would be at a score of 0."""
     model = _fitted(job, fit, stopping)
     assert isinstance(model, ExpoMF)
     counts = as_dataset(fit)
@@ -164,10 +164,7 @@ def run(job: Job) -> dict[str, Any]:
     from threadpoolctl import threadpool_limits
 
     task: Any = {"classify": _classify, "complete": _complete, "exposure": _exposure}[job["task"]]
-    with (
-        threadpool_limits(1),
-        warnings.catch_warnings(action="ignore", category=KithrecWarning),
-    ):  # Some posts are empty.
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=KithrecWarning):  # Of empty posts.
         found = task(job, *parts(job["words"], job["posts"], job["seed"], job["preparation"]))
     return {
         name: round(float(value), 6) if isinstance(value, float | np.floating) else value
@@ -176,7 +173,7 @@ def run(job: Job) -> dict[str, Any]:
 
 
 def reproduce(folder: Path, seeds: int, quick: bool) -> Path:
-    """Runs what is not done yet, and returns the path of the report."""
+    """Run what is not done yet, and return the path of the report."""
     for module, extra in (("sklearn", "text"), ("torch", "neural"), ("matplotlib", "report")):
         require_extra(module, extra, "The study of documents")
     _posts(False)  # Finds or downloads the posts once, before the workers start.

@@ -34,12 +34,11 @@ class Results:
         self._runs = runs[runs["data"] == name].sort_values("split")
 
     def by_split(self, arm: Arm, column: str) -> Array:
-        return self._runs.loc[(self._runs["model"] == arm.model) & (self._runs["kind"] == arm.kind), column].to_numpy(
-            float
-        )
+        is_of_arm = (self._runs["model"] == arm.model) & (self._runs["kind"] == arm.kind)
+        return self._runs.loc[is_of_arm, column].to_numpy(float)
 
     def stars(self, arm: Arm, other: Arm, column: str) -> int:
-        """2 if `arm` is above `other` at the 0.01 level, 1 at the 0.05 level, and otherwise 0."""
+        """Return 2 if `arm` is above `other` at the 0.01 level, 1 at the 0.05 level, and otherwise 0."""
         test = paired_t_test(self.by_split(arm, column), self.by_split(other, column))
         return (test.difference > 0) * ((test.p_value < 0.05) + (test.p_value < 0.01))
 
@@ -55,11 +54,11 @@ class Results:
         return f"{values.mean():.4f} ± {values.std(ddof=1):.4f}{marks}"
 
     def recalls(self, arm: Arm) -> Array:
-        """Splits × LENGTHS."""
+        """Return the recall for splits × LENGTHS."""
         return np.column_stack([self.by_split(arm, f"recall@{length}") for length in LENGTHS])
 
     def with_random_graph(self, model: str) -> Array:
-        """Splits × LENGTHS, in per cent of the real graph's mean."""
+        """Return the recall with a random graph for splits × LENGTHS, in per cent of the real graph's mean."""
         relative: Array = 100 * self.recalls(Arm(model, "random graph")) / self.recalls(Arm(model)).mean(axis=0)
         return relative
 

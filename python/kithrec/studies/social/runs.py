@@ -32,8 +32,12 @@ def _unpenalised(model: str) -> dict[str, Any]:
     return {name: value for name, value in defaults.PAPER.items() if name in MODELS[model]().get_params()}
 
 
+def _shortened(params: dict[str, Any]) -> dict[str, Any]:
+    return {name: value // 10 if name.endswith("epochs") else value for name, value in params.items()}
+
+
 def jobs(splits: int, quick: bool) -> list[Job]:
-    """Split j uses seed j for the split, the model and the random graph."""
+    """Return the study's jobs. Split j uses seed j for the split, the model and the random graph."""
     runs = []
     for data in LOADERS:
         for model in RBMS:
@@ -45,11 +49,7 @@ def jobs(splits: int, quick: bool) -> list[Job]:
         runs += [(data, model, "default", {}) for model in ("Popularity", "WMF", "SocialWMF")]
     return [
         {"data": data, "model": model, "kind": kind, "split": split, "version": __version__}
-        | {
-            "params": {
-                name: value // 10 if quick and name.endswith("epochs") else value for name, value in params.items()
-            }
-        }
+        | {"params": _shortened(params) if quick else params}
         for split in range(splits)
         for data, model, kind, params in runs
     ]
@@ -70,7 +70,7 @@ def run(job: Job) -> dict[str, Any]:
 
 
 def reproduce(folder: Path, splits: int, quick: bool) -> Path:
-    """Runs what is not done yet, and returns the path of the report."""
+    """Run what is not done yet, and return the path of the report."""
     require_extra("matplotlib", "report", "Drawing the study's figures")
     data = {name: _data(name) for name in LOADERS}
     return write_report(run_all(run, jobs(splits, quick), folder / "runs.jsonl"), data, folder, quick)
