@@ -24,7 +24,7 @@ _NUMBERS_AT_ONCE = 1 << 21
 
 
 class DamageError(Exception):
-    """What is wrong with a file, as a clause."""
+    """A file is damaged. The message says how, as a clause."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def metadata_checksum(metadata: dict[str, str]) -> str:
 
 
 def write(path: PathLike, arrays: dict[str, Array], metadata: dict[str, str]) -> str:
-    """Returns the checksum of the metadata, which differs between any two contents."""
+    """Write the file, and return the checksum of its metadata, which differs between any two contents."""
     if any(isinstance(array, Streamed) for array in arrays.values()):
         with replacing(path) as scratch, scratch.open("wb") as stream:
             return _write_in_parts(stream, arrays, metadata)
@@ -93,7 +93,10 @@ def from_bytes(file: bytes, check_kind: Callable[[dict[str, str]], None]) -> tup
 
 
 def _write_in_parts(stream: IO[bytes], arrays: dict[str, Any], metadata: dict[str, str]) -> str:
-    """safetensors' own writer needs every array in memory. The header is written last, over one of the same length."""
+    """Write the file a part at a time, where safetensors' own writer needs every array in memory.
+
+    The header is written last, over one of the same length.
+    """
     layout = {}
     end = 0
     for name in sorted(arrays, key=lambda name: -arrays[name].dtype.itemsize):  # Which keeps each one aligned.
@@ -129,7 +132,10 @@ def read_metadata(path: PathLike) -> dict[str, str] | None:
 
 
 def read(path: PathLike, check_kind: Callable[[dict[str, str]], None]) -> tuple[dict[str, Array], dict[str, str]]:
-    """`check_kind` sees the metadata first, since another kind of file may have other checksums. Raises DamageError."""
+    """Return a file's arrays and metadata, or raise DamageError.
+
+    `check_kind` sees the metadata first, since another kind of file may have other checksums.
+    """
     require_memory((version_of(path) or (0,))[0], f"Loading {shown(path)}", "Use a larger machine.")
     try:
         with fetched(path) as file, utf8_named(file) as name, safe_open(name, framework="numpy") as tensors:
@@ -172,7 +178,7 @@ class ArraySlices:
         return np.frombuffer(data, self._dtypes[name]).reshape(stop - start, *rest)
 
     def check(self) -> None:
-        """Reads it all, a little at a time."""
+        """Check every checksum, reading a little at a time."""
         if self.metadata.get("metadata_checksum") != metadata_checksum(self.metadata):
             raise DamageError("its description fails its checksum")
         if json.loads(self.metadata["checksums"]) != {name: checksum(self._streamed(name)) for name in self.shapes}:

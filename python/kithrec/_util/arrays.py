@@ -30,12 +30,12 @@ def gather(values: _A, positions: Array, absent: object = 0) -> _A:
 
 
 def renumbering(kept: Mask) -> Positions:
-    """The new number of each, once those that are not `kept` are gone; -1 for those."""
+    """Return each position's new number once those that are not `kept` are gone, and -1 for those."""
     return np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)
 
 
 def distinct_values(column: Any) -> tuple[Array, Array]:
-    """As pandas.factorize, which in pandas 2 takes texts that differ only after a NUL for the same."""
+    """Return the codes and the distinct values. pandas 2's factorize merges texts that differ only after a NUL."""
     import pandas as pd
 
     codes, distinct = pd.factorize(column)
@@ -48,7 +48,7 @@ def distinct_values(column: Any) -> tuple[Array, Array]:
 
 
 def unit_rows(vectors: Floats) -> Floats:
-    """A row of zeros stays so."""
+    """Scale each row to length 1. A row of zeros stays so."""
     norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))[:, None]
     unit: Floats = np.divide(vectors, norms, out=np.zeros_like(vectors), where=norms > 0, casting="same_kind")
     return unit

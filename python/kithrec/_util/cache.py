@@ -8,7 +8,7 @@ _Value = TypeVar("_Value")
 
 
 class Cache(dict[object, Any]):
-    """It takes no lock, so threads that race only repeat the work. A pickle or a deep copy starts empty."""
+    """Values built on first use. With no lock, threads that race only repeat the work."""
 
     def get_or_build(self, build: Callable[[_Owner, int], _Value], owner: _Owner, threads: int) -> _Value:
         if build not in self:
@@ -17,4 +17,4 @@ class Cache(dict[object, Any]):
         return value
 
     def __reduce__(self) -> tuple[type["Cache"], tuple[()]]:
-        return Cache, ()
+        return Cache, ()  # A pickle or a deep copy starts empty.

@@ -10,7 +10,7 @@ from kithrec._util.messages import on_command_line
 
 
 def _start_quiet_tracker() -> None:
-    """It outlives a command that is cut short, and would then warn of each semaphore that it removes."""
+    """Start the resource tracker muted. It outlives a command that is cut short, and would warn of each semaphore."""
     from multiprocessing import resource_tracker
 
     before = os.environ.get("PYTHONWARNINGS")
@@ -25,7 +25,7 @@ def _start_quiet_tracker() -> None:
 
 @contextmanager
 def sigint_blocked() -> Iterator[None]:
-    """On the command line, threads and processes that start in the block keep SIGINT blocked. They end with ours."""
+    """Block SIGINT in the threads and processes that a command starts in the block. They end with ours."""
     if sys.platform == "win32" or not on_command_line.get():
         yield
         return

@@ -24,7 +24,7 @@ _memory: ContextVar[int | None] = ContextVar("memory", default=None)
 
 @contextmanager
 def using_memory(size: int | None) -> Iterator[None]:
-    """Has each connection in the block spill past so many bytes, in place of DuckDB's 80% of the machine."""
+    """Make each connection in the block spill past `size` bytes, in place of DuckDB's 80% of the machine."""
     token = _memory.set(size)
     try:
         yield
@@ -60,11 +60,11 @@ def connect() -> Iterator["DuckDBPyConnection"]:
 
 
 def is_interrupt(error: BaseException) -> bool:
-    """DuckDB wraps Ctrl-C in errors of its own."""
+    """Whether the error is Ctrl-C, which DuckDB wraps in errors of its own."""
     is_wrapped = isinstance(error.__cause__ or error.__context__, KeyboardInterrupt)
     return is_wrapped or type(error).__name__ == "InterruptException" or "KeyboardInterrupt" in str(error)[:60]
 
 
 def pattern_for(file: Path, scratch: Path) -> str:
-    """DuckDB takes a path as a glob."""
+    """Return the glob that matches only this file, since DuckDB takes a path as a glob."""
     return glob.escape(utf8_name(file, scratch))

@@ -14,7 +14,7 @@ _held: ContextVar[frozenset[str]] = ContextVar("held", default=frozenset())
 
 
 def take_lock(descriptor: int, wait: bool) -> bool:
-    """False if another holds it. Raises OSError where the system or the file system has no locks."""
+    """Lock the file, or return False if another holds it. Raises OSError where there are no locks."""
     if sys.platform == "win32":
         raise OSError("no advisory locks")
     import fcntl
@@ -27,7 +27,7 @@ def take_lock(descriptor: int, wait: bool) -> bool:
 
 
 def release(descriptor: int) -> None:
-    """Closing alone would leave the lock to any child that was forked meanwhile."""
+    """Unlock and close the file. Closing alone would leave the lock to any child that was forked meanwhile."""
     if sys.platform != "win32":
         import fcntl
 
@@ -37,7 +37,7 @@ def release(descriptor: int) -> None:
 
 
 def _locked_descriptor(place: str, name: str) -> int | None:
-    """A writer replaces the file, so one who waited holds a lock on the old one, and must try again."""
+    """Open and lock the file, if it can. A writer replaces it, so one who waited has the old one and tries again."""
     while os.path.isfile(place):  # noqa: PTH113  Path.is_file raises on a name that is too long.
         descriptor = None
         try:

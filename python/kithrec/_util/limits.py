@@ -18,7 +18,7 @@ RandomState: TypeAlias = int | np.random.Generator | np.random.RandomState | Non
 
 
 def as_float(value: object) -> float:
-    """NaN, which fails every comparison, for what is not a real number that a float can hold."""
+    """Return a real number as a float. Anything else, or too large, gives NaN, which fails every comparison."""
     try:
         return float(value) if isinstance(value, numbers.Real | Decimal | np.bool_) else math.nan
     except OverflowError:

@@ -46,7 +46,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def option(name: str, value: object = None) -> str:
-    """How the reader of a message would write an option: ``header=False`` or ``--no-header``."""
+    """Spell an option as the reader of a message would write it: ``header=False`` or ``--no-header``."""
     if not on_command_line.get():
         return f"{name}=" + ("" if value is None else quoted(value))
     flag = name.replace("_", "-")
@@ -57,7 +57,7 @@ def option(name: str, value: object = None) -> str:
 
 @contextmanager
 def collected_warnings() -> Iterator[list[str]]:
-    """Keeps this thread's warnings for someone else to give."""
+    """Collect this thread's warnings in a list, in place of giving them."""
     messages: list[str] = []
     token = _collected.set(messages)
     try:

@@ -21,7 +21,7 @@ _OPEN_STREAM = re.compile(r"/dev/(?:(stdout)|(stderr)|fd/(\d+))|/proc/self/fd/(\
 
 
 def _descriptor(target: Path) -> int | None:
-    """That of a name such as /dev/stdout. Opening the name afresh would empty a log that the shell appends to."""
+    """Return the descriptor behind a name such as /dev/stdout. Reopening it would empty an appended log."""
     found = _OPEN_STREAM.fullmatch(os.fspath(target))
     return None if found is None else 1 if found[1] else 2 if found[2] else int(found[3] or found[4])
 
@@ -34,7 +34,7 @@ def _status(target: Path) -> os.stat_result | None:
 
 
 def _is_stream(target: Path) -> bool:
-    """A rename would replace the device or the pipe itself."""
+    """Whether the target is a device or a pipe, which a rename would replace."""
     return _descriptor(target) is not None or (
         (found := _status(target)) is not None and not stat.S_ISREG(found.st_mode)
     )
@@ -52,7 +52,7 @@ def named_failure(path: PathLike, remedy: str) -> Iterator[None]:
 
 
 def require_writable(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
-    """Finds a wrong output path before the work, not after it."""
+    """Refuse an output that cannot be written or is one of the `inputs`, before the work and not after it."""
     if is_url(path := without_file_scheme(path)):
         _require_writable_url(Remote.of(path), inputs)
         return
@@ -98,7 +98,7 @@ def _require_replaceable(path: PathLike) -> None:
 
 
 def require_distinct_outputs(paths: Iterable[PathLike | None], inputs: Sequence[PathLike | None]) -> None:
-    """As require_writable, for each output of a command."""
+    """Check each of a command's outputs with `require_writable`, and refuse two that are one file."""
     taken = set()
     for path in filter(None, paths):
         require_writable(path, inputs)
@@ -127,7 +127,7 @@ def require_kind(path: PathLike | None, kind: str, suffixes: tuple[str, ...], fi
 
 
 def is_model(start: bytes) -> bool:
-    """As safetensors begins: a length of eight bytes, and then JSON."""
+    """Whether a file begins as safetensors does: with a length of eight bytes, and then JSON."""
     return start[5:9] == b"\0\0\0{"
 
 
@@ -148,7 +148,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 @contextmanager
 def replacing_all(paths: Sequence[PathLike]) -> Iterator[list[Path]]:
-    """As `replacing`, for files that belong together: all of them change, or none."""
+    """Yield a scratch path for each of `paths`. When the block ends, all of those files change, or none."""
     remedy = "Make room, or choose another place."
     with ExitStack() as stack:
         parts: list[_Part] = []
@@ -196,7 +196,7 @@ class _Part:
         keep_access(self.scratch, _status(self._target) or self._as_made)
 
     def keep_old(self) -> Callable[[], object]:
-        """Returns what puts the target back as it is now."""
+        """Return a function that puts the target back as it is now."""
         if _status(self._target) is None:
             return lambda: self._target.unlink(missing_ok=True)
         old = self.scratch.with_name("old")
@@ -220,7 +220,7 @@ class _Part:
 
 
 class _RemotePart(_Part):
-    """An object appears whole when its upload ends. As with a stream, that cannot be undone."""
+    """An output in object storage. It appears whole when its upload ends, and like a stream cannot be undone."""
 
     def __init__(self, path: PathLike, stack: ExitStack) -> None:
         self.path = self._place = Remote.of(path)

@@ -17,7 +17,7 @@ class Parts(NamedTuple):
 
 
 class Patched:
-    """Its value never changes. Threads that race to put it together only repeat the work."""
+    """An array and its changed rows. Its value never changes; threads that race to join them only repeat the work."""
 
     def __init__(self, base: Floats) -> None:
         self.parts = Parts(base, np.empty(0, np.int64), base[:0])
@@ -30,7 +30,7 @@ class Patched:
         return Patched, (self.whole(),)
 
     def take(self, rows: Array) -> Floats:
-        """-1 gives zeros."""
+        """Return the given rows; -1 gives zeros."""
         base, patched, values = self.parts
         if not len(patched):
             return gather(base, rows)
@@ -41,7 +41,7 @@ class Patched:
         return taken
 
     def with_rows(self, rows: Array, values: Floats) -> "Patched":
-        """`rows` are distinct, and leave no gap past the end."""
+        """Return the array with `values` in `rows`, which are distinct and leave no gap past the end."""
         base, old_rows, old_values = self.parts
         rows, firsts = np.unique(np.concatenate([rows, old_rows]), return_index=True)
         patched = Patched(base)
@@ -49,19 +49,19 @@ class Patched:
         return patched
 
     def grown(self, length: int) -> "Patched":
-        """With rows of zeros at the end."""
+        """Return the array with rows of zeros added, up to `length`."""
         rows = np.arange(len(self), length)
         return self.with_rows(rows, self.take(np.full(len(rows), -1))) if len(rows) else self
 
     def settled(self) -> "Patched":
-        """Put together now, unless the patch is a small share of a large array."""
+        """Join the patch to the array now, unless it is a small share of a large one."""
         base, rows, _ = self.parts
         if base.nbytes < _LEAST_BYTES or len(rows) > _MOST_SHARE * len(base):
             self.whole()
         return self
 
     def deferred(self) -> Floats:
-        """Only as the value of a patchable field."""
+        """Return itself, typed as an array. Use that only as the value of a patchable field."""
         return cast(Floats, self)
 
     def whole(self) -> Floats:
@@ -95,6 +95,6 @@ def patchable() -> Any:
 
 
 def as_patched(instance: object, name: str) -> Patched:
-    """A patchable field as it is stored."""
+    """Return a patchable field as it is stored, without joining it."""
     stored = vars(instance)[name]
     return stored if isinstance(stored, Patched) else Patched(stored)

@@ -36,7 +36,7 @@ def without_file_scheme(path: PathLike) -> PathLike:
 
 
 def shown(path: PathLike) -> str:
-    """A URL loses its credentials, which may be before its host or in its query."""
+    """Return the path for a message. A URL loses its credentials, which may be before its host or in its query."""
     text = os.fspath(path)
     return printable(_CREDENTIALS.sub("", text) if is_url(text) else text)
 

@@ -9,7 +9,7 @@ A_WHILE = 0.5  # Seconds. Work that ends sooner needs no bar that nobody asked f
 
 
 def progress_bar(progress: bool | None, **options: Any) -> Any:
-    """With `progress` None, it shows where someone is watching: on a terminal or in a notebook.
+    """Return a tqdm bar. With `progress` None, it shows where someone is watching: on a terminal or in a notebook.
 
     A notebook shows standard error as an alarm, so there the bar goes to the output. It is text, and needs no widget.
     """

@@ -21,7 +21,7 @@ _VERSIONS = "ETag", "etag", "generation", "md5Hash", "mtime", "LastModified", "l
 
 @dataclass(frozen=True)
 class Remote(os.PathLike[str]):
-    """As a path it is its URL with no credentials, which only its file system holds."""
+    """A file or folder in object storage. Its path is its URL with no credentials, which only its file system holds."""
 
     system: Any = field(repr=False)
     path: str = field(repr=False)  # Within the file system.
@@ -65,7 +65,7 @@ class Remote(os.PathLike[str]):
 
     @contextmanager
     def failures(self, verb: str) -> Iterator[None]:
-        """Each store's library has errors of its own, which may repeat the URL."""
+        """Turn the errors of a store's library into kithrec's, without the secrets that they may repeat."""
         try:
             yield
         except (KithrecError, ImportError):
@@ -81,11 +81,11 @@ class Remote(os.PathLike[str]):
             ) from None
 
     def at(self, path: str) -> "Remote":
-        """Another path of the same file system."""
+        """Return another path of the same file system."""
         return replace(self, path=path, url=shown(self.system.unstrip_protocol(path)))
 
     def version(self) -> tuple[int, str] | None:
-        """Its size, and what else changes with its contents. None if there is no such file."""
+        """Return the file's size, and a mark that changes with its contents. None if there is no such file."""
         with suppress(MissingFileError), self.failures("read"):
             self.system.invalidate_cache(self.path)
             found = self.system.info(self.path)
@@ -94,7 +94,7 @@ class Remote(os.PathLike[str]):
         return None
 
     def files(self) -> list["Remote"]:
-        """Itself, or what it matches as a glob, or all that it holds as a folder."""
+        """Return this file, or what it matches as a glob, or all that it holds as a folder."""
         if self.version() is not None:
             return [self]
         with self.failures("list"):
@@ -121,12 +121,12 @@ Place: TypeAlias = Path | Remote
 
 
 def place_of(path: PathLike) -> Place:
-    """One that means the same on a worker."""
+    """Return the path as a Remote or an absolute Path, which means the same on a worker."""
     return Remote.of(path) if is_url(path) else as_path(path).absolute()
 
 
 def beside(place: Place, suffix: str) -> Place:
-    """With `suffix` after its name. One that begins with a slash names something in it."""
+    """Return the place with `suffix` after its name. A suffix that begins with a slash names something in it."""
     return place.at(place.path.rstrip("/") + suffix) if isinstance(place, Remote) else Path(f"{place}{suffix}")
 
 
@@ -152,7 +152,7 @@ def opened(path: PathLike, mode: str = "rb") -> Iterator[IO[bytes]]:
 
 @contextmanager
 def fetched(path: PathLike) -> Iterator[Path]:
-    """A file that can be read: the path itself, or a copy of a URL under the same name."""
+    """Yield a local file to read: the path itself, or a copy of a URL under the same name."""
     if not is_url(path):
         yield readable(path)
         return

@@ -21,7 +21,7 @@ _in_use: ContextVar[int | None] = ContextVar("threads", default=None)
 
 @contextmanager
 def using_threads(count: int) -> Iterator[None]:
-    """For the operations on arrays that take no number of threads."""
+    """Set the number of threads, within the block, for the operations on arrays that take none."""
     token = _in_use.set(count)
     try:
         yield
@@ -30,7 +30,7 @@ def using_threads(count: int) -> Iterator[None]:
 
 
 def thread_count(asked: int | None = None) -> int:
-    """The argument, else `using_threads`, else OMP_NUM_THREADS, else the cores that affinity and the cgroup allow."""
+    """Return `asked`, else that of `using_threads`, else OMP_NUM_THREADS, else the cores that the process may use."""
     if asked is None and (asked := _in_use.get()) is None:
         outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
         asked = int(outermost) if outermost.isdecimal() and int(outermost) > 0 else _usable_cores()
@@ -75,7 +75,7 @@ def memory_limit() -> int | None:
 
 
 def release_freed_memory() -> None:
-    """glibc keeps freed arrays of up to 32 MB, and a larger one cannot take their place, so a peak counts both."""
+    """Give freed arrays back to the system. glibc keeps those of up to 32 MB, which would count in a later peak."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
 

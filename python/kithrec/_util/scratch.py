@@ -59,7 +59,7 @@ def _remove_if_abandoned(folder: Path, is_old: bool) -> None:
 
 
 def _claimed(folder: Path) -> int:
-    """The descriptor that holds a new folder's lock. Raises FileNotFoundError if another's sweep came first."""
+    """Lock a new folder, and return the descriptor. Raises FileNotFoundError if another's sweep came first."""
     descriptor = _open_lock(folder)
     with suppress(OSError):
         take_lock(descriptor, wait=True)
@@ -72,7 +72,7 @@ def _claimed(folder: Path) -> int:
 
 @contextmanager
 def scratch_folder(parent: Path | None = None, mode: int = 0o700) -> Iterator[Path]:
-    """In `parent`, or among the system's temporary files."""
+    """Yield a new folder in `parent`, or among the system's temporary files, and remove it afterwards."""
     if parent is not None and sys.platform == "win32":
         mode = 0o777  # Inherits the parent's ACL. 0o700 sets a private one, which a file keeps when it is moved out.
     parent = parent or Path(tempfile.gettempdir())

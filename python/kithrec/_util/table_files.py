@@ -45,7 +45,7 @@ def _has_column(path: PathLike, column: str) -> bool:
 
 
 def _column_names(file: Path) -> list[str]:
-    """Of a table as this module writes it."""
+    """Return the column names of a table that this module wrote, or none for another kind of file."""
     if file.suffix.lower() != ".parquet":
         with (
             suppress(OSError, EOFError, zlib.error),
@@ -62,7 +62,7 @@ def _column_names(file: Path) -> list[str]:
 
 
 def write_table(parts: Iterable[pd.DataFrame], path: PathLike, raw: bool) -> None:
-    """Whole or not at all. There is at least one part."""
+    """Write the parts of a table, of which there is at least one, to `path`: whole or not at all."""
     with replacing(path) as scratch:
         write_file(parts, scratch, shown(path), raw)
 
@@ -82,7 +82,7 @@ def is_text(column: "pd.Series[Any]") -> bool:
 
 
 def _harmless(cell: object) -> object:
-    """A spreadsheet would run a cell that begins with one of these, and a terminal would obey a control character."""
+    """Escape a cell that a spreadsheet would run as a formula, or whose control characters a terminal would obey."""
     if not isinstance(cell, str):
         return cell
     text = UNPRINTABLE.sub(lambda found: found[0] if found[0] in "\t\n" else printable(found[0]), cell)
@@ -108,12 +108,12 @@ def write_delimited(parts: Iterable[pd.DataFrame], stream: TextIO, separator: st
 
 
 def _identifier(name: object) -> str:
-    """A column of the catalogue may have any name."""
+    """Quote a name for SQL, since a column of the catalogue may have any name."""
     return '"' + str(name).replace('"', '""') + '"'
 
 
 def _write_parquet(parts: Iterable[pd.DataFrame], file: Path) -> None:
-    """DuckDB cannot append to a Parquet file. So each part gets one of its own, and those are streamed into one."""
+    """Write each part to a file of its own and stream those into one, since DuckDB cannot append to Parquet."""
     with connect() as connection, utf8_named(file.parent) as parent, tempfile.TemporaryDirectory(dir=parent) as folder:
         import duckdb
 

@@ -18,7 +18,7 @@ _RUN = 1 << 18  # Elements, which fit a cache.
 
 
 def in_parallel(function: Callable[[_Part], _Result], parts: Sequence[_Part]) -> list[_Result]:
-    """In order. The parts must not depend on the number of threads, or the results would."""
+    """Map `function` over `parts` on threads. The parts must not depend on their number, or the results would."""
     if (threads := min(thread_count(), len(parts))) < 2:
         return list(map(function, parts))
     with using_threads(1):

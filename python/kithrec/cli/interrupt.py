@@ -25,7 +25,7 @@ class CtrlC:
             exit_after_interrupt(reading, _SECONDS_TO_TIDY, STATUS)
 
     def stop_unwinding(self) -> None:
-        """Once the work is over, there is nothing to tidy and nobody to catch an exception."""
+        """Make Ctrl-C exit at once: after the work, there is nothing to tidy and nobody to catch an exception."""
         self._unwinds = False
 
     def _on_signal(self, *_: object) -> None:

@@ -41,7 +41,7 @@ def fit_on_cluster(
 
 
 def _report(model: Model, dataset: ClusterDataset, output: str, holdouts: Holdouts) -> None:
-    """The means over the windows, each of which is cut from what the one before left."""
+    """Print the mean quality over the windows, each of which is cut from what the one before left."""
     tables = []
     for place, share in enumerate(holdouts.shares):
         dataset, held, words = dataset.hold_out(holdouts.by, share, holdouts.seed ^ place)

@@ -37,12 +37,12 @@ def _width(text: str) -> int:
 
 
 def aligned(table: pd.DataFrame) -> str:
-    """Text to the left and numbers to the right, with no ID cut short."""
+    """Lay a table out with text to the left and numbers to the right, and no ID cut short."""
     return "\n".join(_aligned_lines(table, []))
 
 
 def _aligned_lines(table: pd.DataFrame, widest: list[int]) -> list[str]:
-    """The header and the rows. `widest` holds each column's width so far, and grows to fit them."""
+    """Return the lines of the header and the rows. `widest` holds each column's width so far, and grows to fit."""
     columns = []
     widest += [0] * (table.shape[1] - len(widest))
     for j, (name, column) in enumerate(table.items()):

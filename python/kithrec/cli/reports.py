@@ -28,21 +28,21 @@ def fit_and_report(model: Model, data: Interactions, checkpoint: str | None = No
 
 
 def with_popularity(model: Model) -> dict[str, Any]:
-    """By name: the model, and the baseline on its training data."""
+    """Return, by name, the model and the baseline of popularity on its training data."""
     state = state_of(model)
     state.require_histories("measuring it beside popularity")
     return {state.model_name: model, "Popularity": Popularity().fit(state.as_dataset())}
 
 
 def show_breakdown(breakdown: Breakdown | None) -> None:
-    """Among the notes, so that standard output holds one table."""
+    """Print the breakdown among the notes, so that standard output holds one table."""
     if breakdown is not None:
         for line in ("", *aligned(breakdown.table).splitlines(), "", *breakdown.in_words(), ""):
             note(line)
 
 
 def quality_table(systems: dict[str, Any], test: Interactions, **options: Any) -> pd.DataFrame:
-    """A row for each model or table of lists. The note is about the first."""
+    """Return a row of metrics for each model or table of lists, and note the counts of the first."""
     results = {label: evaluate(system, test, **options) for label, system in systems.items()}
     note(f"Tested on {test.nnz:,} pairs: {counts_in_words(next(iter(results.values())))}.")
     return pd.DataFrame([{"model": label, **result} for label, result in results.items()])

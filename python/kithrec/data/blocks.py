@@ -20,11 +20,11 @@ class BlockedMatrix(ABC):
 
     @abstractmethod
     def total(self, function: Callable[[SparseRows], Any]) -> Any:
-        """Over the blocks."""
+        """Return the sum of `function` over the blocks."""
 
     @abstractmethod
     def digest(self) -> int:
-        """The same, however the rows are spread."""
+        """Return a digest of the entries, which is the same however the rows are spread."""
 
     def length_sums(self) -> Array:
         return np.asarray(self.total(SparseRows.length_sums))

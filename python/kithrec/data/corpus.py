@@ -326,7 +326,7 @@ def _document_ids(given: Iterable[Id] | None, count: int) -> Ids:
 
 
 def _commonest(counts: SparseRows, words: Ids, least: int, share: float, most: int | None) -> tuple[SparseRows, Ids]:
-    """By the number of documents, which one long table or attachment cannot swamp. Ties go by spelling."""
+    """Keep the words that are in the most documents, which one long table cannot swamp. Ties go by spelling."""
     documents = counts.column_counts()
     eligible = np.flatnonzero((documents >= least) & (documents <= share * counts.n_rows))
     kept = np.sort(eligible[np.argsort(-documents[eligible], kind="stable")[:most]])

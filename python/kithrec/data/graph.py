@@ -19,7 +19,7 @@ class Graph(NamedTuple):
 
     @classmethod
     def from_links(cls, followers: Array, followed: Array, n_users: int, directed: bool) -> "Graph":
-        """Merges repeats, drops self-links, and mirrors each link unless `directed`."""
+        """Build the graph: merge repeats, drop self-links, and mirror each link unless `directed`."""
         if loops := int(np.count_nonzero(followers == followed)):
             note(f"Left out {counted(loops, 'link')} from a user to themselves.")
             is_kept = followers != followed
@@ -33,7 +33,7 @@ class Graph(NamedTuple):
 
 
 def check_match(source: str, users: Ids, active: Array, linked: Array) -> None:
-    """Catches a friends table in other IDs than the interactions. `active` and `linked` are positions in `users`."""
+    """Refuse a friends table in other IDs than the events. `active` and `linked` are positions in `users`."""
     active = np.unique(active)
     matched = int(np.isin(active, linked).sum())
     if not matched:

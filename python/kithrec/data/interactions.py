@@ -292,7 +292,7 @@ class Interactions:
 
     @property
     def user_features(self) -> pd.DataFrame | None:
-        """As `item_features`, for each of `user_ids`."""
+        """A new table like `item_features`, with a row for each of `user_ids`; or None."""
         features = self._dataset.user_features
         return None if features is None else features.to_frame("user", self.user_ids)
 
@@ -392,7 +392,7 @@ def has_ids(data: object) -> bool:
 
 
 def as_dataset(data: object, name: str = "data", users: Ids | None = None, items: Ids | None = None) -> Dataset:
-    """A bare matrix has no IDs to match by, so it must have exactly the `users` and `items` given, in their order."""
+    """Return the Dataset in `data`. A bare matrix has no IDs, so it must have just the `users` and `items` given."""
     if isinstance(data, Interactions):
         return data._dataset
     if isinstance(data, Dataset):
@@ -414,7 +414,7 @@ def as_dataset(data: object, name: str = "data", users: Ids | None = None, items
 
 
 def as_interactions(dataset: Dataset, like: object = None) -> Interactions:
-    """Of the class of `like`, if that is an Interactions."""
+    """Wrap a Dataset in an Interactions, of the class of `like` if that is one."""
     data = copy.copy(like) if isinstance(like, Interactions) else Interactions.__new__(Interactions)
     data._dataset = dataset
     return data

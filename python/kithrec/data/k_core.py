@@ -7,7 +7,7 @@ from kithrec.data.sparse import SparseRows
 
 
 def k_core(rows: SparseRows, row_least: int, column_least: int) -> tuple[Mask, Mask]:
-    """Which rows and columns stay. Each entry is visited at most twice, however many rounds it takes."""
+    """Mark the rows and the columns that stay. Each entry is visited at most twice, however many rounds it takes."""
     sides = (rows, rows.transposed())
     least = (row_least, column_least)
     counts = [side.lengths() for side in sides]

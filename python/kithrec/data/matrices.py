@@ -20,7 +20,7 @@ def is_sparse(value: object) -> bool:
 
 
 def read_matrix(matrix: Any, name: str) -> SparseRows:
-    """Any format and real dtype. Repeated pairs are summed, and stored zeros are left out."""
+    """Convert a matrix of any format and real dtype. Repeated pairs are summed, and stored zeros are left out."""
     if not is_sparse(matrix) or matrix.ndim != 2:
         found = f"{matrix.ndim}-D one" if is_sparse(matrix) else type(matrix).__name__
         raise InputTypeError(

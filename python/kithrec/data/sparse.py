@@ -26,7 +26,7 @@ _ENTRIES_PER_RUN = 1000  # Copying so many costs as much as slicing out a run of
 
 
 def as_values(numbers: Array) -> Floats:
-    """float32, in which a number too small to hold, such as a long-decayed weight, still does not become zero."""
+    """Convert to float32, so that a number too small to hold, such as a long-decayed weight, does not become zero."""
     values = np.ascontiguousarray(numbers, np.float32)
     if values.flags.aligned and ValueSummary.of(values).least_size >= _SMALLEST_VALUE:
         return values
@@ -54,7 +54,7 @@ class ValueSummary(NamedTuple):
 
 
 class SparseRows(NamedTuple):
-    """Each row's columns are sorted and distinct. The arrays are never changed, so instances share them freely."""
+    """A CSR matrix with sorted, distinct columns in each row. The arrays never change, so instances share them."""
 
     indptr: Offsets
     indices: Positions
@@ -127,12 +127,12 @@ class SparseRows(NamedTuple):
         return float(self.absolute_row_sums().sum())
 
     def length_sums(self) -> Array:
-        """Of the rows' lengths to the powers 0, 1 and 2, where an empty row adds nothing."""
+        """Return the sums of the rows' lengths to the powers 0, 1 and 2, where an empty row adds nothing."""
         lengths = self.lengths()
         return np.array([np.count_nonzero(lengths), self.nnz, np.square(lengths, dtype=np.float64).sum()])
 
     def digest(self, first_row: int = 0) -> int:
-        """It changes, all but surely, with any entry. Those of blocks of rows add up, modulo 2⁶⁴, to the whole's."""
+        """Return a hash of the entries. Those of blocks of rows add up, modulo 2⁶⁴, to the whole's."""
         mixed = self.indices.astype(np.uint32) * np.uint32(0x9E3779B1)
         mixed ^= mixed >> 15
         mixed += self.values.view(np.uint32)
@@ -158,7 +158,7 @@ class SparseRows(NamedTuple):
         return kernels.score_pairs(*no_factors, np.zeros(self.n_columns, np.float32), *pairs, 1, self)
 
     def row(self, number: int) -> "SparseRows":
-        """As take([number]), but quick enough for a single request."""
+        """Return one row, as take([number]) does, but quickly enough for a single request."""
         begin, end = self.indptr[number : number + 2].tolist()
         indptr = np.array([0, end - begin], np.int64)
         return SparseRows(indptr, self.indices[begin:end], self.values[begin:end], self.n_columns)
@@ -199,7 +199,7 @@ class SparseRows(NamedTuple):
         return SparseRows(indptr, self.indices[entries], self.values[entries], self.n_columns)
 
     def mapped(self, values_of: Callable[["SparseRows"], Array]) -> "SparseRows":
-        """With the values that a function gives for each block of rows, on all threads."""
+        """Return the matrix with the values that a function gives for each block of rows, on all threads."""
         return self._filled(lambda start, stop: values_of(self.rows_between(start, stop)))
 
     def scaled_rows(self, scales: Floats) -> "SparseRows":
@@ -229,7 +229,7 @@ class SparseRows(NamedTuple):
         return self._replace(values=values.astype(np.float32, copy=False))
 
     def with_columns(self, new_numbers: Positions, n_columns: int) -> "SparseRows":
-        """Column j becomes column new_numbers[j], or is left out if that is -1."""
+        """Move column j to column new_numbers[j], or leave it out if that is -1."""
         moved = SparseRows(self.indptr, new_numbers[self.indices], self.values, n_columns)
         moved = moved.where(moved.indices >= 0)
         if (np.diff(new_numbers[new_numbers >= 0]) > 0).all():
@@ -237,14 +237,14 @@ class SparseRows(NamedTuple):
         return SparseRows.from_triplets(moved.row_numbers(), moved.indices, moved.values, moved.shape)
 
     def compact_columns(self, touched: Mask) -> "SparseRows":
-        """Less the columns that are not `touched`, which are empty."""
+        """Drop the columns that are not `touched`, which are empty."""
         if touched.all():
             return self
         places = np.cumsum(touched, dtype=np.int32) - np.int32(1)
         return self._replace(indices=places.take(self.indices), n_columns=int(touched.sum()))
 
     def without(self, rows: Mask, columns: Mask) -> "SparseRows":
-        """Less the marked rows and columns, with the others numbered anew."""
+        """Drop the marked rows and columns, and number the others anew."""
         numbers = np.where(columns, -1, np.cumsum(~columns) - 1).astype(np.int32)
         return self.take(np.flatnonzero(~rows)).with_columns(numbers, int((~columns).sum()))
 
@@ -264,7 +264,7 @@ class SparseRows(NamedTuple):
 
     @classmethod
     def stacked(cls, parts: Sequence["SparseRows"]) -> "SparseRows":
-        """One below the other."""
+        """Put the parts one below the other."""
         indptr = np.concatenate([[0], *(part.lengths() for part in parts)], dtype=np.int64).cumsum()
         indices, values = (np.concatenate([part[j] for part in parts]) for j in (1, 2))
         return cls(indptr, indices, values, parts[0].n_columns)
@@ -279,7 +279,7 @@ class SparseRows(NamedTuple):
         return SparseRows(*kernels.transpose(self, threads), self.n_rows)
 
     def columns_as_rows(self, columns: Positions) -> "SparseRows":
-        """As transposed().take(columns), for ascending `columns`, without moving the other entries."""
+        """Return transposed().take(columns), for ascending `columns`, without moving the other entries."""
         if len(columns) == 1:
             entries = np.flatnonzero(self.indices == columns[0])
             owners = (np.searchsorted(self.indptr, entries, "right") - 1).astype(np.int32)
@@ -289,7 +289,7 @@ class SparseRows(NamedTuple):
         return self.where(is_wanted.take(self.indices)).compact_columns(is_wanted).transposed()
 
     def with_rows(self, rows: Array, new: "SparseRows", n_rows: int) -> "SparseRows":
-        """With `new` in place of the ascending `rows`, which may lie past the end."""
+        """Put `new` in place of the ascending `rows`, which may lie past the end."""
         if len(rows) <= _FEW_ROWS + self.nnz // _ENTRIES_PER_RUN:
             return self._spliced(rows, new, n_rows)
         old_lengths = np.pad(self.lengths(), (0, n_rows - self.n_rows))
@@ -307,7 +307,7 @@ class SparseRows(NamedTuple):
         return SparseRows(np.concatenate([[0], np.cumsum(lengths)], dtype=np.int64), indices, values, new.n_columns)
 
     def _spliced(self, rows: Array, new: "SparseRows", n_rows: int) -> "SparseRows":
-        """As `with_rows`, by copying the runs between them."""
+        """Put `new` in place of a few rows, by copying the runs between them."""
         indptr = np.pad(self.indptr, (0, n_rows - self.n_rows), "edge")
         ends = np.append(indptr[rows], self.nnz)
         starts = np.append(0, indptr[rows + 1])

@@ -1,4 +1,4 @@
-"""From texts to counts of words. scikit-learn does the splitting and the counting."""
+"""Counting the words of texts. scikit-learn does the splitting and the counting."""
 
 import re
 import unicodedata
@@ -26,7 +26,7 @@ _ASCII_WORD = re.compile(r"\w\w+", re.ASCII)
 
 @cache
 def _word_pattern() -> str:
-    """`\\w` leaves out combining marks, and so would cut words of Hindi or pointed Arabic to pieces."""
+    """Return the pattern of a word. `\\w` alone lacks combining marks, and would cut Hindi or pointed Arabic up."""
     marks = "".join(c for c in map(chr, range(0x300, 0x10000)) if unicodedata.category(c) in ("Mn", "Mc"))
     return rf"\w[\w{marks}]+|[{_UNSPACED}]"
 
@@ -43,7 +43,7 @@ def is_texts(given: Any) -> bool:
 
 
 def as_documents(texts: Any) -> list[str]:
-    """A missing text is an empty one."""
+    """Return the texts as a list of strings, in which a missing text is an empty one."""
     if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable) or hasattr(texts, "columns"):
         raise InputTypeError(f"Expected a list of texts, not a {type(texts).__name__}. Give one string a document.")
     documents = list(texts.to_pylist() if hasattr(texts, "to_pylist") else texts)
@@ -57,7 +57,7 @@ def as_documents(texts: Any) -> list[str]:
 
 @dataclass(frozen=True)
 class Tokeniser:
-    """With the vocabulary, all that a model needs to count a new text as it counted the old."""
+    """How texts are split into words. With the vocabulary, it counts a new text as the old ones were counted."""
 
     lowercase: bool = True
     strip_accents: bool = False
@@ -77,7 +77,7 @@ class Tokeniser:
         return _UNSPACED_RUN.sub(_character_pairs, self.normalised(text))
 
     def words(self, texts: Iterable[str]) -> list[list[str]]:
-        """Of each text, in order. Unlike counting, it needs no extra."""
+        """Return the words of each text, in order. Unlike counting, it needs no extra."""
         find = re.compile(_word_pattern()).findall
         return [
             _ASCII_WORD.findall(text.lower()) if self.lowercase and text.isascii() else find(self._prepared(text))

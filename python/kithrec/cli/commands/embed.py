@@ -104,7 +104,7 @@ def embed(
 
 
 def _ids_file(output: str | None) -> str | None:
-    """A .npy file holds one array, so its IDs go beside it."""
+    """Return the file for the IDs that goes beside a .npy output, which holds only one array."""
     return f"{output[:-4]}.ids.csv" if output is not None and output.lower().endswith(".npy") else None
 
 

@@ -62,7 +62,7 @@ def evaluate(
 
 
 def _is_model_file(path: str) -> bool:
-    """A damaged model is still told by its name. Lists may be a folder of parts, or a glob."""
+    """Whether the path is a model, and not a file, folder or glob of lists. A damaged model is told by its name."""
     if path.lower().endswith(".kith"):
         return True
     if not as_path(path).is_file():

@@ -193,7 +193,7 @@ def _fit_here(
 
 
 def _by_of_search(search: dict[str, Any] | None) -> str | None:
-    """A search that began when every split was by user resumes only on the part that such a split leaves."""
+    """Return "user" for a tuning log from when every split was by user, since it resumes only on such a split."""
     from kithrec.selection.trial_log import TrialLog
 
     log = TrialLog.read((search or {}).get("log"))

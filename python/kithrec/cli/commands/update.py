@@ -86,7 +86,7 @@ def update(
 
 
 def _together(of_files: "Dataset | None", stored: "Dataset | None", model: "Model", refit: bool) -> "Dataset | None":
-    """What is left for the last update. Where there are both, the files' events go first, in one of their own."""
+    """Return the events for the last update. Where there are both, first update the model with those of the files."""
     from kithrec.models.internals import algorithm_of
 
     if of_files is not None and stored is not None:
@@ -97,7 +97,7 @@ def _together(of_files: "Dataset | None", stored: "Dataset | None", model: "Mode
 def _users_to_erase(
     named: list[str] | None, path: str | None, state: "FittedState[Any]", new: "Dataset | None", stores: list[Any]
 ) -> tuple[list[str] | None, list[str]]:
-    """Those whom the model or the new events have; and those whom only a store has. As a store spells them."""
+    """Return the users whom the model or the new events have, and those whom only a store has, as it spells them."""
     from kithrec.data.ids import Ids, as_id_array, merge
     from kithrec.storage.events.access import stored_users
 
@@ -120,7 +120,7 @@ def _check_flags(state: "FittedState[Any]", reading: ReadingFlags) -> None:
 
 
 def _to_remove(named: list[str] | None, path: str | None, noun: str, known: "Ids", new: Any) -> list[str] | None:
-    """A file may list IDs that the model never had, which an ID typed by hand should not be."""
+    """Return the IDs typed and those of the file. Only the file may list IDs that the model never had."""
     from kithrec.cli.id_lists import read_ids_to_erase
     from kithrec.data.ids import merge
 

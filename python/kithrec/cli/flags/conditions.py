@@ -1,4 +1,4 @@
-"""From --where "quantity>0" to ("quantity", ">", 0)."""
+"""Parsing --where "quantity>0" into ("quantity", ">", 0)."""
 
 import math
 import re

@@ -39,7 +39,7 @@ class DocumentFlags(FlagGroup):
         return read_documents(sources, self["text"], self["id"], label, Dialect(**of_file.given()))
 
     def read_later(self, sources: list[str], of_file: FileFlags, state: "FittedState[Any]") -> "Dataset":
-        """Rows with no IDs are numbered on from the model's. Of a folder, only the files that are new are taken."""
+        """Read new documents for a model. Rows with no IDs are numbered on; of a folder, only new files are taken."""
         import numpy as np
 
         from kithrec.data.corpus import Corpus

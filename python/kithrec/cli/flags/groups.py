@@ -45,7 +45,7 @@ def id_option(flag: str, help: str) -> Any:
 
 
 def parameter(name: str, flag: Flag, default: object = None) -> inspect.Parameter:
-    """As Typer reads it from a signature."""
+    """Return a flag as the parameter that Typer reads from a signature."""
     spellings = ["--" + name.replace("_", "-")] if default is False else []  # A switch, with no --no- form.
     default = default if flag.has_default else None
     option = Option(*spellings, metavar=flag.metavar, help=flag.help, show_default=isinstance(default, str))

@@ -59,7 +59,7 @@ class _OptionFlags(FlagGroup):
         return [self[name] for name, declared in options_of(self.record).items() if declared.kind == "items"]
 
     def options(self, state: "FittedState[Any]", users: "Ids | None" = None) -> dict[str, Any]:
-        """Return those that were given, as Python takes them. `users` are the model's, if `state` has only some."""
+        """Return the given options as Python takes them. `users` are the model's, if `state` has only some."""
         from kithrec.cli.id_lists import read_items
 
         options = self.given()

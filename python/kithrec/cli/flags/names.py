@@ -27,7 +27,7 @@ class NameFlags(FlagGroup):
         return ItemDisplay.of(state, self.read(state.items.values), self["keep_ids"], shown)
 
     def file_options(self) -> dict[str, Any]:
-        """As `read_names` takes them."""
+        """Return the given options of the file of names, without their prefix."""
         given = {name: value for name, value in self.given().items() if name.startswith("names_")}
         if given and self["names"] is None:
             raise InputError("A flag describes a file of names, and there is none. Give one with --names.")

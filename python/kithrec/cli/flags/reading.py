@@ -29,7 +29,7 @@ class ReadingFlags(FlagGroup):
     parameters = parameters_of(ReadingOptions)
 
     def options(self) -> dict[str, Any]:
-        """Those that were given, as Interactions.read takes them."""
+        """Return the given options, as Interactions.read takes them."""
         options = {name: value for name, value in self.given().items() if value not in ([], ())}
         if "friend_columns" in options:
             options["friend_columns"] = options["friend_columns"].split(",")
@@ -45,11 +45,11 @@ class ReadingFlags(FlagGroup):
         return self["item_features"] is not None or self["user_features"] is not None
 
     def other_files(self) -> list[str | None]:
-        """Besides the events'."""
+        """Return the input files other than those of events."""
         return [self["friends"], self["item_features"], self["user_features"]]
 
     def features(self, noun: Literal["user", "item"], state: "FittedState[Any]") -> "FeatureSource | None":
-        """One file of features alone, for an update."""
+        """Return the source of items' or users' features for an update, if a flag describes one."""
         from kithrec.data.readers.feature_tables import FeatureSource
 
         source = FeatureSource.of(
@@ -63,7 +63,7 @@ class ReadingFlags(FlagGroup):
         return Interactions.read(files, **self.options())
 
     def read_later_events(self, files: list[str], state: "FittedState[Any]") -> "Dataset | None":
-        """Without the friends file, and as the training data was read, except where a flag says otherwise."""
+        """Read new events, without friends, as the training data was read except where a flag says otherwise."""
         from kithrec.data.readers.later_events import read_later_events
 
         about_events = names_of(ColumnOptions) + names_of(FileOptions)
@@ -74,7 +74,7 @@ class ReadingFlags(FlagGroup):
         return FileFlags(**{name: self[name] for name in names_of(FileOptions)})
 
     def friends(self) -> "FriendsSource | None":
-        """The friends file alone."""
+        """Return the source of friends for an update, if there is one."""
         from kithrec.data.readers.friends import FriendsSource
 
         source = FriendsSource.of_files(ReadingOptions(**self.options()))

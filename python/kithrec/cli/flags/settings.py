@@ -1,4 +1,4 @@
-"""From --model, --set and --seed to a model."""
+"""Making a model from --model, --set and --seed."""
 
 import json
 from collections.abc import Callable
@@ -29,7 +29,7 @@ def new_model(name: str, settings: list[str] | None, seed: int) -> "Model":
 
 
 def assignments(flag: str, texts: list[str]) -> dict[str, Any]:
-    """From ["a=1", "b=log"] to {"a": 1, "b": "log"}."""
+    """Parse ["a=1", "b=log"] into {"a": 1, "b": "log"}."""
     parsed = {}
     for text in texts:
         name, equals, value = (part.strip() for part in text.rpartition("="))

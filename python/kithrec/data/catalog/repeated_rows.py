@@ -1,4 +1,4 @@
-"""One row for each ID, from a catalogue or a feed that has several."""
+"""Making one row for each ID, from a catalogue or a feed that has several."""
 
 import re
 from dataclasses import replace

@@ -30,7 +30,7 @@ _POSTS_EACH = 80
 
 
 def write_example_files(folder: PathLike, seed: int) -> None:
-    """The folder must be new or empty, since the names are ones that a user's own files may have."""
+    """Write the files into a folder, which must be new or empty: a user's own files may have the same names."""
     target = as_path(folder)
     with named_failure(folder, "Choose another place."):
         target.mkdir(parents=True, exist_ok=True)
@@ -60,7 +60,7 @@ def _write_listeners(folder: Path, seed: int) -> None:
 
 
 def _write_posts(folder: Path, rng: np.random.Generator) -> None:
-    """A post's words are mostly of its topic. Some are everyday ones, and some of one other topic."""
+    """Write posts whose words are mostly of their topic. Some are everyday ones, and some of one other topic."""
     for topic, own in _TOPICS.items():
         (folder / topic).mkdir(parents=True)
         for number in range(1, _POSTS_EACH + 1):

@@ -223,7 +223,7 @@ def _fixed_split(name: str) -> tuple[Interactions, Interactions]:
 
 
 def _read_lists(file: Path, starts_with_user: bool = True) -> pd.DataFrame:
-    """Each line holds a user or a count, and then the user's items."""
+    """Read the pairs of a file in which each line holds a user or a count, and then the user's items."""
     try:
         lines = [np.array(line.split(), np.int64) for line in file.read_text().splitlines() if line.strip()]
         users = np.repeat(

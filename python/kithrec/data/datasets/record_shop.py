@@ -46,7 +46,7 @@ def _products(ids: pd.Series, rng: np.random.Generator) -> pd.DataFrame:
 
 
 def _with_fashions(orders: pd.DataFrame, rng: np.random.Generator) -> pd.Series:
-    """Dates by which each record has a season in the charts, when it gets some of its orders."""
+    """Return new dates, by which each record has a season in the charts when it gets some of its orders."""
     first = orders["date"].min()
     span = orders["date"].max() - first
     records, distinct = pd.factorize(orders["product"])
@@ -56,7 +56,7 @@ def _with_fashions(orders: pd.DataFrame, rng: np.random.Generator) -> pd.Series:
 
 
 def _sequels(orders: pd.DataFrame, products: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
-    """Some who order a record soon order the next of its genre."""
+    """Return more orders, by which some who order a record soon order the next of its genre."""
     following = products.set_index(products["id"]).groupby("genre")["id"].shift(-1)
     some = orders[rng.random(len(orders)) < _SEQUEL_CHANCE]
     later = some.assign(

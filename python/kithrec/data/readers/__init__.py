@@ -1,1 +1,1 @@
-"""From files and frames to tables, and from tables to a Dataset."""
+"""Reading files and frames into tables, and tables into a Dataset."""

@@ -1,4 +1,4 @@
-"""From tables of events and links to a Dataset."""
+"""Building a Dataset from tables of events and links."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -37,7 +37,7 @@ def _recoded(columns: list[Categorical], positions: list[Positions]) -> list[Pos
 def merged_ids(
     groups: list[Array], noun: str, as_text: bool, keep_spelling: bool = False
 ) -> tuple[Ids, list[Positions]]:
-    """As `merge`, for the IDs of a table, where 17850.0 is how a column of integers with gaps gets written."""
+    """Merge the IDs of tables, taking 17850.0 for 17850, as a column of integers with gaps gets written."""
     if as_text or keep_spelling:
         return merge(groups, noun, as_text)
     ids, positions = merge(as_integers_if_whole(groups), noun)
@@ -52,7 +52,7 @@ def merged_ids(
 
 
 def _note_strays(ids: Ids, noun: str) -> None:
-    """A few texts among integers may be a row of totals or units, or a spreadsheet's error, and not IDs."""
+    """Note a few texts among integers, which may be a row of totals or units, or a spreadsheet's error."""
     strays = list(islice((text for text in ids.values if as_whole_number(text) is None), _MOST_STRAYS + 1))
     if len(strays) <= min(_MOST_STRAYS, len(ids) // 2):
         note(
@@ -68,7 +68,7 @@ def assemble(
     friends: FriendsSource,
     known: tuple[Ids, Ids] | None = None,
 ) -> Dataset:
-    """`known` holds a model's users and items, for events that come after its training. They may then be none."""
+    """Build a Dataset. For later events, `known` holds a model's users and items, and no row need be left."""
     source = (tables[0] if known else with_rows(tables[0])).source
     layout = tables[0].layout
     note(tables[0].columns_taken())
@@ -142,7 +142,7 @@ def with_friends(rows: SparseRows, users: Ids, items: Ids, friends: FriendsSourc
 
 
 def with_features(data: Dataset, sources: Iterable[FeatureSource]) -> Dataset:
-    """Users and items found only in a table of features get an empty row or column, in the order of the IDs."""
+    """Add tables of features. An ID found only there gets an empty row or column, in the order of the IDs."""
     for source in sources:
         noun = source.noun
         known = data.users if noun == "user" else data.items

@@ -1,4 +1,4 @@
-"""From the cells of one column of a table of features to a column of some kind, which is stated or inferred."""
+"""Turning the cells of one column of features into a column of some kind, which is stated or inferred."""
 
 import datetime
 import json

@@ -22,7 +22,7 @@ from kithrec.errors import InputError
 def read_later_events(
     given: Any, reading: Mapping[str, Any], options: Mapping[str, Any], known: tuple[Ids, Ids]
 ) -> Dataset | None:
-    """From files or a table; None if there are no rows. `reading` and `known` are the model's, and `options` win."""
+    """Read files or a table, or return None for no rows. `reading` and `known` are the model's; `options` win."""
     schema, dialect = options_for_update(reading, options)
     if isinstance(given, str | os.PathLike | list | tuple):
         if not (files := expanded(given)):
@@ -41,9 +41,10 @@ def read_later_events(
 
 
 def _for_columns(schema: EventSchema, names: list[Any]) -> EventSchema:
-    """A program that passes a table of events may have chosen them already, and need not keep a condition's column.
+    """Return the schema without the conditions, and the time, whose columns are not among `names`.
 
-    Nor need it say when they happened, unless that decides how they merge.
+    A program may have chosen its events already. It need not say when they happened, unless that decides how they
+    merge.
     """
     present = [request.role for request in schema.wanted() if _is_among(request, names)]
     if (

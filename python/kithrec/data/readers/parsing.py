@@ -1,4 +1,4 @@
-"""From a table's columns to IDs, values and times, refusing whatever is missing or ambiguous."""
+"""Parsing a table's columns as IDs, values and times, and refusing whatever is missing or ambiguous."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

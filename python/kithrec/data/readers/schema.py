@@ -94,7 +94,7 @@ class EventSchema(ColumnOptions):
 
     @property
     def conditions(self) -> dict[str, Condition]:
-        """By the role of each one's column."""
+        """The conditions, by the role of each one's column."""
         return {f"condition {number}": condition for number, condition in enumerate(self.where)}
 
     def wanted(self) -> list[ColumnRequest]:
@@ -140,7 +140,7 @@ def _plain(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def options_for_update(reading: Mapping[str, Any], given: Mapping[str, Any]) -> tuple[EventSchema, Dialect]:
-    """How to read later events: by the `given` options of Interactions.read, and otherwise by a model's `reading`."""
+    """Return how to read later events: by the `given` options, and otherwise by a model's `reading`."""
     options = {name: value for name, value in (dict(reading) | dict(given)).items() if name != "dialect"}
     options["layout"] = _layout(reading["layout"]) if "layout" in reading else None
     of_file = {part.name: options.pop(part.name) for part in fields(Dialect) if part.name in options}

@@ -49,7 +49,7 @@ def sheet_as_csv(file: Path, source: str, dialect: Dialect, to: Path) -> Path:
 
 
 def _named(names: list[str], source: str, dialect: Dialect) -> str:
-    """By name in any case, else by position from 0."""
+    """Return the sheet that the dialect asks for: by name in any case, else by position from 0."""
     for name in names:
         if isinstance(dialect.sheet, str) and name.strip().casefold() == dialect.sheet.strip().casefold():
             return name
