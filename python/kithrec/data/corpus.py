@@ -62,6 +62,7 @@ class Corpus(Interactions):
         """Counts the words of each text. It needs the extra ``text``.
 
         A word is two or more letters or digits. Scripts written without spaces are cut into pairs of characters.
+        It raises InputError if no word is left.
 
         Parameters
         ----------
@@ -79,16 +80,6 @@ class Corpus(Interactions):
         like
             Another corpus, whose words and way of counting replace the six options above. Use it for held-out texts.
 
-        Returns
-        -------
-        Corpus
-            Of documents × words.
-
-        Raises
-        ------
-        InputError
-            If there is no text, no word is left, or `ids` or `labels` do not fit the texts.
-
         Examples
         --------
         >>> import kithrec as kr
@@ -104,7 +95,7 @@ class Corpus(Interactions):
             raise InputError("There are no texts. Give at least one.")
         names = _document_ids(ids, len(documents))
         if like is None:
-            counts, words = _commonest(*tokeniser.count_all(documents, stop_words), least, share, most)
+            counts, words = _commonest_words(*tokeniser.count_all(documents, stop_words), least, share, most)
         elif has_ids(like) and (other := as_dataset(like)).tokeniser is not None:
             tokeniser = other.tokeniser
             words = other.items
@@ -128,16 +119,6 @@ class Corpus(Interactions):
             By default UTF-8.
         **options
             Those of :meth:`from_texts`.
-
-        Returns
-        -------
-        Corpus
-            Of documents × words.
-
-        Raises
-        ------
-        InputError
-            If no file matches, or one is not text in that encoding.
 
         Examples
         --------
@@ -180,16 +161,6 @@ class Corpus(Interactions):
         **options
             Those of :meth:`from_texts`.
 
-        Returns
-        -------
-        Corpus
-            Of documents × words.
-
-        Raises
-        ------
-        InputError
-            If a column is absent, or a file cannot be read without guessing.
-
         Examples
         --------
         >>> import pathlib
@@ -198,41 +169,16 @@ class Corpus(Interactions):
         >>> kr.Corpus.read("notes.csv", id="key")
         Corpus(2 documents, 3 words, 4 pairs)
         """
-        dialect = Dialect(
-            format=format,
-            sheet=sheet,
-            separator=separator,
-            header=header,
-            skip_rows=skip_rows,
-            encoding=encoding,
-            quote=quote,
-        )
+        dialect = Dialect.of(locals())
         return cls.from_texts(**read_documents(path, text, id, label, dialect)._asdict() | options)
 
     @classmethod
     def from_frame(
         cls, frame: Any, *, text: Column = "text", id: Column | None = None, label: Column | None = None, **options: Any
     ) -> Self:
-        """Takes a table with a row for each document.
+        """Takes a pandas, Polars or Arrow table, or a dict of columns, with a row for each document.
 
-        Parameters
-        ----------
-        frame
-            A pandas, Polars or Arrow table, or a dict of columns.
-        text, id, label
-            Columns, by name or by position from 0.
-        **options
-            Those of :meth:`from_texts`.
-
-        Returns
-        -------
-        Corpus
-            Of documents × words.
-
-        Raises
-        ------
-        InputError
-            If a column is absent, or no word is left.
+        The other arguments are as for :meth:`read`.
 
         Examples
         --------
@@ -252,7 +198,7 @@ class Corpus(Interactions):
         ids: Iterable[Id] | None = None,
         labels: Iterable[Any] | None = None,
     ) -> Self:
-        """Takes counts that are already made.
+        """Takes counts that are already made. None may be negative.
 
         Parameters
         ----------
@@ -262,16 +208,6 @@ class Corpus(Interactions):
             One for each column. With them, a model counts new texts as :meth:`from_texts` does.
         ids, labels
             One of each for every row.
-
-        Returns
-        -------
-        Corpus
-            Of documents × words.
-
-        Raises
-        ------
-        InputError
-            If a count is negative, or `words`, `ids` or `labels` do not fit the shape.
 
         Examples
         --------
@@ -325,7 +261,9 @@ def _document_ids(given: Iterable[Id] | None, count: int) -> Ids:
     return axis_ids(None if given is None else normalised(as_id_array(given)), count, "document", False, "ids")
 
 
-def _commonest(counts: SparseRows, words: Ids, least: int, share: float, most: int | None) -> tuple[SparseRows, Ids]:
+def _commonest_words(
+    counts: SparseRows, words: Ids, least: int, share: float, most: int | None
+) -> tuple[SparseRows, Ids]:
     """Keep the words that are in the most documents, which one long table cannot swamp. Ties go by spelling."""
     documents = counts.column_counts()
     eligible = np.flatnonzero((documents >= least) & (documents <= share * counts.n_rows))

@@ -23,15 +23,7 @@ from kithrec.data.readers.feature_tables import FeatureSource
 from kithrec.data.readers.files import read_files
 from kithrec.data.readers.frames import read_frame
 from kithrec.data.readers.friends import FriendsSource
-from kithrec.data.readers.options import (
-    Column,
-    ColumnOptions,
-    FileOptions,
-    ReadingOptions,
-    TableOptions,
-    part_of,
-    takes_options,
-)
+from kithrec.data.readers.options import Column, ColumnOptions, ReadingOptions, TableOptions, part_of, takes_options
 from kithrec.data.readers.schema import EventSchema, wants_text
 from kithrec.errors import InputError, InputTypeError
 
@@ -81,7 +73,7 @@ class Interactions:
     @classmethod
     @takes_options(ReadingOptions)
     def read(cls, path: PathLike | Sequence[PathLike], **options: Any) -> "Interactions":
-        """Reads CSV, TSV, Parquet, JSON or Excel, gzipped or not, with a row for each event.
+        """Reads CSV, TSV, Parquet, JSON or Excel, gzipped or not, with a row for each event. IDs come out sorted.
 
         Parameters
         ----------
@@ -111,11 +103,6 @@ class Interactions:
         item_feature_sheet, user_feature_sheet : str or int, optional
             The sheet of each.
 
-        Returns
-        -------
-        Interactions
-            With IDs in sorted order.
-
         Raises
         ------
         InputError
@@ -133,7 +120,7 @@ class Interactions:
         """
         given = ReadingOptions(**options)
         schema = EventSchema(**part_of(given, ColumnOptions))
-        dialect = Dialect(**part_of(given, FileOptions))
+        dialect = Dialect.of(vars(given))
         friends = FriendsSource.of_files(given)
         features = _feature_sources(given)
         data = assemble(read_files(path, schema.wanted(), dialect), schema, dialect, friends)
@@ -142,7 +129,7 @@ class Interactions:
     @classmethod
     @takes_options(TableOptions)
     def from_frame(cls, frame: Any, **options: Any) -> "Interactions":
-        """Takes a table with a row for each event.
+        """Takes a table with a row for each event. IDs come out sorted.
 
         Parameters
         ----------
@@ -193,11 +180,6 @@ class Interactions:
         feature_decimal : str, optional
             The decimal mark in the features. By default, `decimal`.
 
-        Returns
-        -------
-        Interactions
-            With IDs in sorted order.
-
         Raises
         ------
         InputError
@@ -230,26 +212,16 @@ class Interactions:
         friend_columns: Sequence[Column] | None = None,
         directed: bool = False,
     ) -> Self:
-        """Takes a sparse matrix.
+        """Takes a sparse matrix of finite values. Its rows and columns keep their order.
 
         Parameters
         ----------
         matrix
             Any SciPy sparse matrix of users × items.
         user_ids, item_ids
-            An ID for each row, and for each column. By default 0, 1, 2, ...
+            A distinct ID for each row, and for each column. By default 0, 1, 2, ...
         ids, friends, friend_columns, directed
             As for :meth:`from_frame`. Users found only in a friends table get rows at the end.
-
-        Returns
-        -------
-        Interactions
-            With IDs in the order given.
-
-        Raises
-        ------
-        InputError
-            If the matrix is dense or has a value that is not finite, or the IDs repeat or do not fit its shape.
 
         Examples
         --------
@@ -307,13 +279,9 @@ class Interactions:
         return self._dataset.rows.nnz
 
     def to_frame(self) -> pd.DataFrame:
-        """The data as a table.
+        """The data as a table of ``user, item, value``, with a row for each pair.
 
-        Returns
-        -------
-        pandas.DataFrame
-            Columns ``user, item, value``, with a row for each pair. With times, it has a row for each event, and
-            ``time`` too.
+        With times, it has a row for each event, and ``time`` too.
 
         Examples
         --------
@@ -324,33 +292,22 @@ class Interactions:
         """
         events = self._dataset.counted_events
         if events is not None and len(events) and events.times is not None:
-            columns = {
-                "user": self.user_ids[events.users],
-                "item": self.item_ids[events.items],
-            }
-            return pd.DataFrame(columns | {"value": events.column("values"), "time": events.times})
+            pairs = {"user": self.user_ids[events.users], "item": self.item_ids[events.items]}
+            return pd.DataFrame(pairs | {"value": events.column("values"), "time": events.times})
         rows = self._dataset.rows
         return pd.DataFrame(
             {"user": self.user_ids[rows.row_numbers()], "item": self.item_ids[rows.indices], "value": rows.values}
         )
 
     def filter(self, *, min_user_items: int = 0, min_item_users: int = 0) -> Self:
-        """Removes users and items with too few pairs, again and again until all that are left have enough.
+        """Returns the data without users and items that have too few pairs, or their events and links.
+
+        It removes them again and again until all that are left have enough, and raises InputError if none would be.
 
         Parameters
         ----------
         min_user_items, min_item_users
             The fewest items that a user may have, and the fewest users that an item may.
-
-        Returns
-        -------
-        Interactions
-            A new one, without those IDs, their events and their links.
-
-        Raises
-        ------
-        InputError
-            If nothing would be left.
 
         Examples
         --------

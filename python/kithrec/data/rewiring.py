@@ -13,7 +13,8 @@ from kithrec.data.interactions import Interactions, as_dataset, as_interactions
 def rewire(data: Interactions, *, swaps: int = 20, random_state: RandomState = None) -> Interactions:
     """The same data with a random graph in which every user has as many friends as before.
 
-    A model that does as well on it owes nothing to who is friends with whom.
+    A model that does as well on it owes nothing to who is friends with whom. A directed graph keeps its in- and
+    out-degrees, and an undirected one stays symmetric.
 
     Parameters
     ----------
@@ -23,16 +24,6 @@ def rewire(data: Interactions, *, swaps: int = 20, random_state: RandomState = N
         How many swaps of two links' ends to try, for each link.
     random_state
         A seed, or a NumPy generator to draw one from.
-
-    Returns
-    -------
-    Interactions
-        A directed graph keeps its in- and out-degrees, and an undirected one stays symmetric.
-
-    Raises
-    ------
-    InputError
-        If the data has no graph.
 
     Examples
     --------

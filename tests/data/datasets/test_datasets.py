@@ -134,6 +134,9 @@ def test_the_real_sets_load():
     assert kr.datasets.movielens(values=True).matrix.max() == 5
     assert len(kr.datasets.online_retail().to_frame()["time"].dt.date.unique()) == 305
     assert kr.datasets.newsgroups()[1]["label"].nunique() == 20
+    assert kr.datasets.citeulike().shape == (7947, 25_584)
+    assert kr.datasets.complete_journey().shape == (2469, 68_509)
+    assert kr.datasets.amazon_beauty().shape == (22_363, 12_101)
 
 
 def test_synthetic_data_has_tastes_a_long_tail_and_like_minded_friends():

@@ -1,6 +1,6 @@
 """What is known of each item or user besides their events: a table with a row for each, in the model's order."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
@@ -209,8 +209,7 @@ class Features:
     def kinds(self) -> dict[str, str]:
         return {column.name: column.kind for column in self.columns}
 
-    def to_frame(self, noun: str, ids: Array, names: Sequence[object] | None = None) -> pd.DataFrame:
-        columns = self.columns if names is None else map(self.require, names)
-        table = pd.DataFrame({column.name: column.cells() for column in columns}, index=pd.Index(ids, name=noun))
-        table.attrs["kinds"] = {name: kind for name, kind in self.kinds().items() if name in table}
+    def to_frame(self, noun: str, ids: Array) -> pd.DataFrame:
+        table = pd.DataFrame({column.name: column.cells() for column in self.columns}, index=pd.Index(ids, name=noun))
+        table.attrs["kinds"] = self.kinds()
         return table

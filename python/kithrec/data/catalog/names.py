@@ -27,17 +27,9 @@ from kithrec.errors import InputError, InputTypeError
 
 @exported
 class ItemNames:
-    """The name of each item, from a mapping of ID to name, a table or a file. An item with no name keeps its ID.
+    """The name of each item, from a mapping or Series of ID to name. An item with no name keeps its ID.
 
-    Parameters
-    ----------
-    names
-        A mapping, or a Series, of ID to name.
-
-    Raises
-    ------
-    InputError
-        If `names` is neither.
+    For a file use :meth:`read`, and for a table :meth:`from_frame`.
 
     Examples
     --------
@@ -78,6 +70,8 @@ class ItemNames:
     ) -> Self:
         """Reads a file with a row for each item. An item with several names keeps its commonest.
 
+        Every row needs an ID. One with no name is passed over.
+
         Parameters
         ----------
         path
@@ -87,16 +81,6 @@ class ItemNames:
         separator, header, skip_rows, encoding, quote, format, sheet
             As for :meth:`Interactions.read`.
 
-        Returns
-        -------
-        ItemNames
-            Of the rows that have a name.
-
-        Raises
-        ------
-        InputError
-            If a column is absent, a row has no ID, or the file cannot be read without guessing.
-
         Examples
         --------
         >>> import pathlib
@@ -105,37 +89,12 @@ class ItemNames:
         >>> kr.ItemNames.read("products.csv")
         ItemNames(2 names)
         """
-        dialect = Dialect(
-            format=format,
-            sheet=sheet,
-            separator=separator,
-            header=header,
-            skip_rows=skip_rows,
-            encoding=encoding,
-            quote=quote,
-        )
+        dialect = Dialect.of(locals())
         return cls(names_in_tables(read_files(path, wanted_columns(item, name), dialect)))
 
     @classmethod
     def from_frame(cls, frame: Any, *, item: Column | None = None, name: Column | None = None) -> Self:
-        """As :meth:`read`, from a table.
-
-        Parameters
-        ----------
-        frame
-            A pandas, Polars or Arrow table, or a dict of columns.
-        item, name
-            Columns, by name or by position from 0.
-
-        Returns
-        -------
-        ItemNames
-            Of the rows that have a name.
-
-        Raises
-        ------
-        InputError
-            If a column is absent, or a row has no ID.
+        """Takes the names from a pandas, Polars or Arrow table, or a dict of columns, as :meth:`read` does.
 
         Examples
         --------
@@ -146,7 +105,7 @@ class ItemNames:
         return cls(names_in_tables([read_frame(frame, wanted_columns(item, name), "The table of names")]))
 
     def apply(self, table: pd.DataFrame, *, keep_ids: bool = False) -> pd.DataFrame:
-        """Puts names in place of the item IDs of a query's result.
+        """Returns a copy of a query's result, with names in place of its item IDs.
 
         Parameters
         ----------
@@ -154,16 +113,6 @@ class ItemNames:
             What `recommend`, `similar_items`, `explain` or another query of items returned.
         keep_ids
             Whether to keep the IDs, and append the column ``name``; with reasons, ``reason_name`` too.
-
-        Returns
-        -------
-        pandas.DataFrame
-            A copy, with the same rows.
-
-        Raises
-        ------
-        InputError
-            If the table has no column of items.
 
         Examples
         --------
@@ -207,20 +156,20 @@ def with_names(names: ItemNames | None, table: pd.DataFrame, keep_ids: bool = Fa
     if names is None:
         return table
 
-    def of_some(column: str, is_item: "pd.Series[bool]") -> "pd.Series[Any]":
+    def named_where(column: str, is_item: "pd.Series[bool]") -> "pd.Series[Any]":
         cells = table[column].astype(object).where(table[column].notna() & (not keep_ids), None)
         cells[is_item] = names_of(names, table[column][is_item].to_numpy(object))
         return cells
 
     named: dict[str, Any] = {}
     if "kind" in table:
-        named["name" if keep_ids else "id"] = of_some("id", table["kind"] == "item")
+        named["name" if keep_ids else "id"] = named_where("id", table["kind"] == "item")
     elif "item" in table or "word" in table:
         for column in [column for column in ("item", "word", "similar") if column in table][-1 if keep_ids else 0 :]:
             named["name" if keep_ids else column] = names_of(names, table[column].to_numpy())
     if "reason_id" in table:
         is_item = table["reason_id"].notna() & (table["reason"] != "friend")
-        named["reason_name" if keep_ids else "reason_id"] = of_some("reason_id", is_item)
+        named["reason_name" if keep_ids else "reason_id"] = named_where("reason_id", is_item)
     return table.assign(**named)
 
 

@@ -1,4 +1,4 @@
-"""Loaders of the public data sets that have no times."""
+"""Loaders of the public data sets. Each checks its counts against the published ones."""
 
 import tarfile
 import zlib
@@ -17,24 +17,9 @@ from kithrec.errors import InputError
 
 
 def lastfm(*, values: bool = False) -> Interactions:
-    """Who played which artist on Last.fm, with friends.
+    """Who played which artist on Last.fm, with friends. With `values`, a pair has its count of plays, not a one.
 
     From Cantador, Brusilovsky and Kuflik, HetRec 2011, and Last.fm. For non-commercial use.
-
-    Parameters
-    ----------
-    values
-        Whether a pair has its count of plays, in place of a one.
-
-    Returns
-    -------
-    Interactions
-        Of users × artists.
-
-    Raises
-    ------
-    KithrecError
-        If the files are neither under KITHREC_DATA nor to be downloaded, or their counts are not the published ones.
 
     Examples
     --------
@@ -42,92 +27,36 @@ def lastfm(*, values: bool = False) -> Interactions:
     >>> kr.datasets.lastfm().shape
     (1892, 17632)
     """
-    return _with_friends("lastfm", values, separator="\t", header=True)
+    return _read_with_friends("lastfm", values, separator="\t", header=True)
 
 
 def delicious() -> Interactions:
-    """Who saved which bookmark on Delicious, with contacts.
+    """Who saved which bookmark on Delicious, with contacts: 1,867 users × 69,223 bookmarks.
 
     From Cantador, Brusilovsky and Kuflik, HetRec 2011, and Delicious. For non-commercial use.
-
-    Returns
-    -------
-    Interactions
-        Of users × bookmarks.
-
-    Raises
-    ------
-    KithrecError
-        If the files are neither under KITHREC_DATA nor to be downloaded, or their counts are not the published ones.
-
-    Examples
-    --------
-    >>> import kithrec as kr
-    >>> kr.datasets.delicious().shape
-    (1867, 69223)
     """
-    return _with_friends("delicious", False, separator="\t", header=True)
+    return _read_with_friends("delicious", False, separator="\t", header=True)
 
 
 def filmtrust(*, values: bool = False) -> Interactions:
-    """Who rated which film on FilmTrust, with directed trust links.
+    """Who rated which film on FilmTrust, with directed trust links: 1,642 users × 2,071 films.
 
-    From Guo, Zhang and Yorke-Smith 2013, who ask to be cited.
-
-    Parameters
-    ----------
-    values
-        Whether a pair has its rating, in place of a one.
-
-    Returns
-    -------
-    Interactions
-        Of users × films.
-
-    Raises
-    ------
-    KithrecError
-        If the files are not under KITHREC_DATA, or their counts are not the published ones.
-
-    Examples
-    --------
-    >>> import kithrec as kr
-    >>> kr.datasets.filmtrust().shape
-    (1642, 2071)
+    From Guo, Zhang and Yorke-Smith 2013, who ask to be cited. With `values`, a pair has its rating, not a one.
+    It is never downloaded, so it must be under ``KITHREC_DATA``.
     """
-    return _with_friends("filmtrust", values, separator=" ", header=False, directed=True)
+    return _read_with_friends("filmtrust", values, separator=" ", header=False, directed=True)
 
 
 def yelp(*, values: bool = False) -> Interactions:
-    """Who rated which business on Yelp, with friends.
+    """Who rated which business on Yelp, with friends: 16,239 users × 14,284 businesses.
 
-    From Yelp, through Chuan Shi's group.
-
-    Parameters
-    ----------
-    values
-        Whether a pair has its rating, in place of a one.
-
-    Returns
-    -------
-    Interactions
-        Of users × businesses.
-
-    Raises
-    ------
-    KithrecError
-        If the files are not under KITHREC_DATA, or their counts are not the published ones.
-
-    Examples
-    --------
-    >>> import kithrec as kr
-    >>> kr.datasets.yelp().shape
-    (16239, 14284)
+    From Yelp, through Chuan Shi's group. With `values`, a pair has its rating, not a one.
+    It is never downloaded, so it must be under ``KITHREC_DATA``.
     """
-    return _with_friends("yelp", values, separator="\t", header=False)
+    return _read_with_friends("yelp", values, separator="\t", header=False)
 
 
-def _with_friends(name: str, values: bool, **layout: Any) -> Interactions:
+def _read_with_friends(name: str, values: bool, **layout: Any) -> Interactions:
     events, links = SOURCES[name].locate()
     value = 2 if flag("values", values) else None
     data = Interactions.read(events, user=0, item=1, value=value, aggregate="last", friends=links, **layout)
@@ -137,19 +66,9 @@ def _with_friends(name: str, values: bool, **layout: Any) -> Interactions:
 
 
 def gowalla() -> tuple[Interactions, Interactions]:
-    """Who checked in where on Gowalla, in the fixed split of He et al. 2020 (LightGCN).
+    """Who checked in where on Gowalla, as ``(train, test)`` in the fixed split of He et al. 2020 (LightGCN).
 
     From Cho, Myers and Leskovec 2011.
-
-    Returns
-    -------
-    tuple of Interactions
-        ``(train, test)``, both of users × places.
-
-    Raises
-    ------
-    KithrecError
-        If the files are neither under KITHREC_DATA nor to be downloaded, or their counts are not the published ones.
 
     Examples
     --------
@@ -157,53 +76,21 @@ def gowalla() -> tuple[Interactions, Interactions]:
     >>> kr.datasets.gowalla()[0].shape
     (29858, 40981)
     """
-    return _fixed_split("gowalla")
+    return _read_split("gowalla")
 
 
 def yelp2018() -> tuple[Interactions, Interactions]:
-    """Who reviewed which business on Yelp, in the fixed split of He et al. 2020 (LightGCN).
+    """Who reviewed which business on Yelp, as ``(train, test)`` in the fixed split of He et al. 2020 (LightGCN).
 
-    From Yelp.
-
-    Returns
-    -------
-    tuple of Interactions
-        ``(train, test)``, both of users × businesses.
-
-    Raises
-    ------
-    KithrecError
-        If the files are neither under KITHREC_DATA nor to be downloaded, or their counts are not the published ones.
-
-    Examples
-    --------
-    >>> import kithrec as kr
-    >>> kr.datasets.yelp2018()[0].shape
-    (31668, 38048)
+    From Yelp. Both parts are 31,668 users × 38,048 businesses.
     """
-    return _fixed_split("yelp2018")
+    return _read_split("yelp2018")
 
 
 def citeulike() -> Interactions:
-    """Who saved which article on CiteULike, in the set known as citeulike-t.
+    """Who saved which article on CiteULike (citeulike-t): 7,947 users × the 25,584 articles that any of them saved.
 
     From Wang, Chen and Li 2013, who ask to be cited.
-
-    Returns
-    -------
-    Interactions
-        Of users × the articles that any of them saved.
-
-    Raises
-    ------
-    KithrecError
-        If the file is neither under KITHREC_DATA nor to be downloaded, or its counts are not the published ones.
-
-    Examples
-    --------
-    >>> import kithrec as kr
-    >>> kr.datasets.citeulike().shape
-    (7947, 25584)
     """
     (file,) = SOURCES["citeulike"].locate()
     data = Interactions.from_frame(_read_lists(file, starts_with_user=False))
@@ -211,7 +98,7 @@ def citeulike() -> Interactions:
     return data
 
 
-def _fixed_split(name: str) -> tuple[Interactions, Interactions]:
+def _read_split(name: str) -> tuple[Interactions, Interactions]:
     files = SOURCES[name].locate()
     train, test = map(_read_lists, files)
     both = as_dataset(Interactions.from_frame(pd.concat([train, test])))
@@ -236,24 +123,9 @@ def _read_lists(file: Path, starts_with_user: bool = True) -> pd.DataFrame:
 
 
 def newsgroups(*, headers: bool = False) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The 20 Newsgroups posts, split by date.
+    """The 20 Newsgroups posts, split by date into ``(train, test)``, with columns ``id, label, text``.
 
-    From Ken Lang; split by Jason Rennie.
-
-    Parameters
-    ----------
-    headers
-        Whether to keep the message headers, which give the group away.
-
-    Returns
-    -------
-    tuple of pandas.DataFrame
-        ``(train, test)``, with columns ``id, label, text``.
-
-    Raises
-    ------
-    KithrecError
-        If the files are neither under KITHREC_DATA nor to be downloaded, or their counts are not the published ones.
+    From Ken Lang; split by Jason Rennie. `headers` keeps the message headers, which give the group away.
 
     Examples
     --------
@@ -276,3 +148,51 @@ def newsgroups(*, headers: bool = False) -> tuple[pd.DataFrame, pd.DataFrame]:
     SOURCES["newsgroups"].check(file, *map(len, posts.values()))
     train, test = (pd.DataFrame(sorted(part), columns=["id", "label", "text"]) for part in posts.values())
     return train, test
+
+
+def online_retail() -> Interactions:
+    """A year of a gift wholesaler's orders: the lines that have a customer and a quantity above 0.
+
+    From Chen, Sain and Guo 2012, and the UCI Machine Learning Repository, whose page has the terms.
+    It has 4,339 customers × 3,665 products, with times. Each line counts 1.
+    It is never downloaded, so it must be under ``KITHREC_DATA``.
+    """
+    columns = {"user": "CustomerID", "item": "StockCode", "time": "InvoiceDate"}
+    return _read_log("online_retail", **columns, where=[("Quantity", ">", 0)], skip_missing=True)
+
+
+def complete_journey() -> Interactions:
+    """What a grocer's households bought in 2017: 2,469 households × 68,509 products, with times. Each line counts 1.
+
+    From 84.51°, through the package ``completejourney``. For research.
+    It is never downloaded, so it must be under ``KITHREC_DATA``.
+    """
+    return _read_log("complete_journey", user="household_id", item="product_id", time="transaction_timestamp")
+
+
+def amazon_beauty() -> Interactions:
+    """Who reviewed which beauty product on Amazon, of the users and products with five reviews or more.
+
+    From McAuley et al. 2015, in the order of Zhou et al. 2020 (S3-Rec), who ask to be cited. Times are whole days, and
+    the order within a day tells more than a live shop would know.
+    It has 22,363 users × 12,101 products, with times in seconds.
+    It is never downloaded, so it must be under ``KITHREC_DATA``.
+    """
+    return _read_log("amazon_beauty", user="user", item="item", time="time")
+
+
+def movielens(*, values: bool = False) -> Interactions:
+    """Who rated which film on MovieLens, in the small set of 2018: 610 users × 9,724 films, with times in seconds.
+
+    From GroupLens; Harper and Konstan 2015. Its ``README.txt`` has the terms.
+    With `values`, an event has its rating, not a one.
+    """
+    value = "rating" if flag("values", values) else None
+    return _read_log("movielens", user="userId", item="movieId", value=value, time="timestamp")
+
+
+def _read_log(name: str, **options: Any) -> Interactions:
+    (file,) = SOURCES[name].locate()
+    data = Interactions.read(file, **options)
+    SOURCES[name].check(file, *data.shape, data.nnz)
+    return data

@@ -37,7 +37,7 @@ def synthetic(
     """Generates a log with planted tastes, long-tailed popularity and activity, and like-minded friends.
 
     Each item belongs to one taste, and each user has a main and a second one. Repeated events add up to counts, so
-    there are fewer distinct pairs than `events`.
+    there are fewer distinct pairs than `events`. A log that would not fit in memory raises MemoryError.
 
     Parameters
     ----------
@@ -51,18 +51,6 @@ def synthetic(
         Whether IDs are text that shows the taste, such as "jazz-017" and "jazz-fan-004", in place of 0, 1, 2, ...
     random_state
         A seed, or a NumPy generator to draw one from.
-
-    Returns
-    -------
-    Interactions
-        Of `users` × `items`.
-
-    Raises
-    ------
-    InputError
-        If a count is not a positive whole number.
-    MemoryError
-        If the events would not fit in memory.
 
     Examples
     --------
@@ -83,9 +71,8 @@ def synthetic(
     counts = rng.multinomial(max(events - users, 0), activity / activity.sum()) + (np.arange(users) < events)
     owners = np.repeat(np.arange(users, dtype=np.int32), counts)
     second_taste = rng.integers(tastes, size=users)
-    catalogue = _WeightedSampler(
-        (rng.permutation(items) + 10.0) ** -0.9, tastes
-    )  # Zipf's law, with its head flattened.
+    popularity = (rng.permutation(items) + 10.0) ** -0.9  # Zipf's law, with its head flattened.
+    catalogue = _WeightedSampler(popularity, tastes)
     chosen = np.empty(events, np.int32)
     for start in range(0, events, _BATCH):
         who = owners[start : start + _BATCH]

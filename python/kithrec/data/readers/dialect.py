@@ -1,12 +1,13 @@
 """What a user says about how a file is written."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from kithrec._util.limits import Choice, Integer, flag
 from kithrec._util.messages import option, quoted
-from kithrec.data.readers.options import FileOptions
+from kithrec.data.readers.options import FileOptions, names_of
 from kithrec.errors import InputError
 
 _FORMATS = {
@@ -32,6 +33,11 @@ class Dialect(FileOptions):
 
     prefix: str = ""  # Of the options' names, where a command reads a second file.
     training: "Dialect | None" = None  # For later events: that of the training file, to be tried first.
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> "Dialect":
+        """Pick the options of a file from among a function's arguments."""
+        return cls(**{name: arguments[name] for name in names_of(FileOptions)})
 
     def __post_init__(self) -> None:
         if self.separator is not None and not (isinstance(self.separator, str) and 1 <= len(self.separator) <= 4):
