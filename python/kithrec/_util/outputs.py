@@ -151,10 +151,10 @@ def replacing_all(paths: Sequence[PathLike]) -> Iterator[list[Path]]:
     """Yield a scratch path for each of `paths`. When the block ends, all of those files change, or none."""
     remedy = "Make room, or choose another place."
     with ExitStack() as stack:
-        parts: list[_Part] = []
+        parts: list[_Output] = []
         for path in map(without_file_scheme, paths):
             with named_failure(path, remedy):
-                parts.append(_RemotePart(path, stack) if is_url(path) else _Part(path, stack))
+                parts.append(_RemoteOutput(path, stack) if is_url(path) else _Output(path, stack))
         with named_failure(" or ".join(map(shown, paths)), remedy):
             yield [part.scratch for part in parts]
             for part in parts:
@@ -177,7 +177,7 @@ def keep_access(path: Path, old: os.stat_result) -> None:
     path.chmod(stat.S_IMODE(old.st_mode))
 
 
-class _Part:
+class _Output:
     def __init__(self, path: PathLike, stack: ExitStack) -> None:
         _require_replaceable(path)
         self.path = path
@@ -219,7 +219,7 @@ class _Part:
             shutil.copyfileobj(written, stream)
 
 
-class _RemotePart(_Part):
+class _RemoteOutput(_Output):
     """An output in object storage. It appears whole when its upload ends, and like a stream cannot be undone."""
 
     def __init__(self, path: PathLike, stack: ExitStack) -> None:

@@ -26,6 +26,11 @@ def as_path(path: object) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111  Path.expanduser fails on a name such as "~$plays.csv".
 
 
+def is_paths(given: object) -> bool:
+    """Whether `given` names files, where a table could have been given instead."""
+    return isinstance(given, str | os.PathLike | list | tuple)
+
+
 def is_url(path: object) -> bool:
     return isinstance(path, str | os.PathLike) and _URL.match(os.fsdecode(path)) is not None
 

@@ -58,7 +58,7 @@ def _remove_if_abandoned(folder: Path, is_old: bool) -> None:
         folder.rmdir()
 
 
-def _claimed(folder: Path) -> int:
+def _lock_new_folder(folder: Path) -> int:
     """Lock a new folder, and return the descriptor. Raises FileNotFoundError if another's sweep came first."""
     descriptor = _open_lock(folder)
     with suppress(OSError):
@@ -81,7 +81,7 @@ def scratch_folder(parent: Path | None = None, mode: int = 0o700) -> Iterator[Pa
     while True:
         (folder := parent / f".kithrec-{this_host()}-{secrets.token_hex(4)}").mkdir(mode)
         try:
-            descriptor = _claimed(folder)
+            descriptor = _lock_new_folder(folder)
             break
         except OSError as error:
             with suppress(OSError):

@@ -81,7 +81,7 @@ def is_text(column: "pd.Series[Any]") -> bool:
     return column.dtype.kind in "OUT"
 
 
-def _harmless(cell: object) -> object:
+def _escaped(cell: object) -> object:
     """Escape a cell that a spreadsheet would run as a formula, or whose control characters a terminal would obey."""
     if not isinstance(cell, str):
         return cell
@@ -94,11 +94,11 @@ def write_delimited(parts: Iterable[pd.DataFrame], stream: TextIO, separator: st
     for number, table in enumerate(parts):
         for name in [] if raw else [name for name in table if is_text(table[name])]:
             codes, distinct = distinct_values(table[name])
-            safe = np.array([*map(_harmless, distinct), None], object)  # An empty cell has the code -1.
+            safe = np.array([*map(_escaped, distinct), None], object)  # An empty cell has the code -1.
             if changed := {text for text, written in zip(distinct, safe[:-1], strict=True) if text != written}:
                 escaped |= changed
                 table = table.assign(**{str(name): safe[codes]})
-        header = [str(name if raw else _harmless(name)) for name in table]
+        header = [str(name if raw else _escaped(name)) for name in table]
         table.to_csv(stream, sep=separator, index=False, header=number == 0 and header, lineterminator="\n")
     if escaped:
         warn(

@@ -71,18 +71,18 @@ def _root(
         raise typer.Exit
 
 
-def _tell(message: object) -> None:
+def _print_note(message: object) -> None:
     print(printable(str(message)), file=sys.stderr)
 
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         with suppress(OSError):  # A server goes on though its log's disk is full.
-            _tell(record.getMessage())
+            _print_note(record.getMessage())
 
 
 @contextmanager
-def _speaking_to_a_terminal() -> Iterator[None]:
+def _notes_on_stderr() -> Iterator[None]:
     logger = logging.getLogger("kithrec")
     handler = _Notes()
     level = logger.level
@@ -92,7 +92,7 @@ def _speaking_to_a_terminal() -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", KithrecWarning)
-            warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {message}")
+            warnings.showwarning = lambda message, *_, **__: _print_note(f"warning: {message}")
             yield
     finally:
         on_command_line.reset(token)
@@ -101,14 +101,14 @@ def _speaking_to_a_terminal() -> Iterator[None]:
 
 
 def _fail(message: str) -> int:
-    _tell("error: " + _PASSWORD.sub(r"\1\2***", message))
+    _print_note("error: " + _PASSWORD.sub(r"\1\2***", message))
     return 2
 
 
 def run(arguments: Sequence[str]) -> int:
     """Runs one command, and returns its exit status."""
     try:
-        with _speaking_to_a_terminal():
+        with _notes_on_stderr():
             status = app(arguments, prog_name="kithrec", standalone_mode=False)
         sys.stdout.flush()
     except KithrecError as error:

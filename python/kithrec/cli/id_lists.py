@@ -120,7 +120,7 @@ class _IdFile(NamedTuple):
             return self._without_header(whole)
         if len(lines) == 1:
             cells = _SEPARATOR.split(rows[0]) if _SEPARATOR.search(rows[0]) else rows[0].split()
-            return self._of_one_line([cell for cell in map(_unquoted, cells) if cell])
+            return self._ids_in_line([cell for cell in map(_unquoted, cells) if cell])
         has_plain_ids = any(map(self.is_known, whole))
         if has_plain_ids and not self._has_known_cell(rows):  # They are unknown names, with commas in them.
             return self._without_header(whole) + list(map(as_text, rows))
@@ -129,7 +129,7 @@ class _IdFile(NamedTuple):
         table = self._split(rows)
         if len(whole) == 1 and not has_plain_ids and " " not in whole[0]:  # R writes no name above its row names.
             table.insert(0, ["", whole.pop()])
-        return whole + self._of_table(table)
+        return whole + self._ids_in_table(table)
 
     def _has_known_cell(self, rows: list[str]) -> bool:
         return any(self.is_known(_unquoted(cell)) for row in rows for cell in (*_SEPARATOR.split(row), *row.split()))
@@ -168,7 +168,7 @@ class _IdFile(NamedTuple):
     def _names_the_ids(self, name: str) -> bool:
         return bool(plainly_named(self.noun, [name])) or name.lower() in ("id", "ids", f"{self.noun}s")
 
-    def _of_one_line(self, cells: list[str]) -> list[str]:
+    def _ids_in_line(self, cells: list[str]) -> list[str]:
         """Return the IDs of a file's only line, which is either a list, or an ID with its details."""
         is_known = list(map(self.is_known, cells))
         if len(cells) == 2 and is_known[1] and self._are_users(cells[:1]):
@@ -180,7 +180,7 @@ class _IdFile(NamedTuple):
             raise self._ambiguous(f"its one line may be a list, or a row of a table ({listed(cells, 4)})")
         return cells
 
-    def _of_table(self, rows: list[list[str]]) -> list[str]:
+    def _ids_in_table(self, rows: list[list[str]]) -> list[str]:
         header = rows.pop(0) if self._is_header(rows[0]) else []
         if not (columns := list(map(list, zip(*rows, strict=True)))):
             return []
@@ -215,7 +215,7 @@ class _IdFile(NamedTuple):
         """Return whether at least half of the cells are users of the model, where the file must name none."""
         return self.users is not None and 2 * sum(self.users.find_one(cell) >= 0 for cell in cells) >= len(cells)
 
-    def _may_hold_users(self, name: str | None, columns: list[list[str]], place: int, of_items: int) -> bool:
+    def _may_hold_users(self, name: str | None, columns: list[list[str]], place: int, item_place: int) -> bool:
         """Return whether the column at `place`, under the header `name`, may say whose each item is."""
         cells = columns[place]
         if name is not None and (columns_named("user", [name], self.reading) or _USERS.fullmatch(name)):
@@ -226,7 +226,7 @@ class _IdFile(NamedTuple):
             return False
         if name is not None and len(columns) > 2:  # A part of a catalogue has each item once, and details after it.
             is_serial = any(cells == [str(start + row) for row in range(len(cells))] for start in (0, 1))
-            if len(set(columns[of_items])) == len(cells) and (place > of_items or is_serial):
+            if len(set(columns[item_place])) == len(cells) and (place > item_place or is_serial):
                 return False
         return self._are_users(cells)
 

@@ -2,13 +2,11 @@
 
 from dataclasses import replace
 from time import perf_counter
-from typing import Any, NamedTuple
-
-import pandas as pd
+from typing import Any
 
 from kithrec._util.messages import note
-from kithrec.cli.output import write
-from kithrec.cli.reports import described, quality_table
+from kithrec.cli.fitting import HoldoutPlan
+from kithrec.cli.reports import described, quality_table, write_mean
 from kithrec.data.interactions import as_interactions
 from kithrec.distributed.cluster import connected
 from kithrec.distributed.dataset import ClusterDataset
@@ -21,35 +19,28 @@ from kithrec.training.ranker import StateRanker
 from kithrec.training.weights import ItemScores
 
 
-class Holdouts(NamedTuple):
-    shares: list[float]
-    by: str | None
-    exclude_seen: bool
-    seed: int
-
-
 def fit_on_cluster(
-    job: Job, files: list[str], options: dict[str, Any], client: Any, output: str, holdouts: Holdouts
+    job: Job, files: list[str], options: dict[str, Any], client: Any, output: str, plan: HoldoutPlan
 ) -> None:
     started = perf_counter()
     with connected(client) as cluster:
-        datasets = [job.read(cluster, files, options, for_splits=bool(holdouts.shares))]
-        if holdouts.shares:
-            _report(job.model, datasets[0], output, holdouts)
+        datasets = [job.read(cluster, files, options, for_splits=bool(plan.shares))]
+        if plan.shares:
+            _report(job.model, datasets[0], output, plan)
         job.run(datasets.pop(), output)  # With no other reference, the workers can drop its events.
     note(f"Read and fitted {described(job.model)} in {perf_counter() - started:.1f} s.")
 
 
-def _report(model: Model, dataset: ClusterDataset, output: str, holdouts: Holdouts) -> None:
+def _report(model: Model, dataset: ClusterDataset, output: str, plan: HoldoutPlan) -> None:
     """Print the mean quality over the windows, each of which is cut from what the one before left."""
     tables = []
-    for place, share in enumerate(holdouts.shares):
-        dataset, held, words = dataset.hold_out(holdouts.by, share, holdouts.seed ^ place)
+    for place, share in enumerate(plan.shares):
+        dataset, held, words = dataset.hold_out(plan.by, share, plan.seed ^ place)
         note(f"Holding out {words}.")
         with shard_store(dataset.cluster, None, output) as store:
             ClusterFit(trial := unfitted(model), dataset, store, held).run(FitOptions(None, None, None), None)
         state = state_of(trial)
         popular = replace(state, weights=ItemScores(params={}, item_bias=state.popularity))
         systems = {state.model_name: trial, "Popularity": StateRanker(popular, threads_of(trial))}
-        tables.append(quality_table(systems, as_interactions(held), exclude_seen=holdouts.exclude_seen))
-    write([pd.concat(tables).groupby("model", sort=False, as_index=False).mean()])
+        tables.append(quality_table(systems, as_interactions(held), exclude_seen=plan.exclude_seen))
+    write_mean(tables)

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from kithrec._util.messages import note
-from kithrec.cli.output import aligned
+from kithrec.cli.output import aligned, write
 from kithrec.data.interactions import Interactions
 from kithrec.evaluation.evaluator import counts_in_words, evaluate
 from kithrec.models.base import Model
@@ -46,3 +46,8 @@ def quality_table(systems: dict[str, Any], test: Interactions, **options: Any) -
     results = {label: evaluate(system, test, **options) for label, system in systems.items()}
     note(f"Tested on {test.nnz:,} pairs: {counts_in_words(next(iter(results.values())))}.")
     return pd.DataFrame([{"model": label, **result} for label, result in results.items()])
+
+
+def write_mean(tables: list[pd.DataFrame]) -> None:
+    """Print each model's mean over several tables of quality."""
+    write([pd.concat(tables).groupby("model", sort=False, as_index=False).mean()])

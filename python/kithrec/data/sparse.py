@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from kithrec._native import kernels
-from kithrec._util.arrays import Array, Floats, Mask, Offsets, Positions, gather
+from kithrec._util.arrays import Array, Floats, Mask, Offsets, Positions, gather, renumbering
 from kithrec._util.resources import thread_count
 from kithrec._util.threads import in_parallel
 from kithrec.errors import InputError
@@ -245,8 +245,7 @@ class SparseRows(NamedTuple):
 
     def without(self, rows: Mask, columns: Mask) -> "SparseRows":
         """Drop the marked rows and columns, and number the others anew."""
-        numbers = np.where(columns, -1, np.cumsum(~columns) - 1).astype(np.int32)
-        return self.take(np.flatnonzero(~rows)).with_columns(numbers, int((~columns).sum()))
+        return self.take(np.flatnonzero(~rows)).with_columns(renumbering(~columns), int((~columns).sum()))
 
     def union(self, other: "SparseRows") -> "SparseRows":
         """The pairs that either holds, for uses that ignore the values."""

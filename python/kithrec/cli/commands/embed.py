@@ -1,6 +1,6 @@
 """kithrec embed"""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -8,7 +8,7 @@ from kithrec._util.messages import counted, note
 from kithrec._util.outputs import replacing_all, require_distinct_outputs, require_model_output
 from kithrec._util.paths import shown
 from kithrec.cli.flags.documents import DocumentFlags
-from kithrec.cli.flags.groups import Raw, text_option, with_flag_groups
+from kithrec.cli.flags.groups import Raw, given_flags, text_option, with_flag_groups
 from kithrec.cli.flags.reading import FileFlags
 from kithrec.cli.flags.settings import Settings, new_model
 from kithrec.errors import InputError
@@ -62,9 +62,8 @@ def embed(
     from kithrec.models.queries.new_users import require_tokeniser
     from kithrec.models.registry import load
 
-    counting: dict[str, Any] = {"max_words": max_words, "min_documents": min_documents, "max_share": max_share}
-    counting |= {"stop_words": stop_words, "lowercase": lowercase, "strip_accents": strip_accents}
-    counting = {name: value for name, value in counting.items() if value is not None}
+    counting = given_flags(max_words=max_words, min_documents=min_documents, max_share=max_share)
+    counting |= given_flags(stop_words=stop_words, lowercase=lowercase, strip_accents=strip_accents)
     for name, value in (counting | {"model": model, "set": settings, "save": save}).items():
         if using is not None and value is not None:
             raise InputError(

@@ -1,23 +1,28 @@
 """kithrec fit"""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
-from typer import Argument, Context, Option
+from typer import Context, Option
 
 from kithrec._util.extras import require_extra
 from kithrec._util.messages import counted, note, warn
 from kithrec._util.outputs import require_distinct_outputs, require_model_output
 from kithrec._util.paths import shown
 from kithrec.cli.flags.cluster import ClusterFlags
-from kithrec.cli.flags.groups import ExcludeSeen, Length, Raw, SplitBy, text_option, with_flag_groups
+from kithrec.cli.flags.groups import (
+    ExcludeSeen,
+    Files,
+    Length,
+    Raw,
+    SplitBy,
+    given_flags,
+    text_option,
+    with_flag_groups,
+)
 from kithrec.cli.flags.reading import MinItemUsers, MinUserItems, ReadingFlags, filtered
 from kithrec.cli.flags.settings import Settings, new_model
 from kithrec.errors import InputError
 from kithrec.models import MODEL_MODULES
-
-if TYPE_CHECKING:
-    from kithrec.data.interactions import Interactions
-    from kithrec.models.base import Model
 
 _MODEL_HELP = (
     f"{', '.join(MODEL_MODULES)}; in any case, with or without hyphens. "
@@ -34,10 +39,7 @@ def _waive_files(context: Context, store: str | None) -> str | None:
 
 @with_flag_groups
 def fit(
-    files: Annotated[
-        list[str],
-        Argument(metavar="FILE...", help="CSV, TSV, Parquet, JSON or Excel; a glob; or a folder of parts."),
-    ],
+    files: Files,
     *,
     output: Annotated[str, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")],
     events: Annotated[
@@ -85,6 +87,7 @@ def fit(
     """Train a model on a log of who used what, and save it."""
     from kithrec._util.limits import Integer, share
     from kithrec._util.table_files import check_destination, require_table_of
+    from kithrec.cli.fitting import HoldoutPlan, fit_here
     from kithrec.cli.stored_events import Backlog
     from kithrec.data.interactions import as_dataset, as_interactions
     from kithrec.evaluation.holdout import MOST_WINDOWS, checked_by, window_shares
@@ -103,11 +106,11 @@ def fit(
         shares = window_shares(share("--holdout", holdout), Integer(1, MOST_WINDOWS)("--windows", windows))
     elif windows != 1:
         raise InputError("--windows means nothing without --holdout. Add that, or leave it out.")
-    given: dict[str, Any] = {"trials": tune_trials, "seconds": tune_seconds, "metric": tune_metric, "log": tune_log}
-    search = {name: value for name, value in given.items() if value is not None}
-    if checked_by("--by", by) and not (shares or tune or search):
+    search = given_flags(trials=tune_trials, seconds=tune_seconds, metric=tune_metric, log=tune_log)
+    tune = tune or bool(search)
+    if checked_by("--by", by) and not (shares or tune):
         raise InputError("--by means nothing without --holdout or --tune. Add one, or leave it out.")
-    if tune or search:
+    if tune:
         require_extra("optuna", "tune", "Tuning")
     require_distinct_outputs([output, tune_log, checkpoint, recommendations], inputs=[*files, *reading.other_files()])
     require_model_output(output)
@@ -115,17 +118,18 @@ def fit(
     require_table_of(recommendations, "a list of recommendations", "rank")
     if checkpoint is not None:
         require_checkpoint_output(checkpoint)
-        if (tune or search) and holdout is None:
+        if tune and holdout is None:
             warn("A search is not kept by --checkpoint, which was left alone. Keep its trials with --tune-log.")
             checkpoint = None
 
+    plan = HoldoutPlan(shares, by, exclude_seen, seed)
     if cluster.given():
-        cluster.refuse({"--friends": reading["friends"], "--tune": tune or search})
+        cluster.refuse({"--friends": reading["friends"], "--tune": tune})
         cluster.refuse({"--min-user-items": min_user_items, "--min-item-users": min_item_users})
         cluster.refuse(
             {"--recommendations": recommendations, "--events": events, "--user-features": reading["user_features"]}
         )
-        from kithrec.cli.on_cluster import Holdouts, fit_on_cluster
+        from kithrec.cli.on_cluster import fit_on_cluster
         from kithrec.data.readers.listing import expanded
         from kithrec.distributed.fitting import Job
 
@@ -133,7 +137,7 @@ def fit(
         expanded(files)  # Finds a missing file before a cluster starts.
         options = reading.options()
         with cluster.client() as client:
-            fit_on_cluster(job, files, options, client, output, Holdouts(shares, by, exclude_seen, seed))
+            fit_on_cluster(job, files, options, client, output, plan)
     else:
         backlog = None if events is None else Backlog.read(events)
         data = reading.read(files) if files else None
@@ -144,9 +148,7 @@ def fit(
             warn(f"{algorithm_of(learner).name} does not use friends. Users with no items get popular ones.")
         if reading.has_features and algorithm_of(learner).name != "Blend":
             note(f"{algorithm_of(learner).name} keeps the features for rules. Only Blend learns from them.")
-        learner = _fit_here(
-            learner, data, shares, by, exclude_seen, search if tune or search else None, seed, checkpoint
-        )
+        learner = fit_here(learner, data, plan, search if tune else None, checkpoint)
         if backlog is not None:
             record_absorbed(learner, backlog.absorbed)
         learner.save(output, histories=histories)
@@ -158,43 +160,3 @@ def fit(
     if recommendations is not None:
         learner.write_recommendations(recommendations, n=n, exclude_seen=exclude_seen, raw=raw)
         note(f"Wrote lists of {n:,} for {counted(len(learner.user_ids_), 'user')} to {shown(recommendations)}.")
-
-
-def _fit_here(
-    learner: "Model",
-    data: "Interactions",
-    shares: list[float],
-    by: str | None,
-    exclude_seen: bool,
-    search: dict[str, Any] | None,
-    seed: int,
-    checkpoint: str | None,
-) -> "Model":
-    from kithrec.cli.holdouts import report_holdouts
-    from kithrec.cli.reports import described, fit_and_report, show_breakdown
-    from kithrec.data.interactions import as_dataset, as_interactions
-    from kithrec.evaluation.holdout import hold_out
-    from kithrec.selection.tuning import breakdown_of, tune
-
-    options: dict[str, Any] = {"by": by, "exclude_seen": exclude_seen, "random_state": seed} | (search or {})
-    if not shares and search is not None:
-        found = tune(learner, data, **options)
-        show_breakdown(breakdown_of(found))
-        note(f"Fitted {described(found.model)}.")
-        return found.model
-    if shares:
-        split = by or _by_of_search(search)
-        holdouts = hold_out(as_dataset(data), split, shares, seed, exclude_seen=exclude_seen, is_sampled=False)[::-1]
-        if search is not None:  # It sees nothing of any window.
-            earliest = as_interactions(holdouts[0].train, data)
-            learner = tune(learner, earliest, **options).model
-        report_holdouts(learner, holdouts, exclude_seen, is_fitted_to_first=search is not None)
-    return fit_and_report(learner, data, checkpoint)
-
-
-def _by_of_search(search: dict[str, Any] | None) -> str | None:
-    """Return "user" for a tuning log from when every split was by user, since it resumes only on such a split."""
-    from kithrec.selection.trial_log import TrialLog
-
-    log = TrialLog.read((search or {}).get("log"))
-    return "user" if log is not None and log.by is None else None

@@ -1,14 +1,14 @@
 """kithrec split"""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
 from kithrec._util.messages import note
 from kithrec._util.outputs import replacing_all
 from kithrec._util.paths import as_path, matches, shown
-from kithrec.cli.flags.groups import Files, Raw, with_flag_groups
+from kithrec.cli.flags.groups import Files, Raw, given_flags, with_flag_groups
 from kithrec.cli.flags.reading import ReadingFlags
 from kithrec.errors import FileError, InputError
 
@@ -39,8 +39,7 @@ def split(
     from kithrec.evaluation.holdout import split_by
     from kithrec.evaluation.splits import by_time
 
-    given: dict[str, Any] = {"test_size": test_size, "cutoff": cutoff}
-    options = {name: value for name, value in given.items() if value is not None}
+    options = given_flags(test_size=test_size, cutoff=cutoff)
     for name in options.keys() - _SPLIT_FLAGS[Choice(*_SPLIT_FLAGS)("--by", by)]:
         raise InputError(f"--{name.replace('_', '-')} means nothing with --by {by}. Leave it out.")
     for path in (train, test):
@@ -65,9 +64,8 @@ def split(
         for path, scratch, table in zip((train, test), scratches, tables, strict=True):
             write_file([table], scratch, path, raw)
     flags = " ".join(f"--{name} {name}" for name in tables[0])
-    flags += (
-        f" --aggregate {reading['aggregate']}" if reading["time"] and reading["aggregate"] not in (None, "sum") else ""
-    )
+    if reading["time"] and reading["aggregate"] not in (None, "sum"):
+        flags += f" --aggregate {reading['aggregate']}"
     note(
         f"Wrote {len(tables[0]):,} rows to {shown(train)} and {len(tables[1]):,} to {shown(test)}. "
         f"Read them with {flags}"

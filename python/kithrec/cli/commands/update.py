@@ -54,7 +54,7 @@ def update(
         state = state_of(model)
         _check_flags(state, reading)
         if files and state.tokeniser is not None:
-            new: Dataset | None = documents.read_later(files, reading.of_file(), state)
+            new: Dataset | None = documents.read_later(files, reading.file_flags(), state)
         elif documents.given():
             raise InputError("--text, --id and --pattern describe new documents, for a model of documents.")
         else:
@@ -63,7 +63,7 @@ def update(
         if events is not None:
             backlog = Backlog.read(events, state)
             stored = backlog.for_update(state, refit or algorithm_of(model).absorbs_new_items(state.params))
-            new = _together(new, stored, model, refit) or no_events(state)
+            new = _last_events(new, stored, model, refit) or no_events(state)
             state = state_of(model)
 
         stores = default_stores([model_file, output])
@@ -72,7 +72,7 @@ def update(
             no_events(state) if new is None and absent else new,
             friends=reading.friends(),
             remove_users=erased,
-            remove_items=_to_remove(remove_item, remove_items, "item", state.items, new and new.items),
+            remove_items=_ids_to_remove(remove_item, remove_items, "item", state.items, new and new.items),
             refit=refit,
             item_features=reading.features("item", state),
             user_features=reading.features("user", state),
@@ -85,13 +85,15 @@ def update(
     note(f"Saved {shown(output)}, with {state_of(model).as_dataset().summary()}.")
 
 
-def _together(of_files: "Dataset | None", stored: "Dataset | None", model: "Model", refit: bool) -> "Dataset | None":
+def _last_events(
+    from_files: "Dataset | None", stored: "Dataset | None", model: "Model", refit: bool
+) -> "Dataset | None":
     """Return the events for the last update. Where there are both, first update the model with those of the files."""
     from kithrec.models.internals import algorithm_of
 
-    if of_files is not None and stored is not None:
-        model.update(of_files, refit=refit and not algorithm_of(model).absorbs_new_items(model.params_))
-    return stored or of_files
+    if from_files is not None and stored is not None:
+        model.update(from_files, refit=refit and not algorithm_of(model).absorbs_new_items(model.params_))
+    return stored or from_files
 
 
 def _users_to_erase(
@@ -102,10 +104,10 @@ def _users_to_erase(
     from kithrec.storage.events.access import stored_users
 
     if not (stores and (named or path)):
-        return _to_remove(named, path, "user", state.users, new and new.users), []
+        return _ids_to_remove(named, path, "user", state.users, new and new.users), []
     known = state.users if new is None else merge([state.users.values, new.users.values], "user")[0]
     others = Ids(as_id_array(sorted(user for user in stored_users(stores) if known.find_one(user) < 0)).astype(object))
-    asked = _to_remove(named, path, "user", known, others if len(others) else None) or []
+    asked = _ids_to_remove(named, path, "user", known, others if len(others) else None) or []
     absent = [others.values[row] for user in asked if (row := others.find_one(user)) >= 0]
     present = (user for user in asked if others.find_one(user) < 0)
     return [user if (row := known.find_one(user)) < 0 else str(known.values[row]) for user in present], absent
@@ -119,7 +121,7 @@ def _check_flags(state: "FittedState[Any]", reading: ReadingFlags) -> None:
         raise InputError("The model's links hold both ways. Leave out --directed.")
 
 
-def _to_remove(named: list[str] | None, path: str | None, noun: str, known: "Ids", new: Any) -> list[str] | None:
+def _ids_to_remove(named: list[str] | None, path: str | None, noun: str, known: "Ids", new: Any) -> list[str] | None:
     """Return the IDs typed and those of the file. Only the file may list IDs that the model never had."""
     from kithrec.cli.id_lists import read_ids_to_erase
     from kithrec.data.ids import merge

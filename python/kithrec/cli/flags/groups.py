@@ -44,6 +44,11 @@ def id_option(flag: str, help: str) -> Any:
     return Option(flag, metavar="ID", help=f"{help} May be repeated.")
 
 
+def given_flags(**flags: Any) -> dict[str, Any]:
+    """Return the flags that were given, of those whose default is None."""
+    return {name: value for name, value in flags.items() if value is not None}
+
+
 def parameter(name: str, flag: Flag, default: object = None) -> inspect.Parameter:
     """Return a flag as the parameter that Typer reads from a signature."""
     spellings = ["--" + name.replace("_", "-")] if default is False else []  # A switch, with no --no- form.

@@ -70,7 +70,7 @@ class ReadingFlags(FlagGroup):
         options = {name: value for name, value in self.options().items() if name in about_events}
         return read_later_events(files, state.reading, options, (state.users, state.items))
 
-    def of_file(self) -> FileFlags:
+    def file_flags(self) -> FileFlags:
         return FileFlags(**{name: self[name] for name in names_of(FileOptions)})
 
     def friends(self) -> "FriendsSource | None":

@@ -26,7 +26,7 @@ def latest_rows(table: Features, owners: Positions, n_ids: int) -> tuple[Feature
     """
     rows = np.flatnonzero(owners >= 0)
     if np.bincount(owners[rows], minlength=1).max() < 2:
-        return table.take(_last(rows, owners, n_ids)), ""
+        return table.take(_last_rows(rows, owners, n_ids)), ""
     rule = "The last row of each stands"
     for column in table.columns:
         if _TIME_OF_CHANGE.fullmatch(column.name) and (times := _times(column)) is not None:
@@ -34,8 +34,8 @@ def latest_rows(table: Features, owners: Positions, n_ids: int) -> tuple[Feature
             rule = f"The latest row of each, by {quoted(column.name)}, stands"
             break
     varying = [column.name for column in table.columns if column.kind != "vector" and _varies(column, owners)]
-    last = _last(rows, owners, n_ids)
-    last_filled = {column.name: _last(rows[column.present[rows]], owners, n_ids) for column in table.columns}
+    last = _last_rows(rows, owners, n_ids)
+    last_filled = {column.name: _last_rows(rows[column.present[rows]], owners, n_ids) for column in table.columns}
     titles = (column.name for column in table.columns if column.kind == "text" and _TITLE.fullmatch(column.name))
     has_variants = any(map(_VARIANT.fullmatch, varying)) or any(
         ((last_filled[name] >= 0) & (last_filled[name] != last)).any() for name in titles
@@ -52,7 +52,7 @@ def latest_rows(table: Features, owners: Positions, n_ids: int) -> tuple[Feature
     return replace(table, columns=tuple(columns)), f"{rule}."
 
 
-def _last(rows: Array, owners: Positions, n_ids: int) -> Array:
+def _last_rows(rows: Array, owners: Positions, n_ids: int) -> Array:
     chosen = np.full(n_ids, -1)
     chosen[owners[rows]] = rows  # The last assignment to a place stands.
     return chosen
@@ -61,12 +61,9 @@ def _last(rows: Array, owners: Positions, n_ids: int) -> Array:
 def _times(column: FeatureColumn) -> Array | None:
     """Return each row's time as datetime64, if the column holds dates or Unix times."""
     if isinstance(column, LabelColumn):
-        is_date = column.kind == "date"
-        return (
-            gather(parse_dates(pd.Series(column.labels, dtype="string"), None), column.codes, "NaT")
-            if is_date
-            else None
-        )
+        if column.kind != "date":
+            return None
+        return gather(parse_dates(pd.Series(column.labels, dtype="string"), None), column.codes, "NaT")
     return as_dates(np.nan_to_num(column.values)) if column.kind == "number" else None
 
 

@@ -72,7 +72,7 @@ def parse_amounts(texts: Sequence[str] | Array, decimal: str | None, is_settled:
     units = Counter(one["before"] or one["after"] for one in found if one and (one["before"] or one["after"]))
     unit = max(units, key=units.__getitem__, default=None)
     is_money = unit not in (None, "%")
-    parts = [one if one and _is_in(unit, one) else None for one in found]
+    parts = [one if one and _is_in_unit(unit, one) else None for one in found]
     figures = "\n".join(one["figure"] for one in parts if one)
     proven = [mark for mark in ".," if _PROOF[mark].search(figures)]
     mark = decimal or "."
@@ -81,7 +81,7 @@ def parse_amounts(texts: Sequence[str] | Array, decimal: str | None, is_settled:
         mark = proven[0]
     is_settled = is_settled or mark in proven or (mark == "." and bool(_POINT_UNITS.fullmatch(unit or "")))
 
-    def plainly(text: str, one: re.Match[str] | None) -> str:
+    def plain_figure(text: str, one: re.Match[str] | None) -> str:
         if one is None:
             return "0" if text.lower() == "free" else text
         figure = one["figure"]
@@ -91,13 +91,13 @@ def parse_amounts(texts: Sequence[str] | Array, decimal: str | None, is_settled:
             return ""
         return "-" * (one["sign"] + one["inner"] not in ("", "+")) + figure
 
-    values = _floats(pd.Series(list(map(plainly, texts, parts)), dtype=object), mark)
+    values = _floats(pd.Series(list(map(plain_figure, texts, parts)), dtype=object), mark)
     is_doubtful = np.isnan(values) & np.array([one is not None for one in parts], bool)
     is_marked = is_settled and bool(re.search(r"[^\d.\n]" if mark == "." else r"[^\d\n]", figures))
     return Amounts(values, mark, is_money, is_marked, is_doubtful)
 
 
-def _is_in(unit: str | None, amount: re.Match[str]) -> bool:
+def _is_in_unit(unit: str | None, amount: re.Match[str]) -> bool:
     """Whether the amount has that unit or none, and closes any bracket, which is how accountants write a minus."""
     is_closed = ("(" in amount["sign"] + amount["inner"]) == bool(amount["end"])
     return is_closed and (amount["before"] or amount["after"]) in (unit, None)

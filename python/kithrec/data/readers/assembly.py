@@ -15,7 +15,7 @@ from kithrec.data.graph import check_match
 from kithrec.data.ids import Ids, as_integers_if_whole, as_texts, as_whole_number, merge
 from kithrec.data.readers.dialect import Dialect
 from kithrec.data.readers.feature_tables import FeatureSource
-from kithrec.data.readers.friends import FriendsSource, link_ends, with_rows
+from kithrec.data.readers.friends import FriendsSource, link_ends, require_rows
 from kithrec.data.readers.parsing import parse_times
 from kithrec.data.readers.row_filter import RowCounts, filter_rows
 from kithrec.data.readers.schema import EventSchema, wants_text
@@ -26,7 +26,7 @@ from kithrec.errors import InputError
 _MOST_STRAYS = 10
 
 
-def _joined(parts: list[Array]) -> Array:
+def _concatenated(parts: list[Array]) -> Array:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
@@ -69,7 +69,7 @@ def assemble(
     known: tuple[Ids, Ids] | None = None,
 ) -> Dataset:
     """Build a Dataset. For later events, `known` holds a model's users and items, and no row need be left."""
-    source = (tables[0] if known else with_rows(tables[0])).source
+    source = (tables[0] if known else require_rows(tables[0])).source
     layout = tables[0].layout
     note(tables[0].columns_taken())
     kept = [filter_rows(table, schema, known) for table in tables]
@@ -82,30 +82,32 @@ def assemble(
     link_tables = friends.tables()
     as_text = wants_text(schema.ids)
 
-    people = [table.labels["user"] for table in tables] + link_ends(link_tables)
-    things = [table.labels["item"] for table in tables]
+    user_columns = [table.labels["user"] for table in tables] + link_ends(link_tables)
+    item_columns = [table.labels["item"] for table in tables]
     are_text = [False, False] if known is None else [ids.are_text for ids in known]
-    users, user_positions = merged_ids([column.distinct for column in people], "user", as_text, are_text[0])
-    items, item_positions = merged_ids([column.distinct for column in things], "item", as_text, are_text[1])
+    users, user_positions = merged_ids([column.distinct for column in user_columns], "user", as_text, are_text[0])
+    items, item_positions = merged_ids([column.distinct for column in item_columns], "item", as_text, are_text[1])
     split = len(tables)
     if link_tables:
-        check_match(link_tables[0].source, users, _joined(user_positions[:split]), _joined(user_positions[split:]))
-    people_rows = _recoded(people, user_positions)
+        check_match(
+            link_tables[0].source, users, _concatenated(user_positions[:split]), _concatenated(user_positions[split:])
+        )
+    user_rows = _recoded(user_columns, user_positions)
 
     times = None
     day_first = schema.day_first
     if schema.time is not None and row_counts.kept:
         times, day_first = parse_times(tables, "time", schema.date_format, day_first)
-    owners = _joined(people_rows[:split])
-    used = _joined(_recoded(things, item_positions))
+    owners = _concatenated(user_rows[:split])
+    used = _concatenated(_recoded(item_columns, item_positions))
     is_low = None
     if row_counts.low:
-        is_low = _joined([np.zeros(part.table.n_rows, bool) if part.low is None else part.low for part in kept])
+        is_low = _concatenated([np.zeros(part.table.n_rows, bool) if part.low is None else part.low for part in kept])
     as_read = Events(
-        users=owners, items=used, times=times, values=_joined([part.values for part in kept]), is_low=is_low
+        users=owners, items=used, times=times, values=_concatenated([part.values for part in kept]), is_low=is_low
     )
     events = Events.merge([as_read], schema.aggregate)
-    graph = friends.graph(users, people_rows[split:])
+    graph = friends.graph(users, user_rows[split:])
     reading = schema.saved_options(layout, dialect, day_first)
     nothing = SparseRows.empty(0, 0)
     data = Dataset(nothing, users, items, graph, None, reading, time_reading=schema.saved_time_options(day_first))
@@ -133,7 +135,7 @@ def with_friends(rows: SparseRows, users: Ids, items: Ids, friends: FriendsSourc
     ends = link_ends(tables)
     groups = [users.values] + [end.distinct for end in ends]
     everyone, (of_matrix, *linked) = merged_ids(groups, "user", False, users.are_text)
-    check_match(tables[0].source, everyone, of_matrix, _joined(linked))
+    check_match(tables[0].source, everyone, of_matrix, _concatenated(linked))
     order = np.concatenate([of_matrix, np.setdiff1d(np.arange(len(everyone)), of_matrix)])
     row_of = np.argsort(order).astype(np.int32)
     users = Ids(everyone.values[order])

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from kithrec._util.duckdb_connection import pattern_for
 from kithrec._util.messages import counted, listed, option, quoted, warn
 from kithrec.data.readers.columns import ColumnRequest, are_named, choose, names_a_column, needs_several
 from kithrec.data.readers.dialect import Dialect
-from kithrec.data.readers.plain_text import PlainText, is_gzip
+from kithrec.data.readers.plain_text import PlainText
 from kithrec.data.readers.shape_checks import BASKETS
 from kithrec.errors import InputError
 
@@ -38,27 +37,25 @@ class Sniffed(NamedTuple):
         return self.settings | {"columns": columns, "auto_detect": False}
 
 
-class Sniffer:
-    def __init__(
-        self,
-        connection: "DuckDBPyConnection",
-        source: str,
-        wanted: list[ColumnRequest],
-        dialect: Dialect,
-        scratch: Path,
-    ) -> None:
-        self._connection = connection
-        self._source = source
-        self._scratch = scratch
-        self._wanted = wanted
-        self._dialect = dialect
+class FileReading(NamedTuple):
+    """What every step in the reading of one file needs."""
+
+    connection: "DuckDBPyConnection"
+    source: str  # What messages call the file.
+    wanted: list[ColumnRequest]
+    dialect: Dialect
+    scratch: Path
+
+
+class Sniffer(FileReading):
+    """Finds the separator, the header and the rows to skip."""
 
     def sniff(self, text: PlainText) -> Sniffed:
-        dialect = self._dialect
+        dialect = self.dialect
         if dialect.format is None and _JSON.match("".join(text.head)):
-            raise InputError(f"{self._source} looks like JSON. Pass {dialect.option('format', 'json')}.")
+            raise InputError(f"{self.source} looks like JSON. Pass {dialect.option('format', 'json')}.")
         found = self._settle_header(self._find_even_layout(text))
-        if found.settings["header"] and dialect.skip_rows is None and not are_named(found.names, self._wanted):
+        if found.settings["header"] and dialect.skip_rows is None and not are_named(found.names, self.wanted):
             found = self._skip_title(found)
         if found.skipped and dialect.skip_rows is None:
             self._report_skipped(found)
@@ -67,30 +64,25 @@ class Sniffer:
         return found
 
     def _run_sniffer(self, text: PlainText, settings: dict[str, Any]) -> Sniffed:
-        compression = "gzip" if is_gzip(text.file) else "uncompressed"
-        settings = settings | {"file": pattern_for(text.file, self._scratch), "compression": compression}
+        settings = settings | text.arguments(self.scratch)
         arguments = "".join(f", {name} = ${name}" for name in settings if name != "file")
         arguments += ", sample_size = -1" if text.has_escaped_quote else ""  # The one that settles it may be anywhere.
         call = f"sniff_csv($file, hive_partitioning = false{arguments})"
         query = f"SELECT Delimiter, SkipRows, HasHeader, Columns FROM {call}"
-        separator, skipped, header, columns = self._connection.execute(query, settings).fetchall()[0]
+        separator, skipped, header, columns = self.connection.execute(query, settings).fetchall()[0]
         settings |= {"delim": separator, "skip": skipped, "header": header}
-        return Sniffed(
-            text,
-            settings,
-            [column["name"] for column in columns],
-            all(column["type"] == "VARCHAR" for column in columns),
-        )
+        is_all_text = all(column["type"] == "VARCHAR" for column in columns)
+        return Sniffed(text, settings, [column["name"] for column in columns], is_all_text)
 
     def _settings_to_try(self, text: PlainText) -> Iterator[tuple[PlainText, dict[str, Any]]]:
         """Yield the settings to try: the sniffer's own, and the layouts of this field that it passes over."""
-        dialect = self._dialect
-        header = True if dialect.header is None and _implies_header(self._wanted) else dialect.header
+        dialect = self.dialect
+        header = True if dialect.header is None and _implies_header(self.wanted) else dialect.header
         given = {"delim": dialect.separator, "header": header, "skip": dialect.skip_rows}
         # Left to the sniffer, comment and quote marks can swallow rows whose IDs begin with # or '.
         usual: dict[str, Any] = {"comment": "", "quote": dialect.quote, "escape": dialect.quote}
         usual |= {name: value for name, value in given.items() if value is not None}
-        is_open = dialect.separator is None and needs_several(self._wanted)
+        is_open = dialect.separator is None and needs_several(self.wanted)
         lines = [line for line in text.head[dialect.skip_rows :] if line.strip()]
         has_usual_separator = any(re.search("[,;|\t]", line) for line in lines[:2])
         colons = {line.count("::") for line in lines}
@@ -100,7 +92,7 @@ class Sniffer:
         if text.has_escaped_quote:
             yield text, usual | {"escape": "\\"}
         if is_open and not has_usual_separator and any(" " in line.strip() for line in lines[:2]):
-            yield text.single_spaced(self._scratch), usual | {"delim": " "}
+            yield text.single_spaced(self.scratch), usual | {"delim": " "}
 
     def _find_even_layout(self, text: PlainText) -> Sniffed:
         """Return the first layout in which all rows have one width, or else all but some at the top."""
@@ -114,29 +106,29 @@ class Sniffer:
             except duckdb.InvalidInputException as error:
                 failure = failure or error
                 continue
-            if len(found.names) > 1 or not needs_several(self._wanted):
-                if not found.skipped or self._dialect.skip_rows is not None:
+            if len(found.names) > 1 or not needs_several(self.wanted):
+                if not found.skipped or self.dialect.skip_rows is not None:
                     return found
                 usable.append(found)
         if usable:
             return usable[0]
-        option = self._dialect.option
+        option = self.dialect.option
         raise failure or InputError(
-            f"{self._source} does not split into even columns; it begins {quoted(''.join(text.head[:1]))}. Name its "
+            f"{self.source} does not split into even columns; it begins {quoted(''.join(text.head[:1]))}. Name its "
             f"separator with {option('separator')} (which also finds any row with too few or too many fields), or "
-            f"skip a title with {option('skip_rows')}. {BASKETS}{other_formats(self._dialect)}"
+            f"skip a title with {option('skip_rows')}. {BASKETS}{other_formats(self.dialect)}"
         )
 
     def _settle_header(self, found: Sniffed) -> Sniffed:
         """Settle whether row 1 is a header, which the sniffer tells only by a type that the row does not share."""
-        if self._dialect.header is not None or _implies_header(self._wanted):
+        if self.dialect.header is not None or _implies_header(self.wanted):
             return found
         if not found.settings["header"] and found.is_all_text:
             # An empty cell in the first row, as a trailing separator leaves, must not change how that row is taken.
             found = self._run_sniffer(found.text, found.settings | {"header": True})
-        training = self._wanted[0].training
+        training = self.wanted[0].training
         had_none = training is not None and not training.header
-        user_and_item = [request._replace(column=None) for request in self._wanted[:2]]
+        user_and_item = [request._replace(column=None) for request in self.wanted[:2]]
         if had_none and _header_may_be_data(found) and not are_named(found.names, user_and_item):
             return self._run_sniffer(found.text, found.settings | {"header": False})
         return found
@@ -144,26 +136,26 @@ class Sniffer:
     def _skip_title(self, found: Sniffed) -> Sniffed:
         """Skip to the row that names the wanted columns. A spreadsheet pads a title to the header's width."""
         separator = found.settings["delim"]
-        quote = self._dialect.quote
+        quote = self.dialect.quote
         for skip, line in enumerate(found.text.head[: _LONGEST_TITLE + 1]):
             cells = [cell.strip().strip(quote) for cell in line.split(separator)]
-            if skip > found.settings["skip"] and are_named(cells, self._wanted):
+            if skip > found.settings["skip"] and are_named(cells, self.wanted):
                 lower = self._run_sniffer(found.text, found.settings | {"skip": skip})
-                return lower if are_named(lower.names, self._wanted) else found
+                return lower if are_named(lower.names, self.wanted) else found
         return found
 
     def _report_skipped(self, found: Sniffed) -> None:
-        cause = f"{self._source} begins with {counted(found.skipped, 'row')} unlike the rest"
-        remedy = self._dialect.option("skip_rows", found.settings["skip"])
+        cause = f"{self.source} begins with {counted(found.skipped, 'row')} unlike the rest"
+        remedy = self.dialect.option("skip_rows", found.settings["skip"])
         if found.skipped > _LONGEST_TITLE:
             raise InputError(f"{cause}. Even the rows out, or leave them with {remedy}. {BASKETS}")
-        is_title = found.settings["header"] and are_named(found.names, self._wanted)
+        is_title = found.settings["header"] and are_named(found.names, self.wanted)
         warn(f"{cause}, which kithrec skipped. Confirm it with {remedy}." + ("" if is_title else f" {BASKETS}"))
 
     def _check_header(self, found: Sniffed) -> None:
-        source = self._source
-        wanted = self._wanted
-        dialect = self._dialect
+        source = self.source
+        wanted = self.wanted
+        dialect = self.dialect
         names = found.names
         if names_a_column(wanted) and not are_named(names, wanted) and any(map(_UNNAMED.fullmatch, names)):
             try:

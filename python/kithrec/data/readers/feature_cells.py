@@ -346,10 +346,8 @@ class Cells:
     def _numbers(self) -> Array:
         if self.series.dtype.kind in "biuf":
             numbers = self.series.to_numpy(np.float64, na_value=np.nan)
-            if (
-                getattr(self.series.dtype, "numpy_dtype", self.series.dtype) == np.float32
-            ):  # So that 19.99 equals 19.99.
-                numbers = numbers.astype(np.float32).astype(str).astype(np.float64)
+            if getattr(self.series.dtype, "numpy_dtype", self.series.dtype) == np.float32:
+                numbers = numbers.astype(np.float32).astype(str).astype(np.float64)  # So that 19.99 equals 19.99.
             if np.isinf(numbers).any():
                 raise self._refuse(np.isinf(numbers), "a finite number")
             return numbers

@@ -1,6 +1,5 @@
 """A table of items' or users' features as it was given, and its IDs beside those of the events."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Mapping
@@ -13,6 +12,7 @@ import pandas as pd
 from kithrec._util.arrays import Array, Mask, Positions
 from kithrec._util.limits import Choice
 from kithrec._util.messages import counted, listed, note, option, quoted, warn
+from kithrec._util.paths import is_paths
 from kithrec.data.catalog.features import KINDS, FeatureColumn, Features, NumberColumn, folded
 from kithrec.data.catalog.repeated_rows import latest_rows
 from kithrec.data.ids import Ids
@@ -164,7 +164,7 @@ class FeatureSource:
         wanted = [
             ColumnRequest(self.noun, f"{self.noun}_feature_id", 0 if id is None else id, "label", with_others=True)
         ]
-        if isinstance(self.given, str | os.PathLike | list | tuple):
+        if is_paths(self.given):
             return read_files(self.given, wanted, self.dialect)
         frame = self.given
         if isinstance(frame, pd.DataFrame) and frame.index.name is not None and frame.index.name not in frame:
@@ -201,7 +201,7 @@ class FeatureSource:
     def _check_header(self, table: Table, known: Ids) -> None:
         if not table.others:
             raise InputError(f"{table.source} has only a column of IDs. Give it a column for each feature.")
-        if not table.layout.header or not isinstance(self.given, str | os.PathLike | list | tuple):
+        if not table.layout.header or not is_paths(self.given):
             return
         if self.dialect.header is None and known.find_one(name := table.names[self.noun]) >= 0:
             raise InputError(

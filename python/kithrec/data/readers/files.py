@@ -1,8 +1,8 @@
 """Reading the files of one table, each as the first was read."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from kithrec._util.paths import PathLike, shown
 from kithrec._util.remote import fetched
 from kithrec._util.scratch import scratch_folder
 from kithrec.data.readers.columns import ColumnRequest, Layout
+from kithrec.data.readers.delimited import FileReading
 from kithrec.data.readers.dialect import Dialect
 from kithrec.data.readers.listing import expanded
 from kithrec.data.readers.single_file import read_file
@@ -47,12 +48,8 @@ def read_tables(
             if first is not None and first[1].header:  # By name, in case the columns come in another order.
                 wanted = [request._replace(column=first[1].names[request.role]) for request in wanted]
             with fetched(file) as local:
-                read = partial(read_file, connection, local, source or shown(file), wanted, scratch=scratch)
-                table = (
-                    read(dialect)
-                    if dialect.training is None
-                    else _read_like_training_file(read, dialect, wanted[0].training)
-                )
+                reading = FileReading(connection, source or shown(file), wanted, dialect, scratch)
+                table = (read_file if dialect.training is None else _read_like_training_file)(local, reading)
             if table is None:
                 blank.append(shown(file))
             if table is None or not table.n_rows:
@@ -82,15 +79,14 @@ def _dialects_to_try(dialect: Dialect) -> Iterator[Dialect]:
             yield replace(dialect, **options)
 
 
-def _read_like_training_file(
-    read: Callable[[Dialect], Table | None], dialect: Dialect, layout: Layout | None
-) -> Table | None:
+def _read_like_training_file(file: Path, reading: FileReading) -> Table | None:
+    dialect = reading.dialect
     failures = []
     for way in dict.fromkeys(_dialects_to_try(dialect)):
         try:
             with collected_warnings() as warnings:
-                table = read(way)
-                if way.skip_rows != dialect.skip_rows and not _had_title(table, layout, read, way):
+                table = read_file(file, attempt := reading._replace(dialect=way))
+                if way.skip_rows != dialect.skip_rows and not _had_title(table, file, attempt):
                     continue
         except InputError as error:
             failures.append((way, error))
@@ -102,17 +98,15 @@ def _read_like_training_file(
     raise next((error for way, error in failures if way.encoding == trained_encoding), failures[0][1])
 
 
-def _had_title(
-    table: Table | None, layout: Layout | None, read: Callable[[Dialect], Table | None], way: Dialect
-) -> bool:
+def _had_title(table: Table | None, file: Path, reading: FileReading) -> bool:
     """Whether the rows that were skipped, as in the training file, were not rows of data."""
-    if table is None or layout is None:
+    if table is None or (layout := reading.wanted[0].training) is None:
         return table is not None
     if layout.header:
         return all(table.names[role] == layout.names[role] for role in ("user", "item"))
     try:
         with collected_warnings() as warnings:
-            whole = read(replace(way, skip_rows=None))
+            whole = read_file(file, reading._replace(dialect=replace(reading.dialect, skip_rows=None)))
     except InputError:
         return True
     if warnings or whole is None or whole.layout.header:

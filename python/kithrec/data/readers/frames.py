@@ -63,14 +63,8 @@ def read_frame(frame: Any, wanted: Sequence[ColumnRequest], source: str) -> Tabl
         raise InputError(f"{source} has columns of different lengths. Give each a value for every row.")
     if is_by_place and may_have_other_shape(wanted, len(names)):
         sample = [_as_series(column(j)).iloc[:SAMPLE_ROWS] for j in range(min(len(names), SAMPLE_COLUMNS))]
-        check_shape(
-            source,
-            pd.concat(
-                [series.astype(object).map(_cell_text).reset_index(drop=True) for series in sample],
-                axis=1,
-                ignore_index=True,
-            ),
-        )
+        texts = [series.astype(object).map(_cell_text).reset_index(drop=True) for series in sample]
+        check_shape(source, pd.concat(texts, axis=1, ignore_index=True))
     return table_of(source, names, True, wanted, positions, columns, others)
 
 

@@ -1,6 +1,5 @@
 """A friendship graph as it was given, and its users beside those of the events."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 from kithrec._util.arrays import Positions
 from kithrec._util.limits import flag
 from kithrec._util.messages import option, quoted
+from kithrec._util.paths import is_paths
 from kithrec.data.graph import Graph
 from kithrec.data.ids import Ids
 from kithrec.data.matrices import is_sparse, read_graph
@@ -49,9 +49,9 @@ class FriendsSource:
         wanted = [
             ColumnRequest(role, "friend_columns", columns[j], "label") for j, role in enumerate(("user", "friend"))
         ]
-        if isinstance(self.given, str | os.PathLike | list | tuple):
+        if is_paths(self.given):
             return read_files(self.given, wanted, self.dialect)
-        return [with_rows(read_frame(self.given, wanted, "The friends table"))]
+        return [require_rows(read_frame(self.given, wanted, "The friends table"))]
 
     def graph(self, users: Ids, ends: list[Positions]) -> Graph | None:
         """Return the graph of the links. `ends` holds the positions in `users` of each table's two columns."""
@@ -60,7 +60,7 @@ class FriendsSource:
         return Graph.from_links(np.concatenate(ends[::2]), np.concatenate(ends[1::2]), len(users), self.directed)
 
 
-def with_rows(table: Table) -> Table:
+def require_rows(table: Table) -> Table:
     if not table.n_rows:
         raise InputError(f"{table.source} is empty. It needs a row for each pair.")
     return table

@@ -1,12 +1,11 @@
 """Events that come after a model's training, read as its training data was."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from kithrec._util.messages import note, quoted, warn
-from kithrec._util.paths import shown
+from kithrec._util.paths import is_paths, shown
 from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Ids
 from kithrec.data.readers.assembly import assemble
@@ -24,14 +23,14 @@ def read_later_events(
 ) -> Dataset | None:
     """Read files or a table, or return None for no rows. `reading` and `known` are the model's; `options` win."""
     schema, dialect = options_for_update(reading, options)
-    if isinstance(given, str | os.PathLike | list | tuple):
+    if is_paths(given):
         if not (files := expanded(given)):
             raise empty_input_error(files)
         tables = read_tables(files, schema.wanted(), dialect)
         source = shown(files[0])
     else:
         source = "The table"
-        names = column_names(given, "The table")
+        names = column_names(given, source)
         schema = _for_columns(schema, names)
         tables = [read_frame(given, schema.wanted(), source)] if names else []
     if not tables or not tables[0].n_rows:
@@ -47,10 +46,8 @@ def _for_columns(schema: EventSchema, names: list[Any]) -> EventSchema:
     merge.
     """
     present = [request.role for request in schema.wanted() if _is_among(request, names)]
-    if (
-        schema.time is not None and "time" not in present and "time" in names and schema.time != "time"
-    ):  # As `to_frame` names it.
-        return _for_columns(replace(schema, time="time"), names)
+    if schema.time not in (None, "time") and "time" not in present and "time" in names:
+        return _for_columns(replace(schema, time="time"), names)  # As `to_frame` names it.
     kept = [condition for role, condition in schema.conditions.items() if role in present]
     time = schema.time if "time" in present or schema.aggregate == "last" else None
     if time is None and schema.time is not None and names:

@@ -46,7 +46,7 @@ def parse_ids(table: Table, role: str) -> Categorical:
     return labels
 
 
-def _first(column: "pd.Series[Any]", bad: Array) -> str:
+def _first_bad_cell(column: "pd.Series[Any]", bad: Array) -> str:
     value = column.iloc[int(bad.argmax())]
     return "nothing" if pd.isna(value) and (column.dtype.kind != "f" or value is pd.NA) else quoted(value)
 
@@ -75,7 +75,7 @@ def parse_values(table: Table, decimal: str) -> Floats:
         raise InputError(f"Column {quoted(table.names['value'])} of {table.source} is complex. Give real numbers.")
     values = to_numbers(column, decimal).to_numpy(np.float64, na_value=np.nan)
     if (bad := ~(np.abs(values) <= LARGEST_VALUE)).any():
-        found = _first(column, bad)
+        found = _first_bad_cell(column, bad)
         if "," in found and decimal == ".":
             remedy = comma_remedy()
         elif column.dtype.kind not in "biuf" and np.isnan(values).all():
@@ -137,7 +137,9 @@ def parse_times(
         else:
             moments = in_utc(column)
         if (bad := np.isnat(moments)).any():
-            raise table.refuse(role, bad, _first(column, bad), _time_remedy(column.iloc[bad.argmax()], date_format))
+            raise table.refuse(
+                role, bad, _first_bad_cell(column, bad), _time_remedy(column.iloc[bad.argmax()], date_format)
+            )
         parts.append(moments)
     return joined_times(parts), day_first
 
@@ -145,7 +147,7 @@ def parse_times(
 def _numbered_times(table: Table, role: str) -> Array:
     numbers = to_numbers(column := table.plain[role])
     if (bad := ~np.isfinite(numbers.to_numpy(np.float64, na_value=np.nan))).any():
-        raise table.refuse(role, bad, _first(column, bad), "Give every row a time, all of one kind.")
+        raise table.refuse(role, bad, _first_bad_cell(column, bad), "Give every row a time, all of one kind.")
     return numbers.to_numpy(np.int64 if numbers.dtype.kind == "i" else np.float64)
 
 

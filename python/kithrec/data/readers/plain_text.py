@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from kithrec._util.duckdb_connection import pattern_for
 from kithrec._util.messages import quoted
 from kithrec.data.readers.dialect import Dialect
 from kithrec.errors import InputError
@@ -90,6 +91,11 @@ class PlainText(NamedTuple):
             file = _rewritten(file, lambda chunk: chunk.removeprefix(codecs.BOM_UTF8), scratch / "no-mark")
         head = [line.decode("utf-8-sig", "replace") for line in start.splitlines()[:_HEAD_LINES]]
         return cls(file, head, is_blank, has_quote, has_escaped_quote)
+
+    def arguments(self, scratch: Path) -> dict[str, Any]:
+        """Return the arguments by which DuckDB opens the file."""
+        compression = "gzip" if is_gzip(self.file) else "uncompressed"
+        return {"file": pattern_for(self.file, scratch), "compression": compression}
 
     def single_spaced(self, scratch: Path) -> "PlainText":
         """Return a copy with one space between fields, for columns that spaces line up."""

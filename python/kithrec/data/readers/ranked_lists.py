@@ -1,6 +1,5 @@
 """Reading someone's recommendations: a table of user, item and rank."""
 
-import os
 import re
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from kithrec._util.arrays import Array, Positions
 from kithrec._util.messages import counted, note, quoted
+from kithrec._util.paths import is_paths
 from kithrec.data.ids import Ids
 from kithrec.data.readers.assembly import merged_ids
 from kithrec.data.readers.columns import ColumnRequest
@@ -30,12 +30,12 @@ class RankedLists(NamedTuple):
     item_numbers: Positions
 
 
-def read_lists(given: Any, dialect: Dialect | None = None) -> RankedLists:
+def read_lists(given: Any) -> RankedLists:
     """Read lists from files or a frame. A score may stand in for the rank. Ties keep the order of their rows."""
     wanted = [ColumnRequest(role, role, None, "label") for role in ("user", "item")]
     wanted.append(ColumnRequest("rank", "rank", None, "number", if_unnamed=_NEEDS_RANK))
-    if isinstance(given, str | os.PathLike | list | tuple):
-        tables = read_files(given, wanted, dialect or Dialect(header=True))
+    if is_paths(given):
+        tables = read_files(given, wanted, Dialect(header=True))
     else:
         tables = [read_frame(given, wanted, "The table of lists")]
     note(tables[0].columns_taken())

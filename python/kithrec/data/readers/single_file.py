@@ -19,8 +19,8 @@ from kithrec._util.messages import option, printable
 from kithrec._util.threads import elementwise
 from kithrec.data.readers import delimited
 from kithrec.data.readers.columns import ColumnRequest, choose, other_positions
-from kithrec.data.readers.delimited import Sniffed, Sniffer
-from kithrec.data.readers.dialect import Dialect, format_by_suffix, suffix_of
+from kithrec.data.readers.delimited import FileReading, Sniffed, Sniffer
+from kithrec.data.readers.dialect import format_by_suffix, suffix_of
 from kithrec.data.readers.plain_text import PlainText, is_gzip, transcoded, unpacked
 from kithrec.data.readers.shape_checks import SAMPLE_COLUMNS, SAMPLE_ROWS, check_shape, may_have_other_shape
 from kithrec.data.readers.sheets import sheet_as_csv
@@ -49,25 +49,20 @@ class _Scan(NamedTuple):
         return f"{self.function}($file, hive_partitioning = false{arguments})"
 
 
-def read_file(
-    connection: "DuckDBPyConnection",
-    file: Path,
-    source: str,
-    wanted: list[ColumnRequest],
-    dialect: Dialect,
-    scratch: Path,
-) -> Table | None:
+def read_file(file: Path, reading: FileReading) -> Table | None:
     """Return the wanted columns of a file, or None if it has nothing in it."""
     import duckdb
 
+    source = reading.source
+    dialect = reading.dialect
     kind = dialect.format or format_by_suffix(file) or "csv"
     if dialect.format is None and suffix_of(file) in _NOT_TABLES:
         raise InputError(f"{source} is a {suffix_of(file)} file. Unpack it or save it as CSV, Parquet or JSON Lines.")
     if dialect.sheet is not None and kind != "excel":
         raise InputError(f"{source} is read as {kind}, and has no sheets. Leave out {dialect.option('sheet')}.")
     try:
-        scan = _scan(connection, file, source, kind, wanted, dialect, scratch) if file.stat().st_size else None
-        return None if scan is None else _read(connection, scan, source, wanted, dialect)
+        scan = _scan(file, kind, reading) if file.stat().st_size else None
+        return None if scan is None else _read(scan, reading)
     except KithrecError:
         raise
     except duckdb.OutOfMemoryException:
@@ -82,15 +77,8 @@ def read_file(
         raise (delimited.explain(str(error), source, dialect) if kind == "csv" else None) or general from None
 
 
-def _scan(
-    connection: "DuckDBPyConnection",
-    file: Path,
-    source: str,
-    kind: str,
-    wanted: list[ColumnRequest],
-    dialect: Dialect,
-    scratch: Path,
-) -> _Scan | None:
+def _scan(file: Path, kind: str, reading: FileReading) -> _Scan | None:
+    connection, source, _, dialect, scratch = reading
     if kind == "parquet":
         file = unpacked(file, scratch / "unpacked") if is_gzip(file) else file
         return _describe_scan(connection, "read_parquet", {"file": pattern_for(file, scratch)})
@@ -103,10 +91,7 @@ def _scan(
     if text.is_blank:
         return None
     if kind == "json":
-        arguments = {
-            "file": pattern_for(text.file, scratch),
-            "compression": "gzip" if is_gzip(text.file) else "uncompressed",
-        }
+        arguments = text.arguments(scratch)
         found = _describe_scan(
             connection, "read_json", arguments | {"map_inference_threshold": -1, "field_appearance_threshold": 0}
         )
@@ -115,7 +100,7 @@ def _scan(
         # DuckDB takes a dict of just "key" and "value" for a map, so there is one more column than the file has.
         as_text = dict.fromkeys([*found.names, "_" * (max(map(len, found.names)) + 1)], "VARCHAR")
         return found._replace(arguments=arguments | {"columns": as_text})
-    sniffed = Sniffer(connection, source, wanted, dialect, scratch).sniff(text)
+    sniffed = Sniffer(*reading._replace(dialect=dialect)).sniff(text)
     return _Scan("read_csv", sniffed.arguments(), sniffed.names, ["VARCHAR"] * len(sniffed.names), sniffed)
 
 
@@ -124,9 +109,8 @@ def _describe_scan(connection: "DuckDBPyConnection", function: str, arguments: d
     return _Scan(function, arguments, [column[0] for column in columns], [column[1] for column in columns])
 
 
-def _read(
-    connection: "DuckDBPyConnection", scan: _Scan, source: str, wanted: list[ColumnRequest], dialect: Dialect
-) -> Table:
+def _read(scan: _Scan, reading: FileReading) -> Table:
+    connection, source, wanted, dialect, _ = reading
     names = scan.names
     sniffed = scan.sniffed
     every = [f"#{j + 1}" for j in range(len(scan.names))]
