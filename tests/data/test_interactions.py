@@ -217,3 +217,17 @@ def test_filter_repeats_until_stable(seed):
 def test_a_filter_that_leaves_nothing(small):
     with refused("Nothing is left"):
         small.filter(min_user_items=1000)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"value": "plays"}, "No interaction is left of the table:"),
+        ({"where": [("plays", ">", 0)]}, "No row of the table meets"),
+        ({"user": 0, "item": 0}, "of the table. Name two"),
+        ({"item_features": {"item": [7], "a": [1]}, "item_feature_kinds": {"a": "ignore"}}, "of the table of item"),
+    ],
+)
+def test_a_table_has_no_capital_within_a_sentence(options, message):
+    with refused(message):
+        kr.Interactions.from_frame({"user": [1], "item": [7], "plays": [0]}, **options)

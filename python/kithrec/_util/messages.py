@@ -36,6 +36,11 @@ def quoted(value: object) -> str:
     return f'"{_brief(value)}"' if isinstance(value, str) else _brief(value)
 
 
+def mid_sentence(source: str) -> str:
+    """Return the name of an input for the middle of a sentence: "the table" for "The table". A file's is unchanged."""
+    return "t" + source[1:] if re.fullmatch(r"The (friends )?table( of [\w =-]+)?", source) else source
+
+
 def listed(values: Collection[object], most: int = 12) -> str:
     more = f" and {len(values) - most:,} more" if len(values) > most else ""
     return ", ".join(map(_brief, islice(values, most))) + more

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from kithrec._util.arrays import Array, Mask
-from kithrec._util.messages import counted, listed, note, option, quoted, warn
+from kithrec._util.messages import counted, listed, mid_sentence, note, option, quoted, warn
 from kithrec.data.catalog.features import Features, folded
 from kithrec.data.ids import Ids
 from kithrec.data.readers.feature_tables import FeatureRows, FeatureSource
@@ -57,8 +57,9 @@ class NewFeatures(NamedTuple):
             positions = ids.find(table.ids.distinct)
             if len(unknown := table.ids.distinct[positions < 0]):
                 warn(
-                    f"Left out {counted(len(unknown), 'new item')} of {table.source} ({listed(unknown, 3)}), which "
-                    f"this model cannot place without training. Pass {option('refit', True)} to add them."
+                    f"Left out {counted(len(unknown), 'new item')} of {mid_sentence(table.source)} "
+                    f"({listed(unknown, 3)}), which this model cannot place without training. "
+                    f"Pass {option('refit', True)} to add them."
                 )
             new, is_listed = table.merged(positions, len(ids))
             rows = np.where(is_listed, np.arange(len(ids), dtype=np.int32), np.int32(-1))

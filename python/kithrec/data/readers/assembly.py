@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from kithrec._util.arrays import Array, Positions
-from kithrec._util.messages import counted, listed, note, option, quoted, warn
+from kithrec._util.messages import counted, listed, mid_sentence, note, option, quoted, warn
 from kithrec._util.threads import taken
 from kithrec.data.dataset import Dataset
 from kithrec.data.events import Events
@@ -122,7 +122,9 @@ def assemble(
 def report_merging(events: int, pairs: int, schema: EventSchema, source: str) -> None:
     if not pairs:
         cause = "come to zero" if schema.min_value is None else f"are below {option('min_value', schema.min_value)}"
-        raise InputError(f"No interaction is left of {source}: all its values {cause}. Check the value column.")
+        raise InputError(
+            f"No interaction is left of {mid_sentence(source)}: all its values {cause}. Check the value column."
+        )
     if events > pairs:
         note(f"Merged {counted(events - pairs, 'repeated row')} by {option('aggregate', schema.aggregate)}.")
 
@@ -162,8 +164,8 @@ def with_features(data: Dataset, sources: Iterable[FeatureSource]) -> Dataset:
         if ids.are_text and not known.are_text:
             strays = [text for text in ids.values[~is_known] if as_whole_number(text) is None]
             warn(
-                f"The events' {noun} IDs are integers, and are now taken as text, since {table.source} has "
-                f"{listed(list(map(quoted, strays)), 3)}. If that is no {noun}, remove its row; "
+                f"The events' {noun} IDs are integers, and are now taken as text, since {mid_sentence(table.source)} "
+                f"has {listed(list(map(quoted, strays)), 3)}. If that is no {noun}, remove its row; "
                 f"{option('ids', 'text')} confirms it."
             )
         data = data.with_users(ids, old, features) if noun == "user" else data.with_items(ids, old, features)

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from kithrec._util.messages import listed, option, quoted, warn
+from kithrec._util.messages import listed, mid_sentence, option, quoted, warn
 from kithrec.data.ids import as_text
 from kithrec.data.readers.options import Column
 from kithrec.errors import InputError, InputTypeError
@@ -129,8 +129,8 @@ def _by_place(source: str, names: Sequence[object], unnamed: list[ColumnRequest]
         likelier = [j for j in plainly_named(request.role, names) if j in free]
         if likelier and not plainly_named(request.role, [names[taken]]):
             warn(
-                f"The {request.role} was taken from column {quoted(names[taken])} of {source}, though it has a column "
-                f"{quoted(names[likelier[0]])}. Name the columns with "
+                f"The {request.role} was taken from column {quoted(names[taken])} of {mid_sentence(source)}, "
+                f"though it has a column {quoted(names[likelier[0]])}. Name the columns with "
                 f"{' and '.join(dict.fromkeys(option(other.option) for other in unnamed))}."
             )
     return free[: len(unnamed)]
@@ -156,6 +156,6 @@ def choose(source: str, names: Sequence[object], wanted: Sequence[ColumnRequest]
     if len(positions) > 1 and positions[0] == positions[1]:
         raise InputError(
             f"The {wanted[0].role} and the {wanted[1].role} are both column {quoted(names[positions[0]])} "
-            f"of {source}. Name two different columns."
+            f"of {mid_sentence(source)}. Name two different columns."
         )
     return positions, by_name is None

@@ -11,7 +11,7 @@ import pandas as pd
 
 from kithrec._util.arrays import Array, Mask, Positions
 from kithrec._util.limits import Choice
-from kithrec._util.messages import counted, listed, note, option, quoted, warn
+from kithrec._util.messages import counted, listed, mid_sentence, note, option, quoted, warn
 from kithrec._util.paths import is_paths
 from kithrec.data.catalog.features import KINDS, FeatureColumn, Features, NumberColumn, folded
 from kithrec.data.catalog.repeated_rows import latest_rows
@@ -142,7 +142,7 @@ class FeatureSource:
         if missing is not None:
             if missing.all():
                 raise InputError(f"{first.source} has no ID in any row. Name their column with {self._option('id')}.")
-            note(f"Left out {counted(int(missing.sum()), 'row')} of {first.source} with no {self.noun}.")
+            note(f"Left out {counted(int(missing.sum()), 'row')} of {mid_sentence(first.source)} with no {self.noun}.")
             ids = spelled(ids.select(~missing), known)
             features = features.take(np.flatnonzero(~missing))
         return FeatureRows(first.source, self.noun, ids, features)
@@ -261,7 +261,7 @@ class FeatureSource:
                 columns.append(cells.column(kind))
                 styles[cells.name] = {**cells.style(columns[-1]), **(trained.style(cells.name) if trained else {})}
         if not columns:
-            raise InputError(f"{self._option('kinds')} ignores every column of {source}. Keep one.")
+            raise InputError(f"{self._option('kinds')} ignores every column of {mid_sentence(source)}. Keep one.")
         if len({column.name for column in columns}) < len(columns):
             raise InputError(f"{source} has two columns of one name, among {listed(list(series))}. Rename one.")
         return tuple(_check_vector_length(source, column, trained) for column in columns), styles

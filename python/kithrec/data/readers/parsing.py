@@ -8,7 +8,7 @@ import pandas as pd
 
 from kithrec._util.arrays import Array, Floats, Mask, gather
 from kithrec._util.limits import as_float
-from kithrec._util.messages import listed, option, quoted
+from kithrec._util.messages import listed, mid_sentence, option, quoted
 from kithrec.data.ids import Ids, as_text, as_texts, normalised
 from kithrec.data.readers.table import Categorical, Table
 from kithrec.data.readers.times import day_comes_first, has_year_last, in_utc, joined_times, parse_dates
@@ -72,7 +72,9 @@ def comma_remedy() -> str:
 def parse_values(table: Table, decimal: str) -> Floats:
     column = table.plain["value"]
     if column.dtype.kind == "c":
-        raise InputError(f"Column {quoted(table.names['value'])} of {table.source} is complex. Give real numbers.")
+        raise InputError(
+            f"Column {quoted(table.names['value'])} of {mid_sentence(table.source)} is complex. Give real numbers."
+        )
     values = to_numbers(column, decimal).to_numpy(np.float64, na_value=np.nan)
     if (bad := ~(np.abs(values) <= LARGEST_VALUE)).any():
         found = _first_bad_cell(column, bad)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kithrec._util.arrays import Array, Floats, Mask
-from kithrec._util.messages import counted, note, option, quoted, warn
+from kithrec._util.messages import counted, mid_sentence, note, option, quoted, warn
 from kithrec.data.ids import Ids, as_whole_number, normalised
 from kithrec.data.readers.conditions import Spelling, passing
 from kithrec.data.readers.parsing import check_value_map, map_values, missing_ids, parse_values, refuse_missing, spelled
@@ -49,14 +49,17 @@ class RowCounts(NamedTuple):
             note(f"Took {counted(self.dislikes, 'row')} below {threshold} as dislikes.")
         if 0 < self.zeros < self.kept:
             tell = warn if schema.value_map is None else note
-            tell(f"Left out {counted(self.zeros, 'row')} of {source} with the value 0, which means no interaction.")
+            rows = counted(self.zeros, "row")
+            tell(f"Left out {rows} of {mid_sentence(source)} with the value 0, which means no interaction.")
 
     def require_some(self, schema: EventSchema, source: str) -> None:
         if self.failing == self.rows:
             conditions = " and ".join(map(str, schema.where))
-            raise InputError(f"No row of {source} meets {conditions}. Check {option('where')}.")
+            raise InputError(f"No row of {mid_sentence(source)} meets {conditions}. Check {option('where')}.")
         if not self.kept:
-            raise InputError(f"No row of {source} that is left has both a user and an item. Check the columns.")
+            raise InputError(
+                f"No row of {mid_sentence(source)} that is left has both a user and an item. Check the columns."
+            )
 
 
 class FilteredRows(NamedTuple):

@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from kithrec._util.arrays import Array, gather
-from kithrec._util.messages import note, option, quoted
+from kithrec._util.messages import mid_sentence, note, option, quoted
 from kithrec._util.paths import PathLike, as_path, globbed, readable, shown
 from kithrec.data.ids import as_integers_if_whole, as_texts, normalised
 from kithrec.data.readers.columns import ColumnRequest
@@ -68,7 +68,8 @@ def from_tables(tables: list[Table]) -> Documents:
     note(first.columns_taken())
     if infer_dtype(first.plain["text"].dropna().astype(object)) not in ("string", "mixed", "mixed-integer", "empty"):
         raise InputError(
-            f"Column {quoted(first.names['text'])} of {first.source} holds no text. Name another with {option('text')}."
+            f"Column {quoted(first.names['text'])} of {mid_sentence(first.source)} holds no text. "
+            f"Name another with {option('text')}."
         )
     texts = [text for table in tables for text in table.plain["text"].astype("string").fillna("")]
     ids = labels = None
