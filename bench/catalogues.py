@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import kithrec as kr
-from kithrec.data.datasets.sources import SOURCES
+from kithrec.datasets.sources import SOURCES
 
 
 @cache

@@ -14,7 +14,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from kithrec.cli.app import run
-from kithrec.data.datasets.example_files import write_example_files
+from kithrec.datasets.example_files import write_example_files
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]

@@ -1,1 +1,1 @@
-"""Interactions: reading, building, splitting and generating them."""
+"""Interactions and corpora: what they hold, and how they are read and built."""

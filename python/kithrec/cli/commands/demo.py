@@ -30,7 +30,7 @@ def demo(
 def _write_files(folder: str, seed: int) -> None:
     from kithrec._util.messages import listed, note
     from kithrec._util.paths import shown
-    from kithrec.data.datasets.example_files import NAMES, write_example_files
+    from kithrec.datasets.example_files import NAMES, write_example_files
 
     write_example_files(folder, seed)
     note(f"Wrote synthetic data to {shown(folder)}: {listed(NAMES)}.")
@@ -39,8 +39,8 @@ def _write_files(folder: str, seed: int) -> None:
 def _show_lists(seed: int) -> None:
     from kithrec.cli.output import aligned
     from kithrec.cli.reports import quality_table, with_popularity
-    from kithrec.data.datasets.synthetic import synthetic
     from kithrec.data.interactions import as_dataset
+    from kithrec.datasets.generated import synthetic
     from kithrec.evaluation.splits import by_time
     from kithrec.models.als.wmf import WMF
     from kithrec.models.blend.model import Blend
@@ -74,8 +74,8 @@ def _serve_shop(seed: int, port: int) -> None:
     import webbrowser
 
     from kithrec._util.scratch import scratch_folder
-    from kithrec.data.datasets.record_shop import record_shop
     from kithrec.data.interactions import Interactions
+    from kithrec.datasets.record_shop import record_shop
     from kithrec.models.blend.model import Blend
     from kithrec.server import require_server_extra
     from kithrec.server.settings import Settings

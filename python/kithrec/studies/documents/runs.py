@@ -12,8 +12,8 @@ import pandas as pd
 from kithrec._util.extras import require_extra
 from kithrec._util.version import __version__
 from kithrec.data.corpus import Corpus
-from kithrec.data.datasets import loaders
 from kithrec.data.interactions import as_dataset
+from kithrec.datasets import loaders
 from kithrec.errors import KithrecWarning
 from kithrec.evaluation.evaluator import evaluate
 from kithrec.evaluation.probe import Labelled, linear_probe, supervised_mlp

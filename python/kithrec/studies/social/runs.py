@@ -7,9 +7,9 @@ from typing import Any
 
 from kithrec._util.extras import require_extra
 from kithrec._util.version import __version__
-from kithrec.data.datasets import loaders
 from kithrec.data.interactions import Interactions
 from kithrec.data.rewiring import rewire
+from kithrec.datasets import loaders
 from kithrec.evaluation.evaluator import evaluate
 from kithrec.evaluation.friends import friend_map
 from kithrec.evaluation.splits import per_user

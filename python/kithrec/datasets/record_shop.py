@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from kithrec.data.datasets.synthetic import synthetic
+from kithrec.datasets.generated import synthetic
 
 _ADJECTIVES = "Blue Late Quiet Golden Broken Northern Electric Slow Hidden Open Paper Velvet Distant Early Wild Glass"
 _NOUNS = (

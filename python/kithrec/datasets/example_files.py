@@ -7,8 +7,8 @@ import pandas as pd
 
 from kithrec._util.outputs import named_failure
 from kithrec._util.paths import PathLike, as_path, shown
-from kithrec.data.datasets.record_shop import record_shop
-from kithrec.data.datasets.synthetic import synthetic
+from kithrec.datasets.generated import synthetic
+from kithrec.datasets.record_shop import record_shop
 from kithrec.errors import FileError
 
 NAMES = "orders.csv", "today.csv", "products.csv", "plays.csv", "friends.csv", "posts"

@@ -11,7 +11,7 @@ import pooch
 import pytest
 
 import kithrec as kr
-from kithrec.data.datasets.sources import SOURCES
+from kithrec.datasets.sources import SOURCES
 from tests.support import links, refused, triples
 
 

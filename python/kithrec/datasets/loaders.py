@@ -10,9 +10,9 @@ import pandas as pd
 
 from kithrec._util.limits import flag
 from kithrec._util.paths import shown
-from kithrec.data.datasets.sources import SOURCES
 from kithrec.data.interactions import Interactions, as_dataset, as_interactions
 from kithrec.data.sparse import SparseRows
+from kithrec.datasets.sources import SOURCES
 from kithrec.errors import InputError
 
 

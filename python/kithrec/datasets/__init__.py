@@ -5,7 +5,8 @@ address, it downloads them into the user's cache, once. It raises a KithrecError
 counts are not the published ones. Each set has terms of its own: see its loader.
 """
 
-from kithrec.data.datasets.loaders import (
+from kithrec.datasets.generated import synthetic
+from kithrec.datasets.loaders import (
     amazon_beauty,
     citeulike,
     complete_journey,
@@ -19,7 +20,6 @@ from kithrec.data.datasets.loaders import (
     yelp,
     yelp2018,
 )
-from kithrec.data.datasets.synthetic import synthetic
 
 __all__ = [
     "amazon_beauty",

@@ -1,1 +1,0 @@
-"""Public and generated data."""
