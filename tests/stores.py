@@ -37,7 +37,7 @@ def event(user, item, value=None, *, key=None, kind=None, time=None, date=None, 
 
 def append(address, *events):
     with EventStore(address, creates=True) as store:
-        return store.append(events)
+        return store.append(events)[0]
 
 
 def stored(address):

@@ -428,3 +428,20 @@ def test_a_page_of_candidates_comes_back_whole(each):
     assert [row["item"] for row in answer["items"]] == expected["item"].tolist()
     assert answer["items"][-1] == {"item": "added-today", "score": None, "name": "added-today"}
     assert len(answer["items"]) > 25  # Less any dislikes.
+
+
+def test_requests_leave_a_worker_no_copy_of_its_own_of_the_ids_or_the_titles(each):
+    each.post("events", events=[{"user": "jazz-fan-002", "item": ITEM}])
+    for who in (
+        {"user": USER},
+        {"user": "jazz-fan-002"},
+        {"items": SOME, "friends": [USER]},
+        {"features": {"club": 1}},
+    ):
+        for rules in (*RULES, {"candidates": [*SOME, "new"], "exclude_seen": False}, {"show": ["name"]}):
+            assert each.client.post("/v1/recommendations", json=who | rules).status_code in (200, 422)
+    for route in (f"similar?item={ITEM}", f"explanation?user={USER}&item={ITEM}", f"history?user={USER}", "items"):
+        assert each.client.get(f"/v1/{route}").status_code in (200, 422)
+    state = each.client.app.state.service.model.current.served.state
+    titles = state.item_features.require("name").label_ids
+    assert ["values" in vars(ids) for ids in (state.users, state.items, titles)] == [False] * 3

@@ -176,4 +176,4 @@ def test_it_can_be_mounted_under_a_prefix(model, tmp_path):
             assert client.put("/recs/v1/events", headers=BEARER).headers["allow"] == "POST"
             assert 'route="/v1/model",status="401"} 1.0' in client.get("/recs/metrics", headers=BEARER).text
     finally:
-        inner.state.live.stop()
+        inner.state.service.stop()

@@ -102,7 +102,7 @@ def test_writers_that_start_together_make_one_store_and_a_follower_misses_nothin
         with EventStore(address, creates=True) as store:
             together.wait()
             batches = ([event(writer, n, key=f"{writer}-{n}"), event("all", n, key=str(n))] for n in range(15))
-            return sum(map(store.append, batches))
+            return sum(store.append(batch)[0] for batch in batches)
 
     followed = []
     with ThreadPoolExecutor(4) as pool, EventStore(address, creates=True) as store:
@@ -140,7 +140,7 @@ def test_numbers_follow_the_commits_whoever_began_first(address, held_at):
         seen = [one.user for one in stored(address)]
         last = other.position()[1]
         may_go.set()
-        assert first.result() == second.result() == 1
+        assert first.result() == second.result() == [1]
     assert (seen, last) == ((["quick"], 1) if held_at == "begin" else ([], 0))
     assert [one.user for one in stored(address)] == (["quick", "slow"] if held_at == "begin" else ["slow", "quick"])
 
@@ -166,7 +166,7 @@ def test_a_databases_own_defaults_change_nothing(postgres):
     execute(address, *(f"ALTER DATABASE {address.rpartition('/')[2]} SET {setting}" for setting in settings))
     with EventStore(address, creates=True) as store, ThreadPoolExecutor(4) as pool:
         store.append(KEPT_EVENTS)
-        assert sum(pool.map(store.append, [[event("u", "a")]] * 40)) == 40
+        assert list(pool.map(store.append, [[event("u", "a")]] * 40)) == [[1]] * 40
         with store._transaction() as connection:
             assert connection.exec_driver_sql("SHOW synchronous_commit").scalar() == "on"
     assert stored(address)[:3] == KEPT_EVENTS
@@ -189,7 +189,7 @@ def test_a_restored_store_gives_no_number_that_a_model_has_absorbed(address, is_
         execute(address, "DELETE FROM kithrec_events WHERE number > 2", "UPDATE kithrec_store SET last_number = 2")
         if is_noticed_first:
             pending.catch_up()
-        store.append([event("u", "f")], absorbed)
+        store.append([event("u", "f")], absorbed=absorbed)
         pending.catch_up()
         assert [(one.number, one.item) for one in pending.fetch("u")] == [(6, "f")]
 
@@ -273,7 +273,7 @@ def test_a_wait_for_a_locked_file_ends_when_the_lock_does_or_in_an_error(tmp_pat
             with pytest.raises(EventStoreError, match="locked"):
                 store.append([event("u", "b")])
         monkeypatch.setattr(engines.time, "sleep", lambda _: other.rollback())
-        assert store.append([event("u", "c")]) == 1
+        assert store.append([event("u", "c")]) == [1]
     assert [(one.number, one.item) for one in stored(file)] == [(1, "a"), (2, "c")]
 
 
@@ -288,7 +288,7 @@ def test_an_old_sqlite_is_enough(tmp_path):
     with EventStore(tmp_path / "events", creates=True) as store:
         sql.event.listen(store._engine, "connect", as_old)
         batch = [event(n, "a", key=str(n)) for n in range(1000)]
-        assert [store.append(batch), store.append(batch), store.erase([one.user for one in batch])] == [1000, 0, 1000]
+        assert [*store.append(batch), *store.append(batch), store.erase([one.user for one in batch])] == [1000, 0, 1000]
     assert statements
     assert "RETURNING" not in " ".join(statements)
 
@@ -297,7 +297,7 @@ def test_an_old_sqlite_is_enough(tmp_path):
 def test_a_pooler_may_give_each_transaction_another_session(postgres, sessions):
     def write(writer):
         with EventStore(address, creates=True) as store:
-            return sum(store.append([event(writer, n, key=f"{writer}-{n}"), event(writer, n)]) for n in range(25))
+            return sum(store.append([event(writer, n, key=f"{writer}-{n}"), event(writer, n)])[0] for n in range(25))
 
     with postgres.pooled(sessions) as address, ThreadPoolExecutor(4) as pool:
         assert list(pool.map(write, range(4))) == [50] * 4

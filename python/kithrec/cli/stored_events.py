@@ -42,7 +42,7 @@ class Backlog(NamedTuple):
         return EventDecoder.for_model(state).dataset(events) if events else None
 
     def for_fit(self, data: Dataset | None) -> Dataset:
-        """With those of the files, if there are any."""
+        """Return the events as training data, joined to the `data` of the files if there is any."""
         events = of_known_kinds(self.events, {} if data is None else data.reading)
         if data is not None:
             return joined(data, EventDecoder.for_log(data.reading, data.log()).dataset(events)) if events else data

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import zlib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from decimal import Decimal
@@ -13,6 +14,7 @@ import pandas as pd
 
 from kithrec._util.arrays import Array, Positions, read_only
 from kithrec._util.messages import quoted
+from kithrec.data.packed_texts import PackedTexts, as_utf8
 from kithrec.errors import InputError, InputTypeError, TooLargeError, UnknownIdError
 
 Id: TypeAlias = int | str | np.integer[Any]
@@ -28,7 +30,7 @@ _BYTE_SPELLINGS = [
 
 
 def _spelled_bytes(value: bytes) -> str:
-    """Text as text. Any other key as DuckDB spells a BLOB, since trimming it would make two keys one."""
+    """Return bytes as text, or else as DuckDB spells a BLOB, since trimming would make two keys one."""
     with suppress(UnicodeError):
         if (text := value.decode()).isprintable():
             return text
@@ -60,7 +62,7 @@ def as_integer(text: str) -> int | None:
 
 
 def as_whole_number(text: str) -> int | None:
-    """As `as_integer`, and also for 17850.0, where a float could have held every digit."""
+    """Return the int64 that `text` writes, also as 17850.0 where a float could have held every digit."""
     if "." not in text:
         return as_integer(text)
     if _FLOAT_SPELLING.fullmatch(text) and (number := float(text)).is_integer() and abs(number) < 2**53:
@@ -131,8 +133,22 @@ class Ids:
     def __reduce__(self) -> tuple[type["Ids"], tuple[Array]]:
         return Ids, (self.values,)
 
+    def take(self, positions: Array | list[int]) -> Array:
+        """Return values[positions]. Code that serves one request uses this, since compact IDs have no `values` yet."""
+        return self.values[positions]
+
+    def texts(self, positions: Array | list[int]) -> list[str]:
+        return list(map(str, self.values[positions].tolist()))
+
+    def compact(self) -> "Ids":
+        """Return the same IDs with their index built, all in flat arrays, which processes can share."""
+        if self.are_text:
+            return _CompactIds(self)
+        self.find_one(0)
+        return self
+
     @cached_property
-    def _by_text(self) -> dict[str, int]:
+    def _by_text(self) -> "dict[str, int] | _TextIndex":
         return {text: position for position, text in enumerate(self.values)}
 
     @cached_property
@@ -143,7 +159,7 @@ class Ids:
     def two_spellings(self) -> tuple[str, str] | None:
         """Two text IDs that are one number, such as 7 and 7.0, if there are any."""
         for number, position in self._by_float_spelling.items() if self.are_text else ():
-            if str(number) in self._by_text:
+            if self._by_text.get(str(number), -1) >= 0:
                 return str(number), self.values[position]
         return None
 
@@ -153,12 +169,11 @@ class Ids:
         return self.values[order], order
 
     def packed(self) -> dict[str, Array]:
-        """As arrays of numbers, by the suffix of each one's name in a file."""
+        """Return the IDs as arrays of numbers, by the suffix of each one's name in a file."""
         if not self.are_text:
             return {"": self.values}
-        encoded = [text.encode(errors="surrogatepass") for text in self.values]
-        offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-        return {".utf8": np.frombuffer(b"".join(encoded), np.uint8), ".offsets": offsets}
+        utf8, offsets = PackedTexts.of(self.values)
+        return {".utf8": utf8, ".offsets": offsets}
 
     def first_repeat(self) -> object | None:
         ordered = np.sort(self.values, kind="stable")
@@ -182,7 +197,7 @@ class Ids:
 
     def find(self, wanted: Array) -> Positions:
         """The position of each ID, or -1."""
-        if wanted is self.values:
+        if wanted is vars(self).get("values"):  # Compact IDs may not have made theirs.
             return np.arange(len(self), dtype=np.int32)
         if self.are_text or not _holds_int64(wanted) or not len(self):
             return np.fromiter(map(self.find_one, wanted), np.int32, len(wanted))
@@ -199,8 +214,53 @@ class Ids:
         return positions
 
 
+class _TextIndex:
+    """Finds the position of a text as a dict would, by a binary search of hashes."""
+
+    def __init__(self, texts: Array) -> None:
+        self.texts = PackedTexts.of(texts)
+        hashes = np.fromiter(map(zlib.crc32, map(as_utf8, texts)), np.int64, len(texts))
+        self._positions = np.argsort(hashes, kind="stable").astype(np.int32)
+        self._hashes = hashes[self._positions]
+
+    def get(self, text: str, default: int) -> int:
+        utf8, offsets = self.texts
+        key = zlib.crc32(wanted := as_utf8(text))
+        for place in range(self._hashes.searchsorted(key), self._hashes.size):
+            if self._hashes[place] != key:
+                break
+            position = int(self._positions[place])
+            if utf8.data[offsets[position] : offsets[position + 1]] == wanted:
+                return position
+        return default
+
+
+class _CompactIds(Ids):
+    """Text IDs that become Python's strings only as they are asked for."""
+
+    _by_text: _TextIndex
+
+    def __init__(self, ids: Ids) -> None:
+        self.are_text = True
+        self._by_text = _TextIndex(ids.values)
+        self._by_float_spelling = ids._by_float_spelling
+
+    def __len__(self) -> int:
+        return self._by_text.texts.offsets.size - 1
+
+    @cached_property
+    def values(self) -> Array:  # type: ignore[override]
+        return read_only(self.take(np.arange(len(self))))
+
+    def take(self, positions: Array | list[int]) -> Array:
+        return np.array(self.texts(positions), object)
+
+    def texts(self, positions: Array | list[int]) -> list[str]:
+        return self._by_text.texts.take(positions)
+
+
 def numbered(integers: Array) -> tuple[Positions, Array]:
-    """Each one's position among the distinct ones, and those in order."""
+    """Return each integer's position among the distinct ones, and those in order."""
     if not len(integers) or integers.min() < 0 or integers.max() >= 4 * len(integers):
         positions, distinct = pd.factorize(integers, sort=True)
         return positions.astype(np.int32), distinct

@@ -137,7 +137,7 @@ def _features(plain: Plain | None) -> Features | None:
     columns = tuple(
         NumberColumn(column["name"], column["kind"], column["values"])
         if "values" in column
-        else LabelColumn(column["name"], column["kind"], _rows(column["members"]), column["labels"])
+        else LabelColumn(column["name"], column["kind"], _rows(column["members"]), Ids(column["labels"]))
         for column in plain["columns"]
     )
     return Features(columns, plain["id_name"], plain["reading"])

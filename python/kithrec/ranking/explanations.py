@@ -42,7 +42,7 @@ def explain(
         shares = exact or _all_left_out(state, row, items, threads)
     except (FloatingPointError, np.linalg.LinAlgError):
         raise InputError("This user's values are too large to explain. Fit again, with smaller values.") from None
-    ids = state.items.values[row.history.likes().indices].tolist() + state.users.values[row.links.indices].tolist()
+    ids = state.items.take(row.history.likes().indices).tolist() + state.users.take(row.links.indices).tolist()
     named, unnamed = _parts(shares, ids)
     if exact:
         size = np.linalg.norm(query.vectors[0]) * np.linalg.norm(state.scorer.item_vectors[column])

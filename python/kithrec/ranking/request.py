@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from kithrec._util.arrays import Array, Mask, Positions, renumbering
+from kithrec._util.arrays import Mask, renumbering
 from kithrec._util.limits import Choice, Integer, Real, flag
 from kithrec._util.messages import counted, listed, option, warn
 from kithrec.data.catalog.features import Features
@@ -51,9 +51,8 @@ class ListRequest(NamedTuple):
         given: Mapping[str, Any],
         record: type = ListOptions,
         threads: int = 1,
-        find_items: Callable[[Array], Positions] | None = None,
     ) -> "ListRequest":
-        """Check the `given` options, which `record` must declare. `find_items` stands in for the model's IDs."""
+        """Check the `given` options, which `record` must declare."""
         length = n if n is DEFAULT_LENGTH else LIST_LENGTH("n", n)
         if not given:
             return cls(length)
@@ -66,11 +65,10 @@ class ListRequest(NamedTuple):
                 checked[name] = _checked(name, declared[name], value, state)
         options: Any = DEFAULTS | checked
         request = cls(length, options, _catalogue_rules(state, options, threads))
-        find = find_items or state.items.find
         if "allow" in checked or "deny" in checked:
-            request = request._with_allow_and_deny(state.items, find)
+            request = request._with_allow_and_deny(state.items)
         if "candidates" in checked:
-            request = request._with_candidates(state, find)._replace(is_exclusion_stated="exclude_seen" in given)
+            request = request._with_candidates(state)._replace(is_exclusion_stated="exclude_seen" in given)
         return request
 
     def tables(self) -> dict[str, UserItems]:
@@ -88,14 +86,14 @@ class ListRequest(NamedTuple):
             if name != "candidates" and len(users) and not any(known.find_one(user) >= 0 for user in users):
                 warn(f"The model knows none of the users of {option(name)} ({listed(users, 3)}). Check their IDs.")
 
-    def _with_allow_and_deny(self, items: Ids, find: Callable[[Array], Positions]) -> "ListRequest":
+    def _with_allow_and_deny(self, items: Ids) -> "ListRequest":
         """IDs that the model does not know are ignored, since such lists often come from a newer catalogue."""
         mask = self.rules.allowed
         pairs = {}
         for name, given in (("allow", self.options["allow"]), ("deny", self.options["deny"])):
             if given is None:
                 continue
-            columns = find(given.items.values if isinstance(given, UserItems) else given)
+            columns = items.find(given.items.values if isinstance(given, UserItems) else given)
             if len(columns) and columns.max() < 0 and self.options["candidates"] is None:
                 warn(f"The model knows none of the items of {option(name)}. Check their IDs.")
             if isinstance(given, UserItems):
@@ -107,11 +105,11 @@ class ListRequest(NamedTuple):
         rules = self.rules if mask is self.rules.allowed else replace(self.rules, allowed=mask)
         return self._replace(rules=rules, allowed=pairs.get("allow"), denied=pairs.get("deny"))
 
-    def _with_candidates(self, state: Fitted, find: Callable[[Array], Positions]) -> "ListRequest":
+    def _with_candidates(self, state: Fitted) -> "ListRequest":
         """With exclude_seen=False they are a page to put in order, all of which comes back."""
         given = self.options["candidates"]
         table = given if isinstance(given, UserItems) else UserItems.for_everyone(given)
-        columns = find(table.items.values)
+        columns = state.items.find(table.items.values)
         request = self._replace(candidates=table.with_items(state.items, columns))
         is_new = columns < 0
         if self.options["exclude_seen"]:

@@ -8,8 +8,10 @@ import pandas as pd
 
 from kithrec._util.arrays import Array, Floats, Positions
 from kithrec._util.messages import quoted
+from kithrec.data.catalog.features import FeatureColumn, LabelColumn
+from kithrec.data.ids import Ids
 from kithrec.errors import InputError, KithrecError
-from kithrec.models.queries.new_users import rows_of_texts
+from kithrec.models.queries.new_users import features_of_one, rows_of_one, rows_of_texts
 from kithrec.ranking.explanations import explain
 from kithrec.ranking.options import DEFAULT_LENGTH, ListOptions, RuleOptions, options_of
 from kithrec.ranking.recommender import Recommender
@@ -18,35 +20,55 @@ from kithrec.ranking.results import Lists
 from kithrec.ranking.user_batch import UserBatch
 from kithrec.server import schemas
 from kithrec.server.responses import Refusal, blamed_on
-from kithrec.server.served import Served
-from kithrec.server.texts import Keys
+from kithrec.server.served import ServedModel
+from kithrec.storage.events.records import StoredEvent
 
 Answer = dict[str, Any]
 
 
-def _listed(served: Served, items: Array | list[int], **columns: Sequence[Any]) -> list[Answer]:
-    cells = zip(served.items.texts.at(items), served.names.at(items), *columns.values(), strict=True)
+def _listed(served: ServedModel, items: Array | list[int], **columns: Sequence[Any]) -> list[Answer]:
+    cells = zip(served.state.items.texts(items), served.names.take(items), *columns.values(), strict=True)
     return [dict(zip(("item", "name", *columns), row, strict=True)) for row in cells]
 
 
-def _scored(served: Served, items: Positions, scores: Floats) -> list[Answer]:
-    cells = zip(served.items.texts.at(items), scores.tolist(), served.names.at(items), strict=True)
+def _scored(served: ServedModel, items: Positions, scores: Floats) -> list[Answer]:
+    cells = zip(served.state.items.texts(items), scores.tolist(), served.names.take(items), strict=True)
     return [{"item": item, "score": score, "name": name} for item, score, name in cells]
 
 
-def row_of(keys: Keys, wanted: str | int, noun: str, part: str = "query") -> int:
-    if (row := keys.find(wanted)) < 0:
+def row_of(ids: Ids, wanted: str | int, noun: str, part: str = "query") -> int:
+    if (row := ids.find_one(wanted)) < 0:
         raise Refusal(404, part, noun, f"The model does not know the {noun} {quoted(wanted)}.")
     return row
 
 
-def plain_list(served: Served, visitor: UserBatch, n: int, exclude_seen: bool | None) -> Answer:
+def user_batch(served: ServedModel, row: int, pending: Sequence[StoredEvent]) -> UserBatch:
+    """Return a user, or with -1 a stranger, with those of their pending events whose items the model knows."""
+    state = served.state
+    if pending and state.histories is not None and state.tokeniser is None:
+        columns = {item: state.items.find_one(item) for item in {event.item for event in pending}}
+        if known := [event for event in pending if columns[event.item] >= 0]:
+            items = np.array([columns[event.item] for event in known], np.int32)
+            return state.with_later_events(row, served.decoder.events(known, np.zeros_like(items), items))
+    return state.stored_users(np.array([row], np.int32)) if row >= 0 else rows_of_one(state, None, None)
+
+
+def guest_list(served: ServedModel, body: schemas.ListRequest) -> Answer:
+    with blamed_on("body", "items"):
+        guest = rows_of_one(served.state, body.items, body.friends)
+    if body.features is not None:
+        with blamed_on("body", "features"):
+            guest = guest._replace(features=features_of_one(served.state, body.features))
+    return ruled_list(served, guest, body)
+
+
+def plain_list(served: ServedModel, visitor: UserBatch, n: int, exclude_seen: bool | None) -> Answer:
     request = ListRequest.of(served.state, n, _exclusion(served, visitor, exclude_seen))
     found = _recommend(served, visitor, request, "query", "user").found
     return {"items": _scored(served, found.items, found.scores)}
 
 
-def ruled_list(served: Served, visitor: UserBatch, body: schemas.ListRequest) -> Answer:
+def ruled_list(served: ServedModel, visitor: UserBatch, body: schemas.ListRequest) -> Answer:
     request = _request(served, body, ListOptions, _exclusion(served, visitor, body.exclude_seen))
     found, reasons, new_ids = _recommend(served, visitor, request, "body", "items" if body.user is None else "user")
     new = [] if new_ids is None else list(map(str, new_ids))
@@ -59,28 +81,28 @@ def ruled_list(served: Served, visitor: UserBatch, body: schemas.ListRequest) ->
     return {"items": rows}
 
 
-def _exclusion(served: Served, visitor: UserBatch, exclude_seen: bool | None) -> dict[str, Any]:
+def _exclusion(served: ServedModel, visitor: UserBatch, exclude_seen: bool | None) -> dict[str, Any]:
     """Return exclude_seen as an option. Its default is false where the model has no history to leave out."""
     if exclude_seen is None and visitor.is_stored and served.state.histories is None:
         exclude_seen = False
     return {} if exclude_seen is None else {"exclude_seen": exclude_seen}
 
 
-def _request(served: Served, body: schemas.RuledRequest, record: type, others: dict[str, Any]) -> ListRequest:
+def _request(served: ServedModel, body: schemas.RuledRequest, record: type, others: dict[str, Any]) -> ListRequest:
     """Fill in a request from the fields that were sent, and `others`."""
     sent = {name: getattr(body, name) for name in options_of(record) if name in body.model_fields_set}
     given = {name: value for name, value in sent.items() if value is not None} | others
     n = body.n if "n" in body.model_fields_set else DEFAULT_LENGTH
     try:
-        return ListRequest.of(served.state, n, given, record, 1, served.items.find_all)
+        return ListRequest.of(served.state, n, given, record)
     except KithrecError:
         for name, value in given.items():  # To find which it was.
             with blamed_on("body", name):
-                ListRequest.of(served.state, n, {name: value}, record, 1, served.items.find_all)
+                ListRequest.of(served.state, n, {name: value}, record)
         raise
 
 
-def _recommend(served: Served, visitor: UserBatch, request: ListRequest, part: str, who: str) -> Lists:
+def _recommend(served: ServedModel, visitor: UserBatch, request: ListRequest, part: str, who: str) -> Lists:
     recommender = Recommender(served.state, 1)
     try:
         return recommender.recommend(visitor, request)
@@ -93,16 +115,16 @@ def _recommend(served: Served, visitor: UserBatch, request: ListRequest, part: s
             raise
 
 
-def _named(served: Served, kind: str, row: int) -> tuple[str | None, str | None]:
+def _named(served: ServedModel, kind: str, row: int) -> tuple[str | None, str | None]:
     """Return the ID and the name of the item in that row; or of the user, if `kind` is "friend"."""
     if row < 0:
         return None, None
     if kind == "friend":
-        return served.users.texts.at([row])[0], None
-    return served.items.texts.at([row])[0], served.names.at([row])[0]
+        return served.state.users.texts([row])[0], None
+    return served.state.items.texts([row])[0], served.names.take([row])[0]
 
 
-def _add_features(served: Served, names: list[str] | None, items: Positions, rows: list[Answer]) -> None:
+def _add_features(served: ServedModel, names: list[str] | None, items: Positions, rows: list[Answer]) -> None:
     if not names:
         return
     with blamed_on("body", "show"):
@@ -110,21 +132,28 @@ def _add_features(served: Served, names: list[str] | None, items: Positions, row
             raise InputError("The model has no catalogue.")
         columns = list(map(catalogue.require, names))
     for row, item in zip(rows, items.tolist(), strict=True):
-        row["features"] = {column.name: served.cell(column, item) if item >= 0 else None for column in columns}
+        row["features"] = {column.name: _cell(column, item) if item >= 0 else None for column in columns}
 
 
-def similar(served: Served, item: int, body: schemas.RuledRequest) -> Answer:
+def _cell(column: FeatureColumn, item: int) -> Any:
+    if not isinstance(column, LabelColumn):
+        return None if np.isnan(column.values[item]).any() else column.values[item].tolist()
+    labels = column.label_ids.texts(column.members.row(item).indices)
+    return sorted(labels) if column.kind == "tags" else next(iter(labels), None)
+
+
+def similar(served: ServedModel, item: int, body: schemas.RuledRequest) -> Answer:
     request = _request(served, body, RuleOptions, {})
     rows = np.array([item], np.int32)
-    found = Recommender(served.state, 1).similar("item", rows, np.array(served.items.texts.at(rows), object), request)
+    found = Recommender(served.state, 1).similar("item", rows, served.state.items.take(rows), request)
     listed = _scored(served, found.items, found.scores)
     _add_features(served, body.show, found.items, listed)
     return {"items": listed}
 
 
-def explanation(served: Served, visitor: UserBatch, item: str, n: int | None) -> Answer:
+def explanation(served: ServedModel, visitor: UserBatch, item: str, n: int | None) -> Answer:
     state = served.state
-    items = np.array([row_of(served.items, item, "item")], np.int32)
+    items = np.array([row_of(served.state.items, item, "item")], np.int32)
     with blamed_on("query", "user"):
         query = Recommender(state, 1).query(visitor)
         table = explain(state, visitor, query, items, n, 1)
@@ -139,7 +168,7 @@ def explanation(served: Served, visitor: UserBatch, item: str, n: int | None) ->
     return {"score": float(score), "method": next(iter(table["method"]), "exact"), "shares": shares}
 
 
-def history(served: Served, rows: UserBatch, n: int) -> Answer:
+def history(served: ServedModel, rows: UserBatch, n: int) -> Answer:
     if rows.is_stored:
         with blamed_on("query", "user"):
             served.state.require_histories("showing a history")
@@ -152,21 +181,22 @@ def history(served: Served, rows: UserBatch, n: int) -> Answer:
     return {"items": _listed(served, pairs.indices[order], value=pairs.values[order].tolist()), "total": pairs.nnz}
 
 
-def items_named(served: Served, search: str, n: int) -> Answer:
-    return {"items": _listed(served, _exact_first(served.items, search, served.item_search.matches(search, n))[:n])}
+def items_named(served: ServedModel, search: str, n: int) -> Answer:
+    rows = _exact_first(served.state.items, search, served.item_search.matches(search, n))
+    return {"items": _listed(served, rows[:n])}
 
 
-def users_named(served: Served, search: str, n: int, newcomers: list[str]) -> Answer:
-    rows = _exact_first(served.users, search, served.user_search.matches(search, n))
-    return {"users": [*newcomers, *served.users.texts.at(rows)][:n]}
+def users_named(served: ServedModel, search: str, n: int, newcomers: list[str]) -> Answer:
+    rows = _exact_first(served.state.users, search, served.user_search.matches(search, n))
+    return {"users": [*newcomers, *served.state.users.texts(rows)][:n]}
 
 
-def _exact_first(keys: Keys, search: str, rows: list[int]) -> list[int]:
-    exact = keys.find(search)
+def _exact_first(ids: Ids, search: str, rows: list[int]) -> list[int]:
+    exact = ids.find_one(search)
     return rows if exact < 0 else [exact, *(row for row in rows if row != exact)]
 
 
-def embeddings(served: Served, texts: list[str]) -> Answer:
+def embeddings(served: ServedModel, texts: list[str]) -> Answer:
     if served.state.tokeniser is None:
         raise Refusal(422, "body", "texts", "This model is not one of documents, and embeds no texts.")
     with blamed_on("body", "texts"):

@@ -16,11 +16,10 @@ from kithrec._util.version import __version__
 from kithrec.errors import KithrecError
 from kithrec.server import schemas
 from kithrec.server.gate import Gate
-from kithrec.server.live import Live
-from kithrec.server.metrics import Metrics
 from kithrec.server.parameters import parameters_by_route
 from kithrec.server.responses import Refusal, as_json
 from kithrec.server.routes import add_routes
+from kithrec.server.service import Service
 from kithrec.server.settings import Settings
 
 _PAGE = {
@@ -36,32 +35,32 @@ _MOST_FAULTS = 20
 
 
 def build_app(settings: Settings) -> FastAPI:
-    metrics = Metrics()
-    live = Live(settings, metrics)
+    service = Service(settings)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        await to_thread.run_sync(live.start)
+        await to_thread.run_sync(service.start)
         yield
-        live.stop()
+        service.stop()
 
     app = FastAPI(
         title="kithrec", version=__version__, docs_url=None, redoc_url=None, redirect_slashes=False, lifespan=lifespan
     )
-    app.state.live = live
-    add_routes(app, live, metrics)
+    app.state.service = service
+    add_routes(app, service)
 
     @app.head("/health", include_in_schema=False)
     @app.get("/health", responses={200: {"model": schemas.Health}})
     async def health() -> Response:
         """It answers once lists can be made, and says whether events can be stored. It needs no token."""
-        return as_json({"status": "ok", "events": "ok" if live.has_store else "unavailable"})
+        has_store = service.feed.is_current(service.model.current.pending)
+        return as_json({"status": "ok", "events": "ok" if has_store else "unavailable"})
 
     @app.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
     async def prometheus() -> Response:
         """For Prometheus, over all the workers."""
-        live.report()
-        return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
+        service.model.report()
+        return Response(service.metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
     for path, (name, kind) in _PAGE.items():
         app.add_route(path, _static(name, kind), include_in_schema=False)
@@ -70,9 +69,7 @@ def build_app(settings: Settings) -> FastAPI:
     if settings.token is not None:
         _declare_token(app.openapi())
     routes = parameters_by_route(app)
-    app.add_middleware(
-        Gate, settings=settings, live=live, metrics=metrics, routes=routes, open_routes=["/health", *_PAGE]
-    )
+    app.add_middleware(Gate, settings=settings, service=service, routes=routes, open_routes=["/health", *_PAGE])
     return app
 
 
@@ -100,7 +97,7 @@ async def _refused(request: Request, error: Exception) -> Response:
 
 
 def _methods(request: Request) -> str:
-    """Starlette names only those of the path's first route."""
+    """Return every method that the path takes. Starlette names only those of its first route."""
     routes = [route for route in request.app.routes if route.matches(request.scope)[0] is not Match.NONE]
     return ", ".join(sorted(method for route in routes for method in route.methods))
 

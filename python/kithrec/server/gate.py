@@ -11,10 +11,9 @@ from functools import lru_cache
 from anyio import to_thread
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from kithrec.server.live import Live
-from kithrec.server.metrics import Metrics
 from kithrec.server.parameters import Parameters
 from kithrec.server.responses import Refusal
+from kithrec.server.service import Service
 from kithrec.server.settings import MOST_BODY_BYTES, MOST_QUEUED, Settings
 
 _SECONDS_FOR_A_BODY = 10
@@ -27,7 +26,7 @@ _HEADERS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-sto
 
 @lru_cache(64)
 def is_loopback(host: str) -> bool | None:
-    """None for a name, other than localhost."""
+    """Return whether the host is this machine's loopback, or None for a name other than localhost."""
     if host.lower().rstrip(".") == "localhost":
         return True
     try:
@@ -67,7 +66,7 @@ def _require_local_caller(scope: Scope, headers: dict[bytes, bytes], is_open: bo
 
 
 def _is_of_another_site(headers: dict[bytes, bytes], host: bytes) -> bool:
-    """A browser sends no Origin with a plain GET, and a proxy may change Host, so its own verdict comes first."""
+    # A browser sends no Origin with a plain GET, and a proxy may change Host, so its own verdict comes first.
     if (site := headers.get(b"sec-fetch-site")) in (b"cross-site", b"same-site", b"same-origin"):
         return site != b"same-origin"
     origin = headers.get(b"origin")
@@ -75,14 +74,13 @@ def _is_of_another_site(headers: dict[bytes, bytes], host: bytes) -> bool:
 
 
 class Gate:
-    """Plain ASGI, since Starlette's own base class would cost more than a list does."""
+    """Checks and counts each request. It is plain ASGI, since Starlette's base class costs more than a list."""
 
     def __init__(
         self,
         app: ASGIApp,
         settings: Settings,
-        live: Live,
-        metrics: Metrics,
+        service: Service,
         routes: Mapping[tuple[str, str], Parameters],
         open_routes: Collection[str],
     ) -> None:
@@ -90,8 +88,8 @@ class Gate:
         # Digests have one length, so the comparison's time tells nothing of the token's.
         self._token = None if settings.token is None else hashlib.sha256(settings.token.encode()).digest()
         self._serves_any_host = settings.no_token or settings.token is not None
-        self._live = live
-        self._metrics = metrics
+        self._service = service
+        self._metrics = service.metrics
         self._parameters = routes
         self._routes = frozenset(path for _, path in routes)
         self._open_routes = frozenset(open_routes)
@@ -151,8 +149,8 @@ class Gate:
             raise Refusal.busy(f"This worker has {MOST_QUEUED} requests waiting, which is the limit.")
         self._queued += 1
         try:
-            if not self._live.is_started:  # As in an application that is mounted in another, and sees no start-up.
-                await to_thread.run_sync(self._live.start)
+            if not self._service.is_started:  # As in an application that is mounted in another, and sees no start-up.
+                await to_thread.run_sync(self._service.start)
             await asyncio.sleep(0)  # A quick answer never yields, so without this the queue would not be seen.
             await self._app(scope, receive, send)
         finally:

@@ -4,11 +4,10 @@ import time
 from datetime import UTC, datetime
 
 from kithrec._util.messages import listed, quoted
-from kithrec.data.ids import as_text, as_whole_number
+from kithrec.data.ids import Ids, as_text, as_whole_number
 from kithrec.server.responses import Refusal
 from kithrec.server.schemas import Event
-from kithrec.server.served import Served
-from kithrec.server.texts import Keys
+from kithrec.server.served import ServedModel
 from kithrec.storage.events.records import StoredEvent, is_storable
 
 _YEARS = range(1700, 2200)  # Those that any of the training data's units of time can hold.
@@ -20,7 +19,7 @@ class _FieldError(Exception):
     """The field, and what is wrong with it."""
 
 
-def checked_events(served: Served, events: list[Event]) -> list[StoredEvent]:
+def checked_events(served: ServedModel, events: list[Event]) -> list[StoredEvent]:
     if served.state.tokeniser is not None:
         raise Refusal(422, "body", "events", "A model of documents takes no events.")
     if served.state.histories is None:
@@ -29,8 +28,8 @@ def checked_events(served: Served, events: list[Event]) -> list[StoredEvent]:
     checked = []
     for place, event in enumerate(events):
         try:
-            user = _id(served.users, event.user, "user")
-            item = _id(served.items, event.item, "item")
+            user = _id(served.state.users, event.user, "user")
+            item = _id(served.state.items, event.item, "item")
             key = None if event.id is None else _text(str(event.id), "id")
             checked.append(
                 StoredEvent(0, key, user, item, *_value(served, event.value), *_time(served, event.time), received)
@@ -46,14 +45,22 @@ def _text(text: str, field: str) -> str:
     return text
 
 
-def _id(keys: Keys, given: str | int, noun: str) -> str:
-    text = _text(keys.spelled(given)[1], noun)
-    if not keys.are_text and as_whole_number(text) is None:
+def find_spelling(ids: Ids, given: object) -> tuple[int, str]:
+    """Return the ID's row or -1, and its spelling in the store, which is the model's if it has one."""
+    if (row := ids.find_one(given)) >= 0:
+        return row, ids.texts([row])[0]
+    text = as_text(given)
+    return row, text if ids.are_text or (number := as_whole_number(text)) is None else str(number)
+
+
+def _id(ids: Ids, given: str | int, noun: str) -> str:
+    text = _text(find_spelling(ids, given)[1], noun)
+    if not ids.are_text and as_whole_number(text) is None:
         raise _FieldError(noun, f"The model's {noun} IDs are 64-bit integers, and {quoted(text)} is none.")
     return text
 
 
-def _value(served: Served, given: float | str | None) -> tuple[float | None, str | None]:
+def _value(served: ServedModel, given: float | str | None) -> tuple[float | None, str | None]:
     kinds = served.decoder.reading.get("value_map") or {}
     if given is not None and kinds:
         if (kind := as_text(given if isinstance(given, str) or abs(given) < 1e15 else "")) in kinds:
@@ -65,8 +72,8 @@ def _value(served: Served, given: float | str | None) -> tuple[float | None, str
     return given, None
 
 
-def _time(served: Served, given: float | str | None) -> tuple[float | None, float | None]:
-    """As a number, or as a date."""
+def _time(served: ServedModel, given: float | str | None) -> tuple[float | None, float | None]:
+    """Return the time as a number and as a date, of which at most one is not None."""
     are_dates = served.decoder.are_dates
     if given is None:
         return None, None

@@ -12,7 +12,7 @@ _FILE_BYTES = 1 << 17  # Enough for every route and status.
 
 
 def take_over(folder: Path, worker: int) -> None:
-    """Goes on in the files of one that died, so that this one needs no more room, and they never pile up."""
+    """Continue in the files of a worker that died, so that this one needs no more room, and they never pile up."""
     for file in list(folder.glob(f"*_{worker}.db")):
         with suppress(OSError):
             file.replace(folder / file.name.replace(f"_{worker}.", f"_{os.getpid()}."))
@@ -44,7 +44,7 @@ class Metrics:
         return Gauge(f"kithrec_{name}", meaning, registry=self._registry, multiprocess_mode="livemax")
 
     def reserve_room(self) -> None:
-        """Before a worker's first number. Its files are mapped, so a write to a hole on a full disk would kill it."""
+        """Write out this worker's files. They are mapped, so a write to a hole on a full disk would kill it."""
         if folder := os.environ.get("PROMETHEUS_MULTIPROC_DIR"):
             for kind in ("counter", "histogram", "gauge_livemax"):
                 if not (file := Path(folder, f"{kind}_{os.getpid()}.db")).exists():

@@ -15,11 +15,14 @@ _MOST_TO_FOLLOW = 20_000  # Of a longer backlog only the users are read, and the
 
 
 class Pending:
-    """Requests read it with no lock. Whatever reads the store holds one, so the events kept are all up to `through`."""
+    """The events numbered past `after` and up to `through`, by user.
+
+    Requests read it with no lock. Whatever reads the store holds one, so the events kept are all up to `through`.
+    """
 
     def __init__(self, store: EventStore, absorbed: Mapping[str, int]) -> None:
         self._store = store
-        self._absorbed = absorbed
+        self.absorbed = absorbed
         self._lock = threading.Lock()
         self._identity: str | None = None
         self._marks = bytearray(_SLOTS)  # By a hash of the user: whether they may have events.
@@ -27,10 +30,15 @@ class Pending:
         self._size = 0
         self.after = 0
         self.through = 0
-        self.current_at: float | None = None  # By time.monotonic: it has every event committed before then.
+        self._current_at = time.monotonic()  # After a `catch_up`, it has every event committed before then.
+
+    @property
+    def lag(self) -> float:
+        """Seconds since it last had every stored event, or else since it was made."""
+        return time.monotonic() - self._current_at
 
     def known_events(self, user: str) -> tuple[StoredEvent, ...] | None:
-        """None if it takes `fetch` to tell."""
+        """Return the user's events, or None if it takes `fetch` to tell."""
         return self._kept.get(user) if self._marks[hash(user) % _SLOTS] else ()
 
     def fetch(self, user: str) -> tuple[StoredEvent, ...]:
@@ -45,7 +53,7 @@ class Pending:
     def catch_up(self) -> None:
         asked = time.monotonic()
         with self._lock:
-            if self.current_at is not None and self.current_at > asked:
+            if self._current_at > asked:
                 return  # Another thread has, meanwhile.
             started = time.monotonic()
             identity, last = self._store.position()
@@ -59,11 +67,11 @@ class Pending:
             for events in self._store.between(self.through, last):
                 self._add(events)
             self.through = max(self.through, last)
-            self.current_at = started
+            self._current_at = started
 
     def _restart(self, identity: str, last: int) -> None:
-        """At first, and for a store that was replaced or restored."""
-        if last < (after := self._absorbed.get(identity, 0)):
+        """Begin after the model's last absorbed event: at first, and for a store that was replaced or restored."""
+        if last < (after := self.absorbed.get(identity, 0)):
             self._store.skip_past(after)
         self._marks = bytearray(_SLOTS)
         self._kept = OrderedDict()

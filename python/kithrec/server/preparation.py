@@ -13,29 +13,29 @@ from kithrec.data.catalog.name_files import read_names
 from kithrec.errors import KithrecError
 from kithrec.models.internals import state_of
 from kithrec.models.registry import load
-from kithrec.server import snapshot_file
-from kithrec.server.served import Served
+from kithrec.server import shared_memory
+from kithrec.server.served import ServedModel
 
 BAD_INPUT = 2
 NO_ROOM = 3
 
 
-def prepared(model_file: str, names_file: str | None, names_options: dict[str, Any]) -> Served:
+def load_served(model_file: str, names_file: str | None, names_options: dict[str, Any]) -> ServedModel:
     state = state_of(load(model_file))
     with collected_warnings():
         names = None if names_file is None else read_names(names_file, names_options, state.items.values)
-        return Served.of(state, names, Path(model_file).stat().st_mtime)
+        return ServedModel.of(state, names, Path(model_file).stat().st_mtime)
 
 
 def _main(output: str, is_command: bool, arguments: list[Any]) -> int:
     on_command_line.set(is_command)
     try:
-        served = prepared(*arguments)
+        served = load_served(*arguments)
     except (KithrecError, OSError) as error:
         print(json.dumps(str(error)))
         return BAD_INPUT
     try:
-        snapshot_file.write(Path(output), served)
+        shared_memory.write(Path(output), served)
     except OSError as error:
         print(json.dumps(f"Cannot write a copy of the model into {Path(output).parent}: {error.strerror}."))
         return NO_ROOM

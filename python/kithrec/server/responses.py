@@ -43,7 +43,7 @@ class Refusal(Exception):
 
 @contextmanager
 def blamed_on(part: str, field: str) -> Iterator[None]:
-    """What the library refuses is a fault of that field."""
+    """Turn the library's errors into a 422 that names the field."""
     try:
         yield
     except KithrecError as error:

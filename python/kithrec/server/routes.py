@@ -11,14 +11,13 @@ from fastapi import FastAPI, Query, Response
 
 from kithrec._util.messages import collected_warnings, quoted
 from kithrec.errors import KithrecError
-from kithrec.models.queries.new_users import features_of_one
-from kithrec.server import answers, schemas, visitors
-from kithrec.server.intake import checked_events
-from kithrec.server.live import Generation, Live
-from kithrec.server.metrics import Metrics
-from kithrec.server.responses import Refusal, as_json, blamed_on
-from kithrec.server.served import Served
-from kithrec.server.settings import LONGEST_ID, LONGEST_SEARCH, MOST_QUEUED, MOST_RESULTS
+from kithrec.server import answers, schemas
+from kithrec.server.in_service import Generation
+from kithrec.server.intake import checked_events, find_spelling
+from kithrec.server.responses import Refusal, as_json
+from kithrec.server.served import ServedModel
+from kithrec.server.service import Service
+from kithrec.server.settings import LONGEST_ID, LONGEST_SEARCH, MOST_QUEUED, MOST_RESULTS, SECONDS_TO_STORE
 from kithrec.storage.events.records import StoredEvent
 
 _Result = TypeVar("_Result")
@@ -27,46 +26,49 @@ Id = Annotated[str, Query(max_length=LONGEST_ID)]
 Length = Annotated[int, Query(ge=1, le=MOST_RESULTS)]
 Words = Annotated[str, Query(max_length=LONGEST_SEARCH)]
 
-_SECONDS_TO_STORE = 8
 _SECONDS_TO_FETCH = 0.5
-_THREADS = 2  # For each kind of work. More would only take turns at Python's lock.
+# More threads would only take turns at Python's lock, except that posts which wait together share a commit.
+_THREADS = {"answers": 2, "reads": 2, "writes": 16}
 
 
-def _of(answer: type) -> dict[str, Any]:
+def _answering(answer: type) -> dict[str, Any]:
     return {"responses": {200: {"model": answer}, "4XX": {"model": schemas.Faults}, 503: {"model": schemas.Faults}}}
 
 
-def _with_warnings(served: Served, answer: Callable[[], answers.Answer], **more: Any) -> Response:
+def _with_warnings(served: ServedModel, answer: Callable[[], answers.Answer], **more: Any) -> Response:
     with collected_warnings() as warnings:
-        content = answer() | more | {"fit_id": served.fit_id}
+        content = answer() | more | {"fit_id": served.state.fit_id}
     return as_json(content | {"warnings": warnings} if warnings else content)
 
 
 class _Threads:
-    """Work that waits for the store has threads of its own, so a database that hangs holds up no list."""
+    """Threads for each kind of work, so that a database that hangs holds up no list."""
 
     def __init__(self) -> None:
         self._limiters: dict[str, CapacityLimiter] = {}
 
     async def run(self, kind: str, job: Callable[[], _Result], seconds: float | None = None) -> _Result:
-        limiter = self._limiters.setdefault(kind, CapacityLimiter(_THREADS))
+        limiter = self._limiters.setdefault(kind, CapacityLimiter(_THREADS[kind]))
         if seconds is not None and limiter.statistics().tasks_waiting >= MOST_QUEUED // 4:
             raise TimeoutError
         async with asyncio.timeout(seconds):
             return await to_thread.run_sync(job, abandon_on_cancel=True, limiter=limiter)
 
 
-def add_routes(app: FastAPI, live: Live, metrics: Metrics) -> None:
+def add_routes(app: FastAPI, service: Service) -> None:
+    in_service = service.model
+    feed = service.feed
+    metrics = service.metrics
     threads = _Threads()
 
-    async def answered(served: Served, answer: Callable[[], answers.Answer], **more: Any) -> Response:
+    async def answered(served: ServedModel, answer: Callable[[], answers.Answer], **more: Any) -> Response:
         return await threads.run("answers", partial(_with_warnings, served, answer, **more))
 
-    async def found(generation: Generation, user: object) -> tuple[int, Sequence[StoredEvent]]:
-        """Their row and their pending events. Without the store, the model's own history has to do."""
-        row, key = generation.served.users.spelled(user)
+    async def find_user(generation: Generation, user: object) -> tuple[int, Sequence[StoredEvent]]:
+        """Return the user's row and pending events. Without the store, the model's own history has to do."""
+        row, key = find_spelling(generation.served.state.users, user)
         events = generation.pending.known_events(key)
-        if events is None and live.has_store:
+        if events is None and feed.is_current(generation.pending):
             with suppress(KithrecError, TimeoutError):
                 events = await threads.run("reads", partial(generation.pending.fetch, key), _SECONDS_TO_FETCH)
         return row, events or ()
@@ -76,121 +78,112 @@ def add_routes(app: FastAPI, live: Live, metrics: Metrics) -> None:
             metrics.unknown_users.inc()
         return unknown
 
-    @app.get("/v1/recommendations", **_of(schemas.Recommendations))
+    @app.get("/v1/recommendations", **_answering(schemas.Recommendations))
     async def recommendations(user: Id, n: Length = 10, exclude_seen: bool | None = None) -> Response:
         """The best items for a user, with their latest events. An unknown one gets a newcomer's."""
-        generation = live.current
+        generation = in_service.current
         served = generation.served
-        row, events = await found(generation, user)
-        content = answers.plain_list(served, visitors.of_user(served, row, events), n, exclude_seen)
-        return as_json(content | {"fit_id": served.fit_id, "unknown_user": is_unknown(row, events)})
+        row, events = await find_user(generation, user)
+        content = answers.plain_list(served, answers.user_batch(served, row, events), n, exclude_seen)
+        return as_json(content | {"fit_id": served.state.fit_id, "unknown_user": is_unknown(row, events)})
 
-    @app.post("/v1/recommendations", **_of(schemas.Recommendations))
+    @app.post("/v1/recommendations", **_answering(schemas.Recommendations))
     async def recommendations_with_rules(request: schemas.ListRequest) -> Response:
         """The best items for a user or a session, with any rule."""
-        generation = live.current
+        generation = in_service.current
         served = generation.served
         if request.user is None:
-
-            def of_session() -> answers.Answer:
-                with blamed_on("body", "items"):
-                    visitor = visitors.of_session(served, request.items or [], request.friends or [])
-                if request.features is not None:
-                    with blamed_on("body", "features"):
-                        visitor = visitor._replace(features=features_of_one(served.state, request.features))
-                return answers.ruled_list(served, visitor, request)
-
-            return await answered(served, of_session, unknown_user=False)
+            return await answered(served, partial(answers.guest_list, served, request), unknown_user=False)
         if any(part is not None for part in (request.items, request.friends, request.features)):
             raise Refusal(422, "body", "user", "Send a user, or else the items, friends and features of a visitor.")
-        row, events = await found(generation, request.user)
+        row, events = await find_user(generation, request.user)
         if (unknown := is_unknown(row, events)) and request.on_unknown == "raise":
             raise Refusal(404, "body", "user", f"The model does not know the user {quoted(request.user)}.")
         if unknown and request.on_unknown == "skip":
-            return as_json({"items": [], "fit_id": served.fit_id, "unknown_user": True})
+            return as_json({"items": [], "fit_id": served.state.fit_id, "unknown_user": True})
         return await answered(
             served,
-            lambda: answers.ruled_list(served, visitors.of_user(served, row, events), request),
+            lambda: answers.ruled_list(served, answers.user_batch(served, row, events), request),
             unknown_user=unknown,
         )
 
-    @app.get("/v1/similar", **_of(schemas.Similar))
+    @app.get("/v1/similar", **_answering(schemas.Similar))
     async def similar(item: Id, n: Length = 10) -> Response:
         """The items most like one."""
-        served = live.current.served
-        row = answers.row_of(served.items, item, "item")
+        served = in_service.current.served
+        row = answers.row_of(served.state.items, item, "item")
         return _with_warnings(served, partial(answers.similar, served, row, schemas.RuledRequest(n=n)))
 
-    @app.post("/v1/similar", **_of(schemas.Similar))
+    @app.post("/v1/similar", **_answering(schemas.Similar))
     async def similar_with_rules(request: schemas.SimilarRequest) -> Response:
         """The items most like one, with any rule."""
-        served = live.current.served
-        row = answers.row_of(served.items, request.item, "item", "body")
+        served = in_service.current.served
+        row = answers.row_of(served.state.items, request.item, "item", "body")
         return await answered(served, partial(answers.similar, served, row, request))
 
-    @app.get("/v1/explanation", **_of(schemas.Explanation))
+    @app.get("/v1/explanation", **_answering(schemas.Explanation))
     async def explanation(
         user: Id, item: Id, n: Annotated[int | None, Query(ge=1, le=MOST_RESULTS)] = None
     ) -> Response:
         """What is behind a user's score of an item. Past the first `n`, shares are summed as "others"."""
-        generation = live.current
+        generation = in_service.current
         served = generation.served
-        row, events = await found(generation, user)
+        row, events = await find_user(generation, user)
         if row < 0 and not events:
-            answers.row_of(served.users, user, "user")
+            answers.row_of(served.state.users, user, "user")
         most = n or MOST_RESULTS
         return await answered(
-            served, lambda: answers.explanation(served, visitors.of_user(served, row, events), item, most)
+            served, lambda: answers.explanation(served, answers.user_batch(served, row, events), item, most)
         )
 
-    @app.get("/v1/history", **_of(schemas.History))
+    @app.get("/v1/history", **_answering(schemas.History))
     async def history(user: Id, n: Length = 100) -> Response:
         """What the lists know of a user."""
-        generation = live.current
+        generation = in_service.current
         served = generation.served
-        row, events = await found(generation, user)
+        row, events = await find_user(generation, user)
         return await answered(
             served,
-            lambda: answers.history(served, visitors.of_user(served, row, events), n),
+            lambda: answers.history(served, answers.user_batch(served, row, events), n),
             pending_events=len(events),
         )
 
-    @app.get("/v1/items", **_of(schemas.Items))
+    @app.get("/v1/items", **_answering(schemas.Items))
     async def items(search: Words = "", n: Length = 20) -> Response:
         """The items whose name or ID has every word of `search`, the most popular first."""
-        served = live.current.served
+        served = in_service.current.served
         return await answered(served, partial(answers.items_named, served, search, n))
 
-    @app.get("/v1/users", **_of(schemas.Users))
+    @app.get("/v1/users", **_answering(schemas.Users))
     async def users(search: Words = "", n: Length = 20) -> Response:
         """The model's users whose ID has every word of `search`. One who is newer is found by their whole ID."""
-        generation = live.current
+        generation = in_service.current
         served = generation.served
-        row, events = await found(generation, search)
+        row, events = await find_user(generation, search)
         newcomers = [events[0].user] if row < 0 and events else []
         return await answered(served, partial(answers.users_named, served, search, n, newcomers))
 
-    @app.get("/v1/model", **_of(schemas.ModelSummary))
+    @app.get("/v1/model", **_answering(schemas.ModelSummary))
     async def model() -> Response:
         """What is being served, and the columns that rules can read."""
-        return as_json(live.current.served.summary)
+        return as_json(in_service.current.served.summary)
 
-    @app.post("/v1/embeddings", **_of(schemas.Vectors))
+    @app.post("/v1/embeddings", **_answering(schemas.Vectors))
     async def embeddings(request: schemas.TextsRequest) -> Response:
         """A vector for each text, from a model of documents."""
-        served = live.current.served
+        served = in_service.current.served
         return await answered(served, partial(answers.embeddings, served, request.texts))
 
-    @app.post("/v1/events", **_of(schemas.Stored))
+    @app.post("/v1/events", **_answering(schemas.Stored))
     async def events(request: schemas.EventsRequest) -> Response:
         """Stores all of the events or none, and answers once they are durable."""
-        served = live.current.served
+        served = in_service.current.served
         try:
             stored = await threads.run(
-                "writes", lambda: live.append(checked_events(served, request.events)), _SECONDS_TO_STORE
+                "writes", lambda: feed.append(checked_events(served, request.events)), SECONDS_TO_STORE
             )
         except (KithrecError, TimeoutError) as error:
-            live.note_refused_write(error)
+            feed.log_refusal(error)
             raise Refusal.busy("The events could not be stored. Send them again, with the same IDs.") from None
         metrics.events.inc(stored)
         return as_json({"stored": stored, "duplicates": len(request.events) - stored})

@@ -13,7 +13,7 @@ from kithrec.server.settings import LONGEST_ID, MOST_EVENTS, MOST_HISTORY, MOST_
 
 
 def _must_be(what: str) -> WrapValidator:
-    """For a union: one fault at its field, in place of one for each alternative."""
+    """Return a validator that gives a union one fault, in place of one for each alternative."""
 
     def checked(given: Any, check: Callable[[Any], Any]) -> Any:
         is_whole = type(given) is float and given.is_integer() and abs(given) < 2**53  # As pandas sends 17850.

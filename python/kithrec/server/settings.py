@@ -19,6 +19,7 @@ MOST_HISTORY = 5000  # Items or friends in a request, and a user's stored events
 MOST_LISTED = 50_000  # In allow, deny or candidates.
 LONGEST_ID = 500
 LONGEST_SEARCH = 200
+SECONDS_TO_STORE = 8
 MOST_QUEUED = 256  # Requests of one worker, of which a quarter may wait for the store.
 
 

@@ -1,4 +1,8 @@
-"""The snapshots of one model file, in a folder that its workers share. The first to need one makes it."""
+"""The snapshots of one model file, in a folder that its workers share. The first to need one makes it.
+
+A snapshot is the loaded model with its indexes built. Those are larger than its vectors and are not in the model file,
+so workers that each mapped that file would share little.
+"""
 
 import hashlib
 import json
@@ -10,6 +14,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import cast
 
 from kithrec._native import INSTRUCTION_SET
 from kithrec._util.file_locks import release, take_lock
@@ -17,8 +22,8 @@ from kithrec._util.messages import on_command_line, printable
 from kithrec._util.paths import shown
 from kithrec._util.scratch import this_host
 from kithrec.errors import FileError, InputError
-from kithrec.server import preparation, snapshot_file
-from kithrec.server.served import Served
+from kithrec.server import preparation, shared_memory
+from kithrec.server.served import ServedModel
 from kithrec.server.settings import Settings
 
 
@@ -42,7 +47,7 @@ class Snapshots:
         self._run = f"{group}-{_digest(Path(__file__).stat().st_ctime_ns, INSTRUCTION_SET, self._arguments)}"
 
     def signature(self) -> str:
-        """It changes whenever a file is replaced or written to."""
+        """Return a text that changes whenever the model file or the file of names is replaced or written to."""
         found = []
         for file in self._files:
             with suppress(OSError):
@@ -50,31 +55,31 @@ class Snapshots:
                 found.append((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
         return _digest(found)
 
-    def load(self, signature: str) -> Served:
-        """Raises a KithrecError for a file that cannot be served, or that no longer has that signature."""
+    def load(self, signature: str) -> ServedModel:
+        """Map the snapshot. Raises a KithrecError if the file cannot be served, or no longer has that signature."""
         with self._locked_folder() as folder:
             if not (path := folder / f"{self._run}-{signature}").exists():
                 self._make(path, signature)
-                _remove(file for file in folder.iterdir() if file != path and not self._is_anothers(file))
-            return snapshot_file.read(path)
+                _remove(file for file in folder.iterdir() if file != path and not self._is_of_running_server(file))
+            return cast(ServedModel, shared_memory.read(path))
 
-    def last_good(self) -> Served | None:
-        """For a worker that starts while the model file is damaged."""
+    def last_good(self) -> ServedModel | None:
+        """Map this server's latest snapshot, for a worker that starts while the model file is damaged."""
         with self._locked_folder() as folder:
-            return next(map(snapshot_file.read, folder.glob(f"{self._run}-*")), None)
+            return next(map(shared_memory.read, folder.glob(f"{self._run}-*")), None)
 
-    def load_privately(self) -> Served:
-        """Where there is no room for a snapshot."""
-        return preparation.prepared(*self._arguments)  # type: ignore[arg-type]
+    def load_privately(self) -> ServedModel:
+        """Load the model into this process's own memory, where there is no room for a snapshot."""
+        return preparation.load_served(*self._arguments)  # type: ignore[arg-type]
 
     def remove(self) -> None:
-        """A worker that has one mapped keeps it. Another server of the same file may still need its own."""
+        """Remove this server's snapshots, and no other's. A worker that has one mapped keeps it."""
         with suppress(OSError), self._locked_folder() as folder:
             _remove([*folder.glob(f"{self._run}-*"), *folder.glob("partial-*")])
             folder.rmdir()
 
-    def _is_anothers(self, file: Path) -> bool:
-        """Whether it is the snapshot of another server that still runs, and falls back on it."""
+    def _is_of_running_server(self, file: Path) -> bool:
+        """Return whether the file is a snapshot of another server that still runs, and may fall back on it."""
         group = file.name.partition("-")[0]
         if sys.platform == "win32" or not group.isdecimal() or int(group) == os.getpgrp():
             return False
@@ -108,7 +113,7 @@ class Snapshots:
 
     @contextmanager
     def _locked_folder(self) -> Iterator[Path]:
-        """A server that ends removes the folder, perhaps while this one waits for it."""
+        """Lock the folder, and make it again if a server that ended removed it while this one waited."""
         while True:
             with ExitStack() as stack:
                 try:

@@ -45,7 +45,7 @@ def listening(host: str, port: int) -> socket.socket:
 
 
 def run_here(app: FastAPI, listener: socket.socket) -> None:
-    """Until SIGTERM, after which it finishes the requests that it has begun. No request is logged: they hold IDs."""
+    """Serve until SIGTERM, and then finish the requests that have begun. No request is logged: they hold IDs."""
     config = uvicorn.Config(
         app,
         log_level="warning",
@@ -64,8 +64,8 @@ def run_here(app: FastAPI, listener: socket.socket) -> None:
 
 
 def run_forked(app: FastAPI, listener: socket.socket, count: int, metrics_folder: Path) -> None:
-    """Replaces a worker that dies. The workers end when this process does, however it ends."""
-    app.state.live.forget_model()
+    """Serve from `count` workers, and replace any that dies. They end when this process does, however it ends."""
+    app.state.service.model.unload()
     alive, keeps_alive = os.pipe()
     started: dict[int, float] = {}
     ended: list[int] = []
@@ -89,7 +89,7 @@ def run_forked(app: FastAPI, listener: socket.socket, count: int, metrics_folder
         threading.Thread(target=_end_with, args=(alive,), daemon=True).start()
         run_here(app, listener)
         if os.getppid() != parent:  # It was killed, and tidied nothing.
-            app.state.live.remove_snapshots()
+            app.state.service.model.snapshots.remove()
             shutil.rmtree(metrics_folder, ignore_errors=True)
 
     for ending in _ENDINGS:
@@ -118,7 +118,8 @@ def run_forked(app: FastAPI, listener: socket.socket, count: int, metrics_folder
 
 
 def _forked(work: Callable[[], None]) -> int:
-    """`work` unblocks the signals once it has its own handlers. The parent's would stop the other workers."""
+    """Run `work` in a child, and return its PID."""
+    # `work` unblocks the signals once it has its own handlers. The parent's would stop the other workers.
     signal.pthread_sigmask(signal.SIG_BLOCK, _ENDINGS)
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # The other threads here hold no lock.
         if child := os.fork():

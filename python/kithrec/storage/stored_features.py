@@ -25,7 +25,7 @@ def arrays_of_features(name: str, features: Features) -> dict[str, Array]:
             arrays[f"{name}.{place}"] = column.values
         else:
             arrays |= arrays_of_rows(f"{name}.{place}", column.members, has_values=False)
-            arrays |= arrays_of_ids(f"{name}.{place}", Ids(column.labels))
+            arrays |= arrays_of_ids(f"{name}.{place}", column.label_ids)
     return arrays
 
 
@@ -64,4 +64,4 @@ def _read_column(arrays: ArrayReader, key: str, name: str, kind: Any, n_rows: in
         raise DamageError(f"{key} lacks a label")
     if kind not in LABEL_KINDS or (kind != "tags" and members.lengths().max() > 1):
         raise DamageError(f"{key} is not of its kind")
-    return LabelColumn(name, kind, members, labels)
+    return LabelColumn(name, kind, members, Ids(labels))

@@ -67,7 +67,7 @@ def _token(token_file: str | None, no_token: bool) -> str | None:
 def run_server(
     settings: "Settings", host: str, port: int, workers: int, on_ready: Callable[[str], object] | None = None
 ) -> None:
-    """`on_ready` gets the address of the page."""
+    """Serve until a signal ends it. `on_ready` gets the address of the page."""
     from kithrec._util.scratch import scratch_folder
 
     if workers > 1 and not hasattr(os, "fork"):
@@ -88,10 +88,10 @@ def run_server(
             )
         listener = stack.enter_context(listening(host, port))
         app = build_app(settings)
-        stack.callback(app.state.live.stop)
+        stack.callback(app.state.service.stop)
         address, port = listener.getsockname()[:2]
         url = f"http://{f'[{address}]' if ':' in address else address}:{port}/"
-        note(f"Serving {shown(settings.model_file)} at {url} with events in {app.state.live.store.name}.")
+        note(f"Serving {shown(settings.model_file)} at {url} with events in {app.state.service.feed.store.name}.")
         if on_ready is not None:
             on_ready(url)
         run_here(app, listener) if folder is None else run_forked(app, listener, workers, folder)
@@ -99,7 +99,7 @@ def run_server(
 
 @contextmanager
 def tidy_on_sigterm() -> Iterator[None]:
-    """For the time before the server listens for it, when it would leave temporary files behind."""
+    """Make SIGTERM a clean exit before the server handles it, so that no temporary file is left behind."""
     before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     try:
         yield

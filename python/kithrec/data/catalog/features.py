@@ -29,14 +29,18 @@ class LabelColumn:
     name: str
     kind: Kind
     members: SparseRows
-    labels: Array
+    label_ids: Ids
 
     @classmethod
     def of(cls, name: str, kind: Kind, rows: Array, texts: Array, n_rows: int) -> "LabelColumn":
         """Build the column in which row rows[j] has the label texts[j]."""
         codes, labels = distinct_values(texts)
         members = SparseRows.from_triplets(rows, codes, None, (n_rows, len(labels)), "max")
-        return cls(name, kind, members, labels.astype(object))
+        return cls(name, kind, members, Ids(labels.astype(object)))
+
+    @property
+    def labels(self) -> Array:
+        return self.label_ids.values
 
     @property
     def present(self) -> Mask:
@@ -51,7 +55,7 @@ class LabelColumn:
         """Return the given rows. Labels that none has go too, so that an erased user leaves nothing behind."""
         members = self.members.take(rows)
         is_used = members.column_counts() > 0
-        return replace(self, members=members.compact_columns(is_used), labels=self.labels[is_used])
+        return replace(self, members=members.compact_columns(is_used), label_ids=Ids(self.label_ids.take(is_used)))
 
     def can_take(self, other: "FeatureColumn") -> bool:
         return other.kind == self.kind or {other.kind, self.kind} == {"category", "text"}
@@ -69,7 +73,7 @@ class LabelColumn:
         return np.fromiter((sorted(part) for part in parts), object, len(parts))
 
     def arrays(self) -> list[Array]:
-        return [*self.members[:2], *Ids(self.labels).packed().values()]
+        return [*self.members[:2], *self.label_ids.packed().values()]
 
 
 @dataclass(frozen=True, eq=False)

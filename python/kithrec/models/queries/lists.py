@@ -9,7 +9,7 @@ import pandas as pd
 
 from kithrec._util.arrays import Array, Floats
 from kithrec._util.limits import flag
-from kithrec._util.messages import counted, note, option, warn
+from kithrec._util.messages import counted, note, option
 from kithrec._util.paths import PathLike
 from kithrec._util.progress import A_WHILE, progress_bar
 from kithrec._util.table_files import check_destination, write_table
@@ -125,8 +125,6 @@ def recommend_for(
     users = rows_of_many(state, items) if is_many else rows_of_one(state, items, friends)
     if features is not None:
         users = users._replace(features=features_of_one(state, features))
-    if users.links.nnz and not is_many and not state.weights.follows_friends:
-        warn(f"{state.model_name} does not use friends, so they were ignored.")
     if (ids := users.ids) is None:
         request.refuse_pairs("a guest has no ID")
         ids = np.arange(users.history.n_rows) if is_many else None

@@ -68,9 +68,14 @@ def _values(row: object, length: int) -> list[float]:
 
 
 def rows_of_one(state: FittedState[Any], items: object, friends: OneOrMoreIds | None) -> UserBatch:
-    owners, followed, *_ = _numbered([[] if friends is None else as_id_array(friends)], state.users, "friend")
-    links = SparseRows.from_triplets(owners, followed, None, (1, len(state.users)), "max")
-    return state.guests(*_numbered([[] if items is None else items], state.items, "item"))._replace(links=links)
+    """Return a batch of one person who is not in the model, from the items that they used and whom they follow."""
+    guest = state.guests(*_numbered([[] if items is None else items], state.items, "item"))
+    if friends is None:
+        return guest
+    owners, followed, *_ = _numbered([as_id_array(friends)], state.users, "friend")
+    if len(followed) and not state.weights.follows_friends:
+        warn(f"{state.model_name} does not use friends, so they were ignored.")
+    return guest._replace(links=SparseRows.from_triplets(owners, followed, None, (1, len(state.users)), "max"))
 
 
 def features_of_one(state: FittedState[Any], given: object) -> Features | None:

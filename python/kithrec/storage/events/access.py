@@ -22,13 +22,13 @@ def opened(address: PathLike) -> "EventStore":
 
 
 def default_stores(model_files: Iterable[PathLike]) -> list[PathLike]:
-    """Those that exist. An empty file is one whose making was cut short."""
+    """Return the stores that exist beside the model files. An empty file is one whose making was cut short."""
     files = dict.fromkeys(default_store(file).resolve() for file in model_files)
     return [file for file in files if os.path.isfile(file) and file.stat().st_size]  # noqa: PTH113  The name may be too long.
 
 
 def spellings(ids: Iterable[object]) -> set[str]:
-    """As a store has them."""
+    """Return the IDs as a store spells them."""
     return set(map(as_text, ids))
 
 

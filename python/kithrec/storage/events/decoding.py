@@ -74,7 +74,7 @@ def _numbered(texts: list[str], noun: str) -> tuple[Ids, Positions]:
 
 
 def absorbable(events: list[StoredEvent], state: FittedState[Any], places_new_items: bool) -> list[StoredEvent]:
-    """No stored event may block an update, so those that this model cannot take are left for the next fit."""
+    """Return the events that an update of this model can take. The rest wait for a fit, and block nothing."""
 
     def fits(ids: Ids, text: str) -> bool:
         return ids.are_text or as_whole_number(text) is not None

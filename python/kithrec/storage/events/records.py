@@ -8,7 +8,7 @@ from kithrec._util.paths import PathLike, as_path
 
 
 class StoredEvent(NamedTuple):
-    """As it was sent. What it means is for each model to say, so that a store outlives any one of them."""
+    """An event as it was sent. Each model says what it means, so that a store outlives any one of them."""
 
     number: int  # From 1, in the order of the commits. 0 until it is stored.
     key: str | None  # The sender's ID of it.
@@ -26,5 +26,5 @@ def default_store(model_file: PathLike) -> Path:
 
 
 def is_storable(text: str) -> bool:
-    """PostgreSQL takes no NUL, and no database a lone surrogate."""
+    """Return whether every store can hold the text. PostgreSQL takes no NUL, and none a lone surrogate."""
     return "\0" not in text and text == text.encode(errors="replace").decode()

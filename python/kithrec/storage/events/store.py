@@ -8,6 +8,7 @@ import os
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -60,7 +61,7 @@ _OF_USER = sql.select(_EVENTS).where(_IS_BETWEEN, _EVENTS.c.user_id == sql.bindp
 
 
 class EventStore:
-    """Any thread may use it. It connects when first needed, and every failure to do so is an EventStoreError."""
+    """A store at one address, for any thread. It connects when first needed; a failure is an EventStoreError."""
 
     def __init__(self, address: PathLike, *, creates: bool = False, file_mode: int = 0o600) -> None:
         self._location = engines.parsed(address)
@@ -82,7 +83,7 @@ class EventStore:
         return self._location if isinstance(self._location, Path) else None
 
     def close(self) -> None:
-        """It connects again if it is used again, as in a forked child."""
+        """Close the connections. It makes new ones if it is used again, as in a forked child."""
         self._engine.dispose()
 
     @contextmanager
@@ -104,7 +105,7 @@ class EventStore:
             raise EventStoreError(f"Cannot use the events in {self.name}: {cause}.") from None
 
     def _require_same_file(self) -> None:
-        """An open connection would go on writing to a file that has lost its name, and nobody would read it."""
+        """Refuse a file that has lost its name. An open connection would go on writing what nobody would read."""
         if (file := self.file) is not None and not (file.exists() and file.stat().st_ino == self._inode):
             raise OSError("the file was removed or replaced while in use. Start the server again")
 
@@ -141,7 +142,7 @@ class EventStore:
             note(f"{self.name} keeps its -wal file for now ({error.orig}). A copy of the store needs that file too.")
 
     def _create(self, connection: sql.Connection) -> None:
-        """Whole or not at all, and once, though several servers may start together."""
+        """Make the tables, whole or not at all, and once, though several servers may start together."""
         if self.file is None:
             connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_SCHEMA_LOCK)))
         else:
@@ -158,15 +159,17 @@ class EventStore:
         return identity, last
 
     def skip_past(self, number: int) -> None:
-        """A store that was restored from a backup must not give a number that a model takes for absorbed."""
+        """Number later events past `number`, which a model has absorbed, though a restored store may lack it."""
         with self._transaction() as connection:
             connection.execute(sql.update(_STORE).where(_STORE.c.last_number < number).values(last_number=number))
 
-    def append(self, events: Sequence[StoredEvent], absorbed: Mapping[str, int] | None = None) -> int:
-        """Returns once they are durable, with the count of those whose key was not there already.
+    def append(self, *batches: Sequence[StoredEvent], absorbed: Mapping[str, int] | None = None) -> list[int]:
+        """Store the batches in one durable commit, and return each one's count of events whose key was new.
 
         They are numbered past what a model has `absorbed`, even in a store that was restored a moment ago.
         """
+        events = list(chain.from_iterable(batches))
+        counts = [0] * len(batches)
         with self._transaction() as connection:
             connection.execute(_ADVANCE, {"count": len(events)})  # First, since it takes the lock.
             identity, reserved = connection.execute(_POSITION).one()
@@ -174,19 +177,21 @@ class EventStore:
             keys = _parts(event.key for event in events if event.key is not None)
             seen = {key for part in keys for key in connection.execute(_KNOWN_KEYS, {"keys": part}).scalars()}
             rows: list[dict[str, object]] = []
-            for event in events:
-                if event.key is None or event.key not in seen:
-                    seen.add(event.key)
-                    last += 1
-                    rows.append(dict(zip(_EVENTS.c.keys(), event._replace(number=last), strict=True)))
+            for place, batch in enumerate(batches):
+                for event in batch:
+                    if event.key is None or event.key not in seen:
+                        seen.add(event.key)
+                        last += 1
+                        counts[place] += 1
+                        rows.append(dict(zip(_EVENTS.c.keys(), event._replace(number=last), strict=True)))
             if rows:
                 connection.execute(sql.insert(_EVENTS), rows)
             if last != reserved:
                 connection.execute(_ADVANCE, {"count": last - reserved})
-        return len(rows)
+        return counts
 
     def between(self, after: int, through: int) -> Iterator[list[StoredEvent]]:
-        """In order, some at a time."""
+        """Yield the events numbered past `after` and up to `through`, in order, some at a time."""
         while after < through:
             with self._transaction() as connection:
                 rows = connection.execute(_BETWEEN, {"after": after, "through": through}).all()
@@ -194,7 +199,7 @@ class EventStore:
             after = rows[-1].number if len(rows) == _ROWS_AT_ONCE else through
 
     def users_between(self, after: int, through: int) -> Iterator[str]:
-        """Some more than once."""
+        """Yield the users of the events past `after` and up to `through`, some more than once."""
         users = sql.select(_EVENTS.c.user_id).where(_IS_BETWEEN).distinct()
         for start in range(after, through, 10 * _ROWS_AT_ONCE):
             with self._transaction() as connection:
@@ -208,7 +213,7 @@ class EventStore:
         return list(map(StoredEvent._make, reversed(rows)))
 
     def erase(self, users: Collection[str]) -> int:
-        """Returns the count of their events."""
+        """Delete the users' events, and return their count."""
         with self._transaction() as connection:
             deletions = (sql.delete(_EVENTS).where(_EVENTS.c.user_id.in_(part)) for part in _parts(users))
             count = sum(connection.execute(deletion).rowcount for deletion in deletions)
@@ -217,7 +222,7 @@ class EventStore:
         return count
 
     def _wipe(self, rebuilds: bool) -> None:
-        """SQLite overwrites a deleted row, but not its copies in the gaps of pages that it left, or in a -wal file."""
+        """Clear the copies of deleted rows that SQLite leaves in the gaps of pages, and in a -wal file."""
         try:
             with self._transaction() as connection:
                 if rebuilds:

@@ -1,0 +1,114 @@
+"""The model in service: the last sound version of one model file, with the events that it has not absorbed."""
+
+import logging
+import math
+import time
+from typing import NamedTuple
+
+from kithrec._util.messages import note
+from kithrec._util.paths import shown
+from kithrec.errors import KithrecError
+from kithrec.server.feed import EventFeed
+from kithrec.server.metrics import Metrics
+from kithrec.server.pending import Pending
+from kithrec.server.served import ServedModel
+from kithrec.server.settings import Settings
+from kithrec.server.snapshots import NoRoomError, Snapshots
+
+_RETRY_AFTER = 30.0  # Seconds. A file that failed is tried again, since the cause may have been a lack of room.
+
+_log = logging.getLogger("kithrec")
+
+
+class Generation(NamedTuple):
+    """A model and its pending events. A request reads it once, so that a reload never gives it parts of two."""
+
+    served: ServedModel
+    pending: Pending
+
+
+class ModelInService:
+    current: Generation  # From `start` on.
+
+    def __init__(self, settings: Settings, feed: EventFeed, metrics: Metrics) -> None:
+        self.snapshots = Snapshots(settings)
+        self._file = shown(settings.model_file)
+        self._feed = feed
+        self._metrics = metrics
+        self._loaded: ServedModel | None = None  # Until `start`.
+        self._is_shared = True
+        self._tried = self._seen = ""  # The file's signature at the last load, and at the last look.
+        self._retry_at = math.inf
+
+    def load(self) -> None:
+        """Load the file for `start`, or raise if it cannot be served."""
+        self._tried = self.snapshots.signature()
+        self._loaded = self._read(self._tried)
+
+    def unload(self) -> None:
+        """Let go of a shared model. A process that only forks workers would keep its pages for ever."""
+        if self._is_shared:
+            self._loaded = None
+
+    def start(self) -> None:
+        self._metrics.model_file_refused.set(0)
+        if self._loaded is None:
+            try:
+                self.load()
+            except (KithrecError, OSError):
+                self._loaded = self.snapshots.last_good()
+                if self._loaded is None:
+                    raise
+                self._tried = ""  # So that `watch` reports it.
+        assert self._loaded is not None
+        self.current = self._with_events(self._loaded)
+        self._loaded = None
+        self.report()
+
+    def stop(self) -> None:
+        self._loaded = self.current.served
+        self._feed.unfollow(self.current.pending)
+
+    def report(self) -> None:
+        served, pending = self.current
+        self._metrics.model_age.set(max(time.time() - served.saved_at, 0))
+        self._metrics.event_lag.set(pending.lag)
+        self._metrics.pending_events.set(pending.through - pending.after)
+
+    def watch(self) -> None:
+        """Take up a changed file once it is the same on two calls, since it may be being written in place."""
+        self.report()
+        signature = self.snapshots.signature()
+        is_settled = signature == self._seen
+        self._seen = signature
+        if is_settled and (signature != self._tried or time.monotonic() > self._retry_at):
+            self._reload(signature)
+
+    def _reload(self, signature: str) -> None:
+        self._tried = signature
+        old = self.current
+        try:
+            self.current = self._with_events(self._read(signature))
+        except (KithrecError, OSError) as error:
+            if self.snapshots.signature() == signature:  # Otherwise it has been replaced again, which is no fault.
+                _log.error("Still serving the fit %s. %s", old.served.state.fit_id, error)
+                self._retry_at = time.monotonic() + _RETRY_AFTER
+                self._metrics.reload_failures.inc()
+                self._metrics.model_file_refused.set(1)
+            return
+        self._feed.unfollow(old.pending)
+        self._retry_at = math.inf
+        self._metrics.reloads.inc()
+        self._metrics.model_file_refused.set(0)
+        note(f"Serving the fit {self.current.served.state.fit_id} from {self._file}.")
+
+    def _read(self, signature: str) -> ServedModel:
+        try:
+            return self.snapshots.load(signature)
+        except NoRoomError as error:
+            _log.warning("%s The model is held in this process's own memory.", error)
+            self._is_shared = False
+            return self.snapshots.load_privately()
+
+    def _with_events(self, served: ServedModel) -> Generation:
+        return Generation(served, self._feed.follow(dict(served.state.absorbed)))

@@ -1,0 +1,79 @@
+"""What one worker runs: the model in service, the feed of events, and a thread that keeps each current."""
+
+import logging
+import os
+import threading
+import weakref
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+
+from kithrec.server.feed import EventFeed
+from kithrec.server.in_service import ModelInService
+from kithrec.server.metrics import Metrics
+from kithrec.server.settings import Settings
+from kithrec.server.snapshots import Snapshots
+from kithrec.storage.events.store import EventStore
+
+_TICK = 0.2  # Seconds.
+
+_log = logging.getLogger("kithrec")
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        """Raise for a model or a store that can never be used. It starts no thread, and leaves no connection open."""
+        self.metrics = Metrics()
+        self.feed = EventFeed(settings)
+        self.model = ModelInService(settings, self.feed, self.metrics)
+        self.is_started = False
+        self._starting = threading.Lock()
+        self._tidy = weakref.finalize(self, _tidy, os.getpid(), self.model.snapshots, self.feed.store)
+        with ExitStack() as on_failure:
+            on_failure.callback(self._tidy)
+            self.model.load()
+            self.feed.check_store()
+            on_failure.pop_all()
+
+    def start(self) -> None:
+        """Begin to follow the events and the model file. Call it in the worker's own process, before any answer."""
+        with self._starting:
+            if self.is_started:
+                return
+            self.metrics.reserve_room()
+            self.model.start()
+            self._stopping = threading.Event()
+            _repeat(self.feed.poll, self._stopping)
+            _repeat(self.model.watch, self._stopping)
+            self.is_started = True
+
+    def stop(self) -> None:
+        with self._starting:
+            if self.is_started:
+                self._stopping.set()
+                self.model.stop()
+                self.is_started = False
+        self._tidy()
+
+
+def _tidy(maker: int, snapshots: Snapshots, store: EventStore) -> None:
+    """Close the store. A snapshot has users' histories, so it goes with the process that began the server."""
+    store.close()
+    if os.getpid() == maker:
+        snapshots.remove()
+
+
+def _repeat(method: Callable[[], None], stopping: threading.Event) -> None:
+    """Call `method` at each tick until `stopping` is set, or its object is dropped without being stopped."""
+    reference = weakref.WeakMethod(method)
+
+    def run() -> None:
+        while not stopping.is_set() and (job := reference()) is not None:
+            try:
+                job()
+            except Exception as error:
+                with suppress(OSError):  # The log's disk may be full.
+                    _log.exception("The server's upkeep failed, and will be tried again: %r", error)
+            del job
+            stopping.wait(_TICK)
+
+    threading.Thread(target=run, daemon=True).start()
