@@ -430,6 +430,16 @@ def test_a_page_of_candidates_comes_back_whole(each):
     assert len(answer["items"]) > 25  # Less any dislikes.
 
 
+def test_a_visitors_truth_values_are_read_as_the_library_reads_them(serve, small, shop_log):
+    people = pd.DataFrame(
+        {"user": small.user_ids, "member": ["yes" if "jazz" in id else "no" for id in small.user_ids]}
+    )
+    server = serve(kr.Blend(random_state=0).fit(kr.Interactions.from_frame(shop_log, user_features=people)))
+    answer = server.post("recommendations", features={"member": True})
+    assert_same(answer, server.model.recommend_for(features={"member": "yes"}))
+    assert answer["items"] != server.post("recommendations", features={"member": False})["items"]
+
+
 def test_requests_leave_a_worker_no_copy_of_its_own_of_the_ids_or_the_titles(each):
     each.post("events", events=[{"user": "jazz-fan-002", "item": ITEM}])
     for who in (

@@ -1,12 +1,12 @@
 """The answer to each question, as JSON can hold it."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from kithrec._util.arrays import Array, Floats, Positions
+from kithrec._util.arrays import Array, Positions
 from kithrec._util.messages import quoted
 from kithrec.data.catalog.features import FeatureColumn, LabelColumn
 from kithrec.data.ids import Ids
@@ -26,31 +26,42 @@ from kithrec.storage.events.records import StoredEvent
 Answer = dict[str, Any]
 
 
-def _listed(served: ServedModel, items: Array | list[int], **columns: Sequence[Any]) -> list[Answer]:
-    cells = zip(served.state.items.texts(items), served.names.take(items), *columns.values(), strict=True)
-    return [dict(zip(("item", "name", *columns), row, strict=True)) for row in cells]
+class User(NamedTuple):
+    row: int  # In the model, or -1.
+    pending: Sequence[StoredEvent]
+    is_unknown: bool  # Whether they have neither.
 
 
-def _scored(served: ServedModel, items: Positions, scores: Floats) -> list[Answer]:
-    cells = zip(served.state.items.texts(items), scores.tolist(), served.names.take(items), strict=True)
-    return [{"item": item, "score": score, "name": name} for item, score, name in cells]
+def unknown(part: str, noun: str, id: object) -> Refusal:
+    return Refusal(404, part, noun, f"The model does not know the {noun} {quoted(id)}.")
 
 
-def row_of(ids: Ids, wanted: str | int, noun: str, part: str = "query") -> int:
-    if (row := ids.find_one(wanted)) < 0:
-        raise Refusal(404, part, noun, f"The model does not know the {noun} {quoted(wanted)}.")
-    return row
+def _listed(served: ServedModel, items: Positions, field: str, values: Array) -> list[Answer]:
+    """Return each item's ID and name, with its one of the `values` as `field`."""
+    cells = zip(served.state.items.texts(items), values.tolist(), served.names.take(items), strict=True)
+    return [{"item": item, field: value, "name": name} for item, value, name in cells]
 
 
-def user_batch(served: ServedModel, row: int, pending: Sequence[StoredEvent]) -> UserBatch:
-    """Return a user, or with -1 a stranger, with those of their pending events whose items the model knows."""
+def _known_item(served: ServedModel, id: object, part: str) -> Positions:
+    """Return the item's row, in an array of one."""
+    if (row := served.state.items.find_one(id)) < 0:
+        raise unknown(part, "item", id)
+    return np.array([row], np.int32)
+
+
+def _batch_of(served: ServedModel, user: User) -> UserBatch:
+    """Return the user with those of their pending events whose items the model knows."""
     state = served.state
-    if pending and state.histories is not None and state.tokeniser is None:
-        columns = {item: state.items.find_one(item) for item in {event.item for event in pending}}
-        if known := [event for event in pending if columns[event.item] >= 0]:
+    if user.pending and state.histories is not None and state.tokeniser is None:
+        columns = {item: state.items.find_one(item) for item in {event.item for event in user.pending}}
+        if known := [event for event in user.pending if columns[event.item] >= 0]:
             items = np.array([columns[event.item] for event in known], np.int32)
-            return state.with_later_events(row, served.decoder.events(known, np.zeros_like(items), items))
-    return state.stored_users(np.array([row], np.int32)) if row >= 0 else rows_of_one(state, None, None)
+            return state.with_later_events(user.row, served.decoder.events(known, np.zeros_like(items), items))
+    return state.stored_users(np.array([user.row], np.int32)) if user.row >= 0 else rows_of_one(state, None, None)
+
+
+def user_list(served: ServedModel, user: User, body: schemas.ListRequest) -> Answer:
+    return _ruled_list(served, _batch_of(served, user), body)
 
 
 def guest_list(served: ServedModel, body: schemas.ListRequest) -> Answer:
@@ -59,21 +70,23 @@ def guest_list(served: ServedModel, body: schemas.ListRequest) -> Answer:
     if body.features is not None:
         with blamed_on("body", "features"):
             guest = guest._replace(features=features_of_one(served.state, body.features))
-    return ruled_list(served, guest, body)
+    return _ruled_list(served, guest, body)
 
 
-def plain_list(served: ServedModel, visitor: UserBatch, n: int, exclude_seen: bool | None) -> Answer:
+def plain_list(served: ServedModel, user: User, n: int, exclude_seen: bool | None) -> Answer:
+    visitor = _batch_of(served, user)
     request = ListRequest.of(served.state, n, _exclusion(served, visitor, exclude_seen))
     found = _recommend(served, visitor, request, "query", "user").found
-    return {"items": _scored(served, found.items, found.scores)}
+    return {"items": _listed(served, found.items, "score", found.scores)}
 
 
-def ruled_list(served: ServedModel, visitor: UserBatch, body: schemas.ListRequest) -> Answer:
+def _ruled_list(served: ServedModel, visitor: UserBatch, body: schemas.ListRequest) -> Answer:
     request = _request(served, body, ListOptions, _exclusion(served, visitor, body.exclude_seen))
     found, reasons, new_ids = _recommend(served, visitor, request, "body", "items" if body.user is None else "user")
     new = [] if new_ids is None else list(map(str, new_ids))
     items = found.items[: len(found.items) - len(new)]
-    rows = _scored(served, items, found.scores[: len(items)]) + [{"item": id, "score": None, "name": id} for id in new]
+    rows = _listed(served, items, "score", found.scores[: len(items)])
+    rows += [{"item": id, "score": None, "name": id} for id in new]
     for row, reason, cause in zip(rows, *reasons, strict=True) if reasons else ():
         id, name = _named(served, reason, cause)
         row |= {"reason": reason, "reason_id": id, "reason_name": name}
@@ -142,18 +155,19 @@ def _cell(column: FeatureColumn, item: int) -> Any:
     return sorted(labels) if column.kind == "tags" else next(iter(labels), None)
 
 
-def similar(served: ServedModel, item: int, body: schemas.RuledRequest) -> Answer:
+def similar(served: ServedModel, item: object, part: str, body: schemas.RuledRequest) -> Answer:
+    rows = _known_item(served, item, part)
     request = _request(served, body, RuleOptions, {})
-    rows = np.array([item], np.int32)
     found = Recommender(served.state, 1).similar("item", rows, served.state.items.take(rows), request)
-    listed = _scored(served, found.items, found.scores)
+    listed = _listed(served, found.items, "score", found.scores)
     _add_features(served, body.show, found.items, listed)
     return {"items": listed}
 
 
-def explanation(served: ServedModel, visitor: UserBatch, item: str, n: int | None) -> Answer:
+def explanation(served: ServedModel, user: User, item: str, n: int) -> Answer:
     state = served.state
-    items = np.array([row_of(served.state.items, item, "item")], np.int32)
+    visitor = _batch_of(served, user)
+    items = _known_item(served, item, "query")
     with blamed_on("query", "user"):
         query = Recommender(state, 1).query(visitor)
         table = explain(state, visitor, query, items, n, 1)
@@ -168,7 +182,8 @@ def explanation(served: ServedModel, visitor: UserBatch, item: str, n: int | Non
     return {"score": float(score), "method": next(iter(table["method"]), "exact"), "shares": shares}
 
 
-def history(served: ServedModel, rows: UserBatch, n: int) -> Answer:
+def history(served: ServedModel, user: User, n: int) -> Answer:
+    rows = _batch_of(served, user)
     if rows.is_stored:
         with blamed_on("query", "user"):
             served.state.require_histories("showing a history")
@@ -178,15 +193,18 @@ def history(served: ServedModel, rows: UserBatch, n: int) -> Answer:
         places = np.searchsorted(pairs.indices, rows.log.of_likes(pairs).items).clip(max=pairs.nnz - 1)
         latest[places] = np.arange(len(places))  # The last assignment to a place stands.
     order = np.lexsort((-pairs.values, -latest))[:n]
-    return {"items": _listed(served, pairs.indices[order], value=pairs.values[order].tolist()), "total": pairs.nnz}
+    items = _listed(served, pairs.indices[order], "value", pairs.values[order])
+    return {"items": items, "total": pairs.nnz, "pending_events": len(user.pending)}
 
 
 def items_named(served: ServedModel, search: str, n: int) -> Answer:
-    rows = _exact_first(served.state.items, search, served.item_search.matches(search, n))
-    return {"items": _listed(served, rows[:n])}
+    rows = _exact_first(served.state.items, search, served.item_search.matches(search, n))[:n]
+    named = zip(served.state.items.texts(rows), served.names.take(rows), strict=True)
+    return {"items": [{"item": item, "name": name} for item, name in named]}
 
 
-def users_named(served: ServedModel, search: str, n: int, newcomers: list[str]) -> Answer:
+def users_named(served: ServedModel, user: User, search: str, n: int) -> Answer:
+    newcomers = [user.pending[0].user] if user.row < 0 and user.pending else []
     rows = _exact_first(served.state.users, search, served.user_search.matches(search, n))
     return {"users": [*newcomers, *served.state.users.texts(rows)][:n]}
 

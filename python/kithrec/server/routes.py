@@ -1,7 +1,7 @@
 """The API. A plain list is made on the event loop, since a thread would cost more; the rest on threads."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, TypeVar
@@ -9,16 +9,14 @@ from typing import Annotated, Any, TypeVar
 from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI, Query, Response
 
-from kithrec._util.messages import collected_warnings, quoted
+from kithrec._util.messages import collected_warnings
 from kithrec.errors import KithrecError
 from kithrec.server import answers, schemas
-from kithrec.server.in_service import Generation
 from kithrec.server.intake import checked_events, find_spelling
 from kithrec.server.responses import Refusal, as_json
 from kithrec.server.served import ServedModel
 from kithrec.server.service import Service
 from kithrec.server.settings import LONGEST_ID, LONGEST_SEARCH, MOST_QUEUED, MOST_RESULTS, SECONDS_TO_STORE
-from kithrec.storage.events.records import StoredEvent
 
 _Result = TypeVar("_Result")
 
@@ -28,16 +26,18 @@ Words = Annotated[str, Query(max_length=LONGEST_SEARCH)]
 
 _SECONDS_TO_FETCH = 0.5
 # More threads would only take turns at Python's lock, except that posts which wait together share a commit.
-_THREADS = {"answers": 2, "reads": 2, "writes": 16}
+_THREADS = {"answers": 2, "checks": 2, "reads": 2, "writes": 16}
 
 
 def _answering(answer: type) -> dict[str, Any]:
     return {"responses": {200: {"model": answer}, "4XX": {"model": schemas.Faults}, 503: {"model": schemas.Faults}}}
 
 
-def _with_warnings(served: ServedModel, answer: Callable[[], answers.Answer], **more: Any) -> Response:
+def _with_warnings(
+    served: ServedModel, answer: Callable[..., answers.Answer], *arguments: Any, **more: Any
+) -> Response:
     with collected_warnings() as warnings:
-        content = answer() | more | {"fit_id": served.state.fit_id}
+        content = answer(served, *arguments) | more | {"fit_id": served.state.fit_id}
     return as_json(content | {"warnings": warnings} if warnings else content)
 
 
@@ -58,110 +58,85 @@ class _Threads:
 def add_routes(app: FastAPI, service: Service) -> None:
     in_service = service.model
     feed = service.feed
-    metrics = service.metrics
+    unknown_users = service.metrics.unknown_users
     threads = _Threads()
 
-    async def answered(served: ServedModel, answer: Callable[[], answers.Answer], **more: Any) -> Response:
-        return await threads.run("answers", partial(_with_warnings, served, answer, **more))
+    async def answered(
+        served: ServedModel, answer: Callable[..., answers.Answer], *arguments: Any, **more: Any
+    ) -> Response:
+        return await threads.run("answers", partial(_with_warnings, served, answer, *arguments, **more))
 
-    async def find_user(generation: Generation, user: object) -> tuple[int, Sequence[StoredEvent]]:
-        """Return the user's row and pending events. Without the store, the model's own history has to do."""
-        row, key = find_spelling(generation.served.state.users, user)
-        events = generation.pending.known_events(key)
-        if events is None and feed.is_current(generation.pending):
+    async def find_user(id: object) -> tuple[ServedModel, answers.User]:
+        """Return the model in service, and the user in it. Without the store, its own history has to do."""
+        served, pending = in_service.current
+        row, key = find_spelling(served.state.users, id)
+        events = pending.known_events(key)
+        if events is None and feed.is_current(pending):
             with suppress(KithrecError, TimeoutError):
-                events = await threads.run("reads", partial(generation.pending.fetch, key), _SECONDS_TO_FETCH)
-        return row, events or ()
-
-    def is_unknown(row: int, events: Sequence[StoredEvent]) -> bool:
-        if unknown := row < 0 and not events:
-            metrics.unknown_users.inc()
-        return unknown
+                events = await threads.run("reads", partial(pending.fetch, key), _SECONDS_TO_FETCH)
+        return served, answers.User(row, events or (), row < 0 and not events)
 
     @app.get("/v1/recommendations", **_answering(schemas.Recommendations))
     async def recommendations(user: Id, n: Length = 10, exclude_seen: bool | None = None) -> Response:
         """The best items for a user, with their latest events. An unknown one gets a newcomer's."""
-        generation = in_service.current
-        served = generation.served
-        row, events = await find_user(generation, user)
-        content = answers.plain_list(served, answers.user_batch(served, row, events), n, exclude_seen)
-        return as_json(content | {"fit_id": served.state.fit_id, "unknown_user": is_unknown(row, events)})
+        served, found = await find_user(user)
+        if found.is_unknown:
+            unknown_users.inc()
+        content = answers.plain_list(served, found, n, exclude_seen)
+        return as_json(content | {"fit_id": served.state.fit_id, "unknown_user": found.is_unknown})
 
     @app.post("/v1/recommendations", **_answering(schemas.Recommendations))
     async def recommendations_with_rules(request: schemas.ListRequest) -> Response:
         """The best items for a user or a session, with any rule."""
-        generation = in_service.current
-        served = generation.served
         if request.user is None:
-            return await answered(served, partial(answers.guest_list, served, request), unknown_user=False)
+            return await answered(in_service.current.served, answers.guest_list, request, unknown_user=False)
         if any(part is not None for part in (request.items, request.friends, request.features)):
             raise Refusal(422, "body", "user", "Send a user, or else the items, friends and features of a visitor.")
-        row, events = await find_user(generation, request.user)
-        if (unknown := is_unknown(row, events)) and request.on_unknown == "raise":
-            raise Refusal(404, "body", "user", f"The model does not know the user {quoted(request.user)}.")
-        if unknown and request.on_unknown == "skip":
-            return as_json({"items": [], "fit_id": served.state.fit_id, "unknown_user": True})
-        return await answered(
-            served,
-            lambda: answers.ruled_list(served, answers.user_batch(served, row, events), request),
-            unknown_user=unknown,
-        )
+        served, found = await find_user(request.user)
+        if found.is_unknown:
+            unknown_users.inc()
+            if request.on_unknown == "raise":
+                raise answers.unknown("body", "user", request.user)
+            if request.on_unknown == "skip":
+                return as_json({"items": [], "fit_id": served.state.fit_id, "unknown_user": True})
+        return await answered(served, answers.user_list, found, request, unknown_user=found.is_unknown)
 
     @app.get("/v1/similar", **_answering(schemas.Similar))
     async def similar(item: Id, n: Length = 10) -> Response:
         """The items most like one."""
-        served = in_service.current.served
-        row = answers.row_of(served.state.items, item, "item")
-        return _with_warnings(served, partial(answers.similar, served, row, schemas.RuledRequest(n=n)))
+        return _with_warnings(in_service.current.served, answers.similar, item, "query", schemas.RuledRequest(n=n))
 
     @app.post("/v1/similar", **_answering(schemas.Similar))
     async def similar_with_rules(request: schemas.SimilarRequest) -> Response:
         """The items most like one, with any rule."""
-        served = in_service.current.served
-        row = answers.row_of(served.state.items, request.item, "item", "body")
-        return await answered(served, partial(answers.similar, served, row, request))
+        return await answered(in_service.current.served, answers.similar, request.item, "body", request)
 
     @app.get("/v1/explanation", **_answering(schemas.Explanation))
     async def explanation(
         user: Id, item: Id, n: Annotated[int | None, Query(ge=1, le=MOST_RESULTS)] = None
     ) -> Response:
         """What is behind a user's score of an item. Past the first `n`, shares are summed as "others"."""
-        generation = in_service.current
-        served = generation.served
-        row, events = await find_user(generation, user)
-        if row < 0 and not events:
-            answers.row_of(served.state.users, user, "user")
-        most = n or MOST_RESULTS
-        return await answered(
-            served, lambda: answers.explanation(served, answers.user_batch(served, row, events), item, most)
-        )
+        served, found = await find_user(user)
+        if found.is_unknown:
+            raise answers.unknown("query", "user", user)
+        return await answered(served, answers.explanation, found, item, n or MOST_RESULTS)
 
     @app.get("/v1/history", **_answering(schemas.History))
     async def history(user: Id, n: Length = 100) -> Response:
         """What the lists know of a user."""
-        generation = in_service.current
-        served = generation.served
-        row, events = await find_user(generation, user)
-        return await answered(
-            served,
-            lambda: answers.history(served, answers.user_batch(served, row, events), n),
-            pending_events=len(events),
-        )
+        served, found = await find_user(user)
+        return await answered(served, answers.history, found, n)
 
     @app.get("/v1/items", **_answering(schemas.Items))
     async def items(search: Words = "", n: Length = 20) -> Response:
         """The items whose name or ID has every word of `search`, the most popular first."""
-        served = in_service.current.served
-        return await answered(served, partial(answers.items_named, served, search, n))
+        return await answered(in_service.current.served, answers.items_named, search, n)
 
     @app.get("/v1/users", **_answering(schemas.Users))
     async def users(search: Words = "", n: Length = 20) -> Response:
         """The model's users whose ID has every word of `search`. One who is newer is found by their whole ID."""
-        generation = in_service.current
-        served = generation.served
-        row, events = await find_user(generation, search)
-        newcomers = [events[0].user] if row < 0 and events else []
-        return await answered(served, partial(answers.users_named, served, search, n, newcomers))
+        served, found = await find_user(search)
+        return await answered(served, answers.users_named, found, search, n)
 
     @app.get("/v1/model", **_answering(schemas.ModelSummary))
     async def model() -> Response:
@@ -171,19 +146,16 @@ def add_routes(app: FastAPI, service: Service) -> None:
     @app.post("/v1/embeddings", **_answering(schemas.Vectors))
     async def embeddings(request: schemas.TextsRequest) -> Response:
         """A vector for each text, from a model of documents."""
-        served = in_service.current.served
-        return await answered(served, partial(answers.embeddings, served, request.texts))
+        return await answered(in_service.current.served, answers.embeddings, request.texts)
 
     @app.post("/v1/events", **_answering(schemas.Stored))
     async def events(request: schemas.EventsRequest) -> Response:
         """Stores all of the events or none, and answers once they are durable."""
-        served = in_service.current.served
+        checked = await threads.run("checks", partial(checked_events, in_service.current.served, request.events))
         try:
-            stored = await threads.run(
-                "writes", lambda: feed.append(checked_events(served, request.events)), SECONDS_TO_STORE
-            )
+            stored = await threads.run("writes", partial(feed.append, checked), SECONDS_TO_STORE)
         except (KithrecError, TimeoutError) as error:
             feed.log_refusal(error)
             raise Refusal.busy("The events could not be stored. Send them again, with the same IDs.") from None
-        metrics.events.inc(stored)
+        service.metrics.events.inc(stored)
         return as_json({"stored": stored, "duplicates": len(request.events) - stored})
