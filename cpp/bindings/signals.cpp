@@ -14,7 +14,7 @@ using blend::User;
 
 // The fields of the structs in cpp/blend, in order.
 using ScaledTuple = std::tuple<py::array, py::array>;
-using SignalFields = std::tuple<int, int, float, Index, Index, std::optional<py::tuple>, float, Column>;
+using SignalFields = std::tuple<int, int, float, Index, Index, std::optional<py::tuple>, bool, float, Column>;
 using EventsTuple = std::tuple<py::array, py::array, OptionalArray, OptionalArray>;
 using BatchTuple = std::tuple<py::tuple, std::optional<EventsTuple>, py::array, py::array>;
 using MixtureTuple = std::tuple<py::array, py::array, py::array>;
@@ -53,14 +53,14 @@ class Signals {
            item_scale,
            {}};
     for (const auto& sum : steps) set.steps.push_back(scaled(sum));
-    for (const auto& [shape, by, half_life, step, block, related, scale, reason] : signals) {
+    for (const auto& [shape, by, half_life, step, block, related, is_squared, scale, reason] : signals) {
       require(shape >= 0 && shape <= Signal::kSteps && by >= 0 && by <= blend::Weighting::kAge, "a signal",
               "have a known shape and weighting");
       require(half_life >= 1e-9f && half_life <= 1e6f && reason >= 0, "a signal", "have a half-life and a reason");
       const bool has_block = step >= 0 && step < std::ssize(steps) && block >= 0 && block < std::ssize(blocks);
       require(shape <= Signal::kProduct || has_block, "a signal of vectors", "name its steps and its block");
       set.add({static_cast<Signal::Shape>(shape), 0, step, block,
-               related ? csr(*related, "related", set.items, set.items) : Csr{}, scale, reason},
+               related ? csr(*related, "related", set.items, set.items) : Csr{}, is_squared, scale, reason},
               {static_cast<blend::Weighting::By>(by), half_life});
     }
     require(set.n_item_signals == values.cols, "item_values", "have a column for each of the items' own signals");

@@ -166,7 +166,10 @@ void Terms::of_signal(const Signal& signal, float* out) {
         for (std::size_t j = 0; j < n_likes; ++j) out[p * n_likes + j] += weights[j] * found[p * n_likes + j];
     }
   } else if (signal.related.indptr) {
-    for (const auto& [term, entry] : ties(signal)) out[term] = counts[term % n_likes] * signal.related.values[entry];
+    for (const auto& [term, entry] : ties(signal)) {
+      const float tie = signal.related.values[entry];
+      out[term] = counts[term % n_likes] * (signal.is_squared ? tie * tie : tie);
+    }
   } else {
     for (std::size_t p = 0; p < items_.size(); ++p)
       for (std::size_t j = 0; j < n_likes; ++j) out[p * n_likes + j] = user_.likes[j] == items_[p] ? counts[j] : 0;

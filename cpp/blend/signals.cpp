@@ -147,33 +147,28 @@ void User::find_directions(const Batch& batch, Index row) {
 
 void User::multiply(Scratch& scratch) {
   neighbours::Entries& entries = scratch.entries;
+  TieSums& sums = scratch.sums;
   const Index n_likes = std::ssize(likes);
-  std::vector<Column> counted;
-  std::vector<float> weights;
+  const Signal* summed = nullptr;
   of_likes_.reserve(set_->n_products * n_likes);
   starts_ = {0};
   for (const Signal& signal : set_->signals) {
     if (signal.shape != Signal::kProduct) continue;
-    const auto count = counts(signal);
-    entries.resize(n_likes);
-    if (signal.related.indptr) {
-      counted.clear();
-      weights.clear();
-      for (Index j = 0; j < n_likes; ++j) {
-        if (!(count[j] > 0)) continue;
-        counted.push_back(likes[j]);
-        weights.push_back(count[j]);
-      }
-      const Index bounds[] = {0, std::ssize(counted)};
-      scratch.sums.add_product({bounds, counted.data(), weights.data(), 1, set_->items}, 0, signal.related);
-      for (Index j = 0; j < n_likes; ++j) entries.values[j] = scratch.sums.take(likes[j]);
-    } else {
-      std::ranges::copy(count, entries.values.begin());
+    const bool has_ties = signal.related.indptr;
+    if (has_ties && !(summed && summed->related.values == signal.related.values &&
+                      summed->related.indptr == signal.related.indptr && summed->weighting == signal.weighting)) {
+      sums.multiply(likes, counts(signal), signal.related);
+      summed = &signal;
     }
+    entries.resize(n_likes);
+    for (Index j = 0; j < n_likes; ++j)
+      entries.values[j] = has_ties ? sums.of_likes[j][signal.is_squared] : counts(signal)[j];
     take_logarithms(entries, signal.scale);
     of_likes_.insert(of_likes_.end(), entries.values.begin(), entries.values.begin() + n_likes);
 
-    scratch.sums.drain(nullptr, entries);
+    entries.resize(has_ties ? std::ssize(sums.others) : 0);
+    std::copy_n(sums.others.begin(), entries.size, entries.columns.begin());
+    for (Index j = 0; j < entries.size; ++j) entries.values[j] = sums.of_others[j][signal.is_squared];
     entries.keep_highest(set_->most_new);
     take_logarithms(entries, signal.scale);
     reached_.insert(reached_.end(), entries.columns.begin(), entries.columns.begin() + entries.size);

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "blend/tie_sums.hpp"
 #include "neighbours/sparse_row.hpp"
 
 namespace kithrec::blend {
@@ -38,7 +39,8 @@ struct Signal {
   Index weighting;
   Index steps;
   Index block;
-  Csr related;  // A null indptr stands for the identity.
+  Csr related;      // A null indptr stands for the identity.
+  bool is_squared;  // Whether each of its entries counts as its square.
   float scale;
   Column reason;
   Index column = 0;  // Among the items' values, the products or the directions. `add` sets it.
@@ -112,7 +114,7 @@ struct Scratch {
     for (const Column item : items) slots[item] = -1;
   }
 
-  neighbours::RowSums sums;
+  TieSums sums;
   neighbours::RowSums total;
   neighbours::Entries entries;
   std::vector<Column> slots;

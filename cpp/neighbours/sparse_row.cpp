@@ -49,9 +49,10 @@ void Entries::resize(Index count) {
   }
 }
 
-// Bisects on the threshold. Each step is one vector pass, which together beat a selection's branches.
+// Bisects on the threshold. Each step is one vector pass, which together beat a selection's branches. Once most entries
+// are known to fall short, they go.
 void Entries::keep(Index most, bool by_size) {
-  const Index count = size;
+  Index count = size;
   if (count <= most) return;
   if (most == 0) return resize(0);
   keys_.resize(values.size());
@@ -68,11 +69,13 @@ void Entries::keep(Index most, bool by_size) {
   Index low = lowest;  // At least `most` keys reach it, and fewer reach `high`.
   Index high = Index{highest} + 1;
   Index reaching = count;
+  constexpr Index kThinning = 8;
   while (reaching > most && high - low > 1) {
     const Index middle = low + (high - low) / 2;
     const Index found = count_at_least(keys, count, static_cast<std::int32_t>(middle));
     (found >= most ? low : high) = middle;
     if (found >= most) reaching = found;
+    if (reaching < count / kThinning) count = drop_below(static_cast<std::int32_t>(low), count);
   }
 
   Column last_tied = std::numeric_limits<Column>::max();
@@ -94,6 +97,17 @@ void Entries::keep(Index most, bool by_size) {
     kept += keys[j] >= low + (column > last_tied);
   }
   size = kept;
+}
+
+Index Entries::drop_below(std::int32_t least, Index count) {
+  Index kept = 0;
+  for (Index j = 0; j < count; ++j) {
+    if (keys_[j] < least) continue;
+    columns[kept] = columns[j];
+    values[kept] = values[j];
+    keys_[kept++] = keys_[j];
+  }
+  return kept;
 }
 
 void RowSums::add_product(const Csr& left, Index r, const Csr& right) {

@@ -24,6 +24,7 @@ struct Entries {
 
  private:
   void keep(Index most, bool by_size);
+  Index drop_below(std::int32_t least, Index count);
 
   std::vector<std::int32_t> keys_;
   std::vector<Column> tied_;

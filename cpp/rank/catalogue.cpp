@@ -34,6 +34,16 @@ Rounding round_to_bytes(const float* vector, Index factors, int most, std::int8_
   return {scale, length, error * 1.001 + root * 1e-5};  // With room for the rounding of this sum, and of each quotient.
 }
 
+std::array<float, kParts> part_norms(const float* vector, Index factors) {
+  const double room = 1 + static_cast<double>(factors + 16) * std::numeric_limits<float>::epsilon();
+  std::array<float, kParts> norms{};
+  for (Index part = 0, first = 0; part < kParts && first < factors; ++part, first += kPartFactors) {
+    const Index size = part + 1 < kParts ? std::min(kPartFactors, factors - first) : factors - first;
+    norms[part] = static_cast<float>(std::min<double>(room * norm(vector + first, size) + 1e-30, 3e38));
+  }
+  return norms;
+}
+
 void build_catalogue(const CatalogueBuffers& catalogue, const Team& team) {
   const auto& [vectors, bias, panels, terms, order, size] = catalogue;
   struct Key {
@@ -75,6 +85,11 @@ void build_catalogue(const CatalogueBuffers& catalogue, const Team& team) {
       catalogue.terms.row(panel)[Catalogue::kScales + lane] = rounding.scale;
       catalogue.terms.row(panel)[Catalogue::kBiases + lane] =
           catalogue.bias[item] + 1e-6f * std::abs(catalogue.bias[item]) + 1e-30f;
+      float* own = catalogue.terms.row(panel);
+      const auto raise = [&](Index term, float value) { own[term] = lane ? std::max(own[term], value) : value; };
+      raise(Catalogue::kOwnBias, own[Catalogue::kBiases + lane]);
+      const auto norms = part_norms(catalogue.vectors.row(item), catalogue.vectors.cols);
+      for (Index part = 0; part < kParts; ++part) raise(Catalogue::kOwnNorms + part, norms[part]);
       if (position < catalogue.size) errors[position] = static_cast<float>(rounding.error);
     }
   });

@@ -1,6 +1,7 @@
 // Items prepared for search: rounded to bytes, of which a register holds four times as many as floats.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "core/parallel.hpp"
@@ -24,11 +25,28 @@ struct Rounding {
 // No two neighbours of `out` add up to more than `most` in size.
 Rounding round_to_bytes(const float* vector, Index factors, int most, std::int8_t* out);
 
+// A vector's parts each have kPartFactors, and the last has the rest. Blend's long vectors join parts that vary apart.
+inline constexpr Index kParts = 4;
+inline constexpr Index kPartFactors = 128;
+
+// Each is rounded up, past the error of a sum of floats.
+std::array<float, kParts> part_norms(const float* vector, Index factors);
+
 // Items by falling norm, in panels of kPanelItems. The last panel is padded.
 template <class Byte, class Float, class Item>
 struct BasicCatalogue {
-  // A row of `terms` holds each item's scale, each item's bias, and then these, over the panel and all after it.
-  enum Term { kScales = 0, kBiases = kPanelItems, kMostNorm = 2 * kPanelItems, kMostBias, kMostError, kTerms };
+  // A row of `terms` holds each item's scale, each item's bias, and then three maxima over the panel and all after it.
+  // The rest are over the panel alone: of the bias, and of the norm of each part of the vectors.
+  enum Term {
+    kScales = 0,
+    kBiases = kPanelItems,
+    kMostNorm = 2 * kPanelItems,
+    kMostBias,
+    kMostError,
+    kOwnBias,
+    kOwnNorms,
+    kTerms = kOwnNorms + kParts
+  };
 
   ConstMatrix vectors;
   const float* bias;

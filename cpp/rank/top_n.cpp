@@ -76,8 +76,12 @@ class Search {
     whole_.resize(catalogue.panels.cols / kPanelItems);
     const Rounding rounding = round_to_bytes(vector_, queries.vectors.cols, kMostQueryPair, whole_.data());
     norm_ = rounding.norm;
+    part_norms_ = part_norms(vector_, queries.vectors.cols);
     scale_ = rounding.scale;
-    offset_ = -128 * std::accumulate(whole_.begin(), whole_.end(), 0);
+    n_parts_ = std::min(ceil_div(std::ssize(whole_), kPartFactors), kParts);
+    for (Index k = 0; k < std::ssize(whole_); ++k)
+      part_offsets_[std::min(k / kPartFactors, kParts - 1)] -= 128 * whole_[k];
+    offset_ = std::accumulate(part_offsets_.begin(), part_offsets_.end(), 0);
     // In units of the two scales, (q + e)·(y + f) = q·y + e·(y + f) + q·f; and floats may err by K·ε of the norms.
     const double item_error = catalogue.size ? catalogue.terms.row(0)[Catalogue::kMostError] : 0;
     const double margin = kNorm * (rounding.error + item_error + kNorm * float_error());
@@ -98,19 +102,50 @@ class Search {
     return norm_ * terms[Catalogue::kMostNorm] * (1 + float_error()) + terms[Catalogue::kMostBias] >= threshold_;
   }
 
-  // Adds to `waiting` the panel's items whose bounds reach the list, and asks for their vectors.
-  EIGEN_ALWAYS_INLINE void shortlist(Index panel, const std::int32_t* products, Shortlisted*& waiting) {
+  // Multiplies with a panel one part at a time, the last first, and gives up once no item can reach the list whatever
+  // the other parts add. It spares a lone query most of the reading, which is what takes its time.
+  EIGEN_ALWAYS_INLINE bool multiply_in_parts(Index panel, std::int32_t* products) const {
     const float* terms = catalogue_.terms.row(panel);
-    float bounds[kPanelItems];
-    std::uint32_t reaching = 0;
+    double most_before[kParts + 1] = {};  // By Cauchy–Schwarz, what the parts before each can add.
+    for (Index part = 0; part < kParts; ++part)
+      most_before[part + 1] = most_before[part] + double{part_norms_[part]} * terms[Catalogue::kOwnNorms + part];
+    if (most_before[kParts] + terms[Catalogue::kOwnBias] < threshold_) return false;
+    std::fill_n(products, kPanelItems, margin_);
+    for (Index part = n_parts_ - 1, end = std::ssize(whole_); part >= 0; end = part-- * kPartFactors) {
+      const Index first = part * kPartFactors;
+      const RoundedQuery query{whole_.data() + first, part_offsets_[part], 0};
+      // The next panel is likely to need the same parts, and the processor cannot foresee the jumps between them.
+      const std::uint8_t* next = catalogue_.panels.row(std::min(panel + 1, catalogue_.panels.rows - 1));
+      prefetch(reinterpret_cast<const float*>(next + first * kPanelItems), (end - first) * kPanelItems / sizeof(float));
+      alignas(64) Products<1> of_part;
+      byte_products<1>(&query, catalogue_.panels.row(panel) + first * kPanelItems, (end - first) / kQuad, of_part);
+      for (Index j = 0; j < kPanelItems; ++j) products[j] += of_part[0][j];
+      const double needed = threshold_ - most_before[part] - 1e-6 * (std::abs(threshold_) + most_before[part]);
+      float bounds[kPanelItems];
+      if (part > 0 && needed > -3e38 && !reaching(panel, products, static_cast<float>(needed), bounds)) return false;
+    }
+    return true;
+  }
+
+  // Writes the bound of each of a panel's scores, and returns a bit for each that is at least `least`.
+  EIGEN_ALWAYS_INLINE std::uint32_t reaching(Index panel, const std::int32_t* products, float least,
+                                             float* bounds) const {
+    const float* terms = catalogue_.terms.row(panel);
+    std::uint32_t lanes = 0;
     for (Index j = 0; j < kPanelItems; j += kLanes) {
       const Packet most = mul(load_as_floats(products + j), broadcast(scale_));
       const Packet bound = madd(most, load(terms + Catalogue::kScales + j), load(terms + Catalogue::kBiases + j));
       store(bounds + j, bound);
-      reaching |= lanes_at_least(bound, threshold_) << j;
+      lanes |= lanes_at_least(bound, least) << j;
     }
-    for (; reaching; reaching &= reaching - 1) {
-      const int lane = std::countr_zero(reaching);
+    return lanes;
+  }
+
+  // Adds to `waiting` the panel's items whose bounds reach the list, and asks for their vectors.
+  EIGEN_ALWAYS_INLINE void shortlist(Index panel, const std::int32_t* products, Shortlisted*& waiting) {
+    float bounds[kPanelItems];
+    for (std::uint32_t lanes = reaching(panel, products, threshold_, bounds); lanes; lanes &= lanes - 1) {
+      const int lane = std::countr_zero(lanes);
       if (panel * kPanelItems + lane >= catalogue_.size) break;
       const Column item = catalogue_.order[panel * kPanelItems + lane];
       if (!is_allowed(item)) continue;
@@ -193,11 +228,19 @@ class Search {
 
   // These come first, so that the dense search starts with a high threshold.
   void offer_support(const float* values) {
+    constexpr std::size_t kAhead = 6;
+    std::vector<Column> open;  // Places in the support. A user's own items are often most of it, and excluded.
+    open.reserve(support_.size());
+    auto excluded = excluded_.begin();
     for (std::size_t j = 0; j < support_.size(); ++j) {
-      const Column item = support_[j];
-      prefetch(catalogue_.vectors.row(support_[std::min(j + 6, support_.size() - 1)]), catalogue_.vectors.cols);
-      if (!is_allowed(item)) continue;
-      const Candidate candidate{dense_score(item) + values[j], item, group_of(item)};
+      while (excluded != excluded_.end() && *excluded < support_[j]) ++excluded;
+      if ((excluded == excluded_.end() || *excluded != support_[j]) && is_allowed(support_[j]))
+        open.push_back(static_cast<Column>(j));
+    }
+    for (std::size_t j = 0; j < open.size(); ++j) {
+      const Column item = support_[open[j]];
+      prefetch(catalogue_.vectors.row(support_[open[std::min(j + kAhead, open.size() - 1)]]), catalogue_.vectors.cols);
+      const Candidate candidate{dense_score(item) + values[open[j]], item, group_of(item)};
       if (would_enter(candidate)) insert(candidate);
     }
   }
@@ -221,6 +264,9 @@ class Search {
   const Filter& filter_;
   Index n_;
   double norm_;
+  Index n_parts_;
+  std::array<float, kParts> part_norms_;
+  std::array<std::int32_t, kParts> part_offsets_{};
   float scale_;
   std::int32_t margin_;
   std::int32_t offset_;
@@ -241,7 +287,7 @@ class Search {
 
 template <int count>
 void scan(Search* const* searches, const Catalogue& catalogue, Index begin, Index end) {
-  RoundedQuery queries[count];
+  [[maybe_unused]] RoundedQuery queries[count];
   for (int q = 0; q < count; ++q) queries[q] = searches[q]->rounded();
   Shortlisted shortlist[count * kPanelItems];
   Shortlisted* waiting = shortlist;
@@ -251,7 +297,12 @@ void scan(Search* const* searches, const Catalogue& catalogue, Index begin, Inde
   };
   for (Index panel = begin; panel < end; ++panel) {
     alignas(64) Products<count> products;
-    byte_products<count>(queries, catalogue.panels.row(panel), catalogue.panels.cols / (kQuad * kPanelItems), products);
+    if constexpr (count == 1) {
+      if (!searches[0]->multiply_in_parts(panel, products[0])) continue;
+    } else {
+      const Index quads = catalogue.panels.cols / (kQuad * kPanelItems);
+      byte_products<count>(queries, catalogue.panels.row(panel), quads, products);
+    }
     offer_waiting();  // Their vectors have come meanwhile.
     for (int q = 0; q < count; ++q) searches[q]->shortlist(panel, products[q], waiting);
   }

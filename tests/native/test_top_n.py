@@ -67,3 +67,20 @@ def test_rounding_to_bytes_never_loses_an_item(kernels, rng, factors, shape):
     nothing = np.zeros((7, 600), bool)
     found = kernels.top_n(queries, kernels.build_catalogue(items, bias, 1), as_csr(nothing), None, 10, 1)[0]
     assert found.tolist() == rank.top_n(exact, nothing, 10)
+
+
+@pytest.mark.parametrize("factors", [129, 268, 512, 700])
+@pytest.mark.parametrize("leading", [0, 1, 2])
+def test_a_lone_query_that_skips_parts_of_the_vectors_loses_no_item(kernels, rng, factors, leading):
+    """Each part has a scale of its own, as in Blend. Some items are parallel to the query, right on a part's bound."""
+    scales = np.where(np.arange(factors) // 128 == leading, 1, 0.05)
+    queries = (rng.normal(size=(5, factors)) * scales).astype(np.float32)
+    items = rng.normal(size=(3000, factors)) * rng.lognormal(0, 1, (3000, 6)).repeat(128, axis=1)[:, :factors]
+    items[:200] = 30 * queries[0] * (1 + 1e-7 * rng.normal(size=(200, factors)))
+    items = items.astype(np.float32)
+    bias = (rng.normal(size=3000) * (np.arange(3000) >= 200)).astype(np.float32)
+    pairs = np.indices((5, 3000), np.int32).reshape(2, -1)
+    exact = kernels.score_pairs(queries, items, bias, *pairs, 2).reshape(5, -1)
+    nothing = np.zeros((5, 3000), bool)
+    found, _, _ = kernels.top_n(queries, kernels.build_catalogue(items, bias, 2), as_csr(nothing), None, 10, 1)
+    assert found.tolist() == rank.top_n(exact, nothing, 10)

@@ -47,9 +47,9 @@ def terms(model, user):
     """Signals × likes × items, up to a factor for each signal and item."""
     n_items = len(user["history"])
     found = np.zeros((len(model["signals"]), n_items, n_items))
-    for number, (shape, by, half_life, steps, block, related, *_) in enumerate(model["signals"]):
+    for number, (shape, by, half_life, steps, block, related, is_squared, *_) in enumerate(model["signals"]):
         if shape == PRODUCT:
-            found[number] = np.eye(n_items) if related is None else related
+            found[number] = np.eye(n_items) if related is None else related ** (1 + is_squared)
         elif shape not in (ITEM, PROFILE):
             found[number] = rows_of(*model["steps"][steps]) @ model["blocks"][block][0].T
         found[number] *= counts(model, user, by, half_life)[:, None]
@@ -61,7 +61,7 @@ def values(model, user, is_pruned=True):
     is_like = user["history"] > 0
     of_items = iter(model["item_values"].T)
     found = []
-    for (shape, by, half_life, steps, block, _, scale, _), own in zip(
+    for (shape, by, half_life, steps, block, *_, scale, _), own in zip(
         model["signals"], terms(model, user), strict=True
     ):
         if shape == ITEM:

@@ -10,7 +10,7 @@ _Catalogue: TypeAlias = tuple[Array, ...]
 
 # The structs of cpp/blend, field by field.
 _Scaled: TypeAlias = tuple[Floats, Floats]
-_Signal: TypeAlias = tuple[int, int, float, int, int, _Csr | None, float, int]
+_Signal: TypeAlias = tuple[int, int, float, int, int, _Csr | None, bool, float, int]
 _Batch: TypeAlias = tuple[_Csr, tuple[Offsets, Positions, Floats | None, Array | None] | None, Floats, Floats]
 _Mixture: TypeAlias = tuple[Floats, Floats, Floats]
 

@@ -10,7 +10,7 @@ from kithrec._util.arrays import Array, Positions
 from kithrec._util.limits import Integer
 from kithrec.data.ids import Ids, as_texts, normalised
 from kithrec.ranking.fitted import Fitted
-from kithrec.ranking.results import Lists, Results
+from kithrec.ranking.results import Lists, Reasons, Results
 
 LIST_LENGTH = Integer(1)
 
@@ -34,15 +34,24 @@ def list_table(state: Fitted, lists: Lists, user_ids: Array | None) -> pd.DataFr
         "score": found.scores,
     }
     if lists.reasons is not None:
-        words, causes = lists.reasons
-        is_friend = words == "friend"
-        is_item = (causes >= 0) & ~is_friend
-        ids = np.full(len(causes), None)
-        ids[is_item] = state.items.values[causes[is_item]]
-        ids[is_friend] = state.users.values[causes[is_friend]]
-        are_integers = not (state.items.are_text or (state.weights.follows_friends and state.users.are_text))
-        columns |= {"reason": words, "reason_id": pd.Series(ids, dtype="Int64" if are_integers else object)}
+        columns |= {"reason": lists.reasons.words, "reason_id": _cause_ids(state, lists.reasons)}
     return pd.DataFrame(columns, copy=False)
+
+
+def _cause_ids(state: Fitted, reasons: Reasons) -> Any:
+    """Return the ID of the item or the friend behind each reason, with gaps: as Int64 if all are integers."""
+    words, causes = reasons
+    has_friends = state.weights.follows_friends
+    is_friend = words == "friend" if has_friends else False
+    ids = state.items.values[np.where(is_friend, 0, causes)]
+    are_integers = not (state.items.are_text or (has_friends and state.users.are_text))
+    ids = ids if are_integers else ids.astype(object)
+    if has_friends:
+        ids[is_friend] = state.users.values[causes[is_friend]]
+    if are_integers:
+        return pd.arrays.IntegerArray(ids, causes < 0)
+    ids[causes < 0] = None
+    return pd.Index(ids, object, copy=False)  # pandas would turn a bare array into text, and its gaps into NaN.
 
 
 def spelled_ids(known: Ids, rows: Positions, unknown: Array | None) -> Array:

@@ -108,6 +108,7 @@ class ProductSignal(Signal, ABC):
     """log(1 + sharpness · x / mean), where x sums ties[j, item] over the user's items j, faded by the half-life."""
 
     sharpness: float = 1
+    is_squared: bool = False  # Whether each tie counts as its square, so that a strong one outweighs many weak ones.
 
     @abstractmethod
     def ties(self, sources: Sources) -> SparseRows | None:

@@ -38,14 +38,6 @@ class Neighbours(CountedProductSignal):
         return nearest_items(_counted_likes(users), params["neighbours"], *discounts, threads, items, counts)
 
 
-class CloseNeighbours(Neighbours):
-    """The squares of the similarities, so that one strong tie outweighs many weak ones."""
-
-    def ties(self, sources: Sources) -> SparseRows:
-        plain = super().ties(sources)
-        return plain.with_values(np.square(plain.values))
-
-
 class Crowding(ItemSignal):
     """The logarithm of the sum of an item's ties, over the usual sum. An item with none counts as usual."""
 

@@ -42,9 +42,11 @@ class EncodedUsers(NamedTuple):
     @classmethod
     def of(cls, batch: UserBatch, sources: Sources, vectors: Floats | None = None) -> "EncodedUsers":
         """Give users the profiles that the model has of them, and by default its vectors too."""
-        if vectors is None:
-            vectors = gather(sources.base.user_vectors, batch.user_numbers)
-        return cls(batch, vectors, gather(sources.profiles.profiles, batch.user_numbers))
+        users = batch.user_numbers
+        if vectors is None and len(users) == 1 and (user := users.item()) >= 0:  # A single request takes slices.
+            return cls(batch, sources.base.user_vectors[user : user + 1], sources.profiles.profiles[user : user + 1])
+        vectors = gather(sources.base.user_vectors, users) if vectors is None else vectors
+        return cls(batch, vectors, gather(sources.profiles.profiles, users))
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,16 +154,16 @@ class SignalSet:
         signal = self.signals[column]
         scale = float(self.scales[column])
         shape = "item"
-        ties = None
+        product: tuple[SparseRows | None, bool] = None, False
         if isinstance(signal, ProductSignal):
             shape = "product"
-            ties = signal.ties(self.sources)
+            product = signal.ties(self.sources), signal.is_squared
         elif isinstance(signal, VectorSignal):
             shape = signal.direction
             scale *= (column in self._blocks[1]) / (1 if signal.is_in_base_units else float(self.sources.usual_length))
         fading = (_FADING[signal.fades_by], signal.half_life) if signal.half_life and shape != "item" else (0, 1.0)
         place = int(shape == "described"), self._blocks[1].get(column, 0)
-        return _SHAPES[shape], *fading, *place, ties, scale, self.reasons.tolist().index(signal.reason)
+        return _SHAPES[shape], *fading, *place, *product, scale, self.reasons.tolist().index(signal.reason)
 
     def for_kernel(self, users: EncodedUsers) -> tuple[Any, ...]:
         """Describe users as blend::Batch does. A model without a clock sees no order."""

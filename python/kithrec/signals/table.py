@@ -24,7 +24,7 @@ SIGNALS: tuple[Signal, ...] = (
     habit.HadBefore("had before", "whether the user has had the item"),
 
     neighbours.Neighbours("neighbours", "items that go with the user's", 0.5),
-    neighbours.CloseNeighbours("close neighbours", "items with strong ties to the user's", 0.3),
+    neighbours.Neighbours("close neighbours", "items with strong ties to the user's", 0.3, is_squared=True),
     neighbours.Neighbours("recent neighbours", "items that go with the user's last few dozen", 0.1, half_life=12),
     neighbours.Neighbours("latest neighbours", "items that go with the user's last few", 0.2, half_life=1),
     sequence.Successors("what follows", "items that often come after the user's last few", 0.3, half_life=1),
