@@ -27,6 +27,7 @@ plugins:
         python:
           paths: [python]
           options:
+            allow_inspection: false  # Importing a kernel for another CPU would end the build.
             docstring_style: numpy
             docstring_options: { warn_missing_types: false, warn_unknown_params: false }
             docstring_section_style: list

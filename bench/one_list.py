@@ -17,7 +17,7 @@ REQUESTS = 500
 LENGTH = 10
 
 
-def measure(name: str, repeats: int) -> dict[str, object]:
+def measure(name: str, repeats: int) -> dict[str, float]:
     train = task(name).train
     blend = kr.Blend(random_state=0).fit(train, progress=False).set_params(threads=1)
     theirs = AlternatingLeastSquares(blend.params_["factors"], num_threads=1)
@@ -45,7 +45,7 @@ def measure(name: str, repeats: int) -> dict[str, object]:
         "implicit / arrays": seconds["implicit"] / seconds["arrays"],
         "with reasons / table": seconds["with reasons"] / seconds["table"],
     }
-    return {"data": name} | {job: 1000 * own / REQUESTS for job, own in seconds.items()} | ratios
+    return {job: 1000 * own / REQUESTS for job, own in seconds.items()} | ratios
 
 
 def main() -> None:
@@ -54,7 +54,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     with threadpool_limits(1, "blas"):
-        show("Milliseconds for one list", [measure(name, options.repeats) for name in options.tasks])
+        show("Milliseconds for one list", [{"data": name, **measure(name, options.repeats)} for name in options.tasks])
 
 
 if __name__ == "__main__":

@@ -57,7 +57,7 @@ class EventLog(EventColumns):
         return np.repeat(np.arange(self.n_rows, dtype=np.int32), self.lengths())
 
     def places_from_end(self) -> Offsets:
-        """For each event, count how many of its user's come after it."""
+        """Count, for each event, how many of its user's come after it."""
         return np.repeat(self.indptr[1:] - 1, self.lengths()) - np.arange(len(self))
 
     def checksum(self) -> str:

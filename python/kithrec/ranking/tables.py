@@ -51,7 +51,7 @@ def _cause_ids(state: Fitted, reasons: Reasons) -> Any:
     if are_integers:
         return pd.arrays.IntegerArray(ids, causes < 0)
     ids[causes < 0] = None
-    return pd.Index(ids, object, copy=False)  # pandas would turn a bare array into text, and its gaps into NaN.
+    return pd.Index(ids, dtype="object", copy=False)  # pandas would turn a bare array into text, and its gaps into NaN.
 
 
 def spelled_ids(known: Ids, rows: Positions, unknown: Array | None) -> Array:

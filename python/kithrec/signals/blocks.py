@@ -51,7 +51,7 @@ class UserBlock:
         return latest.with_values(-latest.values)
 
     def recent_users(self, half_life: float) -> Array:
-        """For each item, sum 2^(−age / half_life) over its users' latest events with it. A user adds at most 1."""
+        """Sum 2^(−age / half_life) over each item's users, by their latest event with it. A user adds at most 1."""
         if self.clock is None:
             return self.likes.column_counts()
         return np.bincount(self.last_ages.indices, decay(self.last_ages.values, half_life), self.n_items)

@@ -18,7 +18,7 @@ _LEAST_REPEAT_SHARE = 0.02
 
 
 def own_events(users: UserBatch, clock: Clock | None, half_life: float) -> SparseRows:
-    """For each like, sum 2^(−age / half_life) over its events. In no known order, a value counts as so many, now."""
+    """Sum 2^(−age / half_life) over each like's events. In no known order, a value counts as so many, now."""
     likes = users.history.likes()
     likes = likes.with_values(likes.values.clip(max=_LARGEST_COUNT))
     if clock is None or users.log is None:

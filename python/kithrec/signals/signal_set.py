@@ -17,8 +17,8 @@ from kithrec.data.time_units import unix_unit
 from kithrec.ranking.queries import Queries
 from kithrec.ranking.user_batch import UserBatch
 from kithrec.signals.base import ItemSignal, ProductSignal, Signal, VectorSignal
+from kithrec.signals.shrinkage import shrunk
 from kithrec.signals.sources import ScaledRows, Sources
-from kithrec.signals.statistics import doubts
 
 # The next three follow the enums in cpp/blend.
 FIXED_REASONS = "other", "seen before", "similar to", "friend", "popular", "new", "trending"
@@ -27,8 +27,6 @@ _FADING = {None: 0, "place": 1, "age": 2}
 
 _MOST_PER_PRODUCT = 200  # Of the items that a user has not had.
 _ITEM_SIGNAL_SIZE = 0.2  # Beside a vector's length. The search rounds them together, so neither may swamp the other.
-_LEADERS = 200  # Items. Those behind them reach few lists by their own signals.
-_HARMLESS_LEAD = 1.0  # In log-odds, over the usual item.
 _SCALING_USERS = 1000
 _NEWCOMER_AGE = 0.005  # As a share of the span, where times are plain numbers.
 _NEWCOMER_SECONDS = 2 * 86_400
@@ -54,7 +52,8 @@ class SignalSet:
     sources: Sources
     signals: tuple[Signal, ...]
     scales: Floats  # For each signal, what makes its typical value 1.
-    typical_weights: Floats | None = None  # Once they are learned: a typical user's, for items that they have not had.
+    # Once they are learned: rows of weights for new items, between which every user's lie. They decide what is shrunk.
+    extreme_weights: Floats | None = None
 
     @classmethod
     def measured(cls, sources: Sources, signals: Sequence[Signal], everyone: UserBatch, threads: int) -> "SignalSet":
@@ -85,23 +84,10 @@ class SignalSet:
             signal = self.signals[column]
             assert isinstance(signal, ItemSignal)
             values[:, place] = signal.values(self.sources) * self.scales[column] * self._applies(signal)
-        return values if self.typical_weights is None else self._shrunk(values, self.typical_weights[self.item_columns])
-
-    def _shrunk(self, values: Floats, weights: Floats) -> Floats:
-        """Move the values of the items that lead by them towards the usual ones, by how little is known of each.
-
-        An item with one user loses all its lead over the last of the leaders. So one user cannot put it in everyone's
-        lists, whatever the signals and the signs of their weights.
-        """
-        audiences = self.sources.statistics.audiences * ~self.sources.is_unused
-        if not audiences.any():
-            return values
-        usual = np.einsum("i,ij->j", audiences / audiences.sum(), values, dtype=np.float64)
-        leads = (np.einsum("ij,j->i", values, weights, dtype=np.float64) - usual @ weights) * ~self.sources.is_unused
-        last = min(_LEADERS, len(leads)) - 1
-        level = max(-np.partition(-leads * (audiences > 1), last)[last], _HARMLESS_LEAD)
-        rows = np.flatnonzero(leads > level)
-        values[rows] += (doubts(audiences[rows]) * (1 - level / leads[rows]))[:, None] * (usual - values[rows])
+        if self.extreme_weights is not None:
+            is_used = ~self.sources.is_unused
+            audiences = self.sources.statistics.audiences[is_used]
+            values[is_used] = shrunk(values[is_used], audiences, self.extreme_weights[:, self.item_columns])
         return values
 
     def _applies(self, signal: Signal) -> Mask:

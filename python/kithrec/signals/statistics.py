@@ -9,7 +9,6 @@ from kithrec._util.arrays import Array, Floats
 from kithrec.training.array_specs import ITEMS, DenseSpec, Specs
 
 _LARGEST = 1e14
-_WELL_KNOWN = 10  # Users.
 
 
 class Statistics(NamedTuple):
@@ -32,8 +31,3 @@ def relative_logarithm(values: Array) -> Floats:
     mean = values.sum(dtype=np.float64) / max(np.count_nonzero(values), 1)
     logarithms: Floats = np.log1p(values / (mean or 1)).astype(np.float32)
     return logarithms
-
-
-def doubts(audiences: Array) -> Array:
-    """Return how far to shrink what is counted of each item: wholly with one user, and not at all from ten on."""
-    return np.asarray((_WELL_KNOWN / audiences.clip(1, _WELL_KNOWN) - 1) / (_WELL_KNOWN - 1))

@@ -7,7 +7,7 @@ from kithrec.data.clock import Clock, decay
 from kithrec.signals.base import CountedItemSignal, ItemSignal, Needs
 from kithrec.signals.blocks import UserBlock
 from kithrec.signals.sources import Sources
-from kithrec.signals.statistics import doubts, relative_logarithm
+from kithrec.signals.statistics import relative_logarithm
 from kithrec.training.data import TrainingData
 from kithrec.training.weights import Params
 
@@ -44,7 +44,7 @@ class Trend(CountedItemSignal):
 
 
 class ItemAge(CountedItemSignal):
-    """The logarithm of the time since the item's first event. With one user, an item counts as old."""
+    """The logarithm of the time since the item's first event."""
 
     needs = Needs.TIMES
 
@@ -57,7 +57,7 @@ class ItemAge(CountedItemSignal):
         return np.asarray(np.maximum(first, second))
 
     def summarise(self, counts: Array, audiences: Array) -> Array:
-        return np.asarray(np.log(counts + _YOUNGEST) * (1 - doubts(audiences)))
+        return np.asarray(np.log(counts + _YOUNGEST))
 
 
 def best_half_life(data: TrainingData) -> float:

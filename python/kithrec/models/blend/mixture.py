@@ -1,6 +1,7 @@
 """The weight of each signal. cpp/blend/signals.cpp works out each user's from these."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +43,11 @@ class Mixture(NamedTuple):
         """Return each signal's weight in the list of a typical user, for NEW or OWN items."""
         weights: Floats = weights_at(self.contexts[[TYPICAL]], self.weights[LIST, items])[0]
         return weights
+
+    def extremes(self) -> Floats:
+        """Return the weights for new items at each corner of the contexts' range, in lists and in sessions."""
+        corners = np.unique(np.array(list(product(*self.contexts[[LOW, HIGH]].T))), axis=0)
+        return np.vstack([weights_at(corners, self.weights[purpose, NEW]) for purpose in (LIST, SESSION)])
 
     def with_moments(self, covariances: Floats) -> "Mixture":
         """Summarise `covariances`, which are (NEW, OWN) × signals × signals."""

@@ -10,7 +10,7 @@ from kithrec._util.arrays import Floats, Positions
 from kithrec.data.catalog.features import Features
 from kithrec.errors import InputError
 from kithrec.models.blend.bases import base_algorithm, fitted_base_params
-from kithrec.models.blend.mixture import CONTEXTS, LARGEST_WEIGHT, NEW, Mixture
+from kithrec.models.blend.mixture import CONTEXTS, LARGEST_WEIGHT, Mixture
 from kithrec.models.blend.scoring import BlendScoring
 from kithrec.ranking.queries import Queries
 from kithrec.ranking.results import Reasons
@@ -180,5 +180,5 @@ def vectors_of(base: Factors) -> dict[str, Any]:
 def _scoring(weights: BlendWeights, threads: int) -> BlendScoring:
     sources = Sources(weights.base, weights.statistics, weights.content, weights.profiles)
     return BlendScoring(
-        SignalSet(sources, weights.signals, weights.scales, weights.mixture.typical(NEW)), weights.mixture
+        SignalSet(sources, weights.signals, weights.scales, weights.mixture.extremes()), weights.mixture
     )
