@@ -4,6 +4,7 @@ There are three shapes. An ItemSignal is one number for each item, a VectorSigna
 item's, and a ProductSignal a sum over the user's history. docs/contributing.md shows how to add one.
 """
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass
 from enum import Flag, auto
@@ -14,6 +15,9 @@ from kithrec.data.sparse import SparseRows
 from kithrec.signals.blocks import UserBlock
 from kithrec.signals.sources import ScaledRows, Sources
 from kithrec.training.weights import Params
+
+LARGEST_STATISTIC = 1e6  # A model file holds no counted value or tie of this size.
+_LARGEST_SETTING = 100  # Under it, a usual weight or a sharpness always gives arrays that a model file can hold.
 
 
 class Needs(Flag):
@@ -43,6 +47,16 @@ class Signal:
         False  # Whether it grows with the base model's scores, and is scaled as they are.
     )
 
+    def __post_init__(self) -> None:
+        if not abs(self.usual_weight) < _LARGEST_SETTING:
+            raise self.mistake(f"usual_weight must be between -{_LARGEST_SETTING} and {_LARGEST_SETTING}")
+        if self.half_life is not None and not 0 < self.half_life < math.inf:
+            raise self.mistake("half_life must be None, or positive and finite")
+
+    def mistake(self, rule: str) -> ValueError:
+        """Make the error for a fault in the signal's code or line. No input causes it, so it is no KithrecError."""
+        return ValueError(f'The signal "{self.name}" ({type(self).__name__}): {rule}.')
+
     def is_available(self, present: Needs) -> bool:
         return (self.needs | (Needs.TIMES if self.half_life else Needs.NOTHING)) in present
 
@@ -59,7 +73,7 @@ class Counted(Signal, ABC):
 
     @abstractmethod
     def count(self, users: UserBlock, params: Params) -> Array:
-        """Count something for each item, over one block. `params` are Blend's."""
+        """Count something over one block, as a number or a row of them for each item. `params` are Blend's."""
 
     def merge(self, first: Array, second: Array) -> Array:
         """Join the counts of two blocks."""
@@ -109,6 +123,11 @@ class ProductSignal(Signal, ABC):
 
     sharpness: float = 1
     is_squared: bool = False  # Whether each tie counts as its square, so that a strong one outweighs many weak ones.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 < self.sharpness < _LARGEST_SETTING:
+            raise self.mistake(f"sharpness must be above 0 and under {_LARGEST_SETTING}")
 
     @abstractmethod
     def ties(self, sources: Sources) -> SparseRows | None:

@@ -12,6 +12,7 @@ from kithrec.data.histories import Histories
 from kithrec.data.sparse import SparseRows
 
 _NOW = np.float32(1e-30)  # As an age. A sparse matrix holds no zero.
+_NO_TIMES = "A signal read the events of a log that has no times. Give its class `needs = Needs.TIMES`."
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +34,15 @@ class UserBlock:
     @cached_property
     def events(self) -> EventLog:
         """The events of the likes, in each user's order."""
-        assert self.histories.log is not None
+        if self.histories.log is None:
+            raise ValueError(_NO_TIMES)
         return self.histories.log.of_likes(self.histories.pairs)
 
     @cached_property
     def ages(self) -> Array:
         """The age of each of `events`, as a share of the log's span."""
-        assert self.clock is not None
+        if self.clock is None:
+            raise ValueError(_NO_TIMES)
         return self.clock.ages(self.events.numeric_times())
 
     @cached_property

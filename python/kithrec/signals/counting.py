@@ -6,11 +6,11 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from kithrec._util.arrays import Array, Positions
+from kithrec._util.arrays import Array, Floats, Positions
 from kithrec._util.resources import thread_count
 from kithrec.data.clock import Clock
 from kithrec.data.sparse import SparseRows
-from kithrec.signals.base import Counted, CountedItemSignal, CountedProductSignal, Signal
+from kithrec.signals.base import LARGEST_STATISTIC, Counted, CountedItemSignal, CountedProductSignal, Signal
 from kithrec.signals.blocks import UserBlock
 from kithrec.signals.statistics import Statistics
 from kithrec.training.data import TrainingData
@@ -73,7 +73,7 @@ def count_statistics(signals: Sequence[Signal], users: Users, params: Params, ne
     runs = list(users.by_items(partial(_rows, products, {name: counts[name] for name in products}, params)))
     ties = runs[0] if len(runs) == 1 else {name: SparseRows.stacked([run[name] for run in runs]) for name in products}
     values = {
-        name: signal.summarise(counts[name], audiences).astype(np.float32)
+        name: _checked_values(signal, signal.summarise(counts[name], audiences), len(audiences))
         for name, signal in counted.items()
         if isinstance(signal, CountedItemSignal)
     }
@@ -94,7 +94,9 @@ def with_ties_renewed(old: Statistics, new: Statistics, items: Positions) -> Sta
 
 
 def _count(signals: dict[str, Counted], params: Params, newcomer_half_life: float, users: UserBlock) -> _Counts:
-    by_name = {name: signal.count(users, params) for name, signal in signals.items()}
+    by_name = {
+        name: _checked_counts(signal, signal.count(users, params), users.n_items) for name, signal in signals.items()
+    }
     return _Counts(users.likes.column_counts(), users.recent_users(newcomer_half_life), by_name)
 
 
@@ -110,4 +112,54 @@ def _rows(
     users: UserBlock,
     items: Positions | None,
 ) -> dict[str, SparseRows]:
-    return {name: signal.rows(users, items, counts[name], params, thread_count()) for name, signal in signals.items()}
+    shape = users.n_items if items is None else len(items), users.n_items
+    return {
+        name: _checked_ties(signal, signal.rows(users, items, counts[name], params, thread_count()), shape)
+        for name, signal in signals.items()
+    }
+
+
+def _described(result: object) -> str:
+    return f"{type(result).__name__} of shape {getattr(result, 'shape', None)}"
+
+
+def _checked_counts(signal: Signal, counts: object, n_items: int) -> Array:
+    if not isinstance(counts, np.ndarray) or counts.shape[:1] != (n_items,):
+        raise signal.mistake(f"count must return an array of length n_items, {n_items}, not {_described(counts)}")
+    return counts
+
+
+def _checked_values(signal: Signal, values: object, n_items: int) -> Floats:
+    """Refuse what a model file could not hold, since otherwise only `load` would tell."""
+    if not isinstance(values, np.ndarray) or values.shape != (n_items,):
+        raise signal.mistake(f"summarise must return an array of shape ({n_items},), not {_described(values)}")
+    stored: Floats = values.astype(np.float32)
+    if len(wrong := stored[~(np.abs(stored) < LARGEST_STATISTIC)]):
+        raise signal.mistake(
+            f"summarise must return finite values under {LARGEST_STATISTIC:,.0f} in size, not {wrong[0]:g}. "
+            "An item may have no users"
+        )
+    return stored
+
+
+def _checked_ties(signal: Signal, ties: object, shape: tuple[int, int]) -> SparseRows:
+    """Refuse what a model file could not hold, or the kernels would misread."""
+    if not isinstance(ties, SparseRows) or ties.shape != shape:
+        raise signal.mistake(
+            f"rows must return SparseRows of shape {shape}, with a row for each of `items`, not {_described(ties)}"
+        )
+    indptr, indices, values, n_columns = ties
+    remedy = "Make them with SparseRows.from_triplets"
+    if indptr.dtype != np.int64 or indices.dtype != np.int32 or values.dtype != np.float32:
+        raise signal.mistake(f"rows must have int64 indptr, int32 indices and float32 values. {remedy}")
+    if indptr[0] != 0 or not indptr[-1] == len(indices) == len(values) or (ties.lengths() < 0).any():
+        raise signal.mistake(f"rows must have an indptr that rises from 0 to the number of ties. {remedy}")
+    is_in_order = np.ones(ties.nnz + 1, bool)
+    np.greater(indices[1:], indices[:-1], out=is_in_order[1:-1])
+    is_in_order[indptr] = True
+    if not is_in_order.all() or indices.min(initial=0) < 0 or indices.max(initial=0) >= n_columns:
+        raise signal.mistake(f"each of its rows must have ascending, distinct columns under {n_columns}. {remedy}")
+    for value in values.min(initial=1), values.max(initial=1):
+        if not 0 < value < LARGEST_STATISTIC:
+            raise signal.mistake(f"rows must return ties above 0 and under {LARGEST_STATISTIC:,.0f}, not {value:g}")
+    return ties

@@ -1,7 +1,9 @@
 """Every signal, with its name, its meaning and its usual weight. A new one is a line here."""
 
+from collections.abc import Sequence
+
 from kithrec.signals import features, habit, neighbours, sequence, taste, trend
-from kithrec.signals.base import Needs, Signal
+from kithrec.signals.base import Counted, Needs, Signal
 from kithrec.signals.sources import Sources
 
 # fmt: off
@@ -61,6 +63,27 @@ SIGNALS: tuple[Signal, ...] = (
     features.Profile("profile", "the taste of users with features like the user's", 2.0),
 )
 # fmt: on
+
+
+def require_distinct_names(signals: Sequence[Signal]) -> None:
+    """Files keep weights and statistics by name, so of two with one name the later would replace the earlier."""
+    names = set()
+    counters: dict[str, Signal] = {}
+    for signal in signals:
+        if signal.name in names:
+            raise signal.mistake("an earlier line of the table has that name")
+        names.add(signal.name)
+        if isinstance(signal, Counted):
+            first = counters.setdefault(signal.statistic_name, signal)
+            methods = "count", "merge", "summarise", "rows"
+            if any(getattr(type(signal), name, None) is not getattr(type(first), name, None) for name in methods):
+                raise signal.mistake(
+                    f'"{first.name}" counts the statistic "{signal.statistic_name}" in another way. '
+                    "Give this one another name or shared_statistic"
+                )
+
+
+require_distinct_names(SIGNALS)
 
 
 def available_signals(has_times: bool, has_item_features: bool, has_user_features: bool) -> tuple[Signal, ...]:

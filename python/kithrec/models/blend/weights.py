@@ -17,7 +17,7 @@ from kithrec.ranking.results import Reasons
 from kithrec.ranking.scorer import Scorer
 from kithrec.ranking.shares import Pairs, Shares
 from kithrec.ranking.user_batch import UserBatch
-from kithrec.signals.base import Counted, CountedProductSignal, Signal
+from kithrec.signals.base import LARGEST_STATISTIC, Counted, CountedProductSignal, Signal
 from kithrec.signals.content.items import Content
 from kithrec.signals.content.profiles import Profiles
 from kithrec.signals.content.terms import Describer
@@ -41,8 +41,8 @@ _OF_SIGNAL = {
     "moments": DenseSpec((3,), is_optional=True),
     "scale": DenseSpec((1,), 0, 1e14, is_optional=True),
 }
-_ITEM_VALUES = DenseSpec((ITEMS,), -1e6, 1e6, is_optional=True)
-_TIES = SparseSpec(ITEMS, ITEMS, 0, 1e6, is_optional=True)  # Those of a fit are a few at most.
+_ITEM_VALUES = DenseSpec((ITEMS,), -LARGEST_STATISTIC, LARGEST_STATISTIC, is_optional=True)
+_TIES = SparseSpec(ITEMS, ITEMS, 0, LARGEST_STATISTIC, is_optional=True)  # Those of a fit are a few at most.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
