@@ -8,6 +8,7 @@ import pytest
 
 import kithrec as kr
 from kithrec._util import array_files
+from kithrec.data.clock import Clock
 from kithrec.data.histories import Histories
 from kithrec.models.internals import state_of
 from tests.support import refused
@@ -48,6 +49,37 @@ def test_it_opens_whole_and_takes_updates(tmp_path, kind, aggregate):
     histories = [state_of(one.update(later)).histories for one in (old, model)]
     assert len({(one.pairs.digest(), one.seen.digest()) for one in histories}) == 1
     assert old.recommend(1)["item"].tolist() == [14]
+
+
+def reopened_from_format_2(path, log):
+    """Stores a Repeat of the log's `units` as that format did, with times for the positive events alone."""
+    (model := kr.Repeat().fit(kr.Interactions.from_frame(log, value="units", time="day"))).save(path)
+    arrays, metadata = array_files.read(path, lambda _: None)
+    pairs, *_, events = state_of(model).histories
+    likes = events.of_likes(pairs)
+    arrays = {name: array for name, array in arrays.items() if not name.startswith("events.")}
+    arrays |= {"timeline.indptr": likes.indptr, "timeline.items": likes.items, "timeline.times": likes.times * 1.0}
+    array_files.write(path, arrays, metadata | {"format_version": "2"})
+    return kr.load(path)
+
+
+def test_a_full_return_cancels_a_sum_that_does_not_divide_evenly(tmp_path):
+    bought = [(user, 10, units, day) for user in range(1, 30) for day, units in enumerate([1] * (user % 9) + [user])]
+    log = pd.DataFrame([*bought, (0, 11, 1, 0)], columns=["user", "item", "units", "day"])
+    returns = -log[:-1].groupby("user")[["units"]].sum()
+    model = reopened_from_format_2(tmp_path / "model.kith", log).update(returns.reset_index().assign(item=10, day=9))
+    pairs, _, seen, _ = state_of(model).histories
+    assert (pairs.nnz, seen.nnz) == (1, 29)
+
+
+def test_dislikes_do_not_pull_the_clock_to_a_stray_time(tmp_path):
+    rows = [(user, item, 1, 1000 + user + item) for user in range(100) for item in range(3)]
+    rows += [(user, 3, -1, 1050) for user in range(150)] + [(0, 4, 1, 0)]
+    model = reopened_from_format_2(
+        tmp_path / "model.kith", pd.DataFrame(rows, columns=["user", "item", "units", "day"])
+    )
+    start, now, _ = Clock.of(state_of(model).histories.log)
+    assert 1000 <= start <= 1001 < now
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def replace_timeline(arrays: dict[str, Array], aggregate: str) -> None:
     """Make a log from which the stored pairs follow, out of the times of the likes and of each pair's latest event.
 
     Events had no values, so each gets an equal part of its pair's sum, or else the pair's own value. A pair with no
-    time, such as a dislike, gets one event at the start of the log.
+    time, such as a dislike, gets one event.
     """
     pairs = _keys(arrays["history.indptr"], arrays["history.indices"])
     if pairs.shape != arrays["history.values"].shape:
@@ -62,22 +62,45 @@ def replace_timeline(arrays: dict[str, Array], aggregate: str) -> None:
     are_dates = "timeline.dates" in arrays or "latest.dates" in arrays
     keys, times = _timed_events(arrays, are_dates)
     timeless = np.setdiff1d(np.concatenate([pairs, seen]), keys)
-    start = times.min() if len(times) else 0
+    times = np.concatenate([_times_for(timeless, keys, times, aggregate), times])
     keys = np.concatenate([timeless, keys])
-    times = np.concatenate([np.full(len(timeless), start, times.dtype), times])
     order = np.lexsort((times, keys >> 32))
     keys = keys[order]
 
     places = np.searchsorted(pairs, keys)
     values = np.where(np.append(pairs, -1)[places] == keys, np.append(arrays["history.values"], 0)[places], 0)
     if aggregate == "sum":
-        values = values / np.bincount(places, values != 0, len(pairs) + 1)[places].clip(min=1)
+        values = _equal_parts(values.astype(np.float32), keys)
     arrays["events.indptr"], arrays["events.items"] = _rows(keys, arrays["history.indptr"].size - 1)
     arrays["events.dates" if are_dates else "events.times"] = times[order]
     if (values != 1).any():
         arrays["events.values"] = values.astype(np.float32)
     if len(seen):
         arrays["events.is_low"] = np.isin(keys, seen).view(np.uint8)
+
+
+def _times_for(timeless: Array, keys: Array, times: Array, aggregate: str) -> Array:
+    """Choose times for pairs that had none. With "last", any event must outdate them, so they get the log's first.
+
+    Otherwise each gets its user's first, or the middle one. The log's first may be stray, and would then be so no more.
+    """
+    if aggregate == "last" or not len(times) or not len(timeless):
+        return np.full(len(timeless), times.min() if len(times) else 0, times.dtype)
+    places = np.searchsorted(keys >> 32, timeless >> 32).clip(max=len(keys) - 1)
+    return np.where(keys[places] >> 32 == timeless >> 32, times[places], np.quantile(times, 0.5, method="lower"))
+
+
+def _equal_parts(totals: Array, keys: Array) -> Array:
+    """Share each pair's total among its events, so that they add up to just that, and a full return cancels it.
+
+    Whole multiples of the total's last binary digit add up with no rounding. The first event takes what is left over.
+    """
+    _, firsts, pairs, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+    digits = np.spacing(totals[firsts]).astype(np.float64)
+    each = np.floor(totals[firsts] / digits / counts) * digits
+    parts: Array = each[pairs]
+    parts[firsts] = totals[firsts] - each * (counts - 1)
+    return parts
 
 
 def _timed_events(arrays: dict[str, Array], are_dates: bool) -> tuple[Array, Array]:
