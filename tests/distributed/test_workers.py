@@ -3,12 +3,16 @@
 import logging
 from contextlib import contextmanager
 
+import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 
 import kithrec as kr
 from kithrec._util.duckdb_connection import connect
+from kithrec.data.event_log import EventLog
+from kithrec.data.histories import Histories
+from kithrec.data.sparse import SparseRows
 from kithrec.distributed.cluster import connected
 from tests.stores import until
 
@@ -43,3 +47,19 @@ def test_the_tasks_of_a_worker_share_half_of_its_memory_for_duckdb(threads, expe
         connected(client) as cluster,
     ):
         assert cluster.result(cluster.submit(duckdb_settings)) == expected
+
+
+def misaligned_block():
+    items = np.frombuffer(bytearray(9), np.int32, offset=1)
+    return {"block": Histories(SparseRows.empty(1, 1), log=EventLog(indptr=np.array([0, 2]), items=items))}
+
+
+def is_aligned(named):
+    return named["block"].log.items.flags.aligned
+
+
+def test_arrays_are_aligned_for_the_kernels_on_a_worker_and_on_the_driver(client):
+    with connected(client) as cluster:
+        block = cluster.submit(misaligned_block, home=0)
+        assert cluster.result(cluster.submit(is_aligned, block, home=0))
+        assert is_aligned(cluster.result(block))

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cache, partial
 from itertools import islice
 from pathlib import Path
@@ -29,7 +29,7 @@ from kithrec._util.resources import MOST_THREADS, thread_count, using_threads
 from kithrec._util.scratch import scratch_folder
 from kithrec._util.version import __version__
 from kithrec.data.dataset import Dataset
-from kithrec.data.events import Events
+from kithrec.data.events import EventColumns
 from kithrec.data.ids import Ids
 from kithrec.data.readers.table import Categorical
 from kithrec.errors import ClusterError, InputError, InputTypeError
@@ -136,8 +136,10 @@ def _aligned(value: Any) -> Any:
     """Return `value` with aligned arrays. One from the wire may start at any byte, which the kernels refuse."""
     if isinstance(value, np.ndarray):
         return value if value.flags.aligned else value.copy()
-    if isinstance(value, Dataset | Events):
-        return replace(value, **{name: _aligned(part) for name, part in vars(value).items()})
+    if isinstance(value, Dataset | EventColumns):
+        return replace(value, **{part.name: _aligned(getattr(value, part.name)) for part in fields(value)})
+    if type(value) is dict:
+        return {name: _aligned(part) for name, part in value.items()}
     if isinstance(value, list | tuple):
         return getattr(value, "_make", type(value))(map(_aligned, value))
     return value
@@ -148,7 +150,7 @@ def _register_sizes() -> None:
     """Tell Dask the sizes of kithrec's objects, by which it decides what to spill."""
     from dask.sizeof import sizeof
 
-    sizeof.register((Dataset, Events), lambda value: sum(map(sizeof, vars(value).values())))
+    sizeof.register((Dataset, EventColumns), lambda value: sum(map(sizeof, vars(value).values())))
     sizeof.register(Ids, lambda ids: len(ids) * (80 if ids.are_text else 8))
     sizeof.register(Categorical, lambda labels: labels.codes.nbytes + sizeof(labels.distinct))
 
@@ -258,10 +260,10 @@ class Cluster:
         stall = None
         while True:
             try:
-                return future.result(timeout=1) if not future.done() else future.result()
+                return _aligned(future.result(timeout=1) if not future.done() else future.result())
             except TimeoutError:
                 if future.done():
-                    return future.result()
+                    return _aligned(future.result())
             earlier = stall
             stall = self._client.run_on_scheduler(_find_stall)
             if stall is None or stall != earlier:
