@@ -67,3 +67,10 @@ def test_an_old_event_in_milliseconds_does_not_replace_the_last():
     model = kr.Popularity().fit(kr.Interactions.from_frame(first, time="time", value="value", aggregate="last"))
     model.update({"user": [0], "item": [0], "value": [5], "time": [SECONDS[0] * 1000]})
     assert state_of(model).histories.pairs.values.max() == 1
+
+
+def test_an_update_leaves_a_counter_alone_where_one_users_times_look_like_two_units():
+    ticks = [10**9, 10**10, 2 * 10**10, 3 * 10**10, 10**12]  # The first and the last are user 0's.
+    model = kr.Trending().fit(kr.Interactions.from_frame(log(ticks), time="time"))
+    model.update({"user": [0], "item": [1], "time": [2 * 10**12]})
+    assert sorted(state_of(model).histories.log.times) == [*ticks, 2 * 10**12]

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from kithrec._util.arrays import Array, Floats, Mask, Positions
-from kithrec.data.readers.times import joined_times
+from kithrec.data.readers.times import concatenated_times
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError
 
@@ -75,7 +75,7 @@ def stacked_columns(parts: Sequence[EventColumns]) -> dict[str, Any]:
     times = [part.times for part in parts if part.times is not None]
     stacked = {
         "items": np.concatenate([part.items for part in parts]),
-        "times": joined_times(times) if len(times) == len(parts) else None,
+        "times": concatenated_times(times) if len(times) == len(parts) else None,
     }
     present = [name for name in USUAL_VALUES if any(getattr(part, name) is not None for part in parts)]
     return stacked | {name: np.concatenate([part.column(name) for part in parts]) for name in present}

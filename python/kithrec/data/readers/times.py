@@ -85,12 +85,17 @@ def without_zones(column: "pd.Series[Any]") -> "pd.Series[Any]":
 
 def joined_times(parts: list[Array]) -> Array:
     """Concatenate columns of times, in one unit."""
+    return in_one_unit(concatenated_times(parts))
+
+
+def concatenated_times(parts: list[Array]) -> Array:
+    """Concatenate columns of times whose unit is settled. A few of a log's times are too few to judge it by."""
     if len({part.dtype.kind == "M" for part in parts}) > 1:
         raise InputError("Some of the files have dates for times, and some have numbers. Make them alike.")
     low, high = _NANOSECOND_YEARS
     if any(part.dtype == "datetime64[us]" and ((part < low) | (part >= high)).any() for part in parts):
         parts = [part.astype("datetime64[us]") for part in parts]  # Nanoseconds would overflow.
-    return in_one_unit(parts[0] if len(parts) == 1 else np.concatenate(parts))
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def _scatter(count: int, places: list[Array], parts: list[Array]) -> Array:
