@@ -161,7 +161,7 @@ class Interactions:
             The decimal mark of values, and the ``strptime`` format of times, that are given as text.
         where : list of tuple, optional
             Conditions that a row must all meet, such as ``[("quantity", ">", 0)]``. The operators are ``==``, ``!=``,
-            ``<``, ``<=``, ``>``, ``>=``, ``in`` and ``not in``. A row with nothing in the column fails.
+            ``<``, ``<=``, ``>``, ``>=``, ``in`` and ``not in``. A blank cell passes ``!=`` and ``not in``.
         skip_missing : bool
             Whether to leave out, and count, the rows that have no user or no item. Otherwise they are an error.
         friends : optional

@@ -87,7 +87,8 @@ def _times_for(timeless: Array, keys: Array, times: Array, aggregate: str) -> Ar
     if aggregate == "last" or not len(times) or not len(timeless):
         return np.full(len(timeless), times.min() if len(times) else 0, times.dtype)
     places = np.searchsorted(keys >> 32, timeless >> 32).clip(max=len(keys) - 1)
-    return np.where(keys[places] >> 32 == timeless >> 32, times[places], np.quantile(times, 0.5, method="lower"))
+    middle = np.quantile(times, 0.5, method="lower")
+    return np.asarray(np.where(keys[places] >> 32 == timeless >> 32, times[places], middle))
 
 
 def _equal_parts(totals: Array, keys: Array) -> Array:
