@@ -1,7 +1,10 @@
 """Clusters that start with no worker, and workers with little memory."""
 
+import gc
 import logging
+import time
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -63,3 +66,13 @@ def test_arrays_are_aligned_for_the_kernels_on_a_worker_and_on_the_driver(client
         block = cluster.submit(misaligned_block, home=0)
         assert cluster.result(cluster.submit(is_aligned, block, home=0))
         assert is_aligned(cluster.result(block))
+
+
+def test_a_result_that_was_slow_to_come_is_let_go_without_the_garbage_collector(request):
+    request.addfinalizer(gc.enable)
+    with in_this_process(n_workers=1, threads_per_worker=1) as client:
+        gc.disable()
+        with connected(client) as cluster:
+            cluster.result(cluster.submit(partial(time.sleep, 1.2)))
+        del cluster
+        until(lambda: not client.cluster.scheduler.tasks, seconds=10)

@@ -102,12 +102,15 @@ def recorded_calls():
     state = state_of(model)
     rows = np.arange(len(state.users), dtype=np.int32)
     with_sparse = state.stored_queries(rows, 1)._replace(sparse=state.histories.pairs)
-    with patch.multiple(kernels, **{name: recorder(name, getattr(kernels, name)) for name in ("top_n", "score_pairs")}):
+    names = "top_n", "score_pairs", "build_catalogue"
+    with patch.multiple(kernels, **{name: recorder(name, getattr(kernels, name)) for name in names}):
+        every_other = np.arange(state.scorer.n_items) % 2 == 0
+        state.scorer.restricted(every_other).top_n(with_sparse, 3, state.histories.pairs, every_other, 2)
         state.scorer.top_n(with_sparse, 3, state.stored_users(rows).history.dislikes(), None, 2)
         state.scorer.score_pairs(with_sparse, rows, rows % 2, 2)
     # Most recorded calls have neither caps nor a subset, so those that do are drawn from by themselves.
     calls["top_n with caps"] = [call for call in calls["top_n"] if len(call) > 7]
-    calls["build_catalogue of a subset"] = [call for call in calls["build_catalogue"] if call[3] is not None]
+    calls["build_catalogue of a subset"] = [call for call in calls["build_catalogue"] if len(call) > 3 and call[3] is not None]
     for name in ("solve_rows", "multiply", "sparse_multiply", "gram", "fill_uniform"):
         calls[f"{name} of packed rows"] = [
             call for call in calls[name] if any(getattr(part, "dtype", None) == np.uint32 for part in call)

@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import pkgutil
+import threading
 import time
 import uuid
 from collections import deque
@@ -258,18 +259,20 @@ class Cluster:
         """Wait for a result. Raise where Dask would wait for ever: no worker is left, or one has no more to spill."""
         last_moved = time.monotonic()
         stall = None
-        while True:
-            try:
-                return _aligned(future.result(timeout=1) if not future.done() else future.result())
-            except TimeoutError:
-                if future.done():
-                    return _aligned(future.result())
+        # Not result(timeout): its error is left in a cycle, which keeps the callers' futures and the workers' memory.
+        changed = threading.Event()
+        future.add_done_callback(lambda _: changed.set())
+        while not future.done():
+            if changed.wait(1):
+                changed.clear()  # It may have been lost, not finished.
+                continue
             earlier = stall
             stall = self._client.run_on_scheduler(_find_stall)
             if stall is None or stall != earlier:
                 last_moved = time.monotonic()
             elif time.monotonic() - last_moved > self._patience:
                 raise ClusterError(stall[0].format(self._patience))
+        return _aligned(future.result())
 
 
 @contextmanager
