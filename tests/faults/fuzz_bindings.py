@@ -110,7 +110,9 @@ def recorded_calls():
         state.scorer.score_pairs(with_sparse, rows, rows % 2, 2)
     # Most recorded calls have neither caps nor a subset, so those that do are drawn from by themselves.
     calls["top_n with caps"] = [call for call in calls["top_n"] if len(call) > 7]
-    calls["build_catalogue of a subset"] = [call for call in calls["build_catalogue"] if len(call) > 3 and call[3] is not None]
+    calls["build_catalogue of a subset"] = [
+        call for call in calls["build_catalogue"] if len(call) > 3 and call[3] is not None
+    ]
     for name in ("solve_rows", "multiply", "sparse_multiply", "gram", "fill_uniform"):
         calls[f"{name} of packed rows"] = [
             call for call in calls[name] if any(getattr(part, "dtype", None) == np.uint32 for part in call)

@@ -44,7 +44,7 @@ def altered(rng, array):
             near = array.max().item() + pick(rng, [-1, 0, 1]) if array.dtype.kind == "i" else 1
             odd = pick(rng, ODD_FLOATS if array.dtype.kind == "f" else [*ODD_INTEGERS[:-1], near, near, near])
             array.reshape(-1)[places] = np.array(
-                odd if array.dtype.kind == "f" else np.int64(min(odd, 2**63 - 1))
+                odd if array.dtype.kind == "f" else np.int64(max(min(odd, 2**63 - 1), -(2**63)))
             ).astype(array.dtype)
             return array
         if way == 5:
