@@ -39,7 +39,7 @@ def items_where(request, write):
         ([("count", "!=", 9)], [2, 3, 4]),
         ([("count", "in", [9.0, -1])], [1, 3]),
         ([("Country", "==", "UK"), ("count", "<=", 0)], [3]),
-        ([("country", "not in", {"UK", "FR"})], [4]),
+        pytest.param([("country", "not in", {"UK", "FR"})], [4], id="a set"),  # Its repr differs between workers.
         ([("day", "<", datetime.date(2025, 2, 1))], [1]),
         ([("day", ">", "2025-02-01")], [4]),
         ([("day", ">", "2025-02-01 00:00")], [3, 4]),
