@@ -106,7 +106,7 @@ class ListRequest(NamedTuple):
         return self._replace(rules=rules, allowed=pairs.get("allow"), denied=pairs.get("deny"))
 
     def _with_candidates(self, state: Fitted) -> "ListRequest":
-        """With exclude_seen=False they are a page to put in order, all of which comes back."""
+        """Return the request with its candidates looked up. With exclude_seen=False, the list holds all of them."""
         given = self.options["candidates"]
         table = given if isinstance(given, UserItems) else UserItems.for_everyone(given)
         columns = state.items.find(table.items.values)

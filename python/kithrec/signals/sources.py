@@ -38,7 +38,7 @@ class Sources:
 
     @cached_property
     def coldness(self) -> Floats:
-        """For each item, how much its features count beside its users: 1 while it has none."""
+        """How far each item goes by its features rather than its users: 1 / (1 + its number of users)."""
         return np.asarray(1 / (1 + self.statistics.audiences), np.float32)
 
     @cached_property
@@ -68,7 +68,7 @@ class Sources:
 
     @cached_property
     def described(self) -> ScaledRows:
-        """Where the items' features place them, at unit length."""
+        """The items' unit vectors as predicted from their features alone."""
         return ScaledRows(self.content.directions, np.ones_like(self.lengths))
 
     @cached_property

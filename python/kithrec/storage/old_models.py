@@ -1,4 +1,4 @@
-"""From the records in a released pickle of a model to the model file that the same release would have written.
+"""Converts a model pickled by an earlier release into the model file that that release would have written.
 
 Those formats are fixed, so this file uses none of today's classes. The ordinary migrations do the rest.
 """

@@ -13,7 +13,7 @@ _WIDTH = 128  # Cosines are kept to within about 1 / √width.
 
 
 class AudienceSketch(NamedTuple):
-    """For each item, the sum of a random vector for each user who likes it."""
+    """A short summary of who likes each item: the sum of those users' random vectors."""
 
     sums: Floats
     rng: np.random.Generator  # It draws the next user's vector.

@@ -29,7 +29,7 @@ _BAD_ADDRESS = (
 
 
 def parsed(address: PathLike) -> Location:
-    """Where the store is. No message repeats the address, which may hold a password."""
+    """Parse an event store's address: a SQLite file or PostgreSQL. No error repeats it, as it may hold a password."""
     text = os.fspath(address)
     is_absolute = Path(text).is_absolute() and not text.startswith("//")
     if text.startswith("sqlite:///"):
