@@ -41,13 +41,14 @@ class Recommender(NamedTuple):
         """The steps: query, search under the rules, reasons, and last the candidates that cannot be scored."""
         state = self.state
         queries = self.query(users)
-        excluded = self.excluded(users, request.options["exclude_seen"])
+        excluded = own = self.excluded(users, request.options["exclude_seen"])
         if request.denied is not None:
             excluded = excluded.union(request.denied.rows_of(users.ids, excluded.n_rows))
         if request.candidates is None and request.allowed is None:
             found = request.rules.top_n(state.scorer, queries, request.n, excluded, self.threads).flattened()
         else:
-            scores = state.scorer.score_candidates(queries, self._offered(users, request), excluded, self.threads)
+            offered = self._offered(users, request, own)
+            scores = state.scorer.score_candidates(queries, offered, excluded, self.threads)
             found = request.rules.best_of(scores, request.n, self.threads)
             if request.candidates is not None and request.n is DEFAULT_LENGTH:
                 _warn_of_cut_lists(scores, found, request)
@@ -71,14 +72,14 @@ class Recommender(NamedTuple):
             self.state.require_histories("leaving out what a user has seen", remedy)
         return users.history if users.seen is None else users.history.union(users.seen)
 
-    def _offered(self, users: UserBatch, request: ListRequest) -> SparseRows:
+    def _offered(self, users: UserBatch, request: ListRequest, own: SparseRows) -> SparseRows:
         """Return the items to score for each user: their candidates, their allowed items, or those that are both."""
         tables = [table for table in (request.candidates, request.allowed) if table is not None]
         offered, *others = (table.rows_of(users.ids, users.history.n_rows) for table in tables)
         for allowed in others:
             offered = offered.where(_has(allowed, offered))
-        if not request.is_exclusion_stated:
-            is_seen = _has(self.excluded(users, True), offered) & ~_has(users.history.dislikes(), offered)
+        if not request.is_exclusion_stated:  # By that default, `own` is all that each user has seen.
+            is_seen = _has(own, offered) & ~_has(users.history.dislikes(), offered)
             if is_seen.any():
                 warn(
                     f"Candidates that a user already has were left out. Pass {option('exclude_seen', False)} to get "
