@@ -36,6 +36,9 @@ class EventColumns:
     values: Floats | None = field(default=None, metadata={"usual": np.float32(1)})
     # Below min_value: its value is 0, and its item counts as seen.
     is_low: Mask | None = field(default=None, metadata={"usual": np.False_})
+    kinds: Array | None = field(default=None, metadata={"usual": np.uint8(0)})  # As the codes of kinds.py.
+    # One user's events with the same number belong together. Those with 0 do if they have the same time.
+    baskets: Array | None = field(default=None, metadata={"usual": np.int64(0)})
 
     def __len__(self) -> int:
         return len(self.items)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kithrec._util.arrays import Array, Positions
+from kithrec._util.arrays import Array, Mask, Positions
 from kithrec.data.catalog.features import Features
 from kithrec.data.event_log import EventLog
 from kithrec.data.graph import Graph
@@ -22,6 +22,9 @@ class UserBatch(NamedTuple):
     seen: SparseRows | None = None  # Other pairs that count as seen: low ratings, and returns.
     ids: Array | None = None  # The caller's, by which a request's pairs find their users. A guest has none.
     is_stored: bool = False  # Whether the rows are the model's own, so that its stored vectors hold for them.
+    # What is in each user's cart. Its items are in `history` too, and in `log` as the latest target events: one basket.
+    cart: SparseRows | None = None
+    in_session: Mask | None = None  # Who is on the site now, with what they have just done at the end of `log`.
 
     @classmethod
     def of_new_users(cls, history: SparseRows, links: SparseRows) -> "UserBatch":
@@ -42,6 +45,8 @@ class UserBatch(NamedTuple):
             self.seen and self.seen.take(rows),
             None if self.ids is None else self.ids[rows],
             self.is_stored,
+            self.cart and self.cart.take(rows),
+            None if self.in_session is None else self.in_session[rows],
         )
 
     def friends_and_self(self) -> SparseRows:

@@ -14,6 +14,7 @@ from kithrec.data.event_log import EventLog
 from kithrec.data.graph import Graph
 from kithrec.data.histories import Histories
 from kithrec.data.ids import Ids
+from kithrec.data.kinds import Kinds
 from kithrec.data.sparse import SparseRows
 from kithrec.data.tokeniser import Tokeniser
 from kithrec.errors import InputError
@@ -64,6 +65,10 @@ class TrainingData:
     @property
     def log(self) -> EventLog | None:
         return None if self.histories is None else self.histories.log
+
+    @property
+    def kinds(self) -> Kinds | None:
+        return Kinds.of(self.reading)
 
     @property
     def aggregate(self) -> str:
