@@ -9,9 +9,10 @@ from kithrec._util.outputs import named_failure
 from kithrec._util.paths import PathLike, as_path, shown
 from kithrec.datasets.generated import synthetic
 from kithrec.datasets.record_shop import record_shop
+from kithrec.datasets.shop_visits import shop_visits
 from kithrec.errors import FileError
 
-NAMES = "orders.csv", "today.csv", "products.csv", "plays.csv", "friends.csv", "posts"
+NAMES = "events.csv", "orders.csv", "today.csv", "products.csv", "plays.csv", "friends.csv", "posts"
 _TOPICS = {
     "baking": "flour dough oven yeast crust loaf butter sugar knead starter rye pastry crumb batter tin glaze",
     "cycling": "bike chain gear saddle tyre brake pedal climb helmet wheel puncture frame sprint lane spoke pump",
@@ -44,6 +45,7 @@ def write_example_files(folder: PathLike, seed: int) -> None:
 def _write_shop(folder: Path, seed: int) -> None:
     orders, products = record_shop(seed)
     is_today = orders["date"] >= orders["date"].max().normalize()
+    shop_visits(orders[~is_today], products, seed).to_csv(folder / "events.csv", index=False)
     orders[~is_today].to_csv(folder / "orders.csv", index=False)
     orders[is_today].to_csv(folder / "today.csv", index=False)
     products.to_csv(folder / "products.csv", index=False, float_format="%.2f")
