@@ -33,11 +33,29 @@ _HEAD_LINES = 10  # A header is among so many, under any title.
 
 def read_items(path: str, name: str, state: FittedState[Any], users: Ids, keeps_unknown: bool) -> list[str] | UserItems:
     """Read the file of the option `name`, such as "deny": pairs if it has a user's column, and otherwise items."""
-    if Path(path).is_dir() or format_by_suffix(Path(path)) in ("parquet", "excel") or _heads_pairs(path, state):
+    if _is_table_format(path) or _heads_pairs(path, state):
         return read_pairs(path, name, state.reading)
     ids = _IdFile(shown(path), state.items, "item", users=users, reading=state.reading).ids(_lines(path, "item"))
     # All that is sold out may be newer than the model, so a file of those to deny needs no known item.
-    return ids if keeps_unknown else _known_only(ids, state.items, shown(path), "item", needs_one=name != "deny")
+    if keeps_unknown or name == "cart":
+        return ids
+    return _known_only(ids, state.items, shown(path), "item", needs_one=name != "deny")
+
+
+def read_session(path: str, state: FittedState[Any], users: Ids) -> list[str] | Path:
+    """Return the items of a file that has one a line, or else the path of its table of events."""
+    if _is_table_format(path):
+        return Path(path)
+    lines = _lines(path, "item", _HEAD_LINES)
+    if any(columns_named("item", row, state.reading) for row in _header_rows(lines, state)):
+        return Path(path)
+    if any(_SEPARATOR.search(_unquoted(line)) and state.items.find_one(_unquoted(line)) < 0 for line in lines):
+        raise InputError(f'{shown(path)} has several columns. Head them "item", and any of "user", "kind" and "time".')
+    return _IdFile(shown(path), state.items, "item", users=users, reading=state.reading).ids(_lines(path, "item"))
+
+
+def _is_table_format(path: str) -> bool:
+    return Path(path).is_dir() or format_by_suffix(Path(path)) in ("parquet", "excel")
 
 
 def read_ids_to_erase(path: str, known: Ids, noun: str) -> list[str]:
@@ -77,9 +95,14 @@ def _lines(path: str, noun: str, most: int | None = None) -> list[str]:
 
 def _heads_pairs(path: str, state: FittedState[Any]) -> bool:
     """Return whether an early line names a column of users and one of items, as a header or a JSON record does."""
-    lines = [line for line in _lines(path, "item", _HEAD_LINES) if state.items.find_one(line) < 0]
-    rows = [re.split(f'[{_SEPARATORS}"]', line) for line in lines] + [line.split(maxsplit=1) for line in lines[:1]]
+    rows = _header_rows(_lines(path, "item", _HEAD_LINES), state)
     return any(all(columns_named(role, row, state.reading) for role in ("user", "item")) for row in rows)
+
+
+def _header_rows(lines: list[str], state: FittedState[Any]) -> list[list[str]]:
+    """Return the cells of each line that may be a header."""
+    lines = [line for line in lines if state.items.find_one(line) < 0]
+    return [re.split(f'[{_SEPARATORS}"]', line) for line in lines] + [line.split(maxsplit=1) for line in lines[:1]]
 
 
 def _unquoted(line: str) -> str:

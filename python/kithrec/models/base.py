@@ -282,8 +282,16 @@ class Model(ModelBase):
             The items to rank in place of the whole catalogue: IDs, or a table of ``user`` and ``item``. With
             ``exclude_seen=False`` every one that no rule bars comes back, unless `n` is given. Those that the model
             does not know then come last, with a score of NaN.
+        session
+            What one user has just done, oldest first; or a table of ``user`` and ``item``, which may have ``kind`` and
+            ``time``. It follows their history for this call alone. An event with no kind is of the commonest kind
+            that is no target.
+        cart
+            The items in one user's cart, or a table of ``user`` and ``item``. The list is of what else goes in that
+            order, and never has those items.
         on_unknown
-            What a user who was not in training gets: an error, popular items, or no rows.
+            What a user who was not in training gets: an error, a guest's list, or no rows. A guest's list is of
+            popular items, unless they have a session or a cart.
         where
             Conditions on the catalogue that an item must all meet, such as ``[("price", "<", 20)]``. They are written
             as for :meth:`Interactions.from_frame`. On a column of tags, ``==`` means "has".
@@ -353,7 +361,8 @@ class Model(ModelBase):
         features
             Their value in some columns of the users' features. Only :class:`Blend` uses them.
         n, **options
-            As for :meth:`recommend`, except `on_unknown`. Tables of pairs are only for an `Interactions`.
+            As for :meth:`recommend`, except `on_unknown`. Tables with a column of users are for many people: those
+            of an `Interactions`, and those of the tables in `session` and `cart`.
 
         Returns
         -------

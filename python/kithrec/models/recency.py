@@ -94,8 +94,11 @@ class Habits(Weights):
     def scorer(self, popularity: Floats) -> Scorer:
         return Scorer.without_vectors(self.item_bias, popularity=self.item_bias)
 
+    def own_clock(self) -> Clock | None:
+        return Clock.from_array(self.clock)
+
     def queries(self, rows: UserBatch, threads: int) -> Queries:
-        counts = own_events(rows, Clock.from_array(self.clock), self.params["half_life"])
+        counts = own_events(rows, self.own_clock(), self.params["half_life"])
         return Queries.of_sparse(counts.with_values(counts.values + 1))
 
     def exact_shares(self, pairs: Pairs, threads: int) -> Shares:

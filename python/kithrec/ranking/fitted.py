@@ -7,6 +7,7 @@ from kithrec._util.arrays import Floats, Positions
 from kithrec._util.cache import Cache
 from kithrec.data.catalog.features import Features
 from kithrec.data.ids import Ids
+from kithrec.data.readers.schema import EventSchema
 from kithrec.ranking.queries import Queries
 from kithrec.ranking.scorer import Scorer
 from kithrec.ranking.similarity import CosineIndex
@@ -28,6 +29,8 @@ class Fitted(Protocol):
     def histories(self) -> Any: ...
     @property
     def reading(self) -> Mapping[str, Any]: ...
+    @property
+    def schema(self) -> EventSchema: ...
     @property
     def item_features(self) -> Features | None: ...
     @property

@@ -12,7 +12,7 @@ from kithrec.data.readers.options import Where
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-Kind: TypeAlias = Literal["switch", "count", "share", "choice", "items", "conditions", "caps"]
+Kind: TypeAlias = Literal["switch", "count", "share", "choice", "items", "events", "conditions", "caps"]
 
 
 class Option(NamedTuple):
@@ -53,6 +53,8 @@ class UserOptions(RuleOptions, total=False):
     """The options of every list for a user. A cluster takes these."""
 
     exclude_seen: Annotated[bool, Option("switch", "Whether to leave out what a user already has.", True)]
+    session: Annotated[Any, Option("events", "What a user has just done, oldest first.")]
+    cart: Annotated[Any, Option("items", "What is in a user's cart.")]
 
 
 class KnownUserOptions(UserOptions, total=False):

@@ -15,6 +15,8 @@ from kithrec.ranking.request import ListRequest
 from kithrec.ranking.results import Lists, Results
 from kithrec.ranking.scorer import BATCH_QUERIES, query_batches
 from kithrec.ranking.user_batch import UserBatch
+from kithrec.ranking.user_items import UserItems
+from kithrec.ranking.visits import with_cart, with_session
 
 
 class Recommender(NamedTuple):
@@ -25,7 +27,11 @@ class Recommender(NamedTuple):
 
     def recommend(self, users: UserBatch, request: ListRequest) -> Lists:
         """Return a list for each of `users`."""
-        if (count := users.user_numbers.size) > BATCH_QUERIES and (batches := self._batches(count, request)):
+        count = users.user_numbers.size
+        if count and (request.session or request.cart):
+            batches = query_batches(count)
+            return Lists.joined([self._recommend_visiting(users.take(rows), request) for rows in batches], batches)
+        if count > BATCH_QUERIES and (batches := self._batches(count, request)):
             return Lists.joined([self._recommend_batch(users.take(rows), request) for rows in batches], batches)
         return self._recommend_batch(users, request)
 
@@ -37,11 +43,32 @@ class Recommender(NamedTuple):
             request.rules.list_length(self.state.scorer, count, request.n)  # Refuses lists that would not fit.
         return query_batches(count)
 
+    def _recommend_visiting(self, users: UserBatch, request: ListRequest) -> Lists:
+        """Add the sessions and carts. Users with neither are ranked for apart, so that their stored vectors hold."""
+        count = users.user_numbers.size
+        session = request.session and request.session.rows_of(users.ids, count)
+        cart = request.cart and request.cart.rows_of(users.ids, count)
+        is_visiting = np.any([part.lengths() > 0 for part in (session, cart) if part], axis=0)
+        if not is_visiting.any():
+            return self._recommend_batch(users, request)
+        rows = np.flatnonzero(is_visiting)
+        visitors = users.take(rows)
+        if session:
+            visitors = with_session(self.state, visitors, session.take(rows))
+        if cart:
+            visitors = with_cart(self.state, visitors, cart.take(rows))
+        lists = self._recommend_batch(visitors, request)
+        if not len(others := np.flatnonzero(~is_visiting)):
+            return lists
+        return Lists.joined([lists, self._recommend_batch(users.take(others), request)], [rows, others]).by_query()
+
     def _recommend_batch(self, users: UserBatch, request: ListRequest) -> Lists:
         """The steps: query, search under the rules, reasons, and last the candidates that cannot be scored."""
         state = self.state
         queries = self.query(users)
         excluded = own = self.excluded(users, request.options["exclude_seen"])
+        if users.cart is not None:
+            excluded = excluded.union(users.cart)
         if request.denied is not None:
             excluded = excluded.union(request.denied.rows_of(users.ids, excluded.n_rows))
         if request.candidates is None and request.allowed is None:
@@ -80,7 +107,7 @@ class Recommender(NamedTuple):
             offered = offered.where(_has(allowed, offered))
         if not request.is_exclusion_stated:  # By that default, `own` is all that each user has seen.
             is_seen = _has(own, offered) & ~_has(users.history.dislikes(), offered)
-            if is_seen.any():
+            if (is_seen if users.cart is None else is_seen & ~_has(users.cart, offered)).any():
                 warn(
                     f"Candidates that a user already has were left out. Pass {option('exclude_seen', False)} to get "
                     f"every candidate back; {option('exclude_seen', True)} confirms it."
@@ -127,7 +154,7 @@ def _with_new_candidates(lists: Lists, users: UserBatch, request: ListRequest) -
     items = request.new_candidates.items
     new = request.new_candidates.rows_of(users.ids, users.history.n_rows)
     for name, table in request.tables().items():
-        if name != "candidates":
+        if name != "candidates" and isinstance(table, UserItems):
             new = new.where(table.contains(users.ids, items, new) == (name == "allow"))
     queries, columns, places, _ = Results.of_rows(new, request.n)
     ranks = places + np.bincount(lists.found.queries, minlength=new.n_rows)[queries]

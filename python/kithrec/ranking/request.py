@@ -7,25 +7,28 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from kithrec._util.arrays import Mask, renumbering
+from kithrec._util.arrays import Array, Mask, renumbering
 from kithrec._util.limits import Choice, Integer, Real, flag
 from kithrec._util.messages import counted, listed, option, warn
 from kithrec.data.catalog.features import Features
 from kithrec.data.catalog.matching import checked_caps, groups_of, meeting, require_few
 from kithrec.data.ids import Ids
 from kithrec.data.readers.conditions import checked_conditions
+from kithrec.data.readers.table import Categorical
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError, InputTypeError
 from kithrec.ranking.fitted import Fitted
 from kithrec.ranking.options import DEFAULT_LENGTH, AllOptions, ListOptions, Option, options_of
 from kithrec.ranking.rules import Caps, Rules
 from kithrec.ranking.tables import LIST_LENGTH
-from kithrec.ranking.user_items import UserItems, ids_or_pairs
+from kithrec.ranking.user_events import UserEvents
+from kithrec.ranking.user_items import UserItems, ids_or_pairs, numbered_ids, warn_of_unknown
 
 DEFAULTS = cast(AllOptions, {name: declared.default for name, declared in options_of(AllOptions).items()})
 
 _NO_RULES = Rules()
 _KEPT = 32  # Sets of rules, since a server gets the same few again and again.
+_VISITS = "session", "cart"
 _EVERY_CANDIDATE = 2**31 - 1
 _LIMITS: dict[str, Callable[[str, object], object]] = {"switch": flag, "count": Integer(0), "share": Real(0, 1)}
 
@@ -42,6 +45,9 @@ class ListRequest(NamedTuple):
     candidates: UserItems | None = None
     new_candidates: UserItems | None = None  # Those that the model does not know, and no rule for everyone bars.
     is_exclusion_stated: bool = True  # False where exclude_seen was left to its default.
+    # What users are doing now, over the model's items:
+    session: UserEvents | None = None
+    cart: UserItems | None = None
 
     @classmethod
     def of(
@@ -67,23 +73,43 @@ class ListRequest(NamedTuple):
         request = cls(length, options, _catalogue_rules(state, options, threads))
         if "allow" in checked or "deny" in checked:
             request = request._with_allow_and_deny(state.items)
+        if "session" in checked or "cart" in checked:
+            request = request._with_visits(state.items)
         if "candidates" in checked:
             request = request._with_candidates(state)._replace(is_exclusion_stated="exclude_seen" in given)
         return request
 
-    def tables(self) -> dict[str, UserItems]:
-        """Return the options that were given as pairs of user and item, by name."""
-        return {name: value for name, value in self.options.items() if isinstance(value, UserItems)}
+    def tables(self) -> dict[str, UserItems | UserEvents]:
+        """Return the options that were given as tables of users and items, by name."""
+        tables = {name: value for name, value in self.options.items() if isinstance(value, UserItems | UserEvents)}
+        return {name: table for name, table in tables.items() if table.users is not None}
 
     def refuse_pairs(self, why: str) -> None:
-        for name in self.tables():
-            raise InputError(f"{option(name)} has pairs of user and item, and {why}. Give it the items alone.")
+        for name, table in self.tables().items():
+            if name not in _VISITS or table.users:
+                raise InputError(f"{option(name)} has pairs of user and item, and {why}. Give it the items alone.")
+
+    def visitors(self) -> Array | None:
+        """Return the distinct users of the tables of sessions and carts, or None if neither is a table."""
+        groups = [table.users for table in (self.session, self.cart) if table and table.users is not None]
+        if not groups:
+            return None
+        return numbered_ids([Categorical(np.arange(len(users)), users.values) for users in groups])[0].values
+
+    def require_tables_for(self, count: int) -> None:
+        """Refuse a session or a cart that does not say whose it is, if `count` users are asked for."""
+        for name, visit in zip(_VISITS, (self.session, self.cart), strict=True):
+            if count > 1 and visit and visit.users is None:
+                raise InputError(
+                    f"A list of items in {option(name)} is one user's, and {count:,} users were asked for. "
+                    'Name one user, or give a table with the columns "user" and "item".'
+                )
 
     def warn_of_strangers(self, known: Ids) -> None:
         """Warn of a table that has no `known` user, since its IDs are then likely of another kind."""
         for name, table in self.tables().items():
             users = table.users.values if table.users else ()
-            if name != "candidates" and len(users) and not any(known.find_one(user) >= 0 for user in users):
+            if name in ("allow", "deny") and len(users) and not any(known.find_one(user) >= 0 for user in users):
                 warn(f"The model knows none of the users of {option(name)} ({listed(users, 3)}). Check their IDs.")
 
     def _with_allow_and_deny(self, items: Ids) -> "ListRequest":
@@ -104,6 +130,17 @@ class ListRequest(NamedTuple):
                 mask = is_open if mask is None else mask & is_open
         rules = self.rules if mask is self.rules.allowed else replace(self.rules, allowed=mask)
         return self._replace(rules=rules, allowed=pairs.get("allow"), denied=pairs.get("deny"))
+
+    def _with_visits(self, items: Ids) -> "ListRequest":
+        """Return the request with its session and its cart. A list with nothing in it is as good as none."""
+        session = self.options["session"]
+        if (cart := self.options["cart"]) is not None:
+            cart = cart if isinstance(cart, UserItems) else UserItems.for_everyone(cart)
+            columns = items.find(cart.items.values)
+            warn_of_unknown(cart.items.values[columns < 0], "item")
+            cart = cart.with_items(items, columns) if cart.users is not None or len(columns) else None
+        is_empty = session is not None and session.users is None and not len(session.log)
+        return self._replace(session=None if is_empty else session, cart=cart)
 
     def _with_candidates(self, state: Fitted) -> "ListRequest":
         """Return the request with its candidates looked up. With exclude_seen=False, the list holds all of them."""
@@ -133,6 +170,8 @@ def _checked(name: str, declared: Option, value: Any, state: Fitted) -> object:
         return Choice(*declared.choices)(name, value)
     if declared.kind == "items":
         return ids_or_pairs(name, value, state.reading)
+    if declared.kind == "events":
+        return UserEvents.read(value, state)
     rules = checked_conditions(value) if declared.kind == "conditions" else checked_caps(value)
     require_few(rules, name)
     if rules and state.item_features is None:
@@ -188,7 +227,7 @@ def _open_to_new_items(state: Fitted, options: AllOptions, items: Ids) -> Mask:
     if (conditions := options["where"]) and (catalogue := state.item_features):
         gap_first = np.arange(-1, len(state.items))
         is_open &= _kept(state, conditions, lambda: _meeting_all(catalogue.take(gap_first), conditions)[0])
-    for given, is_wanted in ((options["allow"], True), (options["deny"], False)):
+    for given, is_wanted in ((options["allow"], True), (options["deny"], False), (options["cart"], False)):
         if isinstance(given, np.ndarray):
             is_open &= np.isin(np.arange(len(items)), items.find(given)) == is_wanted
     return is_open

@@ -84,6 +84,16 @@ class Lists(NamedTuple):
             np.concatenate(new_ids) if new_ids else None,
         )
 
+    def by_query(self) -> "Lists":
+        """Return the lists in the order of their queries."""
+        order = np.argsort(self.found.queries, kind="stable")
+        of_new = np.argsort(self.found.queries[self.found.items < 0], kind="stable")
+        return Lists(
+            Results(*(column[order] for column in self.found)),
+            self.reasons and Reasons(*(column[order] for column in self.reasons)),
+            None if self.new_ids is None else self.new_ids[of_new],
+        )
+
     def with_new_items(self, queries: Array, ranks: Array, ids: Array) -> "Lists":
         """Add items that the model does not know, each at the end of its query's list. `queries` ascend."""
         ends = np.searchsorted(self.found.queries, queries, "right")

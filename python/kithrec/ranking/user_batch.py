@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kithrec._util.arrays import Array, Mask, Positions
+from kithrec._util.arrays import Array, Mask, Positions, gather
 from kithrec.data.catalog.features import Features
 from kithrec.data.event_log import EventLog
 from kithrec.data.graph import Graph
@@ -36,10 +36,11 @@ class UserBatch(NamedTuple):
         return cls(history, links, np.arange(history.n_rows, dtype=np.int32))
 
     def take(self, rows: Array) -> "UserBatch":
+        """Return the given rows. In a batch with no IDs, -1 gives someone new of whom nothing is known."""
         return UserBatch(
             self.history.take(rows),
             self.links.take(rows),
-            self.user_numbers[rows],
+            gather(self.user_numbers, rows, -1),
             self.log and self.log.take(rows),
             self.features and self.features.take(rows),
             self.seen and self.seen.take(rows),

@@ -1,14 +1,14 @@
-"""Items that a caller names in `allow`, `deny` or `candidates`: the same for everyone, or each user's own."""
+"""Items that a caller names in `allow`, `deny`, `candidates` or `cart`: the same for everyone, or each user's own."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from kithrec._util.arrays import Array, Mask, Positions
-from kithrec._util.messages import listed, option
+from kithrec._util.messages import counted, listed, option, warn
 from kithrec._util.paths import PathLike
 from kithrec.data.ids import Ids, as_id_array, as_whole_number, normalised
 from kithrec.data.interactions import Interactions
@@ -34,12 +34,14 @@ class UserItems(NamedTuple):
 
     @classmethod
     def for_everyone(cls, ids: Array) -> "UserItems":
-        items, columns = _numbered([Categorical(np.arange(len(ids)), normalised(ids))])
+        items, columns = numbered_ids([Categorical(np.arange(len(ids)), normalised(ids))])
         return cls(None, items, _in_order(np.zeros_like(columns), columns, (1, len(items))))
 
     @classmethod
     def of_tables(cls, tables: Sequence[Table]) -> "UserItems":
-        (users, rows), (items, columns) = (_numbered([parse_ids(table, role) for table in tables]) for role in _ROLES)
+        (users, rows), (items, columns) = (
+            numbered_ids([parse_ids(table, role) for table in tables]) for role in _ROLES
+        )
         return cls(users, items, _in_order(rows, columns, (len(users), len(items))))
 
     def rows_of(self, user_ids: Array | None, count: int) -> SparseRows:
@@ -62,7 +64,7 @@ class UserItems(NamedTuple):
         return own.contains(rows.row_numbers(), self.items.find(items.values)[rows.indices])
 
 
-def _numbered(columns: list[Categorical]) -> tuple[Ids, Positions]:
+def numbered_ids(columns: list[Categorical]) -> tuple[Ids, Positions]:
     """Return the IDs in order of first appearance, with 7 and 7.0 as one, and the number of each cell's."""
     cells = []
     for column in columns:
@@ -72,6 +74,11 @@ def _numbered(columns: list[Categorical]) -> tuple[Ids, Positions]:
         cells.append(ids[column.codes])
     numbers, distinct = pd.factorize(np.concatenate(cells) if cells else np.empty(0, np.int64))
     return Ids(normalised(distinct)), numbers.astype(np.int32)
+
+
+def warn_of_unknown(ids: Array, noun: str) -> None:
+    if len(ids):
+        warn(f"Ignored {counted(len(ids), noun)} that the model does not know: {listed(ids, 3)}.")
 
 
 def _in_order(rows: Array, columns: Array, shape: tuple[int, int]) -> SparseRows:
@@ -114,7 +121,7 @@ def ids_or_pairs(name: str, given: Any, reading: Mapping[str, Any]) -> Array | U
     if not (isinstance(given, Mapping) or hasattr(given, "columns")):
         if isinstance(given, pd.Series) and columns_named("user", given.index.names, reading):
             raise InputTypeError(f"{takes}, not a Series with users in its index. Call reset_index() on it.")
-        ids = as_id_array(given)
+        ids = as_id_array(sorted(given, key=str) if isinstance(given, Set) else given)
         if len(ids) and isinstance(ids[0], Iterable) and not isinstance(ids[0], str | bytes | bytearray | memoryview):
             raise InputTypeError(f"{takes}, not a list of rows. Make a table of them.")
         return ids

@@ -103,8 +103,8 @@ def _exclusion(served: ServedModel, visitor: UserBatch, exclude_seen: bool | Non
 
 def _request(served: ServedModel, body: schemas.RuledRequest, record: type, others: dict[str, Any]) -> ListRequest:
     """Fill in a request from the fields that were sent, and `others`."""
-    sent = {name: getattr(body, name) for name in options_of(record) if name in body.model_fields_set}
-    given = {name: value for name, value in sent.items() if value is not None} | others
+    sent = body.model_dump(include=options_of(record).keys() & body.model_fields_set, exclude_none=True)
+    given = sent | others
     n = body.n if "n" in body.model_fields_set else DEFAULT_LENGTH
     try:
         return ListRequest.of(served.state, n, given, record)

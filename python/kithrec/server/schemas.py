@@ -34,6 +34,7 @@ _Id: TypeAlias = Annotated[
 ]
 _Number: TypeAlias = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 _Ids: TypeAlias = Annotated[list[_Id], Field(max_length=MOST_LISTED, fail_fast=True)]
+_FewIds: TypeAlias = Annotated[list[_Id], Field(max_length=MOST_HISTORY)]
 _Value: TypeAlias = StrictBool | Annotated[StrictInt, Field(ge=-(2**63), lt=2**63)] | _Number | _Text
 _Operator: TypeAlias = Literal["==", "=", "!=", "<", "<=", ">", ">=", "in", "not in"]
 _Values: TypeAlias = Annotated[
@@ -48,9 +49,8 @@ _Caps: TypeAlias = Annotated[
     _must_be(f'a column and a count from 1, such as ["brand", 2]; or a list of up to {MOST_RULES} of those'),
 ]
 _Amount: TypeAlias = Annotated[_Number, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE)]
-_Session: TypeAlias = Annotated[
-    Annotated[list[_Id], Field(max_length=MOST_HISTORY)]
-    | Annotated[dict[_Text, _Amount], Field(max_length=MOST_HISTORY)],
+_History: TypeAlias = Annotated[
+    _FewIds | Annotated[dict[_Text, _Amount], Field(max_length=MOST_HISTORY)],
     _must_be(f"a list of up to {MOST_HISTORY:,} IDs, or an object of as many numbers within ±{LARGEST_VALUE:g}"),
 ]
 
@@ -59,12 +59,19 @@ class _Request(BaseModel):
     model_config = ConfigDict(extra="forbid")  # A misspelt rule must not be dropped in silence.
 
 
+class SessionEvent(_Request):
+    item: _Id
+    kind: _Text | None = Field(None, description="By default, the model's commonest kind that is no target.")
+    time: _NumberOrText | None = Field(None, description="An ISO date or a number; for every event, or for none.")
+
+
 # The JSON form of each kind of option.
 _KINDS: dict[Kind, Any] = {
     "switch": StrictBool,
     "count": Annotated[StrictInt, Field(ge=0, le=MOST_LISTED)],
     "share": Annotated[_Number, Field(ge=0, le=1)],
     "items": _Ids,
+    "events": Annotated[list[_Id | SessionEvent], Field(max_length=MOST_HISTORY, fail_fast=True)],
     "conditions": Annotated[list[_Condition], Field(max_length=MOST_RULES, examples=[[["price", "<", 20]]])],
     "caps": Annotated[_Caps, Field(examples=[["brand", 2]])],
 }
@@ -94,8 +101,9 @@ class ListRequest(RuledRequest, _with_options(ListOptions)):  # type: ignore[mis
     """For `user`; or for a visitor, from their `items` and `friends`."""
 
     user: _Id | None = None
-    items: _Session | None = Field(None, description="A session, oldest first; or a value for each item.")
-    friends: Annotated[list[_Id], Field(max_length=MOST_HISTORY)] | None = None
+    items: _History | None = Field(None, description="A visitor's own items, oldest first; or a value for each item.")
+    friends: _FewIds | None = None
+    cart: _FewIds | None = Field(None, description=options_of(ListOptions)["cart"].help)
     features: Annotated[dict[_Text, _Values], Field(max_length=MOST_RULES)] | None = Field(
         None, description="A visitor's values in some columns of the users' features."
     )

@@ -11,6 +11,7 @@ from kithrec._util.arrays import Floats, Positions
 from kithrec._util.cache import Cache
 from kithrec._util.patched import as_patched, patchable
 from kithrec.data.catalog.features import Features
+from kithrec.data.clock import Clock
 from kithrec.data.sparse import SparseRows, ValueSummary
 from kithrec.ranking.queries import Queries
 from kithrec.ranking.results import Reasons
@@ -57,6 +58,10 @@ class Weights(ABC):
     @property
     def reads_features(self) -> bool:
         return False
+
+    def own_clock(self) -> Clock | None:
+        """Return the clock by which these weights tell the age of an event, if they do."""
+        return None
 
     def can_read(self, item_features: Features | None, user_features: Features | None) -> bool:
         """Return whether a file's tables have the columns that were learned from."""

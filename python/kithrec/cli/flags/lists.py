@@ -24,6 +24,7 @@ _FLAGS: dict[Kind, Flag] = {
     "share": Flag("0..1", "", float),
     "choice": Flag(None, ""),
     "items": Flag("FILE", "One a line; or a table of user and item, which holds for each user alone."),
+    "events": Flag("FILE", "Items, one a line; or a table of item, with any of user, kind and time."),
     "conditions": Flag("CONDITION", 'As in "price<20". May be repeated.', list[str]),
     "caps": Flag("COLUMN=N", "As in brand=2. May be repeated.", list[str]),
 }
@@ -56,17 +57,21 @@ class _OptionFlags(FlagGroup):
         return {option(name, value if isinstance(value, bool) else None): True for name, value in given.items()}
 
     def files(self) -> list[str | None]:
-        return [self[name] for name, declared in options_of(self.record).items() if declared.kind == "items"]
+        return [
+            self[name] for name, declared in options_of(self.record).items() if declared.kind in ("items", "events")
+        ]
 
     def options(self, state: "FittedState[Any]", users: "Ids | None" = None) -> dict[str, Any]:
         """Return the given options as Python takes them. `users` are the model's, if `state` has only some."""
-        from kithrec.cli.id_lists import read_items
+        from kithrec.cli.id_lists import read_items, read_session
 
         options = self.given()
         for name, text in options.items():
             kind = options_of(self.record)[name].kind
             if kind == "items":
                 options[name] = read_items(text, name, state, users or state.users, "candidates" in options)
+            elif kind == "events":
+                options[name] = read_session(text, state, users or state.users)
             elif kind in ("conditions", "caps"):
                 options[name] = list(map(condition if kind == "conditions" else _cap, text))
         return options

@@ -8,6 +8,7 @@ import numpy as np
 
 from kithrec._util.arrays import Floats, Positions
 from kithrec.data.catalog.features import Features
+from kithrec.data.clock import Clock
 from kithrec.errors import InputError
 from kithrec.models.blend.bases import base_algorithm, fitted_base_params
 from kithrec.models.blend.mixture import CONTEXTS, LARGEST_WEIGHT, Mixture
@@ -150,6 +151,9 @@ class BlendWeights(Factors):
 
     def scorer(self, popularity: Floats) -> Scorer:
         return self.scoring.scorer()
+
+    def own_clock(self) -> Clock | None:
+        return Clock.from_array(self.statistics.clock)
 
     def stored_queries(self, users: Positions) -> None:
         return None

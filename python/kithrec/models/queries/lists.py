@@ -14,7 +14,7 @@ from kithrec._util.paths import PathLike
 from kithrec._util.progress import A_WHILE, progress_bar
 from kithrec._util.table_files import check_destination, write_table
 from kithrec.data.catalog.names import ItemNames, as_names, required_names, with_names
-from kithrec.data.ids import Id, OneOrMoreIds, as_id_array
+from kithrec.data.ids import Id, Ids, OneOrMoreIds, as_id_array
 from kithrec.data.interactions import has_ids
 from kithrec.data.matrices import is_sparse
 from kithrec.errors import InputError
@@ -72,19 +72,41 @@ def write_recommendations(
 
 def _asked_users(state: FittedState[Any], users: OneOrMoreIds | None, request: ListRequest) -> Array:
     """Return the IDs of `users`; by default, of everyone in the table of candidates, or else in the model."""
-    everyone = state.users
-    if request.candidates is not None and request.candidates.users is not None:
-        everyone = request.candidates.users
-    asked = everyone.values if users is None else as_id_array(users)
+    if users is not None:
+        asked = as_id_array(users)
+    elif request.candidates is not None and request.candidates.users is not None:
+        asked = request.candidates.users.values
+    else:
+        asked = _followed_by(state.users.values, unknown_visitors(state.users, request))
+    request.require_tables_for(len(asked))
     if request.options["on_unknown"] == "raise":
         request.warn_of_strangers(state.users)
     return asked
 
 
+def unknown_visitors(known: Ids, request: ListRequest) -> Array:
+    """Return those with a session or a cart who are not `known`, and who get a list when everyone is asked for."""
+    visitors = request.visitors()
+    if visitors is None or request.options["on_unknown"] == "skip":
+        return np.empty(0, np.int64)
+    unknown = visitors[known.find(visitors) < 0]
+    if len(unknown) and request.options["on_unknown"] == "raise":
+        known.require(unknown, "user", _remedy_for_unknown(request))
+    return unknown
+
+
+def _followed_by(ids: Array, others: Array) -> Array:
+    return np.concatenate([ids, others], dtype=np.result_type(ids, others)) if len(others) else ids
+
+
+def _remedy_for_unknown(request: ListRequest) -> str:
+    served = "serve such users from their session or cart" if request.session or request.cart else None
+    return f"Check the ID, or {served or 'give such users popular items'} with {option('on_unknown', 'popular')}."
+
+
 def _recommend(state: FittedState[Any], threads: int, asked: Array, request: ListRequest) -> pd.DataFrame:
     if (on_unknown := request.options["on_unknown"]) == "raise":
-        remedy = f"Check the ID, or give such users popular items with {option('on_unknown', 'popular')}."
-        rows = state.users.require(asked, "user", remedy)
+        rows = state.users.require(asked, "user", _remedy_for_unknown(request))
     else:
         rows = state.users.find(asked)
     if on_unknown == "skip" and len(known := np.flatnonzero(rows >= 0)) < len(rows):
@@ -122,7 +144,16 @@ def recommend_for(
         raise InputError("friends= describes one person. For many, give the Interactions a friendship graph.")
     if is_many and features is not None:
         raise InputError("features= describes one person. For many, give the Interactions user_features=.")
-    users = rows_of_many(state, items) if is_many else rows_of_one(state, items, friends)
+    visitors = request.visitors()
+    if visitors is not None and items is None and friends is None and features is None:
+        users = state.guests(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0), np.ones(len(visitors), bool))
+        users = users._replace(ids=visitors)
+    else:
+        users = rows_of_many(state, items) if is_many else rows_of_one(state, items, friends)
+    if visitors is not None and users.ids is not None and len(more := visitors[Ids(users.ids).find(visitors) < 0]):
+        rows = np.pad(np.arange(len(users.ids)), (0, len(more)), constant_values=-1)
+        users = users._replace(ids=None).take(rows)._replace(ids=_followed_by(users.ids, more))
+    request.require_tables_for(users.history.n_rows)
     if features is not None:
         users = users._replace(features=features_of_one(state, features))
     if (ids := users.ids) is None:

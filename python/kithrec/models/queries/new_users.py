@@ -8,7 +8,7 @@ import pandas as pd
 
 from kithrec._util.arrays import Array, Mask, Positions
 from kithrec._util.limits import as_float
-from kithrec._util.messages import counted, listed, quoted, warn
+from kithrec._util.messages import quoted, warn
 from kithrec.data.catalog.features import Features
 from kithrec.data.corpus import warn_of_empty
 from kithrec.data.ids import Ids, OneOrMoreIds, as_id_array
@@ -20,12 +20,8 @@ from kithrec.data.sparse import LARGEST_VALUE, SparseRows
 from kithrec.data.tokeniser import Counter, Tokeniser, as_documents, is_texts
 from kithrec.errors import InputError, InputTypeError
 from kithrec.ranking.user_batch import UserBatch
+from kithrec.ranking.user_items import warn_of_unknown
 from kithrec.training.state import FittedState
-
-
-def _warn_unknown(unknown: Array, noun: str) -> None:
-    if len(unknown):
-        warn(f"Ignored {counted(len(unknown), noun)} that the model does not know: {listed(unknown, 3)}.")
 
 
 def _numbered(rows: Sequence[Any], known: Ids, noun: str) -> tuple[Positions, Positions, Array, Mask]:
@@ -35,7 +31,7 @@ def _numbered(rows: Sequence[Any], known: Ids, noun: str) -> tuple[Positions, Po
     values = [value for row, row_ids in zip(rows, ids, strict=True) for value in _values(row, len(row_ids))]
     wanted = as_id_array([one for row_ids in ids for one in row_ids])
     columns = known.find(wanted)
-    _warn_unknown(wanted[columns < 0], noun)
+    warn_of_unknown(wanted[columns < 0], noun)
     owners = np.repeat(np.arange(len(rows), dtype=np.int32), [len(row_ids) for row_ids in ids])
     found = columns >= 0
     is_ordered = np.array([not isinstance(row, Mapping | Set) for row in rows], bool)
@@ -125,5 +121,5 @@ def rows_of_many(state: FittedState[Any], given: Any) -> UserBatch:
     rows = state.rows_in(data, data.users.values)
     if rows.history.nnz < data.rows.nnz:
         is_unknown = state.items.find(data.items.values) < 0
-        _warn_unknown(data.items.values[is_unknown & (data.rows.column_counts() > 0)], "item")
+        warn_of_unknown(data.items.values[is_unknown & (data.rows.column_counts() > 0)], "item")
     return rows
