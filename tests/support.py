@@ -5,6 +5,7 @@ import textwrap
 from contextlib import contextmanager
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 
@@ -100,3 +101,26 @@ def run_python(code, *arguments, env=None):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def funnel(seed=0, users=60, items=40, size=2000):
+    """A shop's log of views, carts, purchases and returns, out of order. Only purchases have values."""
+    rng = np.random.default_rng(seed)
+    log = pd.DataFrame({"user": rng.integers(users, size=size), "item": rng.geometric(3 / items, size) % items})
+    log["kind"] = rng.choice(["view", "cart", "buy", "return"], size, p=[0.5, 0.25, 0.17, 0.08])
+    log["value"] = np.where(log["kind"] == "buy", rng.integers(1, 5, size), np.nan)
+    log["time"] = rng.integers(200, size=size)
+    log["basket"] = (log["time"] // 10).where(log["kind"] != "view")
+    return log
+
+
+def read_funnel(log, **options):
+    """Read whichever of the columns of `funnel` the log has."""
+    named = {name: name for name in ("kind", "value", "time", "basket") if name in log}
+    return kr.Interactions.from_frame(log, **named | ({"undo": "return"} if "kind" in log else {}) | options)
+
+
+def pairs_of(data, rows):
+    """The values of `rows`, by the IDs that `data` gives each pair."""
+    pairs = zip(data.users.values[rows.row_numbers()], data.items.values[rows.indices], strict=True)
+    return dict(zip(pairs, rows.values.tolist(), strict=True))

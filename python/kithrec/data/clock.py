@@ -28,6 +28,11 @@ class Clock(NamedTuple):
         return cls.between(*outermost_times(log, *_fences(log.without_heavy_users().numeric_times())), log.are_dates)
 
     @classmethod
+    def if_timed(cls, log: EventLog | None) -> "Clock | None":
+        """Return the log's clock, or None where there are no times."""
+        return None if log is None or log.times is None else cls.of(log)
+
+    @classmethod
     def between(cls, firsts: Array, lasts: Array, are_dates: bool) -> "Clock":
         """Make the clock from users' first and last times. Among a few users, one is enough."""
         skipped = int(len(firsts) >= _LEAST_TO_TRIM)

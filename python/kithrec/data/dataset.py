@@ -14,6 +14,8 @@ from kithrec.data.event_log import EventLog
 from kithrec.data.events import Events
 from kithrec.data.graph import Graph
 from kithrec.data.ids import Ids
+from kithrec.data.kind_values import conversion_counts, recoded, with_suggested_values
+from kithrec.data.kinds import Kinds, is_other
 from kithrec.data.sparse import SparseRows
 from kithrec.data.tokeniser import Tokeniser
 from kithrec.errors import InputError
@@ -25,13 +27,15 @@ class Dataset:
     users: Ids
     items: Ids
     graph: Graph | None = None
-    events: Events | None = None  # Kept only where there are times, or events that cancel earlier ones.
+    events: Events | None = (
+        None  # Kept only where there are times, kinds or baskets, or events that cancel earlier ones.
+    )
     reading: Mapping[str, Any] = field(default_factory=dict)  # The options by which an update reads more events.
     seen: SparseRows | None = None  # Other pairs that count as seen, as Events.seen_pairs finds them.
     is_text: bool = False  # Whether the users are documents, and the items words.
     tokeniser: Tokeniser | None = None
     labels: tuple[Ids, Array] | None = None  # Of documents. By ID, so that they still hold after a filter.
-    time_reading: Mapping[str, Any] = field(default_factory=dict)  # What a model that uses times adds to `reading`.
+    time_reading: Mapping[str, Any] = field(default_factory=dict)  # What a model that keeps a log adds to `reading`.
     item_features: Features | None = None  # With a row for each of `items`.
     user_features: Features | None = None
 
@@ -46,6 +50,45 @@ class Dataset:
     @property
     def aggregate(self) -> str:
         return str(self.reading.get("aggregate", "sum"))
+
+    @property
+    def kinds(self) -> Kinds | None:
+        return Kinds.of(self.reading)
+
+    @property
+    def has_baskets(self) -> bool:
+        return "basket" in self.time_reading or "basket" in self.reading
+
+    @cached_property
+    def had(self) -> SparseRows:
+        """The pairs of `rows` that count as seen: all but those that were only browsed."""
+        is_browsed = self.events and self.events.is_browsed(self.rows)
+        return self.rows if is_browsed is None else self.rows.where(~is_browsed)
+
+    def targets(self) -> SparseRows:
+        """Return the likes that have a standing target event. Without kinds, those are all the likes."""
+        likes = self.rows.likes()
+        if (events := self.events) is None or events.kinds is None:
+            return likes
+        chosen = events.is_standing_target()
+        found = SparseRows.from_triplets(events.users[chosen], events.items[chosen], None, likes.shape)
+        return likes.where(found.values_at(likes.row_numbers(), likes.indices) > 0)
+
+    def conversion_counts(self) -> Array:
+        assert self.kinds is not None
+        return conversion_counts(self.all_events(), self.shape, self.kinds)
+
+    def revalued(self) -> "Dataset":
+        """Give each kind the value that these events alone suggest."""
+        kinds = self.kinds
+        return self if kinds is None else self.in_kinds(with_suggested_values(kinds, self.conversion_counts()))
+
+    def in_kinds(self, kinds: Kinds) -> "Dataset":
+        """Give the events the codes, roles and values of a model's `kinds`. Those with no kind are target events."""
+        if (own := self.kinds) is None or own == kinds:
+            return self
+        changed = replace(self, reading={**self.reading, **kinds.recorded()})
+        return changed.with_events(recoded(self.all_events(), own, kinds))
 
     @cached_property
     def counted_events(self) -> Events | None:
@@ -63,14 +106,16 @@ class Dataset:
         return self.events or Events.of_pairs(self.rows, self.seen)
 
     def log(self) -> EventLog | None:
-        """Group the events by user, if they have times."""
-        return EventLog.of(self.events, self.shape[0]) if self.events and self.events.times is not None else None
+        """Group the events by user, if they have times, kinds or baskets."""
+        if self.kinds or (self.events and (self.events.times is not None or self.has_baskets)):
+            return EventLog.of(self.all_events(), self.shape[0])
+        return None
 
     def with_events(self, events: Events) -> "Dataset":
         """Put merged events in place of its own, with the pairs that follow from them."""
         pairs = events.pairs((len(self.users), len(self.items)), self.aggregate)
         has_zeros = self.aggregate == "last" and events.values is not None and not events.values.all()
-        kept = events if events.times is not None or has_zeros else None
+        kept = events if events.times is not None or has_zeros or self.kinds or self.has_baskets else None
         return replace(self, rows=pairs, events=kept, seen=events.seen_pairs(pairs, self.aggregate))
 
     def summary(self) -> str:
@@ -91,7 +136,7 @@ class Dataset:
         return self.rows.take(self.users.find(user_ids)).with_columns(items.find(self.items.values), len(items))
 
     def log_for(self, user_ids: Array, items: Ids) -> EventLog | None:
-        """Return the given users' events in order, as `rows_for` does their pairs; or None without times."""
+        """Return the given users' events in order, as `rows_for` does their pairs; or None if there is no log."""
         log = self.log()
         return log and log.take(self.users.find(user_ids)).with_items(items.find(self.items.values))
 
@@ -101,7 +146,7 @@ class Dataset:
 
     def seen_by(self, user_ids: Array, items: Ids) -> SparseRows:
         """Return all that the given users have seen. The values mean nothing."""
-        rows = self.rows_for(user_ids, items)
+        rows = self.with_rows(self.had).rows_for(user_ids, items)
         seen = self.seen_rows_for(user_ids, items)
         return rows if seen is None else rows.union(seen)
 
@@ -161,6 +206,13 @@ class Dataset:
         if events is not None:
             events = events.select((rows if seen is None else rows.union(seen)).contains(events.users, events.items))
         return replace(self, rows=rows, events=events, seen=seen)
+
+    def split_targets(self, held: SparseRows) -> tuple["Dataset", "Dataset"]:
+        """Return the data without the `held` pairs, and with only those. Their views and the like stay in the first."""
+        events = self.all_events()
+        is_looking = is_other(events.column("kinds")) & (events.column("values") > 0)
+        is_held = ~is_looking & (held.values_at(events.users, events.items) != 0)
+        return self.select_events(~is_held).revalued(), self.select_events(is_held)
 
     def select_events(self, keep: Mask) -> "Dataset":
         return self.with_events(self.all_events().select(keep))

@@ -61,7 +61,8 @@ class EventLog(EventColumns):
         return np.repeat(self.indptr[1:] - 1, self.lengths()) - np.arange(len(self))
 
     def checksum(self) -> str:
-        return checksum(self.indptr, self.items, self.numeric_times(), self.column("values"))
+        labels = [column for column in (self.kinds, self.baskets) if column is not None]
+        return checksum(self.indptr, self.items, self.numeric_times(), self.column("values"), *labels)
 
     def events(self) -> Events:
         return Events(users=self.row_numbers(), **self.columns())
@@ -99,8 +100,8 @@ class EventLog(EventColumns):
         return self.runs(np.maximum(self.indptr[:-1], self.indptr[1:] - most), self.indptr[1:])
 
     def of_likes(self, pairs: SparseRows) -> "EventLog":
-        """Keep the positive events of the pairs that ended as likes. `pairs` are the merged events."""
-        if self.values is None or (is_positive := self.values > 0).all():
+        """Keep the standing, positive events of the pairs that ended as likes. `pairs` are the merged events."""
+        if (values := self.standing_values()) is None or (is_positive := values > 0).all():
             return self
         return self.where(is_positive & (pairs.values_at(self.row_numbers(), self.items) > 0))
 

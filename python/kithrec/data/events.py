@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from kithrec._util.arrays import Array, Floats, Mask, Positions
+from kithrec.data.kinds import is_other, is_target, is_undo
 from kithrec.data.readers.times import concatenated_times
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError
@@ -39,6 +40,8 @@ class EventColumns:
     kinds: Array | None = field(default=None, metadata={"usual": np.uint8(0)})  # As the codes of kinds.py.
     # One user's events with the same number belong together. Those with 0 do if they have the same time.
     baskets: Array | None = field(default=None, metadata={"usual": np.int64(0)})
+    # Neither a target event nor an undo, but with a value from value_map, which merges as a target event's does.
+    is_mapped: Mask | None = field(default=None, metadata={"usual": np.False_})
 
     def __len__(self) -> int:
         return len(self.items)
@@ -67,6 +70,54 @@ class EventColumns:
             if name in USUAL_VALUES and (column == USUAL_VALUES[name]).all()
         }
         return replace(self, **usual) if usual else self
+
+    def row_numbers(self) -> Positions:
+        """Return the user of each event."""
+        raise NotImplementedError
+
+    def is_browsing(self) -> Mask:
+        """Mark the events that have their kind's value, such as views: not target events, undos or dislikes."""
+        return is_other(self.column("kinds")) & (self.column("values") > 0) & ~self.column("is_mapped")
+
+    def is_undone(self) -> Mask | None:
+        """Mark the undos, and the target events that they took back; or return None if there is no undo.
+
+        An undo takes back the latest standing target event of its pair that is before it.
+        """
+        if self.kinds is None or not (undone := is_undo(self.kinds)).any():
+            return None
+        events = np.flatnonzero(undone | (is_target(self.kinds) & (self.column("values") > 0)))
+        pairs = self.row_numbers()[events].astype(np.int64) << 32 | self.items[events]
+        has_undo = np.isin(pairs, pairs[undone[events]])
+        events, pairs = events[has_undo], pairs[has_undo]
+        order = np.argsort(pairs, kind="stable")
+        events, pairs = events[order], pairs[order]
+        # Target events push and undos pop, so an event is taken back if the stack is ever lower afterwards.
+        # Each pair starts above all that came before it, so that no later pair is lower.
+        heights = np.cumsum(np.where(undone[events], -1, 1) + (np.diff(pairs, prepend=-1) != 0) * (len(events) + 1))
+        undone[events[np.minimum.accumulate(heights[::-1])[::-1] < heights]] = True
+        return undone
+
+    def standing_values(self) -> Floats | None:
+        """Return `values`, with 0 for the undos and for the target events that they took back."""
+        undone = self.is_undone()
+        return self.values if undone is None else np.where(undone, np.float32(0), self.column("values"))
+
+    def is_standing_target(self) -> Mask:
+        """Mark the target events that have a positive value and were not taken back."""
+        values = self.standing_values()
+        return np.asarray(is_target(self.column("kinds")) & (True if values is None else values > 0))
+
+    def is_browsed(self, pairs: SparseRows) -> Mask | None:
+        """Mark the likes among `pairs` that have only other kinds of event; or return None if there are no such kinds.
+
+        Those pairs do not count as seen.
+        """
+        if self.kinds is None or not (is_open := is_other(self.kinds) & ~self.column("is_low")).any():
+            return None
+        marks = np.where(is_open, np.float32(1), np.float32(2))
+        highest = SparseRows.from_triplets(self.row_numbers(), self.items, marks, pairs.shape, "max")
+        return np.asarray((highest.values_at(pairs.row_numbers(), pairs.indices) == 1) & (pairs.values > 0))
 
 
 COLUMNS = tuple(column.name for column in fields(EventColumns))
@@ -117,6 +168,9 @@ class Events(EventColumns):
             events = events.select((events.values != 0) | events.column("is_low"))
         return events if events.times is None else events.select(np.argsort(events.times, kind="stable"))
 
+    def row_numbers(self) -> Positions:
+        return self.users
+
     def select(self, which: Array) -> "Events":
         return Events(users=self.users[which], **self.mapped_columns(lambda column: column[which]))
 
@@ -130,19 +184,38 @@ class Events(EventColumns):
         return np.asarray(~self.column("is_low") | (aggregate == "last"))
 
     def pairs(self, shape: tuple[int, int], aggregate: str) -> SparseRows:
-        """Merge each pair's events into its value."""
-        counted = self if self.is_low is None else self.select(self.is_counted(aggregate))
-        return SparseRows.from_triplets(counted.users, counted.items, counted.values, shape, aggregate)
+        """Merge each pair's events into its value.
+
+        Browsing counts only in a pair that has nothing else, and then once, by its best kind. So no number of views
+        outweighs a purchase, and a later view does not replace one.
+        """
+        if self.kinds is None:
+            counted = self if self.is_low is None else self.select(self.is_counted(aggregate))
+            return SparseRows.from_triplets(counted.users, counted.items, counted.values, shape, aggregate)
+        values = self.column("values")
+        is_browsing = self.is_browsing()
+        is_merged = ~is_browsing & self.is_counted(aggregate)
+        if (undone := self.is_undone()) is not None:
+            is_merged &= ~undone
+        pairs = SparseRows.from_triplets(
+            self.users[is_merged], self.items[is_merged], values[is_merged], shape, aggregate
+        )
+        above_all = np.float32(2) * values.max(initial=1, where=is_browsing)
+        best = SparseRows.from_triplets(self.users, self.items, np.where(is_browsing, values, above_all), shape, "max")
+        return pairs.plus(best.where(best.values < above_all))
 
     def seen_pairs(self, pairs: SparseRows, aggregate: str) -> SparseRows | None:
         """Return the pairs that `pairs` lacks and that still count as seen, or None if there are none.
 
         They are those with a low event, and those whose values add up to zero, as a sale and its return do.
+        With kinds, they are also those with an undo.
         """
         may_cancel = self.values is not None and aggregate == "sum"
-        if self.is_low is None and not may_cancel:
+        if self.is_low is None and self.kinds is None and not may_cancel:
             return None
         is_seen = self.column("is_low") | (may_cancel and self.column("values") < 0)
+        if self.kinds is not None:
+            is_seen |= is_undo(self.kinds)
         is_seen[is_seen] = pairs.values_at(self.users[is_seen], self.items[is_seen]) == 0
         if not is_seen.any():
             return None

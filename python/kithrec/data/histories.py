@@ -20,7 +20,7 @@ class Histories(NamedTuple):
     pairs: SparseRows
     graph: Graph | None = None  # Only for models that use it.
     seen: SparseRows | None = None  # Other pairs that count as seen, as Events.seen_pairs finds them.
-    log: EventLog | None = None  # For models that use times, and wherever times decide how repeats merge.
+    log: EventLog | None = None  # For models that use times, with kinds, and where times decide how repeats merge.
 
     @classmethod
     def of_log(cls, log: EventLog, n_items: int, aggregate: str) -> "Histories":
@@ -65,7 +65,8 @@ class Histories(NamedTuple):
     def with_events(self, later: Events, aggregate: str, shape: tuple[int, int]) -> "Histories":
         """Add later events of any users, old or new. Only those users' rows are derived again."""
         users, places = np.unique(later.users, return_inverse=True)
-        now = Clock.of(self.log).now if self.log and later.times is None and len(later) else None
+        clock = Clock.if_timed(self.log) if later.times is None and len(later) else None
+        now = None if clock is None else clock.now
         theirs = self.take(np.where(users < self.pairs.n_rows, users, -1))
         return self.with_rows(
             users, theirs.merged(replace(later, users=places.astype(np.int32)), aggregate, shape[1], now), shape[0]
@@ -89,7 +90,7 @@ class Histories(NamedTuple):
 
     def outdates(self, later: Events) -> Mask:
         """Mark the later events that are older than the log's latest of the same pair."""
-        if self.log is None or later.times is None:
+        if self.log is None or self.log.times is None or later.times is None:
             return np.zeros(len(later), bool)
         require_same_kind_of_times(later.times, self.log.are_dates)
         users, places = np.unique(later.users, return_inverse=True)

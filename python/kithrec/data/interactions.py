@@ -23,6 +23,7 @@ from kithrec.data.readers.feature_tables import FeatureSource
 from kithrec.data.readers.files import read_files
 from kithrec.data.readers.frames import read_frame
 from kithrec.data.readers.friends import FriendsSource
+from kithrec.data.readers.kind_columns import BASKET_ZERO
 from kithrec.data.readers.options import Column, ColumnOptions, ReadingOptions, TableOptions, part_of, takes_options
 from kithrec.data.readers.schema import EventSchema, wants_text
 from kithrec.errors import InputError, InputTypeError
@@ -147,6 +148,15 @@ class Interactions:
             A column of counts or ratings. Without one, each row counts 1.
         time : str or int, optional
             A column of numbers or dates, for the splits by time and for ``aggregate="last"``.
+        kind : str or int, optional
+            A column of up to 32 kinds of event, such as view, cart and buy. Case does not matter. An item that a user
+            has only browsed does not count as seen, and gets a value below a purchase's that the log itself suggests.
+        target : optional
+            The kind, or kinds, that lists should lead to. By default, those called buy, purchase, order or transaction.
+        undo : optional
+            The kind, or kinds, that take back the latest target event of the same pair, such as a return.
+        basket : str or int, optional
+            A column that joins one user's rows into orders or visits. It may be blank.
         ids : str
             "auto" makes IDs int64 where every one is an integer, written as 17850 or 17850.0; "text" keeps them text.
         aggregate : str
@@ -163,7 +173,7 @@ class Interactions:
             Conditions that a row must all meet, such as ``[("quantity", ">", 0)]``. The operators are ``==``, ``!=``,
             ``<``, ``<=``, ``>``, ``>=``, ``in`` and ``not in``. A blank cell passes ``!=`` and ``not in``.
         skip_missing : bool
-            Whether to leave out, and count, the rows that have no user or no item. Otherwise they are an error.
+            Whether to leave out, and count, the rows that lack a user, an item or a kind. Otherwise they are an error.
         friends : optional
             A file or a table with a row for each link, or a users × users sparse matrix in the order of `user_ids`.
         friend_columns : pair, optional
@@ -281,7 +291,8 @@ class Interactions:
     def to_frame(self) -> pd.DataFrame:
         """The data as a table of ``user, item, value``, with a row for each pair.
 
-        With times, it has a row for each event, and ``time`` too.
+        With times, kinds or baskets, it has a row for each event, and ``time``, ``kind`` or ``basket`` too. A basket
+        whose ID was text has a number.
 
         Examples
         --------
@@ -290,11 +301,20 @@ class Interactions:
            user item  value
         0     1  tea    2.0
         """
-        events = self._dataset.counted_events
-        if events is not None and len(events) and events.times is not None:
-            pairs = {"user": self.user_ids[events.users], "item": self.item_ids[events.items]}
-            return pd.DataFrame(pairs | {"value": events.column("values"), "time": events.times})
-        rows = self._dataset.rows
+        data = self._dataset
+        events = data.counted_events
+        if events is not None and (data.kinds or data.has_baskets or (len(events) and events.times is not None)):
+            columns: dict[str, Any] = {"user": self.user_ids[events.users], "item": self.item_ids[events.items]}
+            columns["value"] = events.column("values")
+            if events.times is not None:
+                columns["time"] = events.times
+            if data.kinds is not None:
+                columns["kind"] = data.kinds.words()[events.column("kinds")]
+            if data.has_baskets:
+                baskets = events.column("baskets")
+                columns["basket"] = pd.arrays.IntegerArray(np.where(baskets == BASKET_ZERO, 0, baskets), baskets == 0)
+            return pd.DataFrame(columns)
+        rows = data.rows
         return pd.DataFrame(
             {"user": self.user_ids[rows.row_numbers()], "item": self.item_ids[rows.indices], "value": rows.values}
         )
@@ -323,7 +343,7 @@ class Interactions:
             raise InputError(
                 f"Nothing is left with min_user_items={min_user_items} and min_item_users={min_item_users}. Lower them."
             )
-        return cast(Self, as_interactions(old.select(users, items), self))
+        return cast(Self, as_interactions(old.select(users, items).revalued(), self))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._dataset.summary()})"

@@ -16,7 +16,7 @@ def joined(data: Dataset, later: Dataset) -> Dataset:
     data = data.with_users(users, old_users, _moved(data.user_features, old_users, len(users)))
     data = data.with_items(items, old_items, _moved(data.item_features, old_items, len(items)))
     merged = Events.merge([data.all_events(), later.all_events().renumbered(new_users, new_items)], data.aggregate)
-    return data.with_events(merged)
+    return data.with_events(merged).revalued()
 
 
 def _united(known: Ids, texts: Ids, noun: str) -> tuple[Ids, Positions, Positions]:

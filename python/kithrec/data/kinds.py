@@ -1,9 +1,14 @@
 """The kinds of event in a log, such as views, carts and purchases, and the codes that stand for them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from kithrec._util.arrays import Array, Mask
+from kithrec._util.messages import listed, quoted
+from kithrec.data.ids import as_text, as_whole_number
+from kithrec.errors import InputError
 
 # A kind's code is its role plus its place among the kinds of that role. So an event with no kind, 0, is a target event,
 # and a code tells its role with no table. cpp/blend/signals.hpp has the same three.
@@ -25,6 +30,17 @@ def is_undo(codes: Array) -> Mask:
     return codes >= UNDO
 
 
+def kind_word(cell: object) -> str:
+    """Return a kind as text: trimmed, and with 4, 4.0 and "4" alike. A missing kind is ""."""
+    text = as_text(cell)
+    return "" if text == "\\N" else text if (number := as_whole_number(text)) is None else str(number)
+
+
+def kind_key(cell: object) -> str:
+    """Return what the spellings of one kind share. Case does not matter."""
+    return kind_word(cell).casefold()
+
+
 class Kinds(NamedTuple):
     """The log's own words for its kinds, by role."""
 
@@ -42,3 +58,31 @@ class Kinds(NamedTuple):
     def codes(self) -> dict[str, int]:
         roles = (TARGET, self.targets), (OTHER, self.others), (UNDO, self.undos)
         return {name: role + place for role, names in roles for place, name in enumerate(names)}
+
+    def words(self) -> Array:
+        """Return an array that a code indexes, to give its word."""
+        words = np.full(256, "", object)
+        codes = self.codes()
+        words[list(codes.values())] = list(codes)
+        return words
+
+    def encoded(self, words: Iterable[object]) -> Array:
+        """Return each word's code. None and a blank are a target event, and an unknown word is refused."""
+        known = {"": TARGET} | {kind_key(word): code for word, code in self.codes().items()}
+        words = list(words)
+        codes = {word: known.get(kind_key(word)) for word in dict.fromkeys(words)}
+        if unknown := [quoted(kind_word(word)) for word, code in codes.items() if code is None]:
+            raise InputError(
+                f"The model does not know the kind {listed(unknown, 3)}. Its kinds are "
+                f"{listed(list(map(quoted, self.codes())), MOST_KINDS)}. Use those, or fit a new model."
+            )
+        return np.fromiter(map(codes.__getitem__, words), np.uint8, len(words))
+
+    def recorded(self) -> dict[str, Any]:
+        """Return the entry of `reading` that `of` reads."""
+        return {"kinds": {name: list(part) for name, part in self._asdict().items()}}
+
+    def describe(self) -> str:
+        """Return the kinds and their roles, as a phrase."""
+        parts = [f"{word} (target)" for word in self.targets] + list(self.others)
+        return ", ".join(parts + [f"{word} (undo)" for word in self.undos])

@@ -114,7 +114,7 @@ class ClusterBackend(LocalBackend):
         return self.trainer
 
     def users(self, data: TrainingData) -> ClusterUsers:
-        clock = data.log and Clock.of(data.log)
+        clock = Clock.if_timed(data.log)
         if clock is not None and len(self._sample) < len(self._histories.data.users):
             reach = _STRAY_MARGIN * (clock.now - clock.start)
             within = _submit_to_blocks(

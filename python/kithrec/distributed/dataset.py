@@ -14,13 +14,22 @@ from kithrec.data.dataset import Dataset
 from kithrec.data.events import as_numbers
 from kithrec.data.histories import Histories
 from kithrec.data.ids import Ids
+from kithrec.data.kind_values import with_suggested_values
 from kithrec.data.sparse import SparseRows
 from kithrec.distributed.cluster import Cluster, Future
 from kithrec.distributed.histories import ClusterHistories
 from kithrec.distributed.matrix import DistributedMatrix
 from kithrec.distributed.parts import Part
 from kithrec.errors import InputError
-from kithrec.evaluation.holdout import MOST_SCORED_USERS, split_by_user, split_last, time_cutoff
+from kithrec.evaluation.holdout import (
+    MOST_SCORED_USERS,
+    RANDOM_WITH_KINDS,
+    is_from,
+    split_by_user,
+    split_last,
+    target_times,
+    time_cutoff,
+)
 from kithrec.training.data import TrainingData, popularity_of, require_likes
 
 _SAMPLED_TIMES = 200_000
@@ -39,6 +48,10 @@ def cut_at(cutoff: float, is_held: bool, block: Dataset) -> Dataset:
     return block.select_events((as_numbers(times) >= cutoff) == is_held)
 
 
+def _cut_by_time(cutoff: float, is_held: bool, block: Dataset) -> Dataset:
+    return block.select_events(is_from(block.all_events(), cutoff) == is_held)
+
+
 def _cut_by_user(share: float, seed: int, is_held: bool, block: Dataset) -> Dataset:
     return split_by_user(block, share, seed)[:2][is_held]
 
@@ -48,22 +61,21 @@ def _cut_last(is_held: bool, block: Dataset) -> Dataset:
 
 
 def _sample_times(step: int, block: Dataset) -> Array:
-    assert block.times is not None
-    return as_numbers(block.times[step // 2 :: step])
+    return as_numbers(target_times(block)[step // 2 :: step])
 
 
 def _event_count(block: Dataset) -> int:
-    return 0 if block.times is None else len(block.times)
+    return 0 if block.times is None else len(target_times(block))
 
 
 def _count_active(block: Dataset) -> int:
-    return int(np.count_nonzero(block.rows.likes().lengths()))
+    return int(np.count_nonzero(block.targets().lengths()))
 
 
 def _sample_active_users(share: float, seed: int, block: Dataset) -> tuple[Array, SparseRows]:
-    active = np.flatnonzero(block.rows.likes().lengths())
+    active = np.flatnonzero(block.targets().lengths())
     rows = active[np.random.default_rng(seed).random(len(active)) < share]
-    return rows, block.rows.take(rows)
+    return rows, (block.rows if block.kinds is None else block.targets()).take(rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,13 +94,23 @@ class ClusterDataset:
     def tasks(self, function: Callable[[Dataset], Any]) -> list[Future]:
         return [self.cluster.submit(function, block, home=b) for b, block in enumerate(self.blocks)]
 
+    def revalued(self) -> "ClusterDataset":
+        """Give each kind the value that the events of all the blocks suggest."""
+        if (kinds := self.outline.kinds) is None:
+            return self
+        kinds = with_suggested_values(
+            kinds, np.sum(list(self.cluster.results(self.tasks(Dataset.conversion_counts))), axis=0)
+        )
+        outline = replace(self.outline, reading={**self.outline.reading, **kinds.recorded()})
+        return replace(self, outline=outline, blocks=self.tasks(partial(Dataset.in_kinds, kinds=kinds)))
+
     def histories(self, with_times: bool) -> ClusterHistories:
         outline = self.outline
         blocks = self.tasks(partial(histories_of, with_times))
         matrix = DistributedMatrix(self.cluster, blocks, self.bounds, len(outline.items), attrgetter("pairs"))
         popularity = popularity_of(matrix)
         require_likes(popularity.any())
-        reading = {**outline.reading, **outline.time_reading} if with_times else outline.reading
+        reading = {**outline.reading, **outline.time_reading} if with_times or outline.kinds else outline.reading
         data = TrainingData(
             outline.users, outline.items, matrix, popularity, reading=reading, item_features=outline.item_features
         )
@@ -101,7 +123,7 @@ class ClusterDataset:
         cutoff = self._cutoff(share) if self.has_times and by in (None, "time") else None
         cuts: list[Callable[[bool, Dataset], Dataset]]
         if cutoff is not None:
-            cuts = [partial(cut_at, cutoff)] * len(self.blocks)
+            cuts = [partial(_cut_by_time, cutoff)] * len(self.blocks)
             words = "the latest events"
         elif by == "time":
             raise InputError("Too many events have the same time. Split by user instead.")
@@ -111,6 +133,8 @@ class ClusterDataset:
         else:
             if by is None:
                 note("The data has no times to split by, so the split is random, which flatters a model.")
+            if (kinds := self.outline.kinds) is not None and kinds.others:
+                note(RANDOM_WITH_KINDS)
             cuts = [partial(_cut_by_user, share, seed ^ b) for b in range(len(self.blocks))]
             words = "a random part of each user's items"
         pairs = list(enumerate(zip(cuts, self.blocks, strict=True)))
@@ -120,7 +144,7 @@ class ClusterDataset:
             )
             for is_held in (False, True)
         )
-        return train, held._sample_users(seed), words
+        return train.revalued(), held._sample_users(seed), words
 
     def _cutoff(self, share: float) -> float | None:
         step = sum(self.cluster.results(self.tasks(_event_count))) // _SAMPLED_TIMES + 1

@@ -143,7 +143,7 @@ def write_recommendations(
         else:
             known = users, state.items
             data = read(cluster, seen, schema, dialect, with_times=state.weights.uses_times, known=known)
-            blocks = data.tasks(partial(histories_of, state.weights.uses_times and data.has_times))
+            blocks = data.tasks(partial(histories_of, state.weights.uses_times))
             pairs = zip(pairwise(data.bounds.tolist()), blocks, strict=True)
             jobs = [(_Span(*span, start), block) for (start, stop), block in pairs for span in _spans(start, stop, 1)]
         parts += [beside(work, f"/part-{number:05}.parquet") for number in range(len(jobs))]

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kithrec._util.arrays import Array, Floats, Mask
+from kithrec._util.arrays import Array
 from kithrec._util.messages import collected_warnings, counted, listed, note, option, warn
 from kithrec.data.dataset import Dataset
 from kithrec.data.events import Events
@@ -25,9 +26,9 @@ from kithrec.data.readers.frames import read_frame
 from kithrec.data.readers.listing import expanded
 from kithrec.data.readers.options import ColumnOptions, FileOptions, ReadingOptions, names_of
 from kithrec.data.readers.parsing import parse_times
-from kithrec.data.readers.row_filter import RowCounts, filter_rows
+from kithrec.data.readers.row_filter import FilteredRows, RowCounts, filter_rows
 from kithrec.data.readers.schema import EventSchema, options_for_update, wants_text
-from kithrec.data.readers.table import Categorical, Table
+from kithrec.data.readers.table import Table
 from kithrec.data.sparse import SparseRows
 from kithrec.data.time_units import in_unit, unix_unit
 from kithrec.distributed.cluster import Cluster, Future
@@ -51,6 +52,7 @@ class _Summary(NamedTuple):
     time_unit: int | None
     row_counts: RowCounts
     events: int
+    kind_counts: Counter[str]
     warnings: list[str]
 
 
@@ -58,16 +60,14 @@ class _FileEvents(NamedTuple):
     """The events of one file or partition."""
 
     summary: _Summary
-    users: Categorical
-    items: Categorical
-    values: Floats
+    rows: FilteredRows  # Its table has only the columns of IDs, kinds and baskets.
     times: Array | None
-    low: Mask | None
 
 
 def _file_events(whole: Table, schema: EventSchema, warnings: list[str]) -> _FileEvents:
     with collected_warnings() as more:
-        table, values, low, row_counts = filter_rows(whole, schema)
+        rows = filter_rows(whole, schema)
+    table, values, _, row_counts = rows
     times = None
     day_first = schema.day_first
     if schema.time is not None and table.n_rows:
@@ -81,9 +81,11 @@ def _file_events(whole: Table, schema: EventSchema, warnings: list[str]) -> _Fil
         unix_unit(times),
         row_counts,
         events,
+        rows.kind_counts(schema),
         warnings + more,
     )
-    return _FileEvents(summary, table.labels["user"], table.labels["item"], values, times, low)
+    labels = {role: column for role, column in table.labels.items() if role in ("user", "item", "kind", "basket")}
+    return _FileEvents(summary, rows._replace(table=replace(table, labels=labels, plain={}, row_numbers=None)), times)
 
 
 def _read_file(
@@ -139,7 +141,7 @@ def _most_events(cluster: Cluster) -> int:
 
 
 def _distinct(noun: str, part: _FileEvents) -> Ids:
-    return Ids((part.users if noun == "user" else part.items).distinct)
+    return Ids(part.rows.table.labels[noun].distinct)
 
 
 def _union(noun: str, as_text: bool, is_last: bool, groups: list[Ids]) -> tuple[Ids, list[str]] | Ids:
@@ -163,20 +165,22 @@ def _all_ids(cluster: Cluster, parts: list[Future], noun: str, as_text: bool) ->
 
 
 def _numbered_events(
-    aggregate: str, keeps_times: bool, time_unit: int | None, part: _FileEvents, users: Ids, items: Ids
+    schema: EventSchema, keeps_times: bool, time_unit: int | None, part: _FileEvents, users: Ids, items: Ids
 ) -> Events:
     """Return a part's events by user, less those whose IDs are not among the given.
 
     Repeats merge now where they can, so that a few users with most of the events do not swamp their block.
     """
+    aggregate = schema.aggregate
+    labels = part.rows.table.labels
     rows, columns = (
-        ids.find(labels.distinct)[labels.codes] for ids, labels in ((users, part.users), (items, part.items))
+        ids.find(labels[noun].distinct)[labels[noun].codes] for noun, ids in (("user", users), ("item", items))
     )
     times = in_unit(part.times, time_unit) if keeps_times and part.times is not None else None
-    events = Events(users=rows, items=columns, times=times, values=part.values, is_low=part.low)
+    events = replace(part.rows.events(schema, rows, columns), times=times)
     known = (rows >= 0) & (columns >= 0)
     events = events if known.all() else events.select(known)
-    if not (keeps_times or aggregate == "last"):
+    if not (keeps_times or aggregate == "last" or schema.kinds or schema.basket is not None):
         pairs, _, seen, _ = Histories.of_events(Events.merge([events], aggregate), (len(users), len(items)), aggregate)
         events = Events.of_pairs(pairs, seen)
     return events.compacted().select(np.argsort(events.users, kind="stable"))
@@ -192,10 +196,10 @@ def _events_of_users(start: int, stop: int, events: Events) -> Events:
     return replace(chosen, users=chosen.users - np.int32(start))
 
 
-def _build_block(shape: tuple[int, int], aggregate: str, parts: list[Events]) -> Dataset:
+def _build_block(shape: tuple[int, int], reading: Mapping[str, Any], parts: list[Events]) -> Dataset:
     users, items = (Ids(np.arange(count)) for count in shape)
-    nothing = Dataset(SparseRows.empty(0, 0), users, items, reading={"aggregate": aggregate})
-    return nothing.with_events(Events.merge(parts, aggregate))
+    nothing = Dataset(SparseRows.empty(0, 0), users, items, reading=reading)
+    return nothing.with_events(Events.merge(parts, nothing.aggregate))
 
 
 def cluster_options(
@@ -229,6 +233,8 @@ def read(
     row_counts = RowCounts.total([summary.row_counts for summary in summaries])
     row_counts.require_some(schema, first.source)
     row_counts.report(schema, first.source)
+    is_first_of_kinds = schema.kinds is None
+    schema = assembly.with_found_kinds(schema, (summary.kind_counts for summary in summaries), first.source)
     if len(orders := {summary.day_first for summary in summaries} - {None}) > 1:
         raise InputError(
             f"Some of the dates begin with the day, and some with the month. Pass {option('date_format')}."
@@ -260,16 +266,13 @@ def read(
         )
         ids[1] = cluster.constant(outline.items)
 
-    keeps_times = schema.time is not None and (with_times or schema.aggregate == "last")
+    keeps_times = schema.time is not None and (with_times or schema.aggregate == "last" or schema.kinds is not None)
     time_unit = min((summary.time_unit for summary in summaries if summary.time_unit is not None), default=None)
-    parts = [
-        cluster.submit(partial(_numbered_events, schema.aggregate, keeps_times, time_unit), part, *ids)
-        for part in parts
-    ]
+    parts = [cluster.submit(partial(_numbered_events, schema, keeps_times, time_unit), part, *ids) for part in parts]
     bounds = _user_bounds(cluster, parts, events, len(users))
     blocks = [
         cluster.submit(
-            partial(_build_block, (stop - start, len(outline.items)), schema.aggregate),
+            partial(_build_block, (stop - start, len(outline.items)), {**reading, **outline.time_reading}),
             [cluster.submit(partial(_events_of_users, start, stop), part) for part in parts],
             home=b,
         )
@@ -277,6 +280,7 @@ def read(
     ]
     del parts  # Lets the workers drop each as soon as it has been used.
     dataset = ClusterDataset(outline, cluster, blocks, bounds, keeps_times, inputs)
+    dataset = dataset.revalued() if is_first_of_kinds else dataset
     pairs = int(dataset.matrix.length_sums()[1])
     if known is None:
         assembly.report_merging(events, pairs, schema, first.source)

@@ -44,7 +44,7 @@ def require_supported(model: object) -> None:
 
 def sample_scored_users(held_out: Dataset) -> Dataset:
     """Return the held-out data of at most `MOST_SCORED_USERS` random users."""
-    active = np.flatnonzero(held_out.rows.likes().lengths())
+    active = np.flatnonzero(held_out.targets().lengths())
     chosen = np.zeros(held_out.shape[0], bool)
     chosen[np.random.default_rng(0).permutation(active)[:MOST_SCORED_USERS]] = True
     return held_out.select(chosen, np.ones(held_out.shape[1], bool))
@@ -57,7 +57,7 @@ class ClusterFit:
         self._algorithm = algorithm_of(model)
         self._parts = dataset.parts
         is_blend = isinstance(self._algorithm, Blending)
-        self._histories = dataset.histories(with_times=is_blend and dataset.has_times)
+        self._histories = dataset.histories(with_times=is_blend)
         rows = self._random_users() if is_blend else np.zeros(1, np.int64)
         if scored is not None:
             found = dataset.outline.users.find(scored.users.values)
@@ -73,7 +73,9 @@ class ClusterFit:
 
     @property
     def sampled_pairs(self) -> Dataset:
-        return Dataset(self._sample.rows, self._sample.users, self._sample.items)
+        sample = self._sample
+        events = sample.log.events() if sample.log and sample.kinds else None
+        return Dataset(sample.rows, sample.users, sample.items, events=events, reading=sample.reading)
 
     def run(self, options: FitOptions, finish: Callable[[Streamed], Any] | None, histories: bool = True) -> None:
         """Train. The model gets the arrays that `finish` makes of everyone's; with no `finish`, only the sample's."""

@@ -33,6 +33,8 @@ def per_user(
 ) -> tuple[Interactions, Interactions]:
     """Return ``(train, test)``, with a random share of each user's distinct pairs held out.
 
+    With kinds, only target pairs are held out. Their other events, such as views, stay in `train`.
+
     Parameters
     ----------
     data
@@ -88,7 +90,7 @@ def cold_users(
     chosen = _random_users(lengths, keep + 1, test_size, rng)
     held = random_entries(dataset.rows.indptr, (lengths - keep) * chosen, rng)
     held_seen = chosen[seen_users(dataset)]
-    train = dataset.select_pairs(~held, ~held_seen)
+    train = dataset.select_pairs(~held, ~held_seen).revalued()
     test = dataset.select_pairs(held, held_seen)
     return as_interactions(train, data), as_interactions(test, data)
 
@@ -135,7 +137,7 @@ def new_users(
     absent = np.repeat(chosen, lengths)
     absent_seen = chosen[seen_users(dataset)]
     held_seen = absent_seen & (rng.random(len(absent_seen)) >= history_size)
-    train = dataset.select_pairs(~absent, ~absent_seen)
+    train = dataset.select_pairs(~absent, ~absent_seen).revalued()
     history = dataset.select_pairs(absent & ~held, absent_seen & ~held_seen)
     test = dataset.select_pairs(held, held_seen)
     return as_interactions(train, data), as_interactions(history, data), as_interactions(test, data)
@@ -145,7 +147,8 @@ def leave_last(data: Interactions, *, n: int = 1) -> tuple[Interactions, Interac
     """Return ``(train, test)``, with each user's last events held out.
 
     A user's events at one time keep the order of their rows, so a basket may be cut; a note counts those that are.
-    Repeats are merged after the split, so a pair may be in both parts.
+    Repeats are merged after the split, so a pair may be in both parts. With kinds, `n` counts target events, and every
+    event from the first of those on is held out.
 
     Parameters
     ----------
@@ -170,13 +173,15 @@ def by_time(
     """Return ``(train, test)``, with every event from one moment on held out.
 
     Repeats are merged after the split. The friendship graph is undated, so `train` may hold links made later.
+    A basket that is open at that moment is held out whole.
 
     Parameters
     ----------
     data
         It must have times.
     test_size
-        The moment is the one that holds out nearest to this share of the events. By default 0.2.
+        The moment is the one that holds out nearest to this share of the events; with kinds, of the target events.
+        By default 0.2.
     cutoff
         The moment itself, in place of `test_size`.
 

@@ -117,7 +117,7 @@ class _CountOwn(ClosedForm[Habits]):
         params = with_defaults(problem.params, {"half_life": _REPEAT_HALF_LIFE})
         params["trend_half_life"] = params["trend_half_life"] or best_half_life(data)
         counts = _trend(data, params["trend_half_life"])
-        clock = Clock.to_array(data.log and Clock.of(data.log))
+        clock = Clock.to_array(Clock.if_timed(data.log))
         return Habits(params=params, item_bias=counts / counts.max() * np.float32(_TREND_WEIGHT), clock=clock)
 
     def search_space(self, rows: SparseRows, defaults: Params) -> dict[str, Range]:

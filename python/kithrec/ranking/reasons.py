@@ -51,7 +51,8 @@ def _plain_reasons(state: Fitted, pairs: Pairs, threads: int) -> Reasons:
     has_users = state.popularity[pairs.items] > 0
     has_nothing = (pairs.likes.lengths() == 0) & ((pairs.links.lengths() == 0) | (not weights.follows_friends))
     is_popular = has_users & (has_nothing | state.scorer.item_bias.any())
-    popular = "trending" if weights.uses_times and state.histories and state.histories.log else "popular"
+    log = state.histories and state.histories.log
+    popular = "trending" if weights.uses_times and log and log.times is not None else "popular"
     words = np.where(is_popular, popular, np.where(has_users, "other", "new")).astype(object)
     causes = np.full(len(words), -1, np.int32)
     lead = np.where(is_popular, 0, -np.inf)

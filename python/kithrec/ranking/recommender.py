@@ -97,7 +97,7 @@ class Recommender(NamedTuple):
         if self.state.histories is None and users.is_stored and (users.user_numbers >= 0).any():
             remedy = f"Pass {option('exclude_seen', False)}, and list seen items with {option('deny')}."
             self.state.require_histories("leaving out what a user has seen", remedy)
-        return users.history if users.seen is None else users.history.union(users.seen)
+        return users.had() if users.seen is None else users.had().union(users.seen)
 
     def _offered(self, users: UserBatch, request: ListRequest, own: SparseRows) -> SparseRows:
         """Return the items to score for each user: their candidates, their allowed items, or those that are both."""

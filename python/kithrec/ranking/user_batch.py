@@ -17,7 +17,7 @@ class UserBatch(NamedTuple):
     history: SparseRows  # Over the model's items.
     links: SparseRows  # Over the model's users.
     user_numbers: Positions  # Which of the model's users each one is, or -1 for someone new.
-    log: EventLog | None = None  # For models that use times. A history in no known order has an empty row.
+    log: EventLog | None = None  # For models that use times or kinds. A history in no known order has an empty row.
     features: Features | None = None  # Those that came with a query, which take the place of any in the model.
     seen: SparseRows | None = None  # Other pairs that count as seen: low ratings, and returns.
     ids: Array | None = None  # The caller's, by which a request's pairs find their users. A guest has none.
@@ -49,6 +49,16 @@ class UserBatch(NamedTuple):
             self.cart and self.cart.take(rows),
             None if self.in_session is None else self.in_session[rows],
         )
+
+    def browsed(self) -> SparseRows | None:
+        """Return the pairs of `history` that have only other kinds of event, such as views; None without such kinds."""
+        is_browsed = self.log and self.log.is_browsed(self.history)
+        return None if is_browsed is None else self.history.where(is_browsed)
+
+    def had(self) -> SparseRows:
+        """Return the pairs of `history` that count as seen: all but the browsed ones."""
+        is_browsed = self.log and self.log.is_browsed(self.history)
+        return self.history if is_browsed is None else self.history.where(~is_browsed)
 
     def friends_and_self(self) -> SparseRows:
         """Whom each one follows, and themselves if the model knows them."""

@@ -18,6 +18,7 @@ from kithrec._util.version import UPGRADE_ADVICE
 from kithrec.data.graph import Graph
 from kithrec.data.histories import Histories
 from kithrec.data.ids import Ids
+from kithrec.data.kinds import MOST_KINDS, Kinds
 from kithrec.data.readers.schema import options_for_update
 from kithrec.data.tokeniser import Tokeniser
 from kithrec.errors import InputError
@@ -183,6 +184,8 @@ def _read_state(file: migrations.RawFile, algorithm: Algorithm[Any], params: Par
             algorithm.takes_friends({}) and "friends.indptr" in arrays.unread
         )
         histories = _read_histories(arrays, len(users), len(items), has_graph, metadata["directed"] == "true")
+    reading = _checked_reading(dict(json.loads(metadata["reading"])))
+    _check_log(histories, reading)
     declared = arrays.declared(algorithm.weights_type.specs(params), len(users), len(items))
     popularity = arrays.take("popularity", np.float32, len(items))
     if popularity.min() < 0 or popularity.max() > 1:
@@ -205,7 +208,7 @@ def _read_state(file: migrations.RawFile, algorithm: Algorithm[Any], params: Par
         popularity,
         histories,
         _read_tokeniser(json.loads(metadata["tokeniser"]), items),
-        _checked_reading(dict(json.loads(metadata["reading"]))),
+        reading,
         tuple(map(float, json.loads(metadata["validation_scores"]))),
         item_features,
         user_features,
@@ -223,6 +226,22 @@ def _read_histories(arrays: ArrayReader, n_users: int, n_items: int, has_graph: 
         arrays.rows("seen", n_users, n_items, has_values=False) if "seen.indptr" in arrays.unread else None,
         arrays.log(n_users, n_items) if "events.indptr" in arrays.unread else None,
     )
+
+
+def _check_log(histories: Histories | None, reading: dict[str, Any]) -> None:
+    """Check that the kinds, the events and the options for reading agree."""
+    log = histories and histories.log
+    if (kinds := Kinds.of(reading)) is not None:
+        words = [*kinds.targets, *kinds.others, *kinds.undos]
+        are_named = all(isinstance(word, str) for word in words) and len(set(words)) == len(words) <= MOST_KINDS
+        are_valued = len(kinds.values) == len(kinds.others) and all(0 < value <= 1 for value in kinds.values)
+        if not (are_named and are_valued and kinds.targets) or (histories and log is None):
+            raise DamageError("its kinds of event are not whole")
+    if log is not None and log.times is None and kinds is None and "basket" not in reading:
+        raise DamageError("its events have no times")
+    codes = list(kinds.codes().values()) if kinds else []
+    if log is not None and log.kinds is not None and not np.isin(log.kinds, codes).all():
+        raise DamageError("events.kinds is out of bounds")
 
 
 def _read_tokeniser(settings: Any, words: Ids) -> Tokeniser | None:

@@ -99,14 +99,16 @@ class ArrayReader:
         indptr = self._offsets("events.indptr", n_users, len(items))
         if items.min(initial=0) < 0 or items.max(initial=0) >= n_items:
             raise DamageError("events.items is out of bounds")
+        times = None
         if "events.dates" in self.unread:
             times = self.take("events.dates", np.int64, len(items)).view("datetime64[us]")
-        else:
+        elif "events.times" in self.unread:
             dtype = np.int64 if self.unread["events.times"].dtype == "i8" else np.float64
             times = self.take("events.times", dtype, len(items))
-        falls = np.flatnonzero(times[1:] < times[:-1]) + 1
-        if not (np.isfinite(times).all() and np.isin(falls, indptr).all()):
-            raise DamageError("the events are out of order")
+        if times is not None:
+            falls = np.flatnonzero(times[1:] < times[:-1]) + 1
+            if not (np.isfinite(times).all() and np.isin(falls, indptr).all()):
+                raise DamageError("the events are out of order")
         optional: dict[str, Any] = {
             name: self.take(f"events.{name}", np.uint8 if usual.dtype == bool else type(usual), len(items)).astype(
                 usual.dtype, copy=False

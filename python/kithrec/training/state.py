@@ -18,6 +18,7 @@ from kithrec.data.events import Events
 from kithrec.data.graph import Graph
 from kithrec.data.histories import Histories
 from kithrec.data.ids import Ids
+from kithrec.data.kinds import Kinds
 from kithrec.data.readers.schema import EventSchema
 from kithrec.data.sparse import SparseRows
 from kithrec.data.tokeniser import Tokeniser
@@ -68,6 +69,15 @@ class FittedState(Generic[_Weights_co]):
         return None if self.histories is None else self.histories.graph
 
     @cached_property
+    def kinds(self) -> Kinds | None:
+        return Kinds.of(self.reading)
+
+    @cached_property
+    def uses_log(self) -> bool:
+        """Whether a batch of users needs their events: for the model's scores, or to tell what they only browsed."""
+        return self.weights.uses_times or self.kinds is not None
+
+    @cached_property
     def schema(self) -> EventSchema:
         """How later rows become events."""
         return EventSchema.of_model(self.reading, self.histories and self.histories.log)
@@ -115,12 +125,13 @@ class FittedState(Generic[_Weights_co]):
 
     def as_dataset(self) -> Dataset:
         """The training data. Without histories, it has the IDs and no pairs."""
-        pairs, graph, seen, _ = self.histories or self._no_histories
+        pairs, graph, seen, log = self.histories or self._no_histories
         return Dataset(
             pairs,
             self.users,
             self.items,
             graph,
+            Events.merge([log.events()], self.schema.aggregate) if log and self.kinds else None,
             reading=self.reading,
             seen=seen,
             is_text=self.tokeniser is not None,
@@ -133,7 +144,7 @@ class FittedState(Generic[_Weights_co]):
         """Return training users, where -1 is a stranger. In a model saved without histories, their rows are empty."""
         pairs, graph, seen, log = self.histories or self._no_histories
         links = self._no_links if graph is None else graph.links
-        log = log.take(users) if log and self.weights.uses_times else None
+        log = log.take(users) if log and self.uses_log else None
         if users.size == 1 and (user := users.item()) >= 0:  # A single request, for which slices are quicker.
             links = links if graph is None else links.row(user)
             return UserBatch(pairs.row(user), links, users, log, None, seen and seen.row(user), ids, True)
@@ -160,7 +171,7 @@ class FittedState(Generic[_Weights_co]):
         """
         events = self.schema.events(owners, items, values)
         pairs, _, seen, _ = Histories.of_events(events, (len(is_ordered), len(self.items)), self.schema.aggregate)
-        log = EventLog.of(events.select(is_ordered[events.users]), pairs.n_rows) if self.weights.uses_times else None
+        log = EventLog.of(events.select(is_ordered[events.users]), pairs.n_rows) if self.uses_log else None
         return self.new_rows(pairs)._replace(log=log, seen=seen)
 
     def with_later_events(self, user: int, events: Events) -> UserBatch:
@@ -168,7 +179,7 @@ class FittedState(Generic[_Weights_co]):
         users = np.array([user], np.int32)
         theirs = self.require_histories("events").take(users)
         pairs, _, seen, log = theirs.merged(events, self.schema.aggregate, len(self.items))
-        log = log if self.weights.uses_times else None
+        log = log if self.uses_log else None
         return self.stored_users(users)._replace(history=pairs, log=log, seen=seen, is_stored=False)
 
     def rows_in(self, dataset: Dataset, user_ids: Array) -> UserBatch:
@@ -179,7 +190,8 @@ class FittedState(Generic[_Weights_co]):
             links = self.graph.links.take(users)
         elif dataset.graph is None and self.weights.follows_friends and (users >= 0).any():
             self.require_histories("encoding a known user with their friends", "Give the new data a friendship graph.")
-        log = dataset.log_for(user_ids, self.items) if self.weights.uses_times else None
+        dataset = dataset if self.kinds is None else dataset.in_kinds(self.kinds)
+        log = dataset.log_for(user_ids, self.items) if self.uses_log or dataset.kinds else None
         features = None
         if dataset.user_features and self.user_features and self.weights.reads_features:
             features = dataset.user_features.take(dataset.users.find(user_ids)).arranged_as(self.user_features)

@@ -174,8 +174,9 @@ def _with_events(
 ) -> Histories:
     """Merge the events of `new`. `numbers` holds the model's number of each of its users, and of each of its items."""
     events = new.all_events().renumbered(*numbers)
-    changes_pair = events.is_counted(aggregate)
-    if aggregate == "last" and (is_late := old.outdates(events)).any():
+    has_kinds = new.kinds is not None or (old.log is not None and old.log.kinds is not None)
+    changes_pair = events.is_counted(aggregate) | has_kinds  # With kinds, even a low event ends a pair's browsing.
+    if aggregate == "last" and not has_kinds and (is_late := old.outdates(events)).any():
         note(f"Left out {counted(int(is_late.sum()), 'event')} older than what the model has for the same pair.")
         changes_pair &= ~is_late
     touched.users[events.users[changes_pair]] = True

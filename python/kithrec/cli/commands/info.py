@@ -59,6 +59,7 @@ def _model(path: str) -> dict[str, object]:
         "model": state.model_name,
         "fit ID": state.fit_id,
         "trained on": summary if state.histories is not None else summary.replace("0 pairs", "histories left out"),
+        **({} if state.kinds is None else {"kinds": state.kinds.describe()}),
         **{
             f"{noun} features": ", ".join(f"{name} ({kind})" for name, kind in features.kinds().items())
             for noun, features in (("item", state.item_features), ("user", state.user_features))

@@ -1,7 +1,8 @@
 """kithrec split"""
 
 import re
-from typing import Annotated
+import shlex
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -11,6 +12,9 @@ from kithrec._util.paths import as_path, matches, shown
 from kithrec.cli.flags.groups import Files, Raw, given_flags, with_flag_groups
 from kithrec.cli.flags.reading import ReadingFlags
 from kithrec.errors import FileError, InputError
+
+if TYPE_CHECKING:
+    from kithrec.data.dataset import Dataset
 
 _SPLIT_FLAGS = {"user": {"test_size"}, "time": {"test_size", "cutoff"}, "last": set[str]()}
 
@@ -58,18 +62,33 @@ def split(
     if not parts[1].nnz:
         raise InputError("Nothing was held out, since each user keeps an item for training. Use more data.")
     tables = [part.to_frame() for part in parts]
-    if all((table["value"] == 1).all() for table in tables):
+    kinds = as_dataset(data).kinds
+    is_mapped = bool(kinds and reading["value_map"] and reading["value"] == reading["kind"])
+    if is_mapped or not any(_has_own_values(as_dataset(part)) for part in parts):
         tables = [table.drop(columns="value") for table in tables]
     with replacing_all([train, test]) as scratches:
         for path, scratch, table in zip((train, test), scratches, tables, strict=True):
             write_file([table], scratch, path, raw)
     flags = " ".join(f"--{name} {name}" for name in tables[0])
-    if reading["time"] and reading["aggregate"] not in (None, "sum"):
+    for name, words in (("target", kinds.targets), ("undo", kinds.undos)) if kinds else ():
+        flags += f" --{name} {shlex.quote(','.join(words))}" if words else ""
+    if is_mapped:
+        flags += f" --value kind --value-map {shlex.quote(','.join(reading['value_map']))}"
+    if {"time", "kind", "basket"} & set(tables[0]) and reading["aggregate"] not in (None, "sum"):
         flags += f" --aggregate {reading['aggregate']}"
     note(
         f"Wrote {len(tables[0]):,} rows to {shown(train)} and {len(tables[1]):,} to {shown(test)}. "
         f"Read them with {flags}"
     )
+
+
+def _has_own_values(data: "Dataset") -> bool:
+    """Whether the table of `data` needs its column of values. Those that follow from the kinds need none."""
+    from kithrec.data.kinds import is_undo
+
+    if (events := data.counted_events) is None or not (data.kinds or data.has_baskets or events.times is not None):
+        return bool((data.rows.values != 1).any())
+    return not ((events.column("values") == 1) | events.is_browsing() | is_undo(events.column("kinds"))).all()
 
 
 def _require_outside_the_series(path: str, files: list[str]) -> None:

@@ -1,5 +1,6 @@
 """Building a Dataset from tables of events and links."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
@@ -13,6 +14,7 @@ from kithrec.data.dataset import Dataset
 from kithrec.data.events import Events
 from kithrec.data.graph import check_match
 from kithrec.data.ids import Ids, as_integers_if_whole, as_texts, as_whole_number, merge
+from kithrec.data.kind_values import conversion_counts, valued, with_suggested_values
 from kithrec.data.readers.dialect import Dialect
 from kithrec.data.readers.feature_tables import FeatureSource
 from kithrec.data.readers.friends import FriendsSource, link_ends, require_rows
@@ -77,6 +79,8 @@ def assemble(
     if known is None:
         row_counts.require_some(schema, source)
     row_counts.report(schema, source)
+    is_first_of_kinds = schema.kind is not None and schema.kinds is None
+    schema = with_found_kinds(schema, (part.kind_counts(schema) for part in kept), source)
     kept = [part for part in kept if part.table.n_rows] or kept[:1]
     tables = [part.table for part in kept]
     link_tables = friends.tables()
@@ -98,15 +102,13 @@ def assemble(
     day_first = schema.day_first
     if schema.time is not None and row_counts.kept:
         times, day_first = parse_times(tables, "time", schema.date_format, day_first)
-    owners = _concatenated(user_rows[:split])
-    used = _concatenated(_recoded(item_columns, item_positions))
-    is_low = None
-    if row_counts.low:
-        is_low = _concatenated([np.zeros(part.table.n_rows, bool) if part.low is None else part.low for part in kept])
-    as_read = Events(
-        users=owners, items=used, times=times, values=_concatenated([part.values for part in kept]), is_low=is_low
-    )
-    events = Events.merge([as_read], schema.aggregate)
+    numbered = zip(kept, user_rows[:split], _recoded(item_columns, item_positions), strict=True)
+    as_read = Events.stacked([part.events(schema, owners, used) for part, owners, used in numbered])
+    events = Events.merge([replace(as_read, times=times)], schema.aggregate)
+    if is_first_of_kinds and schema.kinds is not None:
+        kinds = with_suggested_values(schema.kinds, conversion_counts(events, (len(users), len(items)), schema.kinds))
+        schema = replace(schema, kinds=kinds)
+        events = valued(events, kinds)
     graph = friends.graph(users, user_rows[split:])
     reading = schema.saved_options(layout, dialect, day_first)
     nothing = SparseRows.empty(0, 0)
@@ -119,13 +121,25 @@ def assemble(
     return data
 
 
+def with_found_kinds(schema: EventSchema, counts_of_parts: Iterable[Counter[str]], source: str) -> EventSchema:
+    """Return the schema with the kinds of the log whose parts have these counts, unless it has a model's."""
+    if schema.kind is None or schema.kinds is not None:
+        return schema
+    counts: Counter[str] = Counter()
+    for part in counts_of_parts:
+        counts.update(part)
+    kinds = schema.roles.kinds(counts, source)
+    note(f"The kinds of event are {kinds.describe()}.")
+    return replace(schema, kinds=kinds)
+
+
 def report_merging(events: int, pairs: int, schema: EventSchema, source: str) -> None:
     if not pairs:
         cause = "come to zero" if schema.min_value is None else f"are below {option('min_value', schema.min_value)}"
         raise InputError(
             f"No interaction is left of {mid_sentence(source)}: all its values {cause}. Check the value column."
         )
-    if events > pairs:
+    if events > pairs and schema.kinds is None:
         note(f"Merged {counted(events - pairs, 'repeated row')} by {option('aggregate', schema.aggregate)}.")
 
 

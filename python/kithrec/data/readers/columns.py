@@ -22,6 +22,13 @@ _USUAL_NAMES = {
 }
 
 
+class AbsentColumnError(InputError):
+    """A table lacks the column that was named for a role."""
+
+    role: str
+    names: Sequence[object]  # The columns that it has.
+
+
 class Layout(NamedTuple):
     """Where the roles were found in a table."""
 
@@ -83,10 +90,12 @@ def position_of(source: str, names: Sequence[object], wanted: ColumnRequest) -> 
         return matches[0]
     if is_position(column) and 0 <= int(column) < len(names):
         return int(column)
-    raise InputError(
+    error = AbsentColumnError(
         f"{source} has no column {quoted(column)}. Its columns are {listed(names)}. "
         f"Name one with {option(wanted.option)}."
     )
+    error.role, error.names = wanted.role, names
+    raise error
 
 
 def plainly_named(role: str, names: Sequence[object]) -> list[int]:

@@ -1,20 +1,21 @@
 """Events that come after a model's training, read as its training data was."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from kithrec._util.messages import note, quoted, warn
+from kithrec._util.messages import mid_sentence, note, quoted, warn
 from kithrec._util.paths import is_paths, shown
 from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Ids
 from kithrec.data.readers.assembly import assemble
-from kithrec.data.readers.columns import ColumnRequest, position_of
+from kithrec.data.readers.columns import AbsentColumnError, ColumnRequest, position_of
 from kithrec.data.readers.files import empty_input_error, read_tables
 from kithrec.data.readers.frames import column_names, read_frame
 from kithrec.data.readers.friends import FriendsSource
 from kithrec.data.readers.listing import expanded
 from kithrec.data.readers.schema import EventSchema, options_for_update
+from kithrec.data.readers.table import Table
 from kithrec.errors import InputError
 
 
@@ -26,17 +27,46 @@ def read_later_events(
     if is_paths(given):
         if not (files := expanded(given)):
             raise empty_input_error(files)
-        tables = read_tables(files, schema.wanted(), dialect)
+        schema, tables = _with_present_columns(schema, options, lambda wanted: read_tables(files, wanted, dialect))
         source = shown(files[0])
     else:
         source = "The table"
         names = column_names(given, source)
         schema = _for_columns(schema, names)
-        tables = [read_frame(given, schema.wanted(), source)] if names else []
+        schema, tables = _with_present_columns(
+            schema, options, lambda wanted: [read_frame(given, wanted, source)] if names else []
+        )
     if not tables or not tables[0].n_rows:
         note(f"{source} has no rows, so there are no new events.")
         return None
     return assemble(tables, schema, dialect, FriendsSource(), known)
+
+
+def _with_present_columns(
+    schema: EventSchema, options: Mapping[str, Any], read: Callable[[list[ColumnRequest]], list[Table]]
+) -> tuple[EventSchema, list[Table]]:
+    """Return the tables and the schema that fits them: kinds and baskets may be absent, or named as by `to_frame`."""
+    try:
+        return schema, read(schema.wanted())
+    except AbsentColumnError as error:
+        shares_column = schema.kind is not None and schema.value == schema.kind
+        role = "kind" if error.role == "value" and shares_column else error.role
+        if role not in ("kind", "basket") or role in options:
+            raise
+        absent = getattr(schema, role)
+        column = role if role in error.names and absent != role else None
+        changes: dict[str, Any] = {role: column} | ({"value": column} if role == "kind" and shares_column else {})
+        schema, tables = _with_present_columns(replace(schema, **changes), options, read)
+        if any(_has_column(table.unused, absent) for table in tables):  # Only some of the files lack it.
+            raise
+    if tables and column is None and role == "kind":
+        tell = warn if tables[0].unused else note
+        tell(f"There is no column {quoted(absent)} in {mid_sentence(tables[0].source)}, so all are target events.")
+    return schema, tables
+
+
+def _has_column(names: list[str], column: object) -> bool:
+    return str(column).casefold() in map(str.casefold, names)
 
 
 def _for_columns(schema: EventSchema, names: list[Any]) -> EventSchema:
@@ -51,7 +81,7 @@ def _for_columns(schema: EventSchema, names: list[Any]) -> EventSchema:
     kept = [condition for role, condition in schema.conditions.items() if role in present]
     time = schema.time if "time" in present or schema.aggregate == "last" else None
     if time is None and schema.time is not None and names:
-        has_other_columns = len(names) > len(present) + 2 + (schema.value is not None)
+        has_other_columns = len(names) > len(present) + 2 + len({schema.value, schema.kind, schema.basket} - {None})
         tell = warn if has_other_columns else note
         tell(f"The table has no column {quoted(schema.time)}, so its events count as the latest.")
     return replace(schema, where=kept, time=time, date_format=schema.date_format if kept or time is not None else None)

@@ -41,6 +41,12 @@ class ColumnOptions:
     item: Column | None = _option(None, "COLUMN", "The item column. [default: by name, or second]")
     value: Column | None = _option(None, "COLUMN", "A column of counts or ratings. Without it each row counts 1.")
     time: Column | None = _option(None, "COLUMN", "A column of times: numbers, or dates.")
+    kind: Column | None = _option(None, "COLUMN", "A column of kinds of event, such as view, cart and buy.")
+    target: Any = _option(
+        None, "KIND,...", "The kinds that lists should lead to. [default: buy, purchase, order...]", list[str]
+    )
+    undo: Any = _option(None, "KIND,...", "Kinds that take back a target event, such as return.", list[str])
+    basket: Column | None = _option(None, "COLUMN", "A column that joins a user's rows into orders or visits.")
     ids: Literal["auto", "text"] = _option("auto", "auto|text", "With text, IDs are never taken for integers.")
     aggregate: Literal["sum", "max", "last"] = _option(
         "sum", "sum|max|last", "How a repeated pair merges. [default: sum]", has_default=False

@@ -16,6 +16,7 @@ from kithrec.data.sparse import LARGEST_VALUE, as_values
 from kithrec.errors import InputError, InputTypeError
 
 DUMPED_NULL = "\\N"  # As PostgreSQL, MySQL and Hive write it.
+NULL_WORDS = ["NULL", "null", "Null", "(null)", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "None"]
 
 
 def spelled(labels: Categorical, known: Ids | None = None) -> Categorical:

@@ -1,25 +1,33 @@
 """EventSchema: how a raw row becomes an event, by whichever route it comes, and what of that a model remembers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
 from kithrec._util.arrays import Array, Floats, Mask, Positions
 from kithrec._util.limits import Choice, Real, flag
-from kithrec._util.messages import option
+from kithrec._util.messages import option, quoted
 from kithrec.data.events import EventColumns, Events
+from kithrec.data.ids import as_id_array
+from kithrec.data.kind_values import valued
+from kithrec.data.kinds import Kinds, is_other, is_undo, kind_key, kind_word
 from kithrec.data.readers.columns import ColumnRequest, Layout
 from kithrec.data.readers.conditions import Condition, checked_conditions
 from kithrec.data.readers.dialect import Dialect
+from kithrec.data.readers.kind_columns import KindRoles, basket_numbers
 from kithrec.data.readers.options import ColumnOptions
 from kithrec.data.readers.parsing import check_value_map
+from kithrec.data.readers.table import Categorical
 from kithrec.data.sparse import LARGEST_VALUE, as_values
 from kithrec.data.time_units import in_unit, unix_unit
 from kithrec.errors import InputError
 
 _Events = TypeVar("_Events", bound=EventColumns)
+
+NO_KINDS = "It was fitted to data with no kinds. Give only target events, or fit a new model."
 
 
 def wants_text(ids: str) -> bool:
@@ -34,6 +42,7 @@ class EventSchema(ColumnOptions):
     # For later events: what was found in the training data.
     layout: Layout | None = None
     day_first: bool | None = None
+    kinds: Kinds | None = None
     time_unit: int | None = None  # Where its times are Unix times, as `unix_unit` gives it.
 
     def __post_init__(self) -> None:
@@ -48,11 +57,22 @@ class EventSchema(ColumnOptions):
                 Real(-LARGEST_VALUE, LARGEST_VALUE)(name, getattr(self, name))
         for name in ("min_value", "dislike_below", "value_map", "date_format"):
             column = "time" if name == "date_format" else "value"
-            may_serve_conditions = name == "date_format" and self.where
-            if getattr(self, name) is not None and getattr(self, column) is None and not may_serve_conditions:
+            has_other_use = self.where if name == "date_format" else self.kinds  # Conditions; events with no kind.
+            if getattr(self, name) is not None and getattr(self, column) is None and not has_other_use:
                 raise InputError(f"{option(name)} needs a {column} column. Name one with {option(column)}.")
         if self.value_map is not None:
             check_value_map(self.value_map)
+        for name, named in zip(("target", "undo"), KindRoles.checked(self.target, self.undo), strict=True):
+            if named and self.kinds is None and self.kind is None:
+                raise InputError(f"{option(name)} needs a column of kinds. Name one with {option('kind')}.")
+            if named and self.kinds and named.keys() != getattr(self.roles, f"{name}s").keys():
+                raise InputError(f"The model's kinds are {self.kinds.describe()}. Leave out {option(name)}.")
+
+    @cached_property
+    def roles(self) -> KindRoles:
+        if self.kinds is None:
+            return KindRoles.checked(self.target, self.undo)
+        return KindRoles.checked(self.kinds.targets, self.kinds.undos)
 
     @classmethod
     def of_model(cls, reading: Mapping[str, Any], log: EventColumns | None) -> "EventSchema":
@@ -75,6 +95,29 @@ class EventSchema(ColumnOptions):
         is_low = is_event & ~is_dislike & (values < np.float32(self.min_value))
         return (np.where(is_low, np.float32(0), values), is_low) if is_low.any() else (values, None)
 
+    def with_roles(self, values: Floats, codes: Array, is_event: Mask | bool = True) -> tuple[Floats, Mask | None]:
+        """Apply the thresholds to events of these kinds. Undos and browsing get 1, until `valued` gives their own."""
+        is_set = is_undo(codes)
+        if self.value_map is None:  # The value of another kind can only say that it is a dislike.
+            is_dislike = (values != 0) & (values < np.float32(max(self.dislike_below or 0, 0)))
+            is_set |= is_other(codes) & ~is_dislike
+        return self.with_thresholds(np.where(is_set, np.float32(1), values), is_event & ~is_set)
+
+    def with_kinds(self, events: Events, codes: Array) -> Events:
+        """Give the events those codes of `kinds`, and the values that go with them."""
+        assert self.kinds is not None
+        is_mapped = None if self.value_map is None else is_other(codes)
+        return valued(replace(events, kinds=codes, is_mapped=is_mapped), self.kinds)
+
+    def usual_values(self, codes: Array) -> Array:
+        """Return the values of events of these kinds that have none of their own."""
+        assert self.kinds is not None
+        mapped = {kind_key(word): value for word, value in (self.value_map or {}).items()}
+        by_code = np.full(256, self.like_value)
+        for word, code in self.kinds.codes().items() if mapped else ():
+            by_code[code] = mapped.get(kind_key(word), self.like_value)
+        return np.asarray(by_code[codes])
+
     def events(
         self,
         users: Positions,
@@ -82,10 +125,26 @@ class EventSchema(ColumnOptions):
         values: Array,
         times: Array | None = None,
         is_event: Mask | bool = True,
+        kinds: Sequence[object] | Array | None = None,
+        baskets: Sequence[object] | Array | None = None,
     ) -> Events:
-        """Make merged events of rows that come as numbers, and not from a table. NaN stands for no value."""
-        values, is_low = self.with_thresholds(as_values(np.where(np.isnan(values), self.like_value, values)), is_event)
-        events = Events(users=users, items=items, times=times, values=values, is_low=is_low)
+        """Make merged events of rows that come as numbers, and not from a table. NaN stands for no value.
+
+        `kinds` are words, where None is a target event, and an unknown one is refused. `baskets` are IDs, or None.
+        """
+        numbers = None if baskets is None else basket_numbers(Categorical(np.arange(len(items)), as_id_array(baskets)))
+        events = Events(users=users, items=items, times=times, baskets=numbers)
+        if self.kinds is None:
+            for word in filter(None, map(kind_word, () if kinds is None else kinds)):
+                raise InputError(f"The model does not know the kind {quoted(word)}. {NO_KINDS}")
+            values = as_values(np.where(np.isnan(values), self.like_value, values))
+            values, is_low = self.with_thresholds(values, is_event)
+            events = replace(events, values=values, is_low=is_low)
+        else:
+            codes = events.column("kinds") if kinds is None else self.kinds.encoded(kinds)
+            values = as_values(np.where(np.isnan(values), self.usual_values(codes), values))
+            values, is_low = self.with_roles(values, codes, is_event & ((values != 0) | (self.value_map is None)))
+            events = self.with_kinds(replace(events, values=values, is_low=is_low), codes)
         return Events.merge([self.in_own_unit(events)], self.aggregate)
 
     def in_own_unit(self, events: _Events) -> _Events:
@@ -105,6 +164,11 @@ class EventSchema(ColumnOptions):
             wanted.append(ColumnRequest("value", "value", self.value, "number" if self.decimal == "." else "text"))
         if self.time is not None:
             wanted.append(ColumnRequest("time", "time", self.time, "time"))
+        wanted += [
+            ColumnRequest(role, role, column, "label")
+            for role, column in (("kind", self.kind), ("basket", self.basket))
+            if column is not None
+        ]
         return wanted + [
             ColumnRequest(role, "where", condition.column, "label") for role, condition in self.conditions.items()
         ]
@@ -122,13 +186,15 @@ class EventSchema(ColumnOptions):
         if self.aggregate == "last" or self.where:
             kept |= {"date_format": self.date_format, "day_first": day_first}
         kept |= {"where": list(map(list, self.where)) or None, "skip_missing": bool(self.skip_missing) or None}
+        if self.kinds is not None:
+            kept |= {"kind": self.kind} | self.kinds.recorded()
         kept |= {"layout": layout._asdict(), "dialect": dialect.stated() or None}
         return _plain(kept)
 
     def saved_time_options(self, day_first: bool | None) -> dict[str, Any]:
-        if self.time is None:
-            return {}
-        return _plain({"time": self.time, "date_format": self.date_format, "day_first": day_first})
+        """The options that only a model with a log of events keeps."""
+        of_times = {"time": self.time, "date_format": self.date_format, "day_first": day_first}
+        return _plain(({} if self.time is None else of_times) | {"basket": self.basket})
 
 
 def _plain(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -143,6 +209,9 @@ def options_for_update(reading: Mapping[str, Any], given: Mapping[str, Any]) -> 
     """Return how to read later events: by the `given` options, and otherwise by a model's `reading`."""
     options = {name: value for name, value in (dict(reading) | dict(given)).items() if name != "dialect"}
     options["layout"] = _layout(reading["layout"]) if "layout" in reading else None
+    options["kinds"] = Kinds.of(reading)
+    if reading and options["kinds"] is None and options.get("kind") is not None:
+        raise InputError(f"The model cannot take {option('kind')}. {NO_KINDS}")
     of_file = {part.name: options.pop(part.name) for part in fields(Dialect) if part.name in options}
     training = Dialect(**reading["dialect"]) if "dialect" in reading else None
     return EventSchema(**options), Dialect(**of_file, training=training)

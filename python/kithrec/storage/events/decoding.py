@@ -36,7 +36,8 @@ class EventDecoder(NamedTuple):
     @classmethod
     def for_log(cls, reading: Mapping[str, Any], log: EventLog | None) -> "EventDecoder":
         schema = EventSchema.of_model(reading, log)
-        return cls(reading, schema, log.are_dates, Clock.of(log).now) if log and len(log) else cls(reading, schema)
+        clock = Clock.if_timed(log) if log and len(log) else None
+        return cls(reading, schema) if clock is None else cls(reading, schema, clock.are_dates, clock.now)
 
     def times(self, events: Sequence[StoredEvent]) -> Array | None:
         """Return the times, of the model's kind. An event with no such time happened when it came, or else now."""
