@@ -1,5 +1,8 @@
 import hashlib
 import io
+import json
+import os
+import pickle
 import tarfile
 import threading
 import zipfile
@@ -7,6 +10,7 @@ from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
+import pandas as pd
 import pooch
 import pytest
 
@@ -113,6 +117,65 @@ def test_newsgroups_cuts_headers(publisher):
     assert kr.datasets.newsgroups(headers=True)[1]["text"][0].startswith("Subject")
 
 
+def rows(data, *columns):
+    return sorted(data.to_frame()[list(columns)].itertuples(index=False, name=None))
+
+
+def test_movielens_1m_keeps_films_with_five_ratings_in_each_users_order(publisher):
+    ratings = [
+        f"{user}::{film}::4::{time}" for user in range(1, 6) for film, time in ((10, 30), (20, 10 * user), (user, 99))
+    ]
+    asked = publisher("movielens_1m", [zipped({"ml-1m/ratings.dat": "\n".join(ratings)})], (5, 2, 10))
+    last = [(user, film) for user, film, time in rows(kr.datasets.movielens_1m(), "user", "item", "time") if time == 0]
+    assert last == [(1, 10), (2, 10), (3, 20), (4, 20), (5, 20)]  # User 3's tie goes by the rows.
+    assert set(kr.datasets.movielens_1m().to_frame()["time"]) == {-1, 0}
+    assert asked == ["/ml-1m.zip"]
+
+
+def test_tafeng_joins_the_last_basket_to_the_others(publisher):
+    history = {"1": [[-1], [5, 6], [7], [-1]], "2": [[-1], [5], [-1]]}
+    future = {"1": [[-1], [5], [-1]], "2": [[-1], [6, 7], [-1]]}
+    publisher("tafeng", [json.dumps(part).encode() for part in (history, future)], (2, 3, 6))
+    expected = [(1, -2, 5), (1, -2, 6), (1, -1, 7), (1, 0, 5), (2, -1, 5), (2, 0, 6), (2, 0, 7)]
+    assert rows(kr.datasets.tafeng(), "user", "time", "item") == expected
+
+
+SESSIONS = [pickle.dumps([[1, 2, 1], [3, 2]]), pickle.dumps(([[2, 3], [2], [1]], [1, 3, 2]))]
+
+
+def test_digineticas_prefixes_are_joined_into_sessions(publisher):
+    publisher("diginetica", SESSIONS, (2, 3, 5, 2, 5))
+    train, test = (rows(part, "time", "user", "item") for part in kr.datasets.diginetica())
+    assert train == [(0, 0, 1), (1, 0, 2), (2, 0, 1), (3, 1, 3), (4, 1, 2)]
+    assert test == [(5, 2, 2), (6, 2, 3), (7, 2, 1), (8, 3, 1), (9, 3, 2)]
+
+
+def test_a_downloaded_pickle_runs_no_code_and_is_not_kept(publisher, tmp_path):
+    class MakesFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    for served in (pickle.dumps(MakesFolder()), b"<html>", b"", pickle.dumps([["tea"]])):
+        publisher("diginetica", [served, SESSIONS[1]], (2, 3, 5, 2, 5))
+        with refused("not in the published form", OSError):
+            kr.datasets.diginetica()
+    assert not (tmp_path / "made").exists()
+    publisher("diginetica", SESSIONS, (2, 3, 5, 2, 5))
+    assert kr.datasets.diginetica()[0].shape == (2, 3)
+
+
+@pytest.mark.parametrize("name", ["tmall", "retailrocket"])
+def test_a_log_with_kinds_keeps_them(name, tmp_path, monkeypatch):
+    monkeypatch.setenv("KITHREC_DATA", str(tmp_path))
+    with refused("no address.*events.parquet", FileNotFoundError):
+        getattr(kr.datasets, name)()
+    events = [(1, 7, "cart", 10), (1, 7, "buy", 11), (2, 8, "cart", 12)]
+    (tmp_path / name).mkdir()
+    pd.DataFrame(events, columns=["user", "item", "kind", "time"]).to_parquet(tmp_path / name / "events.parquet")
+    monkeypatch.setitem(SOURCES, name, replace(SOURCES[name], counts=(2, 3)))
+    assert rows(getattr(kr.datasets, name)(), "user", "item", "kind", "time") == sorted(events)
+
+
 def test_a_local_copy_is_counted_and_a_missing_one_explained(write, tmp_path, monkeypatch):
     monkeypatch.setenv("KITHREC_DATA", str(tmp_path))
     with refused("no address.*KITHREC_DATA.*ratings.txt, trust.txt", FileNotFoundError):
@@ -137,6 +200,11 @@ def test_the_real_sets_load():
     assert kr.datasets.citeulike().shape == (7947, 25_584)
     assert kr.datasets.complete_journey().shape == (2469, 68_509)
     assert kr.datasets.amazon_beauty().shape == (22_363, 12_101)
+    assert kr.datasets.movielens_1m().shape == (6040, 3416)
+    assert kr.datasets.tafeng().shape == (13_858, 11_997)
+    assert [part.shape[0] for part in kr.datasets.diginetica()] == [186_670, 15_963]
+    assert kr.datasets.taobao()[0].to_frame()["kind"].value_counts()["buy"] == 92_180
+    assert kr.datasets.tmall().to_frame()["kind"].value_counts()["wish"] == 49_482
 
 
 def test_synthetic_data_has_tastes_a_long_tail_and_like_minded_friends():

@@ -11,6 +11,9 @@ import pandas as pd
 from kithrec._util.limits import flag
 from kithrec._util.paths import shown
 from kithrec.data.interactions import Interactions, as_dataset, as_interactions
+from kithrec.data.readers.columns import ColumnRequest
+from kithrec.data.readers.dialect import Dialect
+from kithrec.data.readers.files import read_files
 from kithrec.data.sparse import SparseRows
 from kithrec.datasets.sources import SOURCES
 from kithrec.errors import InputError
@@ -154,20 +157,21 @@ def online_retail() -> Interactions:
     """A year of a gift wholesaler's orders: the lines that have a customer and a quantity above 0.
 
     From Chen, Sain and Guo 2012, and the UCI Machine Learning Repository, whose page has the terms.
-    It has 4,339 customers × 3,665 products, with times. Each line counts 1.
+    It has 4,339 customers × 3,665 products, with times, and invoices as baskets. Each line counts 1.
     It is never downloaded, so it must be under ``KITHREC_DATA``.
     """
-    columns = {"user": "CustomerID", "item": "StockCode", "time": "InvoiceDate"}
+    columns = {"user": "CustomerID", "item": "StockCode", "time": "InvoiceDate", "basket": "InvoiceNo"}
     return _read_log("online_retail", **columns, where=[("Quantity", ">", 0)], skip_missing=True)
 
 
 def complete_journey() -> Interactions:
-    """What a grocer's households bought in 2017: 2,469 households × 68,509 products, with times. Each line counts 1.
+    """What a grocer's households bought in 2017: 2,469 households × 68,509 products, with times and baskets.
 
-    From 84.51°, through the package ``completejourney``. For research.
+    From 84.51°, through the package ``completejourney``. For research. Each line counts 1.
     It is never downloaded, so it must be under ``KITHREC_DATA``.
     """
-    return _read_log("complete_journey", user="household_id", item="product_id", time="transaction_timestamp")
+    columns = {"user": "household_id", "item": "product_id", "time": "transaction_timestamp", "basket": "basket_id"}
+    return _read_log("complete_journey", **columns)
 
 
 def amazon_beauty() -> Interactions:
@@ -196,3 +200,87 @@ def _read_log(name: str, **options: Any) -> Interactions:
     data = Interactions.read(file, **options)
     SOURCES[name].check(file, *data.shape, data.nnz)
     return data
+
+
+def movielens_1m() -> Interactions:
+    """Who rated which film on MovieLens 1M, of the films with five ratings or more: 6,040 users × 3,416 films.
+
+    From GroupLens; Harper and Konstan 2015. For research. It has an order and no dates: a user's last event has the
+    time 0, the one before it -1, and so on.
+    """
+    return _read_in_order("movielens_1m", "place")
+
+
+def tafeng() -> Interactions:
+    """The baskets of the grocer Ta-Feng, as prepared by Li et al. 2023: 13,858 customers × 11,997 products.
+
+    It has an order and no dates: a customer's last basket has the time 0, the one before it -1, and so on.
+    """
+    return _read_in_order("tafeng", "basket", basket="basket")
+
+
+def _read_in_order(name: str, order: str, **options: Any) -> Interactions:
+    """Read a log whose column `order` counts up within each user, with times counted back from their last."""
+    (file,) = SOURCES[name].locate()
+    events = _read_table(file, "user", "item", order)
+    events["time"] = events[order] - events.groupby("user")[order].transform("max")
+    data = Interactions.from_frame(events, user="user", item="item", time="time", **options)
+    SOURCES[name].check(file, *data.shape, data.nnz)
+    return data
+
+
+def diginetica() -> tuple[Interactions, Interactions]:
+    """The clicks of a shop's sessions, as ``(train, test)`` in the split of Wu et al. 2019 (SR-GNN).
+
+    From the CIKM Cup 2016. Each session is a user: 186,670 to train on and 15,963 later ones, over 43,097 items.
+    It has an order and no dates, so a click's time is its row's number, counted on through both parts.
+    """
+    files = SOURCES["diginetica"].locate()
+    clicks = [_read_table(file, "session", "item") for file in files]
+    train, test = (
+        Interactions.from_frame(part.assign(time=first + np.arange(len(part))), user="session", time="time")
+        for part, first in zip(clicks, (0, len(clicks[0])), strict=True)
+    )
+    SOURCES["diginetica"].check(files[0], *train.shape, len(clicks[0]), test.shape[0], len(clicks[1]))
+    return train, test
+
+
+def taobao() -> tuple[Interactions, Interactions]:
+    """Views, carts and purchases on Taobao, and one more purchase of each user, as ``(train, test)``.
+
+    From Alibaba, through Gao et al. 2019, in the split of the MB-CGCN repository: 15,449 users × 11,953 items, with no
+    times. `train` keeps the views and carts of the test purchase, whenever they happened, which flatters every model.
+    It is never downloaded, so it must be under ``KITHREC_DATA``.
+    """
+    events, purchases = SOURCES["taobao"].locate()
+    test = Interactions.read(purchases, user="user", item="item")
+    return _read_funnel("taobao", events, test.nnz), test
+
+
+def tmall() -> Interactions:
+    """Nine days of wishes, carts and purchases on Tmall, by 31,882 users, with times in seconds.
+
+    From Alibaba, through the SSLRec repository, which keeps one time for each user, item and kind.
+    It is never downloaded, so it must be under ``KITHREC_DATA``.
+    """
+    return _read_funnel("tmall", SOURCES["tmall"].locate()[0], time="time")
+
+
+def retailrocket() -> Interactions:
+    """The views, carts and purchases of 2,174 users of a shop, with times. It is too small to rank models by.
+
+    From Retailrocket, whose Kaggle page has the terms, through the SSLRec repository.
+    It is never downloaded, so it must be under ``KITHREC_DATA``.
+    """
+    return _read_funnel("retailrocket", SOURCES["retailrocket"].locate()[0], time="time")
+
+
+def _read_funnel(name: str, file: Path, *other_counts: int, **options: Any) -> Interactions:
+    data = Interactions.read(file, user="user", item="item", kind="kind", **options)
+    SOURCES[name].check(file, data.shape[0], len(as_dataset(data).all_events()), *other_counts)
+    return data
+
+
+def _read_table(file: Path, *columns: str) -> pd.DataFrame:
+    (table,) = read_files(file, [ColumnRequest(name, name, name, "number") for name in columns], Dialect())
+    return pd.DataFrame({name: table.plain[name] for name in columns})

@@ -1,17 +1,28 @@
 """Where the files of the public data sets are: under KITHREC_DATA, or in a cache of downloads."""
 
 import os
+import pickle
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import pandas as pd
 
 from kithrec._util.messages import listed, printable
 from kithrec._util.outputs import replacing
 from kithrec._util.paths import as_path, shown
+from kithrec._util.table_files import write_table
+from kithrec.datasets import conversions
 from kithrec.errors import FileError, InputError, MissingFileError
 
 _GROUPLENS = "https://files.grouplens.org/datasets/"
 _LIGHTGCN = "https://raw.githubusercontent.com/kuandeng/LightGCN/master/Data/"
+_GCE_GNN = "https://raw.githubusercontent.com/CCIIPLab/GCE-GNN/32e2eb918d41d8d60a5fc1271a8c458125e036f6/datasets/"
+_NEXT_BASKET = (
+    "https://raw.githubusercontent.com/liming-7/A-Next-Basket-Recommendation-Reality-Check/"
+    "84f8926ef96499c127907e200055a8e7d99bdec1/jsondata/"
+)
 
 
 @dataclass(frozen=True)
@@ -20,6 +31,8 @@ class Source:
     files: tuple[str, ...]
     counts: tuple[int, ...]  # What a whole copy holds, as its loader counts it.
     downloads: dict[str, str | None] = field(default_factory=dict)  # Each address, and its checksum where one is known.
+    members: tuple[str, ...] = ()  # What to take from a zip, if not `files`.
+    convert: Callable[[Path], list[pd.DataFrame]] | None = None  # From the folder of downloads to `files`.
 
     def locate(self) -> list[Path]:
         if root := os.environ.get("KITHREC_DATA"):
@@ -36,6 +49,8 @@ class Source:
         if not all((cache / name).is_file() for name in self.files):
             for address, checksum in self.downloads.items():
                 self._download(address, checksum, cache)
+            if self.convert is not None:
+                self._write_tables(self.convert, cache)
         return [cache / name for name in self.files]
 
     def check(self, path: Path, *counts: int) -> None:
@@ -54,7 +69,7 @@ class Source:
             if name.endswith(".zip"):
                 with zipfile.ZipFile(file) as archive:
                     paths = {path.rpartition("/")[2]: path for path in archive.namelist()}  # Some have a folder.
-                    for member in self.files:
+                    for member in self.members or self.files:
                         with replacing(cache / member) as scratch:
                             scratch.write_bytes(archive.read(paths[member]))
         except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
@@ -64,6 +79,19 @@ class Source:
                 (cache / name).unlink(missing_ok=True)
             cause = printable(str(error)[:200]).rstrip(".")
             raise FileError(f"Cannot download {address}: {cause}. Try again later. {self._by_hand()}") from None
+
+    def _write_tables(self, convert: Callable[[Path], list[pd.DataFrame]], cache: Path) -> None:
+        try:
+            tables = convert(cache)
+        except (ValueError, TypeError, LookupError, EOFError, OverflowError, pickle.UnpicklingError) as error:
+            for address in self.downloads:
+                (cache / address.rpartition("/")[2]).unlink(missing_ok=True)
+            cause = printable(str(error)[:200]).rstrip(".")
+            raise FileError(
+                f"The download of {self.folder} is not in the published form: {cause}. {self._by_hand()}"
+            ) from None
+        for name, table in zip(self.files, tables, strict=True):
+            write_table([table], cache / name, raw=True)
 
     def _by_hand(self) -> str:
         return (
@@ -105,6 +133,31 @@ SOURCES = {
     "movielens": Source(
         "ml-latest-small", ("ratings.csv",), (610, 9724, 100_836), {_GROUPLENS + "movielens/ml-latest-small.zip": None}
     ),
+    "movielens_1m": Source(
+        "ml-1m",
+        ("events.parquet",),
+        (6040, 3416, 999_611),
+        {_GROUPLENS + "movielens/ml-1m.zip": None},
+        ("ratings.dat",),
+        conversions.movielens_1m_tables,
+    ),
+    "diginetica": Source(
+        "diginetica",
+        ("train.parquet", "test.parquet"),
+        (186_670, 43_097, 906_140, 15_963, 76_821),
+        {_GCE_GNN + "diginetica/all_train_seq.txt": None, _GCE_GNN + "diginetica/test.txt": None},
+        convert=conversions.diginetica_tables,
+    ),
+    "tafeng": Source(
+        "tafeng",
+        ("baskets.parquet",),
+        (13_858, 11_997, 504_437),
+        {_NEXT_BASKET + "tafeng_history.json": None, _NEXT_BASKET + "tafeng_future.json": None},
+        convert=conversions.tafeng_tables,
+    ),
+    "taobao": Source("taobao", ("events.parquet", "test.parquet"), (15_449, 1_130_712, 15_449)),
+    "tmall": Source("tmall", ("events.parquet",), (31_882, 357_412)),
+    "retailrocket": Source("retailrocket", ("events.parquet",), (2174, 97_381)),
     "online_retail": Source("online-retail", ("online-retail.csv.gz",), (4339, 3665, 266_802)),
     "complete_journey": Source("complete-journey", ("transactions.parquet",), (2469, 68_509, 867_688)),
     "amazon_beauty": Source("amazon-beauty", ("events.csv",), (22_363, 12_101, 198_502)),
