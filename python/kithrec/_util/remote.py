@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -17,6 +18,7 @@ from kithrec.errors import FileError, KithrecError, MissingExtraError, MissingFi
 
 _USER = re.compile(r"(?<=://)(?:([^/@]*?):(.*)|([^/]*))@", re.DOTALL)
 _VERSIONS = "ETag", "etag", "generation", "md5Hash", "mtime", "LastModified", "last_modified", "created"
+_held_copy: ContextVar["tuple[Remote, Path] | None"] = ContextVar("held_copy", default=None)
 
 
 @dataclass(frozen=True)
@@ -152,16 +154,23 @@ def opened(path: PathLike, mode: str = "rb") -> Iterator[IO[bytes]]:
 
 @contextmanager
 def fetched(path: PathLike) -> Iterator[Path]:
-    """Yield a local file to read: the path itself, or a copy of a URL under the same name."""
+    """Yield a local file to read: the path itself, or a copy of a URL under the same name, which inner calls share."""
     if not is_url(path):
         yield readable(path)
         return
     place = Remote.of(path)
+    if (held := _held_copy.get()) is not None and held[0] == place:
+        yield held[1]
+        return
     with scratch_folder() as scratch:
         copy = scratch / (re.sub(r"[^\w.-]", "_", place.name[-100:]).strip(".") or "file")
         with place.failures("read"):
             place.system.get_file(place.path, str(copy))
-        yield copy
+        token = _held_copy.set((place, copy))
+        try:
+            yield copy
+        finally:
+            _held_copy.reset(token)
 
 
 def make_folder(folder: Place) -> bool:

@@ -19,7 +19,7 @@ from kithrec.cli.commands.embed import embed
 from kithrec.cli.commands.evaluate import evaluate
 from kithrec.cli.commands.explain import explain
 from kithrec.cli.commands.export import export
-from kithrec.cli.commands.fit import fit
+from kithrec.cli.commands.fit import FitCommand, fit
 from kithrec.cli.commands.info import info
 from kithrec.cli.commands.map import map
 from kithrec.cli.commands.recommend import recommend
@@ -58,7 +58,7 @@ for command in (
     reproduce,
     info,
 ):
-    app.command()(command)
+    app.command(cls=FitCommand if command is fit else None)(command)
 
 
 @app.callback(invoke_without_command=True)

@@ -1,8 +1,9 @@
-"""What `kithrec fit` does on one machine: the search, the measures on held-out data, and the fit."""
+"""What `kithrec fit` does on one machine: the choice of model, the search, the measures on held-out data, the fit."""
 
 from typing import Any, NamedTuple
 
 from kithrec._util.messages import note
+from kithrec.cli.flags.settings import new_model
 from kithrec.cli.reports import described, fit_and_report, quality_table, show_breakdown, with_popularity, write_mean
 from kithrec.data.interactions import Interactions, as_dataset, as_interactions
 from kithrec.evaluation.holdout import Holdout, hold_out
@@ -24,6 +25,27 @@ class HoldoutPlan(NamedTuple):
     by: str | None
     exclude_seen: bool
     seed: int
+
+
+class ModelPlan(NamedTuple):
+    """The flags that choose the model."""
+
+    name: str | None
+    settings: list[str] | None
+    seed: int
+    has_friends: bool
+    has_features: bool
+    histories: bool
+    tune_log: str | None
+
+    def model(self, has_event_details: bool) -> Model:
+        """Return the unfitted model for a log with or without any of times, kinds and baskets."""
+        # Blend ranks from histories, and a search resumes only with the model that began it.
+        log = TrialLog.read(self.tune_log)
+        suits_blend = self.histories and not (log and log.defaults and "base" not in log.defaults)
+        plain = "social-wmf" if self.has_friends else "wmf"
+        usual = "blend" if self.has_features or (has_event_details and suits_blend) else plain
+        return new_model(self.name or usual, self.settings, self.seed, self.has_friends)
 
 
 def fit_here(

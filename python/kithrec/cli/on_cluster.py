@@ -5,12 +5,17 @@ from time import perf_counter
 from typing import Any
 
 from kithrec._util.messages import note
-from kithrec.cli.fitting import HoldoutPlan
+from kithrec.cli.fitting import HoldoutPlan, ModelPlan
+from kithrec.cli.flags.reading import LogFlags, warn_of_returns
+from kithrec.cli.guessed_columns import FIRST_ROWS, ROLES, Guess, guess_columns, read_with_guesses
 from kithrec.cli.reports import described, quality_table, write_mean
 from kithrec.data.interactions import as_interactions
+from kithrec.data.readers.dialect import Dialect
+from kithrec.data.readers.listing import expanded
 from kithrec.distributed.cluster import connected
 from kithrec.distributed.dataset import ClusterDataset
 from kithrec.distributed.fitting import Job, unfitted
+from kithrec.distributed.parts import parts_of
 from kithrec.distributed.shard_store import shard_store
 from kithrec.distributed.training import ClusterFit
 from kithrec.models.base import Model
@@ -20,15 +25,33 @@ from kithrec.training.weights import ItemScores
 
 
 def fit_on_cluster(
-    job: Job, files: list[str], options: dict[str, Any], client: Any, output: str, plan: HoldoutPlan
+    job: Job, choice: ModelPlan, files: list[str], reading: LogFlags, client: Any, output: str, plan: HoldoutPlan
 ) -> None:
+    """Do the job, with the model that suits the columns that are read."""
     started = perf_counter()
+    options = reading.options()
+    guesses = _guesses(files, options) if reading["guess_columns"] else {}
     with connected(client) as cluster:
-        datasets = [job.read(cluster, files, options, for_splits=bool(plan.shares))]
+
+        def read(chosen: dict[str, Any]) -> ClusterDataset:
+            nonlocal job
+            job = job._replace(model=choice.model(any(role in chosen for role in ROLES)))
+            return job.read(cluster, files, chosen, for_splits=bool(plan.shares))
+
+        datasets = [read_with_guesses(guesses, options, read)]
+        warn_of_returns(datasets[0].outline)
         if plan.shares:
             _report(job.model, datasets[0], output, plan)
         job.run(datasets.pop(), output)  # With no other reference, the workers can drop its events.
     note(f"Read and fitted {described(job.model)} in {perf_counter() - started:.1f} s.")
+
+
+def _guesses(files: list[str], options: dict[str, Any]) -> dict[str, Guess]:
+    """Guess from the first file. Of a large Parquet file, this machine fetches only the first row groups."""
+    first, *others = expanded(files)
+    part, *rest = parts_of([first], Dialect(format=options.get("format")), 1, FIRST_ROWS)
+    with part.as_file() as file:
+        return guess_columns(file, part.source, options, is_alone=not (others or rest))
 
 
 def _report(model: Model, dataset: ClusterDataset, output: str, plan: HoldoutPlan) -> None:

@@ -9,7 +9,7 @@ from kithrec._util.outputs import require_distinct_outputs, require_model_output
 from kithrec._util.paths import shown
 from kithrec.cli.flags.groups import ExcludeSeen, Files, SplitBy, text_option, with_flag_groups
 from kithrec.cli.flags.names import NameFlags
-from kithrec.cli.flags.reading import MinItemUsers, MinUserItems, ReadingFlags, filtered
+from kithrec.cli.flags.reading import LogFlags, MinItemUsers, MinUserItems, filtered
 
 _USUAL_PAGE = "comparison.html"
 
@@ -34,7 +34,7 @@ def compare(
     min_user_items: MinUserItems = 0,
     min_item_users: MinItemUsers = 0,
     seed: Annotated[int, Option(metavar="N", help="Seeds the split and the models.")] = 0,
-    reading: ReadingFlags,
+    reading: LogFlags,
     naming: NameFlags,
 ) -> None:
     """Find the best model for a log, and write a page about it."""

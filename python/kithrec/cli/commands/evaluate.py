@@ -7,7 +7,7 @@ from typer import Argument, Option
 from kithrec._util.outputs import is_model
 from kithrec._util.paths import as_path, readable, shown
 from kithrec.cli.flags.groups import ExcludeSeen, Files, text_option, with_flag_groups
-from kithrec.cli.flags.reading import ReadingFlags
+from kithrec.cli.flags.reading import LogFlags
 
 
 @with_flag_groups
@@ -32,7 +32,7 @@ def evaluate(
         str | None, Option(metavar="FILE", help="Pairs from which to encode their users afresh.")
     ] = None,
     exclude_seen: ExcludeSeen = True,
-    reading: ReadingFlags,
+    reading: LogFlags,
 ) -> None:
     """Measure a model, or anyone's lists, on held-out data, beside popularity."""
     from kithrec.cli.output import write

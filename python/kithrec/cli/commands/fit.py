@@ -1,8 +1,9 @@
 """kithrec fit"""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Context, Option
+from typer.core import TyperCommand
 
 from kithrec._util.extras import require_extra
 from kithrec._util.messages import counted, note, warn
@@ -19,15 +20,28 @@ from kithrec.cli.flags.groups import (
     text_option,
     with_flag_groups,
 )
-from kithrec.cli.flags.reading import MinItemUsers, MinUserItems, ReadingFlags, filtered
-from kithrec.cli.flags.settings import Settings, new_model
+from kithrec.cli.flags.reading import LogFlags, MinItemUsers, MinUserItems, filtered
+from kithrec.cli.flags.settings import Settings
 from kithrec.errors import InputError
 from kithrec.models import MODEL_MODULES
 
 _MODEL_HELP = (
     f"{', '.join(MODEL_MODULES)}; in any case, with or without hyphens. "
-    "[default: WMF; with --friends, SocialWMF; with features, Blend]"
+    "[default: Blend for a log with times, kinds, baskets or features; else WMF, or with --friends SocialWMF]"
 )
+_MAIN_FLAGS = "output", "user", "item", "time", "kind", "target", "undo", "basket", "item_features", "holdout"
+
+
+class FitCommand(TyperCommand):
+    """A command whose help opens with the flags that a shop needs."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        records = {parameter.name: parameter.get_help_record(ctx) for parameter in self.get_params(ctx)}
+        arguments = [records.pop("files")]
+        main = [records.pop(name) for name in _MAIN_FLAGS]
+        for title, rows in ("Arguments", arguments), ("Main options", main), ("More options", records.values()):
+            with formatter.section(title):
+                formatter.write_dl(list(rows))
 
 
 def _waive_files(context: Context, store: str | None) -> str | None:
@@ -82,12 +96,15 @@ def fit(
     min_item_users: MinItemUsers = 0,
     seed: Annotated[int, Option(metavar="N", help="Seeds the model, the holdout and the search.")] = 0,
     cluster: ClusterFlags,
-    reading: ReadingFlags,
+    reading: LogFlags,
 ) -> None:
-    """Train a model on a log of who used what, and save it."""
+    """Train a model on a log of who used what, and save it.
+
+    Plainly named columns need no flag, so a shop can start with: kithrec fit events.csv --holdout 0.1 -o model.kith
+    """
     from kithrec._util.limits import Integer, share
     from kithrec._util.table_files import check_destination, require_table_of
-    from kithrec.cli.fitting import HoldoutPlan, fit_here
+    from kithrec.cli.fitting import HoldoutPlan, ModelPlan, fit_here
     from kithrec.cli.stored_events import Backlog
     from kithrec.data.interactions import as_dataset, as_interactions
     from kithrec.evaluation.holdout import MOST_WINDOWS, checked_by, window_shares
@@ -95,10 +112,10 @@ def fit(
     from kithrec.training.checkpoint import remove_checkpoint, require_checkpoint_output
 
     files = files or []
-    if not files and reading.given():
+    if not files and reading.options():
         raise InputError("Name a FILE of events. Only --events, with no flag about reading, needs none.")
-    usual = "blend" if reading.has_features else "wmf" if reading["friends"] is None else "social-wmf"
-    learner = new_model(model or usual, settings, seed)
+    choice = ModelPlan(model, settings, seed, reading["friends"] is not None, reading.has_features, histories, tune_log)
+    learner = choice.model(has_event_details=True)  # Finds a wrong setting before the log is read.
     if algorithm_of(learner).needs_friends(learner.get_params()) and reading["friends"] is None:
         raise InputError(f"{algorithm_of(learner).name} needs a friendship graph. Give one with --friends.")
     shares = []
@@ -135,15 +152,16 @@ def fit(
 
         job = Job.checked(learner, histories, FitOptions(None, None, checkpoint))
         expanded(files)  # Finds a missing file before a cluster starts.
-        options = reading.options()
         with cluster.client() as client:
-            fit_on_cluster(job, files, options, client, output, plan)
+            fit_on_cluster(job, choice, files, reading, client, output, plan)
     else:
         backlog = None if events is None else Backlog.read(events)
         data = reading.read(files) if files else None
         data = as_interactions(backlog.for_fit(None if data is None else as_dataset(data))) if backlog else data
         assert data is not None
         data = filtered(data, min_user_items, min_item_users)
+        dataset = as_dataset(data)
+        learner = choice.model(dataset.times is not None or dataset.kinds is not None or dataset.has_baskets)
         if reading["friends"] is not None and not algorithm_of(learner).takes_friends(learner.get_params()):
             warn(f"{algorithm_of(learner).name} does not use friends. Users with no items get popular ones.")
         if reading.has_features and algorithm_of(learner).name != "Blend":
@@ -153,7 +171,7 @@ def fit(
             record_absorbed(learner, backlog.absorbed)
         learner.save(output, histories=histories)
     note(f"Saved {shown(output)}.")
-    if model is None and not (cluster.given() or reading.has_features):
+    if model is None and histories and not cluster.given() and algorithm_of(learner).name != "Blend":
         note("For lists that also learn from neighbours, habits and trends, try --model blend.")
     if checkpoint is not None:
         remove_checkpoint(checkpoint)

@@ -10,7 +10,7 @@ from kithrec._util.messages import note
 from kithrec._util.outputs import replacing_all
 from kithrec._util.paths import as_path, matches, shown
 from kithrec.cli.flags.groups import Files, Raw, given_flags, with_flag_groups
-from kithrec.cli.flags.reading import ReadingFlags
+from kithrec.cli.flags.reading import LogFlags
 from kithrec.errors import FileError, InputError
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def split(
     test: Annotated[str, Option(metavar="FILE", help="Where to write the held-out part.")] = "test.csv",
     seed: Annotated[int, Option(metavar="N", help="Seeds --by user.")] = 0,
     raw: Raw = False,
-    reading: ReadingFlags,
+    reading: LogFlags,
 ) -> None:
     """Split a log into a training file and a test file."""
     from kithrec._util.limits import Choice, share

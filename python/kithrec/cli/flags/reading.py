@@ -1,14 +1,17 @@
 """The flags that say how to read a log or a file of texts."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
+import re
+from collections.abc import Sequence
+from inspect import Parameter
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeAlias
 
 from typer import Option
 
-from kithrec._util.messages import note
+from kithrec._util.messages import note, option, quoted, warn
 from kithrec.cli.flags.conditions import condition
-from kithrec.cli.flags.groups import FlagGroup, parameters_of
+from kithrec.cli.flags.groups import FlagGroup, parameter, parameters_of
 from kithrec.cli.flags.settings import assignments
-from kithrec.data.readers.options import ColumnOptions, FileOptions, ReadingOptions, names_of
+from kithrec.data.readers.options import ColumnOptions, FileOptions, Flag, ReadingOptions, names_of
 
 if TYPE_CHECKING:
     from kithrec.data.dataset import Dataset
@@ -20,13 +23,16 @@ if TYPE_CHECKING:
 MinUserItems: TypeAlias = Annotated[int, Option(metavar="N", help="Leave out users with fewer items.")]
 MinItemUsers: TypeAlias = Annotated[int, Option(metavar="N", help="Leave out items with fewer users.")]
 
+_GUESS_HELP = "Whether to take plainly named columns of time, kind and basket that no flag names."
+_RETURN = re.compile("return(s|ed)?|refund(s|ed)?|cancel(l?ed|lation)?", re.IGNORECASE)
+
 
 class FileFlags(FlagGroup):
     parameters = parameters_of(FileOptions)
 
 
 class ReadingFlags(FlagGroup):
-    parameters = parameters_of(ReadingOptions)
+    parameters: ClassVar[Sequence[Parameter]] = parameters_of(ReadingOptions)
 
     def options(self) -> dict[str, Any]:
         """Return the given options, as Interactions.read takes them."""
@@ -59,11 +65,6 @@ class ReadingFlags(FlagGroup):
         )
         return None if all(part is None for part in (source.given, source.id, source.kinds)) else source
 
-    def read(self, files: list[str]) -> "Interactions":
-        from kithrec.data.interactions import Interactions
-
-        return Interactions.read(files, **self.options())
-
     def read_later_events(self, files: list[str], state: "FittedState[Any]") -> "Dataset | None":
         """Read new events, without friends, as the training data was read except where a flag says otherwise."""
         from kithrec.data.readers.later_events import read_later_events
@@ -81,6 +82,39 @@ class ReadingFlags(FlagGroup):
 
         source = FriendsSource.of_files(ReadingOptions(**self.options()))
         return None if source.given is None else source
+
+
+class LogFlags(ReadingFlags):
+    """The reading flags of a whole log, whose columns no model has settled yet."""
+
+    parameters = (*ReadingFlags.parameters, parameter("guess_columns", Flag(None, _GUESS_HELP, bool), True))
+
+    def options(self) -> dict[str, Any]:
+        return {name: value for name, value in super().options().items() if name != "guess_columns"}
+
+    def read(self, files: list[str]) -> "Interactions":
+        from kithrec._util.paths import shown
+        from kithrec._util.remote import fetched
+        from kithrec.cli.guessed_columns import guess_columns, read_with_guesses
+        from kithrec.data.interactions import Interactions, as_dataset
+        from kithrec.data.readers.listing import expanded
+
+        options = self.options()
+        first, *others = places = expanded(files)
+        with fetched(first):  # A URL is copied once.
+            guesses = guess_columns(first, shown(first), options, not others) if self["guess_columns"] else {}
+            data = read_with_guesses(guesses, options, lambda chosen: Interactions.read(places, **chosen))
+        warn_of_returns(as_dataset(data))
+        return data
+
+
+def warn_of_returns(data: "Dataset") -> None:
+    """Warn of kinds that sound like returns and undo nothing. Only the user knows: a loan's return is no regret."""
+    if data.kinds and not data.kinds.undos and (returns := list(filter(_RETURN.fullmatch, data.kinds.others))):
+        warn(
+            f"A purchase still counts after an event of the kind {quoted(returns[0])}. "
+            f"If that takes it back, pass {option('undo', ','.join(returns))}."
+        )
 
 
 def filtered(data: "Interactions", min_user_items: int, min_item_users: int) -> "Interactions":

@@ -13,17 +13,25 @@ if TYPE_CHECKING:
     from kithrec.models.base import Model
 
 Settings: TypeAlias = Annotated[
-    list[str] | None, Option("--set", metavar="NAME=VALUE", help="A parameter of the model. May be repeated.")
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="A parameter of the model, or of Blend's base. May be repeated."),
 ]
 
 
-def new_model(name: str, settings: list[str] | None, seed: int) -> "Model":
+def new_model(name: str, settings: list[str] | None, seed: int, has_friends: bool = False) -> "Model":
     from kithrec.models.internals import algorithm_of
     from kithrec.models.registry import model_named
 
     model = model_named(name)()
     defaults = {"random_state": seed} if "random_state" in model.get_params() else {}
-    model.set_params(**defaults | assignments("--set", settings or []))
+    given = assignments("--set", settings or [])
+    if "base" in (own := model.get_params()) and (of_base := [name for name in given if name not in own]):
+        base = given.get("base") or ("SocialWMF" if has_friends else "WMF")
+        given = {name: given[name] for name in given if name in own} | {
+            "base": base,
+            **{f"base__{name.removeprefix('base__')}": given[name] for name in of_base},
+        }
+    model.set_params(**defaults | given)
     algorithm_of(model).checked(model.get_params())
     return model
 

@@ -38,6 +38,13 @@ class Layout(NamedTuple):
     header: bool  # Whether the names are the table's own.
 
 
+class Preview(NamedTuple):
+    """A look at a file's first rows, with those of its other columns whose `squeezed` names match."""
+
+    rows: int
+    names: re.Pattern[str]
+
+
 class ColumnRequest(NamedTuple):
     """A column to read."""
 
@@ -48,6 +55,7 @@ class ColumnRequest(NamedTuple):
     training: Layout | None = None  # For later events: the layout of the training data.
     if_unnamed: str | None = None  # Where only a plain name will do for the column: the remedy if none has one.
     with_others: bool = False  # Whether every column that has no role is read too, as in a table of features.
+    preview: Preview | None = None
 
     @property
     def is_condition(self) -> bool:
@@ -64,6 +72,9 @@ def needs_several(wanted: Sequence[ColumnRequest]) -> bool:
 
 
 def other_positions(names: Sequence[object], wanted: Sequence[ColumnRequest], positions: list[int]) -> list[int]:
+    if (preview := wanted[0].preview) is not None:
+        taken = [j for request, j in zip(wanted, positions, strict=True) if not request.is_condition]
+        return [j for j, name in enumerate(names) if j not in taken and preview.names.fullmatch(squeezed(name))]
     return [j for j in range(len(names)) if j not in positions] if wanted[0].with_others else []
 
 
@@ -98,9 +109,14 @@ def position_of(source: str, names: Sequence[object], wanted: ColumnRequest) -> 
     raise error
 
 
+def squeezed(name: object) -> str:
+    """Return a name without its case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", str(name)).lower()
+
+
 def plainly_named(role: str, names: Sequence[object]) -> list[int]:
     """Return the columns whose names say `role`, and only the keys among them if there are any."""
-    found = [_USUAL_NAMES[role].fullmatch(re.sub(r"[\W_]", "", str(name)).lower()) for name in names]
+    found = [_USUAL_NAMES[role].fullmatch(squeezed(name)) for name in names]
     keys = [j for j, match in enumerate(found) if match and match[2]]
     return keys or [j for j, match in enumerate(found) if match]
 

@@ -139,8 +139,9 @@ def _read(scan: _Scan, reading: FileReading) -> Table:
     # A spreadsheet saves a blank row as separators alone. In a single column of texts, it is an empty document.
     skips_blanks = sniffed is not None and len(names) > 1
     filled = " OR ".join(f"{column} IS NOT NULL" for column in every) if skips_blanks else "true"
+    limit = f" LIMIT {preview.rows}" if (preview := wanted[0].preview) else ""
     connection.execute(
-        f"CREATE OR REPLACE TEMP TABLE chosen AS SELECT {', '.join(selected)} FROM {scan} WHERE {filled}",
+        f"CREATE OR REPLACE TEMP TABLE chosen AS SELECT {', '.join(selected)} FROM {scan} WHERE {filled}{limit}",
         scan.arguments,
     )
     if sniffed is not None and may_swallow:
