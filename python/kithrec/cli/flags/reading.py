@@ -100,10 +100,10 @@ class LogFlags(ReadingFlags):
         from kithrec.data.readers.listing import expanded
 
         options = self.options()
-        first, *others = places = expanded(files)
+        first, *others = expanded(files)
         with fetched(first):  # A URL is copied once.
             guesses = guess_columns(first, shown(first), options, not others) if self["guess_columns"] else {}
-            data = read_with_guesses(guesses, options, lambda chosen: Interactions.read(places, **chosen))
+            data = read_with_guesses(guesses, options, lambda chosen: Interactions.read(files, **chosen))
         warn_of_returns(as_dataset(data))
         return data
 
