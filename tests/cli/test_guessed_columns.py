@@ -155,7 +155,9 @@ def test_a_column_with_a_role_gets_no_other(fit, log):
 
 
 def test_a_row_of_data_is_not_taken_for_names(cli, log):
-    log.replace({"event": {"view": "order"}})[["customer", "product", "event"]].to_csv("log.csv", index=False, header=False)
+    log.replace({"event": {"view": "order"}})[["customer", "product", "event"]].to_csv(
+        "log.csv", index=False, header=False
+    )
     assert "Took" not in cli(f"fit log.csv {QUICK}").err
     assert isinstance(kr.load("m.kith"), kr.WMF)
 

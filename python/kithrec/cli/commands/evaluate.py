@@ -43,9 +43,10 @@ def evaluate(
     from kithrec.models.registry import load
 
     model = load(model_file) if _is_model_file(model_file) else None
-    held_out = reading.read(files)
+    kinds = None if model is None else state_of(model).kinds
+    held_out = reading.read(files, kinds)
     paths = {"train": train, "exclude": exclude, "history": history}
-    options: dict[str, Any] = {name: reading.read([path]) for name, path in paths.items() if path}
+    options: dict[str, Any] = {name: reading.read([path], kinds) for name, path in paths.items() if path}
     if metrics:
         options["metrics"] = [name for text in metrics for name in text.split(",")]
 

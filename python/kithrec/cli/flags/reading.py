@@ -16,6 +16,7 @@ from kithrec.data.readers.options import ColumnOptions, FileOptions, Flag, Readi
 if TYPE_CHECKING:
     from kithrec.data.dataset import Dataset
     from kithrec.data.interactions import Interactions
+    from kithrec.data.kinds import Kinds
     from kithrec.data.readers.feature_tables import FeatureSource
     from kithrec.data.readers.friends import FriendsSource
     from kithrec.training.state import FittedState
@@ -92,7 +93,8 @@ class LogFlags(ReadingFlags):
     def options(self) -> dict[str, Any]:
         return {name: value for name, value in super().options().items() if name != "guess_columns"}
 
-    def read(self, files: list[str]) -> "Interactions":
+    def read(self, files: list[str], kinds: "Kinds | None" = None) -> "Interactions":
+        """Read the log. A column of kinds takes the roles of a model's `kinds`, unless flags give others."""
         from kithrec._util.paths import shown
         from kithrec._util.remote import fetched
         from kithrec.cli.guessed_columns import guess_columns, read_with_guesses
@@ -100,10 +102,15 @@ class LogFlags(ReadingFlags):
         from kithrec.data.readers.listing import expanded
 
         options = self.options()
+        roles = {} if kinds is None else {"target": kinds.targets, "undo": kinds.undos}
+
+        def read(chosen: dict[str, Any]) -> Interactions:
+            return Interactions.read(files, **(roles | chosen if "kind" in chosen else chosen))
+
         first, *others = expanded(files)
         with fetched(first):  # A URL is copied once.
-            guesses = guess_columns(first, shown(first), options, not others) if self["guess_columns"] else {}
-            data = read_with_guesses(guesses, options, lambda chosen: Interactions.read(files, **chosen))
+            guesses = guess_columns(first, shown(first), roles | options, not others) if self["guess_columns"] else {}
+            data = read_with_guesses(guesses, options, read)
         warn_of_returns(as_dataset(data))
         return data
 

@@ -27,14 +27,17 @@ def read_later_events(
     if is_paths(given):
         if not (files := expanded(given)):
             raise empty_input_error(files)
-        schema, tables = _with_present_columns(schema, options, lambda wanted: read_tables(files, wanted, dialect))
+        optional = {"time", "kind", "basket"} - options.keys()
+        schema, tables = _with_present_columns(schema, optional, lambda wanted: read_tables(files, wanted, dialect))
         source = shown(files[0])
     else:
         source = "The table"
         names = column_names(given, source)
         schema = _for_columns(schema, names)
         schema, tables = _with_present_columns(
-            schema, options, lambda wanted: [read_frame(given, wanted, source)] if names else []
+            schema,
+            {"kind", "basket"} - options.keys(),
+            lambda wanted: [read_frame(given, wanted, source)] if names else [],
         )
     if not tables or not tables[0].n_rows:
         note(f"{source} has no rows, so there are no new events.")
@@ -43,25 +46,28 @@ def read_later_events(
 
 
 def _with_present_columns(
-    schema: EventSchema, options: Mapping[str, Any], read: Callable[[list[ColumnRequest]], list[Table]]
+    schema: EventSchema, optional: set[str], read: Callable[[list[ColumnRequest]], list[Table]]
 ) -> tuple[EventSchema, list[Table]]:
-    """Return the tables and the schema that fits them: kinds and baskets may be absent, or named as by `to_frame`."""
+    """Return the tables and the schema that fits them: `optional` roles may be absent, or named as by `to_frame`."""
     try:
         return schema, read(schema.wanted())
     except AbsentColumnError as error:
         shares_column = schema.kind is not None and schema.value == schema.kind
         role = "kind" if error.role == "value" and shares_column else error.role
-        if role not in ("kind", "basket") or role in options:
+        if role not in optional:
             raise
         absent = getattr(schema, role)
         column = role if role in error.names and absent != role else None
         changes: dict[str, Any] = {role: column} | ({"value": column} if role == "kind" and shares_column else {})
-        schema, tables = _with_present_columns(replace(schema, **changes), options, read)
+        if role == "time" and not (column or schema.where):
+            changes["date_format"] = None
+        schema, tables = _with_present_columns(replace(schema, **changes), optional, read)
         if any(_has_column(table.unused, absent) for table in tables):  # Only some of the files lack it.
             raise
-    if tables and column is None and role == "kind":
+    if tables and column is None and role != "basket":
         tell = warn if tables[0].unused else note
-        tell(f"There is no column {quoted(absent)} in {mid_sentence(tables[0].source)}, so all are target events.")
+        outcome = "all are target events" if role == "kind" else "its events count as the latest"
+        tell(f"There is no column {quoted(absent)} in {mid_sentence(tables[0].source)}, so {outcome}.")
     return schema, tables
 
 
