@@ -20,7 +20,7 @@ def orders(cli):
 
 
 def recall(train, test):
-    return kr.evaluate(kr.WMF(random_state=0).fit(train), test)["recall@20"]
+    return kr.evaluate(kr.Blend(random_state=0).fit(train), test)["recall@20"]
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def recall(train, test):
 )
 def test_the_piped_table_keeps_its_rows_and_columns(cli, orders, flags, splits):
     table = pd.read_csv(io.StringIO(cli(f"{FIT} --holdout 0.2 {flags}").out))
-    assert (list(table), table["model"].tolist()) == (["model", *DEFAULT_METRICS], ["WMF", "Popularity"])
+    assert (list(table), table["model"].tolist()) == (["model", *DEFAULT_METRICS], ["Blend", "Popularity"])
     assert table["recall@20"][0] == pytest.approx(np.mean([recall(*parts) for parts in splits(orders)]))
 
 
@@ -52,10 +52,9 @@ def test_the_notes_give_the_dates_and_the_plain_rules(cli):
     assert "--model blend" not in notes
 
 
-@pytest.mark.usefixtures("orders")
-def test_a_plain_fit_stays_wmf_and_mentions_blend(cli):
-    assert cli(FIT).err.count("--model blend") == 1
-    assert type(kr.load("orders.kith")) is kr.WMF
+def test_a_fit_of_bare_pairs_stays_wmf_and_mentions_blend(cli):
+    assert cli("fit plays.csv -o plays.kith").err.count("--model blend") == 1
+    assert type(kr.load("plays.kith")) is kr.WMF
 
 
 @pytest.mark.usefixtures("orders")

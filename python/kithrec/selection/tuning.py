@@ -266,7 +266,8 @@ class _Search:
         if self._best is not None and self._best[0] is best:
             state = self._best[1]
         else:
-            state = begin_trial_fit(unfitted_like(self._model, self._history.seed, **best.settings), train).run()
+            settings = {} if best is self._history.trials[0] else best.settings  # The first's only record the defaults.
+            state = begin_trial_fit(unfitted_like(self._model, self._history.seed, **settings), train).run()
         group_scorer = GroupScorer(self._holdout, Metric.parse(self._metric))
         return group_scorer.breakdown({self._algorithm.name: group_scorer.scores(StateRanker(state))})
 
