@@ -192,6 +192,11 @@ def test_a_late_purchase_counts_and_the_file_is_parsed_once(fit, log, monkeypatc
     assert lengths == [200, ROWS]
 
 
+def test_a_first_part_with_no_rows_is_passed_over(fit, log):
+    log[:0].to_csv("none.csv", index=False)
+    assert fit(log, name="none.csv log.csv")[0] == ALL
+
+
 def test_a_column_that_a_later_file_lacks_is_left(fit, log):
     log.drop(columns="order_id").to_csv("more.csv", index=False)
     taken, notes = fit(log, name="log.csv more.csv")

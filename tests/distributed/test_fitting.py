@@ -227,7 +227,7 @@ def test_a_holdout_on_a_cluster_reports_what_one_machine_does(client, shop, tmp_
     tables = []
     for where in ([], ["--scheduler", client.scheduler.address]):
         command = ["fit", str(shop[0] / "train.parquet"), "--holdout", "0.2", "-o", str(tmp_path / "m.kith")]
-        assert run([*command, *flags, *where]) == 0
+        assert run([*command, "--model", "wmf", "--no-guess-columns", *flags, *where]) == 0
         tables.append(pd.read_csv(io.StringIO(capsys.readouterr().out)).set_index("model").loc[["WMF", "Popularity"]])
     np.testing.assert_allclose(tables[1]["recall@20"], tables[0]["recall@20"], atol=0.002 if "time" in flags else 0.02)
 

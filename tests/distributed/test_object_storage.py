@@ -68,7 +68,7 @@ def names_in(s3, bucket):
 def test_events_checkpoint_model_and_lists_on_one_machine(s3, bucket, events, source):
     url = f"s3://{bucket}"
     command = ["fit", f"{url}/{source}", "-o", f"{url}/m.kith", "--checkpoint", f"{url}/state"]
-    assert run([*command, "--recommendations", f"{url}/lists.csv"]) == 0
+    assert run([*command, "--model", "wmf", "--recommendations", f"{url}/lists.csv"]) == 0
     expected = kr.WMF(random_state=0).fit(kr.Interactions.from_frame(events))
     assert kr.load(f"{url}/m.kith").fit_id_ == expected.fit_id_
     assert pd.read_csv(s3.open(f"{bucket}/lists.csv"))["item"].tolist() == expected.recommend()["item"].tolist()
@@ -82,7 +82,8 @@ def test_the_same_on_a_cluster(on_s3, s3, bucket, events):
     )
     assert any(name.startswith("state.shards/") for name in names_in(s3, bucket))
     on_cluster = ["--scheduler", on_s3.scheduler.address]
-    assert run(["fit", f"{url}/events", "-o", f"{url}/m.kith", "--checkpoint", f"{url}/state", *on_cluster]) == 0
+    command = ["fit", f"{url}/events", "--model", "wmf", "-o", f"{url}/m.kith", "--checkpoint", f"{url}/state"]
+    assert run([*command, *on_cluster]) == 0
     assert_same(model := kr.load(f"{url}/m.kith"), kr.WMF(random_state=0).fit(kr.Interactions.from_frame(events)))
     assert run(["recommend", f"{url}/m.kith", "-o", f"{url}/lists", *on_cluster]) == 0
     assert names_in(s3, bucket) == ["lists/_SUCCESS", "lists/part-00000.parquet", "m.kith"]

@@ -5,15 +5,15 @@ refuses is left out, so that a guess never stops a file from being read.
 """
 
 import re
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from kithrec._util.arrays import Array
 from kithrec._util.messages import collected_warnings, listed, note, option, quoted, warn
-from kithrec._util.remote import Place
 from kithrec.data.events import as_numbers
 from kithrec.data.kinds import MOST_KINDS, kind_key
 from kithrec.data.readers.columns import ColumnRequest, Preview, squeezed
@@ -29,6 +29,7 @@ from kithrec.data.time_units import unix_unit
 from kithrec.errors import InputError
 
 _Data = TypeVar("_Data")
+_Files: TypeAlias = Iterable[tuple[Path, str]]  # Each with what messages call it.
 
 ROLES = "time", "kind", "basket"
 FIRST_ROWS = 50_000
@@ -108,14 +109,14 @@ def _blamed_role(message: str, taken: dict[str, str]) -> str | None:
     return next(iter(named or [role for role in taken if re.search(words[role], message)]), None)
 
 
-def guess_columns(file: Place, source: str, options: Mapping[str, Any], is_alone: bool) -> dict[str, Guess]:
-    """Return, by role, the column that the first rows of the file suggest, for each role that `options` leave open.
+def guess_columns(files: _Files, options: Mapping[str, Any], is_alone: bool) -> dict[str, Guess]:
+    """Return, by role, the column that the first rows suggest, for each role that `options` leave open.
 
-    `is_alone` says that the file is the whole log.
+    `files` are taken only until one has rows. `is_alone` says that there is just one.
     """
     roles = [role for role in ROLES if role not in options]
     try:
-        sample = _first_rows(file, source, options, is_alone) if roles else None
+        sample = _first_rows(files, options, is_alone) if roles else None
     except InputError:
         if any(_is_needed(role, options) for role in roles):
             raise
@@ -131,7 +132,7 @@ def guess_columns(file: Place, source: str, options: Mapping[str, Any], is_alone
     return {role: guess for role, guess in found.items() if guess is not None}
 
 
-def _first_rows(file: Place, source: str, options: Mapping[str, Any], is_alone: bool) -> "_Sample | None":
+def _first_rows(files: _Files, options: Mapping[str, Any], is_alone: bool) -> "_Sample | None":
     """Return the first rows that are events, if the file has a plainly named column with no role yet."""
     kept = ["user", "item", "time", "where", "skip_missing", "ids", "decimal", *["date_format"] * ("where" in options)]
     schema = EventSchema(**{name: options[name] for name in kept if name in options})
@@ -140,12 +141,12 @@ def _first_rows(file: Place, source: str, options: Mapping[str, Any], is_alone: 
     wanted += [ColumnRequest(role, role, options[role], "text") for role in named]
     dialect = Dialect(**{name: options[name] for name in names_of(FileOptions) if name in options})
     with collected_warnings():  # The reader gives them again.
-        preview = Preview(FIRST_ROWS, _ANY_NAME)
-        tables = read_tables([file], [user._replace(preview=preview), *wanted], dialect, source=source)
-        if not tables or not tables[0].layout.header or not tables[0].others:
+        wanted = [user._replace(preview=Preview(FIRST_ROWS, _ANY_NAME)), *wanted]
+        tables = (table for file, source in files for table in read_tables([file], wanted, dialect, source=source))
+        if (first := next(tables, None)) is None or not first.layout.header or not first.others:
             return None
-        passing = filter_rows(tables[0], schema).table
-    return _Sample(passing if passing.n_rows else tables[0], options, is_alone and tables[0].n_rows < FIRST_ROWS)
+        passing = filter_rows(first, schema).table
+    return _Sample(passing if passing.n_rows else first, options, is_alone and first.n_rows < FIRST_ROWS)
 
 
 class _Sample:

@@ -1,5 +1,6 @@
 """What `kithrec fit` does on a cluster."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 from time import perf_counter
 from typing import Any
@@ -48,10 +49,12 @@ def fit_on_cluster(
 
 def _guesses(files: list[str], options: dict[str, Any]) -> dict[str, Guess]:
     """Guess from the first file. Of a large Parquet file, this machine fetches only the first row groups."""
-    first, *others = expanded(files)
-    part, *rest = parts_of([first], Dialect(format=options.get("format")), 1, FIRST_ROWS)
-    with part.as_file() as file:
-        return guess_columns(file, part.source, options, is_alone=not (others or rest))
+    places = expanded(files)
+    parts = (parts_of([place], Dialect(format=options.get("format")), 1, FIRST_ROWS)[0] for place in places)
+    with ExitStack() as held:
+        return guess_columns(
+            ((held.enter_context(part.as_file()), part.source) for part in parts), options, len(places) == 1
+        )
 
 
 def _report(model: Model, dataset: ClusterDataset, output: str, plan: HoldoutPlan) -> None:

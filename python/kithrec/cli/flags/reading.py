@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import ExitStack
 from inspect import Parameter
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeAlias
 
@@ -107,9 +108,10 @@ class LogFlags(ReadingFlags):
         def read(chosen: dict[str, Any]) -> Interactions:
             return Interactions.read(files, **(roles | chosen if "kind" in chosen else chosen))
 
-        first, *others = expanded(files)
-        with fetched(first):  # A URL is copied once.
-            guesses = guess_columns(first, shown(first), roles | options, not others) if self["guess_columns"] else {}
+        places = expanded(files)
+        with ExitStack() as held:  # The reader shares the copy of a URL.
+            local = ((held.enter_context(fetched(place)), shown(place)) for place in places)
+            guesses = guess_columns(local, roles | options, len(places) == 1) if self["guess_columns"] else {}
             data = read_with_guesses(guesses, options, read)
         warn_of_returns(as_dataset(data))
         return data
