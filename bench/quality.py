@@ -30,27 +30,36 @@ def tested(model: kr.Model, name: str, repeats: bool) -> dict[str, float]:
 
 def tuned(model: kr.Model, name: str, repeats: bool) -> kr.Model:
     twin = task(name, validation=True)
+    measure = twin.measures[0]
     if isinstance(model, kr.EASE):  # Its fits are the slowest, and it has one parameter that matters.
         usual = model.fit(twin.train).params_["regularization"]
-        scores = {usual: twin.score(model, repeats)["recall"]}
+        scores = {usual: twin.score(model, repeats)[measure]}
         for ridge in (usual * 3,) if twin.train.nnz > 500_000 else (usual / 3, usual * 3):
-            scores[ridge] = twin.score(kr.EASE(regularization=ridge).fit(twin.train), repeats)["recall"]
+            scores[ridge] = twin.score(kr.EASE(regularization=ridge).fit(twin.train), repeats)[measure]
         return kr.EASE(regularization=max(scores, key=scores.__getitem__))
-    options: dict[str, Any] = {"validation": twin.test, "exclude_seen": not repeats, "metric": f"recall@{twin.k}"}
+    options: dict[str, Any] = {"validation": twin.test, "exclude_seen": not repeats, "metric": f"{measure}@{twin.k}"}
     found = kr.tune(model, twin.train, trials=TRIALS[type(model).__name__], progress=False, random_state=0, **options)
     return model.set_params(**found.params)
 
 
 def measure(name: str, repeats: bool, names: list[str]) -> dict[str, dict[str, float]]:
     plain = kr.WMF()
-    found = {"Blend": tested(kr.Blend(), name, repeats), "WMF": tested(plain, name, repeats)}
+    job = task(name)
+    columns = job.train.to_frame().columns
+    found = {"Blend": tested(kr.Blend(**job.settings), name, repeats), "WMF": tested(plain, name, repeats)}
     found["Popularity"] = tested(kr.Popularity(), name, repeats)
+    if "kind" in columns:
+        found["Reminder"] = tested(kr.Reminder(), name, repeats)
     singles = [kr.WMF(factors=plain.params_["factors"]), kr.ItemKNN(), kr.EASE()]
-    singles += [kr.Trending()] * ("time" in task(name).train.to_frame()) + [kr.Repeat()] * repeats
+    singles += [kr.Trending()] * ("time" in columns) + [kr.Repeat()] * repeats
+    twin = task(name, validation=True)
+    can_tune = twin.carts is None and twin.history in (None, twin.train)  # `tune` takes no carts or histories.
     for model in (one for one in singles if type(one).__name__ in names):
-        found[f"{type(model).__name__}, tuned"] = tested(tuned(model, name, repeats), name, repeats)
+        if can_tune:
+            found[f"{type(model).__name__}, tuned"] = tested(tuned(model, name, repeats), name, repeats)
+        elif not isinstance(model, kr.WMF):
+            found[type(model).__name__] = tested(model, name, repeats)
     if name in ("gowalla", "yelp2018") and "Blend" in names:
-        twin = task(name, validation=True)
         blends = [kr.Blend(random_state=0).set_params(**settings) for settings in LARGER_BLENDS]
         best = max(blends, key=lambda blend: twin.score(blend.fit(twin.train, progress=False))["recall"])
         found[f"Blend, {best.params_['factors']} factors"] = tested(best, name, repeats)

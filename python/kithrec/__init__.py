@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from kithrec.models.recency import Repeat as Repeat
     from kithrec.models.recency import Trending as Trending
     from kithrec.models.registry import load as load
+    from kithrec.models.reminder import Reminder as Reminder
     from kithrec.report.maps import write_map as write_map
     from kithrec.selection.comparison import Comparison as Comparison
     from kithrec.selection.comparison import compare as compare

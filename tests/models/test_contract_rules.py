@@ -66,7 +66,7 @@ def test_lists_are_the_best_that_the_rules_allow(shop, small, catalogue, caps, t
 
 
 @pytest.mark.parametrize("caps", CAPS, ids=str)
-@pytest.mark.filterwarnings("ignore:(Popularity|Trending|Repeat) learned no vector")
+@pytest.mark.filterwarnings("ignore:(Popularity|Trending|Repeat|Reminder) learned no vector")
 def test_every_query_takes_the_rules(shop, small, catalogue, caps):
     items = small.item_ids
     pairs = {"user": [small.user_ids[0]] * 45, "item": items[::2]}

@@ -25,7 +25,7 @@ def test_explain_lists_the_likes_and_friends_behind_a_score(model, train):
     shares = model.explain(FAN, item)
     score = model.score(FAN, item).item()
     assert list(shares) == ["kind", "id", "share", "method"] + ["signal"] * isinstance(model, kr.Blend)
-    if isinstance(state_of(model).weights, ItemScores):
+    if isinstance(state_of(model).weights, ItemScores) or isinstance(model, kr.Reminder):  # This data has no kinds.
         assert shares[["kind", "share"]].to_numpy().tolist() == [["popularity", score]]
         return
     liked = {one: value for (user, one), value in triples(train).items() if user == FAN}

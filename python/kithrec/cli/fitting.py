@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from kithrec._util.messages import note
 from kithrec.cli.flags.settings import new_model
-from kithrec.cli.reports import described, fit_and_report, quality_table, show_breakdown, with_popularity, write_mean
+from kithrec.cli.reports import described, fit_and_report, quality_table, show_breakdown, with_plain_rules, write_mean
 from kithrec.data.interactions import Interactions, as_dataset, as_interactions
 from kithrec.evaluation.holdout import Holdout, hold_out
 from kithrec.evaluation.metrics import Metric
@@ -81,7 +81,7 @@ def _report_holdouts(model: Model, holdouts: list[Holdout], exclude_seen: bool, 
         note(f"Holding out {holdout.describe()}.")
         if place or not is_fitted_to_first:
             model.fit(as_interactions(holdout.train))
-        tables.append(quality_table(with_popularity(model), as_interactions(holdout.held), exclude_seen=exclude_seen))
+        tables.append(quality_table(with_plain_rules(model), as_interactions(holdout.held), exclude_seen=exclude_seen))
         state = state_of(model)
         group_scorer = GroupScorer(holdout.sample_users(0), _METRIC)
         show_breakdown(group_scorer.breakdown({state.model_name: group_scorer.scores(StateRanker(state))}))

@@ -10,7 +10,6 @@ from kithrec.cli.fitting import HoldoutPlan, ModelPlan
 from kithrec.cli.flags.reading import LogFlags, warn_of_returns
 from kithrec.cli.guessed_columns import FIRST_ROWS, ROLES, Guess, guess_columns, read_with_guesses
 from kithrec.cli.reports import described, quality_table, write_mean
-from kithrec.data.interactions import as_interactions
 from kithrec.data.readers.dialect import Dialect
 from kithrec.data.readers.listing import expanded
 from kithrec.distributed.cluster import connected
@@ -68,5 +67,5 @@ def _report(model: Model, dataset: ClusterDataset, output: str, plan: HoldoutPla
         state = state_of(trial)
         popular = replace(state, weights=ItemScores(params={}, item_bias=state.popularity))
         systems = {state.model_name: trial, "Popularity": StateRanker(popular, threads_of(trial))}
-        tables.append(quality_table(systems, as_interactions(held), exclude_seen=plan.exclude_seen))
+        tables.append(quality_table(systems, held, with_discovery=True, exclude_seen=plan.exclude_seen))
     write_mean(tables)

@@ -18,6 +18,7 @@ from kithrec.data.interactions import Interactions, as_dataset, has_ids
 from kithrec.data.readers.ranked_lists import RankedLists, read_lists
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError, InputTypeError, NothingToScoreError
+from kithrec.evaluation.discovery import Past, scores_by_past, summarised
 from kithrec.evaluation.metrics import COVERAGE, PER_USER, Metric
 from kithrec.evaluation.rankers import ListRanker, Ranker, as_ranker
 
@@ -42,6 +43,10 @@ class Evaluation(Mapping[str, float]):
         How many held-out pairs have an item that the model does not know. They count as misses.
     dropped_pairs
         How many held-out pairs were left out of the ranking, as seen or excluded, and so out of the truth too.
+    discovery
+        The same lists, scored apart on the items that the user had ``browsed``, on those ``discovered`` with no earlier
+        event, and on any ``repeated``. Each row has its ``share`` of the pairs, its ``users`` and their mean of each
+        metric. It is None unless the model, `train` or `history` has kinds.
 
     Examples
     --------
@@ -59,6 +64,7 @@ class Evaluation(Mapping[str, float]):
     unknown_users: int
     unknown_items: int
     dropped_pairs: int
+    discovery: pd.DataFrame | None = None
     _is_of_lists: bool = False
 
     def __getstate__(self) -> dict[str, Any]:
@@ -83,7 +89,8 @@ class Evaluation(Mapping[str, float]):
         return f"Evaluation({means}; {counts_in_words(self)})"
 
     def _repr_html_(self) -> str:
-        return card("Evaluation", pd.DataFrame([dict(self)]), f"{counts_in_words(self)}.")
+        parts = [] if self.discovery is None else [self.discovery.reset_index()]
+        return card("Evaluation", pd.DataFrame([dict(self)]), f"{counts_in_words(self)}.", *parts)
 
 
 def counts_in_words(result: Evaluation) -> str:
@@ -101,6 +108,11 @@ def counts_in_words(result: Evaluation) -> str:
         (result.dropped_pairs, "held-out pair", "dropped as seen or excluded"),
     ]
     return ", ".join(f"{counted(count, noun)} {outcome}" for count, noun, outcome in parts if count)
+
+
+def held_pair_count(test: Dataset) -> int:
+    """Return how many pairs a test is said to have. With kinds, those that were only browsed are not among them."""
+    return (test.rows if test.kinds is None else test.targets()).nnz
 
 
 def evaluate(
@@ -122,6 +134,7 @@ def evaluate(
         the highest is best, may stand in for the rank. A user with no list scores 0.
     test
         The held-out `Interactions`, matched by ID; or a sparse matrix in the shape of the training data.
+        If it has kinds, only its standing target events are the truth; otherwise all its likes are.
     metrics
         Names such as "recall@20": recall, capped_recall, precision, map, ndcg, hit_rate, mrr or coverage, and a length.
     exclude
@@ -201,7 +214,7 @@ def _score(
     train: Dataset | None = None,
 ) -> Evaluation:
     items = ranker.items
-    likes = test.rows.likes()
+    likes = test.targets()
     tested = np.flatnonzero(likes.lengths())
     user_ids = test.users.values[tested]
     likes = likes.take(tested)
@@ -216,10 +229,18 @@ def _score(
     values = {name: np.empty(len(tested)) for name, metric in metrics.items() if metric.kind != COVERAGE}
     shown = {name: np.zeros(len(items) + 1, bool) for name in metrics if name not in values}  # The last cell takes -1.
     truth_sizes = likes.lengths()
+    earlier = [data for data in (train, history, exclude) if data is not None]
+    has_kinds = ranker.has_kinds or any(data.kinds for data in (train, history) if data is not None)
+    by_past = []
     for batch in np.array_split(np.arange(len(tested)), len(tested) * n // _BATCH_CELLS + 1):
         held = truth.take(batch)
         ranked, left_out = ranker.rank(user_ids[batch], n, excluded.take(batch), exclude_seen, history)
-        truth_sizes[batch] -= held.where(left_out.contains(held.row_numbers(), held.indices)).lengths()
+        is_dropped = left_out.contains(held.row_numbers(), held.indices)
+        truth_sizes[batch] -= held.where(is_dropped).lengths()
+        if has_kinds:
+            ids = user_ids[batch]
+            past = Past.joined([ranker.past(ids), *(Past.of(data, ids, items) for data in earlier)])
+            by_past.append(scores_by_past(past, held.where(~is_dropped), truth_sizes[batch], ranked, metrics))
         hits = held.contains(np.arange(len(batch))[:, None], ranked)
         for name, (kind, k) in metrics.items():
             if kind == COVERAGE:
@@ -231,7 +252,10 @@ def _score(
     if not scored.any():
         remedy = f"Hold out other pairs, or score repeat use with {option('exclude_seen', False)}."
         cause = f"Every held-out pair was seen in training or excluded. {remedy}"
-        raise NothingToScoreError(cause if likes.nnz else "The held-out data has no like. Hold out more of the data.")
+        lack = (
+            f"The held-out data has no {'like' if test.kinds is None else 'target event'}. Hold out more of the data."
+        )
+        raise NothingToScoreError(cause if likes.nnz else lack)
     per_user = pd.DataFrame({name: column[scored] for name, column in values.items()}, pd.Index(user_ids[scored]))
     return Evaluation(
         {name: float((per_user[name] if name in values else shown[name][:-1]).mean()) for name in metrics},
@@ -239,6 +263,7 @@ def _score(
         unknown_users=_count_unknown(ranker, user_ids[scored], history),
         unknown_items=likes.nnz - truth.nnz,
         dropped_pairs=likes.nnz - int(truth_sizes.sum()),
+        discovery=summarised(by_past) if has_kinds else None,
         _is_of_lists=isinstance(ranker, ListRanker),
     )
 

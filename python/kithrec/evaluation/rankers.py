@@ -12,6 +12,7 @@ from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Ids, merge
 from kithrec.data.readers.ranked_lists import RankedLists
 from kithrec.data.sparse import SparseRows
+from kithrec.evaluation.discovery import Past
 from kithrec.ranking.queries import Queries
 from kithrec.ranking.scorer import Scorer
 
@@ -21,12 +22,18 @@ class Ranker(ABC):
 
     users: Ids
     items: Ids
+    has_kinds = False  # Whether it learned from events that have kinds.
 
     @abstractmethod
     def rank(
         self, user_ids: Array, n: int, excluded: SparseRows, exclude_seen: bool, history: Dataset | None
     ) -> tuple[Positions, SparseRows]:
         """Return users × n item numbers, padded with -1, and all the pairs left out, the `excluded` among them."""
+
+    def past(self, user_ids: Array) -> Past:
+        """Return what it knows that those users did."""
+        nothing = SparseRows.empty(len(user_ids), len(self.items))
+        return Past(nothing, nothing)
 
     @property
     def user_vectors(self) -> Floats:

@@ -6,6 +6,7 @@ MODEL_MODULES = {
     "Popularity": "baselines",
     "Trending": "recency",
     "Repeat": "recency",
+    "Reminder": "reminder",
     "ItemKNN": "neighbours.item_knn",
     "EASE": "neighbours.ease",
     "MF": "als.wmf",

@@ -8,8 +8,10 @@ import numpy as np
 from kithrec._util.arrays import Array, Floats
 from kithrec._util.limits import Limit, Real
 from kithrec.data.clock import Clock
+from kithrec.data.kinds import is_other
 from kithrec.data.sparse import SparseRows
 from kithrec.models.base import Model
+from kithrec.models.baselines import only_targets, own_shares
 from kithrec.ranking.queries import Queries
 from kithrec.ranking.scorer import Scorer
 from kithrec.ranking.shares import Pairs, Shares
@@ -42,7 +44,7 @@ class _CountRecent(ClosedForm[Trend]):
     limits: ClassVar[dict[str, Limit]] = {"half_life": _HALF_LIFE}
 
     def solve(self, problem: Problem[Trend]) -> Trend:
-        data = problem.data
+        data = only_targets(problem.data)
         half_life = problem.params["half_life"] or best_half_life(data)
         return Trend(params=problem.params | {"half_life": half_life}, item_bias=_trend(data, half_life))
 
@@ -55,7 +57,7 @@ class Trending(Model):
 
     It is the time-aware popularity of Ji, Sun, Zhang and Li 2020, with a decay in place of a window. A user counts
     once, by the age of their latest event with the item, and ages count back from the end of the data. Without times,
-    each user who likes an item counts 1.
+    each user who likes an item counts 1. With kinds, only target events count.
 
     Parameters
     ----------
@@ -98,14 +100,13 @@ class Habits(Weights):
         return Clock.from_array(self.clock)
 
     def queries(self, rows: UserBatch, threads: int) -> Queries:
+        if rows.log is not None and rows.log.kinds is not None:
+            rows = rows._replace(history=rows.had(), log=rows.log.where(~is_other(rows.log.kinds)))
         counts = own_events(rows, self.own_clock(), self.params["half_life"])
         return Queries.of_sparse(counts.with_values(counts.values + 1))
 
     def exact_shares(self, pairs: Pairs, threads: int) -> Shares:
-        own = self.queries(pairs.rows, threads).sparse
-        assert own is not None
-        shares = own.values_at(pairs.users, pairs.items).astype(np.float64)[pairs.owners] * pairs.is_the_item
-        return Shares(shares, others={"popularity": self.item_bias[pairs.items].astype(np.float64)})
+        return own_shares(self.queries(pairs.rows, threads), self.item_bias, pairs)
 
 
 class _CountOwn(ClosedForm[Habits]):
@@ -113,12 +114,12 @@ class _CountOwn(ClosedForm[Habits]):
     limits: ClassVar[dict[str, Limit]] = {"half_life": _HALF_LIFE, "trend_half_life": _HALF_LIFE}
 
     def solve(self, problem: Problem[Habits]) -> Habits:
-        data = problem.data
+        data = only_targets(problem.data)
         params = with_defaults(problem.params, {"half_life": _REPEAT_HALF_LIFE})
         params["trend_half_life"] = params["trend_half_life"] or best_half_life(data)
         counts = _trend(data, params["trend_half_life"])
-        clock = Clock.to_array(Clock.if_timed(data.log))
-        return Habits(params=params, item_bias=counts / counts.max() * np.float32(_TREND_WEIGHT), clock=clock)
+        clock = Clock.to_array(Clock.if_timed(problem.data.log))
+        return Habits(params=params, item_bias=counts / (counts.max() or 1) * np.float32(_TREND_WEIGHT), clock=clock)
 
     def search_space(self, rows: SparseRows, defaults: Params) -> dict[str, Range]:
         return {"half_life": LogRange(0.01, 4), "trend_half_life": LogRange(3e-4, 2)}
@@ -129,7 +130,7 @@ class Repeat(Model):
 
     For an item that the user has had, ``score(u, i) = 1 + Σ 2^(−age / half_life)`` over their events with it. Every
     item also gets up to 0.0001, in proportion to its trend. It is the baseline GP-TopFreq of Li, Jullien, Ariannezhad
-    and de Rijke 2023, with a decay. Without times, a pair's value is its count.
+    and de Rijke 2023, with a decay. Without times, a pair's value is its count. With kinds, only target events count.
 
     Parameters
     ----------

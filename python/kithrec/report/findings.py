@@ -24,6 +24,19 @@ class Measures(NamedTuple):
     by_popularity: list[Group]  # Recall, for groups of items.
 
 
+class CartQuality(NamedTuple):
+    """How well each model and plain rule finds the rest of a basket."""
+
+    table: pd.DataFrame
+    carts: int
+
+    def in_words(self) -> str:
+        return (
+            f"These figures are for {counted(self.carts, 'cart')}. Each is half of a held-out basket, and the list "
+            "should find the other half, repeats included."
+        )
+
+
 class Breakdown(NamedTuple):
     """One metric for kinds of events and users, with the plain rules beside the models."""
 
@@ -35,6 +48,13 @@ class Breakdown(NamedTuple):
     new_users: float  # The share of the held-out users who have no training event.
     new_items: float  # The same, of the held-out items.
     repeats: float  # The share of the held-out pairs that are in the training part too.
+    browsed: float | None = None  # With kinds: the share of the other pairs that the user had browsed.
+    carts: CartQuality | None = None
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> "Breakdown":
+        carts = plain.get("carts")
+        return cls(**plain | {"carts": carts and CartQuality(**carts)})
 
     def in_words(self) -> list[str]:
         sentences = [f"The figures are {self.metric}. Of the held-out users, {self.users:,} had training events."]
@@ -42,8 +62,17 @@ class Breakdown(NamedTuple):
             sentences.append(f"A short history has up to {counted(self.longest_short, 'item')}.")
         if self.repeats:
             sentences.append(f"{self.repeats:.0%} of the held-out pairs are repeats, which only 'all events' counts.")
+        if self.browsed is not None:
+            sentences.append(browsing_in_words(self.browsed, 1 - self.browsed, "the new items"))
         cold = f"{self.new_users:.1%} of the held-out users and {self.new_items:.1%} of the held-out items"
         return [*sentences, f"{cold} have no training event."]
+
+
+def browsing_in_words(browsed: float, discovered: float, whole: str) -> str:
+    return (
+        f"Only target events count. Of {whole}, the user had already browsed {browsed:.0%}, "
+        f"and {discovered:.0%} are discoveries."
+    )
 
 
 class FriendsEffect(NamedTuple):
@@ -90,7 +119,7 @@ class Findings:
             },
             "friends": friends and [FriendsEffect(**effect) for effect in friends],
             "samples": [Sample(**sample) for sample in plain["samples"]],
-            "breakdown": breakdown and Breakdown(**breakdown),
+            "breakdown": breakdown and Breakdown.from_plain(breakdown),
         }
         return cls(**plain | parts)
 

@@ -66,6 +66,13 @@ def _rules_verdict(breakdown: Breakdown, best: str) -> Iterator[str]:
     scores = breakdown.table.set_index("model")
     if "all_events" in scores and (leader := str(scores["all_events"].idxmax())) != best:
         yield f"Where what users had before counts too, {leader} scored highest."
+    if breakdown.browsed is not None and "Reminder" in scores.index and "new_items" in scores and best != "Reminder":
+        own, plain = (_percent(scores["new_items"][label]) for label in (best, "Reminder"))
+        yield f"On known users' new items it scores {own}, and just reminding them of what they browsed scores {plain}."
+    if breakdown.browsed is not None and "discovered" in scores:
+        share = _percent(1 - breakdown.browsed)
+        score = _percent(scores["discovered"][best])
+        yield f"On true discoveries, which are {share} of the new items, it scores {score}."
 
 
 def _friends_verdict(found: Findings) -> str:

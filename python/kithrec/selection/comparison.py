@@ -31,9 +31,10 @@ from kithrec.evaluation.significance import mean_interval, paired_t_test
 from kithrec.models.base import Model
 from kithrec.models.internals import algorithm_of
 from kithrec.models.registry import MODELS, model_named
+from kithrec.models.reminder import has_browsing
 from kithrec.report.findings import Breakdown, Findings, Measures
 from kithrec.selection import diagnostics
-from kithrec.selection.breakdown import GroupScorer
+from kithrec.selection.breakdown import GroupScorer, Scores
 from kithrec.selection.candidates import begin_trial_fit, unfitted_like
 from kithrec.selection.diagnostics import ComparisonSplit
 from kithrec.training.loop import OutOfTimeError
@@ -41,7 +42,7 @@ from kithrec.training.ranker import StateRanker
 
 # Those likeliest to win for their time come first, each with the least multiple of WMF's time that it takes.
 _DEFAULT_MODELS = {
-    **dict.fromkeys(("Popularity", "Blend", "Trending", "Repeat", "ItemKNN", "WMF"), 0),
+    **dict.fromkeys(("Popularity", "Blend", "Reminder", "Trending", "Repeat", "ItemKNN", "WMF"), 0),
     "SocialWMF": 1.5,
     "EASE": 4,
     "ExpoMF": 1,
@@ -93,10 +94,17 @@ class Comparison:
 
         ``new_items`` leaves out what a user had in training, and ``all_events`` does not. Both are over the users who
         have training events, and ``short_history`` and ``long_history`` are the halves of the first. ``no_history`` is
-        for the others. A column with nothing to measure is left out.
+        for the others. With kinds, ``browsed`` and ``discovered`` score the new items that the user had and had not
+        looked at. A column with nothing to measure is left out.
         """
         found = self._findings.breakdown
         return pd.DataFrame() if found is None else found.table.copy()
+
+    @property
+    def carts(self) -> pd.DataFrame:
+        """How well each model and two plain rules find half of a test basket from the other; empty with no baskets."""
+        found = self._findings.breakdown
+        return pd.DataFrame() if found is None or found.carts is None else found.carts.table.copy()
 
     def to_html(self, path: PathLike | None = None, *, names: ItemNames | None = None) -> str:
         """Return one page that needs no other file. It shows a few users' IDs and histories.
@@ -136,7 +144,8 @@ class Comparison:
         title = f"The best on validation data is {self.best!r}"
         if (found := self._findings.breakdown) is None:
             return card(title, self.table)
-        return card(title, self.table, f"Tested on {found.held_out}.", found.table, " ".join(found.in_words()))
+        carts = [] if found.carts is None else [found.carts.table, found.carts.in_words()]
+        return card(title, self.table, f"Tested on {found.held_out}.", found.table, " ".join(found.in_words()), *carts)
 
 
 def breakdown_of(comparison: Comparison) -> Breakdown | None:
@@ -218,7 +227,7 @@ def compare(
 
     split = _split(data, by, share("test_size", test_size), split_seed, windows, exclude_seen)
     note(f"Choosing on {split.validations[0].describe()}, and testing on {split.test.describe()}.")
-    comparer = _Comparer(split, Metric(kind, k), deadline)
+    comparer = _Comparer(split, Metric(kind, k), deadline, split_seed)
     friends = None
     has_graph = data.has_friends
     with (
@@ -264,6 +273,7 @@ def _candidates(given: Any, data: Dataset, exclude_seen: bool = True) -> dict[st
     if given is None:
         suit = [name for name in _DEFAULT_MODELS if data.has_friends or not algorithm_of(MODELS[name]).uses_friends]
         needs = {"NVDM": find_spec("torch"), "Trending": data.times is not None, "Repeat": not exclude_seen}
+        needs["Reminder"] = has_browsing(data)
         given = [name for name in suit if needs.get(name, True)]
     if isinstance(given, str | Model) or not isinstance(given, Iterable):
         given = [given]
@@ -298,15 +308,15 @@ class _Result:
     validation: float
     test: Evaluation
     measures: Measures
-    scores: dict[str, float]  # Its row of the breakdown.
+    scores: Scores
     seconds: float
 
 
 class _Comparer:
-    def __init__(self, split: ComparisonSplit, metric: Metric, deadline: float) -> None:
+    def __init__(self, split: ComparisonSplit, metric: Metric, deadline: float, seed: int) -> None:
         self.split = split
         self.metric = metric
-        self.group_scorer = GroupScorer(split.test, metric, split.exclude)
+        self.group_scorer = GroupScorer(split.test, metric, split.exclude, seed)
         self._end = deadline
         self.results: dict[str, _Result] = {}
         self.failures: dict[str, str] = {}

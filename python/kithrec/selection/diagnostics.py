@@ -11,7 +11,7 @@ from kithrec._util.arrays import Array
 from kithrec.data.dataset import Dataset
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import NothingToScoreError
-from kithrec.evaluation.evaluator import Evaluation, evaluate
+from kithrec.evaluation.evaluator import Evaluation, evaluate, held_pair_count
 from kithrec.evaluation.holdout import MOST_SCORED_USERS, Holdout, random_entries
 from kithrec.evaluation.metrics import COVERAGE, Metric
 from kithrec.evaluation.rankers import Ranker
@@ -69,8 +69,8 @@ def _by_history(scores: "pd.Series[float]", train: Dataset) -> Iterator[Group]:
 
 def _by_popularity(model: Ranker, split: ComparisonSplit, k: int) -> Iterator[Group]:
     """Yield the recall of each band of items, in the same lists. A band holds a third of the training likes."""
-    counts = split.test.train.rows.likes().column_counts()
-    held = split.test.held.rows
+    counts = split.test.train.targets().column_counts()
+    held = split.test.held.targets()
     ascending = np.sort(counts)
     edges = np.unique(ascending[np.searchsorted(ascending.cumsum(), counts.sum() * np.array([1, 2, 3]) // 3)])
     for low, high in pairwise([-1, *edges]):
@@ -90,8 +90,9 @@ def friends_effects(
     Some users' histories are cut short, and those users are tested on what was cut.
     """
     rng = np.random.default_rng(seed)
-    train, test, _ = split.test
-    likes = train.rows.likes()
+    train = split.test.train
+    test = split.test.held.targets()
+    likes = train.targets()
     lengths = likes.lengths()
     name = str(metric)
     eligible = rng.permutation(np.flatnonzero(lengths > max(_SHORT_HISTORIES)))
@@ -105,7 +106,7 @@ def friends_effects(
     tests = {
         f"{length} items" if length else "No items": likes.where(~known & np.isin(likes.row_numbers(), users))
         for length, users in groups.items()
-    } | {"A full history": test.rows.where(~is_cut[test.rows.row_numbers()])}
+    } | {"A full history": test.where(~is_cut[test.row_numbers()])}
 
     settings = {key: value for key, value in social.get_params().items() if key in WMF().get_params()}
     fits = [
@@ -126,7 +127,7 @@ def friends_effects(
 
 def _sample_lists(best: Model, data: Dataset, seed: int, exclude_seen: bool) -> Iterator[Sample]:
     """Yield a random user from each quarter by length of history, so that none is picked for a good result."""
-    likes = data.rows.likes()
+    likes = data.targets()
     rng = np.random.default_rng(seed)
     lengths = likes.lengths()
     active = np.flatnonzero(lengths)
@@ -151,13 +152,13 @@ def collect_findings(
     seed: int,
 ) -> Findings:
     validation = split.validations[0]
-    likes = data.rows.likes()
+    likes = data.targets()
     counts: Array = likes.column_counts()
     top = np.argsort(-counts, kind="stable")[:10]
     return Findings(
         metric=metric,
         split=split.test.by,
-        pairs=(validation.train.rows.nnz, validation.held.rows.nnz, split.test.held.rows.nnz),
+        pairs=(validation.train.rows.nnz, held_pair_count(validation.held), held_pair_count(split.test.held)),
         table=table.copy(),
         baseline=baseline,
         measures=measures,

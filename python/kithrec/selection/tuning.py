@@ -83,7 +83,7 @@ class Tuning(Generic[_Model]):
     def __setstate__(self, state: dict[str, Any]) -> None:
         form = read_form(state)
         breakdown = form.pop("breakdown", None)
-        vars(self).update(form, _breakdown=breakdown and Breakdown(**breakdown))
+        vars(self).update(form, _breakdown=breakdown and Breakdown.from_plain(breakdown))
 
     @property
     def breakdown(self) -> pd.DataFrame:

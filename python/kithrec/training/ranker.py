@@ -6,21 +6,33 @@ from kithrec._util.arrays import Array, Floats, Positions
 from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Ids
 from kithrec.data.sparse import SparseRows
+from kithrec.evaluation.discovery import Past
 from kithrec.evaluation.rankers import Ranker
 from kithrec.ranking.recommender import Recommender
 from kithrec.ranking.request import ListRequest
 from kithrec.ranking.user_items import UserItems
+from kithrec.ranking.visits import with_cart
 from kithrec.training.state import FittedState
 from kithrec.training.weights import Weights
 
 
 class StateRanker(Ranker):
-    def __init__(self, state: FittedState[Weights], threads: int | None = None) -> None:
+    def __init__(self, state: FittedState[Weights], threads: int | None = None, carts: Dataset | None = None) -> None:
         """Rank with `state`, by default on as many threads as its fit used."""
         self.users = state.users
         self.items = state.items
+        self.has_kinds = state.kinds is not None and state.histories is not None
         self._state = state
+        self._carts = carts
         self._threads: int = threads or state.params["threads"]
+
+    def with_carts(self, carts: Dataset) -> "StateRanker":
+        """Return a ranker that completes each user's row of `carts`."""
+        return StateRanker(self._state, self._threads, carts)
+
+    def past(self, user_ids: Array) -> Past:
+        users = self._state.stored_users(self.users.find(user_ids))
+        return Past(users.history, users.had() if users.seen is None else users.had().union(users.seen))
 
     @property
     def user_vectors(self) -> Floats:
@@ -33,6 +45,8 @@ class StateRanker(Ranker):
         recommender = Recommender(state, self._threads)
         numbers = Ids(np.arange(len(user_ids)))  # They stand for the users' IDs, and are quicker to find.
         stored = state.stored_users(state.users.find(user_ids), numbers.values)
+        if self._carts is not None:
+            stored = with_cart(state, stored, self._carts.rows_for(user_ids, state.items))
         left_out = recommender.excluded(stored, exclude_seen).union(excluded)
         parts = [stored]
         if history is not None:

@@ -45,6 +45,9 @@ def objective(
         raise InputError("The validation data has none of the training data's items. Check that the IDs are alike.")
     if metric in algorithm.row_metrics:
         return lambda state: float(algorithm.score_rows(state.weights, metric, rows, state.params["threads"]).mean())
+    if held_out.kinds is not None:  # Only target events are hidden, and the rest keep their kinds and times.
+        known, test, _ = split_by_user(held_out, share=0.2, seed=0)
+        return lambda state: evaluate(StateRanker(state), test, metrics=metric, history=known)[metric]
     return _completion_objective(rows, train.items, metric)
 
 

@@ -38,7 +38,7 @@ def _write_files(folder: str, seed: int) -> None:
 
 def _show_lists(seed: int) -> None:
     from kithrec.cli.output import aligned
-    from kithrec.cli.reports import quality_table, with_popularity
+    from kithrec.cli.reports import quality_table, with_plain_rules
     from kithrec.data.interactions import as_dataset
     from kithrec.datasets.generated import synthetic
     from kithrec.evaluation.splits import by_time
@@ -64,7 +64,7 @@ def _show_lists(seed: int) -> None:
     print(aligned(model.similar_items(item, n=5)), flush=True)
 
     print("\nHow well it foretells the last 20%, beside plain WMF and the most popular items:\n", flush=True)
-    systems = {"Blend": model} | with_popularity(WMF(random_state=seed).fit(train))
+    systems = {"Blend": model} | with_plain_rules(WMF(random_state=seed).fit(train))
     print(aligned(quality_table(systems, test, metrics=["recall@20", "ndcg@20", "coverage@20"])))
     print("\nNow your own data:\n\n  kithrec fit orders.csv --time date --model blend --holdout 0.2 -o model.kith")
     print("  kithrec recommend model.kith")
