@@ -22,6 +22,13 @@ from kithrec.storage.events.store import EventStore
 PASSWORD = "Xq7@Zk9/Vw3?Jm5&Hy2=Pd8%Tn4:Rb6# é"
 
 
+KEPT_EVENTS = [
+    StoredEvent(1, "order-1", "u1", "jazz-001", 2.5, None, None, 1709296200.25, 1709296201.5),
+    StoredEvent(2, None, "9223372036854775807", "naïve 🎷", None, "buy", 1e19, None, 1709296202.0, "order 7"),
+    StoredEvent(3, "'; --", "u1", "7", -1.0, None, None, None, 1709296203.0),
+]
+
+
 def until(condition, seconds=60):
     """Polls, and returns the first result that is true."""
     deadline = time.monotonic() + seconds
@@ -31,8 +38,8 @@ def until(condition, seconds=60):
     return result
 
 
-def event(user, item, value=None, *, key=None, kind=None, time=None, date=None, received=1.7e9):
-    return StoredEvent(0, key, str(user), str(item), value, kind, time, date, received)
+def event(user, item, value=None, *, key=None, kind=None, time=None, date=None, received=1.7e9, basket=None):
+    return StoredEvent(0, key, str(user), str(item), value, kind, time, date, received, basket)
 
 
 def append(address, *events):

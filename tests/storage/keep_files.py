@@ -1,5 +1,7 @@
 """Saves a small file, and its answers, for each model that has none in the current format. Never remake a released one.
 
+It also saves a small event store, if there is none of the current version.
+
 Run: python -m tests.storage.keep_files
 """
 
@@ -9,7 +11,9 @@ from pathlib import Path
 import kithrec as kr
 from kithrec.models.internals import algorithm_of
 from kithrec.models.registry import MODELS
+from kithrec.storage.events.tables import SCHEMA_VERSION
 from kithrec.storage.migrations import FORMAT_VERSION
+from tests.stores import KEPT_EVENTS, append
 
 folder = Path(__file__).parent / "files" / f"v{FORMAT_VERSION}"
 folder.mkdir(parents=True, exist_ok=True)
@@ -24,6 +28,10 @@ settings = {
     "regularization_exponent": 0.5,
     "random_state": 0,
 }
+
+if not (store := folder.parent / f"events-v{SCHEMA_VERSION}.sqlite").exists():
+    append(store, *KEPT_EVENTS)
+    store.chmod(0o644)
 
 for name, kind in MODELS.items():
     if not (path := folder / f"{name}.kith").exists():

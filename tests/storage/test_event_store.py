@@ -19,22 +19,18 @@ import sqlalchemy as sql
 import kithrec as kr
 from kithrec.errors import EventStoreError
 from kithrec.server.pending import Pending
-from kithrec.storage.events import engines
-from kithrec.storage.events.records import StoredEvent
-from kithrec.storage.events.store import SCHEMA_VERSION, EventStore
+from kithrec.storage.events import engines, tables
+from kithrec.storage.events.store import EventStore
+from kithrec.storage.events.tables import SCHEMA_VERSION
 from tests import stores
-from tests.stores import PASSWORD, append, event, shows_password, stored
+from tests.stores import KEPT_EVENTS, PASSWORD, append, event, shows_password, stored
 from tests.support import refused
 
 postgres = stores.postgres
 address = stores.address
 
 KEPT_FILES = Path(__file__).parent / "files"
-KEPT_EVENTS = [
-    StoredEvent(1, "order-1", "u1", "jazz-001", 2.5, None, None, 1709296200.25, 1709296201.5),
-    StoredEvent(2, None, "9223372036854775807", "naïve 🎷", None, "buy", 1e19, None, 1709296202.0),
-    StoredEvent(3, "'; --", "u1", "7", -1.0, None, None, None, 1709296203.0),
-]
+EVENTS_OF_VERSION_1 = [one._replace(basket=None) for one in KEPT_EVENTS]
 
 
 def execute(address, *statements):
@@ -57,9 +53,73 @@ def test_events_come_back_as_they_were_sent(address):
 @pytest.mark.parametrize("version", range(1, SCHEMA_VERSION + 1))
 def test_a_kept_store_of_each_schema_is_read_and_added_to(version, tmp_path):
     file = shutil.copy(KEPT_FILES / f"events-v{version}.sqlite", tmp_path)
-    assert stored(file) == KEPT_EVENTS
-    assert append(file, event("u1", "a", key="order-1"), event("u2", "b")) == 1
-    assert stored(file)[3:] == [event("u2", "b")._replace(number=4)]
+    kept = EVENTS_OF_VERSION_1 if version == 1 else KEPT_EVENTS
+    assert stored(file) == kept
+    assert layout(file)[0] == version
+    assert append(file, event("u1", "a", key="order-1"), event("u2", "b", basket="7")) == 1
+    assert stored(file) == [*kept, event("u2", "b", basket="7")._replace(number=4)]
+    append(tmp_path / "new")
+    assert layout(file) == layout(tmp_path / "new")
+
+
+def layout(address):
+    """Return the store's version, and the columns and indexes of each table."""
+    engine = engines.engine_for(engines.parsed(address))
+    with engine.begin() as connection:
+        found = sql.inspect(connection)
+        parts = {name: (found.get_columns(name), found.get_indexes(name)) for name in found.get_table_names()}
+        version = tables.stored_version(connection)
+    engine.dispose()
+    return version, repr(sorted(parts.items()))
+
+
+@pytest.fixture
+def version_1(address):
+    """A store with the tables and the rows that the first releases wrote."""
+    number = "BIGINT" if address.startswith("postgresql") else "INTEGER"
+    execute(
+        address,
+        "CREATE TABLE kithrec_store (only_row INTEGER NOT NULL PRIMARY KEY, schema_version INTEGER NOT NULL, "
+        "identity TEXT NOT NULL, last_number BIGINT NOT NULL)",
+        f"CREATE TABLE kithrec_events (number {number} NOT NULL PRIMARY KEY, event_id TEXT UNIQUE, "
+        "user_id TEXT NOT NULL, item_id TEXT NOT NULL, value DOUBLE PRECISION, kind TEXT, time DOUBLE PRECISION, "
+        "date DOUBLE PRECISION, received DOUBLE PRECISION NOT NULL)",
+        "CREATE INDEX kithrec_events_by_user ON kithrec_events (user_id, number)",
+        "INSERT INTO kithrec_store VALUES (1, 1, 'old', 3)",
+        "INSERT INTO kithrec_events VALUES (1, 'order-1', 'u1', 'jazz-001', 2.5, NULL, NULL, 1709296200.25, "
+        "1709296201.5), (2, NULL, '9223372036854775807', 'naïve 🎷', NULL, 'buy', 1e19, NULL, 1709296202), "
+        "(3, '''; --', 'u1', '7', -1, NULL, NULL, NULL, 1709296203)",
+    )
+    return address
+
+
+def test_writers_that_start_together_migrate_once_and_a_reader_follows(version_1):
+    together = threading.Barrier(4)
+
+    def write(writer):
+        with EventStore(version_1, creates=True) as store:
+            store.position()
+            together.wait()
+            return store.append([event("u", "a", basket=str(writer))])
+
+    with EventStore(version_1) as reader, ThreadPoolExecutor(4) as pool:
+        assert list(reader.between(0, 3)) == [EVENTS_OF_VERSION_1]
+        assert layout(version_1)[0] == 1
+        assert list(pool.map(write, range(4))) == [[1]] * 4
+        assert reader.position() == ("old", 7)
+        assert sorted(one.basket for one in reader.latest_of("u", 0, 7, 10)) == list("0123")
+    assert stored(version_1)[:3] == EVENTS_OF_VERSION_1
+    assert layout(version_1)[0] == SCHEMA_VERSION
+
+
+def test_a_migration_that_fails_changes_nothing(version_1, monkeypatch):
+    before = layout(version_1)
+    with monkeypatch.context() as patch:
+        patch.setitem(tables.ADDITIONS, 2, [*tables.ADDITIONS[2], tables.STORE])
+        with pytest.raises(EventStoreError, match="already exists"):
+            append(version_1, event("u", "a"))
+    assert layout(version_1) == before
+    assert append(version_1, event("u", "a", basket="b")) == 1
 
 
 def test_a_retry_counts_once_and_leaves_no_gap(address):

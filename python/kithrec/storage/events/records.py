@@ -15,10 +15,11 @@ class StoredEvent(NamedTuple):
     user: str
     item: str
     value: float | None
-    kind: str | None  # In place of a value, for a model with a `value_map`.
+    kind: str | None  # One of a model's kinds; or in place of a value, a type of event of its `value_map`.
     time: float | None  # On the scale of a log whose times are numbers.
     date: float | None  # In seconds from 1970, as is the next.
     received: float
+    basket: str | None = None
 
 
 def default_store(model_file: PathLike) -> Path:

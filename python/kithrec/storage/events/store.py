@@ -5,12 +5,12 @@ the commits, whoever began first, and one number tells exactly which events a mo
 """
 
 import os
-import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
+from operator import itemgetter
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import sqlalchemy as sql
 from sqlalchemy.exc import DBAPIError, OperationalError, SQLAlchemyError
@@ -19,45 +19,23 @@ from kithrec._util.messages import note, printable, warn
 from kithrec._util.paths import PathLike
 from kithrec._util.version import UPGRADE_ADVICE
 from kithrec.errors import EventStoreError, InputError
-from kithrec.storage.events import engines
+from kithrec.storage.events import engines, tables
 from kithrec.storage.events.records import StoredEvent, is_storable
-
-SCHEMA_VERSION = 1
+from kithrec.storage.events.tables import EVENTS, SCHEMA_VERSION, STORE
 
 _ROWS_AT_ONCE = 10_000
 _MOST_PARAMETERS = 999  # Of a statement, in SQLite before 3.32.
-_SCHEMA_LOCK = 0x6B697468  # PostgreSQL's advisory lock, under which the tables are made.
 
-_TABLES = sql.MetaData()
-_STORE = sql.Table(
-    "kithrec_store",
-    _TABLES,
-    sql.Column("only_row", sql.Integer, primary_key=True, autoincrement=False),
-    sql.Column("schema_version", sql.Integer, nullable=False),
-    sql.Column("identity", sql.Text, nullable=False),
-    sql.Column("last_number", sql.BigInteger, nullable=False),
-)
-_EVENTS = sql.Table(
-    "kithrec_events",
-    _TABLES,
-    sql.Column("number", sql.BigInteger().with_variant(sql.Integer, "sqlite"), primary_key=True, autoincrement=False),
-    sql.Column("event_id", sql.Text, unique=True),
-    sql.Column("user_id", sql.Text, nullable=False),
-    sql.Column("item_id", sql.Text, nullable=False),
-    sql.Column("value", sql.Double),
-    sql.Column("kind", sql.Text),
-    sql.Column("time", sql.Double),
-    sql.Column("date", sql.Double),
-    sql.Column("received", sql.Double, nullable=False),
-    sql.Index("kithrec_events_by_user", "user_id", "number"),
-)
-_NUMBER = _EVENTS.c.number
+_NUMBER = EVENTS.c.number
 _IS_BETWEEN = sql.and_(sql.bindparam("after") < _NUMBER, sql.bindparam("through") >= _NUMBER)
-_POSITION = sql.select(_STORE.c.identity, _STORE.c.last_number)
-_ADVANCE = sql.update(_STORE).values(last_number=_STORE.c.last_number + sql.bindparam("count"))
-_KNOWN_KEYS = sql.select(_EVENTS.c.event_id).where(_EVENTS.c.event_id.in_(sql.bindparam("keys", expanding=True)))
-_BETWEEN = sql.select(_EVENTS).where(_IS_BETWEEN).order_by(_NUMBER).limit(_ROWS_AT_ONCE)
-_OF_USER = sql.select(_EVENTS).where(_IS_BETWEEN, _EVENTS.c.user_id == sql.bindparam("user")).order_by(_NUMBER.desc())
+_POSITION = sql.select(STORE.c.identity, STORE.c.last_number)
+_ADVANCE = sql.update(STORE).values(last_number=STORE.c.last_number + sql.bindparam("count"))
+_KNOWN_KEYS = sql.select(EVENTS.c.event_id).where(EVENTS.c.event_id.in_(sql.bindparam("keys", expanding=True)))
+_ROWS: sql.Select[Any] = (
+    sql.select(sql.text("*")).select_from(EVENTS).where(_IS_BETWEEN)
+)  # An older store has fewer columns.
+_BETWEEN = _ROWS.order_by(_NUMBER).limit(_ROWS_AT_ONCE)
+_OF_USER = _ROWS.where(EVENTS.c.user_id == sql.bindparam("user")).order_by(_NUMBER.desc())
 
 
 class EventStore:
@@ -69,6 +47,7 @@ class EventStore:
         self._creates = creates
         self._file_mode = file_mode
         self._is_checked = False
+        self._is_outdated = False
         self._inode: int | None = None
         self.name = printable(engines.shown_address(self._location))
 
@@ -87,10 +66,15 @@ class EventStore:
         self._engine.dispose()
 
     @contextmanager
-    def _transaction(self) -> Iterator[sql.Connection]:
+    def _transaction(self, migrates: bool = False) -> Iterator[sql.Connection]:
+        """Begin a transaction. Only one that `migrates` is sure of the present version's tables."""
         try:
             if not self._is_checked:
                 self._check()
+            if migrates and self._is_outdated:
+                with self._engine.begin() as connection:
+                    tables.migrate(connection)
+                self._is_outdated = False
             with self._engine.begin() as connection:
                 self._require_same_file()
                 yield connection
@@ -115,19 +99,20 @@ class EventStore:
                 raise InputError(f"There is no store of events at {self.name}. Check the path.")
             os.close(os.open(file, os.O_CREAT | os.O_WRONLY, self._file_mode))
         with self._engine.begin() as connection:
-            if not sql.inspect(connection).has_table(_STORE.name):
+            if not sql.inspect(connection).has_table(STORE.name):
                 if not self._creates:
                     raise InputError(f"{self.name} has no events of kithrec's. Check the address.")
-                self._create(connection)
-            version = connection.execute(sql.select(_STORE.c.schema_version)).scalar()
-        if version != SCHEMA_VERSION:
+                tables.create(connection)
+            version = tables.stored_version(connection)
+        if version not in range(1, SCHEMA_VERSION + 1):
             raise InputError(
-                f"The events in {self.name} have schema version {version}, and this kithrec reads {SCHEMA_VERSION}. "
-                f"{UPGRADE_ADVICE}"
+                f"The events in {self.name} have schema version {version}, and this kithrec reads up to "
+                f"{SCHEMA_VERSION}. {UPGRADE_ADVICE}"
             )
         if file is not None:
             self._leave_write_ahead_log()
             self._inode = file.stat().st_ino
+        self._is_outdated = version != SCHEMA_VERSION
         self._is_checked = True
 
     def _leave_write_ahead_log(self) -> None:
@@ -141,17 +126,6 @@ class EventStore:
         except OperationalError as error:
             note(f"{self.name} keeps its -wal file for now ({error.orig}). A copy of the store needs that file too.")
 
-    def _create(self, connection: sql.Connection) -> None:
-        """Make the tables, whole or not at all, and once, though several servers may start together."""
-        if self.file is None:
-            connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_SCHEMA_LOCK)))
-        else:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-        _TABLES.create_all(connection)
-        if connection.execute(_POSITION).first() is None:
-            row = {"only_row": 1, "schema_version": SCHEMA_VERSION, "identity": uuid.uuid4().hex, "last_number": 0}
-            connection.execute(sql.insert(_STORE), row)
-
     def position(self) -> tuple[str, int]:
         """The store's identity, and the number of its last event. Every event up to that is committed."""
         with self._transaction() as connection:
@@ -161,7 +135,7 @@ class EventStore:
     def skip_past(self, number: int) -> None:
         """Number later events past `number`, which a model has absorbed, though a restored store may lack it."""
         with self._transaction() as connection:
-            connection.execute(sql.update(_STORE).where(_STORE.c.last_number < number).values(last_number=number))
+            connection.execute(sql.update(STORE).where(STORE.c.last_number < number).values(last_number=number))
 
     def append(self, *batches: Sequence[StoredEvent], absorbed: Mapping[str, int] | None = None) -> list[int]:
         """Store the batches in one durable commit, and return each one's count of events whose key was new.
@@ -170,7 +144,7 @@ class EventStore:
         """
         events = list(chain.from_iterable(batches))
         counts = [0] * len(batches)
-        with self._transaction() as connection:
+        with self._transaction(migrates=True) as connection:
             connection.execute(_ADVANCE, {"count": len(events)})  # First, since it takes the lock.
             identity, reserved = connection.execute(_POSITION).one()
             last = max(reserved - len(events), (absorbed or {}).get(identity, 0))
@@ -183,9 +157,9 @@ class EventStore:
                         seen.add(event.key)
                         last += 1
                         counts[place] += 1
-                        rows.append(dict(zip(_EVENTS.c.keys(), event._replace(number=last), strict=True)))
+                        rows.append(dict(zip(EVENTS.c.keys(), event._replace(number=last), strict=True)))
             if rows:
-                connection.execute(sql.insert(_EVENTS), rows)
+                connection.execute(sql.insert(EVENTS), rows)
             if last != reserved:
                 connection.execute(_ADVANCE, {"count": last - reserved})
         return counts
@@ -194,28 +168,32 @@ class EventStore:
         """Yield the events numbered past `after` and up to `through`, in order, some at a time."""
         while after < through:
             with self._transaction() as connection:
-                rows = connection.execute(_BETWEEN, {"after": after, "through": through}).all()
-            yield list(map(StoredEvent._make, rows))
-            after = rows[-1].number if len(rows) == _ROWS_AT_ONCE else through
+                events = _events(connection.execute(_BETWEEN, {"after": after, "through": through}))
+            yield events
+            after = events[-1].number if len(events) == _ROWS_AT_ONCE else through
 
     def users_between(self, after: int, through: int) -> Iterator[str]:
         """Yield the users of the events past `after` and up to `through`, some more than once."""
-        users = sql.select(_EVENTS.c.user_id).where(_IS_BETWEEN).distinct()
+        users = sql.select(EVENTS.c.user_id).where(_IS_BETWEEN).distinct()
         for start in range(after, through, 10 * _ROWS_AT_ONCE):
             with self._transaction() as connection:
                 bounds = {"after": start, "through": min(start + 10 * _ROWS_AT_ONCE, through)}
                 found = connection.execute(users, bounds).scalars().all()
             yield from found
 
-    def latest_of(self, user: str, after: int, through: int, most: int) -> list[StoredEvent]:
+    def latest_of(
+        self, user: str, after: int, through: int, most: int, ignored_kind: str | None = None
+    ) -> list[StoredEvent]:
+        """Return the user's last `most` events past `after` and up to `through`, oldest first."""
+        query = _OF_USER if ignored_kind is None else _OF_USER.where(EVENTS.c.kind.is_distinct_from(ignored_kind))
         with self._transaction() as connection:
-            rows = connection.execute(_OF_USER.limit(most), {"user": user, "after": after, "through": through}).all()
-        return list(map(StoredEvent._make, reversed(rows)))
+            events = _events(connection.execute(query.limit(most), {"user": user, "after": after, "through": through}))
+        return events[::-1]
 
     def erase(self, users: Collection[str]) -> int:
         """Delete the users' events, and return their count."""
         with self._transaction() as connection:
-            deletions = (sql.delete(_EVENTS).where(_EVENTS.c.user_id.in_(part)) for part in _parts(users))
+            deletions = (sql.delete(EVENTS).where(EVENTS.c.user_id.in_(part)) for part in _parts(users))
             count = sum(connection.execute(deletion).rowcount for deletion in deletions)
         if self.file is not None:
             self._wipe(count > 0)
@@ -231,6 +209,12 @@ class EventStore:
                     raise OSError("another program is reading them")
         except EventStoreError as error:
             warn(f"{error} The erased events are deleted, but their bytes may remain until the file has a VACUUM.")
+
+
+def _events(rows: sql.Result[Any]) -> list[StoredEvent]:
+    names = list(rows.keys())
+    fields = itemgetter(*(names.index(column.name) for column in EVENTS.c if column.name in names))
+    return [StoredEvent(*fields(row)) for row in rows.all()]
 
 
 def _parts(keys: Iterable[str]) -> list[list[str]]:

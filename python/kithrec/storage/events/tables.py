@@ -1,0 +1,75 @@
+"""The event store's tables, and the steps that bring an older store's up to date."""
+
+import uuid
+
+import sqlalchemy as sql
+from sqlalchemy.schema import CreateColumn
+
+_SCHEMA_LOCK = 0x6B697468  # PostgreSQL's advisory lock, under which the tables are made and changed.
+
+_TABLES = sql.MetaData()
+STORE = sql.Table(
+    "kithrec_store",
+    _TABLES,
+    sql.Column("only_row", sql.Integer, primary_key=True, autoincrement=False),
+    sql.Column("schema_version", sql.Integer, nullable=False),
+    sql.Column("identity", sql.Text, nullable=False),
+    sql.Column("last_number", sql.BigInteger, nullable=False),
+)
+EVENTS = sql.Table(  # In the order of StoredEvent's fields.
+    "kithrec_events",
+    _TABLES,
+    sql.Column("number", sql.BigInteger().with_variant(sql.Integer, "sqlite"), primary_key=True, autoincrement=False),
+    sql.Column("event_id", sql.Text, unique=True),
+    sql.Column("user_id", sql.Text, nullable=False),
+    sql.Column("item_id", sql.Text, nullable=False),
+    sql.Column("value", sql.Double),
+    sql.Column("kind", sql.Text),
+    sql.Column("time", sql.Double),
+    sql.Column("date", sql.Double),
+    sql.Column("received", sql.Double, nullable=False),
+    sql.Column("basket", sql.Text),
+    sql.Index("kithrec_events_by_user", "user_id", "number"),
+)
+
+# What each version added. A column goes at the end of its table and may be NULL, so that a reader needs no migration,
+# and a server of the older version that is still running can go on writing.
+ADDITIONS: dict[int, list[sql.Column[str] | sql.Table | sql.Index]] = {
+    2: [EVENTS.c.basket],
+}
+SCHEMA_VERSION = max(ADDITIONS)
+
+
+def stored_version(connection: sql.Connection) -> int | None:
+    return connection.execute(sql.select(STORE.c.schema_version)).scalar()
+
+
+def create(connection: sql.Connection) -> None:
+    """Make the tables, whole or not at all, and once, though several servers may start together."""
+    _lock(connection)
+    if not sql.inspect(connection).has_table(STORE.name):
+        _TABLES.create_all(connection)
+        row = {"only_row": 1, "schema_version": SCHEMA_VERSION, "identity": uuid.uuid4().hex, "last_number": 0}
+        connection.execute(sql.insert(STORE), row)
+
+
+def migrate(connection: sql.Connection) -> None:
+    """Add what the store's version lacks, in the same way."""
+    _lock(connection)
+    # Writers lock this row before they touch the events. The same order here rules out a deadlock with them.
+    found = connection.execute(sql.select(STORE.c.schema_version).with_for_update()).scalar_one()
+    for version in range(found + 1, SCHEMA_VERSION + 1):
+        for added in ADDITIONS[version]:
+            if isinstance(added, sql.Column):
+                column = CreateColumn(added).compile(connection)
+                connection.exec_driver_sql(f"ALTER TABLE {added.table.name} ADD COLUMN {column}")
+            else:
+                added.create(connection)
+        connection.execute(sql.update(STORE).values(schema_version=version))
+
+
+def _lock(connection: sql.Connection) -> None:
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    else:
+        connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_SCHEMA_LOCK)))
