@@ -19,6 +19,7 @@ from kithrec.data.readers.dialect import Dialect, format_by_suffix
 from kithrec.data.readers.files import read_tables
 from kithrec.data.readers.plain_text import opened
 from kithrec.errors import InputError
+from kithrec.ranking.user_events import UserEvents
 from kithrec.ranking.user_items import UserItems, columns_named, read_pairs
 from kithrec.training.state import FittedState
 
@@ -42,13 +43,13 @@ def read_items(path: str, name: str, state: FittedState[Any], users: Ids, keeps_
     return _known_only(ids, state.items, shown(path), "item", needs_one=name != "deny")
 
 
-def read_session(path: str, state: FittedState[Any], users: Ids) -> list[str] | Path:
-    """Return the items of a file that has one a line, or else the path of its table of events."""
+def read_session(path: str, state: FittedState[Any], users: Ids) -> list[str] | UserEvents:
+    """Read the file of ``--session``: a table of events if a header names the items' column, and otherwise items."""
     if _is_table_format(path):
-        return Path(path)
+        return UserEvents.read(Path(path), state)
     lines = _lines(path, "item", _HEAD_LINES)
     if any(columns_named("item", row, state.reading) for row in _header_rows(lines, state)):
-        return Path(path)
+        return UserEvents.read(Path(path), state)
     if any(_SEPARATOR.search(_unquoted(line)) and state.items.find_one(_unquoted(line)) < 0 for line in lines):
         raise InputError(f'{shown(path)} has several columns. Head them "item", and any of "user", "kind" and "time".')
     return _IdFile(shown(path), state.items, "item", users=users, reading=state.reading).ids(_lines(path, "item"))

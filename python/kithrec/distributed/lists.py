@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from kithrec._util.arrays import unit_rows
+from kithrec._util.arrays import Array, unit_rows
 from kithrec._util.limits import flag
 from kithrec._util.messages import collected_warnings, option, quoted
 from kithrec._util.paths import PathLike, shown
@@ -29,11 +29,13 @@ from kithrec.models.base import Model
 from kithrec.models.internals import state_of, write_state
 from kithrec.models.queries import lists
 from kithrec.models.registry import find_model
-from kithrec.ranking.options import UserOptions, options_of, shows_options
+from kithrec.ranking.options import KnownUserOptions, options_of, shows_options
 from kithrec.ranking.request import ListRequest
+from kithrec.ranking.user_events import UserEvents
 from kithrec.ranking.user_items import UserItems
 from kithrec.storage import model_slices
 from kithrec.training.audience_sketch import AudienceSketch, sketch_audiences
+from kithrec.training.new_events import extended_ids
 from kithrec.training.state import FittedState, audience_directions
 
 if TYPE_CHECKING:
@@ -58,9 +60,10 @@ class _Span(NamedTuple):
     start: int
     stop: int
     first_of_block: int = 0  # The first user in their block of `seen`.
+    guests: Array | None = None  # To rank for in their place: users whom the model does not know.
 
 
-@shows_options(UserOptions)
+@shows_options(KnownUserOptions)
 def write_recommendations(
     model: Model | PathLike,
     folder: PathLike,
@@ -84,8 +87,10 @@ def write_recommendations(
         rename, it is whole once it has the empty file ``_SUCCESS``.
     client
         A Dask client.
-    n, exclude_seen, allow, deny, max_per, diversity, names, keep_ids
-        As for :meth:`Model.write_recommendations`. Of a table of pairs, a worker gets only its own users' rows.
+    n, exclude_seen, allow, deny, session, cart, max_per, diversity, names, keep_ids
+        As for :meth:`Model.write_recommendations`. Of a table, a worker gets only its own users' rows.
+    on_unknown
+        What a user of the tables of sessions and carts gets, if the model does not know them.
     item_where
         Its `where`, on the catalogue. Without `seen`, whose rows it would choose, `where` means the same.
     seen
@@ -119,15 +124,19 @@ def write_recommendations(
         item_where = options.pop("where", None)
     if flag("keep_ids", keep_ids) and names is None:
         names = required_names(state.item_features, state.items)
-    asked = {name: options.pop(name) for name in options_of(UserOptions) if name in options and name != "where"}
+    asked = {name: options.pop(name) for name in options_of(KnownUserOptions) if name in options and name != "where"}
     schema, dialect = cluster_options(options, state.reading)
     if seen is None and options:
         raise InputError(f"{option(next(iter(options)))} says how to read {option('seen')}, which was not given.")
-    checked = ListRequest.of(state, n, asked | {"where": item_where}, UserOptions)  # Its faults come before the work.
+    checked = ListRequest.of(state, n, asked | {"where": item_where}, KnownUserOptions)  # Faults come first.
     if seen is None and (checked.options["exclude_seen"] or state.weights.has_sparse_term):
         state.require_histories("leaving out what a user has seen", f"Name the events with {option('seen')}.")
+    if "on_unknown" in asked and not (checked.session or checked.cart):
+        raise InputError(f"Here {option('on_unknown')} is for the users of sessions and carts. Leave it out.")
     tables = checked.tables()
-    asked = {name: value for name, value in checked.options.items() if name in options_of(UserOptions).keys() - tables}
+    asked = {
+        name: value for name, value in checked.options.items() if name in options_of(KnownUserOptions).keys() - tables
+    }
 
     with new_folder(folder) as (work, parts), connected(client) as cluster:
         if isinstance(model, Model):
@@ -137,6 +146,8 @@ def write_recommendations(
         request = cluster.constant(_Request(Part(file, version_of(file)), checked.n, asked, as_names(names), keep_ids))
         users = model_slices.user_ids(file) if tables or seen is not None else state.users
         checked.warn_of_strangers(users)
+        checked.require_tables_for(model_slices.count_users(file))
+        guests = extended_ids(users, "user", lists.unknown_visitors(users, checked)).values[len(users) :]
         if seen is None:
             spans = _spans(0, model_slices.count_users(file), len(cluster.workers))
             jobs: list[tuple[_Span, Future | None]] = [(_Span(*span), None) for span in spans]
@@ -146,18 +157,21 @@ def write_recommendations(
             blocks = data.tasks(partial(histories_of, state.weights.uses_times))
             pairs = zip(pairwise(data.bounds.tolist()), blocks, strict=True)
             jobs = [(_Span(*span, start), block) for (start, stop), block in pairs for span in _spans(start, stop, 1)]
-        parts += [beside(work, f"/part-{number:05}.parquet") for number in range(len(jobs))]
 
         sketch = None
         if checked.options["diversity"] and not state.item_vectors.shape[1]:  # Items are alike by all of their users.
             for span, block in jobs:
                 sketch = cluster.submit(partial(_add_to_sketch, span), request, block, sketch)
 
-        def own_pairs(span: _Span) -> dict[str, UserItems]:
-            return {name: table.for_users(users.values[span.start : span.stop]) for name, table in tables.items()}
+        jobs += [(_Span(0, 1, guests=guests[start:stop]), None) for start, stop in _spans(0, len(guests), 1)]
+        parts += [beside(work, f"/part-{number:05}.parquet") for number in range(len(jobs))]
+
+        def own_rows(span: _Span) -> dict[str, UserItems | UserEvents]:
+            ids = users.values[span.start : span.stop] if span.guests is None else span.guests
+            return {name: table.for_users(ids) for name, table in tables.items()}
 
         tasks = (
-            cluster.submit(partial(_write_part, part, span, own_pairs(span)), request, block, sketch)
+            cluster.submit(partial(_write_part, part, span, own_rows(span)), request, block, sketch)
             for part, (span, block) in zip(parts, jobs, strict=True)
         )
         list(cluster.results(tasks))
@@ -197,7 +211,7 @@ def _add_to_sketch(
 def _write_part(
     path: Place,
     span: _Span,
-    pairs: dict[str, UserItems],
+    pairs: dict[str, UserItems | UserEvents],
     request: _Request,
     seen: Histories | None,
     sketch: AudienceSketch | None,
@@ -210,5 +224,5 @@ def _write_part(
     if sketch is not None:
         state.cache[audience_directions] = unit_rows(sketch.sums)
     with collected_warnings():  # The driver gave them.
-        tables = lists.recommend_in_batches(state, worker_threads(), None, request.n, request.options | pairs)
+        tables = lists.recommend_in_batches(state, worker_threads(), span.guests, request.n, request.options | pairs)
         write_table((with_names(request.names, table, request.keep_ids) for table in tables), path, raw=True)

@@ -1,7 +1,7 @@
 """kithrec recommend"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Context
 
@@ -12,7 +12,7 @@ from kithrec.cli.flags.groups import Length, ModelFile, Output, Raw, Shown, id_o
 from kithrec.cli.flags.lists import ListFlags, was_typed
 from kithrec.cli.flags.names import NameFlags
 from kithrec.errors import InputError
-from kithrec.ranking.options import DEFAULT_LENGTH, UserOptions
+from kithrec.ranking.options import DEFAULT_LENGTH, KnownUserOptions
 
 
 @with_flag_groups
@@ -49,7 +49,7 @@ def recommend(
         raise InputError("--for-text takes no users, items, friends, filters or --show. Leave them out.")
     if cluster.given():
         cluster.refuse({"--user": users, "--for-item": for_items, "--for-friend": for_friends, "--for-text": for_text})
-        cluster.refuse(rules.spelled(but=UserOptions) | {"--show": show})
+        cluster.refuse(rules.spelled(but=KnownUserOptions) | {"--show": show})
         if output is None or Path(output).suffix.lower() not in ("", ".parquet"):
             raise InputError("A cluster writes a folder of Parquet files. Name one, as in: -o lists.parquet")
         _on_cluster(cluster, model_file, output, n, seen, rules, naming)
@@ -66,11 +66,19 @@ def recommend(
     n = n if was_typed(context, "n") else DEFAULT_LENGTH
     if for_text is not None:
         display.write([model.complete(for_text, n).drop(columns="text")], output, raw)
-    elif for_items or for_friends:
+    elif for_items or for_friends or (not users and _has_own_visit(options)):
         display.write([model.recommend_for(for_items, friends=for_friends, n=n, **options)], output, raw)
     else:
         progress = None if output else False  # A bar would come between the rows.
         display.write(recommend_in_batches(state, threads_of(model), users or None, n, options, progress), output, raw)
+
+
+def _has_own_visit(options: dict[str, Any]) -> bool:
+    """Return whether a session or a cart names no user. With no --user either, it is a guest's."""
+    from kithrec.ranking.user_events import UserEvents
+
+    visits = [options[name] for name in ("session", "cart") if name in options]
+    return any(isinstance(one, list) or (isinstance(one, UserEvents) and one.users is None) for one in visits)
 
 
 def _on_cluster(
