@@ -124,3 +124,23 @@ def pairs_of(data, rows):
     """The values of `rows`, by the IDs that `data` gives each pair."""
     pairs = zip(data.users.values[rows.row_numbers()], data.items.values[rows.indices], strict=True)
     return dict(zip(pairs, rows.values.tolist(), strict=True))
+
+
+def funnel_log(words=("view", "cart", "buy", "return"), users=60, items=30, rows=1500):
+    """Return a shop's random events in order of time, under its own names for the columns."""
+    generator = np.random.default_rng(0)
+    customers = generator.integers(users, size=rows)
+    products = (customers % 3 * 10 + generator.integers(14, size=rows)) % items
+    return pd.DataFrame(
+        {
+            "customer": [f"u{number:02}" for number in customers],
+            "product": [f"i{number:02}" for number in products],
+            "event": generator.choice(words, rows, p=[0.6, 0.2, 0.17, 0.03]),
+            "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(rows), "h"),
+        }
+    )
+
+
+def funnel_data(log, **options):
+    usual = {"kind": "event", "target": "buy", "undo": "return", "time": "day"}
+    return kr.Interactions.from_frame(log, user="customer", item="product", **usual | options)

@@ -8,6 +8,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import kithrec as kr
+from kithrec.models.internals import state_of
+from tests.support import funnel_data, funnel_log
 
 FAN = "jazz-fan-001"
 OTHER_FAN = "folk-fan-002"
@@ -77,3 +79,46 @@ def test_nothing_in_a_session_or_a_cart_changes_nothing(learner):
         assert_frame_equal(learner.recommend([FAN, OTHER_FAN], session=nothing, cart=nothing), plain, check_exact=True)
     with pytest.warns(UserWarning, match="Ignored 1 item that the model does not know: gone"):
         assert_frame_equal(learner.recommend(FAN, session=["gone"], cart=["gone"]), alone(plain, FAN), check_exact=True)
+
+
+@pytest.fixture(scope="module")
+def shop():
+    return funnel_log()
+
+
+@pytest.fixture(scope="module")
+def of_kinds(make, shop):
+    links = pd.DataFrame({"user": [f"u{j:02}" for j in range(57)], "friend": [f"u{j + 3:02}" for j in range(57)]})
+    return make().fit(funnel_data(shop, friends=links))
+
+
+def test_a_session_with_kinds_gives_the_list_of_the_longer_log(of_kinds, shop):
+    past = shop[shop["customer"] == "u00"]
+    bought = past.query("event == 'buy'")["product"].iloc[-1]
+    session = pd.DataFrame(
+        {
+            "customer": "u00",
+            "product": ["i20", "i21", "i22", bought],
+            "event": ["view", "cart", "buy", "return"],
+            "day": shop["day"].max() + pd.to_timedelta(range(4), "s"),
+        }
+    )
+    expected = of_kinds.recommend_for(funnel_data(pd.concat([past, session])), n=30, reasons=True)
+    found = of_kinds.recommend("u00", 30, session=session.assign(event=[None, "CART", "buy", "return"]), reasons=True)
+    listed = found.set_index("item")["reason"]
+    assert set(found["item"]) == set(expected["item"])
+    assert (listed["i20"], listed["i21"]) == ("view", "cart")
+    assert not {"i22", bought} & set(listed.index)
+    if not isinstance(of_kinds, kr.Blend):  # It has weights of its own for those who are on the site.
+        assert_frame_equal(found, expected)
+
+
+def test_a_users_own_item_has_the_word_for_what_they_did(of_kinds, shop):
+    values = dict(zip(*(getattr(state_of(of_kinds).kinds, name) for name in ("others", "values")), strict=True))
+    strengths = shop["event"].map(values).fillna(9)
+    expected = shop.iloc[np.argsort(strengths, kind="stable")].groupby(["customer", "product"])["event"].last()
+    found = of_kinds.recommend(n=30, exclude_seen=False, reasons=True).set_index(["user", "item"])
+    own = found.loc[expected.index]
+    assert own["reason"].tolist() == expected.tolist()
+    assert own["reason_id"].tolist() == expected.index.get_level_values(1).tolist()
+    assert not found.drop(expected.index)["reason"].isin([*shop["event"], "seen before"]).any()

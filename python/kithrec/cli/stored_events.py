@@ -1,5 +1,6 @@
 """How fit and update take a server's events."""
 
+from collections import Counter
 from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
@@ -10,7 +11,8 @@ from kithrec._util.messages import counted, note
 from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Ids
 from kithrec.data.joining import joined
-from kithrec.data.readers.schema import EventSchema
+from kithrec.data.kinds import CLICK, kind_key
+from kithrec.data.readers.kind_columns import KindRoles, is_plain_target
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError
 from kithrec.storage.events.access import opened
@@ -38,19 +40,32 @@ class Backlog(NamedTuple):
     def for_update(self, state: FittedState[Any], places_new_items: bool) -> Dataset | None:
         if state.tokeniser is not None:
             raise InputError("A model of documents takes no events. Leave out --events.")
-        events = absorbable(of_known_kinds(self.events, state.reading), state, places_new_items)
-        return EventDecoder.for_model(state).dataset(events) if events else None
+        decoder = EventDecoder.for_model(state)
+        events = absorbable(of_known_kinds(self.events, decoder), state, places_new_items)
+        return decoder.dataset(events) if events else None
 
     def for_fit(self, data: Dataset | None) -> Dataset:
         """Return the events as training data, joined to the `data` of the files if there is any."""
-        events = of_known_kinds(self.events, {} if data is None else data.reading)
         if data is not None:
-            return joined(data, EventDecoder.for_log(data.reading, data.log()).dataset(events)) if events else data
-        if not events:
+            decoder = EventDecoder.for_log(data.reading, data.log())
+            events = of_known_kinds(self.events, decoder)
+            return joined(data, decoder.dataset(events)) if events else data
+        reading = self._own_kinds()
+        decoder = EventDecoder.for_log(reading, None)
+        if not (events := of_known_kinds(self.events, decoder)):
             raise InputError("The store has no events with values, and there is no file. Give one.")
-        are_dates = all(event.time is None for event in events)
-        alone = EventDecoder({}, EventSchema(), are_dates).dataset(events)
+        alone = decoder._replace(are_dates=all(event.time is None for event in events)).dataset(events)
         nothing = Ids(np.empty(0, np.int64))
-        empty = Dataset(SparseRows.empty(0, 0), nothing, nothing, time_reading={"time": "time"})
+        of_log = {"time": "time"} | ({"basket": "basket"} if any(event.basket for event in events) else {})
+        empty = Dataset(SparseRows.empty(0, 0), nothing, nothing, reading=reading, time_reading=of_log)
         assert alone.events is not None
         return joined(replace(empty, events=alone.events.select(np.empty(0, int))), alone)
+
+    def _own_kinds(self) -> dict[str, Any]:
+        """Return the `reading` of a fit with no file. It has the events' kinds, if one is plainly a purchase."""
+        counts = Counter(event.kind for event in self.events if event.kind and kind_key(event.kind) != CLICK)
+        if not any(map(is_plain_target, counts)):
+            return {}
+        kinds = KindRoles.checked(None, None).kinds(counts, "The store")
+        note(f"The kinds of event are {kinds.describe()}.")
+        return {"kind": "kind"} | kinds.recorded()

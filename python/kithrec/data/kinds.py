@@ -17,6 +17,8 @@ OTHER = 64
 UNDO = 128
 MOST_KINDS = 32
 
+CLICK = "click"  # Every model takes this kind. Unless its training data had it, it changes nothing.
+
 
 def is_target(codes: Array) -> Mask:
     return codes < OTHER
@@ -86,3 +88,8 @@ class Kinds(NamedTuple):
         """Return the kinds and their roles, as a phrase."""
         parts = [f"{word} (target)" for word in self.targets] + list(self.others)
         return ", ".join(parts + [f"{word} (undo)" for word in self.undos])
+
+
+def is_idle_click(word: object, kinds: Kinds | None) -> bool:
+    """Whether the word is "click", and is not among a model's `kinds`."""
+    return kind_key(word) == CLICK and CLICK not in map(kind_key, kinds.codes() if kinds else ())

@@ -1,12 +1,14 @@
-"""The strongest cause of each row of some lists, as a word from a fixed vocabulary and the item or friend behind it."""
+"""The strongest cause of each row of some lists, as a word and the item or friend behind it."""
 
 import numpy as np
 
 from kithrec._util.arrays import Array, Positions
+from kithrec.data.event_log import EventLog
+from kithrec.data.kinds import OTHER, TARGET, Kinds
 from kithrec.errors import InputError
 from kithrec.ranking.explanations import leave_one_out
 from kithrec.ranking.fitted import Fitted
-from kithrec.ranking.results import Reasons, Results
+from kithrec.ranking.results import ListReasons, Reasons, Results
 from kithrec.ranking.shares import Pairs, Shares, largest_shares, row_totals
 from kithrec.ranking.user_batch import UserBatch
 
@@ -14,35 +16,57 @@ _BATCH_ENTRIES = 1 << 20  # Each row of a list has one for each of its user's li
 _MOST_LEFT_OUT = 300  # Of a longer history, the likes that are nearest to the list.
 
 
-def strongest_reasons(state: Fitted, users: UserBatch, found: Results, threads: int) -> Reasons:
+def strongest_reasons(state: Fitted, users: UserBatch, found: Results, threads: int) -> ListReasons:
     """Return the reason for each of the results `found` for `users`."""
     if users.is_stored:
         state.require_histories("giving reasons")
     owners = found.queries.astype(np.int32)
     if users.history.n_rows == 1 and users.history.nnz * len(owners) < _BATCH_ENTRIES:
         return _strongest(state, Pairs(users, owners, found.items, users.is_stored), threads)
-    reasons = Reasons(np.empty(len(owners), object), np.empty(len(owners), np.int32))
+    reasons = ListReasons(*(np.empty(len(owners), dtype) for dtype in (object, np.int32, bool)))
     entries = (users.history.lengths() + users.links.lengths() + 1)[owners].cumsum()
     start = 0
     while start < len(owners):
         stop = int(entries.searchsorted(entries[start] + _BATCH_ENTRIES))
         theirs = users.take(np.arange(owners[start], owners[stop - 1] + 1))
         pairs = Pairs(theirs, owners[start:stop] - owners[start], found.items[start:stop], users.is_stored)
-        reasons[0][start:stop], reasons[1][start:stop] = _strongest(state, pairs, threads)
+        for whole, part in zip(reasons, _strongest(state, pairs, threads), strict=True):
+            whole[start:stop] = part
         start = stop
     return reasons
 
 
-def _strongest(state: Fitted, pairs: Pairs, threads: int) -> Reasons:
+def _strongest(state: Fitted, pairs: Pairs, threads: int) -> ListReasons:
     try:
-        reasons: Reasons = state.weights.reasons(pairs, threads) or _plain_reasons(state, pairs, threads)
+        words, causes = state.weights.reasons(pairs, threads) or _plain_reasons(state, pairs, threads)
     except (FloatingPointError, np.linalg.LinAlgError):
         raise InputError("A user's values are too large to give reasons. Fit again, with smaller values.") from None
     if (seen := pairs.rows.seen) is not None:  # Such as an item that was bought and returned, which is not new to them.
         is_seen = seen.contains(pairs.users, pairs.items)
-        reasons[0][is_seen] = "seen before"
-        reasons[1][is_seen] = pairs.items[is_seen]
-    return reasons
+        words[is_seen] = "seen before"
+        causes[is_seen] = pairs.items[is_seen]
+    are_friends = words == "friend"
+    if (kinds := state.schema.kinds) and (is_own := words == "seen before").any():
+        words[is_own] = own_kinds(kinds, pairs.rows.log, pairs.users[is_own], pairs.items[is_own])
+    return ListReasons(words, causes, are_friends)
+
+
+def own_kinds(kinds: Kinds, log: EventLog | None, users: Array, items: Array) -> Array:
+    """Return the word for the strongest thing that each of `users` did with their item. With no event, it is a target.
+
+    That is their latest target event or undo, or else their most valuable other kind, and the latest on a tie.
+    """
+    codes = np.full(len(users), TARGET)
+    if log is not None and log.kinds is not None:
+        wanted = users.astype(np.int64) << 32 | items
+        pairs = log.row_numbers().astype(np.int64) << 32 | log.items
+        events = np.flatnonzero(np.isin(pairs, wanted))
+        strengths = np.full(256, np.inf)
+        strengths[OTHER : OTHER + len(kinds.values)] = kinds.values
+        events = events[np.lexsort((strengths[log.kinds[events]], pairs[events]))]  # Stable, so the latest is last.
+        has_any = np.isin(wanted, pairs[events])
+        codes[has_any] = log.kinds[events[np.searchsorted(pairs[events], wanted[has_any], "right") - 1]]
+    return np.asarray(kinds.words()[codes])
 
 
 def _plain_reasons(state: Fitted, pairs: Pairs, threads: int) -> Reasons:

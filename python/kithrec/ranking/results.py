@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kithrec._util.arrays import Array, Floats, Positions
+from kithrec._util.arrays import Array, Floats, Mask, Positions
 from kithrec.data.sparse import SparseRows
 
 
@@ -63,11 +63,19 @@ class Reasons(NamedTuple):
     causes: Positions  # The item behind it; the user, if the word is "friend"; or -1.
 
 
+class ListReasons(NamedTuple):
+    """Reasons as lists give them. A word may be a kind of event, of any name, so it does not tell a cause's type."""
+
+    words: Array
+    causes: Positions
+    are_friends: Mask  # Whether each cause is a user, and not an item.
+
+
 class Lists(NamedTuple):
     """What a Recommender returns. A candidate that the model does not know has the item -1, and a score of NaN."""
 
     found: Results
-    reasons: Reasons | None = None
+    reasons: ListReasons | None = None
     new_ids: Array | None = None  # The caller's ID for each item of -1, in order.
 
     @classmethod
@@ -80,7 +88,7 @@ class Lists(NamedTuple):
         new_ids = [part.new_ids for part in parts if part.new_ids is not None]
         return cls(
             Results(*map(np.concatenate, zip(*found, strict=True))),
-            Reasons(*map(np.concatenate, zip(*reasons, strict=True))) if reasons else None,
+            ListReasons(*map(np.concatenate, zip(*reasons, strict=True))) if reasons else None,
             np.concatenate(new_ids) if new_ids else None,
         )
 
@@ -90,7 +98,7 @@ class Lists(NamedTuple):
         of_new = np.argsort(self.found.queries[self.found.items < 0], kind="stable")
         return Lists(
             Results(*(column[order] for column in self.found)),
-            self.reasons and Reasons(*(column[order] for column in self.reasons)),
+            self.reasons and ListReasons(*(column[order] for column in self.reasons)),
             None if self.new_ids is None else self.new_ids[of_new],
         )
 
@@ -101,5 +109,5 @@ class Lists(NamedTuple):
         def extended(columns: tuple[Array, ...], *added: Any) -> list[Any]:
             return [np.insert(column, ends, values) for column, values in zip(columns, added, strict=True)]
 
-        reasons = self.reasons and Reasons(*extended(self.reasons, "new", -1))
+        reasons = self.reasons and ListReasons(*extended(self.reasons, "new", -1, False))
         return Lists(Results(*extended(self.found, queries, -1, ranks, np.nan)), reasons, ids)

@@ -8,9 +8,10 @@ import pandas as pd
 
 from kithrec._util.arrays import Array, Positions
 from kithrec._util.limits import Integer
+from kithrec.data.catalog.names import FRIEND_IS_A_KIND
 from kithrec.data.ids import Ids, as_texts, normalised
 from kithrec.ranking.fitted import Fitted
-from kithrec.ranking.results import Lists, Reasons, Results
+from kithrec.ranking.results import ListReasons, Lists, Results
 
 LIST_LENGTH = Integer(1)
 
@@ -35,14 +36,16 @@ def list_table(state: Fitted, lists: Lists, user_ids: Array | None) -> pd.DataFr
     }
     if lists.reasons is not None:
         columns |= {"reason": lists.reasons.words, "reason_id": _cause_ids(state, lists.reasons)}
-    return pd.DataFrame(columns, copy=False)
+    table = pd.DataFrame(columns, copy=False)
+    if lists.reasons is not None and (kinds := state.schema.kinds) and "friend" in kinds.codes():
+        table.attrs[FRIEND_IS_A_KIND] = True
+    return table
 
 
-def _cause_ids(state: Fitted, reasons: Reasons) -> Any:
+def _cause_ids(state: Fitted, reasons: ListReasons) -> Any:
     """Return the ID of the item or the friend behind each reason, with gaps: as Int64 if all are integers."""
-    words, causes = reasons
+    _, causes, is_friend = reasons
     has_friends = state.weights.follows_friends
-    is_friend = words == "friend" if has_friends else False
     ids = state.items.values[np.where(is_friend, 0, causes)]
     are_integers = not (state.items.are_text or (has_friends and state.users.are_text))
     ids = ids if are_integers else ids.astype(object)

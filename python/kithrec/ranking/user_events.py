@@ -7,28 +7,25 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from kithrec._util.arrays import Array, gather
-from kithrec._util.messages import listed, option, quoted
+from kithrec._util.arrays import Array
+from kithrec._util.messages import listed, option
 from kithrec._util.paths import PathLike, shown
 from kithrec.data.event_log import EventLog
 from kithrec.data.ids import Ids, as_id_array, as_texts
 from kithrec.data.interactions import Interactions
-from kithrec.data.kinds import OTHER, TARGET, Kinds
+from kithrec.data.kinds import CLICK, is_idle_click, kind_word
 from kithrec.data.readers.columns import ColumnRequest, Layout
 from kithrec.data.readers.dialect import Dialect
 from kithrec.data.readers.files import read_tables
 from kithrec.data.readers.frames import column_names, read_frame
 from kithrec.data.readers.listing import expanded
 from kithrec.data.readers.parsing import map_values, parse_ids, parse_times, parse_values
-from kithrec.data.readers.table import Table
+from kithrec.data.readers.schema import EventSchema
+from kithrec.data.readers.table import Categorical, Table
 from kithrec.errors import InputError, InputTypeError
 from kithrec.ranking.fitted import Fitted
 from kithrec.ranking.user_items import columns_named, numbered_ids, warn_of_unknown
 
-CLICK = "click"  # Every model takes this kind. Unless its training data had it, it changes nothing.
-
-_IGNORED = -1
-_UNKNOWN = -2
 _TAKES = 'takes a list of items, oldest first, or a table with the column "item", and "user" for several users'
 
 
@@ -44,19 +41,26 @@ class UserEvents(NamedTuple):
         if isinstance(given, UserEvents):
             return given
         frame, source = _as_frame(given, state.reading)
-        table = read_frame(frame, _wanted_columns(column_names(frame, source), state), source)
+        table = read_frame(frame, _wanted_columns(column_names(frame, source), state.reading), source)
         items = parse_ids(table, "item")
         columns = state.items.find(items.distinct)
         warn_of_unknown(items.distinct[columns < 0], "item")
         users, owners = None, np.zeros(table.n_rows, np.int32)
         if "user" in table.labels:
             users, owners = numbered_ids([parse_ids(table, "user")])
-        kinds, values = _kinds_and_values(table, state)
-        kept = (columns[items.codes] >= 0) & (kinds != _IGNORED)
-        times = None
-        if "time" in table.plain and table.n_rows:
-            times = _times(table, state.reading)[kept]
-        events = state.schema.events(owners[kept], columns[items.codes[kept]], values[kept], times)
+        schema = state.schema
+        kinds = _kinds(table, schema)
+        values = _values(table, schema)
+        is_click = np.array([is_idle_click(word, schema.kinds) for word in kinds.distinct])
+        if (click_value := (schema.value_map or {}).get(CLICK)) is not None:  # The training data had it, as a type.
+            values[is_click[kinds.codes]] = click_value
+            kinds.distinct[is_click] = ""
+            is_click[:] = False
+        kept = (columns[items.codes] >= 0) & ~is_click[kinds.codes]
+        times = _times(table, state.reading)[kept] if "time" in table.plain and table.n_rows else None
+        is_event = (values[kept] != 0) | (schema.value_map is None)  # A type with the value 0 is no interaction.
+        words = kinds.distinct[kinds.codes[kept]] if schema.kinds or "kind" in table.labels else None
+        events = schema.events(owners[kept], columns[items.codes[kept]], values[kept], times, is_event, words)
         return cls(users, EventLog.of(events, 1 if users is None else len(users)))
 
     def rows_of(self, user_ids: Array | None, count: int) -> EventLog:
@@ -105,17 +109,19 @@ def _read_file(path: PathLike, reading: Mapping[str, Any]) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame({"user": [], "item": []})
 
 
-def _wanted_columns(names: Sequence[Any], state: Fitted) -> list[ColumnRequest]:
+def _wanted_columns(names: Sequence[Any], reading: Mapping[str, Any]) -> list[ColumnRequest]:
     """Find each column by the name of its role, or else by the training data's. Only the item is needed."""
-    reading = state.reading
     found = {role: columns_named(role, names, reading) for role in ("item", "user")}
     if len(found["item"]) != 1 or len(found["user"]) > 1:
         raise InputTypeError(f"{option('session')} {_TAKES}. This one has {listed(names)}. Rename them.")
     trained = reading.get("layout", {}).get("names", {})
     spelled = [str(name).strip().casefold() for name in names]
-    for role in ("kind", "time", *["value"] * (reading.get("value") is not None)):
-        aliases = (str(alias).casefold() for alias in (role, trained.get(role, role)))
+    has_values = trained.get("value") not in (None, trained.get("kind"))
+    for role in ("kind", "time", "value") if has_values else ("kind", "time"):
+        aliases = (alias.casefold() for alias in (role, trained.get(role, role)))
         found[role] = [spelled.index(alias) for alias in aliases if alias in spelled]
+    if has_values and found["kind"] == found["value"]:  # The types of a value_map were in a column called "kind".
+        del found["kind"]
     forms: dict[str, Any] = {"time": "time", "value": "label" if reading.get("value_map") else "number"}
     return [
         ColumnRequest(role, "session", names[places[0]], forms.get(role, "label"))
@@ -132,24 +138,20 @@ def _times(table: Table, reading: Mapping[str, Any]) -> Array:
         return parse_times([table], "time", None, reading.get("day_first"))[0]
 
 
-def _kinds_and_values(table: Table, state: Fitted) -> tuple[Array, Array]:
-    """Return each row's code of its kind, or _IGNORED; and its value, or NaN."""
-    kinds = Kinds.of(state.reading)
-    value_map = state.reading.get("value_map") or {}
+def _kinds(table: Table, schema: EventSchema) -> Categorical:
+    """Return each row's kind. One with none has the commonest that is no target, or "" if there is no such kind."""
+    usual = schema.kinds.others[0] if schema.kinds and schema.kinds.others else ""
+    column = table.labels.get("kind", Categorical(np.full(table.n_rows, -1), np.empty(0, object)))
+    return Categorical(column.codes, np.array([kind_word(cell) or usual for cell in (*column.distinct, "")], object))
+
+
+def _values(table: Table, schema: EventSchema) -> Array:
+    """Return each row's value, or NaN where it has none."""
     values = np.full(table.n_rows, np.nan)
-    if "value" in table.names:
-        values = map_values(table, value_map) if value_map else parse_values(table, state.schema.decimal)
-    usual = OTHER if kinds and kinds.others else TARGET
-    if (column := table.labels.get("kind")) is None:
-        return np.full(table.n_rows, usual), values
-    # Without kinds, the types of event of a value_map serve as kinds.
-    known = kinds.codes() if kinds else dict.fromkeys(value_map, TARGET)
-    words = as_texts(column.distinct)
-    places = np.array([({"": usual, CLICK: _IGNORED} | known).get(word, _UNKNOWN) for word in words], int)
-    if (is_unknown := places == _UNKNOWN).any():
-        remedy = f"The model's kinds are {listed(known, 30)}." if known else "The model has no kinds, so leave it out."
-        fault = f"the unknown kind {quoted(words[is_unknown][0])}"
-        raise table.refuse("kind", column.rows_with(words == words[is_unknown][0]), fault, remedy)
-    if value_map and not kinds and "value" not in table.names:
-        values = gather(np.array([value_map.get(word, np.nan) for word in words], float), column.codes, np.nan)
-    return gather(places, column.codes, usual), values
+    if (column := table.labels.get("value")) is not None:
+        has_value = column.rows_with(as_texts(column.distinct) != "")
+        values[has_value] = map_values(table.select(has_value), dict(schema.value_map or {}))
+    elif "value" in table.plain:
+        has_value = table.plain["value"].notna().to_numpy()
+        values[has_value] = parse_values(table.select(has_value), schema.decimal)
+    return values

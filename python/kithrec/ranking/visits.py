@@ -9,7 +9,6 @@ from kithrec.data.clock import Clock
 from kithrec.data.event_log import EventLog
 from kithrec.data.events import Events, require_same_kind_of_times
 from kithrec.data.histories import Histories
-from kithrec.data.kinds import Kinds
 from kithrec.data.sparse import SparseRows
 from kithrec.data.time_units import in_unit, unix_unit
 from kithrec.ranking.fitted import Fitted
@@ -43,7 +42,7 @@ def _with_latest(state: Fitted, users: UserBatch, events: Events) -> UserBatch:
     log = None
     if clock is None:  # The model reads no times, so only the order counts.
         events = replace(events, times=None)
-    if clock is not None or users.log is not None or Kinds.of(state.reading):
+    if clock is not None or users.log is not None or state.schema.kinds:
         log = _whole_log(users, clock)
     if clock is not None and log is not None:
         events = replace(events, times=_times_after(log, events, clock))

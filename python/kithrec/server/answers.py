@@ -14,8 +14,9 @@ from kithrec.errors import InputError, KithrecError
 from kithrec.models.queries.new_users import features_of_one, rows_of_one, rows_of_texts
 from kithrec.ranking.explanations import explain
 from kithrec.ranking.options import DEFAULT_LENGTH, ListOptions, RuleOptions, options_of
+from kithrec.ranking.reasons import own_kinds
 from kithrec.ranking.recommender import Recommender
-from kithrec.ranking.request import ListRequest
+from kithrec.ranking.request import DEFAULTS, ListRequest
 from kithrec.ranking.results import Lists
 from kithrec.ranking.user_batch import UserBatch
 from kithrec.server import schemas
@@ -50,11 +51,11 @@ def _known_item(served: ServedModel, id: object, part: str) -> Positions:
 
 
 def _batch_of(served: ServedModel, user: User) -> UserBatch:
-    """Return the user with those of their pending events whose items the model knows."""
+    """Return the user with those of their pending events whose items and kinds the model knows."""
     state = served.state
     if user.pending and state.histories is not None and state.tokeniser is None:
         columns = {item: state.items.find_one(item) for item in {event.item for event in user.pending}}
-        if known := [event for event in user.pending if columns[event.item] >= 0]:
+        if known := [event for event in served.decoder.known(user.pending) if columns[event.item] >= 0]:
             items = np.array([columns[event.item] for event in known], np.int32)
             return state.with_later_events(user.row, served.decoder.events(known, np.zeros_like(items), items))
     return state.stored_users(np.array([user.row], np.int32)) if user.row >= 0 else rows_of_one(state, None, None)
@@ -87,8 +88,8 @@ def _ruled_list(served: ServedModel, visitor: UserBatch, body: schemas.ListReque
     items = found.items[: len(found.items) - len(new)]
     rows = _listed(served, items, "score", found.scores[: len(items)])
     rows += [{"item": id, "score": None, "name": id} for id in new]
-    for row, reason, cause in zip(rows, *reasons, strict=True) if reasons else ():
-        id, name = _named(served, reason, cause)
+    for row, reason, cause, is_friend in zip(rows, *reasons, strict=True) if reasons else ():
+        id, name = _named(served, cause, is_friend)
         row |= {"reason": reason, "reason_id": id, "reason_name": name}
     _add_features(served, body.show, found.items, rows)
     return {"items": rows}
@@ -124,15 +125,19 @@ def _recommend(served: ServedModel, visitor: UserBatch, request: ListRequest, pa
             recommender.query(visitor)
         with blamed_on(part, "exclude_seen"):
             recommender.excluded(visitor, request.options["exclude_seen"])
+        for name in ("session", "cart"):
+            with blamed_on(part, name):
+                alone = ListRequest(1, DEFAULTS | {"exclude_seen": False})
+                recommender.recommend(visitor, alone._replace(**{name: getattr(request, name)}))
         with blamed_on(part, "reasons"):
             raise
 
 
-def _named(served: ServedModel, kind: str, row: int) -> tuple[str | None, str | None]:
-    """Return the ID and the name of the item in that row; or of the user, if `kind` is "friend"."""
+def _named(served: ServedModel, row: int, is_friend: bool) -> tuple[str | None, str | None]:
+    """Return the ID and the name of the item in that row; or of the user, if it is a friend."""
     if row < 0:
         return None, None
-    if kind == "friend":
+    if is_friend:
         return served.state.users.texts([row])[0], None
     return served.state.items.texts([row])[0], served.names.take([row])[0]
 
@@ -173,8 +178,9 @@ def explanation(served: ServedModel, user: User, item: str, n: int) -> Answer:
         table = explain(state, visitor, query, items, n, 1)
     shares = []
     for part in table.to_dict("records"):
-        ids = state.users if part["kind"] == "friend" else state.items
-        id, name = _named(served, part["kind"], -1 if pd.isna(part["id"]) else ids.find_one(part["id"]))
+        is_friend = part["kind"] == "friend"
+        ids = state.users if is_friend else state.items
+        id, name = _named(served, -1 if pd.isna(part["id"]) else ids.find_one(part["id"]), is_friend)
         shares.append(
             {"kind": part["kind"], "id": id, "name": name, "share": part["share"], "signal": part.get("signal")}
         )
@@ -187,13 +193,22 @@ def history(served: ServedModel, user: User, n: int) -> Answer:
     if rows.is_stored:
         with blamed_on("query", "user"):
             served.state.require_histories("showing a history")
+    kinds = served.state.kinds
     pairs = rows.history
+    if kinds and rows.seen:  # What was returned shows too, with the value 0.
+        pairs = pairs.union(rows.seen)
+        pairs = pairs.with_values(rows.history.values_at(pairs.row_numbers(), pairs.indices))
     latest = np.full(pairs.nnz, -1)
-    if rows.log is not None:
-        places = np.searchsorted(pairs.indices, rows.log.of_likes(pairs).items).clip(max=pairs.nnz - 1)
-        latest[places] = np.arange(len(places))  # The last assignment to a place stands.
+    if rows.log is not None and pairs.nnz:
+        used = rows.log.items[np.isin(rows.log.items, pairs.indices)] if kinds else rows.log.of_likes(pairs).items
+        latest[np.searchsorted(pairs.indices, used)] = np.arange(len(used))  # The last assignment to a place stands.
     order = np.lexsort((-pairs.values, -latest))[:n]
     items = _listed(served, pairs.indices[order], "value", pairs.values[order])
+    if kinds:
+        for item, word in zip(
+            items, own_kinds(kinds, rows.log, np.zeros_like(order), pairs.indices[order]), strict=True
+        ):
+            item["kind"] = word
     return {"items": items, "total": pairs.nnz, "pending_events": len(user.pending)}
 
 

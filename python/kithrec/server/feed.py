@@ -40,9 +40,9 @@ class EventFeed:
         with self.store:
             self._noting_faults(self.store.position, EventStoreError)
 
-    def follow(self, absorbed: dict[str, int]) -> Pending:
+    def follow(self, absorbed: dict[str, int], ignored_kind: str | None = None) -> Pending:
         """Return a view of the events past those `absorbed`, which `poll` and `append` keep current."""
-        self._views.add(view := Pending(self.store, absorbed))
+        self._views.add(view := Pending(self.store, absorbed, ignored_kind))
         reader = threading.Thread(target=self.poll, daemon=True)  # A database that hangs must not hold up a model.
         reader.start()
         reader.join(0 if self._is_down else _LONGEST_FIRST_READ)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from kithrec._util.messages import note
 from kithrec._util.paths import shown
+from kithrec.data.kinds import CLICK
 from kithrec.errors import KithrecError
 from kithrec.server.feed import EventFeed
 from kithrec.server.metrics import Metrics
@@ -111,4 +112,5 @@ class ModelInService:
             return self.snapshots.load_privately()
 
     def _with_events(self, served: ServedModel) -> Generation:
-        return Generation(served, self._feed.follow(dict(served.state.absorbed)))
+        ignored_kind = None if served.decoder.takes(CLICK) else CLICK
+        return Generation(served, self._feed.follow(dict(served.state.absorbed), ignored_kind))

@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 
 from kithrec._util.messages import listed, quoted
 from kithrec.data.ids import Ids, as_text, as_whole_number
+from kithrec.data.kinds import CLICK, MOST_KINDS, kind_key
+from kithrec.data.readers.schema import NO_KINDS
 from kithrec.server.responses import Refusal
 from kithrec.server.schemas import Event
 from kithrec.server.served import ServedModel
@@ -31,9 +33,9 @@ def checked_events(served: ServedModel, events: list[Event]) -> list[StoredEvent
             user = _id(served.state.users, event.user, "user")
             item = _id(served.state.items, event.item, "item")
             key = None if event.id is None else _text(str(event.id), "id")
-            checked.append(
-                StoredEvent(0, key, user, item, *_value(served, event.value), *_time(served, event.time), received)
-            )
+            basket = None if event.basket is None else _text(as_text(event.basket), "basket")
+            value, kind = _value_and_kind(served, event)
+            checked.append(StoredEvent(0, key, user, item, value, kind, *_time(served, event.time), received, basket))
         except _FieldError as error:
             raise Refusal(422, "body", ["events", place, error.args[0]], error.args[1]) from None
     return checked
@@ -60,8 +62,35 @@ def _id(ids: Ids, given: str | int, noun: str) -> str:
     return text
 
 
+def _value_and_kind(served: ServedModel, event: Event) -> tuple[float | None, str | None]:
+    """Return what the store keeps of both. A type of event of a value_map is kept as the kind, where there is none."""
+    schema = served.decoder.schema
+    value, type_of_event = _value(served, event.value)
+    if event.kind is None:
+        return value, type_of_event
+    kind = _kind(served, event.kind)
+    if type_of_event is None or kind_key(type_of_event) == kind_key(kind):
+        return value, kind
+    if schema.kinds and schema.value == schema.kind:
+        raise _FieldError("value", f"It names another kind than {quoted(kind)}. Send only the kind.")
+    return (schema.value_map or {})[type_of_event], kind
+
+
+def _kind(served: ServedModel, given: str | int) -> str:
+    if (own := served.decoder.own_kind(given)) is not None:
+        return _text(own, "kind")
+    if kind_key(given) == CLICK:
+        return CLICK
+    schema = served.decoder.schema
+    if schema.kinds:
+        remedy = f"Its kinds are {listed(list(map(quoted, schema.kinds.codes())), MOST_KINDS)}."
+    else:
+        remedy = "Send a type of its value_map as the value." if schema.value_map else NO_KINDS
+    raise _FieldError("kind", f"The model does not know the kind {quoted(given)}. {remedy}")
+
+
 def _value(served: ServedModel, given: float | str | None) -> tuple[float | None, str | None]:
-    kinds = served.decoder.reading.get("value_map") or {}
+    kinds = served.decoder.schema.value_map or {}
     if given is not None and kinds:
         if (kind := as_text(given if isinstance(given, str) or abs(given) < 1e15 else "")) in kinds:
             return None, _text(kind, "value")

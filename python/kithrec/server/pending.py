@@ -20,7 +20,8 @@ class Pending:
     Requests read it with no lock. Whatever reads the store holds one, so the events kept are all up to `through`.
     """
 
-    def __init__(self, store: EventStore, absorbed: Mapping[str, int]) -> None:
+    def __init__(self, store: EventStore, absorbed: Mapping[str, int], ignored_kind: str | None = None) -> None:
+        self._ignored_kind = ignored_kind  # Its events change no list, so they must not push out any that do.
         self._store = store
         self.absorbed = absorbed
         self._lock = threading.Lock()
@@ -44,9 +45,8 @@ class Pending:
     def fetch(self, user: str) -> tuple[StoredEvent, ...]:
         with self._lock:
             if (events := self.known_events(user)) is None:
-                events = tuple(
-                    self._store.latest_of(user, self.after, self.through, MOST_HISTORY) if is_storable(user) else ()
-                )
+                bounds = self.after, self.through, MOST_HISTORY, self._ignored_kind
+                events = tuple(self._store.latest_of(user, *bounds) if is_storable(user) else ())
                 self._keep(user, events)
             return events
 
@@ -82,7 +82,8 @@ class Pending:
     def _add(self, events: list[StoredEvent]) -> None:
         by_user = defaultdict(list)
         for event in events:
-            by_user[event.user].append(event)
+            if event.kind is None or event.kind != self._ignored_kind:
+                by_user[event.user].append(event)
         for user, theirs in by_user.items():
             if (earlier := self.known_events(user)) is not None:
                 self._keep(user, (*earlier, *theirs)[-MOST_HISTORY:])

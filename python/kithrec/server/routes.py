@@ -87,7 +87,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
 
     @app.post("/v1/recommendations", **_answering(schemas.Recommendations))
     async def recommendations_with_rules(request: schemas.ListRequest) -> Response:
-        """The best items for a user or a session, with any rule."""
+        """The best items for a user or a visitor, with any session, cart and rule."""
         if request.user is None:
             return await answered(in_service.current.served, answers.guest_list, request, unknown_user=False)
         if any(part is not None for part in (request.items, request.friends, request.features)):

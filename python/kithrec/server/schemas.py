@@ -3,7 +3,17 @@
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, StrictStr, WrapValidator, create_model
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictInt,
+    StrictStr,
+    WrapValidator,
+    create_model,
+)
 from pydantic_core import PydanticCustomError
 
 from kithrec.data.catalog.matching import MOST_RULES
@@ -61,8 +71,13 @@ class _Request(BaseModel):
 
 class SessionEvent(_Request):
     item: _Id
-    kind: _Text | None = Field(None, description="By default, the model's commonest kind that is no target.")
+    kind: _Id | None = Field(None, description="By default, the model's commonest kind that is no target.")
+    value: _NumberOrText | None = Field(None, description="For a model whose training data had values.")
     time: _NumberOrText | None = Field(None, description="An ISO date or a number; for every event, or for none.")
+
+
+def _as_event(given: Any) -> Any:
+    return given if isinstance(given, dict) else {"item": given}
 
 
 # The JSON form of each kind of option.
@@ -71,7 +86,10 @@ _KINDS: dict[Kind, Any] = {
     "count": Annotated[StrictInt, Field(ge=0, le=MOST_LISTED)],
     "share": Annotated[_Number, Field(ge=0, le=1)],
     "items": _Ids,
-    "events": Annotated[list[_Id | SessionEvent], Field(max_length=MOST_HISTORY, fail_fast=True)],
+    "events": Annotated[
+        list[Annotated[SessionEvent, BeforeValidator(_as_event, json_schema_input_type=_Id | SessionEvent)]],
+        Field(max_length=MOST_HISTORY, fail_fast=True),
+    ],
     "conditions": Annotated[list[_Condition], Field(max_length=MOST_RULES, examples=[[["price", "<", 20]]])],
     "caps": Annotated[_Caps, Field(examples=[["brand", 2]])],
 }
@@ -98,7 +116,7 @@ class SimilarRequest(RuledRequest):
 
 
 class ListRequest(RuledRequest, _with_options(ListOptions)):  # type: ignore[misc]
-    """For `user`; or for a visitor, from their `items` and `friends`."""
+    """For `user`; or for a visitor, from their `items` and `friends`. Either may have a `session` and a `cart`."""
 
     user: _Id | None = None
     items: _History | None = Field(None, description="A visitor's own items, oldest first; or a value for each item.")
@@ -114,6 +132,8 @@ class ListRequest(RuledRequest, _with_options(ListOptions)):  # type: ignore[mis
 class Event(_Request):
     user: _Id
     item: _Id
+    kind: _Id | None = Field(None, description="One of the model's kinds, or click. By default, a target event.")
+    basket: _Id | None = Field(None, description="The order or the visit that it belongs to.")
     value: _NumberOrText | None = Field(None, description="A number, or a type of event of the model's value_map.")
     time: _NumberOrText | None = Field(None, description="An ISO date, or a number, as the training data had.")
     id: _Id | None = Field(None, description="A retry with the same ID counts once.")
@@ -134,7 +154,7 @@ class Item(BaseModel):
 
 class ScoredItem(Item):
     score: float | None = Field(description="Null for a candidate that the model does not know.")
-    reason: str | None = Field(None, description="The strongest cause, such as similar to or trending.")
+    reason: str | None = Field(None, description="The strongest cause, such as similar to, or a kind of event.")
     reason_id: str | None = None
     reason_name: str | None = None
     features: dict[str, Any] | None = None
@@ -150,7 +170,7 @@ class Similar(_Answer):
 
 
 class Recommendations(Similar):
-    unknown_user: bool = Field(description="True for a user of whom there is no event, who gets a newcomer's list.")
+    unknown_user: bool = Field(description="True for a user of whom there is no event, who gets a guest's list.")
 
 
 class Share(BaseModel):
@@ -177,6 +197,7 @@ class Users(_Answer):
 
 class UsedItem(Item):
     value: float
+    kind: str | None = Field(None, description="For a model with kinds: the strongest thing that they did with it.")
 
 
 class History(_Answer):
@@ -207,6 +228,7 @@ class ModelSummary(BaseModel):
     items: int
     has_histories: bool
     takes_texts: bool
+    kinds: list[str]
     columns: list[Column]
 
 

@@ -105,6 +105,7 @@ def _summary(state: FittedState[Any]) -> dict[str, Any]:
         "items": len(state.items),
         "has_histories": state.histories is not None,
         "takes_texts": state.tokeniser is not None,
+        "kinds": list(state.kinds.codes()) if state.kinds else [],
         "columns": list(map(_column_summary, state.item_features.columns if state.item_features else ())),
     }
 

@@ -24,6 +24,8 @@ from kithrec.data.readers.parsing import parse_ids
 from kithrec.data.readers.table import Table
 from kithrec.errors import InputError, InputTypeError
 
+FRIEND_IS_A_KIND = "friend_is_a_kind"  # In the `attrs` of lists whose reason "friend" may be about the item itself.
+
 
 @exported
 class ItemNames:
@@ -168,7 +170,8 @@ def with_names(names: ItemNames | None, table: pd.DataFrame, keep_ids: bool = Fa
         for column in [column for column in ("item", "word", "similar") if column in table][-1 if keep_ids else 0 :]:
             named["name" if keep_ids else column] = names_of(names, table[column].to_numpy())
     if "reason_id" in table:
-        is_item = table["reason_id"].notna() & (table["reason"] != "friend")
+        is_own = table["reason_id"].eq(table["item"]).fillna(False) if table.attrs.get(FRIEND_IS_A_KIND) else False
+        is_item = table["reason_id"].notna() & ((table["reason"] != "friend") | is_own)
         named["reason_name" if keep_ids else "reason_id"] = named_where("reason_id", is_item)
     return table.assign(**named)
 

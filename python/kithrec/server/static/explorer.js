@@ -106,14 +106,17 @@ async function showHistory() {
   const history = await call("history", "history", { user: state.user, n: 100 });
   const pending = history.pending_events ? `, with ${count(history.pending_events, "event")} since the last update` : "";
   $("who-note").textContent = count(history.total, "item") + pending;
-  const amount = value => element("span", "quiet", value < 0 ? "disliked" : value === 1 ? "" : `× ${+value.toPrecision(4)}`);
-  fill("history", history.items.map(item => row([["", item.name]], () => addToSession(item), amount(item.value))));
+  // A browsed item's value is only its kind's.
+  const amount = ({ value, kind }) => value < 0 ? "disliked" : (kind ? value <= 1 : value === 1) ? "" : `× ${+value.toPrecision(4)}`;
+  const deed = item => element("span", "quiet", [item.kind, amount(item)].filter(Boolean).join(" "));
+  fill("history", history.items.map(item => row([["", item.name]], () => addToSession(item), deed(item))));
 }
 
-function reasonOf({ reason, reason_id: id, reason_name: name }) {
+function reasonOf({ item, reason, reason_id: id, reason_name: name }) {
+  if (id === item && name !== null && state.model.kinds.includes(reason)) return `Their own: ${reason}`;
   const cause = name ?? id;
   return {
-    "seen before": "Seen before", "similar to": `Similar to ${cause}`, follows: `Often follows ${cause}`,
+    "seen before": "Seen before", "similar to": `Similar to ${cause}`, follows: `Often follows ${cause}`, "bought with": `Often bought with ${cause}`,
     friend: `Their friend ${cause} has this taste`, profile: "Liked by people like them",
     trending: "Trending", popular: "Popular", new: "New",
   }[reason];
@@ -129,7 +132,7 @@ async function showList() {
   const hasHistory = state.user === null || state.model.has_histories;
   $("exclude-seen").disabled = !hasHistory;
   const answer = await call("list", "recommendations", {}, {
-    ...(state.user === null ? { items: state.session.map(({ item }) => item) } : { user: state.user }),
+    ...(state.user === null ? { session: state.session.map(({ item }) => item) } : { user: state.user }),
     ...($("cap-column").value && { max_per: [$("cap-column").value, Math.max(Math.round($("cap").value), 1)] }),
     where: state.conditions,
     show: shownColumns(),

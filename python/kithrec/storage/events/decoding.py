@@ -1,7 +1,8 @@
-"""What stored events mean to one model: their values, their times, and the data that they make."""
+"""What stored events mean to one model: their kinds, values and times, and the data that they make."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import compress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from kithrec.data.dataset import Dataset
 from kithrec.data.event_log import EventLog
 from kithrec.data.events import Events
 from kithrec.data.ids import Ids, as_whole_number, merge
+from kithrec.data.kinds import CLICK, kind_key
 from kithrec.data.readers.schema import EventSchema
 from kithrec.data.sparse import SparseRows
 from kithrec.data.time_units import in_unit
@@ -50,22 +52,42 @@ class EventDecoder(NamedTuple):
         given = in_unit(given, self.schema.time_unit)
         return np.where(np.isfinite(given), given, np.maximum.accumulate(given.clip(min=self.now)))
 
+    def takes(self, kind: str | None) -> bool:
+        """Return whether events of this kind count. Others are left out, since a zero might cancel a pair."""
+        return kind is None or self.own_kind(kind) is not None or kind in (self.schema.value_map or ())
+
+    def own_kind(self, word: object) -> str | None:
+        """Return the model's spelling of a kind, or None if it has no such kind."""
+        key = kind_key(word)
+        return (
+            next((own for own in self.schema.kinds.codes() if kind_key(own) == key), None)
+            if self.schema.kinds
+            else None
+        )
+
+    def known(self, stored: Sequence[StoredEvent]) -> list[StoredEvent]:
+        """Return the events that count."""
+        taken = set(filter(self.takes, {event.kind for event in stored}))
+        return [event for event in stored if event.kind in taken]
+
     def events(self, stored: Sequence[StoredEvent], users: Positions, items: Positions) -> Events:
-        """Return the events in order, less those of a type with no value, since a zero might cancel a pair."""
-        is_kept = np.array([_has_value(event, self.reading) for event in stored], bool)
-        stored = list(compress(stored, is_kept))
-        kinds = self.reading.get("value_map") or {}
-        values = np.array([event.value if event.kind is None else kinds[event.kind] for event in stored], float)
-        is_event = (values != 0) | np.array([event.kind is None for event in stored], bool)
-        return self.schema.events(users[is_kept], items[is_kept], values, self.times(stored), is_event)
+        """Return `known` events in order."""
+        words = {event.kind for event in stored} - {None}
+        types = {word: (self.schema.value_map or {})[word] for word in words if self.own_kind(word) is None}
+        values = np.array([types.get(event.kind, event.value) for event in stored], float)
+        is_typed = np.array([event.kind in types for event in stored], bool)
+        kinds = [None if event.kind in types else event.kind for event in stored] if self.schema.kinds else None
+        baskets = [event.basket for event in stored] if any(event.basket for event in stored) else None
+        return self.schema.events(users, items, values, self.times(stored), (values != 0) | ~is_typed, kinds, baskets)
 
     def dataset(self, stored: Sequence[StoredEvent]) -> Dataset:
-        """Return the events as data with text for IDs."""
+        """Return `known` events as data with text for IDs."""
         (users, user_rows), (items, item_rows) = (
             _numbered([getattr(event, noun) for event in stored], noun) for noun in ("user", "item")
         )
         nothing = Dataset(SparseRows.empty(0, 0), users, items, reading=self.reading)
-        return nothing.with_events(self.events(stored, user_rows, item_rows))
+        events = self.events(stored, user_rows, item_rows)
+        return replace(nothing.with_events(events), events=events)
 
 
 def _numbered(texts: list[str], noun: str) -> tuple[Ids, Positions]:
@@ -94,13 +116,10 @@ def absorbable(events: list[StoredEvent], state: FittedState[Any], places_new_it
     return kept
 
 
-def _has_value(event: StoredEvent, reading: Mapping[str, Any]) -> bool:
-    return event.kind is None or event.kind in (reading.get("value_map") or {})
-
-
-def of_known_kinds(events: list[StoredEvent], reading: Mapping[str, Any]) -> list[StoredEvent]:
-    if unknown := [str(event.kind) for event in events if not _has_value(event, reading)]:
-        warn(
-            f"Left out {counted(len(unknown), 'stored event')} of types with no value: {listed(sorted(set(unknown)))}."
-        )
-    return [event for event in events if _has_value(event, reading)]
+def of_known_kinds(events: list[StoredEvent], decoder: EventDecoder) -> list[StoredEvent]:
+    """Return the events that count, and warn of any others but clicks."""
+    counts = Counter(str(event.kind) for event in events if event.kind is not None)
+    if unknown := sorted(word for word in counts if not decoder.takes(word) and kind_key(word) != CLICK):
+        count = counted(sum(counts[word] for word in unknown), "stored event")
+        warn(f"Left out {count} of kinds that the training data lacks: {listed(unknown)}.")
+    return decoder.known(events)
