@@ -83,13 +83,13 @@ def test_an_option_that_would_do_nothing_is_refused(client, files, tmp_path):
 
 @pytest.mark.parametrize("kind", [kr.WMF, kr.Blend])
 def test_sessions_and_carts_hold_for_each_user_and_guest(client, tmp_path, monkeypatch, kind):
-    monkeypatch.setattr(lists, "_PART_USERS", 25)
+    monkeypatch.setattr(lists, "_PART_USERS", 20)
     model = kind(random_state=0).fit(funnel_data(funnel_log()))
     visits = {"session": funnel_log(users=90, rows=70).drop(columns="day"), "cart": funnel_log(users=99, rows=50)}
     kr.distributed.write_recommendations(model, tmp_path / "lists", client, 4, on_unknown="popular", **visits)
     found = pd.read_parquet(tmp_path / "lists").sort_values(["user", "rank"], ignore_index=True)
     expected = model.recommend(n=4, on_unknown="popular", **visits).sort_values(["user", "rank"], ignore_index=True)
-    assert found["user"].nunique() > len(model.user_ids_) + 25
+    assert found["user"].nunique() > len(model.user_ids_) + 20  # The guests fill two parts.
     pd.testing.assert_frame_equal(found, expected, check_dtype=False)
     with refused("from their session or cart", KeyError):
         kr.distributed.write_recommendations(model, tmp_path / "other", client, **visits)

@@ -68,10 +68,10 @@ def test_a_session_comes_after_the_users_last_event_whatever_its_times(model):
     assert latest(model, batch, 0, 4) == expected
 
 
-@pytest.mark.parametrize("options", [{}, {"time": None}, {"aggregate": "last"}, {"aggregate": "max"}])
-@pytest.mark.parametrize("kind", [kr.Repeat, kr.Popularity])
-def test_sessions_and_carts_give_the_histories_that_an_update_would(kind, options):
-    model = kind().fit(funnel_data(LOG, **options))
+@pytest.mark.parametrize("aggregate", ["sum", "max", "last"])
+@pytest.mark.parametrize(("kind", "time"), [(kr.Repeat, "day"), (kr.Popularity, "day"), (kr.Popularity, None)])
+def test_sessions_and_carts_give_the_histories_that_an_update_would(kind, time, aggregate):
+    model = kind().fit(funnel_data(LOG, time=time, aggregate=aggregate))
     session = funnel_log(rows=300).assign(day=LAST + pd.Timedelta("1h"))
     cart = funnel_log(rows=100).drop_duplicates(["customer", "product"]).assign(event="buy", day=session["day"])
     batch = visiting(model, model.user_ids_, session=session, cart=cart)

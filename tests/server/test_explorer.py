@@ -1,6 +1,7 @@
 import shutil
 import socket
 import threading
+from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from fastapi import FastAPI
 from playwright.sync_api import expect, sync_playwright
 
 import kithrec as kr
+from tests.support import funnel_data, funnel_log
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
 
@@ -38,17 +40,25 @@ def model():
 
 @pytest.fixture(scope="module")
 def url(serve, model):
-    """Under a prefix, and with a token."""
+    with listening(serve(model, token=TOKEN)) as address:
+        yield address
+
+
+@contextmanager
+def listening(served):
+    """Serves it under a prefix."""
     outer = FastAPI()
-    outer.mount("/recs", serve(model, token=TOKEN).client.app)
+    outer.mount("/recs", served.client.app)
     server = uvicorn.Server(uvicorn.Config(outer, log_config=None, loop="asyncio", ws="none"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/recs/"
         thread.start()
-        yield address
-        server.should_exit = True
-        thread.join()
+        try:
+            yield address
+        finally:
+            server.should_exit = True
+            thread.join()
 
 
 @pytest.fixture(scope="module")
@@ -172,3 +182,18 @@ def test_a_failing_server_is_told_in_words(page):
     page.route("**/v1/recommendations?", lambda route: route.fulfill(status=502, body="<h1>Bad gateway</h1>"))
     page.click("#exclude-seen")
     expect(page.locator("#fault")).to_have_text("The server answered with status 502.")
+
+
+def test_kinds_of_any_name_are_shown_as_text(browser, serve):
+    words = HOSTILE[0], "constructor", "buy", "return"
+    served = serve(kr.Repeat().fit(funnel_data(funnel_log(words))))
+    served.post("events", events=[{"user": "new", "item": f"i0{j}", "kind": word} for j, word in enumerate(words)])
+    with listening(served) as address, browser.new_page() as page:
+        page.goto(address)
+        expect(page.locator("#search")).to_be_focused()
+        enter(page, "new")
+        expect(page.locator("#history li > .quiet")).to_have_text(list(words[::-1]))
+        reasons = page.locator("#list .reason")
+        expect(reasons.filter(has_text="Their own")).to_have_count(2)
+        assert set(reasons.all_inner_texts()) == {"Trending", *(f"Their own: {word}" for word in words[:2])}
+        assert page.locator("img, body script").count() == 0
