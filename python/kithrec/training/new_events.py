@@ -10,11 +10,9 @@ from kithrec._util.messages import option, quoted, warn
 from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Ids, as_integers_if_whole, as_texts, as_whole_number, normalised, require_countable
 from kithrec.data.interactions import as_dataset, has_ids
-from kithrec.data.kinds import is_target
 from kithrec.data.matrices import is_sparse
 from kithrec.data.readers.friends import FriendsSource, link_ends
 from kithrec.data.readers.later_events import read_later_events
-from kithrec.data.readers.schema import NO_KINDS
 from kithrec.errors import InputError, InputTypeError
 from kithrec.training.state import FittedState
 from kithrec.training.weights import Weights
@@ -37,20 +35,9 @@ def as_new_events(state: FittedState[Weights], given: Any) -> Dataset:
                 "to replace one, first remove it."
             )
     if has_ids(given) or is_sparse(given):
-        return _in_unit_of(state, _in_kinds_of(state, as_dataset(given, "new_events", state.users, state.items)))
+        return _in_unit_of(state, state.in_own_kinds(as_dataset(given, "new_events", state.users, state.items)))
     later = read_later_events(given, state.reading, {}, (state.users, state.items))
     return no_events(state) if later is None else _in_unit_of(state, later)
-
-
-def _in_kinds_of(state: FittedState[Weights], new: Dataset) -> Dataset:
-    """Return `new` with the model's codes and values for its kinds."""
-    if state.kinds is not None:
-        return new.in_kinds(state.kinds)
-    if new.kinds is None or new.events is None or new.events.kinds is None:
-        return new
-    if len(others := new.events.kinds[~is_target(new.events.kinds)]):
-        raise InputError(f"The model does not know the kind {quoted(new.kinds.words()[others[0]])}. {NO_KINDS}")
-    return replace(new, events=replace(new.events, kinds=None))
 
 
 def _in_unit_of(state: FittedState[Weights], new: Dataset) -> Dataset:

@@ -1,7 +1,7 @@
 """Everything that a fit leaves behind. It never changes, so a model swaps it whole and any thread may read it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Generic, Literal, TypeVar
 
@@ -10,6 +10,7 @@ import numpy as np
 from kithrec._util.array_files import checksum
 from kithrec._util.arrays import Array, Floats, Mask, Positions, unit_rows
 from kithrec._util.cache import Cache
+from kithrec._util.messages import quoted
 from kithrec._util.patched import as_patched
 from kithrec.data.catalog.features import Features
 from kithrec.data.dataset import Dataset
@@ -18,8 +19,8 @@ from kithrec.data.events import Events
 from kithrec.data.graph import Graph
 from kithrec.data.histories import Histories
 from kithrec.data.ids import Ids
-from kithrec.data.kinds import Kinds
-from kithrec.data.readers.schema import EventSchema
+from kithrec.data.kinds import Kinds, is_target
+from kithrec.data.readers.schema import NO_KINDS, EventSchema
 from kithrec.data.sparse import SparseRows
 from kithrec.data.tokeniser import Tokeniser
 from kithrec.errors import InputError
@@ -182,6 +183,16 @@ class FittedState(Generic[_Weights_co]):
         log = log if self.uses_log else None
         return self.stored_users(users)._replace(history=pairs, log=log, seen=seen, is_stored=False)
 
+    def in_own_kinds(self, dataset: Dataset) -> Dataset:
+        """Return `dataset` with the model's codes and values for its kinds, and refuse a kind that the model lacks."""
+        if self.kinds is not None:
+            return dataset.in_kinds(self.kinds)
+        if dataset.kinds is None or (events := dataset.events) is None or events.kinds is None:
+            return dataset
+        for code in events.kinds[~is_target(events.kinds)][:1]:
+            raise InputError(f"The model does not know the kind {quoted(dataset.kinds.words()[code])}. {NO_KINDS}")
+        return replace(dataset, events=replace(events, kinds=None))
+
     def rows_in(self, dataset: Dataset, user_ids: Array) -> UserBatch:
         """Return those users as `dataset` has them. If it has no graph, they keep their friends from training."""
         users = self.users.find(user_ids)
@@ -190,8 +201,8 @@ class FittedState(Generic[_Weights_co]):
             links = self.graph.links.take(users)
         elif dataset.graph is None and self.weights.follows_friends and (users >= 0).any():
             self.require_histories("encoding a known user with their friends", "Give the new data a friendship graph.")
-        dataset = dataset if self.kinds is None else dataset.in_kinds(self.kinds)
-        log = dataset.log_for(user_ids, self.items) if self.uses_log or dataset.kinds else None
+        dataset = self.in_own_kinds(dataset)
+        log = dataset.log_for(user_ids, self.items) if self.uses_log else None
         features = None
         if dataset.user_features and self.user_features and self.weights.reads_features:
             features = dataset.user_features.take(dataset.users.find(user_ids)).arranged_as(self.user_features)

@@ -8,6 +8,7 @@ from kithrec._util.messages import mid_sentence, note, quoted, warn
 from kithrec._util.paths import is_paths, shown
 from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Ids
+from kithrec.data.kinds import MOST_KINDS, kind_key
 from kithrec.data.readers.assembly import assemble
 from kithrec.data.readers.columns import AbsentColumnError, ColumnRequest, position_of
 from kithrec.data.readers.files import empty_input_error, read_tables
@@ -16,7 +17,9 @@ from kithrec.data.readers.friends import FriendsSource
 from kithrec.data.readers.listing import expanded
 from kithrec.data.readers.schema import EventSchema, options_for_update
 from kithrec.data.readers.table import Table
-from kithrec.errors import InputError
+from kithrec.errors import InputError, KithrecError
+
+_Reader = Callable[[list[ColumnRequest]], list[Table]]
 
 
 def read_later_events(
@@ -45,9 +48,7 @@ def read_later_events(
     return assemble(tables, schema, dialect, FriendsSource(), known)
 
 
-def _with_present_columns(
-    schema: EventSchema, optional: set[str], read: Callable[[list[ColumnRequest]], list[Table]]
-) -> tuple[EventSchema, list[Table]]:
+def _with_present_columns(schema: EventSchema, optional: set[str], read: _Reader) -> tuple[EventSchema, list[Table]]:
     """Return the tables and the schema that fits them: `optional` roles may be absent, or named as by `to_frame`."""
     try:
         return schema, read(schema.wanted())
@@ -64,11 +65,30 @@ def _with_present_columns(
         schema, tables = _with_present_columns(replace(schema, **changes), optional, read)
         if any(_has_column(table.unused, absent) for table in tables):  # Only some of the files lack it.
             raise
+    if tables and column is None and role == "kind":
+        _refuse_renamed_kinds(schema, tables[0], read)
     if tables and column is None and role != "basket":
-        tell = warn if tables[0].unused else note
+        tell = warn if tables[0].unused and role == "time" else note
         outcome = "all are target events" if role == "kind" else "its events count as the latest"
         tell(f"There is no column {quoted(absent)} in {mid_sentence(tables[0].source)}, so {outcome}.")
     return schema, tables
+
+
+def _refuse_renamed_kinds(schema: EventSchema, table: Table, read: _Reader) -> None:
+    """Refuse a table whose kinds are in a column of another name, since its views would be taken for purchases."""
+    assert schema.kinds is not None
+    keys = set(map(kind_key, schema.kinds.others + schema.kinds.undos))
+    for name in table.unused if keys else ():
+        try:
+            words = read([*schema.wanted(), ColumnRequest("kind", "kind", name, "label")])[0].labels["kind"].distinct
+            found = keys.intersection(map(kind_key, words)) if len(words) <= MOST_KINDS else set()
+        except KithrecError:  # It holds lists, or the like.
+            continue
+        if found:
+            raise InputError(
+                f"{table.source} lacks the model's column of kinds, but has {quoted(min(found))} in column "
+                f'{quoted(name)}. If those are the kinds, name the column "kind"; otherwise remove it.'
+            )
 
 
 def _has_column(names: list[str], column: object) -> bool:

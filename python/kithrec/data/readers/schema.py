@@ -158,7 +158,7 @@ class EventSchema(ColumnOptions):
 
     def wanted(self) -> list[ColumnRequest]:
         wanted = [ColumnRequest(role, role, getattr(self, role), "label", self.layout) for role in ("user", "item")]
-        if self.value_map is not None:
+        if self.value is not None and self.value_map is not None:
             wanted.append(ColumnRequest("value", "value", self.value, "label"))
         elif self.value is not None:
             wanted.append(ColumnRequest("value", "value", self.value, "number" if self.decimal == "." else "text"))
