@@ -1,5 +1,6 @@
 """The kinds of event in a log, such as views, carts and purchases, and the codes that stand for them."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -39,8 +40,9 @@ def kind_word(cell: object) -> str:
 
 
 def kind_key(cell: object) -> str:
-    """Return what the spellings of one kind share. Case does not matter."""
-    return kind_word(cell).casefold()
+    """Return what the spellings of one kind share. Case, full-width letters and a closing period do not matter."""
+    key = unicodedata.normalize("NFKC", kind_word(cell)).casefold()
+    return key.rstrip(".") or key
 
 
 class Kinds(NamedTuple):
