@@ -25,7 +25,8 @@ def kinds_of(data):
 
 def replayed(log, aggregate, worth):
     """The matrix, the seen pairs and the standing target pairs, one event at a time."""
-    stacks, browsed = {}, {}
+    stacks = {}
+    browsed = {}
     for row in (log.sort_values("time", kind="stable") if "time" in log else log).itertuples():
         pair = row.user, row.item
         if row.kind == "buy":
@@ -183,7 +184,9 @@ def test_a_browsed_item_stays_in_lists_and_a_bought_or_returned_one_does_not(mod
 
 def test_events_that_come_as_numbers_go_by_the_models_kinds():
     state = state_of(kr.Popularity().fit(read_funnel(funnel())))
-    users, items, values = np.zeros(3, np.int32), np.arange(3, dtype=np.int32), np.full(3, np.nan)
+    users = np.zeros(3, np.int32)
+    items = np.arange(3, dtype=np.int32)
+    values = np.full(3, np.nan)
     made = state.schema.events(users, items, values, kinds=["VIEW", None, "return"], baskets=[7, None, "A1"])
     assert state.kinds.words()[made.kinds].tolist() == ["view", "buy", "return"]
     assert made.values.tolist() == [state.kinds.values[0], 1, -1]

@@ -88,10 +88,10 @@ class EventColumns:
             return None
         events = np.flatnonzero(undone | (is_target(self.kinds) & (self.column("values") > 0)))
         pairs = self.row_numbers()[events].astype(np.int64) << 32 | self.items[events]
-        has_undo = np.isin(pairs, pairs[undone[events]])
-        events, pairs = events[has_undo], pairs[has_undo]
-        order = np.argsort(pairs, kind="stable")
-        events, pairs = events[order], pairs[order]
+        with_undo = np.flatnonzero(np.isin(pairs, pairs[undone[events]]))
+        order = with_undo[np.argsort(pairs[with_undo], kind="stable")]
+        events = events[order]
+        pairs = pairs[order]
         # Target events push and undos pop, so an event is taken back if the stack is ever lower afterwards.
         # Each pair starts above all that came before it, so that no later pair is lower.
         heights = np.cumsum(np.where(undone[events], -1, 1) + (np.diff(pairs, prepend=-1) != 0) * (len(events) + 1))

@@ -134,7 +134,7 @@ def _basket_spans(events: Events) -> tuple[Array, Array]:
     assert events.times is not None
     baskets = np.where(is_undo(events.column("kinds")), 0, events.column("baskets"))
     order = np.lexsort((baskets, events.users))  # Stable, so each basket's events stay in order of time.
-    baskets, users, times = baskets[order], events.users[order], events.times[order]
+    baskets, users, times = (column[order] for column in (baskets, events.users, events.times))
     begins = np.append(True, (baskets[1:] != baskets[:-1]) | (users[1:] != users[:-1])) | (baskets == 0)
     numbers = np.empty(len(order), np.int64)
     numbers[order] = np.cumsum(begins) - 1

@@ -105,7 +105,8 @@ def position_of(source: str, names: Sequence[object], wanted: ColumnRequest) -> 
         f"{source} has no column {quoted(column)}. Its columns are {listed(names)}. "
         f"Name one with {option(wanted.option)}."
     )
-    error.role, error.names = wanted.role, names
+    error.role = wanted.role
+    error.names = names
     raise error
 
 
