@@ -64,7 +64,9 @@ def test_a_kind_is_worth_the_share_of_its_pairs_that_were_bought():
     assert (kinds.others, kinds.values) == (("view", "ad", "cart"), (1 / 8, 1 / 64, 1 / 2))
 
 
-@pytest.mark.parametrize("word", ["buy", "Purchase", "PURCHASED", " order ", "transaction", "bought", "Buy.", "\uff42\uff55\uff59"])
+@pytest.mark.parametrize(
+    "word", ["buy", "Purchase", "PURCHASED", " order ", "transaction", "bought", "Buy.", "\uff42\uff55\uff59"]
+)
 def test_a_plain_target_is_taken(word):
     assert kinds_of(events((1, 1, "view"), (1, 2, word))).targets == (word.strip(),)
 
