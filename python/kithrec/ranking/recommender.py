@@ -29,8 +29,8 @@ class Recommender(NamedTuple):
         """Return a list for each of `users`."""
         count = users.user_numbers.size
         if count and (request.session or request.cart):
-            batches = query_batches(count)
-            return Lists.joined([self._recommend_visiting(users.take(rows), request) for rows in batches], batches)
+            parts = query_batches(count)
+            return Lists.joined([self._recommend_visiting(users.take(rows), request) for rows in parts], parts)
         if count > BATCH_QUERIES and (batches := self._batches(count, request)):
             return Lists.joined([self._recommend_batch(users.take(rows), request) for rows in batches], batches)
         return self._recommend_batch(users, request)

@@ -97,8 +97,8 @@ class Lists(NamedTuple):
         order = np.argsort(self.found.queries, kind="stable")
         of_new = np.argsort(self.found.queries[self.found.items < 0], kind="stable")
         return Lists(
-            Results(*(column[order] for column in self.found)),
-            self.reasons and ListReasons(*(column[order] for column in self.reasons)),
+            Results._make(column[order] for column in self.found),
+            self.reasons and ListReasons._make(column[order] for column in self.reasons),
             None if self.new_ids is None else self.new_ids[of_new],
         )
 
