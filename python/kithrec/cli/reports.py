@@ -78,8 +78,9 @@ def _show_discovery(results: dict[str, Evaluation]) -> None:
     first = next(iter(tables.values()), None)
     if first is not None and (name := next((name for name in first if "@" in str(name)), None)):
         rows = [{"model": label} | table[name].to_dict() for label, table in tables.items()]
-        shares = (first["share"].get(part, 0) for part in ("browsed", "discovered"))
-        _show(pd.DataFrame(rows), f"The figures are {name}.", browsing_in_words(*shares, whole="the scored pairs"), "")
+        browsed, discovered = (first["share"].get(part, 0) for part in ("browsed", "discovered"))
+        shares = browsing_in_words(browsed, discovered, "the scored pairs")
+        _show(pd.DataFrame(rows), f"The figures are {name}.", shares, "")
 
 
 def quality_table(

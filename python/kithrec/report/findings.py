@@ -54,7 +54,7 @@ class Breakdown(NamedTuple):
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "Breakdown":
         carts = plain.get("carts")
-        return cls(**plain | {"carts": carts and CartQuality(**carts)})
+        return cls(**plain)._replace(carts=carts and CartQuality(**carts))
 
     def in_words(self) -> list[str]:
         sentences = [f"The figures are {self.metric}. Of the held-out users, {self.users:,} had training events."]

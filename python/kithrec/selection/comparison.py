@@ -144,7 +144,7 @@ class Comparison:
         title = f"The best on validation data is {self.best!r}"
         if (found := self._findings.breakdown) is None:
             return card(title, self.table)
-        carts = [] if found.carts is None else [found.carts.table, found.carts.in_words()]
+        carts = () if found.carts is None else (found.carts.table, found.carts.in_words())
         return card(title, self.table, f"Tested on {found.held_out}.", found.table, " ".join(found.in_words()), *carts)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from kithrec._util.messages import quoted
 from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Ids
+from kithrec.data.interactions import as_interactions
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError
 from kithrec.evaluation.evaluator import evaluate
@@ -47,7 +48,7 @@ def objective(
         return lambda state: float(algorithm.score_rows(state.weights, metric, rows, state.params["threads"]).mean())
     if held_out.kinds is not None:  # Only target events are hidden, and the rest keep their kinds and times.
         known, test, _ = split_by_user(held_out, share=0.2, seed=0)
-        return lambda state: evaluate(StateRanker(state), test, metrics=metric, history=known)[metric]
+        return lambda state: evaluate(StateRanker(state), test, metrics=metric, history=as_interactions(known))[metric]
     return _completion_objective(rows, train.items, metric)
 
 

@@ -71,6 +71,7 @@ def evaluate(
 def _read(files: list[str], reading: LogFlags, state: "FittedState[Any] | None") -> "Dataset":
     """Read events, with the model's columns of kinds and baskets where the files have them and no flag names others."""
     from kithrec.data.interactions import as_dataset
+    from kithrec.data.kinds import Kinds
     from kithrec.data.readers.columns import AbsentColumnError
 
     trained = {} if state is None else state.reading
@@ -78,7 +79,7 @@ def _read(files: list[str], reading: LogFlags, state: "FittedState[Any] | None")
     own = {role: trained[role] for role in ("kind", "basket") if isinstance(trained.get(role), str) and not flags[role]}
     while True:
         try:
-            return as_dataset(LogFlags(**flags | own).read(files, state and state.kinds))
+            return as_dataset(LogFlags(**flags | own).read(files, Kinds.of(trained)))
         except AbsentColumnError as error:
             if own.pop(error.role, None) is None:
                 raise
