@@ -36,7 +36,16 @@ def test_blend_on_new_items():
 
 
 @pytest.mark.parametrize(
-    ("kind", "name", "floor"), [(kr.WMF, "gowalla", 0.159), (kr.ItemKNN, "gowalla", 0.168), (kr.Repeat, "shop", 0.25)]
+    ("kind", "name", "floor"),
+    [
+        (kr.WMF, "gowalla", 0.159),
+        (kr.ItemKNN, "gowalla", 0.168),
+        (kr.Repeat, "shop", 0.25),
+        (kr.Repeat, "grocer-cart", 0.115),
+        (kr.Repeat, "tafeng", 0.125),
+        (kr.Reminder, "taobao", 0.3),
+        (kr.Reminder, "tmall", 0.135),
+    ],
 )
 def test_single_models(kind, name, floor):
     job = task(name)
