@@ -19,7 +19,7 @@ LATER = 1.8e9
 
 @pytest.fixture
 def model(cli):
-    (model := kr.Repeat().fit(funnel_data(LOG))).save("model.kith")
+    (model := kr.Reminder().fit(funnel_data(LOG))).save("model.kith")
     return model
 
 

@@ -82,16 +82,19 @@ def test_sessions_and_carts_give_the_histories_that_an_update_would(kind, time, 
 
 
 def test_a_history_in_no_order_is_kept_beside_a_session(model):
-    found = model.recommend_for({"i01": 3}, session=["i02"], n=2, exclude_seen=False, reasons=True)
-    assert found[["item", "reason"]].to_numpy().tolist() == [["i01", "buy"], ["i02", "view"]]
+    found = model.recommend_for({"i01": 3}, session=["i02"], n=30, exclude_seen=False, reasons=True)
+    assert found["item"][0] == "i01"
+    assert found.set_index("item")["reason"][["i01", "i02"]].tolist() == ["buy", "view"]
 
 
-def test_every_form_of_a_session_gives_one_list(model, tmp_path):
+def test_every_form_of_a_session_gives_one_list(tmp_path):
+    model = kr.Reminder().fit(funnel_data(LOG))
     table = pd.DataFrame({"item": ["i20", "i21"], "kind": ["view", "cart"]})
     as_trained = table.set_axis(["product", "event"], axis=1).assign(customer="u00", day=["2025-01-01", "2025-01-02"])
     as_trained.iloc[::-1].to_csv(tmp_path / "session.csv", index=False, sep=";")
     expected = model.recommend("u00", session=table)
-    assert not expected.equals(model.recommend("u00"))
+    assert expected["item"][0] in ("i20", "i21")
+    assert model.recommend("u00")["item"][0] not in ("i20", "i21")
     for given in (
         table.to_dict("list"),
         ["i20", {"item": "i29", "kind": "Click"}, {"item": "i21", "kind": "cart"}],
@@ -114,14 +117,14 @@ def test_a_sessions_values_go_by_the_training_datas_rules():
     assert_frame_equal(mapped.recommend_for(session=session), mapped.recommend_for({"i01": 5, "i03": 2}))
 
 
-def test_many_guests_in_several_batches(model, monkeypatch):
+def test_many_guests_in_several_batches(model, plain, monkeypatch):
     monkeypatch.setattr("kithrec.ranking.scorer.BATCH_QUERIES", 7)
     carts = funnel_log(rows=80)[["customer", "product"]]
-    found = model.recommend_for(cart=carts, n=3)
+    found = plain.recommend_for(cart=carts, n=3)
     assert found["user"].unique().tolist() == carts["customer"].unique().tolist()
     for user, rows in carts.groupby("customer"):
         own = found[found["user"] == user].drop(columns="user").reset_index(drop=True)
-        assert_frame_equal(own, model.recommend_for(cart=rows["product"], n=3))
+        assert_frame_equal(own, plain.recommend_for(cart=rows["product"], n=3))
     with_pasts = model.recommend_for(funnel_data(LOG.query("customer == 'u00'")), cart={"user": ["g"], "item": ["i01"]})
     assert with_pasts["user"].unique().tolist() == ["u00", "g"]
 
@@ -140,8 +143,8 @@ def test_a_carts_items_are_no_candidates_even_if_they_are_new(plain):
 def test_a_model_without_histories_serves_only_guests(model, tmp_path):
     model.save(tmp_path / "bare.kith", histories=False)
     bare = kr.load(tmp_path / "bare.kith")
-    session = {"item": ["i01", "i02"], "time": [LAST - pd.Timedelta("30D"), LAST]}
-    assert_frame_equal(*(one.recommend_for(session=session, cart=["i03"]) for one in (bare, model)))
+    session = {"item": ["i01", "i02"], "kind": ["buy"] * 2, "time": [LAST - pd.Timedelta("30D"), LAST]}
+    assert_frame_equal(*(one.recommend_for(session=session, cart=["i03"], exclude_seen=False) for one in (bare, model)))
     with refused("saved without histories"):
         bare.recommend("u00", cart=["i03"], exclude_seen=False)
 

@@ -186,7 +186,7 @@ def test_a_failing_server_is_told_in_words(page):
 
 def test_kinds_of_any_name_are_shown_as_text(browser, serve):
     words = HOSTILE[0], "constructor", "buy", "return"
-    served = serve(kr.Repeat().fit(funnel_data(funnel_log(words))))
+    served = serve(kr.Reminder().fit(funnel_data(funnel_log(words))))
     served.post("events", events=[{"user": "new", "item": f"i0{j}", "kind": word} for j, word in enumerate(words)])
     with listening(served) as address, browser.new_page() as page:
         page.goto(address)
@@ -195,5 +195,5 @@ def test_kinds_of_any_name_are_shown_as_text(browser, serve):
         expect(page.locator("#history li > .quiet")).to_have_text(list(words[::-1]))
         reasons = page.locator("#list .reason")
         expect(reasons.filter(has_text="Their own")).to_have_count(2)
-        assert set(reasons.all_inner_texts()) == {"Trending", *(f"Their own: {word}" for word in words[:2])}
+        assert set(reasons.all_inner_texts()) == {"Popular", *(f"Their own: {word}" for word in words[:2])}
         assert page.locator("img, body script").count() == 0

@@ -82,7 +82,7 @@ def test_clicks_are_stored_and_change_no_list(request, serve, name, tmp_path, mo
 
 
 def test_clicks_count_where_the_training_data_had_them(serve):
-    server = serve(kr.Repeat().fit(funnel_data(funnel_log(("Click", "cart", "buy", "return")))))
+    server = serve(kr.Reminder().fit(funnel_data(funnel_log(("Click", "cart", "buy", "return")))))
     server.post("events", events=[{"user": "new", "item": "i28", "kind": "click"}])
     (best,) = server.post("recommendations", user="new", n=1, reasons=True)["items"]
     assert (best["item"], best["reason"]) == ("i28", "Click")

@@ -58,12 +58,8 @@ class EventDecoder(NamedTuple):
 
     def own_kind(self, word: object) -> str | None:
         """Return the model's spelling of a kind, or None if it has no such kind."""
-        key = kind_key(word)
-        return (
-            next((own for own in self.schema.kinds.codes() if kind_key(own) == key), None)
-            if self.schema.kinds
-            else None
-        )
+        kinds = self.schema.kinds.codes() if self.schema.kinds else {}
+        return {kind_key(own): own for own in kinds}.get(kind_key(word))
 
     def known(self, stored: Sequence[StoredEvent]) -> list[StoredEvent]:
         """Return the events that count."""
