@@ -22,10 +22,10 @@ def parsed(text):
 @pytest.mark.slow
 def test_demo(cli):
     out = cli("demo").out
-    rows = "Blend ", "WMF ", "Popularity "
+    rows = "Blend ", "Reminder ", "Popularity "
     recall = {line.split()[0]: float(line.split()[1]) for line in out.splitlines() if line.startswith(rows)}
     assert "This data is synthetic" in out
-    assert min(recall["Blend"], recall["WMF"]) > 2 * recall["Popularity"]
+    assert recall["Blend"] > max(recall["Reminder"], 2 * recall["Popularity"])
 
 
 def test_the_example_files_replace_nothing(cli):

@@ -1,13 +1,17 @@
 """kithrec demo"""
 
+import logging
 import sys
 import threading
 from time import perf_counter
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from kithrec.cli.commands.serve import Port, run_server, tidy_on_sigterm
+
+if TYPE_CHECKING:
+    from kithrec.data.interactions import Interactions
 
 
 def demo(
@@ -36,37 +40,51 @@ def _write_files(folder: str, seed: int) -> None:
     note(f"Wrote synthetic data to {shown(folder)}: {listed(NAMES)}.")
 
 
+def _shop(seed: int) -> "Interactions":
+    from kithrec.data.interactions import Interactions
+    from kithrec.datasets.record_shop import record_shop
+    from kithrec.datasets.shop_visits import shop_visits
+
+    orders, products = record_shop(seed)
+    events = shop_visits(orders, products, seed)
+    logging.disable(logging.INFO)  # The notes are about tables that the user never sees.
+    try:
+        return Interactions.from_frame(
+            events, time="date", kind="event", undo="return", basket="order_id", item_features=products
+        )
+    finally:
+        logging.disable(logging.NOTSET)
+
+
 def _show_lists(seed: int) -> None:
     from kithrec.cli.output import aligned
     from kithrec.cli.reports import quality_table, with_plain_rules
     from kithrec.data.interactions import as_dataset
-    from kithrec.datasets.generated import synthetic
     from kithrec.evaluation.splits import by_time
-    from kithrec.models.als.wmf import WMF
     from kithrec.models.blend.model import Blend
-    from kithrec.models.internals import state_of
 
-    data = synthetic(users=3000, items=4000, events=150_000, times=True, names=True, random_state=seed)
-    print(f"This data is synthetic: {as_dataset(data).summary()}.")
-    print("Each listener has a main genre and a second one. The names show genres to you; the model never sees them.")
+    data = _shop(seed)
+    print(f"This data is synthetic: a record shop's views, carts, orders and returns, of {as_dataset(data).summary()}.")
 
-    train, test = by_time(data, test_size=0.2)
+    train, test = by_time(data, test_size=0.1)
     started = perf_counter()
     model = Blend(random_state=seed).fit(train)
-    print(f"\nBlend, with no settings, learned from the first 80% of the plays in {perf_counter() - started:.2f} s.")
+    print(f"Blend, with no settings, learned from the first 90% of the log in {perf_counter() - started:.1f} s.")
 
-    user = str(data.user_ids[0])
-    item = str(data.item_ids[state_of(model).popularity.argmax()])
-    played = train.to_frame().query("user == @user")["item"].value_counts().index[:6]
-    print(f"\n{user} played {', '.join(played)} the most. The model recommends:\n")
-    print(aligned(model.recommend(user, n=5)))
-    print(f"\nThe items most like {item}:\n")
-    print(aligned(model.similar_items(item, n=5)), flush=True)
+    events = train.to_frame().sort_values("time", kind="stable")
+    left = events.drop_duplicates(["user", "item"], keep="last").query("kind == 'cart'").iloc[-1]
+    print(f"\n{left['user']} has just left {left['item']} in their cart. The model recommends:\n")
+    print(aligned(model.recommend(left["user"], n=5, reasons=True)))
+    best_seller = events.query("kind == 'order'")["item"].mode()[0]
+    print(f"\nA guest is about to order {best_seller}. What else goes in that order:\n")
+    print(aligned(model.recommend_for(cart=[best_seller], n=3, reasons=True)), flush=True)
 
-    print("\nHow well it foretells the last 20%, beside plain WMF and the most popular items:\n", flush=True)
-    systems = {"Blend": model} | with_plain_rules(WMF(random_state=seed).fit(train))
-    print(aligned(quality_table(systems, test, metrics=["recall@20", "ndcg@20", "coverage@20"])))
-    print("\nNow your own data:\n\n  kithrec fit orders.csv --time date --model blend --holdout 0.2 -o model.kith")
+    print(
+        "\nHow well it foretells the last 10%, beside each customer's unbought items and the best sellers:\n",
+        flush=True,
+    )
+    print(aligned(quality_table(with_plain_rules(model), test, metrics=["recall@20", "ndcg@20", "coverage@20"])))
+    print("\nNow your own data:\n\n  kithrec fit events.csv --holdout 0.1 -o model.kith")
     print("  kithrec recommend model.kith")
 
 
@@ -74,8 +92,6 @@ def _serve_shop(seed: int, port: int) -> None:
     import webbrowser
 
     from kithrec._util.scratch import scratch_folder
-    from kithrec.data.interactions import Interactions
-    from kithrec.datasets.record_shop import record_shop
     from kithrec.models.blend.model import Blend
     from kithrec.server import require_server_extra
     from kithrec.server.settings import Settings
@@ -87,7 +103,5 @@ def _serve_shop(seed: int, port: int) -> None:
 
     require_server_extra()
     with tidy_on_sigterm(), scratch_folder() as folder:
-        orders, products = record_shop(seed)
-        data = Interactions.from_frame(orders, time="date", item_features=products)
-        Blend(random_state=seed).fit(data).save(folder / "shop.kith")
+        Blend(random_state=seed).fit(_shop(seed)).save(folder / "shop.kith")
         run_server(Settings.checked(folder / "shop.kith", None, False, None, None), "127.0.0.1", port, 1, invite)
