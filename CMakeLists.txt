@@ -61,6 +61,7 @@ foreach(isa IN LISTS instruction_sets)
   add_library(kernels_${isa} STATIC
     cpp/als/exposure.cpp
     cpp/als/solve_rows.cpp
+    cpp/blend/history.cpp
     cpp/blend/reasons.cpp
     cpp/blend/signals.cpp
     cpp/blend/softmax.cpp

@@ -22,18 +22,17 @@ py::tuple sparse_product(const py::tuple& left, const CheckedCsr& right, const O
                       [&](const Team& team) { return neighbours::sparse_product(rows, right.view, rule, team); });
 }
 
-py::tuple successors(const py::array& users, const py::array& items, const py::tuple& events, Index window,
+py::tuple successors(const py::array& users, const py::array& items, const py::tuple& events, const py::array& weights,
                      float most_each, const OptionalArray& skipped, const py::array& column_scales, Index most,
                      int threads) {
-  constexpr Index kWidestWindow = 1 << 16;
-  require(window >= 1 && window <= kWidestWindow, "window", "be within the limits");
+  const std::span by_distance(vector<const float>(weights, "weights"), weights.size());
   const Index n_items = column_scales.size();
   const neighbours::Sequences sequences{vector<const Column>(users, "users"),
                                         indices(items, "items", n_items, users.size()), users.size(), n_items};
   const Csr rows = csr(events, "events", kAnySize, sequences.size);
   const auto rule = pruning(skipped, column_scales, most, rows.rows, n_items);
   return run_for_rows(threads, [&](const Team& team) {
-    return neighbours::successors(sequences, rows, window, most_each, rule, team);
+    return neighbours::successors(sequences, rows, by_distance, most_each, rule, team);
   });
 }
 
@@ -75,7 +74,7 @@ void register_neighbours(py::module_& module) {
       });
   module.def("sparse_product", &sparse_product, "left"_a, "right"_a, "skipped"_a, "column_scales"_a, "most"_a,
              "threads"_a);
-  module.def("successors", &successors, "users"_a, "items"_a, "events"_a, "window"_a, "most_each"_a, "skipped"_a,
+  module.def("successors", &successors, "users"_a, "items"_a, "events"_a, "weights"_a, "most_each"_a, "skipped"_a,
              "column_scales"_a, "most"_a, "threads"_a);
   module.def("ease_columns", &ease_columns, "users_of_items"_a, "targets"_a, "members"_a, "ridge"_a, "most"_a,
              "threads"_a, "diagonal"_a = py::none());

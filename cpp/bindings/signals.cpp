@@ -14,9 +14,13 @@ using blend::User;
 
 // The fields of the structs in cpp/blend, in order.
 using ScaledTuple = std::tuple<py::array, py::array>;
-using SignalFields = std::tuple<int, int, float, Index, Index, std::optional<py::tuple>, bool, float, Column>;
-using EventsTuple = std::tuple<py::array, py::array, OptionalArray, OptionalArray>;
-using BatchTuple = std::tuple<py::tuple, std::optional<EventsTuple>, py::array, py::array>;
+using WeightingFields = std::tuple<int, float, int, int, int>;
+using SignalFields =
+    std::tuple<int, WeightingFields, Index, Index, std::optional<py::tuple>, bool, Index, float, Column>;
+using CountingFields = std::tuple<std::tuple<double, double, float>, py::array, bool>;
+using EventsTuple = std::tuple<py::array, py::array, OptionalArray, OptionalArray, OptionalArray, OptionalArray>;
+using BatchTuple =
+    std::tuple<py::tuple, std::optional<EventsTuple>, std::optional<py::tuple>, OptionalArray, py::array, py::array>;
 using MixtureTuple = std::tuple<py::array, py::array, py::array>;
 
 const Index* row_starts(const py::array& indptr, const char* name, Index rows, Index size) {
@@ -26,16 +30,30 @@ const Index* row_starts(const py::array& indptr, const char* name, Index rows, I
   return starts;
 }
 
+blend::Weighting weighting(const WeightingFields& given) {
+  const auto& [by, half_life, kind, first, span] = given;
+  require(by >= 0 && by <= blend::Weighting::kOverlap && kind >= blend::kAnyKind, "a weighting", "be of a known sort");
+  require(half_life >= 1e-9f && half_life <= 1e6f && first >= 0 && span >= 1, "a weighting",
+          "have a half-life and places");
+  return {static_cast<blend::Weighting::By>(by), half_life, kind, first, span};
+}
+
+template <class T>
+const T* optional_vector(const OptionalArray& array, const char* name, Index size) {
+  return array ? vector<const T>(*array, name, size) : nullptr;
+}
+
 // The checked signals of one model. It keeps their arrays alive, and pickles as them.
 class Signals {
  public:
   Signals(const std::vector<SignalFields>& signals, const std::vector<ScaledTuple>& blocks,
           const std::vector<std::vector<ScaledTuple>>& steps, const py::array& item_values, float item_scale,
-          Index factors, Index most_new, const std::tuple<double, double, float>& clock)
-      : arguments(py::make_tuple(signals, blocks, steps, item_values, item_scale, factors, most_new, clock)) {
+          Index factors, Index most_new, const CountingFields& counting)
+      : arguments(py::make_tuple(signals, blocks, steps, item_values, item_scale, factors, most_new, counting)) {
+    const auto& [clock, audiences, has_kinds] = counting;
     const auto values = matrix<const float>(item_values, "item_values");
     require(factors >= 0 && factors <= 1 << 14 && most_new >= 0, "factors and most_new", "be counts");
-    require(values.rows <= kMostColumns && std::get<2>(clock) > 0, "item_values and clock", "be within the limits");
+    require(values.rows <= kMostColumns && std::get<2>(clock) >= 0, "item_values and clock", "be within the limits");
     const auto scaled = [&](const std::vector<ScaledTuple>& given) {
       std::vector<blend::ScaledRows> rows;
       for (const auto& [vectors, scales] : given) {
@@ -46,54 +64,58 @@ class Signals {
     };
     set = {values.rows,
            factors,
-           {std::get<0>(clock), std::get<1>(clock), std::get<2>(clock)},
+           {{std::get<0>(clock), std::get<1>(clock), std::get<2>(clock)},
+            vector<const float>(audiences, "audiences", values.rows),
+            has_kinds},
            most_new,
            scaled(blocks),
            values,
            item_scale,
            {}};
     for (const auto& sum : steps) set.steps.push_back(scaled(sum));
-    for (const auto& [shape, by, half_life, step, block, related, is_squared, scale, reason] : signals) {
-      require(shape >= 0 && shape <= Signal::kSteps && by >= 0 && by <= blend::Weighting::kAge, "a signal",
-              "have a known shape and weighting");
-      require(half_life >= 1e-9f && half_life <= 1e6f && reason >= 0, "a signal", "have a half-life and a reason");
+    for (const auto& [shape, by, step, block, related, is_squared, times, scale, reason] : signals) {
+      require(shape >= 0 && shape <= Signal::kSteps && reason >= 0, "a signal", "have a known shape and a reason");
+      require(times >= -1 && times < set.size(), "a signal", "be multiplied only by an earlier one");
       const bool has_block = step >= 0 && step < std::ssize(steps) && block >= 0 && block < std::ssize(blocks);
       require(shape <= Signal::kProduct || has_block, "a signal of vectors", "name its steps and its block");
       set.add({static_cast<Signal::Shape>(shape), 0, step, block,
-               related ? csr(*related, "related", set.items, set.items) : Csr{}, is_squared, scale, reason},
-              {static_cast<blend::Weighting::By>(by), half_life});
+               related ? csr(*related, "related", set.items, set.items) : Csr{}, is_squared, times, scale, reason},
+              weighting(by));
     }
     require(set.n_item_signals == values.cols, "item_values", "have a column for each of the items' own signals");
   }
 
   blend::Batch batch(const BatchTuple& given) const {
-    const auto& [history, events, vectors, profiles] = given;
+    const auto& [history, events, cart, in_session, vectors, profiles] = given;
     const Csr pairs = csr(history, "history", kAnySize, set.items);
-    blend::Batch view{pairs,
-                      {},
-                      nullptr,
-                      matrix<const float>(vectors, "vectors", pairs.rows, set.factors),
-                      matrix<const float>(profiles, "profiles", pairs.rows)};
+    blend::Batch view{};
+    view.history = pairs;
+    if (cart) view.cart = csr(*cart, "cart", pairs.rows, set.items);
+    view.in_session = optional_vector<bool>(in_session, "in_session", pairs.rows);
+    view.vectors = matrix<const float>(vectors, "vectors", pairs.rows, set.factors);
+    view.profiles = matrix<const float>(profiles, "profiles", pairs.rows);
     require(view.profiles.cols == 0 || view.profiles.cols == set.factors, "profiles", "be as wide as the vectors");
     if (events) {
-      const auto& [indptr, items, values, times] = *events;
+      const auto& [indptr, items, values, times, kinds, baskets] = *events;
       const Index size = items.size();
       view.events = {row_starts(indptr, "events", pairs.rows, size), indices(items, "events", set.items),
-                     values ? vector<const float>(*values, "events", size) : nullptr, pairs.rows, set.items};
-      view.times = times ? vector<const double>(*times, "times", size) : nullptr;
+                     optional_vector<float>(values, "events", size), pairs.rows, set.items};
+      view.times = optional_vector<double>(times, "times", size);
+      view.kinds = optional_vector<std::uint8_t>(kinds, "kinds", size);
+      view.baskets = optional_vector<std::int64_t>(baskets, "baskets", size);
     }
     return view;
   }
 
   blend::Mixture mixture(const MixtureTuple& given) const {
     const auto& [weights, low, high] = given;
-    return {vector<const float>(weights, "weights", blend::Mixture::kPurposes * 2 * blend::kContexts * set.size()),
+    return {vector<const float>(weights, "weights", blend::Mixture::kPurposes * n_weights() * blend::kContexts),
             vector<const float>(low, "low", blend::kContexts), vector<const float>(high, "high", blend::kContexts)};
   }
 
   py::array_t<float> contexts(const BatchTuple& users, int threads) const {
     const blend::Batch view = batch(users);
-    py::array_t<float> found({view.history.rows, blend::kContexts});
+    py::array_t<float> found({view.history.rows, Index{blend::kContexts}});
     float* out = found.mutable_data();
     run(threads, [&](const Team& team) {
       blend::for_each_user(set, view.history.rows, grain(view), team, [&](Index r, Scratch& scratch) {
@@ -111,12 +133,11 @@ class Signals {
     bool* marks = has_nothing.mutable_data();
     const auto [vectors, sparse] =
         each_query(view.history.rows, grain(view), threads, [&](Index r, float* out, Scratch& scratch) {
-          std::vector<float> of_new(set.size());
-          std::vector<float> of_own(set.size());
+          std::vector<float> by_class(n_weights());
           User user(set, view, r, scratch);
           user.multiply(scratch);
-          user.weigh(mixed, of_new.data(), of_own.data());
-          user.query(of_new.data(), of_own.data(), biased, out, scratch);
+          user.weigh(mixed, by_class.data());
+          user.query(by_class.data(), biased, out, scratch);
           marks[r] = user.has_nothing;
         });
     return py::make_tuple(vectors, has_nothing, sparse);
@@ -130,15 +151,18 @@ class Signals {
     py::tuple found;
     Scratch::with(set.items, [&](Scratch& scratch) {
       User user(set, view, row, scratch);
-      py::array_t<float> of_new(set.size()), of_own(set.size()), values(set.size());
+      std::vector<float> by_class(n_weights());
+      py::array_t<float> values(set.size());
       py::array_t<float> terms({set.size(), std::ssize(user.likes)});
       user.multiply(scratch);
-      user.weigh(mixed, of_new.mutable_data(), of_own.mutable_data());
+      user.weigh(mixed, by_class.data());
       user.values({&item, 1}, {values.mutable_data(), 1, set.size(), set.size()}, scratch);
       blend::Terms of_item(set, user, {&item, 1}, scratch);
       for (Index s = 0; s < set.size(); ++s)
         of_item.of_signal(set.signals[s], terms.mutable_data() + s * std::ssize(user.likes));
-      found = py::make_tuple(std::ranges::binary_search(user.likes, item) ? of_own : of_new, values, terms);
+      const Index like = std::ranges::find(user.likes, item) - user.likes.begin();
+      const Index items = like < std::ssize(user.likes) ? user.class_of(like) : blend::Mixture::kNew;
+      found = py::make_tuple(py::array_t<float>(set.size(), by_class.data() + items * set.size()), values, terms);
     });
     return found;
   }
@@ -151,8 +175,7 @@ class Signals {
     const blend::Mixture mixed = mixture(weights);
     const Column* listed = indices(items, "items", set.items);
     const Index* starts = row_starts(indptr, "indptr", view.history.rows, items.size());
-    const float* of_friends =
-        friend_shares ? vector<const float>(*friend_shares, "friend_shares", items.size()) : nullptr;
+    const float* of_friends = optional_vector<float>(friend_shares, "friend_shares", items.size());
     blend::ReasonRules rules{blend::kFixedReasons,
                              vector<const float>(usual_item_values, "usual_item_values", set.n_item_signals),
                              vector<const Column>(standings, "standings", set.items),
@@ -192,6 +215,8 @@ class Signals {
             })};
   }
 
+  Index n_weights() const { return blend::Mixture::kItemClasses * set.size(); }
+
   static Index grain(const blend::Batch& batch) { return ceil_div(rows_per_task(batch.history), 4); }
 
   py::tuple arguments;
@@ -229,7 +254,9 @@ class SignalValues {
     const float* biased = vector<const float>(in_bias, "in_bias", set_.size());
     const auto [vectors, sparse] =
         signals_.each_query(rows(), grain_, threads, [&](Index r, float* out, Scratch& scratch) {
-          users_[r].query(by_user.row(r), by_user.row(r), biased, out, scratch);
+          std::vector<float> by_class(signals_.n_weights());
+          for (Index j = 0; j < std::ssize(by_class); ++j) by_class[j] = by_user.row(r)[j % set_.size()];
+          users_[r].query(by_class.data(), biased, out, scratch);
         });
     return py::make_tuple(vectors, sparse);
   }
@@ -249,8 +276,8 @@ void register_signals(py::module_& module) {
   py::class_<Signals>(module, "Signals", py::module_local())
       .def(py::init<const std::vector<SignalFields>&, const std::vector<ScaledTuple>&,
                     const std::vector<std::vector<ScaledTuple>>&, const py::array&, float, Index, Index,
-                    const std::tuple<double, double, float>&>(),
-           "signals"_a, "blocks"_a, "steps"_a, "item_values"_a, "item_scale"_a, "factors"_a, "most_new"_a, "clock"_a)
+                    const CountingFields&>(),
+           "signals"_a, "blocks"_a, "steps"_a, "item_values"_a, "item_scale"_a, "factors"_a, "most_new"_a, "counting"_a)
       .def("__reduce__",
            [](const py::object& self) { return py::make_tuple(py::type::of(self), self.cast<Signals&>().arguments); })
       .def("contexts", &Signals::contexts, "users"_a, "threads"_a)

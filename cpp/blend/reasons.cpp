@@ -41,9 +41,11 @@ Shares share_out(const SignalSet& set, const ReasonRules& rules, const User& use
                 Table::Zero(count, n_likes)};
   Terms terms(set, user, items, scratch);
   Table table(count, n_likes);
+  Table values = Table::Zero(count, set.size());  // Of the products.
   for (Index s = 0; s < set.size(); ++s) {
     const Signal& signal = set.signals[s];
-    if (weights[s] == 0 || signal.reason == kSeenBefore) continue;
+    const bool is_factor = std::ranges::find(set.signals, s, &Signal::times) != set.signals.end();
+    if ((weights[s] == 0 && !is_factor) || signal.reason == kSeenBefore) continue;
     if (has_terms(signal)) terms.of_signal(signal, table.data());
     for (Index p = 0; p < count; ++p) {
       if (!has_terms(signal)) {
@@ -53,8 +55,13 @@ Shares share_out(const SignalSet& set, const ReasonRules& rules, const User& use
         continue;
       }
       const float sum = table.row(p).sum();
-      float total = weights[s] * (signal.shape == Signal::kProduct ? std::log1p(signal.scale * sum)
-                                                                   : user.dense_value(signal, items[p]));
+      const auto value_of = [&](Index one) {
+        return set.signals[one].shape == Signal::kProduct ? values(p, one)
+                                                          : user.dense_value(set.signals[one], items[p]);
+      };
+      if (signal.shape == Signal::kProduct)
+        values(p, s) = std::log1p(signal.scale * sum) * (signal.times < 0 ? 1 : value_of(signal.times));
+      float total = weights[s] * value_of(s);
       if (friend_shares && (signal.shape == Signal::kVector || signal.shape == Signal::kUnitVector)) {
         shares.of_others(p, kFriend) += total * friend_shares[p];
         total *= 1 - friend_shares[p];
@@ -118,9 +125,10 @@ Terms::Terms(const SignalSet& set, const User& user, std::span<const Column> ite
 
 const std::vector<Terms::Tie>& Terms::ties(const Signal& signal) {
   const Csr& related = signal.related;
-  const Weighting* weighting = &set_.weightings[signal.weighting];
+  const Weighting* weighting = &set_.counting.weightings[signal.weighting];
   for (const auto& [pattern, by, found] : ties_) {
-    const bool covers = by == weighting || static_cast<const Weighting*>(by)->by == Weighting::kLike;
+    const auto* known = static_cast<const Weighting*>(by);
+    const bool covers = known == weighting || (known->by == Weighting::kLike && known->kind == kAnyKind);
     if (pattern == related.indices && covers) return found;
   }
   std::vector<Tie> found;
@@ -195,13 +203,12 @@ void Terms::of_likeness(Index steps, float* out) {
 void find_reasons(const SignalSet& set, const Mixture& mixture, const ReasonRules& rules, const User& user,
                   std::span<const Column> items, const float* friend_shares, Column* reasons, Column* causes,
                   Scratch& scratch) {
-  std::vector<float> of_new(set.size());
-  std::vector<float> of_own(set.size());
-  user.weigh(mixture, of_new.data(), of_own.data());
+  std::vector<float> weights(Mixture::kItemClasses * set.size());  // Those of new items come first.
+  user.weigh(mixture, weights.data());
   for (Index first = 0; first < std::ssize(items); first += kItemsAtOnce) {
     const auto some = items.subspan(first, std::min(kItemsAtOnce, std::ssize(items) - first));
     Shares shares =
-        share_out(set, rules, user, of_new.data(), some, friend_shares ? friend_shares + first : nullptr, scratch);
+        share_out(set, rules, user, weights.data(), some, friend_shares ? friend_shares + first : nullptr, scratch);
     for (Index p = 0; p < std::ssize(some); ++p) {
       const Strongest found = strongest(rules, user, shares, p, some[p]);
       reasons[first + p] = found.reason;

@@ -10,30 +10,12 @@ namespace {
 using Vector = Eigen::Map<Eigen::VectorXf>;
 using ConstVector = Eigen::Map<const Eigen::VectorXf>;
 
-constexpr float kMostHalvings = 100;   // What is older still counts for something in a float.
-constexpr float kHalfLivesKept = 6;    // Earlier events would add under 2% to a sum by place.
-constexpr float kLargestCount = 1e9f;  // So that no sum overflows.
-constexpr float kShortestAbsence = 3e-3f;
-
-float age(const Clock& clock, double time) {
-  const double span = clock.now / 2 - clock.start / 2;  // Halves, so that no difference overflows.
-  const double held = time >= clock.start ? std::min(time, clock.now) : clock.start;
-  return static_cast<float>((clock.now / 2 - held / 2) / (span > 0 ? span : 1));
-}
-
-// The next two work in whole registers, so that a result does not depend on its place. There is room past the end.
+// It works in whole registers, so that a result does not depend on its place. There is room past the end.
 void take_logarithms(neighbours::Entries& entries, float scale) {
   using namespace simd;
   float* values = entries.values.data();
   for (Index j = 0; j < entries.size; j += kLanes)
     store(values + j, Eigen::internal::plog(madd(load(values + j), broadcast(scale), broadcast(1))));
-}
-
-void decay(const float* ages, Index size, float half_life, float* out) {
-  using namespace simd;
-  const float rate = std::log(2.0f) / half_life;
-  for (Index j = 0; j < size; j += kLanes)
-    store(out + j, exp_minus(min(mul(load(ages + j), broadcast(rate)), broadcast(kMostHalvings * std::log(2.0f)))));
 }
 
 void normalise(Vector vector) {
@@ -51,6 +33,7 @@ std::unique_ptr<Scratch>& Scratch::kept() {
 }
 
 void SignalSet::add(Signal signal, Weighting weighting) {
+  std::vector<Weighting>& weightings = counting.weightings;
   signal.weighting = std::ranges::find(weightings, weighting) - weightings.begin();
   if (signal.weighting == std::ssize(weightings)) weightings.push_back(weighting);
   if (is_dense(signal)) {
@@ -66,62 +49,11 @@ void SignalSet::add(Signal signal, Weighting weighting) {
   signals.push_back(signal);
 }
 
-User::User(const SignalSet& set, const Batch& batch, Index row, Scratch& scratch) : set_(&set) {
-  std::vector<float> values;
-  likes.reserve(batch.history.row(row).size());
-  values.reserve(likes.capacity());
-  for (Index j = batch.history.indptr[row]; j < batch.history.indptr[row + 1]; ++j) {
-    if (!(batch.history.values[j] > 0)) continue;
-    likes.push_back(batch.history.indices[j]);
-    values.push_back(std::min(batch.history.values[j], kLargestCount));
-  }
-  count_likes(batch, row, values, scratch);
+User::User(const SignalSet& set, const Batch& batch, Index row, Scratch& scratch)
+    : History(set.counting, batch, row, scratch.slots), set_(&set) {
   find_directions(batch, row);
   has_only_profile_ = likes.empty() && ConstVector(batch.vectors.row(row), set.factors).isZero(0);
   has_nothing = has_only_profile_ && ConstVector(batch.profiles.row(row), batch.profiles.cols).isZero(0);
-}
-
-void User::count_likes(const Batch& batch, Index row, const std::vector<float>& values, Scratch& scratch) {
-  const Index n_likes = std::ssize(likes);
-  std::vector<Column> liked;  // For each event that counts, the place of its item among the likes.
-  std::vector<float> ages;
-  if (const Csr& events = batch.events; events.indptr) {
-    liked.reserve(events.row(row).size());
-    ages.reserve(liked.capacity() + simd::kLanes);
-    scratch.mark(likes);
-    for (Index e = events.indptr[row]; e < events.indptr[row + 1]; ++e) {
-      if (scratch.slots[events.indices[e]] < 0 || (events.values && !(events.values[e] > 0))) continue;
-      liked.push_back(scratch.slots[events.indices[e]]);
-      ages.push_back(batch.times ? age(set_->clock, batch.times[e]) : 0);
-    }
-    scratch.unmark(likes);
-  }
-  const Index n_events = std::ssize(liked);
-  context = {1, std::log1p(static_cast<float>(n_likes)), std::log((n_events ? ages.back() : 0) + kShortestAbsence)};
-  if (n_events) session_share_ = std::clamp(2 - ages.front() / set_->clock.newcomer_age, 0.0f, 1.0f);
-
-  ages.resize(n_events + simd::kLanes);
-  std::vector<float> decayed(ages.size());
-  counts_.assign(set_->weightings.size() * n_likes, 0);
-  float* counts = counts_.data();
-  for (const auto& [by, half_life] : set_->weightings) {
-    const float ratio = std::exp2(-1 / half_life);
-    if (by == Weighting::kLike) {
-      std::fill_n(counts, n_likes, 1.0f);
-    } else if (by == Weighting::kAge) {
-      if (!n_events) std::ranges::copy(values, counts);
-      decay(ages.data(), n_events, half_life, decayed.data());
-      for (Index e = 0; e < n_events; ++e) counts[liked[e]] += decayed[e];
-    } else if (n_events) {
-      const Index first = std::max<Index>(n_events - 1 - std::lround(kHalfLivesKept * half_life), 0);
-      float weight = 1;
-      for (Index e = n_events - 1; e >= first; --e, weight *= ratio) counts[liked[e]] += weight;
-    } else if (n_likes) {
-      const auto length = static_cast<float>(n_likes);
-      std::fill_n(counts, n_likes, (1 - std::pow(ratio, length)) / (1 - ratio) / length);
-    }
-    counts += n_likes;
-  }
 }
 
 void User::find_directions(const Batch& batch, Index row) {
@@ -155,6 +87,7 @@ void User::multiply(Scratch& scratch) {
   for (const Signal& signal : set_->signals) {
     if (signal.shape != Signal::kProduct) continue;
     const bool has_ties = signal.related.indptr;
+    const Index first = std::ssize(of_likes_);
     if (has_ties && !(summed && summed->related.values == signal.related.values &&
                       summed->related.indptr == signal.related.indptr && summed->weighting == signal.weighting)) {
       sums.multiply(likes, counts(signal), signal.related);
@@ -171,6 +104,7 @@ void User::multiply(Scratch& scratch) {
     for (Index j = 0; j < entries.size; ++j) entries.values[j] = sums.of_others[j][signal.is_squared];
     entries.keep_highest(set_->most_new);
     take_logarithms(entries, signal.scale);
+    if (signal.times >= 0) multiply_by(set_->signals[signal.times], of_likes_.data() + first, scratch);
     reached_.insert(reached_.end(), entries.columns.begin(), entries.columns.begin() + entries.size);
     of_reached_.insert(of_reached_.end(), entries.values.begin(), entries.values.begin() + entries.size);
     starts_.push_back(std::ssize(reached_));
@@ -179,17 +113,41 @@ void User::multiply(Scratch& scratch) {
   of_reached_.shrink_to_fit();
 }
 
-void User::weigh(const Mixture& mixture, float* of_new, float* of_own) const {
+// Multiplies a product's values, of the likes and of the new items in scratch.entries, by those of `factor`.
+void User::multiply_by(const Signal& factor, float* of_likes, Scratch& scratch) const {
+  neighbours::Entries& entries = scratch.entries;
+  if (factor.shape != Signal::kProduct) {
+    for (std::size_t j = 0; j < likes.size(); ++j)
+      if (of_likes[j] != 0) of_likes[j] *= dense_value(factor, likes[j]);
+    for (Index j = 0; j < entries.size; ++j) entries.values[j] *= dense_value(factor, entries.columns[j]);
+    return;
+  }
+  for (std::size_t j = 0; j < likes.size(); ++j) of_likes[j] *= of_likes_[factor.column * likes.size() + j];
+  const Index first = starts_[factor.column];
+  const std::span<const Column> reached(reached_.data() + first, reached_.data() + starts_[factor.column + 1]);
+  scratch.mark(reached);
+  for (Index j = 0; j < entries.size; ++j) {
+    const Column slot = scratch.slots[entries.columns[j]];
+    entries.values[j] *= slot < 0 ? 0 : of_reached_[first + slot];
+  }
+  scratch.unmark(reached);
+}
+
+void User::weigh(const Mixture& mixture, float* weights) const {
   const Index size = set_->size();
-  const float shares[] = {has_only_profile_ ? 0 : 1 - session_share_, session_share_, has_only_profile_ ? 1.0f : 0.0f};
-  for (const Index is_own : {0, 1}) {
-    Vector weights(is_own ? of_own : of_new, size);
-    weights.setZero();
+  float shares[Mixture::kPurposes] = {1 - session_share, session_share};
+  if (has_cart || has_only_profile_) {
+    std::ranges::fill(shares, 0.0f);
+    shares[has_cart ? Mixture::kCart : Mixture::kNewcomer] = 1;
+  }
+  for (Index items = 0; items < Mixture::kItemClasses; ++items) {
+    Vector sum(weights + items * size, size);
+    sum.setZero();
     for (Index purpose = 0; purpose < Mixture::kPurposes; ++purpose) {
       for (Index c = 0; c < kContexts && shares[purpose] > 0; ++c) {
         const float held = std::min(std::max(context[c], mixture.low[c]), mixture.high[c]);
-        const float* slopes = mixture.weights + ((purpose * 2 + is_own) * kContexts + c) * size;
-        weights += shares[purpose] * held * ConstVector(slopes, size);
+        const float* slopes = mixture.weights + ((purpose * Mixture::kItemClasses + items) * kContexts + c) * size;
+        sum += shares[purpose] * held * ConstVector(slopes, size);
       }
     }
   }
@@ -223,42 +181,48 @@ void User::values(std::span<const Column> items, Matrix out, Scratch& scratch) c
   scratch.unmark(items);
 }
 
-void User::query(const float* of_new, const float* of_own, const float* in_bias, float* vector,
-                 Scratch& scratch) const {
+void User::query(const float* weights, const float* in_bias, float* vector, Scratch& scratch) const {
   const SignalSet& set = *set_;
   const Index factors = set.factors;
   const Index n_likes = std::ssize(likes);
   const Index n_blocks = std::ssize(set.blocks);
-  // The user's own items have other weights. The sparse row carries what the dense signals gain by that.
-  Eigen::VectorXf gains = Eigen::VectorXf::Zero(set.width());
+  // The user's likes have other weights. The sparse row carries what the dense signals gain by that, in each class.
+  Eigen::MatrixXf gains = Eigen::MatrixXf::Zero(set.width(), Mixture::kItemClasses);
   Eigen::VectorXf own = Eigen::VectorXf::Zero(n_likes);
   Vector query(vector, set.width());
   query.setZero();
   for (Index s = 0; s < set.size() && !has_nothing; ++s) {
     const Signal& signal = set.signals[s];
+    const Eigen::RowVector3f by_class(weights[s], weights[set.size() + s], weights[2 * set.size() + s]);
+    const float of_new = by_class[Mixture::kNew];
+    const Eigen::RowVector3f gain = by_class.array() - of_new;
     if (signal.shape == Signal::kItem) {
-      query[n_blocks * factors + signal.column] = (of_new[s] - in_bias[s]) / set.item_scale;
-      gains[n_blocks * factors + signal.column] = of_own[s] - of_new[s];
+      query[n_blocks * factors + signal.column] = (of_new - in_bias[s]) / set.item_scale;
+      gains.row(n_blocks * factors + signal.column) = gain;
     } else if (signal.shape == Signal::kProduct) {
       const Index first = starts_[signal.column];
-      scratch.total.add(reached_.data() + first, of_reached_.data() + first, starts_[signal.column + 1] - first,
-                        of_new[s]);
-      own += of_own[s] * ConstVector(of_likes_.data() + signal.column * n_likes, n_likes);
+      const Index count = of_new == 0 ? 0 : starts_[signal.column + 1] - first;
+      scratch.total.add(reached_.data() + first, of_reached_.data() + first, count, of_new);
+      const float* values = of_likes_.data() + signal.column * n_likes;
+      for (Index j = 0; j < n_likes; ++j)
+        own[j] += (is_browsed[j] ? by_class[Mixture::kBrowsed] : by_class[Mixture::kOwn]) * values[j];
     } else {
       const ConstVector direction(directions_.data() + signal.column * factors, factors);
-      query.segment(signal.block * factors, factors) += of_new[s] * signal.scale * direction;
-      gains.segment(signal.block * factors, factors) += (of_own[s] - of_new[s]) * signal.scale * direction;
+      query.segment(signal.block * factors, factors) += of_new * signal.scale * direction;
+      for (const Index items : {Mixture::kOwn, Mixture::kBrowsed})
+        gains.col(items).segment(signal.block * factors, factors) += gain[items] * signal.scale * direction;
     }
   }
   for (Index j = 0, end = gains.isZero(0) ? 0 : n_likes; j < end; ++j) {
     const Column item = likes[j];
+    const auto gain = gains.col(class_of(j));
     for (Index b = 0; b < n_blocks; ++b) {
       const auto& [vectors, scales] = set.blocks[b];
       simd::prefetch(vectors.row(likes[std::min(j + 4, end - 1)]), factors);
       if (scales[item] != 0)
-        own[j] += scales[item] * gains.segment(b * factors, factors).dot(ConstVector(vectors.row(item), factors));
+        own[j] += scales[item] * gain.segment(b * factors, factors).dot(ConstVector(vectors.row(item), factors));
     }
-    own[j] += gains.tail(set.item_values.cols).dot(ConstVector(set.item_values.row(item), set.item_values.cols));
+    own[j] += gain.tail(set.item_values.cols).dot(ConstVector(set.item_values.row(item), set.item_values.cols));
   }
   scratch.total.add(likes.data(), own.data(), n_likes, 1);
   scratch.total.drain(nullptr, scratch.entries);

@@ -1,18 +1,15 @@
 // Blend's signals for one user: from a history to each signal's value, and to the query that sums them.
 #pragma once
 
-#include <array>
 #include <memory>
 #include <span>
 #include <vector>
 
+#include "blend/history.hpp"
 #include "blend/tie_sums.hpp"
 #include "neighbours/sparse_row.hpp"
 
 namespace kithrec::blend {
-
-inline constexpr Index kContexts = 3;  // 1, log(1 + likes), and the logarithm of the age of the last event.
-using Context = std::array<float, kContexts>;
 
 // A vector for each item: its row times its scale.
 struct ScaledRows {
@@ -20,18 +17,9 @@ struct ScaledRows {
   const float* scales;
 };
 
-// How much each of a user's likes counts: 1, or the sum over its events of 2^(−x / half_life), where x is the number of
-// later events, or the event's age. Likes in no known order share the places equally, and count their values as events.
-struct Weighting {
-  enum By { kLike, kPlace, kAge } by;
-  float half_life;
-
-  bool operator==(const Weighting&) const = default;
-};
-
 // The value for user u and item i is, by shape:
 //   kItem     item_values[i, column]
-//   kProduct  log(1 + scale · Σ count(u, j) · related[j, i]), over the likes j
+//   kProduct  log(1 + scale · Σ count(u, j) · related[j, i]) over the likes j, times the value of signal `times`
 //   others    scale · direction(u) · blocks[block][i]
 // The direction is the user's vector, its unit vector, their profile, or the unit vector of Σ count(u, j) · step(j).
 struct Signal {
@@ -41,29 +29,22 @@ struct Signal {
   Index block;
   Csr related;      // A null indptr stands for the identity.
   bool is_squared;  // Whether each of its entries counts as its square.
+  Index times;      // An earlier signal, or -1.
   float scale;
   Column reason;
   Index column = 0;  // Among the items' values, the products or the directions. `add` sets it.
 };
 
-// An age is a share of the span. A user whose first event is at most `newcomer_age` old is still in their first visit.
-struct Clock {
-  double start;
-  double now;
-  float newcomer_age;
-};
-
 struct SignalSet {
   Index items;
   Index factors;
-  Clock clock;
+  Counting counting;
   Index most_new;  // Of the items that a user has not had, a product reaches only so many.
   // The search's vector of an item is its row of each block, and then its values times `item_scale`.
   std::vector<ScaledRows> blocks;
   ConstMatrix item_values;
   float item_scale;
   std::vector<std::vector<ScaledRows>> steps;  // Each is a sum.
-  std::vector<Weighting> weightings = {};
   std::vector<Signal> signals = {};
   std::vector<Index> directions = {};  // For each distinct one, the first signal that has it.
   Index n_item_signals = 0;
@@ -74,21 +55,12 @@ struct SignalSet {
   Index width() const { return std::ssize(blocks) * factors + item_values.cols; }
 };
 
-struct Batch {
-  Csr history;  // A pair with a positive value is a like.
-  // Each user's events, oldest first. Only the positive events of likes count. With a null indptr there are none, with
-  // null values all are positive, and with null times all happen now.
-  Csr events;
-  const double* times;
-  ConstMatrix vectors;
-  ConstMatrix profiles;  // It may have no columns.
-};
-
 // The weight of each signal is linear in the context, which is held between `low` and `high`.
 struct Mixture {
-  enum Purpose { kList, kSession, kNewcomer, kPurposes };
+  enum Purpose { kList, kSession, kNewcomer, kCart, kPurposes };
+  enum Items { kNew, kOwn, kBrowsed, kItemClasses };
 
-  const float* weights;  // Purposes × (new items, own items) × contexts × signals.
+  const float* weights;  // Purposes × classes of items × contexts × signals.
   const float* low;
   const float* high;
 };
@@ -123,7 +95,7 @@ struct Scratch {
   static std::unique_ptr<Scratch>& kept();
 };
 
-class User {
+class User : public History {
  public:
   User() = default;
   User(const SignalSet& set, const Batch& batch, Index row, Scratch& scratch);
@@ -131,8 +103,11 @@ class User {
   // Works out the products, which `values` and `query` need. It is most of the work.
   void multiply(Scratch& scratch);
 
-  // Writes a weight for each signal.
-  void weigh(const Mixture& mixture, float* of_new, float* of_own) const;
+  // Writes classes of items × signals.
+  void weigh(const Mixture& mixture, float* weights) const;
+
+  // The class of the item that is likes[like].
+  Mixture::Items class_of(Index like) const { return is_browsed[like] ? Mixture::kBrowsed : Mixture::kOwn; }
 
   // The value of a signal that is no product.
   float dense_value(const Signal& signal, Column item) const;
@@ -140,26 +115,20 @@ class User {
   // Writes a row of every signal's value for each of the distinct `items`.
   void values(std::span<const Column> items, Matrix out, Scratch& scratch) const;
 
-  // Writes the query's vector, and leaves its sparse row in scratch.entries. The search's bias holds the items' own
-  // signals at the weights `in_bias`.
-  void query(const float* of_new, const float* of_own, const float* in_bias, float* vector, Scratch& scratch) const;
+  // Writes the query's vector, and leaves its sparse row in scratch.entries. `weights` are as `weigh` writes them. The
+  // search's bias holds the items' own signals at the weights `in_bias`.
+  void query(const float* weights, const float* in_bias, float* vector, Scratch& scratch) const;
 
-  std::span<const float> counts(const Signal& signal) const {
-    return {counts_.data() + signal.weighting * std::ssize(likes), likes.size()};
-  }
+  std::span<const float> counts(const Signal& signal) const { return History::counts(signal.weighting); }
 
-  std::vector<Column> likes;
-  Context context{};
   bool has_nothing = false;  // No like, no vector and no profile.
 
  private:
-  void count_likes(const Batch& batch, Index row, const std::vector<float>& values, Scratch& scratch);
   void find_directions(const Batch& batch, Index row);
+  void multiply_by(const Signal& factor, float* of_likes, Scratch& scratch) const;
 
   const SignalSet* set_ = nullptr;
   bool has_only_profile_ = false;
-  float session_share_ = 0;
-  std::vector<float> counts_;      // Weightings × likes.
   std::vector<float> directions_;  // Directions × factors.
   std::vector<float> of_likes_;    // Products × likes.
   std::vector<Index> starts_;      // Of each product's new items, in the next two.

@@ -21,10 +21,9 @@ RowBlocks sparse_product(const Csr& left, const Csr& right, const Pruning& pruni
   });
 }
 
-RowBlocks successors(const Sequences& sequences, const Csr& events, Index window, float most_each,
+RowBlocks successors(const Sequences& sequences, const Csr& events, std::span<const float> weights, float most_each,
                      const Pruning& pruning, const Team& team) {
-  std::vector<float> weights(window);
-  for (Index step = 0; step < window; ++step) weights[step] = 1 / static_cast<float>(step + 1);
+  const Index window = std::ssize(weights);
   const auto fill = [&](Index r, Entries& out, RowSums& sums, RowSums& of_user) {
     const auto row = events.row(r);
     for (std::size_t j = 0; j < row.size(); ++j) {

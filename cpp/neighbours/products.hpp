@@ -23,9 +23,9 @@ struct Sequences {
   Index n_items;
 };
 
-// Row r sums 1 / distance for the item of each of the `window` events of one user that follow any event in row r of
-// `events`. One user adds at most `most_each` to an entry.
-RowBlocks successors(const Sequences& sequences, const Csr& events, Index window, float most_each,
+// Row r sums weights[d − 1] for the item of each event that comes d events after any in row r of `events`, by the same
+// user. One user adds at most `most_each` to an entry.
+RowBlocks successors(const Sequences& sequences, const Csr& events, std::span<const float> weights, float most_each,
                      const Pruning& pruning, const Team& team);
 
 }  // namespace kithrec::neighbours

@@ -57,16 +57,16 @@ def calls_of_signals():
     signals = test_signals.as_kernel(kernels, test_signals.random_model(rng, 9, 3)).__reduce__()[1]
     batch = test_signals.as_batch([test_signals.random_user(rng, 9, 3) for _ in range(6)])
     mixture = test_signals.random_mixture(rng)
-    ones = np.ones(12, np.float32)
-    lists = np.arange(7) * 2, np.arange(12, dtype=np.int32) % 9, ones
+    ones = np.ones(test_signals.SIGNALS, np.float32)
+    lists = np.arange(7) * 2, np.arange(12, dtype=np.int32) % 9, ones[:12]
     rules = ones[:2], np.zeros(9, np.int32), 6, [(1, ones[:9])]
     calls = {
         "Signals.contexts": (signals, batch, 2),
         "Signals.queries": (signals, batch, mixture, ones, 2),
         "Signals.explain": (signals, batch, mixture, 3, 4),
         "Signals.reasons": (signals, batch, mixture, *lists, *rules, 2),
-        "SignalValues.at": (signals, batch, as_csr(np.eye(6, 9)), np.zeros((6, 16), np.float32), 2),
-        "SignalValues.queries": (signals, batch, np.ones((6, 12), np.float32), ones, 2),
+        "SignalValues.at": (signals, batch, as_csr(np.eye(6, 9)), np.zeros((6, 32), np.float32), 2),
+        "SignalValues.queries": (signals, batch, np.ones((6, len(ones)), np.float32), ones, 2),
     }
     return {name: [arguments] for name, arguments in calls.items()}
 

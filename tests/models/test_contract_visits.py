@@ -24,7 +24,9 @@ def timed():
 
 @pytest.fixture(scope="module")
 def learner(make, timed):
-    return make().fit(timed)
+    """A Blend gives a session the weights for the next event, which with no horizon are those of every list."""
+    model = make()
+    return model.set_params(**{"horizon": 0} if "horizon" in model.get_params() else {}).fit(timed)
 
 
 def alone(table, user):

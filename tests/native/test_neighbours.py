@@ -141,20 +141,21 @@ def test_successors_are_pruned_as_products_are(kernels, seed):
     rng = np.random.default_rng(seed)
     n_items = int(rng.choice([1, 9, 80]))
     users, items, is_in_row = random_sequences(rng, int(rng.choice([1, 30, 400])), n_items, 25)
-    window = 1 + seed % 2
+    weights = np.float32([[1], [1, 0.5], [0, 0.5], []][seed % 4])
     most_each = [1, 1.5, 1e9][seed % 3]
     pruning = random_pruning(rng, 25, n_items)
-    found = kernels.successors(users, items, as_csr(is_in_row), window, most_each, *pruning, 1 + seed % 3)
-    sums = neighbours.successors(users, items, is_in_row, window, most_each, n_items)
+    found = kernels.successors(users, items, as_csr(is_in_row), weights, most_each, *pruning, 1 + seed % 3)
+    sums = neighbours.successors(users, items, is_in_row, weights, most_each, n_items)
     assert_array_equal(as_dense(found, n_items), neighbours.pruned(sums, *pruning))
 
 
 @pytest.mark.parametrize("window", [3, 10, 1000])
 def test_successors_weigh_by_distance_within_one_user_on_any_threads(kernels, rng, window):
     users, items, is_in_row = random_sequences(rng, 300, 40, 600)
-    arguments = users, items, as_csr(is_in_row), window, 1, None, np.ones(40, np.float32), EVERY_ENTRY
+    weights = 1 / np.arange(1, window + 1, dtype=np.float32)
+    arguments = users, items, as_csr(is_in_row), weights, 1, None, np.ones(40, np.float32), EVERY_ENTRY
     found = kernels.successors(*arguments, 1)
-    assert_allclose(as_dense(found, 40), neighbours.successors(users, items, is_in_row, window, 1, 40), rtol=1e-5)
+    assert_allclose(as_dense(found, 40), neighbours.successors(users, items, is_in_row, weights, 1, 40), rtol=1e-5)
     assert_same_bits(found, kernels.successors(*arguments, 3))
 
 
@@ -165,8 +166,7 @@ def test_successors_weigh_by_distance_within_one_user_on_any_threads(kernels, rn
         ("items", positions(0, 1)),
         ("items", positions(0, 1, 2)),
         ("events", as_csr(np.ones((1, 4)))),
-        ("window", 0),
-        ("window", 2**40),
+        ("weights", np.ones(2)),
         ("skipped", positions(2)),
         ("column_scales", np.ones((1, 2), np.float32)),
         ("most", -1),
@@ -175,7 +175,7 @@ def test_successors_weigh_by_distance_within_one_user_on_any_threads(kernels, rn
 def test_successors_refuse_malformed_arguments(kernels, name, wrong):
     sequences = {"users": positions(0, 0, 1), "items": positions(0, 1, 1), "events": as_csr(np.ones((1, 3)))}
     others = {
-        "window": 2,
+        "weights": np.ones(2, np.float32),
         "most_each": 1,
         "skipped": None,
         "column_scales": np.ones(2, np.float32),

@@ -20,13 +20,13 @@ def pruned(sums, skipped, column_scales, most):
     return np.array([highest(row, most) for row in sums]).reshape(sums.shape)
 
 
-def successors(users, items, is_in_row, window, most_each, n_items):
+def successors(users, items, is_in_row, weights, most_each, n_items):
     """Before pruning. `is_in_row` is rows × events."""
     following = np.zeros((len(users), n_items))
     for event in range(len(users)):
-        for later in range(event + 1, min(event + window + 1, len(users))):
+        for later in range(event + 1, min(event + len(weights) + 1, len(users))):
             if users[later] == users[event]:
-                following[event, items[later]] += 1 / (later - event)
+                following[event, items[later]] += weights[later - event - 1]
     by_user = (is_in_row[:, users == user] @ following[users == user] for user in set(users))
     return sum(sums.clip(max=most_each) for sums in by_user)
 

@@ -1,7 +1,8 @@
 """Blend's signals for one user, on dense arrays.
 
 A model is a dict of the arguments of kernels.Signals, with dense `related`. A user is a dict of `history` (a value for
-each item), `events` (rows of item, value and time, or None), `vector` and `profile`.
+each item), `events` (rows of item, value, time, kind and basket, or None), `cart` (its items), `in_session`, `vector`
+and `profile`.
 """
 
 import numpy as np
@@ -9,30 +10,77 @@ import numpy as np
 from tests.reference.neighbours import highest
 
 ITEM, PRODUCT, VECTOR, UNIT_VECTOR, PROFILE, STEPS = range(6)
-BY_LIKE, BY_PLACE, BY_AGE = range(3)
+BY_LIKE, BY_PLACE, BY_AGE, BY_LEAD, BY_BASKET, BY_CART, BY_OVERLAP = range(7)
 OTHER, SEEN_BEFORE, SIMILAR, FRIEND, POPULAR, NEW, TRENDING = range(7)
+ANY_KIND = -1
+TARGET, OTHER_KIND, UNDO = range(0, 192, 64)
 
 
-def counted_events(model, user):
-    """The items and the ages of the events that count."""
-    start, now, _ = model["clock"]
-    rows = [(item, time) for item, value, time in user["events"] or [] if value > 0 and user["history"][item] > 0]
-    return [item for item, _ in rows], np.array([(now - np.clip(time, start, now)) / (now - start) for _, time in rows])
+def is_of(kind, wanted):
+    return wanted in (ANY_KIND, kind) or (wanted == TARGET and kind < OTHER_KIND)
 
 
-def counts(model, user, by, half_life):
+def counted_events(user, wanted=ANY_KIND):
+    return [
+        (item, time, basket)
+        for item, value, time, kind, basket in user["events"] or []
+        if value > 0 and user["history"][item] > 0 and kind < UNDO and is_of(kind, wanted)
+    ]
+
+
+def ages_of(model, events):
+    start, now, _ = model["counting"][0]
+    return np.array([(now - np.clip(time, start, now)) / (now - start) for _, time, _ in events])
+
+
+def marked(user, items):
+    return np.isin(np.arange(len(user["history"])), list(items))
+
+
+def having(user, wanted):
+    """The likes with an event of a kind. One with no event at all is of a target."""
+    is_bare = (user["history"] > 0) & ~marked(user, (item for item, *_ in counted_events(user)))
+    return marked(user, (item for item, *_ in counted_events(user, wanted))) | (is_bare & is_of(TARGET, wanted))
+
+
+def is_browsed(user):
+    seen = (item for item, _, _, kind, _ in user["events"] or [] if not OTHER_KIND <= kind < UNDO)
+    return marked(user, (item for item, *_ in counted_events(user))) & ~marked(user, seen)
+
+
+def baskets(user):
+    """Baskets × items, in order, without the cart's."""
+    found = {}
+    for item, time, basket in counted_events(user, TARGET):
+        last = found.setdefault((basket, 0 if basket else time), set())
+        last.add(item)
+    rows = [marked(user, items) for items in found.values() if not (user["cart"] and items is last)]
+    return np.reshape(rows, (-1, len(user["history"]))) * 1.0
+
+
+def counts(model, user, weighting):
+    by, half_life, kind, first, span = weighting
     is_like = user["history"] > 0
-    items, ages = counted_events(model, user)
-    if by == BY_LIKE:
-        return is_like * 1.0
-    if not items:
-        places = np.arange(is_like.sum())
-        return is_like * (
-            user["history"] if by == BY_AGE else np.sum(0.5 ** (places / half_life)) / max(len(places), 1)
-        )
-    places = np.arange(len(items))[::-1]
-    weights = 0.5 ** (ages / half_life) if by == BY_AGE else 0.5 ** (places / half_life) * (places <= 6 * half_life)
-    return np.bincount(items, weights, len(is_like))
+    in_cart = marked(user, user["cart"]) * is_like
+    if by in (BY_LIKE, BY_CART):
+        return (having(user, kind) if by == BY_LIKE else in_cart) * 1.0
+    if by == BY_BASKET:
+        weights = 0.5 ** (np.arange(len(baskets(user)))[::-1] / half_life)
+        return weights @ baskets(user) / max(weights.sum(), 1)
+    if by == BY_OVERLAP:
+        return (baskets(user) @ in_cart) ** 2 / baskets(user).sum(axis=1) @ baskets(user)
+    if not counted_events(user):
+        places = np.arange(is_like.sum())[first : first + span] - first
+        each = np.sum(0.5 ** (places / half_life)) / max(is_like.sum(), 1)
+        return is_like * is_of(TARGET, kind) * (each if by == BY_PLACE else user["history"])
+    events = counted_events(user, kind)
+    if by == BY_PLACE:
+        places = np.arange(len(events))[::-1] - first
+        weights = 0.5 ** (places / half_life) * ((places >= 0) & (places < span) & (places <= 6 * half_life))
+    else:
+        since = ages_of(model, counted_events(user))[-1] if by == BY_LEAD else 0
+        weights = 0.5 ** ((ages_of(model, events) - since) / half_life)
+    return np.bincount(np.array([item for item, *_ in events], int), weights, len(is_like)) * 1.0
 
 
 def unit(vector):
@@ -47,12 +95,12 @@ def terms(model, user):
     """Signals × likes × items, up to a factor for each signal and item."""
     n_items = len(user["history"])
     found = np.zeros((len(model["signals"]), n_items, n_items))
-    for number, (shape, by, half_life, steps, block, related, is_squared, *_) in enumerate(model["signals"]):
+    for number, (shape, weighting, steps, block, related, is_squared, *_) in enumerate(model["signals"]):
         if shape == PRODUCT:
             found[number] = np.eye(n_items) if related is None else related ** (1 + is_squared)
         elif shape not in (ITEM, PROFILE):
             found[number] = rows_of(*model["steps"][steps]) @ model["blocks"][block][0].T
-        found[number] *= counts(model, user, by, half_life)[:, None]
+        found[number] *= counts(model, user, weighting)[:, None]
     return found[:, user["history"] > 0]
 
 
@@ -61,7 +109,7 @@ def values(model, user, is_pruned=True):
     is_like = user["history"] > 0
     of_items = iter(model["item_values"].T)
     found = []
-    for (shape, by, half_life, steps, block, *_, scale, _), own in zip(
+    for (shape, weighting, steps, block, *_, times, scale, _), own in zip(
         model["signals"], terms(model, user), strict=True
     ):
         if shape == ITEM:
@@ -69,17 +117,28 @@ def values(model, user, is_pruned=True):
         elif shape == PRODUCT:
             sums = own.sum(axis=0)
             new = highest(sums * ~is_like, model["most_new"]) if is_pruned else sums
-            found.append(np.log1p(scale * np.where(is_like, sums, new)))
+            found.append(np.log1p(scale * np.where(is_like, sums, new)) * (1 if times < 0 else found[times]))
         else:
-            stepped = unit(counts(model, user, by, half_life) @ rows_of(*model["steps"][steps]))
+            stepped = unit(counts(model, user, weighting) @ rows_of(*model["steps"][steps]))
             directions = {VECTOR: user["vector"], UNIT_VECTOR: unit(user["vector"]), PROFILE: user["profile"]}
             found.append(scale * rows_of(model["blocks"][block]) @ directions.get(shape, stepped))
     return np.array(found, float)
 
 
 def context(model, user):
-    _, ages = counted_events(model, user)
-    return np.array([1, np.log1p((user["history"] > 0).sum()), np.log((ages[-1] if len(ages) else 0) + 0.003)])
+    likes = user["history"] > 0
+    events = counted_events(user)
+    _, audiences, has_kinds = model["counting"]
+    found = [1, np.log1p(likes.sum()), np.log((ages_of(model, events)[-1] if events else 0) + 0.003)]
+    found.append(np.log(max(len(events) / likes.sum(), 1)) if events else 0)
+    found.append(np.log1p(audiences[events[-1][0]]) if events else np.log1p(audiences) @ likes / max(likes.sum(), 1))
+    in_cart = marked(user, user["cart"]) * likes
+    found += [np.log1p(in_cart.sum()), (in_cart * baskets(user).any(axis=0)).sum() / max(in_cart.sum(), 1)]
+    of_kinds = [np.log1p(having(user, TARGET).sum())]
+    for kind in range(OTHER_KIND, OTHER_KIND + 3):
+        own = having(user, kind)
+        of_kinds += [np.log1p(own.sum()), np.log(((own & having(user, TARGET)).sum() + 0.5) / (own.sum() + 3))]
+    return np.array([*found, *np.multiply(of_kinds, has_kinds)])
 
 
 def has_only_profile(user):
@@ -91,17 +150,21 @@ def has_nothing(user):
 
 
 def weights(model, user, mixture):
-    """(New items, own items) × signals."""
+    """(New items, own items, browsed items) × signals."""
     slopes, low, high = mixture
-    _, ages = counted_events(model, user)
-    in_session = np.clip(2 - ages[0] / model["clock"][2], 0, 1) if len(ages) else 0
-    shares = [0, 0, 1] if has_only_profile(user) else [1 - in_session, in_session, 0]
-    return np.einsum("p,c,pics->is", shares, context(model, user).clip(low, high), slopes.reshape(3, 2, 3, -1))
+    ages = ages_of(model, counted_events(user))
+    in_session = user["in_session"] or (np.clip(2 - ages[0] / model["counting"][0][2], 0, 1) if len(ages) else 0)
+    shares = [0, 0, 1, 0] if has_only_profile(user) else [1 - in_session, in_session, 0, 0]
+    shares = [0, 0, 0, 1] if user["cart"] else shares
+    return np.einsum("p,c,pics->is", shares, context(model, user).clip(low, high), slopes.reshape(4, 3, len(low), -1))
+
+
+def classes(user):
+    return (user["history"] > 0) * 1 + is_browsed(user)
 
 
 def scores(model, user, mixture):
-    of_new, of_own = weights(model, user, mixture) @ values(model, user)
-    return np.where(user["history"] > 0, of_own, of_new)
+    return np.choose(classes(user), weights(model, user, mixture) @ values(model, user))
 
 
 def reason(model, user, mixture, item, friend_share, usual_item_values, standings, of_strangers, nearness):

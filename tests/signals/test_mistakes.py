@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import kithrec as kr
-from kithrec.models.blend import weights
 from kithrec.signals import table
 from kithrec.signals.base import Needs
 from kithrec.signals.neighbours import Neighbours
@@ -18,8 +17,7 @@ LOG = {"user": np.repeat(range(6), 4), "item": np.arange(24) % 7, "time": np.ara
 @pytest.fixture
 def fit_with(monkeypatch):
     def fit(signal, time="time"):
-        for module in (table, weights):
-            monkeypatch.setattr(module, "SIGNALS", (*module.SIGNALS, signal))
+        monkeypatch.setattr(table, "SIGNALS", (*table.SIGNALS, signal))
         data = kr.Interactions.from_frame(LOG if time else {name: LOG[name] for name in ("user", "item")}, time=time)
         return kr.Blend(factors=2, epochs=1, random_state=0).fit(data)
 

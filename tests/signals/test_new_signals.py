@@ -7,7 +7,6 @@ import pytest
 
 import kithrec as kr
 from kithrec.data.sparse import SparseRows
-from kithrec.models.blend import weights
 from kithrec.models.internals import state_of
 from kithrec.signals import table
 from kithrec.signals.base import CountedItemSignal, CountedProductSignal, Needs
@@ -45,8 +44,7 @@ NEW = Opener("opener", "how often it comes first"), Sequel("sequel", "the next n
 
 
 def add_signals(monkeypatch):
-    for module in (table, weights):
-        monkeypatch.setattr(module, "SIGNALS", (*module.SIGNALS, *NEW))
+    monkeypatch.setattr(table, "SIGNALS", (*table.SIGNALS, *NEW))
 
 
 def statistic(model, name):

@@ -10,8 +10,10 @@ _Catalogue: TypeAlias = tuple[Array, ...]
 
 # The structs of cpp/blend, field by field.
 _Scaled: TypeAlias = tuple[Floats, Floats]
-_Signal: TypeAlias = tuple[int, int, float, int, int, _Csr | None, bool, float, int]
-_Batch: TypeAlias = tuple[_Csr, tuple[Offsets, Positions, Floats | None, Array | None] | None, Floats, Floats]
+_Weighting: TypeAlias = tuple[int, float, int, int, int]
+_Signal: TypeAlias = tuple[int, _Weighting, int, int, _Csr | None, bool, int, float, int]
+_Events: TypeAlias = tuple[Offsets, Positions, Floats | None, Array | None, Array | None, Array | None]
+_Batch: TypeAlias = tuple[_Csr, _Events | None, _Csr | None, Mask | None, Floats, Floats]
 _Mixture: TypeAlias = tuple[Floats, Floats, Floats]
 
 # The structs of cpp/rbm, field by field.
@@ -98,7 +100,7 @@ def successors(
     users: Positions,
     items: Positions,
     events: _Csr,
-    window: int,
+    weights: Floats,
     most_each: float,
     skipped: Positions | None,
     column_scales: Floats,
@@ -126,7 +128,7 @@ class Signals:
         item_scale: float,
         factors: int,
         most_new: int,
-        clock: tuple[float, float, float],
+        counting: tuple[tuple[float, float, float], Floats, bool],
     ) -> None: ...
     def contexts(self, users: _Batch, threads: int) -> Floats: ...
     def queries(

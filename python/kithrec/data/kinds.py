@@ -95,3 +95,15 @@ class Kinds(NamedTuple):
 def is_idle_click(word: object, kinds: Kinds | None) -> bool:
     """Whether the word is "click", and is not among a model's `kinds`."""
     return kind_key(word) == CLICK and CLICK not in map(kind_key, kinds.codes() if kinds else ())
+
+
+def name_for_kind(name: str, kind: int) -> str:
+    """Return the name under which a model keeps something of one kind. It has no text of the user's."""
+    return f"{'target' if kind == TARGET else f'kind {kind - OTHER}'}: {name}"
+
+
+def shown_name(name: str, kinds: Kinds | None) -> str:
+    """Put the log's own word into a name that `name_for_kind` made. Any other name stays as it is."""
+    rest = name.partition(": ")[2]
+    words = [] if kinds is None else [(TARGET, ", ".join(kinds.targets)), *enumerate(kinds.others, OTHER)]
+    return next((f"{word}: {rest}" for kind, word in words if name == name_for_kind(rest, kind)), name)

@@ -147,6 +147,7 @@ class ClusterBackend(LocalBackend):
             past=replace(holdout.past, popularity=popularity),
             lists=holdout.lists.with_targets(is_candidate),
             sessions=holdout.sessions and holdout.sessions.with_targets(is_candidate),
+            carts=holdout.carts and holdout.carts.with_targets(is_candidate),
             is_candidate=is_candidate,
         )
         return holdout, ClusterBackend(histories, None, self._sample, self._store)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from kithrec._util.arrays import Array, Positions
+from kithrec.data.kinds import Kinds, shown_name
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError
 from kithrec.ranking.fitted import Fitted
@@ -42,6 +43,8 @@ def explain(
         shares = exact or _all_left_out(state, row, items, threads)
     except (FloatingPointError, np.linalg.LinAlgError):
         raise InputError("This user's values are too large to explain. Fit again, with smaller values.") from None
+    if isinstance(shares, dict):
+        shares = {shown_name(name, Kinds.of(state.reading)): part for name, part in shares.items()}
     ids = state.items.take(row.history.likes().indices).tolist() + state.users.take(row.links.indices).tolist()
     named, unnamed = _parts(shares, ids)
     if exact:

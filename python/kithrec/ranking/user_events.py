@@ -45,7 +45,8 @@ class UserEvents(NamedTuple):
         items = parse_ids(table, "item")
         columns = state.items.find(items.distinct)
         warn_of_unknown(items.distinct[columns < 0], "item")
-        users, owners = None, np.zeros(table.n_rows, np.int32)
+        users = None
+        owners = np.zeros(table.n_rows, np.int32)
         if "user" in table.labels:
             users, owners = numbered_ids([parse_ids(table, "user")])
         schema = state.schema

@@ -27,6 +27,8 @@ class Needs(Flag):
     TIMES = auto()
     ITEM_FEATURES = auto()
     USER_FEATURES = auto()
+    BASKETS = auto()
+    KINDS = auto()
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,19 @@ class Signal:
     meaning: str  # For `weights_`.
     usual_weight: float = 0  # Without data to learn from; and what little data pulls towards.
     _: KW_ONLY
-    half_life: float | None = None  # In later events or as a share of the log's span, by `fades_by`. It needs times.
+    # How much each of the user's likes counts in a product or a direction. cpp/blend/history.hpp has the equations.
+    # By "place", with no half-life, each counts 1. Otherwise the half-life is in later events, from `first` on and for
+    # `span` of them; by "basket" in later baskets; and by "age" and "lead" a share of the log's span.
+    by: Literal["place", "age", "lead", "basket", "cart", "overlap"] = "place"
+    half_life: float | None = None  # It needs times.
+    first: int = 0
+    span: int = 2**31 - 1
+    kind: int | None = None  # The code of the only kind of event that it reads. TARGET stands for all the targets.
     # An item that has features and no user yet is scored by signals of its own.
     applies_to: Literal["used", "unused", "all"] = "used"
 
     needs: ClassVar[Needs] = Needs.NOTHING
     reason: ClassVar[str] = "similar to"  # What `reasons=True` says where it is the strongest cause.
-    fades_by: ClassVar[Literal["place", "age"]] = "place"
     shared_statistic: ClassVar[str | None] = None  # Signals that give the same name count it once.
     is_in_base_units: ClassVar[bool] = (
         False  # Whether it grows with the base model's scores, and is scaled as they are.
@@ -58,7 +66,13 @@ class Signal:
         return ValueError(f'The signal "{self.name}" ({type(self).__name__}): {rule}.')
 
     def is_available(self, present: Needs) -> bool:
-        return (self.needs | (Needs.TIMES if self.half_life else Needs.NOTHING)) in present
+        of_times = Needs.TIMES if self.half_life else Needs.NOTHING
+        of_baskets = Needs.BASKETS if self.by in ("basket", "cart", "overlap") else Needs.NOTHING
+        return (self.needs | of_times | of_baskets) in present
+
+    @property
+    def reads_cart(self) -> bool:
+        return self.by in ("cart", "overlap")
 
     @property
     def statistic_name(self) -> str:
@@ -110,7 +124,7 @@ class VectorSignal(Signal, ABC):
     @property
     def direction(self) -> Literal["vector", "unit vector", "profile", "placed", "described"]:
         """The base model's vector of the user, or their profile, or the mean of those vectors of their items."""
-        return "unit vector" if self.half_life is None else "placed"
+        return "unit vector" if self.half_life is None and not self.reads_cart else "placed"
 
     @abstractmethod
     def targets(self, sources: Sources) -> ScaledRows:
@@ -123,6 +137,7 @@ class ProductSignal(Signal, ABC):
 
     sharpness: float = 1
     is_squared: bool = False  # Whether each tie counts as its square, so that a strong one outweighs many weak ones.
+    times: str | None = None  # The name of an earlier signal, by whose value this one's is multiplied.
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,6 +1,6 @@
 """Some users' histories, in the forms that statistics count. A fit has one block, and a cluster many."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -9,9 +9,13 @@ from kithrec._util.arrays import Array
 from kithrec.data.clock import Clock, decay
 from kithrec.data.event_log import EventLog
 from kithrec.data.histories import Histories
+from kithrec.data.kinds import TARGET
 from kithrec.data.sparse import SparseRows
+from kithrec.signals.baskets import basket_numbers, target_events
+from kithrec.signals.similarities import bounded
 
 _NOW = np.float32(1e-30)  # As an age. A sparse matrix holds no zero.
+_LARGEST_BASKET = 500  # Of a larger one, a sample counts.
 _NO_TIMES = "A signal read the events of a log that has no times. Give its class `needs = Needs.TIMES`."
 
 
@@ -21,6 +25,22 @@ class UserBlock:
 
     histories: Histories
     clock: Clock | None  # Everyone's.
+    _of_kinds: dict[int, "UserBlock"] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of_events(cls, log: EventLog, n_items: int, clock: Clock | None) -> "UserBlock":
+        return cls(Histories(log.sums(n_items), log=log), clock)
+
+    def only(self, kind: int | None) -> "UserBlock":
+        """Return the block of one kind of event, or of all the target kinds. None stands for every kind."""
+        log = self.histories.log
+        if kind is None or (kind == TARGET and (log is None or log.kinds is None)):
+            return self
+        if kind not in self._of_kinds:
+            events = self.events
+            events = target_events(events) if kind == TARGET else events.where(events.column("kinds") == kind)
+            self._of_kinds[kind] = UserBlock.of_events(events, self.n_items, self.clock)
+        return self._of_kinds[kind]
 
     @property
     def n_items(self) -> int:
@@ -37,6 +57,19 @@ class UserBlock:
         if self.histories.log is None:
             raise ValueError(_NO_TIMES)
         return self.histories.log.of_likes(self.histories.pairs)
+
+    @cached_property
+    def baskets(self) -> SparseRows:
+        """Baskets × items. An entry is 1 over the number of its user's baskets that have the item."""
+        log = self.only(TARGET).events
+        numbers = basket_numbers(log)
+        owners = np.zeros(numbers.max(initial=-1) + 1, np.int32)
+        owners[numbers] = log.row_numbers()
+        baskets = SparseRows.from_triplets(numbers, log.items, None, (len(owners), self.n_items), "max")
+        baskets = bounded(baskets, _LARGEST_BASKET)
+        users = owners[baskets.row_numbers()]
+        counts = SparseRows.from_triplets(users, baskets.indices, None, self.histories.pairs.shape)
+        return baskets.with_values(1 / counts.values_at(users, baskets.indices))
 
     @cached_property
     def ages(self) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from kithrec._util.arrays import Array, Floats, Positions
 from kithrec._util.resources import thread_count
 from kithrec.data.clock import Clock
+from kithrec.data.kinds import TARGET
 from kithrec.data.sparse import SparseRows
 from kithrec.signals.base import LARGEST_STATISTIC, Counted, CountedItemSignal, CountedProductSignal, Signal
 from kithrec.signals.blocks import UserBlock
@@ -42,7 +43,7 @@ class LocalUsers(NamedTuple):
     @classmethod
     def of(cls, data: TrainingData, items: Positions | None = None) -> "LocalUsers":
         assert data.histories is not None
-        return cls(UserBlock(data.histories, data.log and Clock.of(data.log)), items)
+        return cls(UserBlock(data.histories, Clock.if_timed(data.log)), items)
 
     @property
     def n_users(self) -> int:
@@ -97,7 +98,7 @@ def _count(signals: dict[str, Counted], params: Params, newcomer_half_life: floa
     by_name = {
         name: _checked_counts(signal, signal.count(users, params), users.n_items) for name, signal in signals.items()
     }
-    return _Counts(users.likes.column_counts(), users.recent_users(newcomer_half_life), by_name)
+    return _Counts(users.likes.column_counts(), users.only(TARGET).recent_users(newcomer_half_life), by_name)
 
 
 def _merge(signals: dict[str, Counted], first: _Counts, second: _Counts) -> _Counts:

@@ -5,6 +5,7 @@ import numpy as np
 from kithrec._util.arrays import Array
 from kithrec.data.clock import Clock, decay
 from kithrec.data.events import require_same_kind_of_times
+from kithrec.data.kinds import TARGET
 from kithrec.data.sparse import SparseRows
 from kithrec.ranking.user_batch import UserBatch
 from kithrec.signals.base import CountedItemSignal, ItemSignal, Needs, ProductSignal
@@ -33,7 +34,6 @@ class Visits(ProductSignal):
     """The user's own events with the item."""
 
     reason = "seen before"
-    fades_by = "age"
 
     def ties(self, sources: Sources) -> None:
         return None
@@ -42,8 +42,10 @@ class Visits(ProductSignal):
 class HadBefore(ItemSignal):
     """1 for every item. A user's own items have weights of their own, so this one sets their level."""
 
-    needs = Needs.TIMES
     is_constant = True
+
+    def is_available(self, present: Needs) -> bool:
+        return bool(present & (Needs.TIMES | Needs.BASKETS | Needs.KINDS))
 
     def values(self, sources: Sources) -> Array:
         return np.ones_like(sources.lengths)
@@ -55,7 +57,7 @@ class RepeatShare(CountedItemSignal):
     needs = Needs.TIMES
 
     def count(self, users: UserBlock, params: Params) -> Array:
-        events = users.events.sums(users.n_items)
+        events = users.only(TARGET).events.sums(users.n_items)
         return events.where(events.values > 1).column_counts()
 
     def summarise(self, counts: Array, audiences: Array) -> Array:

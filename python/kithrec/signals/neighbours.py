@@ -13,11 +13,11 @@ from kithrec.training.weights import Params
 NEIGHBOURS = "neighbours"  # The name of the statistic.
 LONGEST_HISTORY = 500  # Only the latest events of a longer one, or else a sample, count towards the neighbours.
 
-_POPULARITY_DISCOUNT = 0.3  # Under the cosine's 0.5, which fills the rows with rare items.
+POPULARITY_DISCOUNT = 0.3  # Under the cosine's 0.5, which fills the rows with rare items.
 _LEAST_CROWDING = 0.02
 
 
-def _counted_likes(users: UserBlock) -> SparseRows:
+def counted_likes(users: UserBlock) -> SparseRows:
     if users.clock is None:
         return bounded(users.likes, LONGEST_HISTORY)
     return users.events.latest(LONGEST_HISTORY).sums(users.n_items)
@@ -29,13 +29,13 @@ class Neighbours(CountedProductSignal):
     shared_statistic = NEIGHBOURS
 
     def count(self, users: UserBlock, params: Params) -> Array:
-        return discounted_totals(_counted_likes(users), params["history_discount"])
+        return discounted_totals(counted_likes(users), params["history_discount"])
 
     def rows(
         self, users: UserBlock, items: Positions | None, counts: Array, params: Params, threads: int
     ) -> SparseRows:
-        discounts = params["history_discount"], _POPULARITY_DISCOUNT
-        return nearest_items(_counted_likes(users), params["neighbours"], *discounts, threads, items, counts)
+        discounts = params["history_discount"], POPULARITY_DISCOUNT
+        return nearest_items(counted_likes(users), params["neighbours"], *discounts, threads, items, counts)
 
 
 class Crowding(ItemSignal):

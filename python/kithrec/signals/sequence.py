@@ -1,5 +1,8 @@
 """Signals from the order of each user's events."""
 
+from collections.abc import Sequence
+from typing import ClassVar
+
 import numpy as np
 
 from kithrec._native import kernels
@@ -10,7 +13,6 @@ from kithrec.signals.blocks import UserBlock
 from kithrec.signals.similarities import inverse_power
 from kithrec.training.weights import Params
 
-_WINDOW = 10
 _MOST_EACH = 1.0  # What one user adds to a tie, and to an item's count.
 
 
@@ -20,6 +22,7 @@ class Successors(CountedProductSignal):
     needs = Needs.TIMES
     reason = "follows"
     shared_statistic = "successors"
+    by_distance: ClassVar[Sequence[float]] = [1 / distance for distance in range(1, 11)]
 
     def count(self, users: UserBlock, params: Params) -> Array:
         events = users.events.sums(users.n_items)
@@ -34,6 +37,21 @@ class Successors(CountedProductSignal):
         items = np.arange(users.n_items, dtype=np.int32) if items is None else items
         scales = inverse_power(counts, 0.5)
         found = kernels.successors(
-            log.row_numbers(), log.items, places, _WINDOW, _MOST_EACH, items, scales, params["neighbours"], threads
+            log.row_numbers(),
+            log.items,
+            places,
+            np.array(self.by_distance, np.float32),
+            _MOST_EACH,
+            items,
+            scales,
+            params["neighbours"],
+            threads,
         )
         return SparseRows(*found, users.n_items).scaled_rows(scales[items])
+
+
+class NextItems(Successors):
+    """The same, of the very next event alone."""
+
+    shared_statistic = "next items"
+    by_distance = (1,)

@@ -23,7 +23,7 @@ from kithrec.signals.sources import ScaledRows, Sources
 # The next three follow the enums in cpp/blend.
 FIXED_REASONS = "other", "seen before", "similar to", "friend", "popular", "new", "trending"
 _SHAPES = {"item": 0, "product": 1, "vector": 2, "unit vector": 3, "profile": 4, "placed": 5, "described": 5}
-_FADING = {None: 0, "place": 1, "age": 2}
+_WEIGHTINGS = "like", "place", "age", "lead", "basket", "cart", "overlap"
 
 _MOST_PER_PRODUCT = 200  # Of the items that a user has not had.
 _ITEM_SIGNAL_SIZE = 0.2  # Beside a vector's length. The search rounds them together, so neither may swamp the other.
@@ -132,33 +132,48 @@ class SignalSet:
             self._item_scale,
             sources.base.item_vectors.shape[1],
             _MOST_PER_PRODUCT,
-            (start, now, newcomer_age),
+            ((start, now, newcomer_age if sources.clock else 0), sources.statistics.audiences, self._has_kinds),
         )
+
+    @property
+    def _has_kinds(self) -> bool:
+        return any(signal.kind is not None for signal in self.signals)
 
     def _fields(self, column: int) -> tuple[Any, ...]:
         """Describe a signal as blend::Signal does."""
         signal = self.signals[column]
         scale = float(self.scales[column])
         shape = "item"
-        product: tuple[SparseRows | None, bool] = None, False
+        product: tuple[SparseRows | None, bool, int] = None, False, -1
         if isinstance(signal, ProductSignal):
             shape = "product"
-            product = signal.ties(self.sources), signal.is_squared
+            factor = -1 if signal.times is None else [one.name for one in self.signals].index(signal.times)
+            product = signal.ties(self.sources), signal.is_squared, factor
         elif isinstance(signal, VectorSignal):
             shape = signal.direction
             scale *= (column in self._blocks[1]) / (1 if signal.is_in_base_units else float(self.sources.usual_length))
-        fading = (_FADING[signal.fades_by], signal.half_life) if signal.half_life and shape != "item" else (0, 1.0)
+        by = "like" if signal.by == "place" and signal.half_life is None else signal.by
+        kind = -1 if signal.kind is None else signal.kind
+        weighting = _WEIGHTINGS.index(by), signal.half_life or 1.0, kind, signal.first, signal.span
+        weighting = (0, 1.0, -1, 0, 1) if shape == "item" else weighting
         place = int(shape == "described"), self._blocks[1].get(column, 0)
-        return _SHAPES[shape], *fading, *place, *product, scale, self.reasons.tolist().index(signal.reason)
+        return _SHAPES[shape], weighting, *place, *product, scale, self.reasons.tolist().index(signal.reason)
 
     def for_kernel(self, users: EncodedUsers) -> tuple[Any, ...]:
-        """Describe users as blend::Batch does. A model without a clock sees no order."""
-        log = users.batch.log
+        """Describe users as blend::Batch does. A model without a clock sees no times."""
+        batch = users.batch
+        clock = self.sources.clock
         events = None
-        if log is not None and self.sources.clock is not None:
-            require_same_kind_of_times(log.times, self.sources.clock.are_dates)
-            events = log.indptr, log.items, log.values, None if log.times is None else as_numbers(log.times)
-        return users.batch.history, events, users.vectors, users.profiles
+        if (log := batch.log) is not None and (clock is not None or self._reads_events):
+            if clock is not None:
+                require_same_kind_of_times(log.times, clock.are_dates)
+            times = None if log.times is None or clock is None else as_numbers(log.times)
+            events = log.indptr, log.items, log.standing_values(), times, log.kinds, log.baskets
+        return batch.history, events, batch.cart, batch.in_session, users.vectors, users.profiles
+
+    @cached_property
+    def _reads_events(self) -> bool:
+        return self._has_kinds or any(signal.reads_cart for signal in self.signals)
 
     def contexts(self, users: EncodedUsers) -> Floats:
         """Return users × contexts: what their weights depend on."""
@@ -204,7 +219,10 @@ class SignalValues:
 def _mean_sum(sources: Sources, signal: ProductSignal, sample: EncodedUsers, threads: int) -> float:
     """Measure the mean of a product's sums. How many unused items there are must not change what each one scores."""
     one = np.ones(1, np.float32)
-    values = SignalValues(SignalSet(sources, (replace(signal, applies_to="used"),), one), sample, threads)
+    signal = replace(signal, applies_to="used", times=None)
+    if signal.reads_cart:  # The last few items stand for one.
+        signal = replace(signal, by="place", half_life=2)
+    values = SignalValues(SignalSet(sources, (signal,), one), sample, threads)
     found = values.queries(np.ones((len(sample.vectors), 1), np.float32), one).sparse
     assert found is not None
     return max(float(np.expm1(found.values).mean(dtype=np.float64)), 1e-12) if found.nnz else 1

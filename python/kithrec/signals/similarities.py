@@ -48,12 +48,12 @@ def inverse_power(totals: Array, exponent: float) -> Floats:
     return powers
 
 
-def _discounted(likes: SparseRows, history_discount: float) -> SparseRows:
+def discounted(likes: SparseRows, history_discount: float) -> SparseRows:
     return likes.mapped(lambda block: np.repeat(inverse_power(block.lengths(), history_discount), block.lengths()))
 
 
 def discounted_totals(likes: SparseRows, history_discount: float) -> Array:
-    return np.bincount(likes.indices, _discounted(likes, history_discount).values, likes.n_columns)
+    return np.bincount(likes.indices, discounted(likes, history_discount).values, likes.n_columns)
 
 
 def nearest_items(
@@ -70,7 +70,7 @@ def nearest_items(
     c(i, j) sums length^−history_discount over the users who like both, and p is the popularity_discount.
     With everyone's `totals`, which are the c(j, j), `likes` need only have the users of `items`.
     """
-    weighted = _discounted(likes, history_discount)
+    weighted = discounted(likes, history_discount)
     users = weighted.transposed(threads) if items is None else weighted.columns_as_rows(items)
     if totals is None:
         totals = (

@@ -33,11 +33,10 @@ class Trend(CountedItemSignal):
     """How many users have had the item of late. Each counts once, by their latest event with it."""
 
     reason = "trending"
-    fades_by = "age"
 
     def count(self, users: UserBlock, params: Params) -> Array:
         assert self.half_life is not None
-        return users.recent_users(self.half_life)
+        return users.only(self.kind).recent_users(self.half_life)
 
     def summarise(self, counts: Array, audiences: Array) -> Array:
         return relative_logarithm(counts)
@@ -65,7 +64,7 @@ def best_half_life(data: TrainingData) -> float:
 
     It is never so short that one user's event would put any item among the first ten.
     """
-    if (histories := data.histories) is None or histories.log is None:
+    if (histories := data.histories) is None or histories.log is None or histories.log.times is None:
         return _HALF_LIVES[0]
     log = histories.log.of_likes(histories.pairs).without_heavy_users()
     clock = Clock.of(log)

@@ -34,6 +34,11 @@ def name_signals(arrays: dict[str, Array]) -> None:
     with np.errstate(all="ignore"):
         typical = np.einsum("c,ics->is", arrays["extra.contexts"][1], weights[0], dtype=np.float64)
         moments = np.vstack([np.einsum("ist,it->is", covariances, typical), covariances[0].diagonal()]).astype("f4")
+    # Version 3 has weights for carts, which are a session's; for browsed items, which are the user's own; and for 11
+    # more contexts, which are 0.
+    weights = np.pad(weights[[0, 1, 2, 1]][:, [0, 1, 1]], [(0, 0), (0, 0), (0, 11), (0, 0)])
+    moments = np.insert(moments, [2, 2], 0, axis=0)
+    arrays["extra.contexts"] = np.pad(arrays["extra.contexts"], [(0, 0), (0, 11)])
     for part, array in (("weights", weights), ("moments", moments), ("scale", scales[None])):
         arrays |= {f"extra.signal.{name}.{part}": array[..., j].copy() for j, name in enumerate(_SIGNALS)}
     arrays |= {f"extra.statistic.{name}": item_signals[:, j].copy() for j, name in enumerate(_ITEM_SIGNALS) if j >= 2}

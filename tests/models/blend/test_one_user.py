@@ -82,9 +82,9 @@ def test_repeating_events_adds_nothing_to_a_statistic(shop):
     events = [{"user": [3] * 2 * count, "item": items * count} for count in (8, 200)]
     few, many = (state_of(copy.deepcopy(shop[1]).update(one)).weights.statistics for one in events)
     for name, counted in few.by_name.items():
-        if name == "successors":
+        if name in ("successors", "next items"):
             assert_allclose(counted.to_scipy().toarray(), many.by_name[name].to_scipy().toarray(), atol=1e-6)
-        elif name != "neighbours":
+        elif name not in ("neighbours", "basket mates"):
             assert_allclose(counted, many.by_name[name], atol=1e-3, err_msg=name)
 
 

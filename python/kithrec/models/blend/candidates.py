@@ -41,6 +41,24 @@ def candidates_of(values: SignalValues, pairs: SparseRows, targets: SparseRows) 
     return Candidates(pairs.indptr, values.at(pairs), np.zeros(pairs.nnz, np.float32), target_shares(targets, pairs))
 
 
+def with_targets(
+    values: SignalValues, pairs: SparseRows, targets: SparseRows, others: SparseRows | None = None
+) -> tuple[Candidates, Array]:
+    """Return the candidates of only those users who have a target among them, and who those are.
+
+    The scores of any `others` make an outside option. The other users would add nothing to the loss.
+    """
+    owners = targets.row_numbers()
+    is_offered = pairs.contains(owners, targets.indices)
+    if others is not None:
+        is_offered |= others.contains(owners, targets.indices) & (pairs.lengths() > 0)[owners]
+    is_kept = np.bincount(owners[is_offered], minlength=pairs.n_rows) > 0
+    users = np.flatnonzero(is_kept)
+    found = candidates_of(values, pairs.where(np.repeat(is_kept, pairs.lengths())), targets)
+    found = found._replace(indptr=np.append(found.indptr[users], found.indptr[-1]))
+    return found if others is None else add_outside_option(found, others.take(users), targets.take(users)), users
+
+
 def scores_of(candidates: Candidates, weights: Floats) -> Floats:
     """Score the candidates by `weights`, which are users × signals."""
     by_candidate = weights.repeat(np.diff(candidates.indptr), axis=0)

@@ -12,8 +12,8 @@ from kithrec.data.event_log import EventLog
 from kithrec.data.histories import Histories
 from kithrec.data.sparse import SparseRows
 from kithrec.evaluation.holdout import random_entries, rounded_shares, time_cutoff
-from kithrec.ranking.user_batch import UserBatch
-from kithrec.signals.neighbours import LONGEST_HISTORY
+from kithrec.models.blend.examples import MOST_SESSIONS, Examples, carts, next_events
+from kithrec.signals.baskets import basket_numbers, has_baskets
 from kithrec.training.data import TrainingData, popularity_of
 
 LEAST_EXAMPLES = 30
@@ -22,20 +22,8 @@ MOST_EXAMPLES = 4000
 _USUAL_SHARE_WITH_TIMES = 0.1
 _USUAL_SHARE = 0.15
 _ENDINGS = 1 / 3  # For each user who has events in the window.
-_MOST_SESSIONS = 12_000
-_MOST_SESSION_EVENTS = 400_000  # In all their histories, which is what takes the time.
-_MOST_EVENTS_EACH = 10  # Of one user, as examples of a next event.
-
-
-class Examples(NamedTuple):
-    rows: UserBatch  # What was known of each user.
-    targets: SparseRows  # What they went on to use, of the items that can be ranked.
-
-    def with_targets(self, is_candidate: Mask | None = None) -> "Examples":
-        """Keep the examples that have a like, and a target among the candidates."""
-        targets = self.targets if is_candidate is None else self.targets.where(is_candidate[self.targets.indices])
-        kept = np.flatnonzero((targets.lengths() > 0) & (self.rows.history.likes().lengths() > 0))
-        return Examples(self.rows.take(kept), targets.take(kept))
+_LATEST_ENDINGS = 2  # They are drawn from so many times as many, the latest, for whom trends still hold.
+_WHOLE_BASKETS = 0.25  # The share of the users whose last basket is held out, where there is no window.
 
 
 class BlendHoldout(NamedTuple):
@@ -45,10 +33,11 @@ class BlendHoldout(NamedTuple):
     is_candidate: Mask  # The items used in the past, and those with features that are used only after it.
     window: SparseRows | None = None  # Everyone's held-out pairs of the latest time. Only with times.
     cutoff: float | None = None  # Where the window is all the events from some time on: that time.
+    carts: Examples | None = None  # Users with a part of a held-out basket in their cart. Only with baskets.
 
 
 def usual_horizon(data: TrainingData) -> float:
-    return _USUAL_SHARE if data.log is None else _USUAL_SHARE_WITH_TIMES
+    return _USUAL_SHARE if data.log is None or data.log.times is None else _USUAL_SHARE_WITH_TIMES
 
 
 def described_items(data: TrainingData) -> Mask:
@@ -63,15 +52,16 @@ def hold_out(data: TrainingData, horizon: float, seed: int, is_described: Mask |
     share = horizon or usual_horizon(data)
     if (log := data.log) is None:
         holdout = _at_random(data, share, is_described, rng)
+    elif log.times is None:
+        holdout = _of_events(data, log, _random_targets(log, len(data.items), share, rng), None, is_described, rng)
     else:
-        times = log.numeric_times()
         cutoff = _cutoff(log, share) if horizon else None
-        in_window = times >= (np.inf if cutoff is None else cutoff)
-        holdout = _by_time(data, log, in_window, _earlier_endings(log, in_window, rng), is_described, rng)
+        in_window = log.numeric_times() >= (np.inf if cutoff is None else cutoff)
+        holdout = _of_events(data, log, in_window, _earlier_endings(log, in_window, rng), is_described, rng)
         holdout = holdout._replace(cutoff=cutoff)
         if _count_examples(holdout) < LEAST_EXAMPLES:  # As where nearly all events have one time.
             in_window = log.places_from_end() < np.repeat(rounded_shares(log.lengths(), share, rng), log.lengths())
-            holdout = _by_time(data, log, in_window, np.zeros_like(in_window), is_described, rng)
+            holdout = _of_events(data, log, in_window, np.zeros_like(in_window), is_described, rng)
     return holdout if _count_examples(holdout) >= LEAST_EXAMPLES else None
 
 
@@ -110,50 +100,77 @@ def _cutoff(log: EventLog, share: float) -> float | None:
     return None if cutoff is None else float(cutoff)
 
 
+def _random_targets(log: EventLog, n_items: int, share: float, rng: np.random.Generator) -> Mask:
+    """Mark the target events of random pairs of some users. Their views stay, as nothing tells when those came."""
+    is_standing = log.is_standing_target()
+    pairs = log.where(is_standing).sums(n_items)
+    counts = np.minimum(rounded_shares(pairs.lengths() + 1, share, rng), log.lengths() - 1)
+    counts[np.setdiff1d(np.arange(len(counts)), _sample_users(np.flatnonzero(counts > 0), rng))] = 0
+    held = pairs.where(random_entries(pairs.indptr, counts, rng))
+    return is_standing & held.contains(log.row_numbers(), log.items)
+
+
 def _earlier_endings(log: EventLog, in_window: Mask, rng: np.random.Generator) -> Mask:
-    """Mark the last events of some users who have none in the window.
+    """Mark the last target events, and what follows them, of some users who have no event in the window.
 
     The counts are stale by the end of the window. These show what a next event is like where they are fresh.
     """
     later = log.where(in_window).lengths()
-    others = rng.permutation(np.flatnonzero((later == 0) & (log.lengths() > 1)))
-    most = int(_ENDINGS * np.count_nonzero(later)) if later.any() else _MOST_SESSIONS
-    is_ending = np.zeros_like(in_window)
-    is_ending[log.indptr[others[:most] + 1] - 1] = True
-    return is_ending
+    lasts = _last_marked(log, log.is_standing_target())
+    others = np.flatnonzero((later == 0) & (lasts > log.indptr[:-1]))
+    count = int(_ENDINGS * np.count_nonzero(later)) if later.any() else MOST_SESSIONS
+    latest = others[np.argsort(-log.numeric_times()[lasts[others]], kind="stable")[: _LATEST_ENDINGS * count]]
+    chosen = rng.permutation(latest)[:count]
+    starts = log.indptr[1:].copy()
+    starts[chosen] = lasts[chosen]
+    return np.asarray(np.arange(len(log)) >= np.repeat(starts, log.lengths()))
 
 
-def _by_time(
-    data: TrainingData, log: EventLog, in_window: Mask, is_ending: Mask, is_described: Mask, rng: np.random.Generator
+def _last_marked(log: EventLog, is_marked: Mask) -> Array:
+    """Find the last marked event up to the end of each user's. Where they have none, it lies before their first."""
+    marked = np.append(-1, np.flatnonzero(is_marked))
+    return np.asarray(marked[np.searchsorted(marked, log.indptr[1:]) - 1])
+
+
+def _last_baskets(log: EventLog, is_standing: Mask, rng: np.random.Generator) -> Mask:
+    """Mark the events of some users' last baskets."""
+    targets = log.where(is_standing)
+    numbers = basket_numbers(targets)
+    users = np.flatnonzero((targets.lengths() > 0) & (rng.random(log.n_rows) < _WHOLE_BASKETS))
+    is_marked = np.zeros_like(is_standing)
+    is_marked[is_standing] = np.isin(numbers, numbers[targets.indptr[_sample_users(users, rng) + 1] - 1])
+    return is_marked
+
+
+def _of_events(
+    data: TrainingData,
+    log: EventLog,
+    in_window: Mask,
+    is_ending: Mask | None,
+    is_described: Mask,
+    rng: np.random.Generator,
 ) -> BlendHoldout:
-    """Hold out the marked events, which are each user's last ones. Only those in the window are targets of lists."""
+    """Hold out the marked events. Only those in the window are targets of lists. Without times there are no endings."""
     n_items = len(data.items)
-    is_held = in_window | is_ending
+    is_standing = log.is_standing_target()
+    in_carts = None
+    if has_baskets(log):
+        in_carts = in_window if is_ending is not None and in_window.any() else _last_baskets(log, is_standing, rng)
+    is_held = in_window | (False if is_ending is None else is_ending) | (False if in_carts is None else in_carts)
     past = _past(data, Histories.of_log(log.where(~is_held), n_items, data.aggregate))
     is_candidate = is_described | (past.popularity > 0)
-    is_target = is_held & (log.column("values") > 0)
-    window = log.where(is_target & in_window).sums(n_items)
+    window = log.where(is_standing & in_window).sums(n_items)
     users = _sample_users(np.flatnonzero((past.rows.lengths() > 0) & (window.lengths() > 0)), rng)
     lists = Examples(past.all_users().take(users), window.take(users)).with_targets(is_candidate)
-    return BlendHoldout(past, lists, _next_events(data, log, is_target, is_candidate, rng), is_candidate, window)
-
-
-def _next_events(
-    data: TrainingData, log: EventLog, is_target: Mask, is_candidate: Mask, rng: np.random.Generator
-) -> Examples:
-    """Sample single events, each with what came before it. Each user has about the same chance, however busy."""
-    n_items = len(data.items)
-    owners = log.row_numbers()
-    events = np.flatnonzero(is_target & is_candidate[log.items])
-    events = events[events > log.indptr[owners[events]]]
-    turns = rng.random(len(events)) * log.where(is_target).lengths()[owners[events]]
-    chosen = np.argsort(turns, kind="stable")[:_MOST_SESSIONS]
-    lengths = (events[chosen] - log.indptr[owners[events[chosen]]]).clip(max=LONGEST_HISTORY)
-    chosen = chosen[lengths.cumsum() <= _MOST_SESSION_EVENTS]
-    events = np.sort(events[chosen[turns[chosen] < _MOST_EVENTS_EACH]])
-    users = owners[events]
-    earlier = log.runs(np.maximum(log.indptr[users], events - LONGEST_HISTORY), events)
-    pairs = Histories.of_log(earlier, n_items, data.aggregate).pairs
-    rows = UserBatch(pairs, data.all_users().links.take(users), users, earlier)
-    targets = SparseRows.from_triplets(np.arange(len(events)), log.items[events], None, pairs.shape)
-    return Examples(rows, targets).with_targets()
+    holdout = BlendHoldout(past, lists, None, is_candidate)
+    if not past.rows.nnz:
+        return holdout
+    is_wanted = is_standing & is_candidate[log.items]
+    if (clock := Clock.if_timed(past.log)) is not None:
+        holdout = holdout._replace(
+            sessions=next_events(data, log, is_held, is_held & is_wanted, clock, rng), window=window
+        )
+    if in_carts is not None and (is_wanted & in_carts).any():
+        found = carts(data, log, is_held, is_wanted & in_carts, clock, rng)
+        holdout = holdout._replace(carts=found if found.targets.n_rows >= LEAST_EXAMPLES else None)
+    return holdout

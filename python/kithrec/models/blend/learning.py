@@ -1,20 +1,35 @@
 """Learning the mixture from the holdout: which candidates each example ranks, and how the sets of weights combine."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from kithrec._util.arrays import Array, Floats, Positions
 from kithrec.data.sparse import SparseRows
 from kithrec.models.blend import candidates as each
+from kithrec.models.blend.examples import Examples
 from kithrec.models.blend.holdout import BlendHoldout
-from kithrec.models.blend.mixture import HIGH, LIST, LOW, NEW, OWN, TYPICAL, Mixture, weights_at
+from kithrec.models.blend.mixture import (
+    ABSENCE,
+    BROWSED,
+    CLASSES,
+    HIGH,
+    LIST,
+    LOW,
+    NEW,
+    OWN,
+    TYPICAL,
+    Mixture,
+    weights_at,
+)
 from kithrec.models.blend.new_items import NewItemLearner
 from kithrec.models.blend.softmax import Candidates, fit_weights
 from kithrec.ranking.user_batch import UserBatch
 from kithrec.signals.habit import own_events
 from kithrec.signals.signal_set import EncodedUsers, SignalSet, SignalValues
 from kithrec.signals.similarities import highest
+from kithrec.signals.sources import Sources
 
 _FIRST_BEST = 100
 _BEST = 50
@@ -26,6 +41,7 @@ _MOST_OWN = 200
 _EVENTS_OF_A_SESSION = 4
 _EVENTS_OF_A_LIST = 12
 _MOST_EVENTS_EACH = 50
+_MANY_REPEATS = 0.05  # Of the targets.
 
 
 def learn_mixture(
@@ -42,16 +58,24 @@ def learn_mixture(
     usual[..., disabled_signals] = 0
     lists = EncodedUsers.of(holdout.lists.rows, sources)
     of_lists = signal_set.contexts(lists)
-    sessions = lists
-    of_sessions = of_lists[:0]
-    if holdout.sessions is not None:
-        sessions = EncodedUsers.of(holdout.sessions.rows, sources, sources.base.encode(holdout.sessions.rows, threads))
-        of_sessions = signal_set.contexts(sessions)
-        of_sessions[:, 2] = of_sessions[:, 2].min(initial=0)  # The past's clock has stopped by then.
+
+    def encoded(examples: Examples | None) -> tuple[EncodedUsers, Floats]:
+        if examples is None:
+            return lists, of_lists[:0]
+        users = EncodedUsers.of(examples.rows, sources, sources.base.encode(examples.rows, threads))
+        contexts = signal_set.contexts(users)
+        contexts[:, ABSENCE] = contexts[:, ABSENCE].min(initial=0)  # The past's clock has stopped by then.
+        return users, contexts
+
+    sessions, of_sessions = encoded(holdout.sessions)
+    carts, of_carts = encoded(holdout.carts)
     contexts = np.quantile(np.vstack([of_lists, of_sessions]), [0.01, 0.5, 0.99], axis=0).astype(np.float32)
+    if len(of_carts):
+        is_of_cart = ~contexts.any(axis=0)
+        contexts[:, is_of_cart] = np.quantile(of_carts[:, is_of_cart], [0.01, 0.5, 0.99], axis=0)
     learner = _Learner(signal_set, contexts, new_items, disabled_signals, threads)
     if new_items is not None:
-        usual = np.stack([new_items.with_order(holdout, contexts, usual[NEW])] * 2)
+        usual = np.stack([new_items.with_order(holdout, contexts, usual[NEW])] * CLASSES)
 
     if holdout.sessions is None:
         for_lists, covariances = learner.learn(lists, of_lists, holdout.lists.targets, usual)
@@ -59,7 +83,7 @@ def learn_mixture(
     else:
         for_sessions, covariances = learner.learn(sessions, of_sessions, holdout.sessions.targets, usual)
         for_lists = for_sessions
-        if (share := _share_of_lists(holdout.lists.targets, horizon)) > 0:
+        if (share := _share_of_lists(holdout.lists, horizon)) > 0:
             learned, covariances = learner.learn(lists, of_lists, holdout.lists.targets, for_sessions)
             for_lists = for_sessions + np.float32(share) * (learned - for_sessions)
             contexts[TYPICAL] = np.median(of_lists, axis=0)
@@ -69,9 +93,12 @@ def learn_mixture(
         newcomers = _with_profiles_alone(lists, rows)
         targets = holdout.lists.targets.take(rows)
         for_newcomers = learner.learn(newcomers, signal_set.contexts(newcomers), targets, usual)[0]
-    return Mixture(np.stack([for_lists, for_sessions, for_newcomers]), contexts, np.empty(0, "f4")).with_moments(
-        covariances
-    )
+    for_carts = for_sessions
+    of_cart = np.zeros_like(covariances)
+    if holdout.carts is not None:
+        for_carts, of_cart = learner.learn(carts, of_carts, holdout.carts.targets, for_sessions)
+    mixture = Mixture(np.stack([for_lists, for_sessions, for_newcomers, for_carts]), contexts, np.empty(0, "f4"))
+    return mixture.with_moments(covariances, of_cart)
 
 
 def _with_profiles_alone(users: EncodedUsers, rows: Array) -> EncodedUsers:
@@ -80,10 +107,16 @@ def _with_profiles_alone(users: EncodedUsers, rows: Array) -> EncodedUsers:
     return EncodedUsers(batch, np.zeros_like(users.vectors[rows]), users.profiles[rows])
 
 
-def _share_of_lists(targets: SparseRows, horizon: float) -> float:
-    """Decide how far lists get weights of their own. Where users have few events, the next one is what matters."""
+def _share_of_lists(lists: Examples, horizon: float) -> float:
+    """Decide how far lists get weights of their own. Where users have few events, the next one is what matters.
+
+    That is not so where they come back to their items, since the next event then depends on those just before it.
+    """
+    targets = lists.targets
     if not (horizon and targets.nnz):
         return 0
+    if lists.rows.history.contains(targets.row_numbers(), targets.indices).mean() >= _MANY_REPEATS:
+        return 1
     events = targets.row_sums().clip(max=_MOST_EVENTS_EACH).mean()
     return min(max(math.log(events / _EVENTS_OF_A_SESSION, _EVENTS_OF_A_LIST / _EVENTS_OF_A_SESSION), 0), 1)
 
@@ -116,12 +149,12 @@ class _Learner:
         self._threads = threads
 
     def learn(self, users: EncodedUsers, context: Floats, targets: SparseRows, prior: Floats) -> tuple[Floats, Floats]:
-        """Return weights like `prior`, which is (NEW, OWN) × contexts × signals, and (NEW, OWN) × their covariance.
+        """Return weights like `prior`, which is classes × contexts × signals, and each class's covariance.
 
         Of the unused items' signals, it learns only the one that sets their level beside the used ones.
         """
         weights = prior.copy()
-        covariances = np.zeros((2, prior.shape[2], prior.shape[2]), np.float32)
+        covariances = np.zeros((CLASSES, prior.shape[2], prior.shape[2]), np.float32)
         if not targets.n_rows:
             return weights, covariances
         columns = self._columns
@@ -129,33 +162,48 @@ class _Learner:
         values = SignalValues(self._signals, users, self._threads)
         context = context.clip(self._contexts[LOW], self._contexts[HIGH])
 
-        def fit(items: int, candidates: Candidates, towards: Floats) -> None:
+        def fit(items: int, candidates: Candidates, users: Array, towards: Floats) -> None:
             weights[items][:, columns], covariances[items][np.ix_(columns, columns)] = fit_weights(
-                candidates, context, towards[:, columns], weights[items][:, columns], self._threads
+                candidates, context[users], towards[:, columns], weights[items][:, columns], self._threads
             )
 
-        def by_user() -> Floats:
-            return weights_at(context, weights[NEW][:, columns])
+        def by_user(items: int = NEW) -> Floats:
+            return weights_at(context, weights[items][:, columns])
+
+        def scored(pairs: SparseRows, items: int) -> SparseRows:
+            return pairs.with_values(each.scores_of(each.candidates_of(values, pairs, targets), by_user(items)))
 
         new_targets = each.without(targets, values.likes)
         pairs = self._search.best(values, by_user(), _FIRST_BEST).union(each.random_items(values.likes, self._is_used))
         for done in range(1, _MOST_ROUNDS + 1):
-            fit(NEW, each.candidates_of(values, pairs, new_targets), prior[NEW])
+            fit(NEW, *each.with_targets(values, pairs, new_targets), prior[NEW])
             best = self._search.best(values, by_user(), _BEST)
             if done >= _LEAST_ROUNDS and pairs.contains(best.row_numbers(), best.indices).sum() >= _ENOUGH * best.nnz:
                 break
             pairs = pairs.union(best)
-        has_own = sources.clock is not None and values.likes.nnz
+        has_own = "had before" in [signal.name for signal in self._signals.signals] and values.likes.nnz
         if has_own or self._new_items is not None:
-            best = best.with_values(each.scores_of(each.candidates_of(values, best, new_targets), by_user()))
+            best = scored(best, NEW)
         if self._new_items is not None:
             weights[NEW] = self._new_items.with_level(users, context, new_targets, best, weights[NEW])
-        weights[OWN] += weights[NEW] - prior[NEW]
-        if has_own:
-            own = own_events(users.batch, sources.clock, 1)
-            own = highest(own.where(~sources.is_unused[own.indices]), _MOST_OWN, self._threads)
-            fit(OWN, each.add_outside_option(each.candidates_of(values, own, targets), best, targets), weights[OWN])
+        weights[[OWN, BROWSED]] += weights[NEW] - prior[NEW]
+        for items, own in _own_items(users.batch, sources, self._threads) if has_own else ():
+            fit(items, *each.with_targets(values, own, targets, best), weights[items])
+            if items == BROWSED:
+                best = best.plus(scored(own, BROWSED))
         return weights, covariances
+
+
+def _own_items(users: UserBatch, sources: Sources, threads: int) -> Iterator[tuple[int, SparseRows]]:
+    """Yield the users' likeliest browsed items, if they have any, and then their own. None is in the cart."""
+    own = own_events(users, sources.clock, 1)
+    own = own.where(~sources.is_unused[own.indices])
+    own = own if users.cart is None else each.without(own, users.cart)
+    if (browsed := users.browsed()) is not None and browsed.nnz:
+        is_browsed = browsed.contains(own.row_numbers(), own.indices)
+        yield BROWSED, highest(own.where(is_browsed), _MOST_OWN, threads)
+        own = own.where(~is_browsed)
+    yield OWN, highest(own, _MOST_OWN, threads)
 
 
 def _searched_items(signal_set: SignalSet) -> Positions:

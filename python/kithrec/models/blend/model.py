@@ -97,9 +97,14 @@ class Blend(Model):
         """What drives the lists: a row for each signal that the log has, the strongest first.
 
         ``new_items`` is the signal's share of the variance of a typical user's scores, among the best items that they
-        have not had. ``own_items`` is the same among those that they have. Each column sums to 1, and a signal that
-        only corrects others has a share near or below 0. ``weight`` is how far one standard deviation of the signal
-        moves a new item's log-odds. ``by_history`` and ``by_absence`` are what that gains when the user's history, or
-        the time since its last event, doubles. With too little data to learn from, the signals count as independent.
+        have not had. ``own_items`` is the same among those that they have; with kinds, ``browsed_items`` among those
+        with only other kinds of event; and with baskets, ``cart`` among new items for a cart. Each column sums to 1,
+        and a signal that only corrects others has a share near or below 0.
+
+        ``weight`` is how far one standard deviation of the signal moves an item's log-odds. In a row such as
+        ``cart: own`` it is how far such an event does, which is what that kind is worth. ``by_history`` and
+        ``by_absence`` are what the weight gains when the user's history, or the time since its last event, doubles.
+        With too little data to learn from, the signals count as independent.
         """
-        return weights_table(state_of(self).weights)
+        state = state_of(self)
+        return weights_table(state.weights, state.kinds)

@@ -8,7 +8,8 @@ from kithrec._native.padding import padded_copy
 from kithrec._util.arrays import Floats, Mask
 from kithrec.data.sparse import SparseRows
 from kithrec.models.blend import candidates as each
-from kithrec.models.blend.holdout import MOST_EXAMPLES, BlendHoldout, Examples
+from kithrec.models.blend.examples import Examples
+from kithrec.models.blend.holdout import MOST_EXAMPLES, BlendHoldout
 from kithrec.models.blend.mixture import HIGH, LOW, weights_at
 from kithrec.models.blend.softmax import fit_weights
 from kithrec.signals.content.novelty import ArrivalRate

@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from kithrec._native import kernels
-from kithrec._native.padding import padded_copy
+from kithrec._native.padding import padded, padded_copy
 from kithrec._util.arrays import Array, Floats, Offsets
 from kithrec.models.blend.mixture import LARGEST_WEIGHT, weights_at
 
 _RIDGE = 1.0  # On a weight times its signal's spread. A user's targets count about 1.
-_CONTEXT_RIDGE = 10.0  # On its change over one standard deviation of a context.
+_CONTEXT_RIDGE = 100.0  # On its change over one standard deviation of a context.
 _LEAST_SPREAD = 0.03
+_LEAST_DEVIATION = 1e-3
 _MOST_STEPS = 25
 _TOLERANCE = 1e-3  # Of the loss, for each user.
 
@@ -30,11 +31,38 @@ def fit_weights(
 
     The first column of `context` is 1. One that is the same for everyone keeps its weights in `prior`.
     """
+    # A signal that no candidate has, or a context that nobody differs in, would only take time.
+    columns = np.flatnonzero(candidates.features[:, : prior.shape[1]].any(axis=0))
+    rows = np.flatnonzero((context.std(axis=0, dtype=np.float64) > _LEAST_DEVIATION) | (np.arange(len(prior)) == 0))
+    weights = prior.copy()
+    covariance = np.zeros((prior.shape[1],) * 2, np.float32)
+    if not (len(columns) and len(context)):
+        return weights, covariance
+    features = padded(len(candidates.features), len(columns))
+    features[:, : len(columns)] = candidates.features[:, columns]
+    # Contexts that are left out still add their slopes to the weights.
+    fixed = np.zeros_like(prior)
+    fixed[0] = np.delete(context[0], rows) @ np.delete(prior, rows, axis=0)
+    chosen = np.ix_(rows, columns)
+    found, covariance[np.ix_(columns, columns)] = _minimised(
+        candidates._replace(features=features),
+        context[:, rows],
+        (prior + fixed)[chosen],
+        (start + fixed)[chosen],
+        threads,
+    )
+    weights[chosen] = found - fixed[chosen]
+    return weights, covariance
+
+
+def _minimised(
+    candidates: Candidates, context: Floats, prior: Floats, start: Floats, threads: int
+) -> tuple[Floats, Floats]:
     n_contexts, n_signals = prior.shape
     covariance = _covariance(candidates, n_signals, threads)
     # In standard terms, weights = change · standard, so that the ridge treats every context alike.
     deviations = context.std(axis=0, dtype=np.float64)
-    change = np.diag(1 / np.where(deviations > 1e-3, deviations, np.inf))
+    change = np.diag(1 / np.where(deviations > _LEAST_DEVIATION, deviations, np.inf))
     change[0] = -context.mean(axis=0, dtype=np.float64) * change.diagonal()
     change[0, 0] = 1
     standard_context = np.einsum("uc,cd->ud", context, change)

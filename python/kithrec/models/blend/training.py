@@ -31,7 +31,7 @@ from kithrec.signals.counting import LocalUsers, Users, count_statistics, with_t
 from kithrec.signals.signal_set import SignalSet
 from kithrec.signals.sources import Sources
 from kithrec.signals.statistics import Statistics
-from kithrec.signals.table import available_signals, signals_of
+from kithrec.signals.table import available_signals, with_sources
 from kithrec.signals.trend import best_half_life
 from kithrec.training.algorithm import Iterative, Problem, Trainer, with_defaults
 from kithrec.training.data import TrainingData
@@ -166,7 +166,7 @@ class _BlendTrainer(Trainer[BlendWeights]):
         self._trainers = {"": self._base}
         self.params = with_base_params(problem.params, self._base.params)
         features = data.item_features
-        signals = available_signals(data.log is not None, features is not None, data.user_features is not None)
+        signals = self._signals = available_signals(data)
         self._statistics = self._past_statistics = _statistics(signals, data, backend.users(data), self.params)
         self._holdout: BlendHoldout | None
         self._holdout, of_past = backend.hold_out(data, self.params) or (None, backend)
@@ -269,4 +269,4 @@ class _BlendTrainer(Trainer[BlendWeights]):
             fit = self._people.profiles if data is self._data else self._people.profiles_of_strangers
             profiles = fit(base.user_vectors, data.rows.likes().lengths(), self._threads)
         sources = Sources(base, statistics, content, profiles)
-        return SignalSet.measured(sources, signals_of(sources), data.all_users(), self._threads)
+        return SignalSet.measured(sources, with_sources(self._signals, sources), data.all_users(), self._threads)

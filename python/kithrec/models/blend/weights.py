@@ -11,7 +11,7 @@ from kithrec.data.catalog.features import Features
 from kithrec.data.clock import Clock
 from kithrec.errors import InputError
 from kithrec.models.blend.bases import base_algorithm, fitted_base_params
-from kithrec.models.blend.mixture import CONTEXTS, LARGEST_WEIGHT, Mixture
+from kithrec.models.blend.mixture import CLASSES, CONTEXTS, LARGEST_WEIGHT, MOMENTS, PURPOSES, Mixture
 from kithrec.models.blend.scoring import BlendScoring
 from kithrec.ranking.queries import Queries
 from kithrec.ranking.results import Reasons
@@ -25,7 +25,7 @@ from kithrec.signals.content.terms import Describer
 from kithrec.signals.signal_set import EncodedUsers, SignalSet
 from kithrec.signals.sources import Sources
 from kithrec.signals.statistics import Statistics
-from kithrec.signals.table import SIGNALS, signals_of
+from kithrec.signals.table import every_signal, with_sources
 from kithrec.training.array_specs import ITEMS, DenseSpec, SparseSpec, Specs
 from kithrec.training.weights import Factors, Params
 
@@ -38,8 +38,8 @@ _PARTS: dict[str, tuple[Any, str]] = {
 }
 # What a file keeps of each signal, as "signal.NAME.PART". A signal that a file lacks has no weight.
 _OF_SIGNAL = {
-    "weights": DenseSpec((3, 2, CONTEXTS), -2 * LARGEST_WEIGHT, 2 * LARGEST_WEIGHT, is_optional=True),
-    "moments": DenseSpec((3,), is_optional=True),
+    "weights": DenseSpec((PURPOSES, CLASSES, CONTEXTS), -2 * LARGEST_WEIGHT, 2 * LARGEST_WEIGHT, is_optional=True),
+    "moments": DenseSpec((MOMENTS,), is_optional=True),
     "scale": DenseSpec((1,), 0, 1e14, is_optional=True),
 }
 _ITEM_VALUES = DenseSpec((ITEMS,), -LARGEST_STATISTIC, LARGEST_STATISTIC, is_optional=True)
@@ -70,7 +70,7 @@ class BlendWeights(Factors):
         for noun in ("item", "user"):
             specs |= {f"{noun}_{name}": spec for name, spec in Describer.specs(noun).items()}
         specs |= Statistics.specs() | Content.specs() | Profiles.specs()
-        for signal in SIGNALS:
+        for signal in every_signal():
             specs |= {f"signal.{signal.name}.{part}": spec for part, spec in _OF_SIGNAL.items()}
             if isinstance(signal, Counted):
                 is_matrix = isinstance(signal, CountedProductSignal)
@@ -105,7 +105,7 @@ class BlendWeights(Factors):
                 raise InputError("its features' arrays do not fit each other")
 
         statistics = Statistics(**{name: arrays[name] for name in Statistics.specs()}, by_name={})
-        available = signals_of(Sources(base, statistics, parts["content"], parts["profiles"]))
+        available = with_sources(every_signal(), Sources(base, statistics, parts["content"], parts["profiles"]))
         signals = tuple(signal for signal in available if f"signal.{signal.name}.weights" in arrays)
         counted = [signal.statistic_name for signal in signals if isinstance(signal, Counted)]
         weights, moments, (scales,) = (

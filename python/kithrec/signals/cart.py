@@ -1,0 +1,44 @@
+"""Signals of what else goes in an order."""
+
+import numpy as np
+
+from kithrec._util.arrays import Array, Positions
+from kithrec.data.sparse import SparseRows
+from kithrec.signals.base import CountedProductSignal, Needs
+from kithrec.signals.blocks import UserBlock
+from kithrec.signals.similarities import inverse_power, product
+from kithrec.training.weights import Params
+
+BASKET_MATES = "basket mates"  # The name of the statistic.
+
+_SIZE_DISCOUNT = 0.5
+_POPULARITY_DISCOUNT = 0.3
+
+
+def _discounted(baskets: SparseRows) -> SparseRows:
+    return baskets.scaled_rows(inverse_power(baskets.lengths(), _SIZE_DISCOUNT))
+
+
+class BasketMates(CountedProductSignal):
+    """ties[i, j] = c(i, j) / (c(i, i)^0.7 · c(j, j)^0.3), where c sums 1 / √size over the baskets that have both.
+
+    A user's baskets with i share one vote, so a habit of one user's is no tie.
+    """
+
+    needs = Needs.BASKETS
+    reason = "bought with"
+    shared_statistic = BASKET_MATES
+
+    def count(self, users: UserBlock, params: Params) -> Array:
+        baskets = _discounted(users.baskets)
+        return np.bincount(baskets.indices, baskets.values, users.n_items)
+
+    def rows(
+        self, users: UserBlock, items: Positions | None, counts: Array, params: Params, threads: int
+    ) -> SparseRows:
+        baskets = _discounted(users.baskets)
+        of_items = baskets.transposed(threads) if items is None else baskets.columns_as_rows(items)
+        items = np.arange(users.n_items, dtype=np.int32) if items is None else items
+        of_items = of_items.scaled_rows(inverse_power(counts[items], 1 - _POPULARITY_DISCOUNT))
+        scales = inverse_power(counts, _POPULARITY_DISCOUNT)
+        return product(of_items, baskets.binary(), params["neighbours"], threads, items, scales)
