@@ -45,7 +45,7 @@ class ItemDisplay(NamedTuple):
         shown = with_names(self.names, table, self.keep_ids)
         if self.columns is None or "item" not in table:
             return shown
-        codes, ids = distinct_values(table["similar" if "similar" in table else "item"])
+        codes, ids = distinct_values(table[next(name for name in ("similar", "other", "item") if name in table)])
         for column in self.columns.take(self.items.find(ids)).columns:
             cells: Any = pd.array(column.cells(), "Int64") if column.name in self.whole else column.cells()
             if column.kind in ("tags", "vector"):

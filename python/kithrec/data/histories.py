@@ -20,7 +20,7 @@ class Histories(NamedTuple):
     pairs: SparseRows
     graph: Graph | None = None  # Only for models that use it.
     seen: SparseRows | None = None  # Other pairs that count as seen, as Events.seen_pairs finds them.
-    log: EventLog | None = None  # For models that use times, with kinds, and where times decide how repeats merge.
+    log: EventLog | None = None  # For models that use times, with kinds or baskets, and where times merge repeats.
 
     @classmethod
     def of_log(cls, log: EventLog, n_items: int, aggregate: str) -> "Histories":

@@ -110,7 +110,8 @@ class ClusterDataset:
         matrix = DistributedMatrix(self.cluster, blocks, self.bounds, len(outline.items), attrgetter("pairs"))
         popularity = popularity_of(matrix)
         require_likes(popularity.any())
-        reading = {**outline.reading, **outline.time_reading} if with_times or outline.kinds else outline.reading
+        has_log = with_times or outline.kinds or outline.has_baskets
+        reading = {**outline.reading, **outline.time_reading} if has_log else outline.reading
         data = TrainingData(
             outline.users, outline.items, matrix, popularity, reading=reading, item_features=outline.item_features
         )

@@ -266,7 +266,8 @@ def read(
         )
         ids[1] = cluster.constant(outline.items)
 
-    keeps_times = schema.time is not None and (with_times or schema.aggregate == "last" or schema.kinds is not None)
+    keeps_log = with_times or schema.aggregate == "last" or schema.kinds is not None or schema.basket is not None
+    keeps_times = schema.time is not None and keeps_log
     time_unit = min((summary.time_unit for summary in summaries if summary.time_unit is not None), default=None)
     parts = [cluster.submit(partial(_numbered_events, schema, keeps_times, time_unit), part, *ids) for part in parts]
     bounds = _user_bounds(cluster, parts, events, len(users))

@@ -14,6 +14,7 @@ from kithrec.data.catalog.names import ItemNames, as_names
 from kithrec.data.ids import OneOrMoreIds
 from kithrec.models import MODEL_MODULES
 from kithrec.models.internals import FitOptions, ModelBase, fit_model, save_model, update_model
+from kithrec.models.item_methods import ItemMethods
 from kithrec.models.list_methods import ListMethods
 from kithrec.models.queries.export import export
 from kithrec.models.queries.new_users import rows_of_many
@@ -24,7 +25,7 @@ from kithrec.training.update import UpdateRequest
 
 
 @exported
-class Model(ListMethods, TextMethods):
+class Model(ListMethods, ItemMethods, TextMethods):
     """What all models have in common: ``score(u, i) = user vector · item vector + item bias + sparse(u, i)``.
 
     A parameter left None is chosen from the data, and `params_` shows the choice. Every query raises

@@ -38,7 +38,8 @@ class TrainingData:
     def of(cls, dataset: Dataset, with_friends: bool, with_times: bool = False) -> "TrainingData":
         matrix = LocalMatrix(dataset.rows)
         graph = dataset.graph if with_friends else None
-        log = dataset.log() if with_times or dataset.kinds or dataset.aggregate == "last" else None
+        keeps_log = with_times or dataset.kinds or dataset.has_baskets or dataset.aggregate == "last"
+        log = dataset.log() if keeps_log else None
         return cls(
             dataset.users,
             dataset.items,

@@ -167,7 +167,8 @@ def with_names(names: ItemNames | None, table: pd.DataFrame, keep_ids: bool = Fa
     if "kind" in table:
         named["name" if keep_ids else "id"] = named_where("id", table["kind"] == "item")
     elif "item" in table or "word" in table:
-        for column in [column for column in ("item", "word", "similar") if column in table][-1 if keep_ids else 0 :]:
+        of_items = [column for column in ("item", "word", "similar", "other") if column in table]
+        for column in of_items[-1 if keep_ids else 0 :]:
             named["name" if keep_ids else column] = names_of(names, table[column].to_numpy())
     if "reason_id" in table:
         is_own = table["reason_id"].eq(table["item"]).fillna(False) if table.attrs.get(FRIEND_IS_A_KIND) else False
