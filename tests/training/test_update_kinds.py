@@ -117,10 +117,10 @@ def test_erasing_leaves_the_others_events(model):
     pd.testing.assert_frame_equal(after, before.reset_index(drop=True))
 
 
-def test_only_a_model_that_uses_times_keeps_baskets_alone(tmp_path):
+@pytest.mark.parametrize("learner", [kr.Popularity, kr.Repeat])
+def test_a_model_keeps_baskets_that_have_no_times(learner, tmp_path):
     data = read_funnel(funnel()[["user", "item", "basket"]])
-    assert state_of(kr.Popularity().fit(data)).histories.log is None
-    kr.Repeat().fit(data).update({"user": [99], "item": [1], "basket": [7]}).save(tmp_path / "model.kith")
+    learner().fit(data).update({"user": [99], "item": [1], "basket": [7]}).save(tmp_path / "model.kith")
     log = state_of(kr.load(tmp_path / "model.kith")).histories.log
     assert log.times is None
     np.testing.assert_array_equal(log.baskets, [*as_dataset(data).log().baskets, 7])
