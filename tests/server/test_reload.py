@@ -128,3 +128,27 @@ def test_a_running_server_forgets_erased_users(serve, model_file, small):
     assert [one.user for one in stored(f"{model_file}.events.sqlite")] == ["regular"]
     files = [file for file in model_file.parent.rglob("*") if file.is_file()]
     assert not any(user.encode() in file.read_bytes() for user in users for file in files)
+
+
+def test_a_new_worker_serves_the_last_good_slots(serve, model_file, small, tmp_path):
+    (slots := tmp_path / "slots.toml").write_text("[home]\nn = 2")
+    server = serve("--slots", slots, workers=2)
+
+    def length():
+        return len(server.get("/v1/recommendations", user=small.user_ids[0], slot="home")["items"])
+
+    slots.write_text("[home]\nn = 3")
+    until(lambda: server.log.count("Serving the slots of") == 2)
+    slots.write_text("[home]\nn = 4\nwere = 1")
+    fitted(small, 1).save(model_file)  # Its snapshot sweeps the folder that keeps the slots.
+    until(lambda: server.metric("reloads_total") == 2)
+    for worker in (old := server.workers()):
+        worker.kill()
+    until(lambda: not set(old) & set(server.workers()))
+    server.await_workers()
+    assert server.each_worker(length) == [3, 3]
+    assert server.metric("slots_file_refused") == 1
+    assert "slots.toml, line 3: " in server.log
+    server.process.terminate()
+    assert server.ended() == 0
+    assert not list(server.temporary.glob("kithrec-serve-*"))

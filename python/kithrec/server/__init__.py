@@ -18,6 +18,7 @@ def create_app(
     no_token: bool = False,
     events: PathLike | None = None,
     names: PathLike | None = None,
+    slots: PathLike | None = None,
 ) -> "FastAPI":
     """The ASGI application of ``kithrec serve``, for a set-up of your own.
 
@@ -34,6 +35,8 @@ def create_app(
         Where events are stored: a SQLite file, or a ``postgresql://`` URL. By default `path` with ``.events.sqlite``.
     names
         A table of item ID and name. By default the names are the catalogue's.
+    slots
+        A TOML file that names the lists of a site. The application takes up a new one, as it does a model.
 
     Returns
     -------
@@ -43,7 +46,7 @@ def create_app(
     Raises
     ------
     InputError
-        If the model, the names, the token or the address of the events cannot be used.
+        If the model, the names, the slots, the token or the address of the events cannot be used.
     OSError
         If a file is missing or unreadable.
 
@@ -58,7 +61,7 @@ def create_app(
     from kithrec.server.app import build_app
     from kithrec.server.settings import Settings
 
-    return build_app(Settings.checked(path, token, no_token, events, names))
+    return build_app(Settings.checked(path, token, no_token, events, names, slots))
 
 
 def require_server_extra() -> None:

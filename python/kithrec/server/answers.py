@@ -19,6 +19,7 @@ from kithrec.ranking.recommender import Recommender
 from kithrec.ranking.request import DEFAULTS, ListRequest
 from kithrec.ranking.results import Lists
 from kithrec.ranking.user_batch import UserBatch
+from kithrec.ranking.visits import with_cart, with_session
 from kithrec.server import schemas
 from kithrec.server.responses import Refusal, blamed_on
 from kithrec.server.served import ServedModel
@@ -31,6 +32,9 @@ class User(NamedTuple):
     row: int  # In the model, or -1.
     pending: Sequence[StoredEvent]
     is_unknown: bool  # Whether they have neither.
+
+
+GUEST = User(-1, (), False)  # Someone who has not said who they are.
 
 
 def unknown(part: str, noun: str, id: object) -> Refusal:
@@ -50,7 +54,7 @@ def _known_item(served: ServedModel, id: object, part: str) -> Positions:
     return np.array([row], np.int32)
 
 
-def _batch_of(served: ServedModel, user: User) -> UserBatch:
+def batch_of(served: ServedModel, user: User) -> UserBatch:
     """Return the user with those of their pending events whose items and kinds the model knows."""
     state = served.state
     if user.pending and state.histories is not None and state.tokeniser is None:
@@ -62,7 +66,7 @@ def _batch_of(served: ServedModel, user: User) -> UserBatch:
 
 
 def user_list(served: ServedModel, user: User, body: schemas.ListRequest) -> Answer:
-    return _ruled_list(served, _batch_of(served, user), body)
+    return _ruled_list(served, batch_of(served, user), body)
 
 
 def guest_list(served: ServedModel, body: schemas.ListRequest) -> Answer:
@@ -75,15 +79,19 @@ def guest_list(served: ServedModel, body: schemas.ListRequest) -> Answer:
 
 
 def plain_list(served: ServedModel, user: User, n: int, exclude_seen: bool | None) -> Answer:
-    visitor = _batch_of(served, user)
+    visitor = batch_of(served, user)
     request = ListRequest.of(served.state, n, _exclusion(served, visitor, exclude_seen))
     found = _recommend(served, visitor, request, "query", "user").found
     return {"items": _listed(served, found.items, "score", found.scores)}
 
 
+def lists_of(served: ServedModel, users: UserBatch, body: schemas.ListRequest) -> Lists:
+    request = _request(served, body, ListOptions, _exclusion(served, users, body.exclude_seen))
+    return _recommend(served, users, request, "body", "items" if body.user is None else "user")
+
+
 def _ruled_list(served: ServedModel, visitor: UserBatch, body: schemas.ListRequest) -> Answer:
-    request = _request(served, body, ListOptions, _exclusion(served, visitor, body.exclude_seen))
-    found, reasons, new_ids = _recommend(served, visitor, request, "body", "items" if body.user is None else "user")
+    found, reasons, new_ids = lists_of(served, visitor, body)
     new = [] if new_ids is None else list(map(str, new_ids))
     items = found.items[: len(found.items) - len(new)]
     rows = _listed(served, items, "score", found.scores[: len(items)])
@@ -164,32 +172,38 @@ def similar(served: ServedModel, item: object, part: str, body: schemas.RuledReq
     rows = _known_item(served, item, part)
     request = _request(served, body, RuleOptions, {})
     found = Recommender(served.state, 1).similar("item", rows, served.state.items.take(rows), request)
-    listed = _listed(served, found.items, "score", found.scores)
-    _add_features(served, body.show, found.items, listed)
-    return {"items": listed}
+    entries = _listed(served, found.items, "score", found.scores)
+    _add_features(served, body.show, found.items, entries)
+    return {"items": entries}
 
 
-def explanation(served: ServedModel, user: User, item: str, n: int) -> Answer:
+def explanation(served: ServedModel, user: User, item: object, n: int, visit: Any = None) -> Answer:
+    """Return the shares of a score. `visit` is the body of a POST, with any session and cart."""
     state = served.state
-    visitor = _batch_of(served, user)
-    items = _known_item(served, item, "query")
-    with blamed_on("query", "user"):
+    part = "query" if visit is None else "body"
+    visitor = batch_of(served, user)
+    items = _known_item(served, item, part)
+    if visit is not None:
+        request = _request(served, visit, ListOptions, {})
+        for name, added in (("session", with_session), ("cart", with_cart)):
+            if table := getattr(request, name):
+                with blamed_on(part, name):
+                    visitor = added(state, visitor, table.rows_of(None, 1))
+    with blamed_on(part, "user"):
         query = Recommender(state, 1).query(visitor)
         table = explain(state, visitor, query, items, n, 1)
     shares = []
-    for part in table.to_dict("records"):
-        is_friend = part["kind"] == "friend"
+    for row in table.to_dict("records"):
+        is_friend = row["kind"] == "friend"
         ids = state.users if is_friend else state.items
-        id, name = _named(served, -1 if pd.isna(part["id"]) else ids.find_one(part["id"]), is_friend)
-        shares.append(
-            {"kind": part["kind"], "id": id, "name": name, "share": part["share"], "signal": part.get("signal")}
-        )
+        id, name = _named(served, -1 if pd.isna(row["id"]) else ids.find_one(row["id"]), is_friend)
+        shares.append({"kind": row["kind"], "id": id, "name": name, "share": row["share"], "signal": row.get("signal")})
     score = state.scorer.score_pairs(query, np.zeros(1, np.int32), items, 1)[0]
     return {"score": float(score), "method": next(iter(table["method"]), "exact"), "shares": shares}
 
 
 def history(served: ServedModel, user: User, n: int) -> Answer:
-    rows = _batch_of(served, user)
+    rows = batch_of(served, user)
     if rows.is_stored:
         with blamed_on("query", "user"):
             served.state.require_histories("showing a history")

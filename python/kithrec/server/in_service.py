@@ -41,10 +41,11 @@ class ModelInService:
         self._tried = self._seen = ""  # The file's signature at the last load, and at the last look.
         self._retry_at = math.inf
 
-    def load(self) -> None:
+    def load(self) -> ServedModel:
         """Load the file for `start`, or raise if it cannot be served."""
         self._tried = self.snapshots.signature()
         self._loaded = self._read(self._tried)
+        return self._loaded
 
     def unload(self) -> None:
         """Let go of a shared model. A process that only forks workers would keep its pages for ever."""

@@ -33,6 +33,8 @@ class Metrics:
         self.model_file_refused = self._gauge(
             "model_file_refused", "1 while an older model serves in the file's place."
         )
+        self.slots_file_refused = self._gauge("slots_file_refused", "1 while older slots serve in the file's place.")
+        self.misfit_slots = self._gauge("misfit_slots", "Slots that give no list, since they do not fit the model.")
         self.model_age = self._gauge("model_age_seconds", "The time since the model being served was saved.")
         self.event_lag = self._gauge("event_lag_seconds", "The time since the slowest worker had every stored event.")
         self.pending_events = self._gauge("pending_events", "Stored events that no update has absorbed.")

@@ -30,6 +30,7 @@ class Refusal(Exception):
         self._status = status
         self._place = [part, *([field] if isinstance(field, str) else field or ())]
         self._headers = headers
+        self.field = field
 
     @classmethod
     def busy(cls, message: str) -> "Refusal":

@@ -11,12 +11,15 @@ from fastapi import FastAPI, Query, Response
 
 from kithrec._util.messages import collected_warnings
 from kithrec.errors import KithrecError
-from kithrec.server import answers, schemas
+from kithrec.ranking.options import DEFAULT_LENGTH
+from kithrec.server import answers, pages, schemas, slot_schemas
 from kithrec.server.intake import checked_events, find_spelling
+from kithrec.server.overview import overview_of
 from kithrec.server.responses import Refusal, as_json
 from kithrec.server.served import ServedModel
 from kithrec.server.service import Service
 from kithrec.server.settings import LONGEST_ID, LONGEST_SEARCH, MOST_QUEUED, MOST_RESULTS, SECONDS_TO_STORE
+from kithrec.server.slots import slot_named
 
 _Result = TypeVar("_Result")
 
@@ -26,7 +29,7 @@ Words = Annotated[str, Query(max_length=LONGEST_SEARCH)]
 
 _SECONDS_TO_FETCH = 0.5
 # More threads would only take turns at Python's lock, except that posts which wait together share a commit.
-_THREADS = {"answers": 2, "checks": 2, "reads": 2, "writes": 16}
+_THREADS = {"answers": 2, "overviews": 1, "checks": 2, "reads": 2, "writes": 16}
 
 
 def _answering(answer: type) -> dict[str, Any]:
@@ -38,7 +41,7 @@ def _with_warnings(
 ) -> Response:
     with collected_warnings() as warnings:
         content = answer(served, *arguments) | more | {"fit_id": served.state.fit_id}
-    return as_json(content | {"warnings": warnings} if warnings else content)
+    return as_json(content | {"warnings": list(dict.fromkeys(warnings))} if warnings else content)
 
 
 class _Threads:
@@ -77,17 +80,44 @@ def add_routes(app: FastAPI, service: Service) -> None:
         return served, answers.User(row, events or (), row < 0 and not events)
 
     @app.get("/v1/recommendations", **_answering(schemas.Recommendations))
-    async def recommendations(user: Id, n: Length = 10, exclude_seen: bool | None = None) -> Response:
+    async def recommendations(
+        user: Id,
+        n: Annotated[int | None, Query(ge=1, le=MOST_RESULTS)] = None,
+        exclude_seen: bool | None = None,
+        slot: Id | None = None,
+    ) -> Response:
         """The best items for a user, with their latest events. An unknown one gets a newcomer's."""
+        if slot is not None:
+            return await slot_list("query", slot, {"user": user, "n": n, "exclude_seen": exclude_seen})
         served, found = await find_user(user)
         if found.is_unknown:
             unknown_users.inc()
-        content = answers.plain_list(served, found, n, exclude_seen)
+        content = answers.plain_list(served, found, n or DEFAULT_LENGTH, exclude_seen)
         return as_json(content | {"fit_id": served.state.fit_id, "unknown_user": found.is_unknown})
 
     @app.post("/v1/recommendations", **_answering(schemas.Recommendations))
     async def recommendations_with_rules(request: schemas.ListRequest) -> Response:
         """The best items for a user or a visitor, with any session, cart and rule."""
+        if request.slot is None:
+            return await ruled_list(request)
+        return await slot_list(
+            "body", request.slot, {name: getattr(request, name) for name in request.model_fields_set}
+        )
+
+    async def slot_list(part: str, name: str, asked: dict[str, Any]) -> Response:
+        slot = slot_named(service.slots.current, name, part, "slot")
+        if slot.is_of_item:
+            raise Refusal(422, part, "slot", "This slot is about an item. Ask for it by POST /v1/page, with the item.")
+        try:
+            return await ruled_list(slot.with_options(asked))
+        except (Refusal, KithrecError):
+            await threads.run("answers", partial(slot.require_fit, in_service.current.served))
+            raise
+
+    async def find_visitor(id: object) -> tuple[ServedModel, answers.User]:
+        return (in_service.current.served, answers.GUEST) if id is None else await find_user(id)
+
+    async def ruled_list(request: schemas.ListRequest) -> Response:
         if request.user is None:
             return await answered(in_service.current.served, answers.guest_list, request, unknown_user=False)
         if any(part is not None for part in (request.items, request.friends, request.features)):
@@ -100,6 +130,28 @@ def add_routes(app: FastAPI, service: Service) -> None:
             if request.on_unknown == "skip":
                 return as_json({"items": [], "fit_id": served.state.fit_id, "unknown_user": True})
         return await answered(served, answers.user_list, found, request, unknown_user=found.is_unknown)
+
+    @app.post("/v1/page", **_answering(slot_schemas.Page))
+    async def page(request: slot_schemas.PageRequest) -> Response:
+        """A list for each of a page's slots, with no item twice."""
+        slots = pages.slots_asked_for(service.slots.current, request)
+        served, found = await find_visitor(request.user)
+        if found.is_unknown:
+            unknown_users.inc()
+        return await answered(served, pages.page, found, slots, request, unknown_user=found.is_unknown)
+
+    @app.get("/v1/slots", **_answering(slot_schemas.Slots))
+    async def slots() -> Response:
+        """The slots that are being served, with their options."""
+        return as_json(
+            {"slots": [slot.summary() for slot in service.slots.current.values()], "error": service.slots.error}
+        )
+
+    @app.get("/v1/overview", **_answering(slot_schemas.Overview))
+    async def overview(slot: Id | None = None) -> Response:
+        """The most recommended items, and how much of the catalogue is shown, in a slot or in the plain list."""
+        named = None if slot is None else slot_named(service.slots.current, slot, "query", "slot")
+        return await threads.run("overviews", partial(_with_warnings, in_service.current.served, overview_of, named))
 
     @app.get("/v1/similar", **_answering(schemas.Similar))
     async def similar(item: Id, n: Length = 10) -> Response:
@@ -120,6 +172,12 @@ def add_routes(app: FastAPI, service: Service) -> None:
         if found.is_unknown:
             raise answers.unknown("query", "user", user)
         return await answered(served, answers.explanation, found, item, n or MOST_RESULTS)
+
+    @app.post("/v1/explanation", **_answering(schemas.Explanation))
+    async def explanation_of_visit(request: slot_schemas.ExplanationRequest) -> Response:
+        """What is behind a score, for a user or a guest with any session and cart."""
+        served, found = await find_visitor(request.user)
+        return await answered(served, answers.explanation, found, request.item, MOST_RESULTS, request)
 
     @app.get("/v1/history", **_answering(schemas.History))
     async def history(user: Id, n: Length = 100) -> Response:

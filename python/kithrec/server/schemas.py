@@ -42,6 +42,7 @@ _Id: TypeAlias = Annotated[
     Field(description="Text or an integer."),
     _must_be(f"an integer, or {_SHORT_TEXT}"),
 ]
+Id: TypeAlias = _Id
 _Number: TypeAlias = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 _Ids: TypeAlias = Annotated[list[_Id], Field(max_length=MOST_LISTED, fail_fast=True)]
 _FewIds: TypeAlias = Annotated[list[_Id], Field(max_length=MOST_HISTORY)]
@@ -119,6 +120,7 @@ class ListRequest(RuledRequest, _with_options(ListOptions)):  # type: ignore[mis
     """For `user`; or for a visitor, from their `items` and `friends`. Either may have a `session` and a `cart`."""
 
     user: _Id | None = None
+    slot: _Text | None = Field(None, description="A slot of the slots file, whose options the list takes.")
     items: _History | None = Field(None, description="A visitor's own items, oldest first; or a value for each item.")
     friends: _FewIds | None = None
     cart: _FewIds | None = Field(None, description=options_of(ListOptions)["cart"].help)
@@ -160,12 +162,12 @@ class ScoredItem(Item):
     features: dict[str, Any] | None = None
 
 
-class _Answer(BaseModel):
+class Answer(BaseModel):
     fit_id: str
     warnings: list[str] = []
 
 
-class Similar(_Answer):
+class Similar(Answer):
     items: list[ScoredItem]
 
 
@@ -181,17 +183,17 @@ class Share(BaseModel):
     signal: str | None = None
 
 
-class Explanation(_Answer):
+class Explanation(Answer):
     score: float
     method: Literal["exact", "leave-one-out"]
     shares: list[Share]
 
 
-class Items(_Answer):
+class Items(Answer):
     items: list[Item]
 
 
-class Users(_Answer):
+class Users(Answer):
     users: list[str]
 
 
@@ -200,13 +202,13 @@ class UsedItem(Item):
     kind: str | None = Field(None, description="For a model with kinds: the strongest thing that they did with it.")
 
 
-class History(_Answer):
+class History(Answer):
     items: list[UsedItem] = Field(description="The latest first where there are times, and otherwise by value.")
     total: int
     pending_events: int
 
 
-class Vectors(_Answer):
+class Vectors(Answer):
     vectors: list[list[float]]
 
 

@@ -35,6 +35,11 @@ class ServedModel:
     summary: dict[str, Any]  # As /v1/model gives it.
     saved_at: float
 
+    @property
+    def version(self) -> tuple[str, float]:
+        """What tells this model from the next. An update of the catalogue may keep the ID of the fit."""
+        return self.state.fit_id, self.saved_at
+
     @classmethod
     def of(cls, state: FittedState[Any], names: ItemNames | None, saved_at: float) -> "ServedModel":
         ids = state.items.texts(np.arange(len(state.items)))

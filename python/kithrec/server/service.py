@@ -1,4 +1,4 @@
-"""What one worker runs: the model in service, the feed of events, and a thread that keeps each current."""
+"""What one worker runs: the model, the slots and the feed of events, with a thread that keeps each current."""
 
 import logging
 import os
@@ -11,6 +11,7 @@ from kithrec.server.feed import EventFeed
 from kithrec.server.in_service import ModelInService
 from kithrec.server.metrics import Metrics
 from kithrec.server.settings import Settings
+from kithrec.server.slots import SlotsInService
 from kithrec.server.snapshots import Snapshots
 from kithrec.storage.events.store import EventStore
 
@@ -21,30 +22,36 @@ _log = logging.getLogger("kithrec")
 
 class Service:
     def __init__(self, settings: Settings) -> None:
-        """Raise for a model or a store that can never be used. It starts no thread, and leaves no connection open."""
+        """Raise for a file or a store that can never be used. It starts no thread, and leaves no connection open."""
         self.metrics = Metrics()
         self.feed = EventFeed(settings)
         self.model = ModelInService(settings, self.feed, self.metrics)
+        self.slots = SlotsInService(settings.slots_file, self.model.snapshots, self.metrics)
         self.is_started = False
         self._starting = threading.Lock()
         self._tidy = weakref.finalize(self, _tidy, os.getpid(), self.model.snapshots, self.feed.store)
         with ExitStack() as on_failure:
             on_failure.callback(self._tidy)
-            self.model.load()
+            self.slots.load(self.model.load())
             self.feed.check_store()
             on_failure.pop_all()
 
     def start(self) -> None:
-        """Begin to follow the events and the model file. Call it in the worker's own process, before any answer."""
+        """Begin to follow the events and the files. Call it in the worker's own process, before any answer."""
         with self._starting:
             if self.is_started:
                 return
             self.metrics.reserve_room()
             self.model.start()
+            self.slots.start(self.model.current.served)
             self._stopping = threading.Event()
             _repeat(self.feed.poll, self._stopping)
             _repeat(self.model.watch, self._stopping)
+            _repeat(self._watch_slots, self._stopping)
             self.is_started = True
+
+    def _watch_slots(self) -> None:
+        self.slots.watch(self.model.current.served)
 
     def stop(self) -> None:
         with self._starting:

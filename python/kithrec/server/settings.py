@@ -15,6 +15,7 @@ MOST_BODY_BYTES = 1 << 20
 MOST_RESULTS = 1000
 MOST_EVENTS = 1000
 MOST_TEXTS = 100
+MOST_SLOTS = 20  # On one page.
 MOST_HISTORY = 5000  # Items or friends in a request, and a user's stored events that count until an update.
 MOST_LISTED = 50_000  # In allow, deny or candidates.
 LONGEST_ID = 500
@@ -30,11 +31,18 @@ class Settings:
     no_token: bool
     events: str = field(repr=False)  # It may hold a password.
     names_file: str | None
+    slots_file: str | None = None
     names_options: dict[str, Any] = field(default_factory=dict)  # As `read_names` takes them.
 
     @classmethod
     def checked(
-        cls, path: PathLike, token: str | None, no_token: bool, events: PathLike | None, names: PathLike | None
+        cls,
+        path: PathLike,
+        token: str | None,
+        no_token: bool,
+        events: PathLike | None,
+        names: PathLike | None,
+        slots: PathLike | None = None,
     ) -> "Settings":
         if token is not None and not (isinstance(token, str) and re.fullmatch("[!-~]+", token)):
             raise InputError("A token is one word of printable ASCII. Make one with: openssl rand -hex 32")
@@ -42,6 +50,5 @@ class Settings:
             raise InputError("There is a token, and a waiver of it. Give one of them.")
         model_file = str(readable(path).absolute())
         store = default_store(model_file) if events is None else events
-        return cls(
-            model_file, token, no_token, os.fspath(store), None if names is None else str(as_path(names).absolute())
-        )
+        names_file, slots_file = (None if file is None else str(as_path(file).absolute()) for file in (names, slots))
+        return cls(model_file, token, no_token, os.fspath(store), names_file, slots_file)

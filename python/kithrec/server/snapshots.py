@@ -19,7 +19,7 @@ from typing import cast
 from kithrec._native import INSTRUCTION_SET
 from kithrec._util.file_locks import release, take_lock
 from kithrec._util.messages import on_command_line, printable
-from kithrec._util.paths import shown
+from kithrec._util.paths import PathLike, shown
 from kithrec._util.scratch import this_host
 from kithrec.errors import FileError, InputError
 from kithrec.server import preparation, shared_memory
@@ -35,6 +35,16 @@ def _digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
 
+def signature_of(files: Iterable[PathLike]) -> str:
+    """Return a text that changes whenever one of the files is replaced or written to."""
+    found = []
+    for file in files:
+        with suppress(OSError):
+            status = Path(file).stat()
+            found.append((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return _digest(found)
+
+
 class Snapshots:
     def __init__(self, settings: Settings) -> None:
         self._arguments = [settings.model_file, settings.names_file, settings.names_options]
@@ -45,28 +55,36 @@ class Snapshots:
         # The workers of one server are one group of processes, and run one build.
         group = os.getpgrp() if sys.platform != "win32" else os.getppid()
         self._run = f"{group}-{_digest(Path(__file__).stat().st_ctime_ns, INSTRUCTION_SET, self._arguments)}"
+        self._slots = f"{self._run}.slots-{_digest(settings.slots_file)}"
 
     def signature(self) -> str:
         """Return a text that changes whenever the model file or the file of names is replaced or written to."""
-        found = []
-        for file in self._files:
-            with suppress(OSError):
-                status = file.stat()
-                found.append((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-        return _digest(found)
+        return signature_of(self._files)
 
     def load(self, signature: str) -> ServedModel:
         """Map the snapshot. Raises a KithrecError if the file cannot be served, or no longer has that signature."""
         with self._locked_folder() as folder:
             if not (path := folder / f"{self._run}-{signature}").exists():
                 self._make(path, signature)
-                _remove(file for file in folder.iterdir() if file != path and not self._is_of_running_server(file))
+                others = (file for file in folder.iterdir() if file.name not in (path.name, self._slots))
+                _remove(file for file in others if not self._is_of_running_server(file))
             return cast(ServedModel, shared_memory.read(path))
 
     def last_good(self) -> ServedModel | None:
         """Map this server's latest snapshot, for a worker that starts while the model file is damaged."""
         with self._locked_folder() as folder:
             return next(map(shared_memory.read, folder.glob(f"{self._run}-*")), None)
+
+    def keep_slots(self, text: str) -> None:
+        """Keep a sound slots file, for a worker that starts while the real one is refused."""
+        with suppress(OSError), self._locked_folder() as folder:
+            (partial := folder / f"partial-{os.getpid()}").write_bytes(text.encode())
+            partial.replace(folder / self._slots)
+
+    def last_good_slots(self) -> str | None:
+        with suppress(OSError), self._locked_folder() as folder:
+            return (folder / self._slots).read_bytes().decode()
+        return None
 
     def load_privately(self) -> ServedModel:
         """Load the model into this process's own memory, where there is no room for a snapshot."""
@@ -75,7 +93,7 @@ class Snapshots:
     def remove(self) -> None:
         """Remove this server's snapshots, and no other's. A worker that has one mapped keeps it."""
         with suppress(OSError), self._locked_folder() as folder:
-            _remove([*folder.glob(f"{self._run}-*"), *folder.glob("partial-*")])
+            _remove([*folder.glob(f"{self._run}-*"), folder / self._slots, *folder.glob("partial-*")])
             folder.rmdir()
 
     def _is_of_running_server(self, file: Path) -> bool:

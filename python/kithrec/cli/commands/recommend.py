@@ -26,6 +26,8 @@ def recommend(
         str | None, text_option("TEXT", "A text, to list the words that it lacks and suggests.")
     ] = None,
     n: Length = 10,
+    slots: Annotated[str | None, text_option("FILE", "A TOML file that names a site's lists, for --slot.")] = None,
+    slot: Annotated[str | None, text_option("NAME", "The slot whose options the lists take.")] = None,
     show: Shown = None,
     seen: Annotated[
         list[str] | None, text_option("FILE", "On a cluster: events to leave out, in place of the model's histories.")
@@ -39,31 +41,37 @@ def recommend(
 ) -> None:
     """Recommend items to users of a model, or to someone new."""
     from kithrec._util.table_files import check_destination
+    from kithrec.cli.slot_options import slot_of, with_slot
     from kithrec.models.internals import state_of, threads_of
     from kithrec.models.queries.lists import recommend_in_batches
     from kithrec.models.registry import load
 
+    named = slot_of(slots, slot)
     if users and (for_items or for_friends):
         raise InputError("--user asks for users of the model, and --for-item or --for-friend for someone new. Use one.")
-    if for_text is not None and (users or for_items or for_friends or rules.given() or show):
+    if for_text is not None and (users or for_items or for_friends or rules.given() or show or named):
         raise InputError("--for-text takes no users, items, friends, filters or --show. Leave them out.")
     if cluster.given():
         cluster.refuse({"--user": users, "--for-item": for_items, "--for-friend": for_friends, "--for-text": for_text})
-        cluster.refuse(rules.spelled(but=KnownUserOptions) | {"--show": show})
+        cluster.refuse(rules.spelled(but=KnownUserOptions) | {"--show": show, "--slot": slot})
         if output is None or Path(output).suffix.lower() not in ("", ".parquet"):
             raise InputError("A cluster writes a folder of Parquet files. Name one, as in: -o lists.parquet")
         _on_cluster(cluster, model_file, output, n, seen, rules, naming)
         return
     if seen:
         raise InputError("--seen is read by a cluster. Add --workers or --scheduler.")
-    check_destination(output, [model_file, *rules.files(), naming["names"]])
+    check_destination(output, [model_file, *rules.files(), naming["names"], slots])
     model = load(model_file)
     state = state_of(model)
-    display = naming.display(state, show)
+    display = naming.display(state, show or (named and named.options.get("show")))
     options = rules.options(state)
     if was_typed(context, "exclude_seen"):
         options["exclude_seen"] = rules["exclude_seen"]
-    n = n if was_typed(context, "n") else DEFAULT_LENGTH
+    if was_typed(context, "n"):
+        options["n"] = n
+    if named is not None:
+        options = with_slot(named, state, options)
+    n = options.pop("n", DEFAULT_LENGTH)
     if for_text is not None:
         display.write([model.complete(for_text, n).drop(columns="text")], output, raw)
     elif for_items or for_friends or (not users and _has_own_visit(options)):

@@ -39,6 +39,9 @@ def serve(
     events: Annotated[
         str | None, text_option("URL", "A SQLite file or postgresql://... for events. [default: MODEL.events.sqlite]")
     ] = None,
+    slots: Annotated[
+        str | None, text_option("FILE", "A TOML file that names the site's lists. It is reloaded too.")
+    ] = None,
     *,
     naming: NameFlags,
 ) -> None:
@@ -48,7 +51,7 @@ def serve(
 
     require_server_extra()
     token = _token(token_file, no_token)
-    settings = Settings.checked(model_file, token, no_token, events, naming["names"])
+    settings = Settings.checked(model_file, token, no_token, events, naming["names"], slots)
     run_server(replace(settings, names_options=naming.file_options()), host, port, workers)
 
 

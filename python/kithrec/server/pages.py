@@ -1,0 +1,104 @@
+"""A whole page: a list for each of its slots, with no item twice."""
+
+from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
+
+from kithrec._util.messages import quoted, warn
+from kithrec.errors import KithrecError
+from kithrec.server import answers
+from kithrec.server.answers import Answer
+from kithrec.server.responses import Refusal
+from kithrec.server.served import ServedModel
+from kithrec.server.slot_schemas import PageRequest
+from kithrec.server.slots import ServedSlot, slot_named
+
+ListWithout = Callable[[int, frozenset[str]], list[Answer]]  # The list of the slot in that place, less some items.
+
+
+def slots_asked_for(slots: dict[str, ServedSlot], request: PageRequest) -> list[ServedSlot]:
+    if len(set(request.slots)) < len(request.slots):
+        raise Refusal(422, "body", "slots", "A slot was named more than once. Name each once.")
+    asked = [slot_named(slots, name, "body", "slots") for name in request.slots]
+    for slot in asked:
+        if slot.is_of_item and request.item is None:
+            raise Refusal(422, "body", "item", f"The slot {quoted(slot.slot.name)} is about an item. Send one.")
+    return asked
+
+
+def page(served: ServedModel, user: answers.User, slots: Sequence[ServedSlot], request: PageRequest) -> Answer:
+    items = served.state.items
+    is_item_known = request.item is not None and items.find_one(request.item) >= 0
+    if not is_item_known and any(slot.is_of_item for slot in slots):
+        warn(f"The model does not know the item {quoted(request.item)}, so the slots about it are empty.")
+    if user.is_unknown and any(not slot.is_of_item and slot.body.on_unknown == "raise" for slot in slots):
+        raise answers.unknown("body", "user", request.user)
+    on_page = {str(id) for id in (request.item, *(request.cart or ())) if id is not None}
+    known = {id for id in on_page if items.find_one(id) >= 0}
+    disliked = items.texts(answers.batch_of(served, user).history.dislikes().indices)
+    visit = {name: getattr(request, name) for name in ("user", "session", "cart")} | {
+        "reasons": request.reasons or None
+    }
+    errors: dict[int, Answer] = {}
+
+    @lru_cache(None)
+    def list_without(place: int, taken: frozenset[str]) -> list[Answer]:
+        slot = slots[place]
+        is_skipped = not is_item_known if slot.is_of_item else user.is_unknown and slot.body.on_unknown == "skip"
+        if is_skipped or place in errors:
+            return []
+        # Only among candidates can an unknown item be listed. Elsewhere, denying one would bring a warning.
+        denied = [*taken, *(on_page if getattr(slot.body, "candidates", None) else known), *disliked]
+        asked = {"deny": denied or None, "show": request.show} | ({} if slot.is_of_item else visit)
+        try:
+            return slot.items(served, user, request.item, asked)
+        except (Refusal, KithrecError):
+            if (error := slot.misfit(served)) is None:
+                raise
+            warn(f"A slot does not fit the model in service. {error}")
+            errors[place] = {"error": str(error)}
+            return []
+
+    pins = [items.find(list(getattr(slot.body, "pin", None) or ())) for slot in slots]
+    lists = without_repeats(
+        list_without, [slot.body.n for slot in slots], [items.texts(rows[rows >= 0]) for rows in pins]
+    )
+    return {"slots": {slot.slot.name: {"items": lists[at]} | errors.get(at, {}) for at, slot in enumerate(slots)}}
+
+
+def without_repeats(
+    list_without: ListWithout, lengths: Sequence[int], pins: Sequence[Collection[str]]
+) -> list[list[Answer]]:
+    """Return a list for each slot, with no item in two. Earlier slots choose first, with two exceptions.
+
+    An item belongs to the first slot that shows it pinned. And a slot that others have left short gets items back, if
+    no list is the shorter for it.
+    """
+    places = range(len(pins))
+
+    def ids(rows: list[Answer]) -> list[str]:
+        return [row["item"] for row in rows]
+
+    def filled(owners: dict[str, int]) -> list[list[Answer]]:
+        lists: list[list[Answer]] = []
+        for place in places:
+            taken = [id for id, owner in owners.items() if owner != place] + [id for rows in lists for id in ids(rows)]
+            lists.append(list_without(place, frozenset(taken)))
+        return lists
+
+    owners: dict[str, int] = {}
+    for place in places:
+        if pins[place]:
+            owners |= {id: place for id in ids(list_without(place, frozenset(owners))) if id in pins[place]}
+    lists = filled(owners)
+    for place in places[1:]:
+        if len(own := ids(lists[place])) >= lengths[place]:
+            continue
+        alone = ids(list_without(place, frozenset(id for id, owner in owners.items() if owner != place)))
+        if len(own) < len(alone):
+            wanted = own + [id for id in alone if id not in own][: len(alone) - len(own)]
+            others = filled(claims := owners | dict.fromkeys(wanted, place))
+            gains = [len(new) - len(old) for new, old in zip(others, lists, strict=True)]
+            if min(gains) >= 0 and gains[place]:
+                owners = claims
+                lists = others
+    return lists
