@@ -95,3 +95,15 @@ def test_sessions_and_carts_hold_for_each_user_and_guest(client, tmp_path, monke
         kr.distributed.write_recommendations(model, tmp_path / "other", client, **visits)
     with refused("one user's"):
         kr.distributed.write_recommendations(model, tmp_path / "other", client, cart=["i01"])
+
+
+def test_campaigns_pages_and_buying_again(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(lists, "_PART_USERS", 25)
+    catalogue = {"product": [f"i{number:02}" for number in range(30)], "margin": range(30)}
+    model = kr.Blend(random_state=0).fit(funnel_data(funnel_log(), item_features=catalogue))
+    model.write_recommendations(sent := tmp_path / "sent.parquet", n=2)
+    campaign = {"boost": [(("margin", ">", 20), 3)], "pin": {"i05": 3}, "offset": 1, "deny": sent}
+    for folder, rules in (("a", campaign), ("b", {"only_seen": True})):
+        kr.distributed.write_recommendations(model, tmp_path / folder, client, 4, **rules)
+        found = pd.read_parquet(tmp_path / folder).sort_values(["user", "rank"], ignore_index=True)
+        pd.testing.assert_frame_equal(found, model.recommend(n=4, **rules), check_dtype=False)

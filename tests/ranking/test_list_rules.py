@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from kithrec._util.arrays import unit_rows
 from kithrec.data.sparse import SparseRows
 from kithrec.ranking.queries import Queries
 from kithrec.ranking.rules import Caps, Rules
@@ -83,18 +84,15 @@ def test_a_large_batch_gets_the_same_lists_from_its_own_index(kind, share):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("diversity", [0.5, 1])
-def test_diverse_lists_are_picked_from_the_first_pool_that_fills_them(kind, diversity):
+@pytest.mark.parametrize("n", [6, 50])
+def test_diverse_lists_are_picked_from_growing_pools(kind, diversity, n):
     rng = np.random.default_rng(1)
     scorer, queries, scores, excluded = problem(rng, 10, 900)
     members, limits = groups(rng, kind, 900)
-    directions = np.eye(5, dtype=np.float32)[rng.integers(5, size=900)]
+    directions = unit_rows(rng.normal(size=(900, 5)).astype(np.float32))
     rules = Rules(None, Caps(rows(members), limits), diversity, directions)
-    found = lists_of(rules.top_n(scorer, queries, 6, rows(excluded), 2))
+    found = lists_of(rules.top_n(scorer, queries, n, rows(excluded), 2))
     offered = scorer.score_candidates(queries, rows(np.ones_like(scores)), rows(excluded), 1)
-    assert rules.best_of(offered, 6, 1).items.tolist() == [item for listed in found for item in listed]
+    assert rules.best_of(offered, n, 1).items.tolist() == [item for listed in found for item in listed]
     for query, ranked in enumerate(rank.top_n(scores, excluded, 900)):
-        for depth in (100, 400, 1600):
-            pool = ranked[:depth]
-            if len(places := rank.select(pool, scores[query, pool], members, limits, 6, directions, diversity)) == 6:
-                break
-        assert found[query] == [pool[place] for place in places]
+        assert found[query] == rank.diverse(ranked, scores[query], members, limits, n, directions, diversity)

@@ -156,7 +156,7 @@ def test_every_way_to_a_list_offers_the_declared_options():
         (options.ListOptions, [flag.name for flag in commands["recommend"].params]),
         (options.SimilarOptions, [flag.name for flag in commands["similar"].params]),
         (options.ListOptions, schemas.ListRequest.model_fields),
-        (options.RuleOptions, schemas.SimilarRequest.model_fields),
+        (options.OneItemOptions, schemas.SimilarRequest.model_fields),
     ):
         assert options.options_of(record).keys() <= set(offered)
     manual = (Path(__file__).parents[2] / "docs/reference/queries.md").read_text("utf-8")

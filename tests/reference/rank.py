@@ -40,3 +40,23 @@ def capped_top_n(scores, left_out, members, limits, n):
         [pool[place] for place in select(pool, row[pool], members, limits, n)]
         for pool, row in zip(pools, scores, strict=True)
     ]
+
+
+def diverse(ranked, scores, members, limits, n, vectors, diversity, pinned=(), extra=0):
+    """Up to `n` of the `ranked` items, after those `pinned`: 20 from the best 100, 40 from the best 200, and so on.
+
+    Each of those numbers is `extra` more. Relevance goes from 0 to 1 over the pool, less the picks that were made
+    before it: those of earlier pools and, with pins, the first.
+    """
+    picks = list(pinned) or (ranked[:1] if extra else [])
+    for depth in 100 * 2 ** np.arange(8):
+        pool = np.array([item for item in ranked[: depth + extra] if item not in picks and scores[item] < np.inf], int)
+        own = scores[pool].astype(float)
+        relevance = (own - own.min()) / (np.ptp(own) or 1) if len(pool) else own
+        while len(picks) < min(n, depth // 5 + extra):
+            is_open = ~members[pool][:, members[picks].sum(axis=0) >= limits].any(axis=1) & ~np.isin(pool, picks)
+            if not is_open.any():
+                break
+            likeness = (vectors[pool].astype(float) @ vectors[picks].T).max(axis=1) if picks else 0
+            picks.append(int(pool[np.where(is_open, (1 - diversity) * relevance - diversity * likeness, -9).argmax()]))
+    return picks

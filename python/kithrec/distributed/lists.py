@@ -87,7 +87,7 @@ def write_recommendations(
         rename, it is whole once it has the empty file ``_SUCCESS``.
     client
         A Dask client.
-    n, exclude_seen, allow, deny, session, cart, max_per, diversity, names, keep_ids
+    n, offset, exclude_seen, only_seen, allow, deny, session, cart, boost, pin, max_per, diversity, names, keep_ids
         As for :meth:`Model.write_recommendations`. Of a table, a worker gets only its own users' rows.
     on_unknown
         What a user of the tables of sessions and carts gets, if the model does not know them.
@@ -131,6 +131,8 @@ def write_recommendations(
     checked = ListRequest.of(state, n, asked | {"where": item_where}, KnownUserOptions)  # Faults come first.
     if seen is None and (checked.options["exclude_seen"] or state.weights.has_sparse_term):
         state.require_histories("leaving out what a user has seen", f"Name the events with {option('seen')}.")
+    if seen is None and checked.options["only_seen"]:
+        state.require_histories(option("only_seen", True), f"Name the events with {option('seen')}.")
     if "on_unknown" in asked and not (checked.session or checked.cart):
         raise InputError(f"Here {option('on_unknown')} is for the users of sessions and carts. Leave it out.")
     tables = checked.tables()

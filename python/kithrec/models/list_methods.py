@@ -37,8 +37,12 @@ class ListMethods(ModelBase):
             One ID or several. None means everyone, or everyone in `candidates`.
         n
             The length of each list. A list is shorter where fewer items are left.
+        offset
+            How many of the first items to pass over. Ranks go on from it, and pages join up to the longer list.
         exclude_seen
             Whether to leave out what the user had in training. Dislikes are always left out.
+        only_seen
+            Whether to list only what the user has had and not returned, to buy again. It overrides `exclude_seen`.
         allow, deny
             The only items that may appear, and items that may not. IDs hold for everyone. A table of ``user`` and
             ``item`` holds for each user alone, and under `allow` a user with no row in it gets no list.
@@ -63,6 +67,11 @@ class ListMethods(ModelBase):
             A column of the catalogue and the most items of one value in a list, such as ``("brand", 2)``; or several.
         diversity
             From 0 to 1: how far to prefer items unlike those above them, by maximal marginal relevance.
+        boost
+            Conditions, each with a factor for the odds of the items that meet it: ``[(("margin", ">", 0.4), 2)]``.
+            A factor under 1 buries them. Only Blend, the RBMs and NVDM take it, since their scores are log-odds.
+        pin
+            The rank of each of some items, such as ``{"sku-1": 2}``. Whatever bars an item beats its pin.
         reasons
             Whether to add each row's strongest cause, as ``reason`` and the item or friend behind it, ``reason_id``.
 
@@ -205,7 +214,10 @@ class ListMethods(ModelBase):
         ----------
         items, n
             One ID or several, where None means every item; and how many to list for each.
-        allow, deny, where, max_per, diversity
+        same
+            A column of the catalogue, or several, in which each must have the value of the item asked about. On a
+            column of tags, they must share one.
+        allow, deny, where, max_per, diversity, offset
             As for :meth:`recommend`. They restrict the similar items, and not those asked about, and take no
             table of pairs.
         approximate

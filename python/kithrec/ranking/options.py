@@ -12,7 +12,9 @@ from kithrec.data.readers.options import Where
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-Kind: TypeAlias = Literal["switch", "count", "share", "choice", "items", "events", "conditions", "caps"]
+Kind: TypeAlias = Literal[
+    "switch", "count", "share", "choice", "items", "events", "conditions", "caps", "columns", "boosts", "pins"
+]
 
 
 class Option(NamedTuple):
@@ -41,7 +43,19 @@ class RuleOptions(TypedDict, total=False):
     diversity: Annotated[float | None, Option("share", "How far to prefer items unlike those above them.")]
 
 
-class SimilarOptions(RuleOptions, total=False):
+class PageOptions(RuleOptions, total=False):
+    """The options of a list that comes a page at a time."""
+
+    offset: Annotated[int, Option("count", "How many of the first items to pass over, for a later page.", 0)]
+
+
+class OneItemOptions(PageOptions, total=False):
+    """The options of one item's similar items."""
+
+    same: Annotated[Any, Option("columns", "Columns of the catalogue whose value an item must share.")]
+
+
+class SimilarOptions(OneItemOptions, total=False):
     """The options of Model.similar_items."""
 
     approximate: Annotated[
@@ -49,10 +63,13 @@ class SimilarOptions(RuleOptions, total=False):
     ]
 
 
-class UserOptions(RuleOptions, total=False):
+class UserOptions(PageOptions, total=False):
     """The options of every list for a user. A cluster takes these."""
 
     exclude_seen: Annotated[bool, Option("switch", "Whether to leave out what a user already has.", True)]
+    only_seen: Annotated[bool, Option("switch", "Only what a user has had before, to buy again.", False)]
+    boost: Annotated[Any, Option("boosts", "Multiplies the odds of the items that meet a condition.")]
+    pin: Annotated[Any, Option("pins", "Fixes the rank of an item.")]
     session: Annotated[Any, Option("events", "What a user has just done, oldest first.")]
     cart: Annotated[Any, Option("items", "What is in a user's cart.")]
 

@@ -1,15 +1,17 @@
 """ListRequest: the options of a list, checked, and turned from the caller's IDs and columns into a model's numbers."""
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial, reduce
+from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from kithrec._util.arrays import Array, Mask, renumbering
 from kithrec._util.limits import Choice, Integer, Real, flag
-from kithrec._util.messages import counted, listed, option, warn
+from kithrec._util.messages import counted, listed, option, quoted, warn
 from kithrec.data.catalog.features import Features
 from kithrec.data.catalog.matching import checked_caps, groups_of, meeting, require_few
 from kithrec.data.ids import Ids
@@ -17,6 +19,7 @@ from kithrec.data.readers.conditions import checked_conditions
 from kithrec.data.readers.table import Categorical
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError, InputTypeError
+from kithrec.ranking.campaigns import Campaign, checked_boosts, checked_pins
 from kithrec.ranking.fitted import Fitted
 from kithrec.ranking.options import DEFAULT_LENGTH, AllOptions, ListOptions, Option, options_of
 from kithrec.ranking.rules import Caps, Rules
@@ -30,6 +33,7 @@ _NO_RULES = Rules()
 _KEPT = 32  # Sets of rules, since a server gets the same few again and again.
 _VISITS = "session", "cart"
 _EVERY_CANDIDATE = 2**31 - 1
+_DEEPEST_DIVERSE_PAGE = 1000  # The time of a diverse list grows as the square of its length.
 _LIMITS: dict[str, Callable[[str, object], object]] = {"switch": flag, "count": Integer(0), "share": Real(0, 1)}
 
 
@@ -39,6 +43,7 @@ class ListRequest(NamedTuple):
     n: int
     options: AllOptions = DEFAULTS  # Every one, checked. Of "items", each is an array of IDs or a UserItems.
     rules: Rules = _NO_RULES  # What holds for everyone.
+    campaign: Campaign | None = None
     # What holds for each user alone, over the model's items:
     allowed: UserItems | None = None
     denied: UserItems | None = None
@@ -70,14 +75,30 @@ class ListRequest(NamedTuple):
             if value is not declared[name].default:
                 checked[name] = _checked(name, declared[name], value, state)
         options: Any = DEFAULTS | checked
-        request = cls(length, options, _catalogue_rules(state, options, threads))
+        if options["only_seen"]:
+            options["exclude_seen"] = False
+        if options["diversity"] and options["offset"] > _DEEPEST_DIVERSE_PAGE:
+            raise InputError(f"With {option('diversity')}, {option('offset')} may be up to {_DEEPEST_DIVERSE_PAGE:,}.")
+        request = cls(length, options, *_rules_and_campaign(state, options, threads))
+        if request.campaign:
+            warn_of_unknown(request.campaign.unknown, "pinned item")
         if "allow" in checked or "deny" in checked:
             request = request._with_allow_and_deny(state.items)
         if "session" in checked or "cart" in checked:
             request = request._with_visits(state.items)
         if "candidates" in checked:
-            request = request._with_candidates(state)._replace(is_exclusion_stated="exclude_seen" in given)
+            is_stated = "exclude_seen" in given or options["only_seen"]
+            request = request._with_candidates(state)._replace(is_exclusion_stated=is_stated)
         return request
+
+    @property
+    def last_rank(self) -> int:
+        return min(self.options["offset"] + self.n, _EVERY_CANDIDATE)
+
+    @property
+    def depth(self) -> int:
+        """How many results the search must find for each list."""
+        return self.campaign.depth(self.last_rank) if self.campaign else self.last_rank
 
     def tables(self) -> dict[str, UserItems | UserEvents]:
         """Return the options that were given as tables of users and items, by name."""
@@ -156,6 +177,7 @@ class ListRequest(NamedTuple):
                     f"With {option('exclude_seen', False)} they come last."
                 )
             return request
+        is_new &= not self.options["only_seen"]
         if is_new.any() and (is_new := is_new & _open_to_new_items(state, self.options, table.items)).any():
             request = request._replace(
                 new_candidates=table.with_items(Ids(table.items.values[is_new]), renumbering(is_new))
@@ -169,17 +191,43 @@ def _checked(name: str, declared: Option, value: Any, state: Fitted) -> object:
     if declared.kind == "choice":
         return Choice(*declared.choices)(name, value)
     if declared.kind == "items":
+        if isinstance(value, str) and "." in value and state.items.find_one(value) < 0 and os.access(value, os.F_OK):
+            value = Path(value)  # Such as "sent.csv", which is no item.
         return ids_or_pairs(name, value, state.reading)
     if declared.kind == "events":
         return UserEvents.read(value, state)
-    rules = checked_conditions(value) if declared.kind == "conditions" else checked_caps(value)
+    if declared.kind == "pins":
+        return checked_pins(value)
+    rules = _CATALOGUE_CHECKS[declared.kind](value)
     require_few(rules, name)
+    if rules and declared.kind == "boosts" and not state.weights.scores_are_log_odds:
+        raise InputError(
+            f"{option(name)} multiplies odds, and the scores of {state.model_name} are not log-odds. "
+            f"Use Blend, or {option('pin')}."
+        )
     if rules and state.item_features is None:
         raise InputError(
             f"{option(name)} reads the catalogue, and this model has none. Give it one with "
             f"{option('item_features')}, in a fit or an update."
         )
+    for column in rules if declared.kind == "columns" else ():  # So that a wrong name is refused at once.
+        groups_of(cast(Features, state.item_features), column, name)
     return rules
+
+
+def _checked_columns(given: Any) -> list[str]:
+    names = [given] if isinstance(given, str) else given
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise InputTypeError(f"{option('same')} takes the name of a column, or a list of them, not {quoted(given)}.")
+    return list(names)
+
+
+_CATALOGUE_CHECKS: dict[str, Callable[[Any], list[Any]]] = {
+    "conditions": checked_conditions,
+    "caps": checked_caps,
+    "boosts": checked_boosts,
+    "columns": _checked_columns,
+}
 
 
 def _kept(state: Fitted, key: object, build: Callable[[], Any]) -> Any:
@@ -192,23 +240,29 @@ def _kept(state: Fitted, key: object, build: Callable[[], Any]) -> Any:
     return found
 
 
-def _catalogue_rules(state: Fitted, options: AllOptions, threads: int) -> Rules:
+def _rules_and_campaign(state: Fitted, options: AllOptions, threads: int) -> tuple[Rules, Campaign | None]:
     conditions = options["where"]
     caps = options["max_per"]
     diversity = options["diversity"] or 0.0
-    if not (conditions or caps or diversity):
-        return _NO_RULES
+    boosts = options["boost"] or []
+    pins = options["pin"] or {}
+    if not (conditions or caps or diversity or boosts or pins):
+        return _NO_RULES, None
 
-    def build() -> Rules:
+    def build() -> tuple[Rules, Campaign | None]:
         catalogue = cast(Features, state.item_features)
-        return Rules(
+        boosted = ((_meeting_all(catalogue, tests), factor) for tests, factor in boosts)
+        campaign = Campaign.of(state.scorer, state.items, boosted, pins) if boosts or pins else None
+        rules = Rules(
             _meeting_all(catalogue, conditions) if conditions else None,
             _caps(catalogue, caps) if caps else None,
             diversity,
             state.item_directions(threads) if diversity else None,
+            len(campaign.pin_ranks) if campaign else 0,
         )
+        return rules, campaign
 
-    return cast(Rules, _kept(state, (conditions, caps, diversity), build))
+    return cast(tuple[Rules, Campaign | None], _kept(state, (conditions, caps, diversity, boosts, pins), build))
 
 
 def _meeting_all(catalogue: Features, conditions: Any) -> Mask:
@@ -216,7 +270,7 @@ def _meeting_all(catalogue: Features, conditions: Any) -> Mask:
 
 
 def _caps(catalogue: Features, caps: list[tuple[Any, int]]) -> Caps:
-    groups = [groups_of(catalogue, name) for name, _ in caps]
+    groups = [groups_of(catalogue, name, "max_per") for name, _ in caps]
     limits = np.repeat(np.array([most for _, most in caps], np.int32), [part.n_columns for part in groups])
     return Caps(reduce(SparseRows.hstack, groups), limits)
 

@@ -1,6 +1,6 @@
 """Ranked items, as the kernel gives them and as a table's columns."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,9 @@ class Results(NamedTuple):
         ranks = np.arange(scores.nnz) - scores.indptr[owners] + 1
         kept = ranks <= min(n, scores.nnz)
         return cls(owners[kept], scores.indices[order[kept]], ranks[kept], scores.values[order[kept]])
+
+    def take(self, entries: Array) -> "Results":
+        return Results(self.queries[entries], self.items[entries], self.ranks[entries], self.scores[entries])
 
 
 class TopN(NamedTuple):
@@ -97,7 +100,7 @@ class Lists(NamedTuple):
         order = np.argsort(self.found.queries, kind="stable")
         of_new = np.argsort(self.found.queries[self.found.items < 0], kind="stable")
         return Lists(
-            Results._make(column[order] for column in self.found),
+            self.found.take(order),
             self.reasons and ListReasons._make(column[order] for column in self.reasons),
             None if self.new_ids is None else self.new_ids[of_new],
         )
@@ -105,9 +108,11 @@ class Lists(NamedTuple):
     def with_new_items(self, queries: Array, ranks: Array, ids: Array) -> "Lists":
         """Add items that the model does not know, each at the end of its query's list. `queries` ascend."""
         ends = np.searchsorted(self.found.queries, queries, "right")
+        columns = zip(self.found, (queries, -1, ranks, np.nan), strict=True)
+        return Lists(Results._make(np.insert(column, ends, added) for column, added in columns), None, ids)
 
-        def extended(columns: tuple[Array, ...], *added: Any) -> list[Any]:
-            return [np.insert(column, ends, values) for column, values in zip(columns, added, strict=True)]
-
-        reasons = self.reasons and ListReasons(*extended(self.reasons, "new", -1, False))
-        return Lists(Results(*extended(self.found, queries, -1, ranks, np.nan)), reasons, ids)
+    def page(self, offset: int, last_rank: int) -> "Lists":
+        """Return the ranks after `offset`, up to `last_rank`, of lists that have no reasons yet."""
+        is_kept = (self.found.ranks > offset) & (self.found.ranks <= last_rank)
+        new_ids = None if self.new_ids is None else self.new_ids[is_kept[self.found.items < 0]]
+        return Lists(self.found.take(is_kept), None, new_ids)

@@ -1,11 +1,12 @@
 """score(q, i) = vectors[q] · item_vectors[i] + item_bias[i] + sparse[q, i], for a query q and an item i."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from kithrec._native import kernels
+from kithrec._native.search_index import Index, with_bias
 from kithrec._util.arrays import Array, Floats, Mask, Positions
 from kithrec._util.cache import Cache
 from kithrec._util.messages import counted
@@ -15,8 +16,7 @@ from kithrec.data.sparse import SparseRows
 from kithrec.ranking.queries import Queries
 from kithrec.ranking.results import TopN
 
-_Index: TypeAlias = tuple[Array, ...]
-
+ABOVE_ALL = 1e33  # A bias that no score reaches. Pinned items have multiples of it.
 BATCH_QUERIES = 2048
 _BYTES_PER_RESULT = 64  # In the kernel's arrays, and then in a table.
 
@@ -40,6 +40,7 @@ class Scorer:
     subset: Positions | None = None  # The only items that the dense search looks at.
     # Holds the index of the vectors less their patch, for the scorers of later updates. Their bias must be the same.
     lasting: Cache = field(default_factory=Cache)
+    origin: "Scorer | None" = None  # One with the same vectors, whose indexes serve this one too.
     _indexes: Cache = field(default_factory=Cache, init=False)
 
     @classmethod
@@ -48,7 +49,11 @@ class Scorer:
 
     def restricted(self, allowed: Mask) -> "Scorer":
         """Return a scorer that searches only the `allowed` items, which is quicker once it has built its index."""
-        return replace(self, lasting=Cache(), subset=np.flatnonzero(allowed).astype(np.int32))
+        return replace(self, lasting=Cache(), origin=None, subset=np.flatnonzero(allowed).astype(np.int32))
+
+    def with_bias(self, item_bias: Floats, popularity: Floats) -> "Scorer":
+        """Return a scorer with other terms for the items, which builds no index of its own."""
+        return Scorer(self.item_vectors, item_bias, popularity, self.subset, origin=self.origin or self)
 
     @property
     def n_items(self) -> int:
@@ -135,17 +140,21 @@ def query_batches(count: int) -> list[Array]:
     return np.array_split(np.arange(count), count // BATCH_QUERIES + 1)
 
 
-def _index_of_vectors(scorer: Scorer, threads: int) -> _Index:
+def _index_of_vectors(scorer: Scorer, threads: int) -> Index:
+    if (origin := scorer.origin) is not None:
+        return with_bias(origin._indexes.get_or_build(_index_of_vectors, origin, threads), scorer.item_bias)
     return _lasting_index(scorer, scorer.item_vectors, threads)
 
 
-def _lasting_index(scorer: Scorer, vectors: Floats, threads: int) -> _Index:
-    index: _Index | None = scorer.lasting.get(_lasting_index)
+def _lasting_index(scorer: Scorer, vectors: Floats, threads: int) -> Index:
+    index: Index | None = scorer.lasting.get(_lasting_index)
     if index is None or index[0] is not vectors:
         index = kernels.build_catalogue(vectors, scorer.item_bias[: len(vectors)], threads, scorer.subset)
         scorer.lasting[_lasting_index] = index
     return index
 
 
-def _index_of_popularity(scorer: Scorer, threads: int) -> _Index:
+def _index_of_popularity(scorer: Scorer, threads: int) -> Index:
+    if (origin := scorer.origin) is not None:
+        return with_bias(origin._indexes.get_or_build(_index_of_popularity, origin, threads), scorer.popularity)
     return kernels.build_catalogue(scorer.item_vectors[:, :0], scorer.popularity, threads, scorer.subset)

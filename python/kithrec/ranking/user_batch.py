@@ -60,6 +60,16 @@ class UserBatch(NamedTuple):
         is_browsed = self.log and self.log.is_browsed(self.history)
         return self.history if is_browsed is None else self.history.where(~is_browsed)
 
+    def kept(self) -> SparseRows:
+        """Return the likes to offer again. With kinds, those need a target event that was not taken back."""
+        likes = self.history.likes()
+        if (log := self.log) is None or log.kinds is None:
+            return likes
+        standing = log.is_standing_target()
+        bought = SparseRows.from_triplets(log.row_numbers()[standing], log.items[standing], None, likes.shape)
+        owners = likes.row_numbers()
+        return likes.where(bought.contains(owners, likes.indices) | (log.lengths() == 0)[owners])
+
     def friends_and_self(self) -> SparseRows:
         """Whom each one follows, and themselves if the model knows them."""
         known = np.flatnonzero(self.user_numbers >= 0)

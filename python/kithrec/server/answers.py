@@ -13,7 +13,7 @@ from kithrec.data.ids import Ids
 from kithrec.errors import InputError, KithrecError
 from kithrec.models.queries.new_users import features_of_one, rows_of_one, rows_of_texts
 from kithrec.ranking.explanations import explain
-from kithrec.ranking.options import DEFAULT_LENGTH, ListOptions, RuleOptions, options_of
+from kithrec.ranking.options import DEFAULT_LENGTH, AllOptions, ListOptions, OneItemOptions, options_of
 from kithrec.ranking.reasons import own_kinds
 from kithrec.ranking.recommender import Recommender
 from kithrec.ranking.request import DEFAULTS, ListRequest
@@ -92,10 +92,10 @@ def lists_of(served: ServedModel, users: UserBatch, body: schemas.ListRequest) -
 
 def _ruled_list(served: ServedModel, visitor: UserBatch, body: schemas.ListRequest) -> Answer:
     found, reasons, new_ids = lists_of(served, visitor, body)
-    new = [] if new_ids is None else list(map(str, new_ids))
-    items = found.items[: len(found.items) - len(new)]
-    rows = _listed(served, items, "score", found.scores[: len(items)])
-    rows += [{"item": id, "score": None, "name": id} for id in new]
+    rows = _listed(served, found.items.clip(min=0), "score", found.scores)
+    if new_ids is not None:
+        for place, id in zip(np.flatnonzero(found.items < 0), map(str, new_ids), strict=True):
+            rows[place] = {"item": id, "score": None, "name": id}
     for row, reason, cause, is_friend in zip(rows, *reasons, strict=True) if reasons else ():
         id, name = _named(served, cause, is_friend)
         row |= {"reason": reason, "reason_id": id, "reason_name": name}
@@ -112,7 +112,7 @@ def _exclusion(served: ServedModel, visitor: UserBatch, exclude_seen: bool | Non
 
 def _request(served: ServedModel, body: schemas.RuledRequest, record: type, others: dict[str, Any]) -> ListRequest:
     """Fill in a request from the fields that were sent, and `others`."""
-    sent = body.model_dump(include=options_of(record).keys() & body.model_fields_set, exclude_none=True)
+    sent = body.model_dump(include=options_of(AllOptions).keys() & body.model_fields_set, exclude_none=True)
     given = sent | others
     n = body.n if "n" in body.model_fields_set else DEFAULT_LENGTH
     try:
@@ -170,7 +170,7 @@ def _cell(column: FeatureColumn, item: int) -> Any:
 
 def similar(served: ServedModel, item: object, part: str, body: schemas.RuledRequest) -> Answer:
     rows = _known_item(served, item, part)
-    request = _request(served, body, RuleOptions, {})
+    request = _request(served, body, OneItemOptions, {})
     found = Recommender(served.state, 1).similar("item", rows, served.state.items.take(rows), request)
     entries = _listed(served, found.items, "score", found.scores)
     _add_features(served, body.show, found.items, entries)

@@ -18,7 +18,8 @@ from pydantic_core import PydanticCustomError
 
 from kithrec.data.catalog.matching import MOST_RULES
 from kithrec.data.sparse import LARGEST_VALUE
-from kithrec.ranking.options import Kind, ListOptions, RuleOptions, options_of
+from kithrec.ranking.campaigns import LARGEST_FACTOR, LAST_RANK
+from kithrec.ranking.options import Kind, ListOptions, OneItemOptions, RuleOptions, options_of
 from kithrec.server.settings import LONGEST_ID, MOST_EVENTS, MOST_HISTORY, MOST_LISTED, MOST_RESULTS, MOST_TEXTS
 
 
@@ -59,6 +60,13 @@ _Caps: TypeAlias = Annotated[
     _Cap | Annotated[list[_Cap], Field(max_length=MOST_RULES)],
     _must_be(f'a column and a count from 1, such as ["brand", 2]; or a list of up to {MOST_RULES} of those'),
 ]
+_Boost: TypeAlias = tuple[
+    Annotated[
+        _Condition | Annotated[list[_Condition], Field(min_length=1, max_length=MOST_RULES)],
+        _must_be('a condition, such as ["margin", ">", 0.4]; or a list of those'),
+    ],
+    Annotated[_Number, Field(gt=0, le=LARGEST_FACTOR)],
+]
 _Amount: TypeAlias = Annotated[_Number, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE)]
 _History: TypeAlias = Annotated[
     _FewIds | Annotated[dict[_Text, _Amount], Field(max_length=MOST_HISTORY)],
@@ -93,6 +101,14 @@ _KINDS: dict[Kind, Any] = {
     ],
     "conditions": Annotated[list[_Condition], Field(max_length=MOST_RULES, examples=[[["price", "<", 20]]])],
     "caps": Annotated[_Caps, Field(examples=[["brand", 2]])],
+    "columns": Annotated[
+        _Text | Annotated[list[_Text], Field(max_length=MOST_RULES)], _must_be("a column's name, or a list of them")
+    ],
+    "boosts": Annotated[list[_Boost], Field(max_length=MOST_RULES, examples=[[[["margin", ">", 0.4], 2]]])],
+    "pins": Annotated[
+        dict[_Text, Annotated[StrictInt, Field(ge=1, le=LAST_RANK)]],
+        Field(max_length=MOST_RULES, examples=[{"sku-1": 2}]),
+    ],
 }
 
 
@@ -112,7 +128,7 @@ class RuledRequest(_with_options(RuleOptions)):  # type: ignore[misc]
     )
 
 
-class SimilarRequest(RuledRequest):
+class SimilarRequest(RuledRequest, _with_options(OneItemOptions)):  # type: ignore[misc]
     item: _Id
 
 

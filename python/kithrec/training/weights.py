@@ -33,6 +33,7 @@ class Weights(ABC):
     uses_times: ClassVar[bool] = False  # Whether the model keeps each user's events, where the data has times.
     has_sparse_term: ClassVar[bool] = False  # Its queries are then large, and are made a batch at a time.
     explains_by_signal: ClassVar[bool] = False
+    scores_are_log_odds: ClassVar[bool] = False  # Up to a constant for each user. A boost needs it.
 
     params: Params  # The value of every parameter in the fit.
     cache: Cache = field(default_factory=Cache, init=False)

@@ -44,5 +44,5 @@ def similar(
         display.write([model.similar_users(users, n)], output, raw)
     else:
         options = rules.options(state)
-        parts: Any = [items or None] if items or rules["approximate"] else batches(model.item_ids_, n)
+        parts: Any = [items or None] if items or rules["approximate"] else batches(model.item_ids_, n + rules["offset"])
         display.write((model.similar_items(part, n, **options) for part in parts), output, raw)

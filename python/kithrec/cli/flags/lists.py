@@ -27,6 +27,9 @@ _FLAGS: dict[Kind, Flag] = {
     "events": Flag("FILE", "Items, one a line; or a table of item, with any of user, kind and time."),
     "conditions": Flag("CONDITION", 'As in "price<20". May be repeated.', list[str]),
     "caps": Flag("COLUMN=N", "As in brand=2. May be repeated.", list[str]),
+    "columns": Flag("COLUMN", "May be repeated.", list[str]),
+    "boosts": Flag("CONDITION=FACTOR", 'As in "margin>0.4=2"; under 1 it buries them. May be repeated.', list[str]),
+    "pins": Flag("ITEM=RANK", "As in sku-1=2. May be repeated.", list[str]),
 }
 
 
@@ -74,6 +77,10 @@ class _OptionFlags(FlagGroup):
                 options[name] = read_session(text, state, users or state.users)
             elif kind in ("conditions", "caps"):
                 options[name] = list(map(condition if kind == "conditions" else _cap, text))
+            elif kind == "boosts":
+                options[name] = list(map(_boost, text))
+            elif kind == "pins":
+                options[name] = _pins(text)
         return options
 
 
@@ -91,3 +98,23 @@ def _cap(text: str) -> tuple[str, int]:
     if not (found := re.fullmatch(r"(.+?)\s*[=:,]\s*(\d{1,9})", text.strip())):
         raise InputError(f"--max-per takes a column and a count, such as brand=2, not {quoted(text)}.")
     return found[1], int(found[2])
+
+
+def _boost(text: str) -> tuple[tuple[str, str, Any], float]:
+    test, _, factor = text.rpartition("=")
+    try:
+        return condition(test), float(factor)
+    except ValueError:
+        raise InputError(
+            f'--boost takes a condition, = and a factor, such as "margin>0.4=2", not {quoted(text)}.'
+        ) from None
+
+
+def _pins(texts: list[str]) -> dict[str, int]:
+    pins: dict[str, int] = {}
+    for text in texts:
+        if not (found := re.fullmatch(r"(.+?)\s*=\s*(\d{1,9})", text.strip())):
+            raise InputError(f"--pin takes an item and a rank, such as sku-1=2, not {quoted(text)}.")
+        if pins.setdefault(found[1], int(found[2])) != int(found[2]):
+            raise InputError(f"--pin names the item {quoted(found[1])} twice. Give it one rank.")
+    return pins

@@ -111,13 +111,13 @@ def require_few(rules: Iterable[object], name: str) -> None:
         raise InputError(f"{option(name)} has {count:,} rules, and the limit is {MOST_RULES}. Use fewer.")
 
 
-def groups_of(catalogue: Features, name: object) -> SparseRows:
+def groups_of(catalogue: Features, name: object, rule: str) -> SparseRows:
     """Return the matrix of items × the column's values. An item with a gap is in no group."""
     column = catalogue.require(name)
     if isinstance(column, LabelColumn):
         return column.members
     if column.kind == "vector":
-        raise InputTypeError(f"{option('max_per')} cannot count by {_describe(column)}. Name another column.")
+        raise InputTypeError(f"{option(rule)} cannot group by {_describe(column)}. Name another column.")
     codes, distinct = pd.factorize(column.values)
     rows = np.flatnonzero(codes >= 0)
     return SparseRows.from_triplets(rows, codes[rows], None, (len(codes), len(distinct)))

@@ -53,6 +53,7 @@ class BlendWeights(Factors):
     uses_times: ClassVar[bool] = True
     has_sparse_term: ClassVar[bool] = True
     explains_by_signal: ClassVar[bool] = True
+    scores_are_log_odds: ClassVar[bool] = True
 
     base: Factors
     statistics: Statistics

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -55,6 +55,8 @@ class Layer(NamedTuple):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class NvdmWeights(Factors):
     """A fitted NVDM. Its decoder is the item vectors and the item bias."""
+
+    scores_are_log_odds: ClassVar[bool] = True
 
     encoder: tuple[Layer, ...]  # Stored as weights_0, bias_0, weights_1, ...
     log_noise_variance: Floats

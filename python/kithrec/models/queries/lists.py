@@ -47,7 +47,7 @@ def recommend_in_batches(
     asked = _asked_users(state, users, request)
     longest = len(state.items) if request.candidates is None else int(request.candidates.rows.lengths().max(initial=1))
     with progress_bar(progress, total=len(asked), desc="Ranking", unit="user", delay=A_WHILE) as bar:
-        for batch in batches(asked, min(request.n, longest)):
+        for batch in batches(asked, min(request.depth, longest)):
             yield _recommend(state, threads, batch, request)
             bar.update(len(batch))
 

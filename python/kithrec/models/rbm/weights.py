@@ -57,6 +57,8 @@ def _without_likes(rows: UserBatch) -> Array:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RbmWeights(Factors):
+    scores_are_log_odds: ClassVar[bool] = True
+
     hidden_bias: Floats
 
     @classmethod
