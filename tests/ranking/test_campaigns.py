@@ -84,7 +84,8 @@ def brute_force(model, plain, rules):
         is_open &= table["margin"].to_numpy() < 0.9
     if "candidates" in rules:
         is_open &= table.index.isin(rules["candidates"])
-    members, limits = np.zeros((len(ids), 0), bool), np.zeros(0)
+    members = np.zeros((len(ids), 0), bool)
+    limits = np.zeros(0)
     if "max_per" in rules:
         members = table[rules["max_per"][0]].str.get_dummies().to_numpy(bool)
         limits = np.full(members.shape[1], rules["max_per"][1])
@@ -184,7 +185,8 @@ def test_requests_build_no_index_and_keep_few_campaigns(blend, monkeypatch):
 
 def test_an_index_with_another_bias_is_the_one_that_the_kernel_builds():
     rng = np.random.default_rng(0)
-    vectors, (old, new) = rng.normal(size=(100, 6)).astype(np.float32), rng.normal(size=(2, 100)).astype(np.float32)
+    vectors = rng.normal(size=(100, 6)).astype(np.float32)
+    old, new = rng.normal(size=(2, 100)).astype(np.float32)
     found = with_bias(kernels.build_catalogue(vectors, old, 1), new)
     for part, built in zip(found, kernels.build_catalogue(vectors, new, 1), strict=True):
         assert_allclose(part, built, rtol=2e-7)

@@ -9,7 +9,8 @@ def server(serve, blend):
 
 
 def test_lists_are_those_of_python(server):
-    user, pinned = server.model.user_ids_[0], server.model.item_ids_[-1]
+    user = server.model.user_ids_[0]
+    pinned = server.model.item_ids_[-1]
     boost = [[["price", ">", 30], 5], [[["price", "<", 9], ["genre", "!=", "jazz"]], 0.1]]
     for rules in (
         {"boost": boost, "pin": {pinned: 4}, "offset": 2, "max_per": ["genre", 3], "exclude_seen": False},

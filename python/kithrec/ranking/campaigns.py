@@ -99,7 +99,8 @@ class Campaign(NamedTuple):
             )
         search = scorer
         if len(pinned):
-            bias, popularity = scorer.item_bias.copy(), scorer.popularity.copy()
+            bias = scorer.item_bias.copy()
+            popularity = scorer.popularity.copy()
             bias[pinned] = popularity[pinned] = ABOVE_ALL * np.arange(len(pinned) + 1, 1, -1)
             search = scorer.with_bias(bias, popularity)
         return cls(scorer, search, ranks.tolist(), rank_of, ids[columns < 0])

@@ -121,10 +121,8 @@ class Rules:
                     pools, places = self._select_after(pools, kept, n_items, length, threads)
                 picked = _at_places(pools, places)
                 found.items[rows, :length], found.scores[rows, :length], found.counts[rows] = picked
-                has_more = (np.bincount(pools.queries, minlength=len(rows)) == depth + self.pins) | (
-                    picked.counts == length
-                )
-                deeper.append(rows[(picked.counts < n) & has_more])
+                is_full = np.bincount(pools.queries, minlength=len(rows)) == depth + self.pins
+                deeper.append(rows[(picked.counts < n) & (is_full | (picked.counts == length))])
             unfilled = np.concatenate(deeper)
             depth *= _DIVERSE_DEEPENING
         return found
@@ -144,8 +142,10 @@ class Rules:
         # First the kept items; then the pins that a cap bars for good; and last the open ones, still in order.
         is_open = (place == 0) & (pools.scores < ABOVE_ALL)
         order = np.lexsort((np.where(place > 0, place, np.inf), is_open, pools.queries))
-        pools, is_open = pools.take(order), is_open[order]
-        scores, queries = pools.scores[is_open].astype(np.float64), pools.queries[is_open]
+        pools = pools.take(order)
+        is_open = is_open[order]
+        scores = pools.scores[is_open].astype(np.float64)
+        queries = pools.queries[is_open]
         lowest = scores[queries.searchsorted(queries, "right") - 1]
         spread = scores[queries.searchsorted(queries)] - lowest
         # The kernel scales a pool's scores to begin at 1 and end at 0. With these scores and this weight, it takes the
