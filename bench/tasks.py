@@ -50,20 +50,20 @@ def _of_known_users(test: kr.Interactions, train: kr.Interactions) -> kr.Interac
     return kr.Interactions.from_frame(frame[frame["user"].isin(train.to_frame()["user"])][["user", "item"]])
 
 
-def _split_days(train: kr.Interactions, days: int, validation: bool) -> tuple[kr.Interactions, kr.Interactions]:
+def split_days(train: kr.Interactions, days: int, validation: bool) -> tuple[kr.Interactions, kr.Interactions]:
     for _ in range(1 + validation):
         train, test = kr.split.by_time(train, cutoff=train.to_frame()["time"].max() - pd.Timedelta(days=days))
     return train, test
 
 
 def _last_days(load: Callable[[], kr.Interactions], days: int, validation: bool, seed: int) -> Task:
-    train, test = _split_days(load(), days, validation)
+    train, test = split_days(load(), days, validation)
     return Task(train, _of_known_users(test, train), has_repeats=True)
 
 
 def _rest_of_cart(load: Callable[[], kr.Interactions], days: int, validation: bool, seed: int) -> Task:
     """A random half of each known customer's first held-out basket that is large enough, and the other half."""
-    train, test = _split_days(load(), days, validation)
+    train, test = split_days(load(), days, validation)
     lines = test.to_frame().drop_duplicates(["user", "basket", "item"])
     lines = lines.assign(size=lines.groupby(["user", "basket"])["item"].transform("size"))
     lines = lines[(lines["size"] >= LEAST_BASKET) & lines["user"].isin(train.to_frame()["user"])]

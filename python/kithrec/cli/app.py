@@ -21,6 +21,7 @@ from kithrec.cli.commands.explain import explain
 from kithrec.cli.commands.export import export
 from kithrec.cli.commands.fit import FitCommand, fit
 from kithrec.cli.commands.info import info
+from kithrec.cli.commands.item_lists import audience, bought_with
 from kithrec.cli.commands.map import map
 from kithrec.cli.commands.recommend import recommend
 from kithrec.cli.commands.reproduce import reproduce
@@ -47,6 +48,8 @@ for command in (
     compare,
     recommend,
     similar,
+    bought_with,
+    audience,
     explain,
     update,
     serve,

@@ -6,33 +6,34 @@ import pandas as pd
 
 from kithrec.data.ids import OneOrMoreIds
 from kithrec.models.internals import ModelBase
-from kithrec.models.queries import bought_with
-from kithrec.ranking.options import RuleOptions, shows_options
+from kithrec.models.queries import audience, bought_with
+from kithrec.ranking.options import PageOptions, shows_options
 
 
 class ItemMethods(ModelBase):
     """Each hands its work to the module of its name in `queries`."""
 
-    @shows_options(RuleOptions)
+    @shows_options(PageOptions)
     def bought_with(
-        self, items: OneOrMoreIds | None = None, n: int = 5, **options: Unpack[RuleOptions]
+        self, items: OneOrMoreIds | None = None, n: int = 5, **options: Unpack[PageOptions]
     ) -> pd.DataFrame:
-        """Return the items that go with each item: those in its baskets more often than chance would have it.
+        """Return the items that go with each item: those that are in its baskets more often than in any basket.
 
-        With no baskets, each user's history counts as one, and a note says so. With kinds, only the target events that
-        were not taken back count.
+        With no baskets, each user's history counts as one, and a warning says so. With kinds, only the target events
+        that were not taken back count. An item whose name in the catalogue differs only in a size is left out.
 
         Parameters
         ----------
         items, n
             One ID or several, where None means every item; and how many to list for each.
-        **options
-            The rules of :meth:`similar_items`.
+        allow, deny, where, max_per, diversity, offset
+            As for :meth:`similar_items`.
 
         Returns
         -------
         pandas.DataFrame
-            Columns ``item, other, rank, score``. A list is shorter where fewer items go with its item.
+            Columns ``item, other, rank, score``. The score is the share of the item's baskets that have the other, less
+            the share of all baskets that do. A list is shorter where fewer items go with its item.
 
         Examples
         --------
@@ -45,3 +46,29 @@ class ItemMethods(ModelBase):
         ['cup']
         """
         return bought_with.bought_with(self._state, self._threads, items, n, options)
+
+    def audience(self, items: OneOrMoreIds | None = None, n: int = 1000, *, exclude_seen: bool = True) -> pd.DataFrame:
+        """Return the users who are likeliest to take each item, by how well it suits them and how active they are.
+
+        Parameters
+        ----------
+        items, n
+            One ID or several, where None means every item; and how many users to list for each. For :class:`Blend`,
+            an item needs only a row in the catalogue. One call for many items takes little longer than for one.
+        exclude_seen
+            Whether to leave out those who have had the item. Those who dislike it are always left out.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns ``item, user, rank, score``. Scores compare across users, and are not those of :meth:`recommend`.
+
+        Examples
+        --------
+        >>> import kithrec as kr
+        >>> data = kr.datasets.synthetic(users=100, items=80, events=2000, tastes=4, names=True, random_state=0)
+        >>> model = kr.WMF(factors=8, random_state=0).fit(data)
+        >>> model.audience("jazz-001", n=1)["user"].str.startswith("jazz-fan").item()
+        True
+        """
+        return audience.audience(self._state, self._threads, items, n, exclude_seen)

@@ -1,6 +1,7 @@
 """The answer to each question, as JSON can hold it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +12,14 @@ from kithrec._util.messages import quoted
 from kithrec.data.catalog.features import FeatureColumn, LabelColumn
 from kithrec.data.ids import Ids
 from kithrec.errors import InputError, KithrecError
+from kithrec.models.queries.bought_with import companions
 from kithrec.models.queries.new_users import features_of_one, rows_of_one, rows_of_texts
 from kithrec.ranking.explanations import explain
-from kithrec.ranking.options import DEFAULT_LENGTH, AllOptions, ListOptions, OneItemOptions, options_of
+from kithrec.ranking.options import DEFAULT_LENGTH, AllOptions, ListOptions, OneItemOptions, PageOptions, options_of
 from kithrec.ranking.reasons import own_kinds
 from kithrec.ranking.recommender import Recommender
 from kithrec.ranking.request import DEFAULTS, ListRequest
-from kithrec.ranking.results import Lists
+from kithrec.ranking.results import Lists, Results
 from kithrec.ranking.user_batch import UserBatch
 from kithrec.ranking.visits import with_cart, with_session
 from kithrec.server import schemas
@@ -169,9 +171,29 @@ def _cell(column: FeatureColumn, item: int) -> Any:
 
 
 def similar(served: ServedModel, item: object, part: str, body: schemas.RuledRequest) -> Answer:
-    rows = _known_item(served, item, part)
-    request = _request(served, body, OneItemOptions, {})
-    found = Recommender(served.state, 1).similar("item", rows, served.state.items.take(rows), request)
+    def nearest(rows: Positions, request: ListRequest) -> Results:
+        return Recommender(served.state, 1).similar("item", rows, served.state.items.take(rows), request)
+
+    return _list_of_item(served, item, part, body, OneItemOptions, nearest)
+
+
+def bought_with(served: ServedModel, item: object, part: str, body: schemas.RuledRequest) -> Answer:
+    with blamed_on(part, "item"):
+        served.state.require_histories("finding what is bought together")
+    body = body.model_copy(update={"n": body.n})  # Its default differs from that of other lists.
+    return _list_of_item(served, item, part, body, PageOptions, partial(companions, served.state, 1))
+
+
+def _list_of_item(
+    served: ServedModel,
+    item: object,
+    part: str,
+    body: schemas.RuledRequest,
+    record: type,
+    search: Callable[[Positions, ListRequest], Results],
+) -> Answer:
+    """Return what `search` finds for one item, with the options that `record` declares."""
+    found = search(_known_item(served, item, part), _request(served, body, record, {}))
     entries = _listed(served, found.items, "score", found.scores)
     _add_features(served, body.show, found.items, entries)
     return {"items": entries}

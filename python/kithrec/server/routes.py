@@ -14,6 +14,7 @@ from kithrec.errors import KithrecError
 from kithrec.ranking.options import DEFAULT_LENGTH
 from kithrec.server import answers, pages, schemas, slot_schemas
 from kithrec.server.intake import checked_events, find_spelling
+from kithrec.server.item_lists import add_item_routes
 from kithrec.server.overview import overview_of
 from kithrec.server.responses import Refusal, as_json
 from kithrec.server.served import ServedModel
@@ -162,6 +163,8 @@ def add_routes(app: FastAPI, service: Service) -> None:
     async def similar_with_rules(request: schemas.SimilarRequest) -> Response:
         """The items most like one, with any rule."""
         return await answered(in_service.current.served, answers.similar, request.item, "body", request)
+
+    add_item_routes(app, service, answered, _answering)
 
     @app.get("/v1/explanation", **_answering(schemas.Explanation))
     async def explanation(

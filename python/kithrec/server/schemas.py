@@ -19,7 +19,7 @@ from pydantic_core import PydanticCustomError
 from kithrec.data.catalog.matching import MOST_RULES
 from kithrec.data.sparse import LARGEST_VALUE
 from kithrec.ranking.campaigns import LARGEST_FACTOR, LAST_RANK
-from kithrec.ranking.options import Kind, ListOptions, OneItemOptions, RuleOptions, options_of
+from kithrec.ranking.options import Kind, ListOptions, OneItemOptions, PageOptions, RuleOptions, options_of
 from kithrec.server.settings import LONGEST_ID, MOST_EVENTS, MOST_HISTORY, MOST_LISTED, MOST_RESULTS, MOST_TEXTS
 
 
@@ -130,6 +130,17 @@ class RuledRequest(_with_options(RuleOptions)):  # type: ignore[misc]
 
 class SimilarRequest(RuledRequest, _with_options(OneItemOptions)):  # type: ignore[misc]
     item: _Id
+
+
+class BoughtWithRequest(RuledRequest, _with_options(PageOptions)):  # type: ignore[misc]
+    item: _Id
+    n: Annotated[StrictInt, Field(ge=1, le=MOST_RESULTS)] = 5
+
+
+class AudienceRequest(_Request):
+    item: _Id
+    n: Annotated[StrictInt, Field(ge=1, le=MOST_LISTED)] = 1000
+    exclude_seen: StrictBool = Field(True, description="Whether to leave out those who have had the item.")
 
 
 class ListRequest(RuledRequest, _with_options(ListOptions)):  # type: ignore[misc]

@@ -10,6 +10,7 @@ from kithrec.data.catalog.features import FeatureColumn, Features, LabelColumn
 from kithrec.data.catalog.names import ItemNames, name_column, names_of
 from kithrec.data.packed_texts import PackedTexts
 from kithrec.errors import KithrecError
+from kithrec.models.queries.bought_with import basket_index
 from kithrec.models.queries.new_users import rows_of_one
 from kithrec.ranking.explanations import explain
 from kithrec.ranking.recommender import Recommender
@@ -94,6 +95,7 @@ def _warmed(state: FittedState[Any]) -> FittedState[Any]:
         recommender.recommend(user, ListRequest(1))
         with suppress(KithrecError):
             explain(state, user, recommender.query(user), item, 1, 1)
+        state.cache.get_or_build(basket_index, state, 1)
     with suppress(KithrecError):
         state.item_directions(1)
     state.weights.item_neighbours()

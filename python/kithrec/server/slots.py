@@ -80,7 +80,10 @@ class ServedSlot(NamedTuple):
             raise Refusal(503, "server", "slot", f"The slot does not fit the model in service. {error}")
 
 
-_ITEM_QUERIES: dict[str, Any] = {"similar": (schemas.SimilarRequest, answers.similar)}
+_ITEM_QUERIES: dict[str, Any] = {
+    "similar": (schemas.SimilarRequest, answers.similar),
+    "bought_with": (schemas.BoughtWithRequest, answers.bought_with),
+}
 
 
 def slot_named(slots: dict[str, ServedSlot], name: str, part: str, field: str) -> ServedSlot:

@@ -11,7 +11,7 @@ from kithrec.cli.flags.conditions import condition
 from kithrec.cli.flags.groups import FlagGroup, parameter
 from kithrec.data.readers.options import Flag
 from kithrec.errors import InputError
-from kithrec.ranking.options import Kind, ListOptions, SimilarOptions, options_of
+from kithrec.ranking.options import Kind, ListOptions, PageOptions, SimilarOptions, options_of
 
 if TYPE_CHECKING:
     from kithrec.data.ids import Ids
@@ -87,6 +87,11 @@ class _OptionFlags(FlagGroup):
 class ListFlags(_OptionFlags):
     record = ListOptions
     parameters = _parameters_of(ListOptions)
+
+
+class PageFlags(_OptionFlags):
+    record = PageOptions
+    parameters = _parameters_of(PageOptions)
 
 
 class SimilarFlags(_OptionFlags):
