@@ -2,6 +2,7 @@ import shutil
 import socket
 import threading
 from contextlib import contextmanager
+from urllib.parse import urlencode
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from fastapi import FastAPI
 from playwright.sync_api import expect, sync_playwright
 
 import kithrec as kr
+from kithrec.server import overview
 from tests.support import funnel_data, funnel_log
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
@@ -20,7 +22,8 @@ FIRST = 2**63 - 1000  # JavaScript's numbers cannot tell these IDs apart.
 USER = FIRST + 1
 HOSTILE = ["<img src=x onerror='window.ran = 1'>", "</li><script>window.ran = 1</script>"]
 NAMES = {FIRST + j: f"{HOSTILE[j % 2]} #{j:02}" for j in range(40)}
-LISTED = "#list .main span:first-child"
+LISTED = "#list .name"
+SLOTS = f'["{HOSTILE[0]}"]\nn = 3\n[alike]\nquery = "similar"\nn = 2\n[rest]\nn = 4'
 
 
 @pytest.fixture(scope="module")
@@ -39,8 +42,9 @@ def model():
 
 
 @pytest.fixture(scope="module")
-def url(serve, model):
-    with listening(serve(model, token=TOKEN)) as address:
+def url(serve, model, tmp_path_factory):
+    (slots := tmp_path_factory.mktemp("slots") / "slots.toml").write_text(SLOTS)
+    with listening(serve(model, token=TOKEN, slots=slots)) as address:
         yield address
 
 
@@ -96,8 +100,19 @@ def enter(page, text):
     page.keyboard.press("Enter")
 
 
+def names(items):
+    return [NAMES[item] for item in items]
+
+
 def expect_list(page, table):
-    expect(page.locator(LISTED)).to_have_text([NAMES[item] for item in table["item"]])
+    expect(page.locator(LISTED)).to_have_text(names(table["item"]))
+
+
+def expect_shares(page, item, score):
+    expect(page.locator("#detail")).to_be_visible()
+    expect(page.locator("#detail-title")).to_have_text(f"Why {NAMES[item]}")
+    shares = list(map(float, page.locator("#detail .share").all_inner_texts()))
+    assert sum(shares) == pytest.approx(score, abs=0.005 * len(shares))
 
 
 def test_it_asks_for_the_token_until_it_is_right(locked):
@@ -126,37 +141,105 @@ def test_a_users_history_list_and_reasons_by_keyboard_alone(page, model):
     assert all(pd.isna(cause) or NAMES[cause] in text for cause, text in zip(table["reason_id"], reasons, strict=True))
 
     best = table["item"][0]
-    why = page.get_by_label(f"Why {NAMES[best]}", exact=True).and_(page.locator("button"))
-    for key in ["Tab", "Enter", *["Tab"] * 10]:  # By the link that skips, and past the rules.
+    first = page.locator("#list .main").first
+    for key in ["Tab", "Enter", *["Tab"] * 9]:  # By the button that skips, and past the rules.
         page.keyboard.press(key)
-    expect(why).to_be_focused()
+    expect(first).to_be_focused()
     page.keyboard.press("Enter")
-    expect(page.locator("#detail-title")).to_have_text(f"Why {NAMES[best]}")
-    shares = list(map(float, page.locator("#detail .share").all_inner_texts()))
-    assert sum(shares) == pytest.approx(table["score"][0], abs=0.005 * len(shares))
+    expect_shares(page, best, table["score"][0])
     page.keyboard.press("Escape")
-    expect(why).to_be_focused()
-    page.keyboard.press("Shift+Tab")
+    expect(first).to_be_focused()
+    page.keyboard.press("Tab")
     page.keyboard.press("Enter")
-    expect_list(page, model.recommend_for([best]))
-    expect(page.locator("#list .main").first).to_be_focused()
+    expect_list(page, model.recommend(USER, session=[best]))
+    expect(page.locator("#list .actions button").first).to_be_focused()
 
 
-def test_clicks_make_a_session(page, model):
+def test_a_guests_session_and_cart_are_in_the_url(page, model):
     page.fill("#search", "#07")
     expect(page.locator("#items .main")).to_have_text([NAMES[FIRST + 7]])
-    page.click("#items .main")
-    expect_list(page, model.recommend_for([FIRST + 7]))
-    page.locator("#items").get_by_text("Similar").click()
-    similar = model.similar_items(FIRST + 7).iloc[:, 1].tolist()
-    expect(page.locator("#detail .main")).to_have_text([NAMES[item] for item in similar])
-    page.locator("#detail .main").first.click()
-    expect_list(page, model.recommend_for([FIRST + 7, similar[0]]))
-    expect(page.locator("#history .main")).to_have_text([NAMES[similar[0]], NAMES[FIRST + 7]])
-    page.get_by_label(f"Remove {NAMES[FIRST + 7]}").click()
-    expect_list(page, model.recommend_for(similar[:1]))
+    page.locator("#items").get_by_text("View").click()
+    viewed = model.recommend_for(session=[FIRST + 7])
+    expect_list(page, viewed)
+    held = viewed["item"][1]
+    page.locator("#list").get_by_text("Cart").nth(1).click()
+    filled = model.recommend_for(session=[FIRST + 7], cart=[held])
+    expect_list(page, filled)
+    page.locator("#list .main").first.click()
+    expect_shares(page, filled["item"][0], filled["score"][0])
+
+    page.reload()  # As for someone who was sent the link.
+    expect_shares(page, filled["item"][0], filled["score"][0])
+    expect(page.locator("#cart .main")).to_have_text([NAMES[held]])
+    expect(page.locator("#session .main")).to_have_text([NAMES[FIRST + 7]])
+    page.go_back()
+    expect(page.locator("#detail")).to_be_hidden()
+    page.go_back()
+    expect_list(page, viewed)
+    expect(page.locator("#cart li")).to_have_count(0)
+    page.go_forward()
+    expect_list(page, filled)
+    page.get_by_label(f"Remove {NAMES[FIRST + 7]} from the session").click()
+    expect_list(page, model.recommend_for(cart=[held]))
     page.click("#clear")
     expect_list(page, model.recommend_for())
+
+
+def test_a_products_page(page, model):
+    item = model.recommend_for()["item"][0]
+    page.locator("#list .main").first.click()
+    page.click("#detail-product")
+    expect(page.locator("#view-title")).to_have_text(NAMES[item])
+    with pytest.warns(kr.KithrecWarning, match="no baskets"):
+        expect(page.locator("#bought_with .name")).to_have_text(names(model.bought_with(item, 6)["other"]))
+    expect(page.locator("#status")).to_contain_text("no baskets")
+    expect(page.locator("#similar .name")).to_have_text(names(model.similar_items(item, 6)["similar"]))
+    page.locator("#similar .main").nth(1).click()
+    expect(page.locator("#detail-place")).to_contain_text(f"It is number 2. The model finds it like {NAMES[item]}")
+
+
+def test_slots_are_shown_as_one_page(page, url, model):
+    page.set_viewport_size({"width": 360, "height": 800})
+    page.goto(f"{url}#view=slots&user={USER}")
+    own, alike, rest = (page.locator(".slot").nth(place) for place in range(3))
+    expect(own.locator("h3")).to_have_text(HOSTILE[0])
+    best = model.recommend(USER, 7)["item"]
+    expect(own.locator(".name")).to_have_text(names(best[:3]))
+    expect(rest.locator(".name")).to_have_text(names(best[3:]))
+    expect(alike).to_contain_text("View an item")
+    own.get_by_role("checkbox").click()
+    expect(rest.locator(".name")).to_have_text(names(best[:4]))
+    rest.get_by_text("View").first.click()
+    expect(alike.locator(".name")).to_have_text(names(model.similar_items(best[0], 2)["similar"]))
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_the_overview_tells_what_is_shown_and_to_whom(page, model, monkeypatch):
+    monkeypatch.setattr(overview, "SECONDS", 600)
+    page.get_by_role("link", name="Overview").click()
+    lists = model.recommend()
+    expect(page.locator(".tile").first).to_contain_text(f"is shown: {lists['item'].nunique()} of 40 items")
+    expect(page.locator("#status")).to_contain_text("all 60 users")
+    page.locator("#commonest .main").first.click()
+    expect(page.locator("#detail-place")).to_contain_text(f"It is in {lists['item'].value_counts().max()} of 60 lists")
+    user = int(page.inner_text("#detail-place").split()[-1].rstrip("."))
+    item = {f"Why {name}": item for item, name in NAMES.items()}[page.inner_text("#detail-title")]
+    expect_shares(page, item, lists.set_index(["user", "item"])["score"][user, item])
+    page.click("#detail-close")
+    monkeypatch.setattr(overview, "SECONDS", 0)
+    page.select_option("#overview-slot", "rest")
+    expect(page.locator("#status")).to_contain_text("a random sample: the lists of 1 of 60 users")
+    expect(page.locator(".tile strong").first).to_have_text("≥ 10.0%")
+
+
+def test_a_links_text_stays_text_and_a_damaged_link_is_told(page, url):
+    page.goto(f"{url}#{urlencode({'view': 'constructor', 'user': HOSTILE[0], 'cart': HOSTILE[1]})}")
+    expect(page.locator("#who")).to_have_text(f"User {HOSTILE[0]}")
+    expect(page.locator("#cart .main")).to_have_text([HOSTILE[1]])
+    expect(page.locator("#status")).to_contain_text(HOSTILE[1])
+    page.goto(f"{url}#where=%5B")
+    expect(page.locator("#fault")).to_have_text("A filter in this link is damaged.")
+    expect(page.locator(LISTED)).to_have_count(0)
 
 
 def test_filters_on_a_narrow_screen(page, model):

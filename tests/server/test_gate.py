@@ -1,5 +1,6 @@
 import hmac
 import logging
+from importlib.resources import files
 
 import httpx
 import pytest
@@ -11,7 +12,8 @@ from tests.support import refused
 
 TOKEN = "s3cret-t0ken"
 BEARER = {"authorization": f"Bearer {TOKEN}"}
-OPEN = ["/health", "/", "/explorer.js", "/explorer.css"]
+STATIC = [file.name for file in files("kithrec.server").joinpath("static").iterdir() if file.name != "index.html"]
+OPEN = ["/health", "/", *(f"/{name}" for name in STATIC)]
 ELSEWHERE = ("192.0.2.1", 8000)  # Only ever written into a scope.
 
 
@@ -168,7 +170,7 @@ def test_it_can_be_mounted_under_a_prefix(model, tmp_path):
     outer.mount("/recs", inner)
     try:
         with TestClient(outer) as client:
-            assert [client.get("/recs" + path).status_code for path in ["", *OPEN]] == [200] * 5
+            assert [client.get("/recs" + path).status_code for path in ["", *OPEN]] == [200] * (len(OPEN) + 1)
             assert client.get("/recs/v1/model").status_code == 401
             answer = client.get("/recs/v1/recommendations?user=jazz-fan-001", headers=BEARER).json()
             assert [row["item"] for row in answer["items"]] == model.recommend("jazz-fan-001")["item"].tolist()

@@ -114,6 +114,24 @@ def test_a_narrow_slot_gets_back_what_a_wide_one_can_spare(use, blend, user):
     assert (ids(lists["narrow"]), ids(lists["rival"])) == (best[:2], best[2:3])
 
 
+def test_a_pin_holds_in_the_first_slot_that_can_show_it(use, blend, user):
+    best = blend.recommend(user, 12)["item"].tolist()
+    pin = f'n = 3\npin = {{ "{best[0]}" = 2 }}'
+    server = use(f"[top]\nn = 3\n[barred]\n{pin}\ndeny = {best[:1]}\n[offer]\n{pin}\n[again]\n{pin}")
+    lists = server.post("page", slots=["top", "barred", "offer", "again"], user=user)["slots"]
+    assert list(map(ids, lists.values())) == [best[1:4], best[4:7], [best[7], best[0], best[8]], best[9:]]
+
+
+def test_a_slot_takes_campaigns_and_what_goes_with_an_item(use, blend, user):
+    text = '[sale]\nn = 3\nboost = [[["price", ">", 30], 1e4]]\noffset = 1\n[goes]\nquery = "bought_with"'
+    item = blend.item_ids_[0]
+    page = use(text).post("page", slots=["goes", "sale"], user=user, item=item)["slots"]
+    with pytest.warns(kr.KithrecWarning, match="no baskets"):
+        assert ids(page["goes"]) == blend.bought_with(item)["other"].tolist()
+    sale = {"n": 3, "boost": [(("price", ">", 30), 1e4)], "offset": 1}
+    assert ids(page["sale"]) == blend.recommend(user, deny=[item, *ids(page["goes"])], **sale)["item"].tolist()
+
+
 def test_a_page_of_a_new_item_for_a_new_user_still_comes(server, blend):
     page = server.post("page", slots=["alike", "more"], user="nobody", item="added today")
     assert page["unknown_user"]
@@ -216,6 +234,17 @@ def test_the_overview_stops_at_its_time_limit_with_a_sample(use, blend, monkeypa
     monkeypatch.setattr(overview, "SECONDS", 0)
     found = use("[brief]\nn = 2").get("overview", slot="brief")
     assert (found["lists"], found["all_lists"], found["shown"]) == (1, len(blend.user_ids_), 2)
+
+
+@pytest.mark.parametrize("histories", [True, False])
+def test_a_model_of_factors_fills_pages_and_overviews(serve, small, user, tmp_path, histories):
+    (tmp_path / "slots.toml").write_text("[a]\nn = 2\n[b]\nn = 3")
+    model = kr.WMF(factors=4, epochs=2, random_state=0).fit(small)
+    server = serve(model, histories, slots=tmp_path / "slots.toml")
+    lists = server.post("page", slots=["a", "b"], user=user)["slots"]
+    assert ids(lists["a"]) + ids(lists["b"]) == model.recommend(user, 5, exclude_seen=histories)["item"].tolist()
+    found = server.get("overview", slot="b")
+    assert found["places"] == 3 * found["lists"] > 0
 
 
 def test_a_score_is_explained_with_its_session_and_cart(server, blend, user):

@@ -22,10 +22,11 @@ from kithrec.server.routes import add_routes
 from kithrec.server.service import Service
 from kithrec.server.settings import Settings
 
+_TYPES = {"html": "text/html", "js": "text/javascript", "css": "text/css"}
 _PAGE = {
-    "/": ("index.html", "text/html"),
-    "/explorer.js": ("explorer.js", "text/javascript"),
-    "/explorer.css": ("explorer.css", "text/css"),
+    "/" if file.name == "index.html" else f"/{file.name}": (file.name, kind)
+    for file in files(__package__).joinpath("static").iterdir()
+    if (kind := _TYPES.get(file.name.rpartition(".")[2]))
 }
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; "

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI, Query, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from kithrec._util.arrays import Positions
 from kithrec._util.messages import collected_warnings
@@ -21,7 +21,7 @@ from kithrec.server.service import Service
 from kithrec.server.settings import LONGEST_ID, MOST_LISTED, MOST_RESULTS
 from kithrec.storage.events.records import StoredEvent
 
-_Id = Annotated[str, Query(max_length=LONGEST_ID)]
+_Id = Annotated[str, Query(max_length=LONGEST_ID, description="Its ID.")]
 
 _COMPANIONS = 5
 _AUDIENCE = 1000
@@ -30,12 +30,12 @@ _MOST_WAITING = 2
 
 
 class Member(BaseModel):
-    user: str
-    score: float
+    user: str = Field(description="Their ID.")
+    score: float = Field(description="It compares across users.")
 
 
 class Audience(schemas.Answer):
-    users: list[Member]
+    users: list[Member] = Field(description="The likeliest first.")
 
 
 def _audience(service: Service, part: str, body: schemas.AudienceRequest) -> Response:
@@ -88,7 +88,9 @@ def add_item_routes(
         return await to_thread.run_sync(_audience, service, part, body, limiter=limiter)
 
     @app.get("/v1/bought-with", **answering(schemas.Similar))
-    async def bought_together(item: _Id, n: Annotated[int, Query(ge=1, le=MOST_RESULTS)] = _COMPANIONS) -> Response:
+    async def bought_together(
+        item: _Id, n: Annotated[int, Query(ge=1, le=MOST_RESULTS, description="The most to give.")] = _COMPANIONS
+    ) -> Response:
         """The items that go with one."""
         return await answered(
             service.model.current.served, answers.bought_with, item, "query", schemas.RuledRequest(n=n)
@@ -101,7 +103,9 @@ def add_item_routes(
 
     @app.get("/v1/audience", **answering(Audience))
     async def audience(
-        item: _Id, n: Annotated[int, Query(ge=1, le=MOST_LISTED)] = _AUDIENCE, exclude_seen: bool = True
+        item: _Id,
+        n: Annotated[int, Query(ge=1, le=MOST_LISTED, description="The most to give.")] = _AUDIENCE,
+        exclude_seen: Annotated[bool, Query(description="Whether to leave out those who have had it.")] = True,
     ) -> Response:
         """The users who are likeliest to take an item. It gives out their IDs, so no page may call it."""
         return await audience_of("query", schemas.AudienceRequest(item=item, n=n, exclude_seen=exclude_seen))

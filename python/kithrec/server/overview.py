@@ -30,24 +30,32 @@ def overview_of(served: ServedModel, slot: ServedSlot | None) -> answers.Answer:
 def _counted(served: ServedModel, slot: ServedSlot | None) -> answers.Answer:
     state = served.state
     if slot is not None and slot.is_of_item:
-        count = len(state.items)
+        subjects = state.items
         lists_of = partial(_of_items, served, slot)
     else:
-        count = len(state.users)
+        subjects = state.users
         lists_of = partial(_of_users, served, slot.body if slot else schemas.ListRequest())
+    count = len(subjects)
     order = np.random.default_rng(0).permutation(np.arange(count, dtype=np.int32))
     counts = np.zeros(len(state.items), np.int64)
+    examples = np.zeros(len(state.items), np.int32)  # For each item, the owner of a list that has it.
     done = filled = 0
     deadline = time.monotonic() + SECONDS
     while done < count and (not done or time.monotonic() < deadline):
         rows = order[done : done + min(done // 4 + 1, _LARGEST_BATCH)]  # So the last one overruns by a quarter at most.
         owners, items = lists_of(rows)
         np.add.at(counts, items[items >= 0], 1)
+        examples[items[items >= 0]] = rows[owners[items >= 0]]
         filled += len(np.unique(owners))
         done += len(rows)
     shown = np.flatnonzero(counts)
     commonest = shown[np.argsort(-counts[shown], kind="stable")[:_MOST_ITEMS]].astype(np.int32)
-    cells = zip(state.items.texts(commonest), served.names.take(commonest), counts[commonest].tolist(), strict=True)
+    columns = {
+        "item": state.items.texts(commonest),
+        "name": served.names.take(commonest),
+        "lists": counts[commonest].tolist(),
+        "example": subjects.texts(examples[commonest]),
+    }
     return {
         "lists": done,
         "all_lists": count,
@@ -55,7 +63,7 @@ def _counted(served: ServedModel, slot: ServedSlot | None) -> answers.Answer:
         "places": int(counts.sum()),
         "catalogue": len(counts),
         "shown": len(shown),
-        "items": [{"item": id, "name": name, "lists": times} for id, name, times in cells],
+        "items": [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)],
     }
 
 

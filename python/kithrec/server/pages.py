@@ -1,7 +1,7 @@
 """A whole page: a list for each of its slots, with no item twice."""
 
 from collections.abc import Callable, Collection, Sequence
-from functools import lru_cache
+from functools import cache
 
 from kithrec._util.messages import quoted, warn
 from kithrec.errors import KithrecError
@@ -32,22 +32,21 @@ def page(served: ServedModel, user: answers.User, slots: Sequence[ServedSlot], r
         warn(f"The model does not know the item {quoted(request.item)}, so the slots about it are empty.")
     if user.is_unknown and any(not slot.is_of_item and slot.body.on_unknown == "raise" for slot in slots):
         raise answers.unknown("body", "user", request.user)
-    on_page = {str(id) for id in (request.item, *(request.cart or ())) if id is not None}
-    known = {id for id in on_page if items.find_one(id) >= 0}
-    disliked = items.texts(answers.batch_of(served, user).history.dislikes().indices)
-    visit = {name: getattr(request, name) for name in ("user", "session", "cart")} | {
-        "reasons": request.reasons or None
-    }
+    barred = [str(id) for id in (request.item, *(request.cart or ())) if id is not None]
+    barred += items.texts(answers.batch_of(served, user).history.dislikes().indices)
+    visit = {name: getattr(request, name) for name in ("user", "session", "cart")}
+    visit["reasons"] = request.reasons or None
     errors: dict[int, Answer] = {}
 
-    @lru_cache(None)
+    @cache
     def list_without(place: int, taken: frozenset[str]) -> list[Answer]:
         slot = slots[place]
         is_skipped = not is_item_known if slot.is_of_item else user.is_unknown and slot.body.on_unknown == "skip"
         if is_skipped or place in errors:
             return []
-        # Only among candidates can an unknown item be listed. Elsewhere, denying one would bring a warning.
-        denied = [*taken, *(on_page if getattr(slot.body, "candidates", None) else known), *disliked]
+        # A list has an unknown item only as a candidate, and denying any other would bring a warning.
+        named = set(slot.ids_in("candidates"))
+        denied = [id for id in (*taken, *barred) if id in named or items.find_one(id) >= 0]
         asked = {"deny": denied or None, "show": request.show} | ({} if slot.is_of_item else visit)
         try:
             return slot.items(served, user, request.item, asked)
@@ -58,10 +57,11 @@ def page(served: ServedModel, user: answers.User, slots: Sequence[ServedSlot], r
             errors[place] = {"error": str(error)}
             return []
 
-    pins = [items.find(list(getattr(slot.body, "pin", None) or ())) for slot in slots]
-    lists = without_repeats(
-        list_without, [slot.body.n for slot in slots], [items.texts(rows[rows >= 0]) for rows in pins]
-    )
+    def as_listed(id: str) -> str:
+        return id if (row := items.find_one(id)) < 0 else items.texts([row])[0]
+
+    pins = [set(map(as_listed, slot.ids_in("pin"))) for slot in slots]
+    lists = without_repeats(list_without, [slot.body.n for slot in slots], pins)
     return {"slots": {slot.slot.name: {"items": lists[at]} | errors.get(at, {}) for at, slot in enumerate(slots)}}
 
 

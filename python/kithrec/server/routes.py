@@ -24,9 +24,15 @@ from kithrec.server.slots import slot_named
 
 _Result = TypeVar("_Result")
 
-Id = Annotated[str, Query(max_length=LONGEST_ID)]
-Length = Annotated[int, Query(ge=1, le=MOST_RESULTS)]
-Words = Annotated[str, Query(max_length=LONGEST_SEARCH)]
+Id = Annotated[str, Query(max_length=LONGEST_ID, description="Its ID.")]
+SlotName = Annotated[str | None, Query(max_length=LONGEST_ID, description="A slot of the slots file.")]
+Length = Annotated[int, Query(ge=1, le=MOST_RESULTS, description="The most to give.")]
+SlotLength = Annotated[
+    int | None, Query(ge=1, le=MOST_RESULTS, description="The length: by default the slot's, or 10.")
+]
+Shares = Annotated[int | None, Query(ge=1, le=MOST_RESULTS, description="The most shares to name.")]
+ExcludeSeen = Annotated[bool | None, Query(description="By default true, if the model has the user's history.")]
+Words = Annotated[str, Query(max_length=LONGEST_SEARCH, description="Words, in any case and order.")]
 
 _SECONDS_TO_FETCH = 0.5
 # More threads would only take turns at Python's lock, except that posts which wait together share a commit.
@@ -82,10 +88,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
 
     @app.get("/v1/recommendations", **_answering(schemas.Recommendations))
     async def recommendations(
-        user: Id,
-        n: Annotated[int | None, Query(ge=1, le=MOST_RESULTS)] = None,
-        exclude_seen: bool | None = None,
-        slot: Id | None = None,
+        user: Id, n: SlotLength = None, exclude_seen: ExcludeSeen = None, slot: SlotName = None
     ) -> Response:
         """The best items for a user, with their latest events. An unknown one gets a newcomer's."""
         if slot is not None:
@@ -149,7 +152,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
         )
 
     @app.get("/v1/overview", **_answering(slot_schemas.Overview))
-    async def overview(slot: Id | None = None) -> Response:
+    async def overview(slot: SlotName = None) -> Response:
         """The most recommended items, and how much of the catalogue is shown, in a slot or in the plain list."""
         named = None if slot is None else slot_named(service.slots.current, slot, "query", "slot")
         return await threads.run("overviews", partial(_with_warnings, in_service.current.served, overview_of, named))
@@ -167,9 +170,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
     add_item_routes(app, service, answered, _answering)
 
     @app.get("/v1/explanation", **_answering(schemas.Explanation))
-    async def explanation(
-        user: Id, item: Id, n: Annotated[int | None, Query(ge=1, le=MOST_RESULTS)] = None
-    ) -> Response:
+    async def explanation(user: Id, item: Id, n: Shares = None) -> Response:
         """What is behind a user's score of an item. Past the first `n`, shares are summed as "others"."""
         served, found = await find_user(user)
         if found.is_unknown:

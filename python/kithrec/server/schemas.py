@@ -79,7 +79,7 @@ class _Request(BaseModel):
 
 
 class SessionEvent(_Request):
-    item: _Id
+    item: _Id = Field(description="What they did it to.")
     kind: _Id | None = Field(None, description="By default, the model's commonest kind that is no target.")
     value: _NumberOrText | None = Field(None, description="For a model whose training data had values.")
     time: _NumberOrText | None = Field(None, description="An ISO date or a number; for every event, or for none.")
@@ -122,45 +122,47 @@ def _with_options(record: type) -> Any:
 
 
 class RuledRequest(_with_options(RuleOptions)):  # type: ignore[misc]
-    n: Annotated[StrictInt, Field(ge=1, le=MOST_RESULTS)] = 10
+    n: Annotated[StrictInt, Field(ge=1, le=MOST_RESULTS)] = Field(10, description="The length of the list.")
     show: Annotated[list[_Text], Field(max_length=MOST_RULES)] | None = Field(
         default=None, description="Columns of the catalogue to give for each item."
     )
 
 
 class SimilarRequest(RuledRequest, _with_options(OneItemOptions)):  # type: ignore[misc]
-    item: _Id
+    item: _Id = Field(description="The item that the list is about.")
 
 
 class BoughtWithRequest(RuledRequest, _with_options(PageOptions)):  # type: ignore[misc]
-    item: _Id
-    n: Annotated[StrictInt, Field(ge=1, le=MOST_RESULTS)] = 5
+    item: _Id = Field(description="The item that the list is about.")
+    n: Annotated[StrictInt, Field(ge=1, le=MOST_RESULTS)] = Field(5, description="The length of the list.")
 
 
 class AudienceRequest(_Request):
-    item: _Id
-    n: Annotated[StrictInt, Field(ge=1, le=MOST_LISTED)] = 1000
+    item: _Id = Field(description="The item to tell them of.")
+    n: Annotated[StrictInt, Field(ge=1, le=MOST_LISTED)] = Field(1000, description="The most users to give.")
     exclude_seen: StrictBool = Field(True, description="Whether to leave out those who have had the item.")
 
 
 class ListRequest(RuledRequest, _with_options(ListOptions)):  # type: ignore[misc]
     """For `user`; or for a visitor, from their `items` and `friends`. Either may have a `session` and a `cart`."""
 
-    user: _Id | None = None
+    user: _Id | None = Field(None, description="Whose list it is. With none, it is a guest's.")
     slot: _Text | None = Field(None, description="A slot of the slots file, whose options the list takes.")
     items: _History | None = Field(None, description="A visitor's own items, oldest first; or a value for each item.")
-    friends: _FewIds | None = None
+    friends: _FewIds | None = Field(None, description="The users whom a visitor follows.")
     cart: _FewIds | None = Field(None, description=options_of(ListOptions)["cart"].help)
     features: Annotated[dict[_Text, _Values], Field(max_length=MOST_RULES)] | None = Field(
         None, description="A visitor's values in some columns of the users' features."
     )
     exclude_seen: StrictBool | None = Field(None, description="By default true, if the model has the user's history.")
-    on_unknown: Literal["popular", "raise", "skip"] = "popular"
+    on_unknown: Literal["popular", "raise", "skip"] = Field(
+        "popular", description="What an unknown user gets: a guest's list, a 404, or an empty list."
+    )
 
 
 class Event(_Request):
-    user: _Id
-    item: _Id
+    user: _Id = Field(description="Who did it. They may be new.")
+    item: _Id = Field(description="What they did it to. It may be new.")
     kind: _Id | None = Field(None, description="One of the model's kinds, or click. By default, a target event.")
     basket: _Id | None = Field(None, description="The order or the visit that it belongs to.")
     value: _NumberOrText | None = Field(None, description="A number, or a type of event of the model's value_map.")
@@ -169,33 +171,35 @@ class Event(_Request):
 
 
 class EventsRequest(_Request):
-    events: Annotated[list[Event], Field(max_length=MOST_EVENTS)]
+    events: Annotated[list[Event], Field(max_length=MOST_EVENTS)] = Field(description="A batch, oldest first.")
 
 
 class TextsRequest(_Request):
-    texts: Annotated[list[StrictStr], Field(min_length=1, max_length=MOST_TEXTS)]
+    texts: Annotated[list[StrictStr], Field(min_length=1, max_length=MOST_TEXTS)] = Field(
+        description="The documents to embed."
+    )
 
 
 class Item(BaseModel):
-    item: str
-    name: str
+    item: str = Field(description="Its ID.")
+    name: str = Field(description="Its name, or else its ID.")
 
 
 class ScoredItem(Item):
     score: float | None = Field(description="Null for a candidate that the model does not know.")
     reason: str | None = Field(None, description="The strongest cause, such as similar to, or a kind of event.")
-    reason_id: str | None = None
-    reason_name: str | None = None
-    features: dict[str, Any] | None = None
+    reason_id: str | None = Field(None, description="The item or the friend behind the reason.")
+    reason_name: str | None = Field(None, description="That item's name.")
+    features: dict[str, Any] | None = Field(None, description="Its value in each column of `show`.")
 
 
 class Answer(BaseModel):
-    fit_id: str
-    warnings: list[str] = []
+    fit_id: str = Field(description="Names the fit that answered.")
+    warnings: list[str] = Field([], description="What was ignored or doubtful. Left out if nothing was.")
 
 
 class Similar(Answer):
-    items: list[ScoredItem]
+    items: list[ScoredItem] = Field(description="The list, in order.")
 
 
 class Recommendations(Similar):
@@ -203,67 +207,67 @@ class Recommendations(Similar):
 
 
 class Share(BaseModel):
-    kind: str
-    id: str | None
-    name: str | None
-    share: float
-    signal: str | None = None
+    kind: str = Field(description="What it comes from: an item, a friend, or another part of the score.")
+    id: str | None = Field(description="The item or the friend.")
+    name: str | None = Field(description="That item's name.")
+    share: float = Field(description="What it adds to the score.")
+    signal: str | None = Field(None, description="For Blend, the signal that it comes by.")
 
 
 class Explanation(Answer):
-    score: float
-    method: Literal["exact", "leave-one-out"]
-    shares: list[Share]
+    score: float = Field(description="The model's score, without boosts.")
+    method: Literal["exact", "leave-one-out"] = Field(description="Exact shares sum to the score.")
+    shares: list[Share] = Field(description="Those of items and friends come first, from the largest.")
 
 
 class Items(Answer):
-    items: list[Item]
+    items: list[Item] = Field(description="The items found.")
 
 
 class Users(Answer):
-    users: list[str]
+    users: list[str] = Field(description="The IDs found.")
 
 
 class UsedItem(Item):
-    value: float
+    value: float = Field(description="How much they used it. A dislike is negative.")
     kind: str | None = Field(None, description="For a model with kinds: the strongest thing that they did with it.")
 
 
 class History(Answer):
     items: list[UsedItem] = Field(description="The latest first where there are times, and otherwise by value.")
-    total: int
-    pending_events: int
+    total: int = Field(description="How many items they have in all.")
+    pending_events: int = Field(description="Their stored events that no update has absorbed.")
 
 
 class Vectors(Answer):
-    vectors: list[list[float]]
+    vectors: list[list[float]] = Field(description="One for each text.")
 
 
 class Stored(BaseModel):
-    stored: int
-    duplicates: int
+    stored: int = Field(description="How many events were new.")
+    duplicates: int = Field(description="How many were retries.")
 
 
 class Column(BaseModel):
-    name: str
-    kind: str
-    examples: list[str]
+    name: str = Field(description="As rules name it.")
+    kind: str = Field(description="Such as category, tags, number, date or text.")
+    examples: list[str] = Field(description="Its commonest labels.")
 
 
 class ModelSummary(BaseModel):
-    model: str
-    fit_id: str
-    users: int
-    items: int
-    has_histories: bool
-    takes_texts: bool
-    kinds: list[str]
-    columns: list[Column]
+    model: str = Field(description="Its class, such as Blend.")
+    fit_id: str = Field(description="Names the fit.")
+    users: int = Field(description="How many it knows.")
+    items: int = Field(description="How many it knows.")
+    has_histories: bool = Field(description="Whether its file keeps what each user did.")
+    takes_texts: bool = Field(description="Whether it is a model of documents.")
+    kinds: list[str] = Field(description="Its kinds of event.")
+    columns: list[Column] = Field(description="Those of its catalogue.")
 
 
 class Health(BaseModel):
-    status: Literal["ok"]
-    events: Literal["ok", "unavailable"]
+    status: Literal["ok"] = Field(description="Lists can be made.")
+    events: Literal["ok", "unavailable"] = Field(description="Whether the store of events can be reached.")
 
 
 class Fault(BaseModel):

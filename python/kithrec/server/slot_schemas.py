@@ -31,7 +31,7 @@ class ExplanationRequest(_Visit):  # type: ignore[misc, valid-type]
 
 
 class SlotList(BaseModel):
-    items: list[schemas.ScoredItem]
+    items: list[schemas.ScoredItem] = Field(description="The list, in order.")
     error: str | None = Field(None, description="Why the list is empty, if the slot does not fit the model.")
 
 
@@ -41,9 +41,9 @@ class Page(schemas.Answer):
 
 
 class SlotSummary(BaseModel):
-    name: str
-    query: Query
-    options: dict[str, Any]
+    name: str = Field(description="As requests name it.")
+    query: Query = Field(description="What kind of list it is.")
+    options: dict[str, Any] = Field(description="As the file gives them.")
 
 
 class Slots(BaseModel):
@@ -53,6 +53,7 @@ class Slots(BaseModel):
 
 class CountedItem(schemas.Item):
     lists: int = Field(description="How many of the lists have it.")
+    example: str = Field(description="A user, or an item, whose list has it.")
 
 
 class Overview(schemas.Answer):

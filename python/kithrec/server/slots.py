@@ -17,6 +17,12 @@ from kithrec.server.responses import Refusal
 from kithrec.server.served import ServedModel
 from kithrec.server.snapshots import Snapshots, signature_of
 
+# The body and the answer of each query about an item.
+_ITEM_QUERIES: dict[str, Any] = {
+    "bought_with": (schemas.BoughtWithRequest, answers.bought_with),
+    "similar": (schemas.SimilarRequest, answers.similar),
+}
+
 _log = logging.getLogger("kithrec")
 
 
@@ -43,6 +49,9 @@ class ServedSlot(NamedTuple):
     @property
     def is_of_item(self) -> bool:
         return self.slot.query != "recommendations"
+
+    def ids_in(self, option: str) -> list[str]:
+        return list(map(str, self.slot.options.get(option, ())))
 
     def summary(self) -> answers.Answer:
         return {"name": self.slot.name, "query": self.slot.query, "options": self.slot.options}
@@ -78,12 +87,6 @@ class ServedSlot(NamedTuple):
         """Refuse the request if the slot is at fault. Call it where a list failed, before the caller is blamed."""
         if error := self.misfit(served):
             raise Refusal(503, "server", "slot", f"The slot does not fit the model in service. {error}")
-
-
-_ITEM_QUERIES: dict[str, Any] = {
-    "similar": (schemas.SimilarRequest, answers.similar),
-    "bought_with": (schemas.BoughtWithRequest, answers.bought_with),
-}
 
 
 def slot_named(slots: dict[str, ServedSlot], name: str, part: str, field: str) -> ServedSlot:

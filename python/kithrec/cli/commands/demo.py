@@ -14,6 +14,23 @@ if TYPE_CHECKING:
     from kithrec.data.interactions import Interactions
 
 
+_SLOTS = """\
+["for you"]
+n = 4
+where = [["stock", ">", 0]]
+max_per = ["label", 2]
+
+["goes with it"]
+query = "bought_with"
+n = 4
+
+["more of this genre"]
+query = "similar"
+n = 4
+same = "genre"
+"""
+
+
 def demo(
     seed: Annotated[int, Option(metavar="N", help="Seeds the data and the model.")] = 0,
     serve: Annotated[bool, Option("--serve", help="Serve a generated shop instead, and open its page.")] = False,
@@ -104,4 +121,6 @@ def _serve_shop(seed: int, port: int) -> None:
     require_server_extra()
     with tidy_on_sigterm(), scratch_folder() as folder:
         Blend(random_state=seed).fit(_shop(seed)).save(folder / "shop.kith")
-        run_server(Settings.checked(folder / "shop.kith", None, False, None, None), "127.0.0.1", port, 1, invite)
+        (folder / "slots.toml").write_text(_SLOTS, "utf-8")
+        settings = Settings.checked(folder / "shop.kith", None, False, None, None, folder / "slots.toml")
+        run_server(settings, "127.0.0.1", port, 1, invite)
