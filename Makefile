@@ -38,6 +38,7 @@ docs: .venv/.group-docs
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 examples: .venv/.kithrec .venv/.group-test
+	$(BIN)/python -m tests.manual.tables
 	$(BIN)/python -m tests.manual.examples
 
 format: .venv/.group-lint

@@ -50,6 +50,7 @@ nav:
       - how-to/install.md
       - how-to/read.md
       - how-to/lists.md
+      - how-to/recipes.md
       - how-to/evaluate.md
       - how-to/choose.md
       - how-to/update.md
@@ -77,7 +78,9 @@ nav:
       - reference/evaluation.md
       - reference/updates.md
       - reference/command-line.md
+      - reference/flags.md
       - reference/server.md
+      - reference/routes.md
       - reference/clusters.md
       - reference/adapter.md
       - reference/api.md

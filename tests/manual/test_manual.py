@@ -7,6 +7,7 @@ import pytest
 
 import kithrec as kr
 from tests.manual.examples import EXAMPLE, PAGES, ROOT, agree, outputs
+from tests.manual.tables import MADE_PAGES
 
 
 def each(pages):
@@ -45,6 +46,12 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall("^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("name", MADE_PAGES)
+def test_the_tables_of_routes_and_flags_are_those_of_the_code(name):
+    shown = (ROOT / "docs/reference" / name).read_text("utf-8")
+    assert shown == MADE_PAGES[name](), "Rewrite it with: python -m tests.manual.tables"
 
 
 def test_the_api_page_and_the_type_stubs_have_every_public_name():
