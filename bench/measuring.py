@@ -49,14 +49,19 @@ def in_new_process(function: Callable[..., T], *arguments: Any) -> T:
         return pool.submit(function, *arguments).result()
 
 
-def alternating(jobs: Mapping[str, Callable[[], object]], repeats: int, warm_up: bool = True) -> dict[str, float]:
+def alternating(
+    jobs: Mapping[str, Callable[[], object]],
+    repeats: int,
+    warm_up: bool = True,
+    clock: Callable[[], float] = perf_counter,
+) -> dict[str, float]:
     """The median seconds of each job, run in turn."""
     seconds: dict[str, list[float]] = {name: [] for name in jobs}
     for _ in range(repeats + warm_up):
         for name, job in jobs.items():
-            started = perf_counter()
+            started = clock()
             job()
-            seconds[name].append(perf_counter() - started)
+            seconds[name].append(clock() - started)
     return {name: median(runs[warm_up:]) for name, runs in seconds.items()}
 
 

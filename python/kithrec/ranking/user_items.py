@@ -66,14 +66,20 @@ class UserItems(NamedTuple):
 
 def numbered_ids(columns: list[Categorical]) -> tuple[Ids, Positions]:
     """Return the IDs in order of first appearance, with 7 and 7.0 as one, and the number of each cell's."""
-    cells = []
-    for column in columns:
-        ids = column.distinct
+    used = [pd.unique(column.codes) for column in columns]  # Only the distinct IDs are compared, to spare memory.
+    spelled = []
+    for column, codes in zip(columns, used, strict=True):
+        ids = column.distinct[codes]
         if ids.dtype == object:
             ids = np.array([text if (number := as_whole_number(text)) is None else number for text in ids], object)
-        cells.append(ids[column.codes])
-    numbers, distinct = pd.factorize(np.concatenate(cells) if cells else np.empty(0, np.int64))
-    return Ids(normalised(distinct)), numbers.astype(np.int32)
+        spelled.append(ids)
+    numbers, distinct = pd.factorize(np.concatenate(spelled) if spelled else np.empty(0, np.int64))
+    cells = [np.empty(0, np.int32)]
+    for column, codes in zip(columns, used, strict=True):
+        by_code = np.empty(len(column.distinct), np.int32)
+        by_code[codes], numbers = np.split(numbers, [len(codes)])
+        cells.append(by_code[column.codes])
+    return Ids(normalised(distinct)), np.concatenate(cells)
 
 
 def warn_of_unknown(ids: Array, noun: str) -> None:
