@@ -2,6 +2,7 @@
 
 import inspect
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import typer
 
 import kithrec as kr
 from kithrec.cli.app import app
+from kithrec.data.readers import single_file
 from kithrec.ranking import options, recommender, scorer
 from kithrec.server import schemas
 from tests.support import refused
@@ -161,3 +163,25 @@ def test_every_way_to_a_list_offers_the_declared_options():
         assert options.options_of(record).keys() <= set(offered)
     manual = (Path(__file__).parents[2] / "docs/reference/queries.md").read_text("utf-8")
     assert [name for name in options.options_of(options.AllOptions) if f"`{name}=" not in manual] == []
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".jsonl"])
+@pytest.mark.parametrize("name", ["allow", "deny"])
+def test_a_long_file_of_pairs_is_read_in_pieces(shop, tmp_path, monkeypatch, suffix, name):
+    monkeypatch.setattr(single_file, "_PIECE_ROWS", 4)
+    rng = np.random.default_rng(0)
+    users = ["1", "2", "4", "77", "ann"]
+    pairs = pd.DataFrame({"user": rng.choice(users, 30), "item": rng.choice(["10", "11", "13", "14", "99", "x"], 30)})
+    writers = {".csv": "to_csv", ".parquet": "to_parquet", ".jsonl": "to_json"}
+    how = {"orient": "records", "lines": True} if suffix == ".jsonl" else {"index": False}
+    getattr(pairs, writers[suffix])(file := tmp_path / f"sent{suffix}", **how)
+    for rules in ({}, {"candidates": [10, 11, 12, 13, 99, "x", "y"], "exclude_seen": False}):
+        asked = partial(shop.recommend, [*users, 3], on_unknown="popular", **rules)
+        pd.testing.assert_frame_equal(asked(**{name: file}), asked(**{name: pairs}))
+    getattr(pairs.assign(item=pairs["item"].mask(pairs.index == 21)), writers[suffix])(file, **how)
+    with refused("no item ID.*row 22"):
+        shop.recommend(**{name: file})
+
+
+def test_a_file_that_denies_nothing_changes_nothing(shop, write):
+    assert lists(shop.recommend(deny=Path(write("user,item", "sent.csv")))) == lists(shop.recommend())

@@ -19,6 +19,7 @@ from kithrec.data.readers.dialect import Dialect, format_by_suffix
 from kithrec.data.readers.files import read_tables
 from kithrec.data.readers.plain_text import opened
 from kithrec.errors import InputError
+from kithrec.ranking.denied_pairs import read_denied
 from kithrec.ranking.user_events import UserEvents
 from kithrec.ranking.user_items import UserItems, columns_named, read_pairs
 from kithrec.training.state import FittedState
@@ -35,7 +36,7 @@ _HEAD_LINES = 10  # A header is among so many, under any title.
 def read_items(path: str, name: str, state: FittedState[Any], users: Ids, keeps_unknown: bool) -> list[str] | UserItems:
     """Read the file of the option `name`, such as "deny": pairs if it has a user's column, and otherwise items."""
     if _is_table_format(path) or _heads_pairs(path, state):
-        return read_pairs(path, name, state.reading)
+        return read_denied(path, state.reading, users) if name == "deny" else read_pairs(path, name, state.reading)
     ids = _IdFile(shown(path), state.items, "item", users=users, reading=state.reading).ids(_lines(path, "item"))
     # All that is sold out may be newer than the model, so a file of those to deny needs no known item.
     if keeps_unknown or name == "cart":

@@ -75,7 +75,8 @@ class Recommender(NamedTuple):
         if users.cart is not None:
             excluded = excluded.union(users.cart)
         if request.denied is not None:
-            excluded = excluded.union(request.denied.rows_of(users.ids, excluded.n_rows))
+            denied, columns = request.denied
+            excluded = excluded.union(denied.rows_of(users.ids, excluded.n_rows).with_columns(columns, scorer.n_items))
         if _searches_catalogue(request):
             found = request.rules.top_n(scorer, queries, depth, excluded, self.threads).flattened()
         else:

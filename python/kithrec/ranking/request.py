@@ -1,6 +1,7 @@
 """ListRequest: the options of a list, checked, and turned from the caller's IDs and columns into a model's numbers."""
 
 import os
+import pickle
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial, reduce
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from kithrec._util.arrays import Array, Mask, renumbering
+from kithrec._util.arrays import Array, Mask, Positions, renumbering
 from kithrec._util.limits import Choice, Integer, Real, flag
 from kithrec._util.messages import counted, listed, option, quoted, warn
 from kithrec.data.catalog.features import Features
@@ -20,6 +21,7 @@ from kithrec.data.readers.table import Categorical
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError, InputTypeError
 from kithrec.ranking.campaigns import Campaign, checked_boosts, checked_pins
+from kithrec.ranking.denied_pairs import read_denied
 from kithrec.ranking.fitted import Fitted
 from kithrec.ranking.options import DEFAULT_LENGTH, AllOptions, ListOptions, Option, options_of
 from kithrec.ranking.rules import Caps, Rules
@@ -46,7 +48,9 @@ class ListRequest(NamedTuple):
     campaign: Campaign | None = None
     # What holds for each user alone, over the model's items:
     allowed: UserItems | None = None
-    denied: UserItems | None = None
+    denied: tuple[UserItems, Positions] | None = (
+        None  # Over its own items, as it may be large; and theirs in the model.
+    )
     candidates: UserItems | None = None
     new_candidates: UserItems | None = None  # Those that the model does not know, and no rule for everyone bars.
     is_exclusion_stated: bool = True  # False where exclude_seen was left to its default.
@@ -136,7 +140,7 @@ class ListRequest(NamedTuple):
     def _with_allow_and_deny(self, items: Ids) -> "ListRequest":
         """IDs that the model does not know are ignored, since such lists often come from a newer catalogue."""
         mask = self.rules.allowed
-        pairs = {}
+        pairs: dict[str, Any] = {}
         for name, given in (("allow", self.options["allow"]), ("deny", self.options["deny"])):
             if given is None:
                 continue
@@ -144,7 +148,7 @@ class ListRequest(NamedTuple):
             if len(columns) and columns.max() < 0 and self.options["candidates"] is None:
                 warn(f"The model knows none of the items of {option(name)}. Check their IDs.")
             if isinstance(given, UserItems):
-                pairs[name] = given.with_items(items, columns)
+                pairs[name] = (given, columns) if name == "deny" else given.with_items(items, columns)
             else:
                 is_open = np.full(len(items), name == "deny")
                 is_open[columns[columns >= 0]] = name == "allow"
@@ -193,9 +197,21 @@ def _checked(name: str, declared: Option, value: Any, state: Fitted) -> object:
     if declared.kind == "items":
         if isinstance(value, str) and "." in value and state.items.find_one(value) < 0 and os.access(value, os.F_OK):
             value = Path(value)  # Such as "sent.csv", which is no item.
+        if name == "deny" and isinstance(value, os.PathLike):
+            return read_denied(value, state.reading, state.users)
         return ids_or_pairs(name, value, state.reading)
     if declared.kind == "events":
         return UserEvents.read(value, state)
+    # A site sends the same few rules again and again, and checking them takes a tenth as long as a list does.
+    check = partial(_checked_rules, name, declared, value, state)
+    try:
+        key = name, pickle.dumps(value)
+    except (TypeError, AttributeError, pickle.PicklingError):  # Such as a generator.
+        return check()
+    return _kept(state, Option, key, check)
+
+
+def _checked_rules(name: str, declared: Option, value: Any, state: Fitted) -> object:
     if declared.kind == "pins":
         return checked_pins(value)
     rules = _CATALOGUE_CHECKS[declared.kind](value)
@@ -230,13 +246,13 @@ _CATALOGUE_CHECKS: dict[str, Callable[[Any], list[Any]]] = {
 }
 
 
-def _kept(state: Fitted, key: object, build: Callable[[], Any]) -> Any:
-    """Return what `build` makes, from among the model's last few results if it is there."""
-    kept: dict[str, Any] = state.cache.setdefault(Rules, {})
-    if (found := kept.get(text := repr(key))) is None:
+def _kept(state: Fitted, sort: type, key: object, build: Callable[[], Any]) -> Any:
+    """Return what `build` makes, from among the model's last few results of that `sort` if it is there."""
+    kept: dict[object, Any] = state.cache.setdefault(sort, {})
+    if (found := kept.get(key)) is None:
         if len(kept) >= _KEPT:
             kept.clear()
-        found = kept[text] = build()
+        found = kept[key] = build()
     return found
 
 
@@ -262,7 +278,9 @@ def _rules_and_campaign(state: Fitted, options: AllOptions, threads: int) -> tup
         )
         return rules, campaign
 
-    return cast(tuple[Rules, Campaign | None], _kept(state, (conditions, caps, diversity, boosts, pins), build))
+    return cast(
+        tuple[Rules, Campaign | None], _kept(state, Rules, repr((conditions, caps, diversity, boosts, pins)), build)
+    )
 
 
 def _meeting_all(catalogue: Features, conditions: Any) -> Mask:
@@ -280,7 +298,7 @@ def _open_to_new_items(state: Fitted, options: AllOptions, items: Ids) -> Mask:
     is_open = np.ones(len(items), bool)
     if (conditions := options["where"]) and (catalogue := state.item_features):
         gap_first = np.arange(-1, len(state.items))
-        is_open &= _kept(state, conditions, lambda: _meeting_all(catalogue.take(gap_first), conditions)[0])
+        is_open &= _kept(state, Rules, repr(conditions), lambda: _meeting_all(catalogue.take(gap_first), conditions)[0])
     for given, is_wanted in ((options["allow"], True), (options["deny"], False), (options["cart"], False)):
         if isinstance(given, np.ndarray):
             is_open &= np.isin(np.arange(len(items)), items.find(given)) == is_wanted

@@ -1,7 +1,7 @@
 """Items that a caller names in `allow`, `deny`, `candidates` or `cart`: the same for everyone, or each user's own."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -104,15 +104,24 @@ def columns_named(role: str, names: Sequence[object], reading: Mapping[str, Any]
 
 
 def read_pairs(path: PathLike, name: str, reading: Mapping[str, Any]) -> UserItems:
-    """Read the file, or the folder of parts, of the option `name`. Its header must name the user and the item."""
-    layout = Layout(**reading["layout"]) if "layout" in reading else None
-    wanted = [ColumnRequest(role, name, None, "label", layout) for role in _ROLES]
-    tables = read_tables(expanded(path), wanted, Dialect(header=True))
-    for table in tables:
+    """Read the file, or the folder of parts, of the option `name`."""
+    tables: list[Table] = []
+    read_pair_tables(path, name, reading, tables.append)
+    return UserItems.of_tables(tables)
+
+
+def read_pair_tables(path: PathLike, name: str, reading: Mapping[str, Any], take: Callable[[Table], None]) -> None:
+    """Hand each piece of the file or the folder to `take`. Its header must name the user and the item."""
+
+    def check_and_take(table: Table) -> None:
         if not all(columns_named(role, [table.names[role]], reading) for role in _ROLES):
             names = listed([*table.names.values(), *table.unused])
             raise InputError(f'{table.source} needs the columns "user" and "item" for {option(name)}, and has {names}.')
-    return UserItems.of_tables(tables)
+        take(table)
+
+    layout = Layout(**reading["layout"]) if "layout" in reading else None
+    wanted = [ColumnRequest(role, name, None, "label", layout) for role in _ROLES]
+    read_tables(expanded(path), wanted, Dialect(header=True), take=check_and_take)
 
 
 def ids_or_pairs(name: str, given: Any, reading: Mapping[str, Any]) -> Array | UserItems:

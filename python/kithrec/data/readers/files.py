@@ -1,6 +1,6 @@
 """Reading the files of one table, each as the first was read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -39,17 +39,29 @@ def read_tables(
     dialect: Dialect,
     first: tuple[str, Layout] | None = None,
     source: str | None = None,
+    take: Callable[[Table], None] | None = None,
 ) -> list[Table]:
-    """Read the files that have rows, under the name `source`, and like the `first` that was read before them."""
-    tables = []
+    """Read the files that have rows, under the name `source`, and like the `first` that was read before them.
+
+    With `take`, the tables go to it in place of the list, and a long file comes in pieces.
+    """
+    tables: list[Table] = []
     blank = []
+
+    def keep(table: Table) -> None:
+        (take or tables.append)(_without_repeated_headers(table, dialect))
+
     with connect() as connection, scratch_folder() as scratch:
         for file in files:
             if first is not None and first[1].header:  # By name, in case the columns come in another order.
                 wanted = [request._replace(column=first[1].names[request.role]) for request in wanted]
             with fetched(file) as local:
                 reading = FileReading(connection, source or shown(file), wanted, dialect, scratch)
-                table = (read_file if dialect.training is None else _read_like_training_file)(local, reading)
+                table = (
+                    read_file(local, reading, take and keep)
+                    if dialect.training is None
+                    else _read_like_training_file(local, reading)
+                )
             if table is None:
                 blank.append(shown(file))
             if table is None or not table.n_rows:
@@ -61,7 +73,7 @@ def read_tables(
                     f"{with_header} seems to have a header, and {without} none. "
                     f"Make them alike, or pass {dialect.option('header', False)}."
                 )
-            tables.append(_without_repeated_headers(table, dialect))
+            keep(table)
     if blank and first is not None:
         warn(f"There is nothing in {listed(blank, 3)}. Check that the export finished.")
     return tables

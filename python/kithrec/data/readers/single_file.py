@@ -5,6 +5,7 @@ File and column names reach SQL only as bound parameters; columns are selected b
 
 import re
 import zlib
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -30,6 +31,7 @@ from kithrec.errors import InputError, KithrecError, TooLargeError
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+_PIECE_ROWS = 500_000
 _NOT_TABLES = {".numbers", ".zip", ".bz2", ".xz", ".tar", ".npz", ".pkl", ".kith"}
 _NUMBER_TYPE = re.compile("U?(TINYINT|SMALLINT|INTEGER|BIGINT)|FLOAT|DOUBLE")
 _FEATURE_TYPE = re.compile(rf"{_NUMBER_TYPE.pattern}|BOOLEAN|(?!STRUCT|MAP).*\[\d*\]")  # Any other comes as text.
@@ -49,8 +51,11 @@ class _Scan(NamedTuple):
         return f"{self.function}($file, hive_partitioning = false{arguments})"
 
 
-def read_file(file: Path, reading: FileReading) -> Table | None:
-    """Return the wanted columns of a file, or None if it has nothing in it."""
+def read_file(file: Path, reading: FileReading, take: Callable[[Table], None] | None = None) -> Table | None:
+    """Return the wanted columns of a file, or None if it has nothing in it.
+
+    With `take`, that is only the last piece of a long file, and the earlier ones go to `take`.
+    """
     import duckdb
 
     source = reading.source
@@ -62,7 +67,7 @@ def read_file(file: Path, reading: FileReading) -> Table | None:
         raise InputError(f"{source} is read as {kind}, and has no sheets. Leave out {dialect.option('sheet')}.")
     try:
         scan = _scan(file, kind, reading) if file.stat().st_size else None
-        return None if scan is None else _read(scan, reading)
+        return None if scan is None else _read(scan, reading, take)
     except KithrecError:
         raise
     except duckdb.OutOfMemoryException:
@@ -109,7 +114,7 @@ def _describe_scan(connection: "DuckDBPyConnection", function: str, arguments: d
     return _Scan(function, arguments, [column[0] for column in columns], [column[1] for column in columns])
 
 
-def _read(scan: _Scan, reading: FileReading) -> Table:
+def _read(scan: _Scan, reading: FileReading, take: Callable[[Table], None] | None) -> Table:
     connection, source, wanted, dialect, _ = reading
     names = scan.names
     sniffed = scan.sniffed
@@ -148,9 +153,28 @@ def _read(scan: _Scan, reading: FileReading) -> Table:
         fields = connection.execute(f"SELECT spanning FROM chosen WHERE spanning NOT NULL LIMIT {SAMPLE_ROWS}")
         delimited.warn_of_swallowed_rows([field for (field,) in fields.fetchall()], sniffed, source, dialect)
     stored = [kind for _, kind, *_ in connection.execute("DESCRIBE chosen").fetchall()]
-    columns = [_fetch(connection, f"c{place}", stored[place], request) for place, request in enumerate(wanted)]
-    others = {j: connection.execute(f"SELECT other{j} AS x FROM chosen").df()["x"] for j in rest}
-    return table_of(source, names, sniffed is None or sniffed.settings["header"], wanted, positions, columns, others)
+
+    def fetched() -> Table:
+        columns = [_fetch(connection, f"c{place}", stored[place], request) for place, request in enumerate(wanted)]
+        others = {j: connection.execute(f"SELECT other{j} AS x FROM chosen").df()["x"] for j in rest}
+        header = sniffed is None or sniffed.settings["header"]
+        return table_of(source, names, header, wanted, positions, columns, others)
+
+    if take is None or (n_rows := connection.execute("SELECT count(*) FROM chosen").fetchall()[0][0]) <= _PIECE_ROWS:
+        return fetched()
+
+    def piece(start: int) -> Table:
+        stop = min(start + _PIECE_ROWS, n_rows)
+        connection.execute(
+            f"CREATE OR REPLACE TEMP TABLE chosen AS FROM whole WHERE rowid >= {start} AND rowid < {stop}"
+        )
+        return replace(fetched(), row_numbers=np.arange(start, stop))
+
+    connection.execute("ALTER TABLE chosen RENAME TO whole")
+    *earlier, last = range(0, n_rows, _PIECE_ROWS)
+    for start in earlier:
+        take(piece(start))
+    return piece(last)
 
 
 def _fetch(
