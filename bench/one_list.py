@@ -55,7 +55,7 @@ def campaign_ratios(blend: kr.Blend, repeats: int) -> dict[str, float]:
     brands = [f"brand {number}" for number in rng.integers(50, size=len(items))]
     blend.update(item_features={"item": items, "margin": rng.random(len(items)), "maker": brands})
     users = rng.choice(blend.user_ids_, REQUESTS).tolist()
-    campaign = {
+    campaign: dict[str, Any] = {
         "boost": [(("margin", ">", 0.7), 2), (("maker", "==", "brand 0"), 0.5)],
         "pin": dict(zip(rng.choice(items, 2, replace=False).tolist(), (2, 5), strict=True)),
         "where": [("margin", ">", 0.1)],

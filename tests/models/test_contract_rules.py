@@ -173,7 +173,7 @@ def test_conditions_of_which_a_gap_meets_only_the_negated(tiny, condition, expec
         ({"where": "price<3"}, "takes a list of conditions", TypeError),
         ({"max_per": "brand"}, "takes a column and a count", TypeError),
         ({"max_per": ("brand", 0)}, "at least 1", ValueError),
-        ({"max_per": ("v", 1)}, "cannot count by the vector", TypeError),
+        ({"max_per": ("v", 1)}, "cannot group by the vector", TypeError),
         ({"diversity": 2}, "at most 1", ValueError),
     ],
 )

@@ -184,4 +184,4 @@ def test_a_long_file_of_pairs_is_read_in_pieces(shop, tmp_path, monkeypatch, suf
 
 
 def test_a_file_that_denies_nothing_changes_nothing(shop, write):
-    assert lists(shop.recommend(deny=Path(write("user,item", "sent.csv")))) == lists(shop.recommend())
+    assert lists(shop.recommend(deny=write("user,item\n"))) == lists(shop.recommend())

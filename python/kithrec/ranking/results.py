@@ -1,6 +1,6 @@
 """Ranked items, as the kernel gives them and as a table's columns."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -108,8 +108,9 @@ class Lists(NamedTuple):
     def with_new_items(self, queries: Array, ranks: Array, ids: Array) -> "Lists":
         """Add items that the model does not know, each at the end of its query's list. `queries` ascend."""
         ends = np.searchsorted(self.found.queries, queries, "right")
-        columns = zip(self.found, (queries, -1, ranks, np.nan), strict=True)
-        return Lists(Results._make(np.insert(column, ends, added) for column, added in columns), None, ids)
+        added: list[Any] = [queries, -1, ranks, np.nan]
+        columns = (np.insert(column, ends, values) for column, values in zip(self.found, added, strict=True))
+        return Lists(Results._make(columns), None, ids)
 
     def page(self, offset: int, last_rank: int) -> "Lists":
         """Return the ranks after `offset`, up to `last_rank`, of lists that have no reasons yet."""

@@ -29,4 +29,4 @@ def same_groups(catalogue: Features, names: list[str], items: Positions, ids: Ar
             is_member = np.zeros((len(columns), columns[0].n_rows), bool)
             for marks, groups, own in zip(is_member, members, values, strict=True):
                 marks[groups.take(np.array(own)).indices] = True
-            yield np.array(places), is_member.all(axis=0)
+            yield np.array(places), np.logical_and.reduce(is_member)

@@ -96,8 +96,8 @@ def _ruled_list(served: ServedModel, visitor: UserBatch, body: schemas.ListReque
     found, reasons, new_ids = lists_of(served, visitor, body)
     rows = _listed(served, found.items.clip(min=0), "score", found.scores)
     if new_ids is not None:
-        for place, id in zip(np.flatnonzero(found.items < 0), map(str, new_ids), strict=True):
-            rows[place] = {"item": id, "score": None, "name": id}
+        for place, new in zip(np.flatnonzero(found.items < 0), map(str, new_ids), strict=True):
+            rows[place] = {"item": new, "score": None, "name": new}
     for row, reason, cause, is_friend in zip(rows, *reasons, strict=True) if reasons else ():
         id, name = _named(served, cause, is_friend)
         row |= {"reason": reason, "reason_id": id, "reason_name": name}

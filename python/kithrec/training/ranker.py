@@ -57,7 +57,8 @@ class StateRanker(Ranker):
         has_more = history is not None or excluded.nnz > 0  # Than the users' own rows leave out.
         request = ListRequest.of(state, n, {"exclude_seen": exclude_seen and not has_more})
         if has_more:
-            request = request._replace(denied=UserItems(numbers, state.items, left_out))
+            denied = UserItems(numbers, state.items, left_out)
+            request = request._replace(denied=(denied, np.arange(len(state.items), dtype=np.int32)))
         ranked = np.full((len(user_ids), min(n, len(state.items))), -1, np.int32)
         for users in parts:
             if users.ids is not None and len(users.ids):
