@@ -75,6 +75,7 @@ nav:
       - reference/datasets.md
       - reference/models.md
       - reference/queries.md
+      - reference/items.md
       - reference/evaluation.md
       - reference/updates.md
       - reference/command-line.md

@@ -111,7 +111,7 @@ def _audiences(name: str, validation: bool, are_new: bool) -> Iterator[dict[str,
     def reached(users: pd.Index) -> int:
         """The later buyers among the first `n` of `users` who do not have each item."""
         ranks = pd.concat([had.assign(is_later=False), later.assign(is_later=True)], ignore_index=True)
-        ranks = ranks.assign(place=users.get_indexer(ranks["user"])).sort_values("place")
+        ranks = ranks.assign(place=users.get_indexer(pd.Index(ranks["user"]))).sort_values("place")
         ranks["place"] -= (~ranks["is_later"]).groupby(ranks["item"]).cumsum()
         return int((ranks["is_later"] & (ranks["place"] < n)).sum())
 

@@ -10,7 +10,8 @@ from tests.support import refused
 
 
 def scores_of(model):
-    users, items = model.user_ids_, model.item_ids_
+    users = model.user_ids_
+    items = model.item_ids_
     return model.score(users.repeat(len(items)), np.tile(items, len(users))).reshape(len(users), -1)
 
 

@@ -73,13 +73,15 @@ def test_a_habit_of_one_user_is_one_vote():
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "are_sizes"),
+    ("first", "second", "are_twins"),
     [
         ("Milk 1L", "milk, 500 ml", True),
         ("SMALL JAM JAR", "JAM JAR LARGE", True),
         ("Shirt (M)", "Shirt XL", True),
         ("Boot size 9", "Boot size 10", True),
         ("Mug", "Mug", True),
+        ("Clock, red", "Green clock", True),
+        ("Red cup", "Red saucer", False),
         ("Saga 1", "Saga 2", False),
         ("Phone 128 GB", "Phone case", False),
         ("Learn C", "Learn C++", False),
@@ -87,10 +89,10 @@ def test_a_habit_of_one_user_is_one_vote():
         (None, None, False),
     ],
 )
-def test_the_same_thing_in_another_size_is_left_out(first, second, are_sizes):
+def test_the_same_thing_in_another_size_or_colour_is_left_out(first, second, are_twins):
     names = pd.DataFrame({"item": [*"abc"], "name": [first, second, "Oats"]})
     model = fitted(lines_of((1, "a,b"), (2, "c")), item_features=names)
-    assert model.bought_with("a")["other"].tolist() == ([] if are_sizes else ["b"])
+    assert model.bought_with("a")["other"].tolist() == ([] if are_twins else ["b"])
 
 
 def test_without_baskets_it_uses_histories_and_says_so(lines):

@@ -55,12 +55,12 @@ def write_bought_with(
     --------
     >>> import pandas as pd
     >>> import kithrec as kr
-    >>> log = {"user": ["al", "al", "bo"], "item": ["tea", "cup", "jam"], "order": [1, 1, 2]}
+    >>> log = {"user": ["al", "al", "bo", "bo"], "item": ["tea", "cup", "jam", "bun"], "order": [1, 1, 2, 2]}
     >>> model = kr.Popularity().fit(kr.Interactions.from_frame(log, basket="order"))
     >>> with kr.distributed.local_cluster(1) as client:
     ...     kr.distributed.write_bought_with(model, "pairs", client)
-    >>> sorted(pd.read_parquet("pairs")["other"])
-    ['cup', 'tea']
+    >>> pd.read_parquet("pairs").query("item == 'tea'")["other"].tolist()
+    ['cup']
     """
     _write(partial(bought_with_in_batches, n=n, options=options), model, folder, client, names, keep_ids)
 

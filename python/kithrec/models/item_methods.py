@@ -20,7 +20,7 @@ class ItemMethods(ModelBase):
         """Return the items that go with each item: those that are in its baskets more often than in any basket.
 
         With no baskets, each user's history counts as one, and a warning says so. With kinds, only the target events
-        that were not taken back count. An item whose name in the catalogue differs only in a size is left out.
+        that were not taken back count. An item whose name differs only in a size or a colour is left out.
 
         Parameters
         ----------
@@ -66,9 +66,8 @@ class ItemMethods(ModelBase):
         Examples
         --------
         >>> import kithrec as kr
-        >>> data = kr.datasets.synthetic(users=100, items=80, events=2000, tastes=4, names=True, random_state=0)
-        >>> model = kr.WMF(factors=8, random_state=0).fit(data)
-        >>> model.audience("jazz-001", n=1)["user"].str.startswith("jazz-fan").item()
-        True
+        >>> log = {"user": ["al", "al", "bo", "cy"], "item": ["tea", "cup", "tea", "oats"]}
+        >>> kr.ItemKNN().fit(kr.Interactions.from_frame(log)).audience("cup")["user"].tolist()
+        ['bo', 'cy']
         """
         return audience.audience(self._state, self._threads, items, n, exclude_seen)

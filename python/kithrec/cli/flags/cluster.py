@@ -1,4 +1,4 @@
-"""The flags that name a cluster, which fit and recommend share."""
+"""The flags that name a cluster, which fit and the commands of lists share."""
 
 from contextlib import AbstractContextManager
 from typing import Any

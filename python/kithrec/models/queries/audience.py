@@ -97,7 +97,7 @@ def user_activity(state: FittedState[Any], threads: int) -> Floats:
         return users.last_ages.with_values(decay(users.last_ages.values, _HALF_LIFE)).row_sums()
 
     counts = np.concatenate([of_users(*span) for span in histories.pairs.spans()])
-    return (counts + _LEAST_ACTIVITY).astype(np.float32)
+    return np.asarray(counts + _LEAST_ACTIVITY, np.float32)
 
 
 class _Rates:
@@ -120,7 +120,7 @@ class _Rates:
         queries = self._recommender.query(users)
         seen = self._recommender.excluded(users, True)
         activity = self._activity[users.user_numbers, None]
-        rates = self._asked.scores(queries, self._threads)
+        rates: Floats = self._asked.scores(queries, self._threads)
         if self._sample is None:
             rates = np.maximum(rates, _LEAST_SCORE) * activity**_ACTIVITY_POWER
         else:
@@ -148,19 +148,24 @@ def _best_users(state: FittedState[Any], threads: int, items: Array, n: int, exc
     floors = np.zeros(len(items), np.float32)  # What a user must beat, since ties go to the earlier one.
     found: list[tuple[Array, Array, Array]] = []
     count = 0
+
+    def joined() -> SparseRows:
+        rows, users, values = map(np.concatenate, zip(*found, strict=True))
+        return SparseRows.from_triplets(rows, users, values, shape)
+
     for start in range(0, shape[1], _BATCH_USERS):
         batch = rates.of(state.stored_users(np.arange(start, min(start + _BATCH_USERS, shape[1]), dtype=np.int32)))
         users, rows = (batch > floors).nonzero()
         found.append((rows.astype(np.int32), (start + users).astype(np.int32), batch[users, rows]))
         count += len(users)
         if count > 2 * n * len(items):
-            best = highest(SparseRows.from_triplets(*map(np.concatenate, zip(*found, strict=True)), shape), n, threads)
+            best = highest(joined(), n, threads)
             has_any = best.lengths() > 0
             floors[has_any] = np.minimum.reduceat(best.values, best.indptr[:-1][has_any])
             floors[best.lengths() < n] = 0
             found = [(best.row_numbers(), best.indices, best.values)]
             count = best.nnz
-    return SparseRows.from_triplets(*map(np.concatenate, zip(*found, strict=True)), shape)
+    return joined()
 
 
 def _passes(items: Positions, n: int) -> list[Array]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from kithrec._util.arrays import Array, Floats, Positions
 from kithrec._util.messages import counted, listed, option, warn
-from kithrec.data.catalog.sizes import size_families
+from kithrec.data.catalog.variants import variant_families
 from kithrec.data.ids import OneOrMoreIds, as_id_array
 from kithrec.data.kinds import TARGET
 from kithrec.data.sparse import SparseRows
@@ -35,7 +35,7 @@ class BasketIndex(NamedTuple):
     votes: SparseRows  # Items × baskets. A row sums to 1, and one user's baskets in it share one vote.
     usual_shares: Floats  # The share of all baskets that have each item.
     pair_counts: Array  # For each item, the entries of all of its baskets.
-    families: Positions | None  # As `size_families` gives them.
+    families: Positions | None  # As `variant_families` gives them.
     are_histories: bool
 
     def scores(self, items: Positions, threads: int) -> SparseRows:
@@ -67,7 +67,7 @@ def basket_index(state: FittedState[Any], threads: int) -> BasketIndex:
         votes.scaled_rows(inverse_power(votes.row_sums(), 1)),
         usual.astype(np.float32),
         votes.with_values(sizes[votes.indices]).row_sums(),
-        size_families(state.item_features),
+        variant_families(state.item_features),
         are_histories,
     )
 
