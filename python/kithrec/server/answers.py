@@ -207,10 +207,12 @@ def explanation(served: ServedModel, user: User, item: object, n: int, visit: An
     items = _known_item(served, item, part)
     if visit is not None:
         request = _request(served, visit, ListOptions, {})
-        for name, added in (("session", with_session), ("cart", with_cart)):
-            if table := getattr(request, name):
-                with blamed_on(part, name):
-                    visitor = added(state, visitor, table.rows_of(None, 1))
+        if request.session:
+            with blamed_on(part, "session"):
+                visitor = with_session(state, visitor, request.session.rows_of(None, 1))
+        if request.cart:
+            with blamed_on(part, "cart"):
+                visitor = with_cart(state, visitor, request.cart.rows_of(None, 1))
     with blamed_on(part, "user"):
         query = Recommender(state, 1).query(visitor)
         table = explain(state, visitor, query, items, n, 1)

@@ -151,7 +151,7 @@ class SlotsInService:
                 _log.error("A slot does not fit the fit %s, and gives no list. %s", served.state.fit_id, fault)
         else:
             if self.error or self._file != old:
-                note(f"Serving the slots of {shown(self._path)}.")
+                note(f"Serving the slots of {shown(str(self._path))}.")
             self.error = None
         self._metrics.slots_file_refused.set(self.error is not None)
         self._metrics.misfit_slots.set(len(misfits))
