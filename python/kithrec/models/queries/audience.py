@@ -132,7 +132,7 @@ class _Rates:
             rates = activity / (1 + np.exp((log_sums - rates).clip(-60, 60)))
         rates[:, self._is_unplaced] = activity * _LEAST_SCORE
         rates[self._asked.cells(seen if self._exclude_seen else users.history.dislikes())[0]] = -1
-        return rates
+        return np.asarray(rates)
 
 
 def _is_unplaced(state: FittedState[Any], items: Array) -> Array:
