@@ -14,9 +14,8 @@ using blend::User;
 
 // The fields of the structs in cpp/blend, in order.
 using ScaledTuple = std::tuple<py::array, py::array>;
-using WeightingFields = std::tuple<int, float, int, int, int>;
-using SignalFields =
-    std::tuple<int, WeightingFields, Index, Index, std::optional<py::tuple>, bool, Index, float, Column>;
+using WeightingFields = std::tuple<int, float, int, int>;
+using SignalFields = std::tuple<int, WeightingFields, Index, Index, std::optional<py::tuple>, bool, float, Column>;
 using CountingFields = std::tuple<std::tuple<double, double, float>, py::array, bool>;
 using EventsTuple = std::tuple<py::array, py::array, OptionalArray, OptionalArray, OptionalArray, OptionalArray>;
 using BatchTuple =
@@ -31,11 +30,10 @@ const Index* row_starts(const py::array& indptr, const char* name, Index rows, I
 }
 
 blend::Weighting weighting(const WeightingFields& given) {
-  const auto& [by, half_life, kind, first, span] = given;
+  const auto& [by, half_life, kind, span] = given;
   require(by >= 0 && by <= blend::Weighting::kOverlap && kind >= blend::kAnyKind, "a weighting", "be of a known sort");
-  require(half_life >= 1e-9f && half_life <= 1e6f && first >= 0 && span >= 1, "a weighting",
-          "have a half-life and places");
-  return {static_cast<blend::Weighting::By>(by), half_life, kind, first, span};
+  require(half_life >= 1e-9f && half_life <= 1e6f && span >= 1, "a weighting", "have a half-life and places");
+  return {static_cast<blend::Weighting::By>(by), half_life, kind, span};
 }
 
 template <class T>
@@ -73,13 +71,12 @@ class Signals {
            item_scale,
            {}};
     for (const auto& sum : steps) set.steps.push_back(scaled(sum));
-    for (const auto& [shape, by, step, block, related, is_squared, times, scale, reason] : signals) {
+    for (const auto& [shape, by, step, block, related, is_squared, scale, reason] : signals) {
       require(shape >= 0 && shape <= Signal::kSteps && reason >= 0, "a signal", "have a known shape and a reason");
-      require(times >= -1 && times < set.size(), "a signal", "be multiplied only by an earlier one");
       const bool has_block = step >= 0 && step < std::ssize(steps) && block >= 0 && block < std::ssize(blocks);
       require(shape <= Signal::kProduct || has_block, "a signal of vectors", "name its steps and its block");
       set.add({static_cast<Signal::Shape>(shape), 0, step, block,
-               related ? csr(*related, "related", set.items, set.items) : Csr{}, is_squared, times, scale, reason},
+               related ? csr(*related, "related", set.items, set.items) : Csr{}, is_squared, scale, reason},
               weighting(by));
     }
     require(set.n_item_signals == values.cols, "item_values", "have a column for each of the items' own signals");
@@ -249,14 +246,15 @@ class SignalValues {
     });
   }
 
-  py::tuple queries(const py::array& weights, const py::array& in_bias, int threads) const {
-    const auto by_user = matrix<const float>(weights, "weights", rows(), set_.size());
+  py::tuple queries(const py::array& users, const py::array& weights, const py::array& in_bias, int threads) const {
+    const Column* asked = indices(users, "users", rows());
+    const auto by_user = matrix<const float>(weights, "weights", users.size(), set_.size());
     const float* biased = vector<const float>(in_bias, "in_bias", set_.size());
     const auto [vectors, sparse] =
-        signals_.each_query(rows(), grain_, threads, [&](Index r, float* out, Scratch& scratch) {
+        signals_.each_query(by_user.rows, grain_, threads, [&](Index r, float* out, Scratch& scratch) {
           std::vector<float> by_class(signals_.n_weights());
           for (Index j = 0; j < std::ssize(by_class); ++j) by_class[j] = by_user.row(r)[j % set_.size()];
-          users_[r].query(by_class.data(), biased, out, scratch);
+          users_[asked[r]].query(by_class.data(), biased, out, scratch);
         });
     return py::make_tuple(vectors, sparse);
   }
@@ -289,7 +287,7 @@ void register_signals(py::module_& module) {
       .def(py::init<const Signals&, const BatchTuple&, int>(), "signals"_a, "users"_a, "threads"_a,
            py::keep_alive<1, 2>())
       .def("at", &SignalValues::at, "pairs"_a, "out"_a, "threads"_a)
-      .def("queries", &SignalValues::queries, "weights"_a, "in_bias"_a, "threads"_a);
+      .def("queries", &SignalValues::queries, "users"_a, "weights"_a, "in_bias"_a, "threads"_a);
 }
 
 }  // namespace kithrec::bindings

@@ -12,7 +12,7 @@ namespace kithrec::blend {
 namespace {
 
 constexpr float kMostHalvings = 100;   // What is older still counts for something in a float.
-constexpr float kHalfLivesKept = 6;    // Earlier events would add under 2% to a sum by place.
+constexpr float kHalfLivesKept = 6;    // Earlier events would add under 2% to a sum by place or basket.
 constexpr float kLargestCount = 1e9f;  // So that no sum overflows.
 constexpr float kShortestAbsence = 3e-3f;
 constexpr float kImaginedTargets = 0.5f;  // Among kImaginedLikes of a kind, to steady the share of a few.
@@ -108,30 +108,31 @@ void count_by_age(const Weighting& weighting, const Events& events, std::span<fl
   using namespace simd;
   const KindSet kinds = set_of(weighting.kind);
   const Packet rate = broadcast(std::log(2.0f) / weighting.half_life);
-  const Packet since = broadcast(weighting.by == Weighting::kLead ? events.ages[events.size() - 1] : 0);
   for (Index first = 0; first < events.size(); first += kLanes) {
     float decayed[kLanes];
-    const Packet ages = Eigen::internal::pmax(Eigen::internal::psub(load(&events.ages[first]), since), zero());
+    const Packet ages = load(&events.ages[first]);
     store(decayed, exp_minus(min(mul(ages, rate), broadcast(kMostHalvings * std::log(2.0f)))));
     for (Index e = first; e < std::min(first + kLanes, events.size()); ++e)
       counts[events.likes[e]] += events.kinds[e] & kinds ? decayed[e - first] : 0;
   }
 }
 
+Index places_kept(const Weighting& weighting) { return 1 + std::lround(kHalfLivesKept * weighting.half_life); }
+
 void count_by_place(const Weighting& weighting, const Events& events, std::span<float> counts) {
   const KindSet kinds = set_of(weighting.kind);
   const float ratio = std::exp2(-1 / weighting.half_life);
   if (!events.size()) {
     const auto length = static_cast<float>(counts.size());
-    const float places = static_cast<float>(std::clamp<Index>(std::ssize(counts) - weighting.first, 0, weighting.span));
+    const float places = std::min(length, static_cast<float>(weighting.span));
     if (kinds & set_of(kTarget)) std::ranges::fill(counts, (1 - std::pow(ratio, places)) / (1 - ratio) / length);
     return;
   }
-  const Index end =
-      weighting.first + std::min<Index>(weighting.span, 1 + std::lround(kHalfLivesKept * weighting.half_life));
+  const Index end = std::min<Index>(weighting.span, places_kept(weighting));
   float weight = 1;
   for (Index e = events.size() - 1, place = 0; e >= 0 && place < end; --e) {
-    if (!(events.kinds[e] & kinds) || place++ < weighting.first) continue;
+    if (!(events.kinds[e] & kinds)) continue;
+    ++place;
     counts[events.likes[e]] += weight;
     weight *= ratio;
   }
@@ -141,7 +142,8 @@ void count_by_basket(const Weighting& weighting, const Baskets& baskets, std::sp
   const float ratio = std::exp2(-1 / weighting.half_life);
   float weight = 1;
   float total = 0;
-  for (Index b = baskets.size() - 1; b >= 0; --b, weight *= ratio) {
+  const Index first = std::max<Index>(baskets.size() - places_kept(weighting), 0);
+  for (Index b = baskets.size() - 1; b >= first; --b, weight *= ratio) {
     for (const Column like : baskets[b]) counts[like] += weight;
     total += weight;
   }
@@ -165,7 +167,6 @@ void count(const Weighting& weighting, const Past& past, std::span<float> counts
     case Weighting::kPlace:
       return count_by_place(weighting, past.events, counts);
     case Weighting::kAge:
-    case Weighting::kLead:
       if (past.events.size()) return count_by_age(weighting, past.events, counts);
       if (set_of(weighting.kind) & set_of(kTarget)) std::ranges::copy(past.values, counts.begin());
       return;

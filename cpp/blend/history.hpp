@@ -32,18 +32,16 @@ using Context = std::array<float, kContexts>;
 
 // How much each of a user's likes counts. Only the events of `kind` do, and with h(x) = 2^(−x / half_life) it is, `by`:
 //   kLike     1, if it has any
-//   kPlace    Σ h(later events − first), over the `span` events that have at least `first` later ones
+//   kPlace    Σ h(later events), over the last `span` events
 //   kAge      Σ h(age)
-//   kLead     Σ h(how much older than the user's last event)
 //   kBasket   Σ h(later baskets) over the baskets that have it, as a share of the same over all
 //   kCart     1, if it is in the cart
 //   kOverlap  Σ (items shared with the cart)² / size, over the baskets that have it
 // Likes in no known order are of target events: they share the places equally, and count their values as events.
 struct Weighting {
-  enum By { kLike, kPlace, kAge, kLead, kBasket, kCart, kOverlap } by;
+  enum By { kLike, kPlace, kAge, kBasket, kCart, kOverlap } by;
   float half_life;
   int kind;
-  int first;
   int span;
 
   bool operator==(const Weighting&) const = default;

@@ -41,11 +41,9 @@ Shares share_out(const SignalSet& set, const ReasonRules& rules, const User& use
                 Table::Zero(count, n_likes)};
   Terms terms(set, user, items, scratch);
   Table table(count, n_likes);
-  Table values = Table::Zero(count, set.size());  // Of the products.
   for (Index s = 0; s < set.size(); ++s) {
     const Signal& signal = set.signals[s];
-    const bool is_factor = std::ranges::find(set.signals, s, &Signal::times) != set.signals.end();
-    if ((weights[s] == 0 && !is_factor) || signal.reason == kSeenBefore) continue;
+    if (weights[s] == 0 || signal.reason == kSeenBefore) continue;
     if (has_terms(signal)) terms.of_signal(signal, table.data());
     for (Index p = 0; p < count; ++p) {
       if (!has_terms(signal)) {
@@ -55,13 +53,8 @@ Shares share_out(const SignalSet& set, const ReasonRules& rules, const User& use
         continue;
       }
       const float sum = table.row(p).sum();
-      const auto value_of = [&](Index one) {
-        return set.signals[one].shape == Signal::kProduct ? values(p, one)
-                                                          : user.dense_value(set.signals[one], items[p]);
-      };
-      if (signal.shape == Signal::kProduct)
-        values(p, s) = std::log1p(signal.scale * sum) * (signal.times < 0 ? 1 : value_of(signal.times));
-      float total = weights[s] * value_of(s);
+      float total = weights[s] * (signal.shape == Signal::kProduct ? std::log1p(signal.scale * sum)
+                                                                   : user.dense_value(signal, items[p]));
       if (friend_shares && (signal.shape == Signal::kVector || signal.shape == Signal::kUnitVector)) {
         shares.of_others(p, kFriend) += total * friend_shares[p];
         total *= 1 - friend_shares[p];

@@ -87,7 +87,6 @@ void User::multiply(Scratch& scratch) {
   for (const Signal& signal : set_->signals) {
     if (signal.shape != Signal::kProduct) continue;
     const bool has_ties = signal.related.indptr;
-    const Index first = std::ssize(of_likes_);
     if (has_ties && !(summed && summed->related.values == signal.related.values &&
                       summed->related.indptr == signal.related.indptr && summed->weighting == signal.weighting)) {
       sums.multiply(likes, counts(signal), signal.related);
@@ -104,33 +103,12 @@ void User::multiply(Scratch& scratch) {
     for (Index j = 0; j < entries.size; ++j) entries.values[j] = sums.of_others[j][signal.is_squared];
     entries.keep_highest(set_->most_new);
     take_logarithms(entries, signal.scale);
-    if (signal.times >= 0) multiply_by(set_->signals[signal.times], of_likes_.data() + first, scratch);
     reached_.insert(reached_.end(), entries.columns.begin(), entries.columns.begin() + entries.size);
     of_reached_.insert(of_reached_.end(), entries.values.begin(), entries.values.begin() + entries.size);
     starts_.push_back(std::ssize(reached_));
   }
   reached_.shrink_to_fit();  // Learning keeps thousands of users.
   of_reached_.shrink_to_fit();
-}
-
-// Multiplies a product's values, of the likes and of the new items in scratch.entries, by those of `factor`.
-void User::multiply_by(const Signal& factor, float* of_likes, Scratch& scratch) const {
-  neighbours::Entries& entries = scratch.entries;
-  if (factor.shape != Signal::kProduct) {
-    for (std::size_t j = 0; j < likes.size(); ++j)
-      if (of_likes[j] != 0) of_likes[j] *= dense_value(factor, likes[j]);
-    for (Index j = 0; j < entries.size; ++j) entries.values[j] *= dense_value(factor, entries.columns[j]);
-    return;
-  }
-  for (std::size_t j = 0; j < likes.size(); ++j) of_likes[j] *= of_likes_[factor.column * likes.size() + j];
-  const Index first = starts_[factor.column];
-  const std::span<const Column> reached(reached_.data() + first, reached_.data() + starts_[factor.column + 1]);
-  scratch.mark(reached);
-  for (Index j = 0; j < entries.size; ++j) {
-    const Column slot = scratch.slots[entries.columns[j]];
-    entries.values[j] *= slot < 0 ? 0 : of_reached_[first + slot];
-  }
-  scratch.unmark(reached);
 }
 
 void User::weigh(const Mixture& mixture, float* weights) const {

@@ -19,7 +19,7 @@ struct ScaledRows {
 
 // The value for user u and item i is, by shape:
 //   kItem     item_values[i, column]
-//   kProduct  log(1 + scale · Σ count(u, j) · related[j, i]) over the likes j, times the value of signal `times`
+//   kProduct  log(1 + scale · Σ count(u, j) · related[j, i]), over the likes j
 //   others    scale · direction(u) · blocks[block][i]
 // The direction is the user's vector, its unit vector, their profile, or the unit vector of Σ count(u, j) · step(j).
 struct Signal {
@@ -29,7 +29,6 @@ struct Signal {
   Index block;
   Csr related;      // A null indptr stands for the identity.
   bool is_squared;  // Whether each of its entries counts as its square.
-  Index times;      // An earlier signal, or -1.
   float scale;
   Column reason;
   Index column = 0;  // Among the items' values, the products or the directions. `add` sets it.
@@ -125,7 +124,6 @@ class User : public History {
 
  private:
   void find_directions(const Batch& batch, Index row);
-  void multiply_by(const Signal& factor, float* of_likes, Scratch& scratch) const;
 
   const SignalSet* set_ = nullptr;
   bool has_only_profile_ = false;

@@ -16,13 +16,14 @@ struct Candidates {
   const float* targets;
 };
 
-// A row for each user.
 struct Derivatives {
-  double* losses;
-  Matrix gradients;
-  Matrix hessians;  // Signals × signals, flattened.
+  double* losses;    // For each user.
+  Matrix gradients;  // A row for each user.
+  Matrix hessians;   // Row k is Σ factors[user, k] · the user's Hessian, which is signals × signals, flattened.
 };
 
-void softmax_derivatives(const Candidates& candidates, ConstMatrix weights, const Derivatives& out, const Team& team);
+// `factors` may have no columns, which spares most of the work.
+void softmax_derivatives(const Candidates& candidates, ConstMatrix weights, ConstMatrix factors, const Derivatives& out,
+                         const Team& team);
 
 }  // namespace kithrec::blend

@@ -16,6 +16,7 @@ def random_candidates(rng, counts, width):
         "offsets": rng.normal(size=total).astype(np.float32),
         "targets": rng.choice(np.float32([0, 0, 0.25, 1]), total),
         "weights": rng.normal(0, width**-0.5, (len(counts), width)).astype(np.float32),
+        "factors": np.eye(len(counts), dtype=np.float32),  # So that each user's Hessian comes back.
     }
 
 
@@ -39,6 +40,17 @@ def test_the_softmax_is_the_dense_one_on_any_threads(kernels, rng, multiples):
     assert_same_bits(found, kernels.softmax_derivatives(**case, threads=3))
 
 
+@pytest.mark.parametrize("count", [0, 1, 7])
+def test_the_hessians_are_summed_by_the_factors_on_any_threads(kernels, rng, count):
+    case = random_candidates(rng, rng.integers(0, 9, 250), 2 * kernels.FACTOR_MULTIPLE)
+    *others, each = kernels.softmax_derivatives(**case, threads=1)
+    case["factors"] = rng.normal(size=(250, count)).astype(np.float32)
+    found = kernels.softmax_derivatives(**case, threads=1)
+    assert_same_bits(found[:2], others)
+    assert_allclose(found[2], case["factors"].T @ each, atol=1e-3)
+    assert_same_bits(found[: 2 + bool(count)], kernels.softmax_derivatives(**case, threads=3)[: 2 + bool(count)])
+
+
 def test_the_derivatives_are_the_finite_differences_of_the_loss(kernels, rng):
     width = 2 * kernels.FACTOR_MULTIPLE
     case = random_candidates(rng, [25], width)
@@ -56,7 +68,9 @@ def test_scores_far_apart_or_far_from_zero_do_not_overflow(kernels, level):
     features = np.eye(3, kernels.FACTOR_MULTIPLE, dtype=np.float32)
     offsets = np.float32([500, 0, -500]) + np.float32(level)
     weights = np.zeros_like(features[:1])
-    found = kernels.softmax_derivatives(np.int64([0, 3]), features, offsets, np.float32([0, 0, 2]), weights, 1)
+    found = kernels.softmax_derivatives(
+        np.int64([0, 3]), features, offsets, np.float32([0, 0, 2]), weights, np.ones((1, 1), "f4"), 1
+    )
     assert_array_equal(found[0], [2000])
     assert_allclose(found[1][0], 2 * (features[0] - features[2]), atol=1e-20)
     assert_allclose(found[2], 0, atol=1e-20)
@@ -73,6 +87,7 @@ def test_scores_far_apart_or_far_from_zero_do_not_overflow(kernels, level):
         ("offsets", lambda offsets: offsets[1:]),
         ("targets", lambda targets: targets[1:]),
         ("weights", lambda weights: weights[:, 1:]),
+        ("factors", lambda factors: factors[1:]),
     ],
 )
 def test_the_softmax_refuses_malformed_arguments(kernels, rng, name, spoil):

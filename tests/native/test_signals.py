@@ -11,7 +11,6 @@ from tests.reference.signals import (
     BY_AGE,
     BY_BASKET,
     BY_CART,
-    BY_LEAD,
     BY_LIKE,
     BY_OVERLAP,
     BY_PLACE,
@@ -33,8 +32,8 @@ CONTEXTS = 14
 KINDS = TARGET, TARGET, TARGET + 1, OTHER_KIND, OTHER_KIND, OTHER_KIND + 1, OTHER_KIND + 4, UNDO
 
 
-def by(way=BY_LIKE, half_life=1, kind=ANY_KIND, first=0, span=2**31 - 1):
-    return way, half_life, kind, first, span
+def by(way=BY_LIKE, half_life=1, kind=ANY_KIND, span=2**31 - 1):
+    return way, half_life, kind, span
 
 
 def random_model(rng, n_items, factors):
@@ -48,28 +47,28 @@ def random_model(rng, n_items, factors):
     shared = related()
     return {
         "signals": [
-            (VECTOR, by(), 0, 0, None, False, -1, 0.7, 2),
-            (ITEM, by(), 0, 0, None, False, -1, 1, 4),
-            (UNIT_VECTOR, by(), 0, 1, None, False, -1, 1.5, 2),
-            (PRODUCT, by(BY_PLACE), 0, 0, shared, False, -1, 3, 7),
-            (PRODUCT, by(), 0, 0, shared, False, -1, 0.5, 2),
-            (PRODUCT, by(), 0, 0, shared, True, -1, 2, 2),
-            (STEPS, by(BY_PLACE), 0, 1, None, False, -1, 1, 2),
-            (STEPS, by(), 1, 0, None, False, -1, 1, 2),
-            (PRODUCT, by(BY_AGE, 0.2), 0, 0, None, False, -1, 10, 1),
-            (PRODUCT, by(BY_PLACE, 2), 0, 0, related(), True, -1, 1, 2),
-            (ITEM, by(), 0, 0, None, False, -1, 1, 6),
-            (PROFILE, by(), 0, 0, None, False, -1, 1, 8),
-            (PRODUCT, by(kind=OTHER_KIND), 0, 0, shared, False, -1, 1, 2),
-            (PRODUCT, by(kind=TARGET), 0, 0, None, False, -1, 1, 1),
-            (PRODUCT, by(BY_AGE, 0.3, OTHER_KIND + 4), 0, 0, None, False, -1, 1, 1),
-            (PRODUCT, by(BY_LEAD, 0.1, TARGET), 0, 0, None, False, -1, 1, 1),
-            (PRODUCT, by(BY_PLACE, 2, TARGET, 1, 2), 0, 0, shared, False, -1, 1, 7),
-            (PRODUCT, by(BY_BASKET, 3), 0, 0, None, False, 1, 2, 1),
-            (PRODUCT, by(BY_OVERLAP), 0, 0, None, False, -1, 1, 1),
-            (PRODUCT, by(BY_CART), 0, 0, related(), False, -1, 1, 8),
-            (PRODUCT, by(BY_PLACE), 0, 0, shared, True, 4, 1, 7),
-            (STEPS, by(BY_CART), 1, 0, None, False, -1, 1, 2),
+            (VECTOR, by(), 0, 0, None, False, 0.7, 2),
+            (ITEM, by(), 0, 0, None, False, 1, 4),
+            (UNIT_VECTOR, by(), 0, 1, None, False, 1.5, 2),
+            (PRODUCT, by(BY_PLACE), 0, 0, shared, False, 3, 7),
+            (PRODUCT, by(), 0, 0, shared, False, 0.5, 2),
+            (PRODUCT, by(), 0, 0, shared, True, 2, 2),
+            (STEPS, by(BY_PLACE), 0, 1, None, False, 1, 2),
+            (STEPS, by(), 1, 0, None, False, 1, 2),
+            (PRODUCT, by(BY_AGE, 0.2), 0, 0, None, False, 10, 1),
+            (PRODUCT, by(BY_PLACE, 2), 0, 0, related(), True, 1, 2),
+            (ITEM, by(), 0, 0, None, False, 1, 6),
+            (PROFILE, by(), 0, 0, None, False, 1, 8),
+            (PRODUCT, by(kind=OTHER_KIND), 0, 0, shared, False, 1, 2),
+            (PRODUCT, by(kind=TARGET), 0, 0, None, False, 1, 1),
+            (PRODUCT, by(BY_AGE, 0.3, OTHER_KIND + 4), 0, 0, None, False, 1, 1),
+            (PRODUCT, by(BY_AGE, 0.1, TARGET), 0, 0, None, False, 1, 1),
+            (PRODUCT, by(BY_PLACE, 2, TARGET, 2), 0, 0, shared, False, 1, 7),
+            (PRODUCT, by(BY_BASKET, 3), 0, 0, None, False, 2, 1),
+            (PRODUCT, by(BY_OVERLAP), 0, 0, None, False, 1, 1),
+            (PRODUCT, by(BY_CART), 0, 0, related(), False, 1, 8),
+            (PRODUCT, by(BY_BASKET, 0.5), 0, 0, shared, True, 1, 7),
+            (STEPS, by(BY_CART), 1, 0, None, False, 1, 2),
         ],
         "blocks": [(first, floats(n_items) * (rng.random(n_items) < 0.8)), (second, np.abs(floats(n_items)))],
         "steps": [[(first, floats(n_items)), (second, floats(n_items))], [(second, floats(n_items))]],
@@ -148,8 +147,12 @@ def test_kept_values_serve_for_any_items_and_weights(kernels, case, rng):
     values.at(as_csr(is_asked), out := np.zeros((is_asked.sum(), 32), np.float32), 2)
     assert_allclose(out[:, :SIGNALS], wanted[is_asked], atol=1e-4)
     weights = rng.normal(size=(len(users), SIGNALS)).astype(np.float32)
-    found = scores_of(model, *values.queries(weights, weights[0], 2), weights[0])
-    assert_allclose(found, np.einsum("uis,us->ui", wanted, weights), atol=1e-3)
+    found = scores_of(
+        model,
+        *values.queries(asked := rng.permutation(len(users)).astype(np.int32), weights, weights[0], 2),
+        weights[0],
+    )
+    assert_allclose(found, np.einsum("uis,us->ui", wanted[asked], weights), atol=1e-3)
     assert_allclose(signals.contexts(as_batch(users), 2), [reference.context(model, user) for user in users], atol=1e-4)
 
 
@@ -203,12 +206,11 @@ def test_a_query_has_the_same_bits_on_any_threads_alone_and_after_pickling(kerne
         ("counting", ((0, 1, 1), np.ones(4, np.float32), True)),
         ("blocks", []),
         ("steps", [[(np.ones((4, 3), np.float32), np.ones(5, np.float32))]] * 2),
-        ("signals", [(9, by(), 0, 0, None, False, -1, 1, 0)]),
-        ("signals", [(PRODUCT, by(half_life=0), 0, 0, None, False, -1, 1, 0)]),
-        ("signals", [(PRODUCT, by(7), 0, 0, None, False, -1, 1, 0)]),
-        ("signals", [(PRODUCT, by(first=-1), 0, 0, None, False, -1, 1, 0)]),
-        ("signals", [(PRODUCT, by(), 0, 0, None, False, 0, 1, 0)]),
-        ("signals", [(PRODUCT, by(), 0, 0, np.ones((5, 6)), False, -1, 1, 0)]),
+        ("signals", [(9, by(), 0, 0, None, False, 1, 0)]),
+        ("signals", [(PRODUCT, by(half_life=0), 0, 0, None, False, 1, 0)]),
+        ("signals", [(PRODUCT, by(6), 0, 0, None, False, 1, 0)]),
+        ("signals", [(PRODUCT, by(span=0), 0, 0, None, False, 1, 0)]),
+        ("signals", [(PRODUCT, by(), 0, 0, np.ones((5, 6)), False, 1, 0)]),
     ],
 )
 def test_malformed_signals_are_refused(kernels, rng, name, wrong):

@@ -10,7 +10,7 @@ import numpy as np
 from tests.reference.neighbours import highest
 
 ITEM, PRODUCT, VECTOR, UNIT_VECTOR, PROFILE, STEPS = range(6)
-BY_LIKE, BY_PLACE, BY_AGE, BY_LEAD, BY_BASKET, BY_CART, BY_OVERLAP = range(7)
+BY_LIKE, BY_PLACE, BY_AGE, BY_BASKET, BY_CART, BY_OVERLAP = range(6)
 OTHER, SEEN_BEFORE, SIMILAR, FRIEND, POPULAR, NEW, TRENDING = range(7)
 ANY_KIND = -1
 TARGET, OTHER_KIND, UNDO = range(0, 192, 64)
@@ -59,27 +59,27 @@ def baskets(user):
 
 
 def counts(model, user, weighting):
-    by, half_life, kind, first, span = weighting
+    by, half_life, kind, span = weighting
     is_like = user["history"] > 0
     in_cart = marked(user, user["cart"]) * is_like
     if by in (BY_LIKE, BY_CART):
         return (having(user, kind) if by == BY_LIKE else in_cart) * 1.0
     if by == BY_BASKET:
-        weights = 0.5 ** (np.arange(len(baskets(user)))[::-1] / half_life)
+        places = np.arange(len(baskets(user)))[::-1]
+        weights = 0.5 ** (places / half_life) * (places <= 6 * half_life)
         return weights @ baskets(user) / max(weights.sum(), 1)
     if by == BY_OVERLAP:
         return (baskets(user) @ in_cart) ** 2 / baskets(user).sum(axis=1) @ baskets(user)
     if not counted_events(user):
-        places = np.arange(is_like.sum())[first : first + span] - first
+        places = np.arange(is_like.sum())[:span]
         each = np.sum(0.5 ** (places / half_life)) / max(is_like.sum(), 1)
         return is_like * is_of(TARGET, kind) * (each if by == BY_PLACE else user["history"])
     events = counted_events(user, kind)
     if by == BY_PLACE:
-        places = np.arange(len(events))[::-1] - first
-        weights = 0.5 ** (places / half_life) * ((places >= 0) & (places < span) & (places <= 6 * half_life))
+        places = np.arange(len(events))[::-1]
+        weights = 0.5 ** (places / half_life) * ((places < span) & (places <= 6 * half_life))
     else:
-        since = ages_of(model, counted_events(user))[-1] if by == BY_LEAD else 0
-        weights = 0.5 ** ((ages_of(model, events) - since) / half_life)
+        weights = 0.5 ** (ages_of(model, events) / half_life)
     return np.bincount(np.array([item for item, *_ in events], int), weights, len(is_like)) * 1.0
 
 
@@ -109,15 +109,13 @@ def values(model, user, is_pruned=True):
     is_like = user["history"] > 0
     of_items = iter(model["item_values"].T)
     found = []
-    for (shape, weighting, steps, block, *_, times, scale, _), own in zip(
-        model["signals"], terms(model, user), strict=True
-    ):
+    for (shape, weighting, steps, block, *_, scale, _), own in zip(model["signals"], terms(model, user), strict=True):
         if shape == ITEM:
             found.append(next(of_items))
         elif shape == PRODUCT:
             sums = own.sum(axis=0)
             new = highest(sums * ~is_like, model["most_new"]) if is_pruned else sums
-            found.append(np.log1p(scale * np.where(is_like, sums, new)) * (1 if times < 0 else found[times]))
+            found.append(np.log1p(scale * np.where(is_like, sums, new)))
         else:
             stepped = unit(counts(model, user, weighting) @ rows_of(*model["steps"][steps]))
             directions = {VECTOR: user["vector"], UNIT_VECTOR: unit(user["vector"]), PROFILE: user["profile"]}

@@ -10,8 +10,8 @@ _Catalogue: TypeAlias = tuple[Array, ...]
 
 # The structs of cpp/blend, field by field.
 _Scaled: TypeAlias = tuple[Floats, Floats]
-_Weighting: TypeAlias = tuple[int, float, int, int, int]
-_Signal: TypeAlias = tuple[int, _Weighting, int, int, _Csr | None, bool, int, float, int]
+_Weighting: TypeAlias = tuple[int, float, int, int]
+_Signal: TypeAlias = tuple[int, _Weighting, int, int, _Csr | None, bool, float, int]
 _Events: TypeAlias = tuple[Offsets, Positions, Floats | None, Array | None, Array | None, Array | None]
 _Batch: TypeAlias = tuple[_Csr, _Events | None, _Csr | None, Mask | None, Floats, Floats]
 _Mixture: TypeAlias = tuple[Floats, Floats, Floats]
@@ -152,10 +152,12 @@ class Signals:
 class SignalValues:
     def __init__(self, signals: Signals, users: _Batch, threads: int) -> None: ...
     def at(self, pairs: _Csr, out: Floats, threads: int) -> None: ...
-    def queries(self, weights: Floats, in_bias: Floats, threads: int) -> tuple[Floats, _CsrArrays]: ...
+    def queries(
+        self, users: Positions, weights: Floats, in_bias: Floats, threads: int
+    ) -> tuple[Floats, _CsrArrays]: ...
 
 def softmax_derivatives(
-    indptr: Offsets, features: Floats, offsets: Floats, targets: Floats, weights: Floats, threads: int
+    indptr: Offsets, features: Floats, offsets: Floats, targets: Floats, weights: Floats, factors: Floats, threads: int
 ) -> tuple[Array, Floats, Floats]: ...
 def rewire(sources: Positions, targets: Positions, directed: bool, attempts: int, seed: int) -> None: ...
 def rbm_train(

@@ -38,11 +38,10 @@ class Signal:
     usual_weight: float = 0  # Without data to learn from; and what little data pulls towards.
     _: KW_ONLY
     # How much each of the user's likes counts in a product or a direction. cpp/blend/history.hpp has the equations.
-    # By "place", with no half-life, each counts 1. Otherwise the half-life is in later events, from `first` on and for
-    # `span` of them; by "basket" in later baskets; and by "age" and "lead" a share of the log's span.
-    by: Literal["place", "age", "lead", "basket", "cart", "overlap"] = "place"
+    # By "place" with no half-life, each counts 1. A half-life is in later events, of which only the last `span` count;
+    # by "basket" it is in later baskets; and by "age" it is a share of the log's span.
+    by: Literal["place", "age", "basket", "cart", "overlap"] = "place"
     half_life: float | None = None  # It needs times.
-    first: int = 0
     span: int = 2**31 - 1
     kind: int | None = None  # The code of the only kind of event that it reads. TARGET stands for all the targets.
     # An item that has features and no user yet is scored by signals of its own.
@@ -137,7 +136,6 @@ class ProductSignal(Signal, ABC):
 
     sharpness: float = 1
     is_squared: bool = False  # Whether each tie counts as its square, so that a strong one outweighs many weak ones.
-    times: str | None = None  # The name of an earlier signal, by whose value this one's is multiplied.
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -15,30 +15,28 @@ def target_events(log: EventLog) -> EventLog:
 
 
 def basket_numbers(log: EventLog) -> Offsets:
-    """Number each event's basket from 0, user by user. An event with no basket and no time is one by itself."""
-    is_first = np.ones(len(log), bool)
+    """Number each event's basket from 0, in order of first events. With no basket and no time, an event is alone."""
+    is_later = np.ones(len(log), bool)
     if log.times is not None:
-        is_first[1:] = log.times[1:] != log.times[:-1]
+        is_later[1:] = log.times[1:] != log.times[:-1]
+    is_first = is_later.copy()
     if log.baskets is not None:
-        is_first[1:] = (log.baskets[1:] != log.baskets[:-1]) | (is_first[1:] & (log.baskets[1:] == 0))
+        is_first[1:] = (log.baskets[1:] != log.baskets[:-1]) | (is_later[1:] & (log.baskets[1:] == 0))
     is_first[log.indptr[:-1][log.lengths() > 0]] = True
-    runs = np.cumsum(is_first) - 1
+    runs: Offsets = np.cumsum(is_first) - 1
     if log.baskets is None:
         return runs
     # The rows of two baskets may alternate, so runs that have one user and one number are joined.
     firsts = np.flatnonzero(is_first)
     numbers = log.baskets[firsts]
-    moments = (
-        np.arange(len(firsts))
-        if log.times is None
-        else log.times[firsts].view(np.int64 if log.are_dates else log.times.dtype)
-    )
-    keys = np.where(numbers == 0, moments, 0), numbers, log.row_numbers()[firsts]
+    keys = np.where(numbers == 0, is_later.cumsum()[firsts], 0), numbers, log.row_numbers()[firsts]
     order = np.lexsort(keys)
     is_other = np.any([key[order][1:] != key[order][:-1] for key in keys], axis=0)
-    joined = np.zeros(len(firsts), np.int64)
-    joined[order[1:]] = np.cumsum(is_other)
-    return joined[runs]
+    is_leader = np.ones(len(firsts), bool)
+    is_leader[order[1:]] = is_other
+    leaders = np.empty(len(firsts), np.int64)  # The first run of each run's basket.
+    leaders[order] = order[is_leader[order]][is_leader[order].cumsum() - 1]
+    return np.asarray((is_leader.cumsum() - 1)[leaders][runs])
 
 
 def has_baskets(log: EventLog | None) -> bool:

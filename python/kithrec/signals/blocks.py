@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kithrec._util.arrays import Array
+from kithrec._util.arrays import Array, Positions
 from kithrec.data.clock import Clock, decay
 from kithrec.data.event_log import EventLog
 from kithrec.data.histories import Histories
@@ -59,13 +59,22 @@ class UserBlock:
         return self.histories.log.of_likes(self.histories.pairs)
 
     @cached_property
+    def _basket_numbers(self) -> Array:
+        return basket_numbers(self.only(TARGET).events)
+
+    @cached_property
+    def basket_owners(self) -> Positions:
+        """The user of each row of `baskets`."""
+        owners = np.zeros(self._basket_numbers.max(initial=-1) + 1, np.int32)
+        owners[self._basket_numbers] = self.only(TARGET).events.row_numbers()
+        return owners
+
+    @cached_property
     def baskets(self) -> SparseRows:
-        """Baskets × items. An entry is 1 over the number of its user's baskets that have the item."""
-        log = self.only(TARGET).events
-        numbers = basket_numbers(log)
-        owners = np.zeros(numbers.max(initial=-1) + 1, np.int32)
-        owners[numbers] = log.row_numbers()
-        baskets = SparseRows.from_triplets(numbers, log.items, None, (len(owners), self.n_items), "max")
+        """Baskets × items, each user's in order. An entry is 1 over the number of its user's baskets with the item."""
+        owners = self.basket_owners
+        items = self.only(TARGET).events.items
+        baskets = SparseRows.from_triplets(self._basket_numbers, items, None, (len(owners), self.n_items), "max")
         baskets = bounded(baskets, _LARGEST_BASKET)
         users = owners[baskets.row_numbers()]
         counts = SparseRows.from_triplets(users, baskets.indices, None, self.histories.pairs.shape)

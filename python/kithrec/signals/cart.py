@@ -1,4 +1,4 @@
-"""Signals of what else goes in an order."""
+"""Signals of what else goes in an order, and in the next one."""
 
 import numpy as np
 
@@ -36,9 +36,25 @@ class BasketMates(CountedProductSignal):
     def rows(
         self, users: UserBlock, items: Positions | None, counts: Array, params: Params, threads: int
     ) -> SparseRows:
-        baskets = _discounted(users.baskets)
-        of_items = baskets.transposed(threads) if items is None else baskets.columns_as_rows(items)
+        sources, targets = self.sides(users)
+        of_items = sources.transposed(threads) if items is None else sources.columns_as_rows(items)
         items = np.arange(users.n_items, dtype=np.int32) if items is None else items
         of_items = of_items.scaled_rows(inverse_power(counts[items], 1 - _POPULARITY_DISCOUNT))
         scales = inverse_power(counts, _POPULARITY_DISCOUNT)
-        return product(of_items, baskets.binary(), params["neighbours"], threads, items, scales)
+        return product(of_items, targets, params["neighbours"], threads, items, scales)
+
+    def sides(self, users: UserBlock) -> tuple[SparseRows, SparseRows]:
+        """Return the baskets from whose items the ties go, and row by row those to whose items they lead."""
+        return _discounted(users.baskets), users.baskets.binary()
+
+
+class NextBaskets(BasketMates):
+    """The same, from the items of a basket to those of its user's next one."""
+
+    needs = Needs.BASKETS | Needs.TIMES
+    reason = "follows"
+    shared_statistic = "next baskets"
+
+    def sides(self, users: UserBlock) -> tuple[SparseRows, SparseRows]:
+        earlier = np.flatnonzero(np.diff(users.basket_owners) == 0)
+        return _discounted(users.baskets.take(earlier)), _discounted(users.baskets.take(earlier + 1).binary())

@@ -23,7 +23,7 @@ from kithrec.signals.sources import ScaledRows, Sources
 # The next three follow the enums in cpp/blend.
 FIXED_REASONS = "other", "seen before", "similar to", "friend", "popular", "new", "trending"
 _SHAPES = {"item": 0, "product": 1, "vector": 2, "unit vector": 3, "profile": 4, "placed": 5, "described": 5}
-_WEIGHTINGS = "like", "place", "age", "lead", "basket", "cart", "overlap"
+_WEIGHTINGS = "like", "place", "age", "basket", "cart", "overlap"
 
 _MOST_PER_PRODUCT = 200  # Of the items that a user has not had.
 _ITEM_SIGNAL_SIZE = 0.2  # Beside a vector's length. The search rounds them together, so neither may swamp the other.
@@ -144,18 +144,17 @@ class SignalSet:
         signal = self.signals[column]
         scale = float(self.scales[column])
         shape = "item"
-        product: tuple[SparseRows | None, bool, int] = None, False, -1
+        product: tuple[SparseRows | None, bool] = None, False
         if isinstance(signal, ProductSignal):
             shape = "product"
-            factor = -1 if signal.times is None else [one.name for one in self.signals].index(signal.times)
-            product = signal.ties(self.sources), signal.is_squared, factor
+            product = signal.ties(self.sources), signal.is_squared
         elif isinstance(signal, VectorSignal):
             shape = signal.direction
             scale *= (column in self._blocks[1]) / (1 if signal.is_in_base_units else float(self.sources.usual_length))
         by = "like" if signal.by == "place" and signal.half_life is None else signal.by
         kind = -1 if signal.kind is None else signal.kind
-        weighting = _WEIGHTINGS.index(by), signal.half_life or 1.0, kind, signal.first, signal.span
-        weighting = (0, 1.0, -1, 0, 1) if shape == "item" else weighting
+        weighting = _WEIGHTINGS.index(by), signal.half_life or 1.0, kind, signal.span
+        weighting = (0, 1.0, -1, 1) if shape == "item" else weighting
         place = int(shape == "described"), self._blocks[1].get(column, 0)
         return _SHAPES[shape], weighting, *place, *product, scale, self.reasons.tolist().index(signal.reason)
 
@@ -210,20 +209,22 @@ class SignalValues:
         self._kernel.at(pairs, out, self._threads)
         return out
 
-    def queries(self, weights: Floats, in_bias: Floats) -> Queries:
-        """Make each user's query from their row of `weights`, for a search whose bias has the weights `in_bias`."""
-        vectors, sparse = self._kernel.queries(np.ascontiguousarray(weights), in_bias, self._threads)
+    def queries(self, weights: Floats, in_bias: Floats, users: Array) -> Queries:
+        """Make the queries of `users` from their rows of `weights`, for a search whose bias has those `in_bias`."""
+        vectors, sparse = self._kernel.queries(
+            users.astype(np.int32), np.ascontiguousarray(weights[users]), in_bias, self._threads
+        )
         return Queries(vectors, np.zeros(len(vectors), bool), SparseRows(*sparse, self.likes.n_columns))
 
 
 def _mean_sum(sources: Sources, signal: ProductSignal, sample: EncodedUsers, threads: int) -> float:
     """Measure the mean of a product's sums. How many unused items there are must not change what each one scores."""
     one = np.ones(1, np.float32)
-    signal = replace(signal, applies_to="used", times=None)
+    signal = replace(signal, applies_to="used")
     if signal.reads_cart:  # The last few items stand for one.
         signal = replace(signal, by="place", half_life=2)
     values = SignalValues(SignalSet(sources, (signal,), one), sample, threads)
-    found = values.queries(np.ones((len(sample.vectors), 1), np.float32), one).sparse
+    found = values.queries(np.ones((len(sample.vectors), 1), np.float32), one, np.arange(len(sample.vectors))).sparse
     assert found is not None
     return max(float(np.expm1(found.values).mean(dtype=np.float64)), 1e-12) if found.nnz else 1
 

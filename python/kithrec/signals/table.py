@@ -78,6 +78,8 @@ SIGNALS: tuple[Signal, ...] = (
     habit.Visits("last events", "the user's last few events with the item", half_life=1),
     habit.Visits("basket share", "the share of the user's baskets that had the item", by="basket", half_life=100),
     habit.Visits("recent baskets", "the same, halving every three baskets", by="basket", half_life=3),
+    cart.NextBaskets("next basket", "items that come one basket after the user's latest", by="basket", half_life=0.7),
+    cart.NextBaskets("strong next basket", "the same, by strong ties", by="basket", half_life=0.7, is_squared=True),
 
     cart.BasketMates("bought together", "items that share baskets with the cart's", 1.0, by="cart"),
     cart.BasketMates("often bought together", "items with strong ties to the cart's", 0.3, by="cart", is_squared=True),

@@ -6,17 +6,12 @@ from kithrec._util.arrays import Array, Floats, Mask, Positions, renumbering
 from kithrec.data.sparse import SparseRows
 from kithrec.models.blend.softmax import Candidates
 from kithrec.ranking.queries import Queries
-from kithrec.ranking.results import Results
 from kithrec.ranking.scorer import Scorer
 from kithrec.signals.signal_set import SignalSet, SignalValues
 from kithrec.signals.similarities import highest
 
 _RANDOM = 25
 _NO_OPTION = -1e4
-
-
-def rows_of(found: Results, shape: tuple[int, int]) -> SparseRows:
-    return SparseRows.from_triplets(found.queries, found.items, None, shape)
 
 
 def without(pairs: SparseRows, others: SparseRows) -> SparseRows:
@@ -30,9 +25,9 @@ def random_items(own: SparseRows, among: Mask) -> SparseRows:
 
 
 def target_shares(targets: SparseRows, pairs: SparseRows) -> Floats:
-    """Return, for each of `pairs`, its share of its user's targets."""
+    """Return, for each of `pairs`, its value as a target, over the number of its user's targets."""
     users = pairs.row_numbers()
-    shares: Floats = targets.binary().values_at(users, pairs.indices)
+    shares: Floats = targets.values_at(users, pairs.indices)
     shares /= np.maximum(targets.lengths(), 1)[users]
     return shares
 
@@ -95,17 +90,25 @@ class CandidateSearch:
         self._is_unsearched = among & (self._places < 0)
         self._threads = threads
 
-    def best(self, values: SignalValues, weights: Floats, n: int) -> SparseRows:
-        """Return about `n` items that each user has not had. `weights` are users × signals."""
+    def best(self, values: SignalValues, weights: Floats, n: int, users: Array | None = None) -> SparseRows:
+        """Return about `n` new items for each of `users`, by default all. `weights` are everyone × signals.
+
+        The better an item, the higher its value.
+        """
+        users = np.arange(len(weights)) if users is None else users
         typical = weights.mean(axis=0)
-        vectors, by_popularity, sparse = values.queries(weights, typical)
+        vectors, by_popularity, sparse = values.queries(weights, typical, users)
         assert sparse is not None
+        likes = values.likes.take(users)
         bias = self._signal_set.bias(typical)[self._searched]
         queries = Queries(vectors, by_popularity, sparse.with_columns(self._places, len(bias)))
-        excluded = values.likes.with_columns(self._places, len(bias))
+        excluded = likes.with_columns(self._places, len(bias))
         found = Scorer(self._vectors, bias, bias).top_n(queries, n, excluded, None, self._threads).flattened()
-        best = rows_of(found._replace(items=self._searched[found.items]), sparse.shape)
+        shape = values.likes.shape
+        best = SparseRows.from_triplets(users[found.queries], self._searched[found.items], 1 / found.ranks, shape)
         if not self._is_unsearched.any():
             return best
-        reached = without(sparse.where(self._is_unsearched[sparse.indices]), values.likes)
-        return best.union(highest(reached, n // 2, self._threads))
+        reached = highest(without(sparse.where(self._is_unsearched[sparse.indices]), likes), n // 2, self._threads)
+        return best.plus(
+            SparseRows.from_triplets(users[reached.row_numbers()], reached.indices, np.full(reached.nnz, 4 / n), shape)
+        )

@@ -37,6 +37,12 @@ class Examples(NamedTuple):
         kept = np.flatnonzero((targets.lengths() > 0) & (self.rows.history.likes().lengths() > 0))
         return Examples(self.rows.take(kept), targets.take(kept))
 
+    def thinned(self, most: int) -> "Examples":
+        kept = np.unique(np.linspace(0, self.targets.n_rows, most, endpoint=False).astype(np.int64))[
+            : self.targets.n_rows
+        ]
+        return Examples(self.rows.take(kept), self.targets.take(kept))
+
 
 def next_events(
     data: TrainingData, log: EventLog, is_held: Mask, is_target: Mask, clock: Clock, rng: np.random.Generator
@@ -52,9 +58,19 @@ def next_events(
     events = events[chosen]
     rows = _batch(data, log.runs(events - lengths[chosen], events), owners[events], clock)
     items = log.items[targets[np.searchsorted(targets, events)]]
+    worths = _worths(log.numeric_times()[events] - clock.now)
     return Examples(
-        rows, SparseRows.from_triplets(np.arange(len(events)), items, None, rows.history.shape)
+        rows, SparseRows.from_triplets(np.arange(len(events)), items, worths, rows.history.shape)
     ).with_targets()
+
+
+def _worths(delays: Array) -> Array:
+    """Weigh examples by how long after the past they come. A model in use is renewed, so its counts are fresh."""
+    worths = np.ones(len(delays))
+    if (is_later := delays > 0).any():
+        worths[is_later] = 1 / (1 + delays[is_later] / np.median(delays[is_later]))
+        worths[is_later] /= worths[is_later].mean()
+    return worths
 
 
 def carts(

@@ -18,11 +18,13 @@ from kithrec.training.data import TrainingData, popularity_of
 
 LEAST_EXAMPLES = 30
 MOST_EXAMPLES = 4000
+_MOST_WITH_EVENTS = 10_000  # Times, kinds and baskets bring several times as many weights.
 
 _USUAL_SHARE_WITH_TIMES = 0.1
 _USUAL_SHARE = 0.15
 _ENDINGS = 1 / 3  # For each user who has events in the window.
-_LATEST_ENDINGS = 2  # They are drawn from so many times as many, the latest, for whom trends still hold.
+_HITS = 10  # Items.
+_SHARES_OF_HITS = 0.05, 0.1  # Of the window. Between them, the endings go from all to none.
 _WHOLE_BASKETS = 0.25  # The share of the users whose last basket is held out, where there is no window.
 
 
@@ -69,8 +71,8 @@ def _count_examples(holdout: BlendHoldout) -> int:
     return max(examples.targets.n_rows for examples in (holdout.lists, holdout.sessions) if examples is not None)
 
 
-def _sample_users(numbers: Array, rng: np.random.Generator) -> Array:
-    return np.sort(rng.permutation(numbers)[:MOST_EXAMPLES])
+def _sample_users(numbers: Array, rng: np.random.Generator, most: int = _MOST_WITH_EVENTS) -> Array:
+    return np.sort(rng.permutation(numbers)[:most])
 
 
 def _past(data: TrainingData, histories: Histories) -> TrainingData:
@@ -84,7 +86,7 @@ def _at_random(data: TrainingData, share: float, is_described: Mask, rng: np.ran
     """Hold out random likes, but only of the users who serve as examples."""
     pairs = data.rows
     counts = rounded_shares(pairs.lengths(), share, rng)
-    users = _sample_users(np.flatnonzero(counts), rng)
+    users = _sample_users(np.flatnonzero(counts), rng, MOST_EXAMPLES)
     theirs = pairs.take(users)
     is_held = random_entries(theirs.indptr, counts[users], rng) & (theirs.values > 0)
     past = _past(data, Histories(pairs.with_rows(users, theirs.where(~is_held), pairs.n_rows)))
@@ -113,14 +115,20 @@ def _random_targets(log: EventLog, n_items: int, share: float, rng: np.random.Ge
 def _earlier_endings(log: EventLog, in_window: Mask, rng: np.random.Generator) -> Mask:
     """Mark the last target events, and what follows them, of some users who have no event in the window.
 
-    The counts are stale by the end of the window. These show what a next event is like where they are fresh.
+    The counts are stale by the end of the window. These show what a next event is like where they are fresh. But their
+    trends are of a later time than their own, so the more a few hits rule the window, the fewer of them there are.
     """
-    later = log.where(in_window).lengths()
+    window = log.where(in_window)
+    later = window.lengths()
     lasts = _last_marked(log, log.is_standing_target())
     others = np.flatnonzero((later == 0) & (lasts > log.indptr[:-1]))
-    count = int(_ENDINGS * np.count_nonzero(later)) if later.any() else MOST_SESSIONS
-    latest = others[np.argsort(-log.numeric_times()[lasts[others]], kind="stable")[: _LATEST_ENDINGS * count]]
-    chosen = rng.permutation(latest)[:count]
+    if later.any():
+        audiences = np.sort(window.sums(int(window.items.max()) + 1).column_counts())
+        share = np.interp(audiences[-_HITS:].sum() / audiences.sum(), _SHARES_OF_HITS, [_ENDINGS, 0])
+        chosen = rng.permutation(others)[: int(share * np.count_nonzero(later))]
+    else:  # The latest, for whom the trends still hold.
+        latest = others[np.argsort(-log.numeric_times()[lasts[others]], kind="stable")[: 2 * MOST_SESSIONS]]
+        chosen = rng.permutation(latest)[:MOST_SESSIONS]
     starts = log.indptr[1:].copy()
     starts[chosen] = lasts[chosen]
     return np.asarray(np.arange(len(log)) >= np.repeat(starts, log.lengths()))

@@ -33,9 +33,10 @@ from kithrec.signals.sources import Sources
 
 _FIRST_BEST = 100
 _BEST = 50
-_SEARCHED_NUMBERS = 20_000_000  # In the vectors of the items among which the best are sought.
-_LEAST_ROUNDS = 2
-_MOST_ROUNDS = 5
+_SEARCHED_NUMBERS = 5_000_000  # In the vectors of the items among which the best are sought.
+_FEW_SESSIONS = 4000
+_FEW_USERS = 1500
+_MOST_ROUNDS = 4
 _ENOUGH = 0.9  # Of the best items, the share that must have been candidates already.
 _MOST_OWN = 200
 _EVENTS_OF_A_SESSION = 4
@@ -58,6 +59,7 @@ def learn_mixture(
     usual[..., disabled_signals] = 0
     lists = EncodedUsers.of(holdout.lists.rows, sources)
     of_lists = signal_set.contexts(lists)
+    of_later = holdout.lists.targets.binary()
 
     def encoded(examples: Examples | None) -> tuple[EncodedUsers, Floats]:
         if examples is None:
@@ -67,6 +69,9 @@ def learn_mixture(
         contexts[:, ABSENCE] = contexts[:, ABSENCE].min(initial=0)  # The past's clock has stopped by then.
         return users, contexts
 
+    share = _share_of_lists(holdout.lists, horizon)
+    if holdout.sessions is not None and share == 1:  # Then they serve sessions alone.
+        holdout = holdout._replace(sessions=holdout.sessions.thinned(_FEW_SESSIONS))
     sessions, of_sessions = encoded(holdout.sessions)
     carts, of_carts = encoded(holdout.carts)
     contexts = np.quantile(np.vstack([of_lists, of_sessions]), [0.01, 0.5, 0.99], axis=0).astype(np.float32)
@@ -78,20 +83,20 @@ def learn_mixture(
         usual = np.stack([new_items.with_order(holdout, contexts, usual[NEW])] * CLASSES)
 
     if holdout.sessions is None:
-        for_lists, covariances = learner.learn(lists, of_lists, holdout.lists.targets, usual)
+        for_lists, covariances = learner.learn(lists, of_lists, of_later, usual)
         for_sessions = for_lists
     else:
         for_sessions, covariances = learner.learn(sessions, of_sessions, holdout.sessions.targets, usual)
         for_lists = for_sessions
-        if (share := _share_of_lists(holdout.lists, horizon)) > 0:
-            learned, covariances = learner.learn(lists, of_lists, holdout.lists.targets, for_sessions)
+        if share > 0:
+            learned, covariances = learner.learn(lists, of_lists, of_later, for_sessions)
             for_lists = for_sessions + np.float32(share) * (learned - for_sessions)
             contexts[TYPICAL] = np.median(of_lists, axis=0)
     for_newcomers = usual
     if sources.profiles.is_present:
         rows = np.flatnonzero(lists.profiles.any(axis=1))
         newcomers = _with_profiles_alone(lists, rows)
-        targets = holdout.lists.targets.take(rows)
+        targets = of_later.take(rows)
         for_newcomers = learner.learn(newcomers, signal_set.contexts(newcomers), targets, usual)[0]
     for_carts = for_sessions
     of_cart = np.zeros_like(covariances)
@@ -174,13 +179,20 @@ class _Learner:
             return pairs.with_values(each.scores_of(each.candidates_of(values, pairs, targets), by_user(items)))
 
         new_targets = each.without(targets, values.likes)
-        pairs = self._search.best(values, by_user(), _FIRST_BEST).union(each.random_items(values.likes, self._is_used))
-        for done in range(1, _MOST_ROUNDS + 1):
+        random = each.random_items(values.likes, self._is_used)
+        # Searching is most of the work. So a few users find the first weights, and tell whether to search again.
+        few = np.arange(targets.n_rows)[:: targets.n_rows // _FEW_USERS + 1]
+        pairs = self._search.best(values, by_user(), _FIRST_BEST, few)
+        pairs = pairs.union(random.where(np.repeat(pairs.lengths() > 0, random.lengths())))
+        fit(NEW, *each.with_targets(values, pairs, new_targets), prior[NEW])
+        for done in range(_MOST_ROUNDS):
+            best = self._search.best(values, by_user(), _BEST if done else _FIRST_BEST)
+            pairs = pairs.union(best).union(random)
             fit(NEW, *each.with_targets(values, pairs, new_targets), prior[NEW])
-            best = self._search.best(values, by_user(), _BEST)
-            if done >= _LEAST_ROUNDS and pairs.contains(best.row_numbers(), best.indices).sum() >= _ENOUGH * best.nnz:
+            tried = self._search.best(values, by_user(), _BEST, few)
+            if pairs.contains(tried.row_numbers(), tried.indices).sum() >= _ENOUGH * tried.nnz:
                 break
-            pairs = pairs.union(best)
+        best = highest(best, _BEST, self._threads)
         has_own = "had before" in [signal.name for signal in self._signals.signals] and values.likes.nnz
         if has_own or self._new_items is not None:
             best = scored(best, NEW)

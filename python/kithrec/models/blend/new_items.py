@@ -73,7 +73,7 @@ class NewItemLearner:
         users = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(theirs.lengths()))[:MOST_EXAMPLES])
         rows = rows.take(users)
         rows = rows._replace(history=rows.history.where(~is_new[rows.history.indices]))
-        rows, targets = Examples(rows, theirs.take(users)).with_targets()
+        rows, targets = Examples(rows, theirs.take(users).binary()).with_targets()
         if not targets.n_rows:
             return prior
         sources = self._signals.sources

@@ -9,8 +9,8 @@ from kithrec._native.padding import padded, padded_copy
 from kithrec._util.arrays import Array, Floats, Offsets
 from kithrec.models.blend.mixture import LARGEST_WEIGHT, weights_at
 
-_RIDGE = 1.0  # On a weight times its signal's spread. A user's targets count about 1.
-_CONTEXT_RIDGE = 100.0  # On its change over one standard deviation of a context.
+_RIDGE = 3.0  # On a weight times its signal's spread. A user's targets count about 1.
+_CONTEXT_RIDGE = 2000.0  # On its change over one standard deviation of a context.
 _LEAST_SPREAD = 0.03
 _LEAST_DEVIATION = 1e-3
 _MOST_STEPS = 25
@@ -72,25 +72,32 @@ def _minimised(
     def weights_of(shift: Array) -> Floats:
         return np.asarray((prior + change @ shift).clip(-LARGEST_WEIGHT, LARGEST_WEIGHT), np.float32)
 
-    def derivatives(shift: Array) -> tuple[float, Array, Array]:
+    # The Hessian is Σ (context ⊗ context) ⊗ the user's own, and each pair of contexts is needed only once.
+    firsts, seconds = np.triu_indices(n_contexts)
+    products = np.ascontiguousarray(standard_context[:, firsts] * standard_context[:, seconds], np.float32)
+    places = np.zeros((n_contexts, n_contexts), int)
+    places[firsts, seconds] = places[seconds, firsts] = np.arange(len(firsts))
+
+    def derivatives(shift: Array, with_hessian: bool) -> tuple[float, Array, Array]:
         by_user = padded_copy(weights_at(context, weights_of(shift)))
-        losses, gradients, hessians = kernels.softmax_derivatives(*candidates, by_user, threads)
+        factors = products if with_hessian else products[:, :0]
+        losses, gradients, hessians = kernels.softmax_derivatives(*candidates, by_user, factors, threads)
         loss = losses.sum() + (ridge * shift**2).sum() / 2
-        return loss, np.einsum("uc,us->cs", standard_context, gradients[:, :n_signals]) + ridge * shift, hessians
+        gradient = np.einsum("uc,us->cs", standard_context, gradients[:, :n_signals]) + ridge * shift
+        return loss, gradient, hessians.reshape(-1, *by_user.shape[1:] * 2)[:, :n_signals, :n_signals]
 
     shift = np.linalg.lstsq(change, start - prior)[0]
-    loss, gradient, hessians = derivatives(shift)
     for _ in range(_MOST_STEPS):
-        system = _total_hessian(hessians, standard_context, n_signals, threads) + np.diag(ridge.ravel())
+        loss, gradient, hessians = derivatives(shift, True)
+        system = hessians[places].transpose(0, 2, 1, 3).reshape(ridge.size, -1) + np.diag(ridge.ravel())
         step = np.linalg.solve(system, gradient.ravel()).reshape(shift.shape)
         while (expected := (step * gradient).sum()) > _TOLERANCE * len(context):
-            if (tried := derivatives(shift - step))[0] < loss:
+            if derivatives(shift - step, False)[0] < loss:
                 break
             step /= 2
         if not expected > _TOLERANCE * len(context):
             return weights_of(shift - step if expected > 0 else shift), covariance
         shift -= step
-        loss, gradient, hessians = tried
     return weights_of(shift), covariance
 
 
@@ -98,18 +105,6 @@ def _covariance(candidates: Candidates, n_signals: int, threads: int) -> Floats:
     """Find the features' covariance. With no weights and no offsets, a user's Hessian is that times their targets."""
     zeros = np.zeros((len(candidates.indptr) - 1, candidates.features.shape[1]), np.float32)
     plain = candidates._replace(offsets=np.where(candidates.features.any(axis=1), 0, -30).astype(np.float32))
-    hessians = kernels.softmax_derivatives(*plain, zeros, threads)[2]
-    mean = hessians.sum(axis=0, dtype=np.float64) / max(candidates.targets.sum(), 1e-9)
+    total = kernels.softmax_derivatives(*plain, zeros, np.ones((len(zeros), 1), np.float32), threads)[2]
+    mean = total / max(candidates.targets.sum(), 1e-9)
     return np.asarray(mean.reshape(zeros.shape[1], -1)[:n_signals, :n_signals], np.float32)
-
-
-def _total_hessian(hessians: Floats, context: Array, n_signals: int, threads: int) -> Array:
-    """Return Σ (context ⊗ context) ⊗ hessian over the users."""
-    n_users, n_contexts = context.shape
-    width = round(hessians.shape[1] ** 0.5)
-    products = np.einsum("uc,ud->cdu", context, context).astype(np.float32).ravel()
-    users = np.tile(np.arange(n_users, dtype=np.int32), n_contexts**2)
-    sums = np.zeros((n_contexts**2, hessians.shape[1]), np.float32)
-    kernels.sparse_multiply((np.arange(n_contexts**2 + 1) * n_users, users, products, n_users), hessians, sums, threads)
-    blocks = sums.reshape(n_contexts, n_contexts, width, width)[:, :, :n_signals, :n_signals]
-    return blocks.transpose(0, 2, 1, 3).reshape(n_contexts * n_signals, -1).astype(np.float64)
