@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import kithrec as kr
 from kithrec.cli.app import run
@@ -67,6 +68,7 @@ def test_a_worker_that_starts_while_the_file_is_damaged_serves_the_last_good_mod
     server = serve(workers=2)
     (model := fitted(small, 1)).save(model_file)
     until(lambda: server.metric("reloads_total") == 2)
+    shutil.rmtree(f"{model_file}.kept")  # Only the snapshot is left.
     model_file.write_bytes(b"")
     assert launch("serve", model_file, "--port", 0).ended() == 2  # It must not take the first one's snapshot along.
     for worker in server.workers():

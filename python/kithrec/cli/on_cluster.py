@@ -25,7 +25,14 @@ from kithrec.training.weights import ItemScores
 
 
 def fit_on_cluster(
-    job: Job, choice: ModelPlan, files: list[str], reading: LogFlags, client: Any, output: str, plan: HoldoutPlan
+    job: Job,
+    choice: ModelPlan,
+    files: list[str],
+    reading: LogFlags,
+    client: Any,
+    output: str,
+    plan: HoldoutPlan,
+    force: bool,
 ) -> None:
     """Do the job, with the model that suits the columns that are read."""
     started = perf_counter()
@@ -42,7 +49,7 @@ def fit_on_cluster(
         warn_of_returns(datasets[0].outline)
         if plan.shares:
             _report(job.model, datasets[0], output, plan)
-        job.run(datasets.pop(), output)  # With no other reference, the workers can drop its events.
+        job.run(datasets.pop(), output, force)  # With no other reference, the workers can drop its events.
     note(f"Read and fitted {described(job.model)} in {perf_counter() - started:.1f} s.")
 
 

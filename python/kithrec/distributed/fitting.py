@@ -150,7 +150,7 @@ class Job(NamedTuple):
         with_times = for_splits or algorithm_of(self.model).weights_type.uses_times
         return read(cluster, data, *cluster_options(others), with_times=with_times, catalogue=catalogue)
 
-    def run(self, dataset: ClusterDataset, path: PathLike | None = None) -> None:
+    def run(self, dataset: ClusterDataset, path: PathLike | None = None, force: bool = False) -> None:
         """Fit the model. With a `path`, save it there instead of keeping it: only its parameters can then be read."""
         held_out = None if self.validation is None else sample_scored_users(self._held_out(dataset.outline))
         with shard_store(dataset.cluster, self.options.checkpoint, path) as store:
@@ -164,7 +164,7 @@ class Job(NamedTuple):
                 )
             training.run(options, Streamed.whole if path is None else itself, self.histories)
             if path is not None:
-                self.model.save(path)
+                self.model.save(path, force=force)
 
     def _held_out(self, outline: Dataset) -> Dataset:
         given = self.validation

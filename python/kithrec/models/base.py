@@ -223,7 +223,7 @@ class Model(ListMethods, ItemMethods, TextMethods):
         update_model(self, request, refit)
         return self
 
-    def save(self, path: PathLike, *, histories: bool = True) -> None:
+    def save(self, path: PathLike, *, histories: bool = True, force: bool = False) -> None:
         """Writes the model to one file, which :func:`kithrec.load` reads. An old file is replaced whole or not at all.
 
         The file holds the catalogue, and every user's ID, history, friends and features. Guard it as you do the data.
@@ -235,9 +235,14 @@ class Model(ListMethods, ItemMethods, TextMethods):
         histories
             False leaves out the histories, friends and users' features. A user's vector still tells much of their
             taste, and under Blend of their features.
+        force
+            Whether to replace a file that has been served even with a model that has collapsed.
 
         Raises
         ------
+        InputError
+            If the file has been served, and this model has under half of the last good one's users, items, events or
+            IDs. What an `update` removed on request does not count.
         OSError
             If the file cannot be written or is of another kind. Also, after an `update`, if it is the file that the
             model came from and someone else has changed it since.
@@ -251,7 +256,7 @@ class Model(ListMethods, ItemMethods, TextMethods):
         >>> kr.load("model.kith").fit_id_ == model.fit_id_
         True
         """
-        save_model(self, path, histories)
+        save_model(self, path, histories, force)
 
     def transform(self, new_rows: Any) -> Floats:
         """Return a float32 vector for each new user or document. A row with nothing that the model knows gets zeros.

@@ -22,8 +22,10 @@ from kithrec.data.interactions import as_dataset
 from kithrec.errors import InputError, InputTypeError, NotFittedError
 from kithrec.evaluation.rankers import as_ranker
 from kithrec.storage import model_file
+from kithrec.storage.collapse import with_removals
 from kithrec.storage.events.access import default_stores, erase_from, spellings
 from kithrec.storage.origin import Origin
+from kithrec.storage.releases import going_live
 from kithrec.training.algorithm import Algorithm, Problem, Trainer
 from kithrec.training.checkpoint import Checkpoint, digest
 from kithrec.training.data import TrainingData
@@ -234,14 +236,15 @@ def update_model(model: ModelBase, request: UpdateRequest, refit: bool) -> None:
         old = model._state
         change = change_data(old, request, refit or algorithm.places_new_items)
         if refit:
-            model._fitted = replace(_refitted(model, old, change.data), absorbed=old.absorbed)
+            new = replace(_refitted(model, old, change.data), absorbed=old.absorbed)
         else:
             weights = old.weights
             if weights.reads_features or not change.has_only_features:
                 weights = algorithm.update(weights, change, model._threads)
             new = FittedState.of(algorithm.name, weights, change.data)
-            model._fitted = replace(new, validation_scores=old.validation_scores, absorbed=old.absorbed)
+            new = replace(new, validation_scores=old.validation_scores, absorbed=old.absorbed)
             note(f"The update touched {len(change.users):,} of the users and {len(change.items):,} of the items.")
+        model._fitted = with_removals(old, new, len(change.removed_user_ids), len(change.removed_item_ids))
         if len(change.removed_user_ids):
             model._erased |= spellings(change.removed_user_ids)
         if model._origin is not None:
@@ -258,7 +261,7 @@ def _refitted(model: ModelBase, old: FittedState[Any], data: TrainingData) -> Fi
     return begin_fit(algorithm, problem, TrainingHooks(progress=None)).run()
 
 
-def save_model(model: ModelBase, path: PathLike, histories: bool) -> None:
+def save_model(model: ModelBase, path: PathLike, histories: bool, force: bool = False) -> None:
     """Write the model's file, and erase the users that it has removed from the store beside it."""
     require_model_output(path)
     with locked(path):  # The state is taken under the lock, so that an older one never replaces a newer.
@@ -276,7 +279,8 @@ def save_model(model: ModelBase, path: PathLike, histories: bool) -> None:
             state = replace(state, histories=None, user_features=gaps)
         if erased:
             erase_from(default_stores([path, *([origin.path] if origin else [])]), erased)
-        checksum = write_state(model, path, state)
+        with going_live(path, flag("force", force)) as target:
+            checksum = write_state(model, target, state)
         if origin is not None and origin.is_at(path):
             origin.checksum = checksum
         if erased:

@@ -1,8 +1,11 @@
-"""The model in service: the last sound version of one model file, with the events that it has not absorbed."""
+"""The model in service: the last good version of one model file, with the events that it has not absorbed."""
 
 import logging
 import math
 import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from kithrec._util.messages import note
@@ -15,6 +18,8 @@ from kithrec.server.pending import Pending
 from kithrec.server.served import ServedModel
 from kithrec.server.settings import Settings
 from kithrec.server.snapshots import NoRoomError, Snapshots
+from kithrec.storage.collapse import MEASURES, Census
+from kithrec.storage.releases import CollapseError, Releases
 
 _RETRY_AFTER = 30.0  # Seconds. A file that failed is tried again, since the cause may have been a lack of room.
 
@@ -34,17 +39,29 @@ class ModelInService:
     def __init__(self, settings: Settings, feed: EventFeed, metrics: Metrics) -> None:
         self.snapshots = Snapshots(settings)
         self._file = shown(settings.model_file)
+        self._settings = settings
+        self._releases = Releases(settings.model_file)
         self._feed = feed
         self._metrics = metrics
         self._loaded: ServedModel | None = None  # Until `start`.
         self._is_shared = True
         self._tried = self._seen = ""  # The file's signature at the last load, and at the last look.
         self._retry_at = math.inf
+        self._refusal: Exception | None = None  # Why the file is not being served.
+        self._compared_with: Path | None = None
 
     def load(self) -> ServedModel:
-        """Load the file for `start`, or raise if it cannot be served."""
+        """Load the file for `start`, or else the last good model. Raise if neither can be served."""
         self._tried = self.snapshots.signature()
-        self._loaded = self._read(self._tried)
+        self._refusal = None
+        try:
+            self._loaded = self._read(self._tried, None)
+        except (KithrecError, OSError) as error:
+            self._loaded = self._last_good()
+            if self._loaded is None:
+                raise
+            self._refusal = error
+            self._tried = ""  # So that `watch` reports it.
         return self._loaded
 
     def unload(self) -> None:
@@ -53,15 +70,8 @@ class ModelInService:
             self._loaded = None
 
     def start(self) -> None:
-        self._metrics.model_file_refused.set(0)
         if self._loaded is None:
-            try:
-                self.load()
-            except (KithrecError, OSError):
-                self._loaded = self.snapshots.last_good()
-                if self._loaded is None:
-                    raise
-                self._tried = ""  # So that `watch` reports it.
+            self.load()
         assert self._loaded is not None
         self.current = self._with_events(self._loaded)
         self._loaded = None
@@ -73,6 +83,10 @@ class ModelInService:
 
     def report(self) -> None:
         served, pending = self.current
+        measures = self._refusal.measures if isinstance(self._refusal, CollapseError) else frozenset()
+        for measure in MEASURES:
+            self._metrics.model_file_collapsed.labels(measure).set(measure in measures)
+        self._metrics.model_file_refused.set(self._refusal is not None)
         self._metrics.model_age.set(max(time.time() - served.saved_at, 0))
         self._metrics.event_lag.set(pending.lag)
         self._metrics.pending_events.set(pending.through - pending.after)
@@ -83,28 +97,55 @@ class ModelInService:
         signature = self.snapshots.signature()
         is_settled = signature == self._seen
         self._seen = signature
-        if is_settled and (signature != self._tried or time.monotonic() > self._retry_at):
+        if is_settled and (signature != self._tried or self._is_worth_retrying()):
             self._reload(signature)
+            self.report()
+
+    def _is_worth_retrying(self) -> bool:
+        if isinstance(self._refusal, CollapseError):  # Only `kithrec accept` changes that verdict.
+            return self._releases.last_good() != self._compared_with
+        return time.monotonic() > self._retry_at
 
     def _reload(self, signature: str) -> None:
         self._tried = signature
+        self._compared_with = self._releases.last_good()
         old = self.current
         try:
-            self.current = self._with_events(self._read(signature))
+            self.current = self._with_events(self._read(signature, Census.of_state(old.served.state)))
         except (KithrecError, OSError) as error:
             if self.snapshots.signature() == signature:  # Otherwise it has been replaced again, which is no fault.
                 _log.error("Still serving the fit %s. %s", old.served.state.fit_id, error)
                 self._retry_at = time.monotonic() + _RETRY_AFTER
                 self._metrics.reload_failures.inc()
-                self._metrics.model_file_refused.set(1)
+                self._refusal = error
             return
         self._feed.unfollow(old.pending)
         self._retry_at = math.inf
+        self._refusal = None
         self._metrics.reloads.inc()
-        self._metrics.model_file_refused.set(0)
         note(f"Serving the fit {self.current.served.state.fit_id} from {self._file}.")
 
-    def _read(self, signature: str) -> ServedModel:
+    def _read(self, signature: str, serving: Census | None) -> ServedModel:
+        """Load the file unless it has collapsed, and keep a copy of it."""
+        mark = self._releases.vet(serving)
+        served = self._mapped(signature)
+        try:
+            self._releases.record(mark)
+        except OSError as error:
+            _log.warning("%s", error)
+        return served
+
+    def _last_good(self) -> ServedModel | None:
+        """Return this server's latest snapshot, or else the newest kept copy that can be served."""
+        with suppress(NoRoomError):
+            if (served := self.snapshots.last_good()) is not None:
+                return served
+        for copy in reversed(self._releases.copies()):
+            with suppress(KithrecError, OSError):
+                return Snapshots(replace(self._settings, model_file=str(copy))).load_privately()
+        return None
+
+    def _mapped(self, signature: str) -> ServedModel:
         try:
             return self.snapshots.load(signature)
         except NoRoomError as error:

@@ -33,6 +33,9 @@ class Metrics:
         self.model_file_refused = self._gauge(
             "model_file_refused", "1 while an older model serves in the file's place."
         )
+        self.model_file_collapsed = self._gauge(
+            "model_file_collapsed", "1 while the file is refused for having too little of this.", "measure"
+        )
         self.slots_file_refused = self._gauge("slots_file_refused", "1 while older slots serve in the file's place.")
         self.misfit_slots = self._gauge("misfit_slots", "Slots that give no list, since they do not fit the model.")
         self.model_age = self._gauge("model_age_seconds", "The time since the model being served was saved.")
@@ -42,8 +45,8 @@ class Metrics:
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(f"kithrec_{name}", meaning, labels, registry=self._registry)
 
-    def _gauge(self, name: str, meaning: str) -> Gauge:
-        return Gauge(f"kithrec_{name}", meaning, registry=self._registry, multiprocess_mode="livemax")
+    def _gauge(self, name: str, meaning: str, *labels: str) -> Gauge:
+        return Gauge(f"kithrec_{name}", meaning, labels, registry=self._registry, multiprocess_mode="livemax")
 
     def reserve_room(self) -> None:
         """Write out this worker's files. They are mapped, so a write to a hole on a full disk would kill it."""

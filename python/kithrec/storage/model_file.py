@@ -32,7 +32,7 @@ from kithrec.storage.stored_arrays import (
 )
 from kithrec.storage.stored_features import arrays_of_features, description_of, read_features
 from kithrec.training.algorithm import Algorithm
-from kithrec.training.state import FIT_ID, FittedState
+from kithrec.training.state import FIT_ID, FittedState, Removals
 from kithrec.training.weights import Params, Weights
 
 _NUMBER = Integer(0, 2**62)
@@ -91,6 +91,8 @@ def _contents(arguments: Params, state: FittedState[Weights]) -> migrations.RawF
     }
     if state.absorbed:
         metadata["absorbed"] = json.dumps(dict(state.absorbed))
+    if state.removals:
+        metadata["removals"] = json.dumps(state.removals._asdict())
     for name in _FEATURES:
         if (features := getattr(state, name)) is not None:
             arrays |= arrays_of_features(name, features)
@@ -216,7 +218,15 @@ def _read_state(file: migrations.RawFile, algorithm: Algorithm[Any], params: Par
             (identity, _NUMBER("absorbed", last))
             for identity, last in dict(json.loads(metadata.get("absorbed", "{}"))).items()
         ),
+        removals=read_removals(metadata),
     )
+
+
+def read_removals(metadata: dict[str, str]) -> Removals | None:
+    if "removals" not in metadata:
+        return None
+    since, counts = Removals(**json.loads(metadata["removals"]))
+    return Removals(str(since), {what: _NUMBER("removals", count) for what, count in dict(counts).items()})
 
 
 def _read_histories(arrays: ArrayReader, n_users: int, n_items: int, has_graph: bool, directed: bool) -> Histories:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -39,6 +39,13 @@ FIT_ID = "fit_id"  # In the cache of weights that came from a file.
 _MARKS = np.array([False]), np.array([True])
 
 
+class Removals(NamedTuple):
+    """How many users, items, pairs and events a model's updates have removed on request."""
+
+    since: str  # The ID of the fit before the first removal, which tells the updates of one fit from another's.
+    counts: dict[str, int]
+
+
 @dataclass(frozen=True, eq=False)
 class FittedState(Generic[_Weights_co]):
     model_name: str
@@ -54,6 +61,7 @@ class FittedState(Generic[_Weights_co]):
     user_features: Features | None = None
     # The identity of each store of events, and the number of its last one that the histories have.
     absorbed: tuple[tuple[str, int], ...] = ()
+    removals: Removals | None = None
     cache: Cache = field(default_factory=Cache, init=False)
 
     @classmethod

@@ -7,7 +7,7 @@ from typer import Option
 from kithrec._util.messages import note, warn
 from kithrec._util.outputs import require_distinct_outputs, require_model_output, require_page_output
 from kithrec._util.paths import shown
-from kithrec.cli.flags.groups import ExcludeSeen, Files, SplitBy, text_option, with_flag_groups
+from kithrec.cli.flags.groups import ExcludeSeen, Files, Force, SplitBy, text_option, with_flag_groups
 from kithrec.cli.flags.names import NameFlags
 from kithrec.cli.flags.reading import LogFlags, MinItemUsers, MinUserItems, filtered
 
@@ -22,6 +22,7 @@ def compare(
     ] = None,
     *,
     save: Annotated[str | None, text_option("MODEL", "Where to save the best model, fitted to all the data.")] = None,
+    force: Force = False,
     models: Annotated[
         list[str] | None, Option("--model", metavar="NAME", help="May be repeated. [default: those that suit the data]")
     ] = None,
@@ -62,7 +63,7 @@ def compare(
     result = compare(data, models=chosen, windows=windows, exclude_seen=exclude_seen, random_state=seed, **options)
     show_breakdown(breakdown_of(result))
     if save is not None:
-        result.best.save(save)
+        result.best.save(save, force=force)
         note(f"Saved {shown(save)}.")
     if page is not None:
         result.to_html(page, names=names)

@@ -8,7 +8,7 @@ from kithrec._util.messages import counted, note
 from kithrec._util.outputs import replacing_all, require_distinct_outputs, require_model_output
 from kithrec._util.paths import shown
 from kithrec.cli.flags.documents import DocumentFlags
-from kithrec.cli.flags.groups import Raw, given_flags, text_option, with_flag_groups
+from kithrec.cli.flags.groups import Force, Raw, given_flags, text_option, with_flag_groups
 from kithrec.cli.flags.reading import FileFlags
 from kithrec.cli.flags.settings import Settings, new_model
 from kithrec.errors import InputError
@@ -34,6 +34,7 @@ def embed(
     model: Annotated[str | None, text_option("NAME", "wmf, expomf, nvdm, mf or rbm. [default: wmf]")] = None,
     settings: Settings = None,
     save: Annotated[str | None, text_option("MODEL", "Where to save the fitted model.")] = None,
+    force: Force = False,
     seed: Annotated[int, Option(metavar="N", help="Seeds the model.")] = 0,
     normalize: Annotated[bool, Option(help="Whether to scale each vector to unit length.")] = True,
     label: Annotated[str | None, text_option("COLUMN", "A column to copy into the output.")] = None,
@@ -92,7 +93,7 @@ def embed(
     note(f"Read {as_dataset(corpus).summary()}.")
     vectors = learner.transform(corpus) if using else fit_and_report(learner, corpus).user_embeddings_
     if save is not None:
-        learner.save(save)
+        learner.save(save, force=force)
         note(f"Saved {shown(save)}.")
     if map is not None:
         from kithrec.report.maps import write_document_map

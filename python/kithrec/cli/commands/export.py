@@ -6,7 +6,7 @@ from typer import Option
 
 from kithrec._util.messages import counted, note
 from kithrec._util.paths import shown
-from kithrec.cli.flags.groups import ModelFile, Raw, with_flag_groups
+from kithrec.cli.flags.groups import Force, ModelFile, Raw, with_flag_groups
 from kithrec.cli.flags.names import NameFlags
 
 
@@ -18,6 +18,7 @@ def export(
     ],
     histories: Annotated[bool, Option(help="For a .kith file: whether it keeps histories and friends.")] = True,
     raw: Raw = False,
+    force: Force = False,
     *,
     naming: NameFlags,
 ) -> None:
@@ -32,7 +33,7 @@ def export(
     if output.lower().endswith(".kith"):
         if naming.given():
             raise InputError("A model file holds no names. Leave out --names, or export to .npz, .parquet or .csv.")
-        model.save(output, histories=histories)
+        model.save(output, histories=histories, force=force)
         note(f"Saved {shown(output)}.")
         return
     users, width = model.export(output, names=naming.display(state_of(model)).names, raw=raw)["user_vectors"].shape

@@ -13,6 +13,7 @@ from kithrec.cli.flags.cluster import ClusterFlags
 from kithrec.cli.flags.groups import (
     ExcludeSeen,
     Files,
+    Force,
     Length,
     Raw,
     SplitBy,
@@ -84,6 +85,7 @@ def fit(
     tune_metric: Annotated[str | None, text_option("NAME@K", "What to maximise. [default: ndcg@20]")] = None,
     tune_log: Annotated[str | None, text_option("FILE", "Keeps the trials, so that the search can resume.")] = None,
     histories: Annotated[bool, Option(help="Whether the file keeps histories and friends.")] = True,
+    force: Force = False,
     checkpoint: Annotated[
         str | None, text_option("FILE", "Keeps the fit's state until it ends, so that it can resume after a kill.")
     ] = None,
@@ -153,7 +155,7 @@ def fit(
         job = Job.checked(learner, histories, FitOptions(None, None, checkpoint))
         expanded(files)  # Finds a missing file before a cluster starts.
         with cluster.client() as client:
-            fit_on_cluster(job, choice, files, reading, client, output, plan)
+            fit_on_cluster(job, choice, files, reading, client, output, plan, force)
     else:
         backlog = None if events is None else Backlog.read(events)
         data = reading.read(files) if files else None
@@ -169,7 +171,7 @@ def fit(
         learner = fit_here(learner, data, plan, search if tune else None, checkpoint)
         if backlog is not None:
             record_absorbed(learner, backlog.absorbed)
-        learner.save(output, histories=histories)
+        learner.save(output, histories=histories, force=force)
     note(f"Saved {shown(output)}.")
     if model is None and histories and not cluster.given() and algorithm_of(learner).name != "Blend":
         note("For lists that also learn from neighbours, habits and trends, try --model blend.")

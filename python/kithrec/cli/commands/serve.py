@@ -12,7 +12,7 @@ from typer import Option
 
 from kithrec._util.messages import note
 from kithrec._util.paths import readable, shown
-from kithrec.cli.flags.groups import ModelFile, text_option, with_flag_groups
+from kithrec.cli.flags.groups import Force, ModelFile, text_option, with_flag_groups
 from kithrec.cli.flags.names import NameFlags
 from kithrec.errors import InputError
 
@@ -42,16 +42,20 @@ def serve(
     slots: Annotated[
         str | None, text_option("FILE", "A TOML file that names the site's lists. It is reloaded too.")
     ] = None,
+    force: Force = False,
     *,
     naming: NameFlags,
 ) -> None:
     """Serve a model over HTTP, with a page to explore it. It takes events, and reloads the file when that changes."""
     from kithrec.server import require_server_extra
     from kithrec.server.settings import Settings
+    from kithrec.storage.releases import accept
 
     require_server_extra()
     token = _token(token_file, no_token)
     settings = Settings.checked(model_file, token, no_token, events, naming["names"], slots)
+    if force:
+        accept(model_file)
     run_server(replace(settings, names_options=naming.file_options()), host, port, workers)
 
 

@@ -9,7 +9,7 @@ from kithrec._util.messages import note
 from kithrec._util.outputs import require_model_output, require_writable
 from kithrec._util.paths import shown
 from kithrec.cli.flags.documents import DocumentFlags
-from kithrec.cli.flags.groups import Events, ModelFile, id_option, with_flag_groups
+from kithrec.cli.flags.groups import Events, Force, ModelFile, id_option, with_flag_groups
 from kithrec.cli.flags.reading import ReadingFlags
 from kithrec.errors import InputError
 
@@ -37,6 +37,7 @@ def update(
     refit: Annotated[
         bool, Option("--refit", help="Train on all the histories, starting from the old vectors.")
     ] = False,
+    force: Force = False,
     reading: ReadingFlags,
     documents: DocumentFlags,
 ) -> None:
@@ -81,7 +82,7 @@ def update(
             record_absorbed(model, backlog.absorbed)
             erase_from([events], spellings([*(erased or ()), *absent]))
         erase_from(stores, spellings(absent))
-        model.save(output)
+        model.save(output, force=force)
     note(f"Saved {shown(output)}, with {state_of(model).as_dataset().summary()}.")
 
 

@@ -20,6 +20,9 @@ Output: TypeAlias = Annotated[
     Option("--output", "-o", metavar="FILE", help="A .csv, .tsv or .parquet file. [default: standard output]"),
 ]
 Raw: TypeAlias = Annotated[bool, Option("--raw", help="Write IDs exactly, even those that a spreadsheet would run.")]
+Force: TypeAlias = Annotated[
+    bool, Option("--force", help="Replace a served model even with one that has under half of its data.")
+]
 Events: TypeAlias = Annotated[
     str | None,
     Option(metavar="URL", help="A server's store of events: a SQLite file or postgresql://..."),
