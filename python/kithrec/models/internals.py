@@ -116,6 +116,12 @@ def record_absorbed(model: ModelBase, absorbed: Mapping[str, int]) -> None:
         model._fitted = replace(model._state, absorbed=tuple(absorbed.items()))
 
 
+def checksum_of(model: ModelBase) -> str:
+    """Return the checksum of the file that a model was loaded from."""
+    assert model._origin is not None
+    return model._origin.checksum
+
+
 def threads_of(model: ModelBase) -> int:
     return model._threads
 

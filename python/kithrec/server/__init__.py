@@ -15,6 +15,7 @@ def create_app(
     path: PathLike,
     *,
     token: str | None = None,
+    read_token: str | None = None,
     no_token: bool = False,
     events: PathLike | None = None,
     names: PathLike | None = None,
@@ -29,6 +30,8 @@ def create_app(
     token
         What requests must send as ``Authorization: Bearer``. Without one, only callers on this machine are served,
         and none through a proxy.
+    read_token
+        A second token, which only reads lists. It needs `token`.
     no_token
         Whether to serve any address and any ``Host`` without a token, as behind a gateway that checks callers.
     events
@@ -61,7 +64,7 @@ def create_app(
     from kithrec.server.app import build_app
     from kithrec.server.settings import Settings
 
-    return build_app(Settings.checked(path, token, no_token, events, names, slots))
+    return build_app(Settings.checked(path, token, no_token, events, names, slots, read_token))
 
 
 def require_server_extra() -> None:

@@ -54,7 +54,7 @@ def build_app(settings: Settings) -> FastAPI:
     @app.get("/health", responses={200: {"model": schemas.Health}})
     async def health() -> Response:
         """It answers once lists can be made, and says whether events can be stored. It needs no token."""
-        has_store = service.feed.is_current(service.model.current.pending)
+        has_store = service.feed.is_current(service.model.current.pending) and await service.writes.are_taken()
         return as_json({"status": "ok", "events": "ok" if has_store else "unavailable"})
 
     @app.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})

@@ -23,6 +23,12 @@ _PROXY_HEADERS = tuple(
 )
 _HEADERS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store")]
 
+# All that the second token opens. Any other route needs the first, and so does one that is added later.
+_LIST_ROUTES = frozenset(
+    {("POST", "/v1/page")}
+    | {(method, f"/v1/{name}") for method in ("GET", "POST") for name in ("recommendations", "similar", "bought-with")}
+)
+
 
 @lru_cache(64)
 def is_loopback(host: str) -> bool | None:
@@ -34,6 +40,11 @@ def is_loopback(host: str) -> bool | None:
     except ValueError:
         return None
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def _digest(token: str | None) -> bytes | None:
+    """Digests have one length, so the time that a comparison takes tells nothing of the token's."""
+    return None if token is None else hashlib.sha256(token.encode()).digest()
 
 
 def _without_port(host: str) -> str:
@@ -85,8 +96,8 @@ class Gate:
         open_routes: Collection[str],
     ) -> None:
         self._app = app
-        # Digests have one length, so the comparison's time tells nothing of the token's.
-        self._token = None if settings.token is None else hashlib.sha256(settings.token.encode()).digest()
+        self._token = _digest(settings.token)
+        self._read_token = _digest(settings.read_token)
         self._serves_any_host = settings.no_token or settings.token is not None
         self._service = service
         self._metrics = service.metrics
@@ -112,7 +123,7 @@ class Gate:
 
         try:
             headers = dict(scope["headers"])
-            self._check_caller(scope, headers, route in self._open_routes)
+            self._check_caller(scope, headers, route)
             body = b""
             if scope["method"] == "POST":
                 body = await _whole_body(headers, receive)
@@ -127,22 +138,26 @@ class Gate:
         finally:
             self._metrics.record(route if route in self._routes else "other", status, time.perf_counter() - started)
 
-    def _check_caller(self, scope: Scope, headers: dict[bytes, bytes], is_open: bool) -> None:
+    def _check_caller(self, scope: Scope, headers: dict[bytes, bytes], route: str) -> None:
         host = headers.get(b"host", b"")
+        is_open = route in self._open_routes
         if not self._serves_any_host:
             _require_local_caller(scope, headers, is_open)
         if is_open:
             return
         if _is_of_another_site(headers, host):
             raise Refusal(403, "header", "origin", "Another site's page may not call this server.")
-        if self._token is not None:
-            scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-            if (
-                not hmac.compare_digest(hashlib.sha256(token.strip()).digest(), self._token)
-                or scheme.lower() != b"bearer"
-            ):
-                message = "Send the token, as Authorization: Bearer TOKEN."
-                raise Refusal(401, "header", "authorization", message, {"www-authenticate": "Bearer"})
+        if self._token is None:
+            return
+        scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+        sent = hashlib.sha256(token.strip() if scheme.lower() == b"bearer" else b"").digest()
+        if hmac.compare_digest(sent, self._token):
+            return
+        if self._read_token is None or not hmac.compare_digest(sent, self._read_token):
+            message = "Send the token, as Authorization: Bearer TOKEN."
+            raise Refusal(401, "header", "authorization", message, {"www-authenticate": "Bearer"})
+        if (scope["method"], route) not in _LIST_ROUTES:
+            raise Refusal(403, "header", "authorization", "This token only reads lists. Send the other one.")
 
     async def _answer(self, route: str, scope: Scope, receive: Receive, send: Send) -> None:
         if self._queued >= MOST_QUEUED and route not in ("/health", "/metrics"):

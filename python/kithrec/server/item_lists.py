@@ -63,7 +63,7 @@ def _audience(service: Service, part: str, body: schemas.AudienceRequest) -> Res
         for user, id, score in members
         if not (user in later and _is_left_out(served, answers.User(user, later[user], False), items, body))
     ]
-    content = {"users": users[: body.n], "fit_id": state.fit_id}
+    content = {"users": users[: body.n], **served.stamp}
     return as_json(content | {"warnings": warnings} if warnings else content)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from kithrec._util.messages import collected_warnings, on_command_line
 from kithrec.data.catalog.name_files import read_names
 from kithrec.errors import KithrecError
-from kithrec.models.internals import state_of
+from kithrec.models.internals import checksum_of, state_of
 from kithrec.models.registry import load
 from kithrec.server import shared_memory
 from kithrec.server.served import ServedModel
@@ -21,10 +21,10 @@ NO_ROOM = 3
 
 
 def load_served(model_file: str, names_file: str | None, names_options: dict[str, Any]) -> ServedModel:
-    state = state_of(load(model_file))
+    state = state_of(model := load(model_file))
     with collected_warnings():
         names = None if names_file is None else read_names(names_file, names_options, state.items.values)
-        return ServedModel.of(state, names, Path(model_file).stat().st_mtime)
+        return ServedModel.of(state, names, Path(model_file).stat().st_mtime, checksum_of(model))
 
 
 def _main(output: str, is_command: bool, arguments: list[Any]) -> int:

@@ -47,7 +47,7 @@ def _with_warnings(
     served: ServedModel, answer: Callable[..., answers.Answer], *arguments: Any, **more: Any
 ) -> Response:
     with collected_warnings() as warnings:
-        content = answer(served, *arguments) | more | {"fit_id": served.state.fit_id}
+        content = answer(served, *arguments) | more | served.stamp
     return as_json(content | {"warnings": list(dict.fromkeys(warnings))} if warnings else content)
 
 
@@ -97,7 +97,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
         if found.is_unknown:
             unknown_users.inc()
         content = answers.plain_list(served, found, n or DEFAULT_LENGTH, exclude_seen)
-        return as_json(content | {"fit_id": served.state.fit_id, "unknown_user": found.is_unknown})
+        return as_json(content | served.stamp | {"unknown_user": found.is_unknown})
 
     @app.post("/v1/recommendations", **_answering(schemas.Recommendations))
     async def recommendations_with_rules(request: schemas.ListRequest) -> Response:
@@ -132,7 +132,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
             if request.on_unknown == "raise":
                 raise answers.unknown("body", "user", request.user)
             if request.on_unknown == "skip":
-                return as_json({"items": [], "fit_id": served.state.fit_id, "unknown_user": True})
+                return as_json({"items": [], **served.stamp, "unknown_user": True})
         return await answered(served, answers.user_list, found, request, unknown_user=found.is_unknown)
 
     @app.post("/v1/page", **_answering(slot_schemas.Page))
@@ -217,7 +217,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
         try:
             stored = await threads.run("writes", partial(feed.append, checked), SECONDS_TO_STORE)
         except (KithrecError, TimeoutError) as error:
-            feed.log_refusal(error)
+            service.writes.note_refusal(error)
             raise Refusal.busy("The events could not be stored. Send them again, with the same IDs.") from None
         service.metrics.events.inc(stored)
         return as_json({"stored": stored, "duplicates": len(request.events) - stored})

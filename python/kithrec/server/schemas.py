@@ -36,6 +36,7 @@ def _must_be(what: str) -> WrapValidator:
     return WrapValidator(checked)
 
 
+_VERSION = "It changes with the model or the catalogue, and is the same on every worker and host."
 _SHORT_TEXT = f"text of up to {LONGEST_ID} characters"
 _Text: TypeAlias = Annotated[StrictStr, Field(max_length=LONGEST_ID)]
 _Id: TypeAlias = Annotated[
@@ -195,6 +196,7 @@ class ScoredItem(Item):
 
 class Answer(BaseModel):
     fit_id: str = Field(description="Names the fit that answered.")
+    version: str = Field(description=_VERSION)
     warnings: list[str] = Field([], description="What was ignored or doubtful. Left out if nothing was.")
 
 
@@ -257,6 +259,7 @@ class Column(BaseModel):
 class ModelSummary(BaseModel):
     model: str = Field(description="Its class, such as Blend.")
     fit_id: str = Field(description="Names the fit.")
+    version: str = Field(description=_VERSION)
     users: int = Field(description="How many it knows.")
     items: int = Field(description="How many it knows.")
     has_histories: bool = Field(description="Whether its file keeps what each user did.")
@@ -267,7 +270,7 @@ class ModelSummary(BaseModel):
 
 class Health(BaseModel):
     status: Literal["ok"] = Field(description="Lists can be made.")
-    events: Literal["ok", "unavailable"] = Field(description="Whether the store of events can be reached.")
+    events: Literal["ok", "unavailable"] = Field(description="Whether events can be stored.")
 
 
 class Fault(BaseModel):

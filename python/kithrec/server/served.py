@@ -1,5 +1,6 @@
 """A fitted state made ready to serve: compact, with all that queries derive from it already built."""
 
+import hashlib
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -41,8 +42,13 @@ class ServedModel:
         """What tells this model from the next. An update of the catalogue may keep the ID of the fit."""
         return self.state.fit_id, self.saved_at
 
+    @property
+    def stamp(self) -> dict[str, str]:
+        """The fields by which an answer says what gave it."""
+        return {"fit_id": self.state.fit_id, "version": self.summary["version"]}
+
     @classmethod
-    def of(cls, state: FittedState[Any], names: ItemNames | None, saved_at: float) -> "ServedModel":
+    def of(cls, state: FittedState[Any], names: ItemNames | None, saved_at: float, checksum: str = "") -> "ServedModel":
         ids = state.items.texts(np.arange(len(state.items)))
         if names is not None:
             shown = names_of(names, state.items.values).tolist()
@@ -60,9 +66,14 @@ class ServedModel:
             WordSearch.of(state.users.texts(everyone), everyone),
             EventDecoder.for_model(state),
             float(np.clip(largest, *_VALUE_LIMIT_BOUNDS)),
-            _summary(state),
+            _summary(state) | {"version": version_of(checksum, shown)},
             saved_at,
         )
+
+
+def version_of(*parts: object) -> str:
+    """Return a digest of `parts` that is the same in every process."""
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
 
 def _compact(state: FittedState[Any]) -> FittedState[Any]:

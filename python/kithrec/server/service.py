@@ -13,6 +13,7 @@ from kithrec.server.metrics import Metrics
 from kithrec.server.settings import Settings
 from kithrec.server.slots import SlotsInService
 from kithrec.server.snapshots import Snapshots
+from kithrec.server.write_check import WriteCheck
 from kithrec.storage.events.store import EventStore
 
 _TICK = 0.2  # Seconds.
@@ -25,6 +26,7 @@ class Service:
         """Raise for a file or a store that can never be used. It starts no thread, and leaves no connection open."""
         self.metrics = Metrics()
         self.feed = EventFeed(settings)
+        self.writes = WriteCheck(self.feed)
         self.model = ModelInService(settings, self.feed, self.metrics)
         self.slots = SlotsInService(settings.slots_file, self.model.snapshots, self.metrics)
         self.is_started = False

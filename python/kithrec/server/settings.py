@@ -33,6 +33,7 @@ class Settings:
     names_file: str | None
     slots_file: str | None = None
     names_options: dict[str, Any] = field(default_factory=dict)  # As `read_names` takes them.
+    read_token: str | None = field(default=None, repr=False)
 
     @classmethod
     def checked(
@@ -43,12 +44,18 @@ class Settings:
         events: PathLike | None,
         names: PathLike | None,
         slots: PathLike | None = None,
+        read_token: str | None = None,
     ) -> "Settings":
-        if token is not None and not (isinstance(token, str) and re.fullmatch("[!-~]+", token)):
-            raise InputError("A token is one word of printable ASCII. Make one with: openssl rand -hex 32")
+        for given in (token, read_token):
+            if given is not None and not (isinstance(given, str) and re.fullmatch("[!-~]+", given)):
+                raise InputError("A token is one word of printable ASCII. Make one with: openssl rand -hex 32")
+        if read_token is not None and token is None:
+            raise InputError("There is a token that only reads, and none for the other routes. Give that one too.")
+        if read_token is not None and read_token == token:
+            raise InputError("The token that only reads is the same as the other. Make one with: openssl rand -hex 32")
         if flag("no_token", no_token) and token is not None:
             raise InputError("There is a token, and a waiver of it. Give one of them.")
         model_file = str(readable(path).absolute())
         store = default_store(model_file) if events is None else events
         names_file, slots_file = (None if file is None else str(as_path(file).absolute()) for file in (names, slots))
-        return cls(model_file, token, no_token, os.fspath(store), names_file, slots_file)
+        return cls(model_file, token, no_token, os.fspath(store), names_file, slots_file, read_token=read_token)

@@ -35,6 +35,7 @@ def serve(
     token_file: Annotated[
         str | None, text_option("FILE", "Holds the token that callers must send. [default: $KITHREC_TOKEN, if set]")
     ] = None,
+    read_token_file: Annotated[str | None, text_option("FILE", "Holds a second token, which only reads lists.")] = None,
     no_token: Annotated[bool, Option("--no-token", help="Answer anyone, through a proxy too.")] = False,
     events: Annotated[
         str | None, text_option("URL", "A SQLite file or postgresql://... for events. [default: MODEL.events.sqlite]")
@@ -53,7 +54,8 @@ def serve(
 
     require_server_extra()
     token = _token(token_file, no_token)
-    settings = Settings.checked(model_file, token, no_token, events, naming["names"], slots)
+    read_token = None if read_token_file is None else _token(read_token_file, no_token)
+    settings = Settings.checked(model_file, token, no_token, events, naming["names"], slots, read_token)
     if force:
         accept(model_file)
     run_server(replace(settings, names_options=naming.file_options()), host, port, workers)

@@ -132,6 +132,12 @@ class EventStore:
             identity, last = connection.execute(_POSITION).one()
         return identity, last
 
+    def try_writing(self) -> None:
+        """Commit a change that comes to nothing. It fails as a post would, on a lock, a full disk or a standby."""
+        with self._transaction() as connection:
+            for count in (1, -1):  # SQLite does not write a row that is as it was.
+                connection.execute(_ADVANCE, {"count": count})
+
     def skip_past(self, number: int) -> None:
         """Number later events past `number`, which a model has absorbed, though a restored store may lack it."""
         with self._transaction() as connection:
