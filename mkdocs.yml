@@ -56,6 +56,7 @@ nav:
       - how-to/update.md
       - how-to/documents.md
       - how-to/serve.md
+      - how-to/operate.md
       - how-to/cluster.md
       - how-to/implicit.md
   - Explanation:

@@ -227,7 +227,7 @@ def test_a_databases_own_defaults_change_nothing(postgres):
     with EventStore(address, creates=True) as store, ThreadPoolExecutor(4) as pool:
         store.append(KEPT_EVENTS)
         assert list(pool.map(store.append, [[event("u", "a")]] * 40)) == [[1]] * 40
-        with store._transaction() as connection:
+        with store.transaction() as connection:
             assert connection.exec_driver_sql("SHOW synchronous_commit").scalar() == "on"
     assert stored(address)[:3] == KEPT_EVENTS
 
@@ -362,7 +362,7 @@ def test_a_pooler_may_give_each_transaction_another_session(postgres, sessions):
     with postgres.pooled(sessions) as address, ThreadPoolExecutor(4) as pool:
         assert list(pool.map(write, range(4))) == [50] * 4
         assert [one.number for one in stored(address)] == list(range(1, 201))
-        with EventStore(address) as store, store._transaction() as connection:
+        with EventStore(address) as store, store.transaction() as connection:
             assert connection.exec_driver_sql("SHOW lock_timeout").scalar() == "4s"
         with psycopg.connect(address, autocommit=True, prepare_threshold=None) as another_client:
             for _ in range(sessions):

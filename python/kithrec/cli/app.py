@@ -29,6 +29,7 @@ from kithrec.cli.commands.reproduce import reproduce
 from kithrec.cli.commands.serve import serve
 from kithrec.cli.commands.similar import similar
 from kithrec.cli.commands.split import split
+from kithrec.cli.commands.store import backup, prune, restore
 from kithrec.cli.commands.update import update
 from kithrec.errors import KithrecError, KithrecWarning
 
@@ -56,6 +57,9 @@ for command in (
     serve,
     rollback,
     accept,
+    backup,
+    restore,
+    prune,
     export,
     embed,
     map,

@@ -66,7 +66,7 @@ class EventStore:
         self._engine.dispose()
 
     @contextmanager
-    def _transaction(self, migrates: bool = False) -> Iterator[sql.Connection]:
+    def transaction(self, migrates: bool = False) -> Iterator[sql.Connection]:
         """Begin a transaction. Only one that `migrates` is sure of the present version's tables."""
         try:
             if not self._is_checked:
@@ -128,7 +128,7 @@ class EventStore:
 
     def position(self) -> tuple[str, int]:
         """The store's identity, and the number of its last event. Every event up to that is committed."""
-        with self._transaction() as connection:
+        with self.transaction() as connection:
             identity, last = connection.execute(_POSITION).one()
         return identity, last
 
@@ -140,7 +140,7 @@ class EventStore:
 
     def skip_past(self, number: int) -> None:
         """Number later events past `number`, which a model has absorbed, though a restored store may lack it."""
-        with self._transaction() as connection:
+        with self.transaction() as connection:
             connection.execute(sql.update(STORE).where(STORE.c.last_number < number).values(last_number=number))
 
     def append(self, *batches: Sequence[StoredEvent], absorbed: Mapping[str, int] | None = None) -> list[int]:
@@ -150,7 +150,7 @@ class EventStore:
         """
         events = list(chain.from_iterable(batches))
         counts = [0] * len(batches)
-        with self._transaction(migrates=True) as connection:
+        with self.transaction(migrates=True) as connection:
             connection.execute(_ADVANCE, {"count": len(events)})  # First, since it takes the lock.
             identity, reserved = connection.execute(_POSITION).one()
             last = max(reserved - len(events), (absorbed or {}).get(identity, 0))
@@ -173,7 +173,7 @@ class EventStore:
     def between(self, after: int, through: int) -> Iterator[list[StoredEvent]]:
         """Yield the events numbered past `after` and up to `through`, in order, some at a time."""
         while after < through:
-            with self._transaction() as connection:
+            with self.transaction() as connection:
                 events = _events(connection.execute(_BETWEEN, {"after": after, "through": through}))
             yield events
             after = events[-1].number if len(events) == _ROWS_AT_ONCE else through
@@ -182,7 +182,7 @@ class EventStore:
         """Yield the users of the events past `after` and up to `through`, some more than once."""
         users = sql.select(EVENTS.c.user_id).where(_IS_BETWEEN).distinct()
         for start in range(after, through, 10 * _ROWS_AT_ONCE):
-            with self._transaction() as connection:
+            with self.transaction() as connection:
                 bounds = {"after": start, "through": min(start + 10 * _ROWS_AT_ONCE, through)}
                 found = connection.execute(users, bounds).scalars().all()
             yield from found
@@ -192,13 +192,13 @@ class EventStore:
     ) -> list[StoredEvent]:
         """Return the user's last `most` events past `after` and up to `through`, oldest first."""
         query = _OF_USER if ignored_kind is None else _OF_USER.where(EVENTS.c.kind.is_distinct_from(ignored_kind))
-        with self._transaction() as connection:
+        with self.transaction() as connection:
             events = _events(connection.execute(query.limit(most), {"user": user, "after": after, "through": through}))
         return events[::-1]
 
     def erase(self, users: Collection[str]) -> int:
         """Delete the users' events, and return their count."""
-        with self._transaction() as connection:
+        with self.transaction() as connection:
             deletions = (sql.delete(EVENTS).where(EVENTS.c.user_id.in_(part)) for part in _parts(users))
             count = sum(connection.execute(deletion).rowcount for deletion in deletions)
         if self.file is not None:
@@ -208,7 +208,7 @@ class EventStore:
     def _wipe(self, rebuilds: bool) -> None:
         """Clear the copies of deleted rows that SQLite leaves in the gaps of pages, and in a -wal file."""
         try:
-            with self._transaction() as connection:
+            with self.transaction() as connection:
                 if rebuilds:
                     connection.exec_driver_sql("VACUUM")
                 if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
