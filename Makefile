@@ -63,7 +63,7 @@ build/sanitized: .venv/.group-build $(NATIVE) $(shell find python -name '*.py')
 
 # Speed is measured with nothing else running. Quality does not depend on the machine, and takes some hours.
 BENCHMARKS ?= rank one_list blend_speed large memory pipeline grid busy rbm cluster serving catalogue_speed daily_use scale exposure overheads
-quality: BENCHMARKS = quality new_items places friends documents tuning
+quality: BENCHMARKS = quality families new_items places friends documents tuning
 bench quality: .venv/.kithrec .venv/.group-bench
 	$(BIN)/python -m compileall -q python
 	failed=; for name in $(BENCHMARKS); do $(BIN)/python -m bench.$$name || failed="$$failed $$name"; done; \

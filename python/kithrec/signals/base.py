@@ -17,6 +17,7 @@ from kithrec.signals.sources import ScaledRows, Sources
 from kithrec.training.weights import Params
 
 LARGEST_STATISTIC = 1e6  # A model file holds no counted value or tie of this size.
+_SHARE_WHEN_BROWSED = 0.15
 _LARGEST_SETTING = 100  # Under it, a usual weight or a sharpness always gives arrays that a model file can hold.
 
 
@@ -68,6 +69,11 @@ class Signal:
         of_times = Needs.TIMES if self.half_life else Needs.NOTHING
         of_baskets = Needs.BASKETS if self.by in ("basket", "cart", "overlap") else Needs.NOTHING
         return (self.needs | of_times | of_baskets) in present
+
+    @property
+    def usual_weight_of_browsed(self) -> float:
+        """Among the items that a user has browsed, what they did with each usually tells the most."""
+        return self.usual_weight * (_SHARE_WHEN_BROWSED if self.kind is None else 1)
 
     @property
     def reads_cart(self) -> bool:

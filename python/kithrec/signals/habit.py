@@ -43,6 +43,7 @@ class HadBefore(ItemSignal):
     """1 for every item. A user's own items have weights of their own, so this one sets their level."""
 
     is_constant = True
+    usual_weight_of_browsed = 10  # Ahead of new items.
 
     def is_available(self, present: Needs) -> bool:
         return bool(present & (Needs.TIMES | Needs.BASKETS | Needs.KINDS))

@@ -1,5 +1,6 @@
 """Every signal, with its name, its meaning and its usual weight. A new one is a line here."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, reduce
@@ -92,15 +93,17 @@ _FULL_KINDS = 3  # Rarer ones have only the user's own events, since each matrix
 
 def _of_kind(kind: int, worth: float) -> list[Signal]:
     """Make the signals of one kind of event. `worth` is what the log suggests, from 0 to 1."""
+    effect = 0 if kind == TARGET else math.log2(128 * worth)  # In log-odds: 1 for the least worth, and 6 for the most.
+    lead = 4 * worth  # Of recent events over old ones.
     own = "the user's events of that kind with the item"
     signals: list[Signal] = [
-        habit.Visits("own", "whether the user has such an event with the item", 3 + 6 * worth, kind=kind),
-        habit.Visits("own recent", f"{own}, halving every 10% of the span", 1.0, by="age", half_life=0.1, kind=kind),
+        habit.Visits("own", "whether the user has such an event with the item", effect / math.log(2), kind=kind),
+        habit.Visits("own recent", f"{own}, halving every 10% of the span", lead, by="age", half_life=0.1, kind=kind),
     ]
     if kind < OTHER + _FULL_KINDS:
         signals += [
             habit.Visits("own latest", f"{own}, halving every 1% of the span", by="age", half_life=0.01, kind=kind),
-            habit.Visits("own last", f"{own}, halving with each later one", 0.5, half_life=1, kind=kind),
+            habit.Visits("own last", f"{own}, halving with each later one", lead / 2, half_life=1, kind=kind),
             funnel.KindAudience("users", "how many users have such an event with the item", kind=kind),
             trend.Trend("trend", "those users, halving every 5% of the span", half_life=0.05, kind=kind),
             funnel.LeadsTo("leads to", "the target events of those with such events as the user's", 0.2, kind=kind),
@@ -119,7 +122,7 @@ def _of_kinds(worths: tuple[float, ...]) -> tuple[Signal, ...]:
 
 def every_signal() -> tuple[Signal, ...]:
     """Return all the signals that a model file may have."""
-    return SIGNALS + _of_kinds((0.0,) * MOST_KINDS)
+    return SIGNALS + _of_kinds((0.5,) * MOST_KINDS)
 
 
 def require_distinct_names(signals: Sequence[Signal]) -> None:

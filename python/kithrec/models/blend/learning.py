@@ -24,7 +24,7 @@ from kithrec.models.blend.mixture import (
     weights_at,
 )
 from kithrec.models.blend.new_items import NewItemLearner
-from kithrec.models.blend.softmax import Candidates, fit_weights
+from kithrec.models.blend.softmax import USUAL_RIDGE, Candidates, Ridge, fit_weights
 from kithrec.ranking.user_batch import UserBatch
 from kithrec.signals.habit import own_events
 from kithrec.signals.signal_set import EncodedUsers, SignalSet, SignalValues
@@ -38,6 +38,8 @@ _FEW_SESSIONS = 4000
 _FEW_USERS = 1500
 _MOST_ROUNDS = 4
 _ENOUGH = 0.9  # Of the best items, the share that must have been candidates already.
+# Their usual weights make a plain rule that is hard to beat with little data. It holds for their level too.
+_BROWSED_RIDGE = Ridge(30.0, 0.6)
 _MOST_OWN = 200
 _EVENTS_OF_A_SESSION = 4
 _EVENTS_OF_A_LIST = 12
@@ -80,7 +82,7 @@ def learn_mixture(
         contexts[:, is_of_cart] = np.quantile(of_carts[:, is_of_cart], [0.01, 0.5, 0.99], axis=0)
     learner = _Learner(signal_set, contexts, new_items, disabled_signals, threads)
     if new_items is not None:
-        usual = np.stack([new_items.with_order(holdout, contexts, usual[NEW])] * CLASSES)
+        usual[[NEW, OWN]] = new_items.with_order(holdout, contexts, usual[NEW])
 
     if holdout.sessions is None:
         for_lists, covariances = learner.learn(lists, of_lists, of_later, usual)
@@ -169,7 +171,12 @@ class _Learner:
 
         def fit(items: int, candidates: Candidates, users: Array, towards: Floats) -> None:
             weights[items][:, columns], covariances[items][np.ix_(columns, columns)] = fit_weights(
-                candidates, context[users], towards[:, columns], weights[items][:, columns], self._threads
+                candidates,
+                context[users],
+                towards[:, columns],
+                weights[items][:, columns],
+                self._threads,
+                _BROWSED_RIDGE if items == BROWSED else USUAL_RIDGE,
             )
 
         def by_user(items: int = NEW) -> Floats:
@@ -198,7 +205,7 @@ class _Learner:
             best = scored(best, NEW)
         if self._new_items is not None:
             weights[NEW] = self._new_items.with_level(users, context, new_targets, best, weights[NEW])
-        weights[[OWN, BROWSED]] += weights[NEW] - prior[NEW]
+        weights[OWN] += weights[NEW] - prior[NEW]
         for items, own in _own_items(users.batch, sources, self._threads) if has_own else ():
             fit(items, *each.with_targets(values, own, targets, best), weights[items])
             if items == BROWSED:

@@ -46,6 +46,7 @@ class Mixture(NamedTuple):
     def usual(cls, signals: Sequence[Signal]) -> "Mixture":
         weights = np.zeros((PURPOSES, CLASSES, CONTEXTS, len(signals)), np.float32)
         weights[:, :, 0] = [signal.usual_weight for signal in signals]
+        weights[:, BROWSED, 0] = [signal.usual_weight_of_browsed for signal in signals]
         contexts = np.zeros((3, CONTEXTS), np.float32)
         contexts[:, 0] = 1
         return cls(weights, contexts, np.zeros((MOMENTS, len(signals)), np.float32))

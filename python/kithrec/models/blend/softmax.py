@@ -9,12 +9,20 @@ from kithrec._native.padding import padded, padded_copy
 from kithrec._util.arrays import Array, Floats, Offsets
 from kithrec.models.blend.mixture import LARGEST_WEIGHT, weights_at
 
-_RIDGE = 3.0  # On a weight times its signal's spread. A user's targets count about 1.
-_CONTEXT_RIDGE = 2000.0  # On its change over one standard deviation of a context.
-_LEAST_SPREAD = 0.03
+_CONTEXT_RIDGE = 2000.0  # On the change of a weight over one standard deviation of a context.
 _LEAST_DEVIATION = 1e-3
 _MOST_STEPS = 25
 _TOLERANCE = 1e-3  # Of the loss, for each user.
+
+
+class Ridge(NamedTuple):
+    """The penalty on a weight's distance from its prior, times its signal's spread. A user's targets count about 1."""
+
+    strength: float = 3.0
+    least_spread: float = 0.03
+
+
+USUAL_RIDGE = Ridge()
 
 
 class Candidates(NamedTuple):
@@ -25,7 +33,7 @@ class Candidates(NamedTuple):
 
 
 def fit_weights(
-    candidates: Candidates, context: Floats, prior: Floats, start: Floats, threads: int
+    candidates: Candidates, context: Floats, prior: Floats, start: Floats, threads: int, penalty: Ridge = USUAL_RIDGE
 ) -> tuple[Floats, Floats]:
     """Return the weights, which like `prior` and `start` are contexts × signals, and the signals' covariance.
 
@@ -33,11 +41,11 @@ def fit_weights(
     """
     # A signal that no candidate has, or a context that nobody differs in, would only take time.
     columns = np.flatnonzero(candidates.features[:, : prior.shape[1]].any(axis=0))
-    rows = np.flatnonzero((context.std(axis=0, dtype=np.float64) > _LEAST_DEVIATION) | (np.arange(len(prior)) == 0))
     weights = prior.copy()
     covariance = np.zeros((prior.shape[1],) * 2, np.float32)
     if not (len(columns) and len(context)):
         return weights, covariance
+    rows = np.flatnonzero((context.std(axis=0, dtype=np.float64) > _LEAST_DEVIATION) | (np.arange(len(prior)) == 0))
     features = padded(len(candidates.features), len(columns))
     features[:, : len(columns)] = candidates.features[:, columns]
     # Contexts that are left out still add their slopes to the weights.
@@ -50,13 +58,14 @@ def fit_weights(
         (prior + fixed)[chosen],
         (start + fixed)[chosen],
         threads,
+        penalty,
     )
     weights[chosen] = found - fixed[chosen]
     return weights, covariance
 
 
 def _minimised(
-    candidates: Candidates, context: Floats, prior: Floats, start: Floats, threads: int
+    candidates: Candidates, context: Floats, prior: Floats, start: Floats, threads: int, penalty: Ridge
 ) -> tuple[Floats, Floats]:
     n_contexts, n_signals = prior.shape
     covariance = _covariance(candidates, n_signals, threads)
@@ -66,8 +75,8 @@ def _minimised(
     change[0] = -context.mean(axis=0, dtype=np.float64) * change.diagonal()
     change[0, 0] = 1
     standard_context = np.einsum("uc,cd->ud", context, change)
-    strengths = np.where(np.arange(n_contexts), _CONTEXT_RIDGE, _RIDGE)
-    ridge = np.outer(strengths, np.maximum(covariance.diagonal(), _LEAST_SPREAD**2))
+    strengths = np.where(np.arange(n_contexts), _CONTEXT_RIDGE, penalty.strength)
+    ridge = np.outer(strengths, np.maximum(covariance.diagonal(), penalty.least_spread**2))
 
     def weights_of(shift: Array) -> Floats:
         return np.asarray((prior + change @ shift).clip(-LARGEST_WEIGHT, LARGEST_WEIGHT), np.float32)

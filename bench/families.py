@@ -1,0 +1,58 @@
+"""What each family of Blend's signals earns: the first measure of each task, with that family's weights held at 0."""
+
+import argparse
+import warnings
+from unittest.mock import patch
+
+import kithrec as kr
+from kithrec.models.blend import training
+from kithrec.models.blend.learning import learn_mixture
+from kithrec.models.internals import state_of
+from kithrec.signals.base import Signal
+
+from .measuring import show
+from .tasks import NAMES, task
+
+FAMILIES = "funnel", "cart", "habit", "sequence", "trend", "neighbours", "taste"
+
+
+def family_of(signal: Signal) -> str:
+    """Go by the signal's file, except for those of one kind, of the cart, and of the next basket."""
+    if signal.kind is not None:
+        return "funnel"
+    if signal.reads_cart:
+        return "cart"
+    if signal.name == "had before":  # It only sets a level, without which the others' weights mean nothing.
+        return ""
+    return type(signal).__module__.rpartition(".")[2].replace("cart", "sequence")
+
+
+def fitted_without(family: str | None, name: str) -> kr.Blend:
+    def learn(signal_set, holdout, new_items, horizon, disabled, threads):
+        columns = [j for j, signal in enumerate(signal_set.signals) if family_of(signal) == family]
+        return learn_mixture(signal_set, holdout, new_items, horizon, disabled + columns, threads)
+
+    with patch.object(training, "learn_mixture", learn):
+        return kr.Blend(random_state=0, **task(name).settings).fit(task(name).train, progress=False)
+
+
+def measure(name: str) -> dict[str, object]:
+    def score(model: kr.Blend) -> float:
+        return next(iter(task(name).score(model).values()))
+
+    whole = fitted_without(None, name)
+    present = set(map(family_of, state_of(whole).weights.signals)) - ({"cart"} if task(name).carts is None else set())
+    without = {family: score(fitted_without(family, name)) if family in present else None for family in FAMILIES}
+    return {"task": name, "all": score(whole)} | without
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    usual = ["taobao", "tmall", "shop-cart", "tafeng", "ml-1m"]
+    parser.add_argument("--tasks", choices=NAMES, nargs="+", default=usual)
+    warnings.simplefilter("ignore", kr.KithrecWarning)
+    show("Without each family of signals", [measure(name) for name in parser.parse_args().tasks])
+
+
+if __name__ == "__main__":
+    main()
