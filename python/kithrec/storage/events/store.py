@@ -134,7 +134,7 @@ class EventStore:
 
     def try_writing(self) -> None:
         """Commit a change that comes to nothing. It fails as a post would, on a lock, a full disk or a standby."""
-        with self._transaction() as connection:
+        with self.transaction() as connection:
             for count in (1, -1):  # SQLite does not write a row that is as it was.
                 connection.execute(_ADVANCE, {"count": count})
 
