@@ -88,6 +88,7 @@ nav:
       - reference/api.md
       - reference/model-file.md
       - reference/event-store.md
+      - reference/erasure.md
       - reference/platforms.md
   - Measurements:
       - benchmarks.md

@@ -16,8 +16,10 @@ import psutil
 import psycopg
 import pytest
 
+from kithrec.data.user_changes import digest_of
 from kithrec.storage.events.records import StoredEvent
 from kithrec.storage.events.store import EventStore
+from kithrec.storage.events.users import erase
 
 PASSWORD = "Xq7@Zk9/Vw3?Jm5&Hy2=Pd8%Tn4:Rb6# é"
 
@@ -50,6 +52,13 @@ def append(address, *events):
 def stored(address):
     with EventStore(address) as store:
         return [one for part in store.between(0, store.position()[1]) for one in part]
+
+
+def erase_now(store, users):
+    """Returns the count of events deleted."""
+    count, _ = erase(store, dict.fromkeys(map(digest_of, users), time.time()), users)
+    store.wipe()
+    return count
 
 
 def shows_password(text):

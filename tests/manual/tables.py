@@ -67,7 +67,7 @@ class _Routes:
         return "\n\n".join(parts) + "\n"
 
     def _fields(self, reference):
-        found = self._schema["components"]["schemas"][reference["$ref"].rpartition("/")[2]]
+        found = self._schema["components"]["schemas"][reference.get("anyOf", [reference])[0]["$ref"].rpartition("/")[2]]
         return [(name, field, name in found.get("required", ())) for name, field in found["properties"].items()]
 
     def _given(self, field):

@@ -23,7 +23,7 @@ from kithrec.storage.events import engines, tables
 from kithrec.storage.events.store import EventStore
 from kithrec.storage.events.tables import SCHEMA_VERSION
 from tests import stores
-from tests.stores import KEPT_EVENTS, PASSWORD, append, event, shows_password, stored
+from tests.stores import KEPT_EVENTS, PASSWORD, append, erase_now, event, shows_password, stored
 from tests.support import refused
 
 postgres = stores.postgres
@@ -269,8 +269,8 @@ def test_nothing_is_acknowledged_into_a_file_that_has_lost_its_name(tmp_path, is
 def test_erasing_keeps_the_others_and_reuses_no_number(address):
     append(address, event("a", "x"), event("b", "x"), event("a", "y"))
     with EventStore(address) as store:
-        assert store.erase(["a", "nobody", "\0", "\ud800"]) == 2
-        assert store.erase(list(map(str, range(40_000)))) == 0
+        assert erase_now(store, ["a", "nobody", "\0", "\ud800"]) == 2
+        assert erase_now(store, list(map(str, range(40_000)))) == 0
         store.append([event("c", "x")])
     assert [(one.number, one.user) for one in stored(address)] == [(2, "b"), (4, "c")]
 
@@ -282,7 +282,7 @@ def test_erasing_leaves_no_trace_in_the_files_while_a_server_has_them_open(tmp_p
         for _ in range(200):
             server.append([event(generator.choice(users), "x") for _ in range(100)])
         with EventStore(tmp_path / "events") as store:
-            store.erase(users[:2000])
+            erase_now(store, users[:2000])
         contents = b"".join(file.read_bytes() for file in tmp_path.iterdir())
     left = {one.user for one in stored(tmp_path / "events")}
     assert set(re.findall("person-[0-9a-f]{12}", contents.decode("latin-1"))).isdisjoint(users[:2000])
@@ -296,7 +296,7 @@ def test_erasing_warns_if_a_reader_keeps_the_old_bytes(tmp_path, monkeypatch):
         reader.executescript("PRAGMA journal_mode = WAL; BEGIN")
         reader.execute("SELECT * FROM kithrec_events").fetchall()
         with pytest.warns(kr.KithrecWarning, match="bytes may remain"):
-            assert store.erase(["a"]) == 1
+            assert erase_now(store, ["a"]) == 1
 
 
 def test_a_copy_of_the_one_file_has_every_acknowledged_event(tmp_path):
@@ -348,7 +348,11 @@ def test_an_old_sqlite_is_enough(tmp_path):
     with EventStore(tmp_path / "events", creates=True) as store:
         sql.event.listen(store._engine, "connect", as_old)
         batch = [event(n, "a", key=str(n)) for n in range(1000)]
-        assert [*store.append(batch), *store.append(batch), store.erase([one.user for one in batch])] == [1000, 0, 1000]
+        assert [*store.append(batch), *store.append(batch), erase_now(store, [one.user for one in batch])] == [
+            1000,
+            0,
+            1000,
+        ]
     assert statements
     assert "RETURNING" not in " ".join(statements)
 

@@ -36,14 +36,15 @@ def release(descriptor: int) -> None:
     os.close(descriptor)
 
 
-def _locked_descriptor(place: str, name: str) -> int | None:
+def _locked_descriptor(place: str, name: str, quietly: bool) -> int | None:
     """Open and lock the file, if it can. A writer replaces it, so one who waited has the old one and tries again."""
     while os.path.isfile(place):  # noqa: PTH113  Path.is_file raises on a name that is too long.
         descriptor = None
         try:
             descriptor = os.open(place, os.O_RDWR)  # NFS locks a file only if it is open for writing.
             if not take_lock(descriptor, wait=False):
-                note(f"Waiting for another process to finish with {name}.")
+                if not quietly:
+                    note(f"Waiting for another process to finish with {name}.")
                 take_lock(descriptor, wait=True)
             if os.path.samestat(os.fstat(descriptor), os.stat(place)):  # noqa: PTH116
                 kept = descriptor
@@ -62,10 +63,10 @@ def _locked_descriptor(place: str, name: str) -> int | None:
 
 
 @contextmanager
-def locked(path: PathLike) -> Iterator[None]:
+def locked(path: PathLike, quietly: bool = False) -> Iterator[None]:
     """Keeps other writers of an existing file waiting. A block may lock the same file again inside."""
     place = os.path.realpath(as_path(without_file_scheme(path)))
-    descriptor = None if place in _held.get() else _locked_descriptor(place, shown(path))
+    descriptor = None if place in _held.get() else _locked_descriptor(place, shown(path), quietly)
     token = _held.set(_held.get() | {place})
     try:
         yield

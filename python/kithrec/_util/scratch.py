@@ -33,7 +33,8 @@ def _open_lock(folder: Path) -> int:
     return os.open(folder / _LOCK, os.O_RDWR | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0), 0o600)
 
 
-def _sweep(parent: Path) -> None:
+def sweep(parent: Path) -> None:
+    """Remove the folders in `parent` that killed processes left."""
     for found in filter(None, map(_NAME.fullmatch, os.listdir(parent))):  # noqa: PTH208  Far quicker in a large folder.
         with suppress(OSError):
             folder = parent / found[0]
@@ -77,7 +78,7 @@ def scratch_folder(parent: Path | None = None, mode: int = 0o700) -> Iterator[Pa
         mode = 0o777  # Inherits the parent's ACL. 0o700 sets a private one, which a file keeps when it is moved out.
     parent = parent or Path(tempfile.gettempdir())
     with suppress(OSError):
-        _sweep(parent)
+        sweep(parent)
     while True:
         (folder := parent / f".kithrec-{this_host()}-{secrets.token_hex(4)}").mkdir(mode)
         try:

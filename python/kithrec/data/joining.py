@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kithrec._util.arrays import Positions
+from kithrec._util.arrays import Array, Positions
 from kithrec.data.catalog.features import Features
 from kithrec.data.dataset import Dataset
 from kithrec.data.events import Events
@@ -17,6 +17,12 @@ def joined(data: Dataset, later: Dataset) -> Dataset:
     data = data.with_items(items, old_items, _moved(data.item_features, old_items, len(items)))
     merged = Events.merge([data.all_events(), later.all_events().renumbered(new_users, new_items)], data.aggregate)
     return data.with_events(merged).revalued()
+
+
+def with_more_users(data: Dataset, texts: Array) -> tuple[Dataset, Positions, Positions]:
+    """Return the data with a row for each of `texts` too, and the new row of each old user and of each text."""
+    users, old, new = _united(data.users, Ids(texts), "user")
+    return data.with_users(users, old, _moved(data.user_features, old, len(users))), old, new
 
 
 def _united(known: Ids, texts: Ids, noun: str) -> tuple[Ids, Positions, Positions]:

@@ -13,7 +13,8 @@ from kithrec._util.pickles import exported, is_released, new_form, read_form, sh
 from kithrec.data.catalog.names import ItemNames, as_names
 from kithrec.data.ids import OneOrMoreIds
 from kithrec.models import MODEL_MODULES
-from kithrec.models.internals import FitOptions, ModelBase, fit_model, save_model, update_model
+from kithrec.models.erasure import save_without_erased
+from kithrec.models.internals import FitOptions, ModelBase, fit_model, update_model
 from kithrec.models.item_methods import ItemMethods
 from kithrec.models.list_methods import ListMethods
 from kithrec.models.queries.export import export
@@ -196,7 +197,8 @@ class Model(ListMethods, ItemMethods, TextMethods):
             New links, as a file or a table whose first two columns are users.
         remove_users, remove_items
             IDs to take out, with their vectors, pairs, links and features, including any in `new_events`. The next
-            :meth:`save` also erases those users from a server's default store of events, beside the model's file.
+            :meth:`save` also erases those users from every store of events that the file was served with. From then on
+            their rows count only if they are dated later.
         refit
             Whether to train on all the stored histories instead, with a warm start. The RBMs and NVDM need that to
             place new items.
@@ -256,7 +258,7 @@ class Model(ListMethods, ItemMethods, TextMethods):
         >>> kr.load("model.kith").fit_id_ == model.fit_id_
         True
         """
-        save_model(self, path, histories, force)
+        save_without_erased(self, path, histories, force)
 
     def transform(self, new_rows: Any) -> Floats:
         """Return a float32 vector for each new user or document. A row with nothing that the model knows gets zeros.

@@ -4,8 +4,10 @@ The rest of kithrec reaches inside a model only through these functions.
 """
 
 import inspect
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -19,11 +21,11 @@ from kithrec._util.resources import MOST_THREADS, thread_count, using_threads
 from kithrec._util.write_locks import write_lock
 from kithrec.data.dataset import Dataset
 from kithrec.data.interactions import as_dataset
+from kithrec.data.user_changes import Erasures, digest_of, united
 from kithrec.errors import InputError, InputTypeError, NotFittedError
 from kithrec.evaluation.rankers import as_ranker
 from kithrec.storage import model_file
 from kithrec.storage.collapse import with_removals
-from kithrec.storage.events.access import default_stores, erase_from, spellings
 from kithrec.storage.origin import Origin
 from kithrec.storage.releases import going_live
 from kithrec.training.algorithm import Algorithm, Problem, Trainer
@@ -33,7 +35,7 @@ from kithrec.training.loop import TrainingHooks, begin_fit
 from kithrec.training.problem import pose_problem
 from kithrec.training.ranker import StateRanker
 from kithrec.training.state import FittedState
-from kithrec.training.update import UpdateRequest, change_data
+from kithrec.training.update import Change, UpdateRequest, change_data
 from kithrec.training.validation import Validation, objective, require_metric
 
 _Model = TypeVar("_Model", bound="ModelBase")
@@ -47,7 +49,7 @@ class ModelBase:
     _algorithm: ClassVar[Algorithm[Any]]
     _fitted: FittedState[Any] | None = None
     _origin: Origin | None = None
-    _erased: frozenset[str] = frozenset()  # Users whose stored events go with the next save.
+    _erased: Erasures = MappingProxyType({})  # Those made on this object, which a new fit must not forget.
     threads: int | None
 
     def _keep_arguments(self, scope: dict[str, Any]) -> None:
@@ -237,25 +239,49 @@ def update_model(model: ModelBase, request: UpdateRequest, refit: bool) -> None:
     """Give the model the state that results from the changes in `request`."""
     if not flag("refit", refit) and all(part is None for part in request):
         raise InputError("There is nothing to update with. Give new events, friends or features, or IDs to remove.")
-    algorithm = model._algorithm
     with write_lock(model), using_threads(model._threads):
-        old = model._state
-        change = change_data(old, request, refit or algorithm.places_new_items)
-        if refit:
-            new = replace(_refitted(model, old, change.data), absorbed=old.absorbed)
-        else:
-            weights = old.weights
-            if weights.reads_features or not change.has_only_features:
-                weights = algorithm.update(weights, change, model._threads)
-            new = FittedState.of(algorithm.name, weights, change.data)
-            new = replace(new, validation_scores=old.validation_scores, absorbed=old.absorbed)
-            note(f"The update touched {len(change.users):,} of the users and {len(change.items):,} of the items.")
-        model._fitted = with_removals(old, new, len(change.removed_user_ids), len(change.removed_item_ids))
-        if len(change.removed_user_ids):
-            model._erased |= spellings(change.removed_user_ids)
+        new, change = _updated(model, model._state, request, refit)
+        model._fitted = with_erased(model, new, change.removed_user_ids.tolist())
         if model._origin is not None:
             model._origin.is_updated = True
+    if not refit:
+        note(f"The update touched {len(change.users):,} of the users and {len(change.items):,} of the items.")
     change.report_removed()
+
+
+def _updated(
+    model: ModelBase, old: FittedState[Any], request: UpdateRequest, refit: bool
+) -> tuple[FittedState[Any], Change]:
+    algorithm = model._algorithm
+    change = change_data(old, request, refit or algorithm.places_new_items)
+    if refit:
+        new = _refitted(model, old, change.data)
+    else:
+        weights = old.weights
+        if weights.reads_features or not change.has_only_features:
+            weights = algorithm.update(weights, change, model._threads)
+        new = replace(FittedState.of(algorithm.name, weights, change.data), validation_scores=old.validation_scores)
+    new = replace(new, absorbed=old.absorbed, erased=old.erased)
+    return with_removals(old, new, len(change.removed_user_ids), len(change.removed_item_ids)), change
+
+
+def updated_state(model: ModelBase, old: FittedState[Any], request: UpdateRequest) -> FittedState[Any]:
+    """Return the state after an update that names nobody, and records no erasure."""
+    return _updated(model, old, request, False)[0]
+
+
+def change_state(model: ModelBase, change: Callable[[FittedState[Any]], FittedState[Any]]) -> None:
+    with write_lock(model), using_threads(model._threads):
+        model._fitted = change(model._state)
+
+
+def with_erased(model: ModelBase, state: FittedState[Any], users: list[Any]) -> FittedState[Any]:
+    """Return a state that lacks the users, with the record that they are erased now. A document may be added again."""
+    if not users or state.tokeniser is not None:
+        return state
+    erasures = dict.fromkeys(map(digest_of, users), time.time())
+    model._erased = united(model._erased, erasures)
+    return replace(state, erased=united(state.erased, erasures))
 
 
 def _refitted(model: ModelBase, old: FittedState[Any], data: TrainingData) -> FittedState[Any]:
@@ -268,13 +294,12 @@ def _refitted(model: ModelBase, old: FittedState[Any], data: TrainingData) -> Fi
 
 
 def save_model(model: ModelBase, path: PathLike, histories: bool, force: bool = False) -> None:
-    """Write the model's file, and erase the users that it has removed from the store beside it."""
+    """Write the model's file, with no erasure."""
     require_model_output(path)
     with locked(path):  # The state is taken under the lock, so that an older one never replaces a newer.
         origin = model._origin
         if origin is not None:
             origin.require_unchanged(path)
-        erased = model._erased
         state = model._state
         if not flag("histories", histories):
             if state.histories is not None and state.histories.pairs.dislikes().nnz:
@@ -283,11 +308,7 @@ def save_model(model: ModelBase, path: PathLike, histories: bool, force: bool = 
                 note(f"{state.model_name} ranks from histories, so this file serves only those given with a query.")
             gaps = state.user_features and state.user_features.take(np.full(len(state.users), -1))
             state = replace(state, histories=None, user_features=gaps)
-        if erased:
-            erase_from(default_stores([path, *([origin.path] if origin else [])]), erased)
         with going_live(path, flag("force", force)) as target:
             checksum = write_state(model, target, state)
         if origin is not None and origin.is_at(path):
             origin.checksum = checksum
-        if erased:
-            model._erased -= erased

@@ -1,6 +1,7 @@
 """The answer to each question, as JSON can hold it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,7 +11,9 @@ import pandas as pd
 from kithrec._util.arrays import Array, Positions
 from kithrec._util.messages import quoted
 from kithrec.data.catalog.features import FeatureColumn, LabelColumn
+from kithrec.data.events import Events
 from kithrec.data.ids import Ids
+from kithrec.data.user_changes import events_of_rows
 from kithrec.errors import InputError, KithrecError
 from kithrec.models.queries.bought_with import companions
 from kithrec.models.queries.new_users import features_of_one, rows_of_one, rows_of_texts
@@ -34,6 +37,7 @@ class User(NamedTuple):
     row: int  # In the model, or -1.
     pending: Sequence[StoredEvent]
     is_unknown: bool  # Whether they have neither.
+    guest_rows: Sequence[int] = ()  # Those of guests who were merged into them after the model was saved.
 
 
 GUEST = User(-1, (), False)  # Someone who has not said who they are.
@@ -59,11 +63,17 @@ def _known_item(served: ServedModel, id: object, part: str) -> Positions:
 def batch_of(served: ServedModel, user: User) -> UserBatch:
     """Return the user with those of their pending events whose items and kinds the model knows."""
     state = served.state
+    parts = []
+    if user.guest_rows and state.histories is not None:
+        theirs = events_of_rows(state.histories, np.array(user.guest_rows))
+        parts.append(replace(theirs, users=np.zeros_like(theirs.users)))
     if user.pending and state.histories is not None and state.tokeniser is None:
         columns = {item: state.items.find_one(item) for item in {event.item for event in user.pending}}
         if known := [event for event in served.decoder.known(user.pending) if columns[event.item] >= 0]:
             items = np.array([columns[event.item] for event in known], np.int32)
-            return state.with_later_events(user.row, served.decoder.events(known, np.zeros_like(items), items))
+            parts.append(served.decoder.events(known, np.zeros_like(items), items))
+    if parts:
+        return state.with_later_events(user.row, Events.stacked(parts))
     return state.stored_users(np.array([user.row], np.int32)) if user.row >= 0 else rows_of_one(state, None, None)
 
 
@@ -145,7 +155,7 @@ def _recommend(served: ServedModel, visitor: UserBatch, request: ListRequest, pa
 
 def _named(served: ServedModel, row: int, is_friend: bool) -> tuple[str | None, str | None]:
     """Return the ID and the name of the item in that row; or of the user, if it is a friend."""
-    if row < 0:
+    if row < 0 or (is_friend and row in served.erased.rows):
         return None, None
     if is_friend:
         return served.state.users.texts([row])[0], None
@@ -256,9 +266,13 @@ def items_named(served: ServedModel, search: str, n: int) -> Answer:
     return {"items": [{"item": item, "name": name} for item, name in named]}
 
 
-def users_named(served: ServedModel, user: User, search: str, n: int) -> Answer:
+def users_named(
+    served: ServedModel, user: User, search: str, n: int, hidden_rows: Callable[[ServedModel], frozenset[int]]
+) -> Answer:
+    hidden = hidden_rows(served)
     newcomers = [user.pending[0].user] if user.row < 0 and user.pending else []
-    rows = _exact_first(served.state.users, search, served.user_search.matches(search, n))
+    rows = _exact_first(served.state.users, search, served.user_search.matches(search, n + len(hidden)))
+    rows = [row for row in rows if row not in hidden]
     return {"users": [*newcomers, *served.state.users.texts(rows)][:n]}
 
 

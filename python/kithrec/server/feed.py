@@ -7,10 +7,12 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from kithrec._util.messages import note
 from kithrec.errors import EventStoreError, KithrecError
+from kithrec.server.known_users import KnownUsers
 from kithrec.server.pending import Pending
 from kithrec.server.settings import SECONDS_TO_STORE, Settings
 from kithrec.storage.events.records import StoredEvent
@@ -29,6 +31,7 @@ class EventFeed:
     def __init__(self, settings: Settings) -> None:
         mode = Path(settings.model_file).stat().st_mode & 0o666 | 0o600  # The events are as private as the model.
         self.store = EventStore(settings.events, creates=True, file_mode=mode)
+        self.users = KnownUsers(settings, self.store)
         self._views: set[Pending] = set()
         self._posts: _Posts = {}
         self._writing = threading.Lock()
@@ -52,7 +55,13 @@ class EventFeed:
         self._views.discard(view)
 
     def poll(self) -> None:
-        self._noting_faults(self._catch_up, KithrecError)
+        self._noting_faults(partial(self._catch_up, with_users=True), KithrecError)
+
+    def clear_store(self) -> None:
+        """Apply the erasures that the store lacks. `poll` logs a store that is away."""
+        if not self._is_down:
+            with suppress(KithrecError):
+                self.users.clear_store()
 
     def is_current(self, view: Pending) -> bool:
         return not self._is_down and view.lag < _STALE_AFTER
@@ -94,7 +103,9 @@ class EventFeed:
         for stored, count in zip(posts, counts, strict=True):
             stored.set_result(count)
 
-    def _catch_up(self) -> None:
+    def _catch_up(self, with_users: bool = False) -> None:
+        if with_users:
+            self.users.read_store()
         for view in self._views.copy():
             view.catch_up()
 

@@ -125,7 +125,7 @@ class Gate:
             headers = dict(scope["headers"])
             self._check_caller(scope, headers, route)
             body = b""
-            if scope["method"] == "POST":
+            if scope["method"] in ("POST", "DELETE"):
                 body = await _whole_body(headers, receive)
                 receive = _replaying(body, receive)
             if (parameters := self._parameters.get((scope["method"], route))) is not None:

@@ -47,22 +47,29 @@ def _audience(service: Service, part: str, body: schemas.AudienceRequest) -> Res
         message = f"A server finds this model's audiences among up to {_MOST_USERS:,} users. Run: kithrec audience"
         raise Refusal(422, part, "item", message)
     items = np.array([item], np.int32)
+    known = service.feed.users
     later: dict[int, list[StoredEvent]] = defaultdict(list)
     try:
         for events in service.feed.store.between(pending.after, pending.through):
             for event in events:
-                if state.items.find_one(event.item) == item and (user := state.users.find_one(event.user)) >= 0:
+                if (
+                    state.items.find_one(event.item) == item
+                    and (user := state.users.find_one(known.account_of(event.user))) >= 0
+                ):
                     later[user].append(event)
     except KithrecError:
         raise Refusal.busy("The events cannot be read, and they say who has the item now. Ask again later.") from None
+    hidden = known.hidden_rows(served)
     with collected_warnings() as warnings, blamed_on(part, "item"):
-        found = likeliest_users(state, 1, items, body.n + len(later), body.exclude_seen)
+        found = likeliest_users(state, 1, items, body.n + len(later) + len(hidden), body.exclude_seen)
+
+    def has_it(user: int, id: str) -> bool:
+        guests = known.find(served, id).guest_rows
+        theirs = answers.User(user, later.get(user, ()), False, guests)
+        return bool(guests or theirs.pending) and _is_left_out(served, theirs, items, body)
+
     members = zip(found.items.tolist(), state.users.texts(found.items), found.scores.tolist(), strict=True)
-    users = [
-        {"user": id, "score": score}
-        for user, id, score in members
-        if not (user in later and _is_left_out(served, answers.User(user, later[user], False), items, body))
-    ]
+    users = [{"user": id, "score": score} for user, id, score in members if user not in hidden and not has_it(user, id)]
     content = {"users": users[: body.n], **served.stamp}
     return as_json(content | {"warnings": warnings} if warnings else content)
 

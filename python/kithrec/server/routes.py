@@ -13,14 +13,23 @@ from kithrec._util.messages import collected_warnings
 from kithrec.errors import KithrecError
 from kithrec.ranking.options import DEFAULT_LENGTH
 from kithrec.server import answers, pages, schemas, slot_schemas
-from kithrec.server.intake import checked_events, find_spelling
+from kithrec.server.intake import checked_events
 from kithrec.server.item_lists import add_item_routes
 from kithrec.server.overview import overview_of
 from kithrec.server.responses import Refusal, as_json
 from kithrec.server.served import ServedModel
 from kithrec.server.service import Service
-from kithrec.server.settings import LONGEST_ID, LONGEST_SEARCH, MOST_QUEUED, MOST_RESULTS, SECONDS_TO_STORE
+from kithrec.server.settings import (
+    LONGEST_ID,
+    LONGEST_SEARCH,
+    MOST_HISTORY,
+    MOST_QUEUED,
+    MOST_RESULTS,
+    SECONDS_TO_STORE,
+)
 from kithrec.server.slots import slot_named
+from kithrec.server.user_routes import add_user_routes
+from kithrec.storage.events.records import StoredEvent
 
 _Result = TypeVar("_Result")
 
@@ -36,7 +45,7 @@ Words = Annotated[str, Query(max_length=LONGEST_SEARCH, description="Words, in a
 
 _SECONDS_TO_FETCH = 0.5
 # More threads would only take turns at Python's lock, except that posts which wait together share a commit.
-_THREADS = {"answers": 2, "overviews": 1, "checks": 2, "reads": 2, "writes": 16}
+_THREADS = {"answers": 2, "overviews": 1, "checks": 2, "reads": 2, "writes": 16, "erasures": 1}
 
 
 def _answering(answer: type) -> dict[str, Any]:
@@ -79,12 +88,17 @@ def add_routes(app: FastAPI, service: Service) -> None:
     async def find_user(id: object) -> tuple[ServedModel, answers.User]:
         """Return the model in service, and the user in it. Without the store, its own history has to do."""
         served, pending = in_service.current
-        row, key = find_spelling(served.state.users, id)
-        events = pending.known_events(key)
-        if events is None and feed.is_current(pending):
-            with suppress(KithrecError, TimeoutError):
-                events = await threads.run("reads", partial(pending.fetch, key), _SECONDS_TO_FETCH)
-        return served, answers.User(row, events or (), row < 0 and not events)
+        row, guest_rows, keys = feed.users.find(served, id)
+        events: list[StoredEvent] = []
+        for key in keys:
+            own = pending.known_events(key)
+            if own is None and feed.is_current(pending):
+                with suppress(KithrecError, TimeoutError):
+                    own = await threads.run("reads", partial(pending.fetch, key), _SECONDS_TO_FETCH)
+            events += feed.users.standing(own or ())
+        if len(keys) > 1:
+            events = [event._replace(user=keys[0]) for event in sorted(events)[-MOST_HISTORY:]]
+        return served, answers.User(row, events, row < 0 and not events and not guest_rows, guest_rows)
 
     @app.get("/v1/recommendations", **_answering(schemas.Recommendations))
     async def recommendations(
@@ -168,6 +182,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
         return await answered(in_service.current.served, answers.similar, request.item, "body", request)
 
     add_item_routes(app, service, answered, _answering)
+    add_user_routes(app, service, threads.run, _answering)
 
     @app.get("/v1/explanation", **_answering(schemas.Explanation))
     async def explanation(user: Id, item: Id, n: Shares = None) -> Response:
@@ -198,7 +213,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
     async def users(search: Words = "", n: Length = 20) -> Response:
         """The model's users whose ID has every word of `search`. One who is newer is found by their whole ID."""
         served, found = await find_user(search)
-        return await answered(served, answers.users_named, found, search, n)
+        return await answered(served, answers.users_named, found, search, n, feed.users.hidden_rows)
 
     @app.get("/v1/model", **_answering(schemas.ModelSummary))
     async def model() -> Response:

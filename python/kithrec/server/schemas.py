@@ -175,6 +175,15 @@ class EventsRequest(_Request):
     events: Annotated[list[Event], Field(max_length=MOST_EVENTS)] = Field(description="A batch, oldest first.")
 
 
+class ErasureRequest(_Request):
+    user: _Id = Field(description="In the body, if there is one. It then stays out of a proxy's log.")
+
+
+class MergeRequest(_Request):
+    guest: _Id = Field(alias="from", description="The guest's ID.")
+    into: _Id = Field(description="The account's ID. It may be new.")
+
+
 class TextsRequest(_Request):
     texts: Annotated[list[StrictStr], Field(min_length=1, max_length=MOST_TEXTS)] = Field(
         description="The documents to embed."

@@ -2,14 +2,16 @@
 
 import hashlib
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from kithrec._util.arrays import Array
 from kithrec.data.catalog.features import FeatureColumn, Features, LabelColumn
 from kithrec.data.catalog.names import ItemNames, name_column, names_of
 from kithrec.data.packed_texts import PackedTexts
+from kithrec.data.user_changes import digest_of
 from kithrec.errors import KithrecError
 from kithrec.models.queries.bought_with import basket_index
 from kithrec.models.queries.new_users import rows_of_one
@@ -26,6 +28,14 @@ _VALUE_LIMIT_BOUNDS = 1e6, 1e12
 _EXAMPLES = 30
 
 
+@dataclass
+class ErasedRows:
+    """The rows of users who were erased after the model was saved. Each worker keeps its own up to date."""
+
+    rows: frozenset[int] = frozenset()
+    source: object = None  # The erasures that they follow from.
+
+
 @dataclass(frozen=True, eq=False)
 class ServedModel:
     state: FittedState[Any]
@@ -36,6 +46,8 @@ class ServedModel:
     largest_value: float  # Of an event. A larger one might make an update overflow.
     summary: dict[str, Any]  # As /v1/model gives it.
     saved_at: float
+    user_digests: Array  # As erasures name them.
+    erased: ErasedRows = field(default_factory=ErasedRows)
 
     @property
     def version(self) -> tuple[str, float]:
@@ -68,6 +80,7 @@ class ServedModel:
             float(np.clip(largest, *_VALUE_LIMIT_BOUNDS)),
             _summary(state) | {"version": version_of(checksum, shown)},
             saved_at,
+            np.array([int(digest_of(user), 16) for user in state.users.values.tolist()], np.uint64),
         )
 
 

@@ -36,6 +36,7 @@ class Service:
             on_failure.callback(self._tidy)
             self.slots.load(self.model.load())
             self.feed.check_store()
+            self.feed.users.announce(self.model.snapshots.folder)
             on_failure.pop_all()
 
     def start(self) -> None:
@@ -44,10 +45,13 @@ class Service:
             if self.is_started:
                 return
             self.metrics.reserve_room()
+            self.feed.users.read_files()
             self.model.start()
             self.slots.start(self.model.current.served)
             self._stopping = threading.Event()
             _repeat(self.feed.poll, self._stopping)
+            _repeat(self.feed.users.read_files, self._stopping)
+            _repeat(self.feed.clear_store, self._stopping)
             _repeat(self.model.watch, self._stopping)
             _repeat(self._watch_slots, self._stopping)
             self.is_started = True

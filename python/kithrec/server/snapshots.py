@@ -25,6 +25,7 @@ from kithrec.errors import FileError, InputError
 from kithrec.server import preparation, shared_memory
 from kithrec.server.served import ServedModel
 from kithrec.server.settings import Settings
+from kithrec.storage.erasures import SNAPSHOT_FOLDER
 
 
 class NoRoomError(FileError):
@@ -51,11 +52,15 @@ class Snapshots:
         self._files = [Path(file) for file in (settings.model_file, settings.names_file) if file is not None]
         self._is_command = on_command_line.get()
         user = os.getuid() if sys.platform != "win32" else 0
-        self._name = f"kithrec-serve-{_digest(this_host(), user, settings.model_file)}"
+        self._name = f"{SNAPSHOT_FOLDER}{_digest(this_host(), user, settings.model_file)}"
         # The workers of one server are one group of processes, and run one build.
         group = os.getpgrp() if sys.platform != "win32" else os.getppid()
         self._run = f"{group}-{_digest(Path(__file__).stat().st_ctime_ns, INSTRUCTION_SET, self._arguments)}"
         self._slots = f"{self._run}.slots-{_digest(settings.slots_file)}"
+
+    @property
+    def folder(self) -> Path:
+        return Path(tempfile.gettempdir(), self._name)
 
     def signature(self) -> str:
         """Return a text that changes whenever the model file or the file of names is replaced or written to."""
@@ -144,7 +149,7 @@ class Snapshots:
     @contextmanager
     def _locked_once(self) -> Iterator[Path]:
         try:
-            (folder := Path(tempfile.gettempdir(), self._name)).mkdir(0o700, exist_ok=True)
+            (folder := self.folder).mkdir(0o700, exist_ok=True)
         except OSError as error:
             raise NoRoomError(f"Cannot make a folder among the temporary files: {error.strerror}.") from None
         status = folder.lstat()

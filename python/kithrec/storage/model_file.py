@@ -23,6 +23,7 @@ from kithrec.data.readers.schema import options_for_update
 from kithrec.data.tokeniser import Tokeniser
 from kithrec.errors import InputError
 from kithrec.storage import migrations
+from kithrec.storage.erasure_file import checked_erasures
 from kithrec.storage.stored_arrays import (
     ArrayReader,
     arrays_of_ids,
@@ -93,6 +94,8 @@ def _contents(arguments: Params, state: FittedState[Weights]) -> migrations.RawF
         metadata["absorbed"] = json.dumps(dict(state.absorbed))
     if state.removals:
         metadata["removals"] = json.dumps(state.removals._asdict())
+    if state.erased:
+        metadata["erased"] = json.dumps(dict(state.erased))
     for name in _FEATURES:
         if (features := getattr(state, name)) is not None:
             arrays |= arrays_of_features(name, features)
@@ -218,6 +221,7 @@ def _read_state(file: migrations.RawFile, algorithm: Algorithm[Any], params: Par
             (identity, _NUMBER("absorbed", last))
             for identity, last in dict(json.loads(metadata.get("absorbed", "{}"))).items()
         ),
+        erased=checked_erasures(json.loads(metadata.get("erased", "{}"))),
         removals=read_removals(metadata),
     )
 

@@ -62,6 +62,7 @@ class FittedState(Generic[_Weights_co]):
     # The identity of each store of events, and the number of its last one that the histories have.
     absorbed: tuple[tuple[str, int], ...] = ()
     removals: Removals | None = None
+    erased: Mapping[str, float] = field(default_factory=dict)  # The erasures that it has applied.
     cache: Cache = field(default_factory=Cache, init=False)
 
     @classmethod

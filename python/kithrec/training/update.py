@@ -1,5 +1,6 @@
 """What `update` does to IDs, histories and links. The model's algorithm then brings its weights up to date."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from kithrec.data.graph import Graph
 from kithrec.data.histories import Histories
 from kithrec.data.ids import Ids, OneOrMoreIds, as_id_array
 from kithrec.data.sparse import SparseRows
+from kithrec.data.user_changes import UserChanges, erasure_moments, with_moved_rows
 from kithrec.errors import InputError
 from kithrec.ranking.user_batch import UserBatch
 from kithrec.training.data import TrainingData, popularity_of
@@ -35,6 +37,7 @@ class UpdateRequest(NamedTuple):
     user_features: Any = None
     remove_users: OneOrMoreIds | None = None
     remove_items: OneOrMoreIds | None = None
+    accounts: Mapping[int, str] | None = None  # By the row of one of `remove_users`: who gets their events.
 
 
 class Change(NamedTuple):
@@ -75,9 +78,12 @@ class _Touched(NamedTuple):
 def change_data(old: FittedState[Weights], request: UpdateRequest, can_place_items: bool) -> Change:
     histories = old.require_histories("update")
     events = as_new_events(old, request.new_events)
+    if not isinstance(request.new_events, Dataset):  # A command's are barred already, while posts have their dates.
+        events = UserChanges(old.erased).applied_to(events)
+    accounts = np.array(list((request.accounts or {}).values()), object)
     followers, followed = new_links(old, events, request.friends)
     of_users, of_items = _new_features(old, request, events)
-    users = extended_ids(old.users, "user", events.users.values, followers, followed, *of_users.ids())
+    users = extended_ids(old.users, "user", events.users.values, followers, followed, *of_users.ids(), accounts)
     is_used = events.rows.column_counts() > 0
     if events.seen is not None and can_place_items:  # An item that was bought and returned must stay seen.
         is_used |= events.seen.column_counts() > 0
@@ -92,7 +98,13 @@ def change_data(old: FittedState[Weights], request: UpdateRequest, can_place_ite
         graph = _with_links(histories.graph, users.find(followers), users.find(followed), touched)
         histories = histories._replace(graph=graph)
 
-    gone_users = _marked_for_removal(users, request.remove_users, "user")
+    if request.accounts:
+        heirs = users.find(accounts)
+        histories = with_moved_rows(histories, np.array(list(request.accounts)), heirs, old.schema.aggregate)
+        touched.users[heirs] = True
+
+    named_users = _marked_for_removal(users, request.remove_users, "user")
+    gone_users = named_users | _erased_strangers(old, users, np.append(numbers[0], users.find(accounts)))
     gone_items = _marked_for_removal(items, request.remove_items, "item")
     user_features, described_users = of_users.applied(users, len(old.users))
     item_features, described_items = of_items.applied(items, len(old.items))
@@ -126,12 +138,20 @@ def change_data(old: FittedState[Weights], request: UpdateRequest, can_place_ite
         new_items=np.flatnonzero(old_item_rows < 0),
         old_user_rows=_old_rows(gone_users, len(old.users)),
         old_item_rows=old_item_rows,
-        removed_user_ids=users.values[gone_users],
+        removed_user_ids=users.values[named_users],
         removed_item_ids=items.values[gone_items],
         described_users=_marked_numbers(described_users, gone_users).astype(np.int32),
         described_items=_marked_numbers(described_items, gone_items).astype(np.int32),
         has_only_features=bool(is_described and not has_other_changes),
     )
+
+
+def _erased_strangers(old: FittedState[Weights], users: Ids, with_events: Positions) -> Mask:
+    """Mark the erased users whom only links or features, which have no date, would bring back."""
+    marks = np.zeros(len(users), bool)
+    marks[len(old.users) :] = np.isfinite(erasure_moments(Ids(users.values[len(old.users) :]), old.erased))
+    marks[with_events] = False
+    return marks
 
 
 def _popularity_after(old: FittedState[Weights], pairs: SparseRows, touched: _Touched) -> Floats:

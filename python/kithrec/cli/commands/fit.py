@@ -108,9 +108,12 @@ def fit(
     from kithrec._util.table_files import check_destination, require_table_of
     from kithrec.cli.fitting import HoldoutPlan, ModelPlan, fit_here
     from kithrec.cli.stored_events import Backlog
+    from kithrec.cli.user_changes import changed_backlog
     from kithrec.data.interactions import as_dataset, as_interactions
     from kithrec.evaluation.holdout import MOST_WINDOWS, checked_by, window_shares
+    from kithrec.models.erasure import record_applied, save_without_erased
     from kithrec.models.internals import FitOptions, algorithm_of, record_absorbed
+    from kithrec.storage.erasures import Places
     from kithrec.training.checkpoint import remove_checkpoint, require_checkpoint_output
 
     files = files or []
@@ -157,8 +160,10 @@ def fit(
         with cluster.client() as client:
             fit_on_cluster(job, choice, files, reading, client, output, plan, force)
     else:
-        backlog = None if events is None else Backlog.read(events)
-        data = reading.read(files) if files else None
+        places = Places([output], [events])
+        changes = places.user_changes()  # Before the events, so that none that it bars is missed.
+        backlog = None if events is None else changed_backlog(Backlog.read(events), changes)
+        data = as_interactions(changes.applied_to(as_dataset(reading.read(files)))) if files else None
         data = as_interactions(backlog.for_fit(None if data is None else as_dataset(data))) if backlog else data
         assert data is not None
         data = filtered(data, min_user_items, min_item_users)
@@ -171,7 +176,9 @@ def fit(
         learner = fit_here(learner, data, plan, search if tune else None, checkpoint)
         if backlog is not None:
             record_absorbed(learner, backlog.absorbed)
-        learner.save(output, histories=histories, force=force)
+            places.remember()
+        record_applied(learner, changes.erased)
+        save_without_erased(learner, output, histories, force, [events])
     note(f"Saved {shown(output)}.")
     if model is None and histories and not cluster.given() and algorithm_of(learner).name != "Blend":
         note("For lists that also learn from neighbours, habits and trends, try --model blend.")

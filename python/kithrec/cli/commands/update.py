@@ -34,6 +34,9 @@ def update(
     remove_users: Annotated[str | None, Option(metavar="FILE", help="Users to erase, one a line.")] = None,
     remove_items: Annotated[str | None, Option(metavar="FILE", help="Items to retire, one a line.")] = None,
     events: Events = None,
+    forget_store: Annotated[
+        list[str] | None, Option(metavar="URL", help="A store that is gone, which erasures need no longer reach.")
+    ] = None,
     refit: Annotated[
         bool, Option("--refit", help="Train on all the histories, starting from the old vectors.")
     ] = False,
@@ -43,9 +46,11 @@ def update(
 ) -> None:
     """Add new events, friends, features or documents to a model, or remove users or items."""
     from kithrec.cli.stored_events import Backlog
+    from kithrec.cli.user_changes import changed_backlog, users_to_erase
+    from kithrec.models.erasure import apply_user_changes, record_erased, save_without_erased
     from kithrec.models.internals import algorithm_of, record_absorbed, state_of
     from kithrec.models.registry import load
-    from kithrec.storage.events.access import default_stores, erase_from, spellings
+    from kithrec.storage.erasures import Places
     from kithrec.training.new_events import no_events
 
     require_writable(output, [*(files or ()), *reading.other_files(), remove_users, remove_items])
@@ -61,14 +66,23 @@ def update(
         else:
             new = reading.read_later_events(files, state) or no_events(state) if files else None
         note(f"The model had {state.as_dataset().summary()}.")
+        places = Places([output, model_file], [events])
+        for name in forget_store or ():
+            places.forget(name)
+        changes = places.user_changes()  # Before the events, so that none that it bars is missed.
+        apply_user_changes(model, changes)
+        if state_of(model) is not state or forget_store:
+            state = state_of(model)
+            new = new or no_events(state)
+        new = new and changes.applied_to(new)
         if events is not None:
-            backlog = Backlog.read(events, state)
+            backlog = changed_backlog(Backlog.read(events, state), changes)
+            Places([output], [events]).remember()
             stored = backlog.for_update(state, refit or algorithm_of(model).absorbs_new_items(state.params))
             new = _last_events(new, stored, model, refit) or no_events(state)
             state = state_of(model)
 
-        stores = default_stores([model_file, output])
-        erased, absent = _users_to_erase(remove_user, remove_users, state, new, [*stores, *filter(None, [events])])
+        erased, absent = users_to_erase(remove_user, remove_users, state, new, places, changes)
         model.update(
             no_events(state) if new is None and absent else new,
             friends=reading.friends(),
@@ -80,9 +94,8 @@ def update(
         )
         if events is not None:
             record_absorbed(model, backlog.absorbed)
-            erase_from([events], spellings([*(erased or ()), *absent]))
-        erase_from(stores, spellings(absent))
-        model.save(output, force=force)
+        record_erased(model, absent)
+        save_without_erased(model, output, True, force, [events])
     note(f"Saved {shown(output)}, with {state_of(model).as_dataset().summary()}.")
 
 
@@ -95,23 +108,6 @@ def _last_events(
     if from_files is not None and stored is not None:
         model.update(from_files, refit=refit and not algorithm_of(model).absorbs_new_items(model.params_))
     return stored or from_files
-
-
-def _users_to_erase(
-    named: list[str] | None, path: str | None, state: "FittedState[Any]", new: "Dataset | None", stores: list[Any]
-) -> tuple[list[str] | None, list[str]]:
-    """Return the users whom the model or the new events have, and those whom only a store has, as it spells them."""
-    from kithrec.data.ids import Ids, as_id_array, merge
-    from kithrec.storage.events.access import stored_users
-
-    if not (stores and (named or path)):
-        return _ids_to_remove(named, path, "user", state.users, new and new.users), []
-    known = state.users if new is None else merge([state.users.values, new.users.values], "user")[0]
-    others = Ids(as_id_array(sorted(user for user in stored_users(stores) if known.find_one(user) < 0)).astype(object))
-    asked = _ids_to_remove(named, path, "user", known, others if len(others) else None) or []
-    absent = [others.values[row] for user in asked if (row := others.find_one(user)) >= 0]
-    present = (user for user in asked if others.find_one(user) < 0)
-    return [user if (row := known.find_one(user)) < 0 else str(known.values[row]) for user in present], absent
 
 
 def _check_flags(state: "FittedState[Any]", reading: ReadingFlags) -> None:

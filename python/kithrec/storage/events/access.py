@@ -1,13 +1,12 @@
 """Opening a store from code that must also run without the extra ``serve``."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kithrec._util.extras import require_extra
-from kithrec._util.messages import counted, note
 from kithrec._util.paths import PathLike
-from kithrec.data.ids import as_text
 from kithrec.storage.events.records import default_store
 
 if TYPE_CHECKING:
@@ -27,9 +26,14 @@ def default_stores(model_files: Iterable[PathLike]) -> list[PathLike]:
     return [file for file in files if os.path.isfile(file) and file.stat().st_size]  # noqa: PTH113  The name may be too long.
 
 
-def spellings(ids: Iterable[object]) -> set[str]:
-    """Return the IDs as a store spells them."""
-    return set(map(as_text, ids))
+def public_address(address: PathLike) -> tuple[str, str]:
+    """Return the store's name, and an address of it with no password. Both are the real path of a file."""
+    require_extra("sqlalchemy", "serve", "A store of events")
+    from kithrec.storage.events import engines
+
+    if isinstance(location := engines.parsed(address), Path):
+        return os.path.realpath(location), os.path.realpath(location)
+    return engines.shown_address(location), engines.address_without_secrets(location)
 
 
 def stored_users(addresses: Iterable[PathLike]) -> set[str]:
@@ -38,10 +42,3 @@ def stored_users(addresses: Iterable[PathLike]) -> set[str]:
         with opened(address) as store:
             users.update(store.users_between(0, store.position()[1]))
     return users
-
-
-def erase_from(addresses: Iterable[PathLike], users: Collection[str]) -> None:
-    for address in addresses if users else ():
-        with opened(address) as store:
-            if count := store.erase(users):
-                note(f"Erased {counted(count, 'stored event')} from {store.name}.")

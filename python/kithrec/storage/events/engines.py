@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, TypeAlias
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event
 
@@ -19,6 +19,7 @@ from kithrec.errors import InputError
 Location: TypeAlias = Path | dict[str, str]  # A SQLite file, or libpq's parameters.
 
 _SECONDS = 4  # For a connection, a lock or the pool.
+_SECRETS = "password", "sslpassword", "oauth_client_secret", "scram_client_key", "scram_server_key"
 _NO_FILE_NAME = re.compile(
     r"^[\w+]{2,}:|://|:.*@|password\s*=|(^|[\s;'\"])(host|hostaddr|port|dbname|database|user|service)\s*=", re.I | re.S
 )
@@ -68,8 +69,14 @@ def shown_address(location: Location) -> str:
     return f"postgresql://{hosts}/{location.get('dbname', '')}"
 
 
+def address_without_secrets(parameters: dict[str, str]) -> str:
+    """Return a URL that is safe to write down. libpq then takes a password from PGPASSWORD or ~/.pgpass."""
+    public = {name: value for name, value in parameters.items() if name not in _SECRETS}
+    return f"postgresql://?{urlencode(public, quote_via=quote)}"
+
+
 def without_secrets(text: str, location: Location) -> str:
-    for name in ("password", "sslpassword"):
+    for name in _SECRETS:
         if isinstance(location, dict) and (secret := location.get(name)):
             text = text.replace(secret, "***")
     return text

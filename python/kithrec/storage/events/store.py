@@ -5,7 +5,7 @@ the commits, whoever began first, and one number tells exactly which events a mo
 """
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from operator import itemgetter
@@ -19,7 +19,7 @@ from kithrec._util.messages import note, printable, warn
 from kithrec._util.paths import PathLike
 from kithrec._util.version import UPGRADE_ADVICE
 from kithrec.errors import EventStoreError, InputError
-from kithrec.storage.events import engines, tables
+from kithrec.storage.events import engines, tables, users
 from kithrec.storage.events.records import StoredEvent, is_storable
 from kithrec.storage.events.tables import EVENTS, SCHEMA_VERSION, STORE
 
@@ -156,10 +156,11 @@ class EventStore:
             last = max(reserved - len(events), (absorbed or {}).get(identity, 0))
             keys = _parts(event.key for event in events if event.key is not None)
             seen = {key for part in keys for key in connection.execute(_KNOWN_KEYS, {"keys": part}).scalars()}
+            erasures = users.erasures_of(connection, events)
             rows: list[dict[str, object]] = []
             for place, batch in enumerate(batches):
                 for event in batch:
-                    if event.key is None or event.key not in seen:
+                    if (event.key is None or event.key not in seen) and not users.is_barred(event, erasures):
                         seen.add(event.key)
                         last += 1
                         counts[place] += 1
@@ -196,21 +197,13 @@ class EventStore:
             events = _events(connection.execute(query.limit(most), {"user": user, "after": after, "through": through}))
         return events[::-1]
 
-    def erase(self, users: Collection[str]) -> int:
-        """Delete the users' events, and return their count."""
-        with self.transaction() as connection:
-            deletions = (sql.delete(EVENTS).where(EVENTS.c.user_id.in_(part)) for part in _parts(users))
-            count = sum(connection.execute(deletion).rowcount for deletion in deletions)
-        if self.file is not None:
-            self._wipe(count > 0)
-        return count
-
-    def _wipe(self, rebuilds: bool) -> None:
+    def wipe(self) -> None:
         """Clear the copies of deleted rows that SQLite leaves in the gaps of pages, and in a -wal file."""
+        if self.file is None:
+            return
         try:
             with self.transaction() as connection:
-                if rebuilds:
-                    connection.exec_driver_sql("VACUUM")
+                connection.exec_driver_sql("VACUUM")
                 if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
                     raise OSError("another program is reading them")
         except EventStoreError as error:

@@ -31,11 +31,21 @@ EVENTS = sql.Table(  # In the order of StoredEvent's fields.
     sql.Column("basket", sql.Text),
     sql.Index("kithrec_events_by_user", "user_id", "number"),
 )
+# An erasure has a digest. A merge has a guest and an account.
+USER_CHANGES = sql.Table(
+    "kithrec_user_changes",
+    _TABLES,
+    sql.Column("number", sql.BigInteger().with_variant(sql.Integer, "sqlite"), primary_key=True, autoincrement=False),
+    sql.Column("digest", sql.Text, unique=True),
+    sql.Column("moment", sql.Double, nullable=False),
+    sql.Column("guest", sql.Text, unique=True),
+    sql.Column("account", sql.Text),
+)
 
 # What each version added. A column goes at the end of its table and may be NULL, so that a reader needs no migration,
 # and a server of the older version that is still running can go on writing.
 ADDITIONS: dict[int, list[sql.Column[str] | sql.Table | sql.Index]] = {
-    2: [EVENTS.c.basket],
+    2: [USER_CHANGES, EVENTS.c.basket],
 }
 SCHEMA_VERSION = max(ADDITIONS)
 

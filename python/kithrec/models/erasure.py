@@ -1,0 +1,90 @@
+"""Saving a model so that no erased user is left in its file, its stores, its kept copies or its servers' files."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from kithrec._util.array_files import Streamed
+from kithrec._util.file_locks import locked
+from kithrec._util.messages import warn
+from kithrec._util.outputs import require_model_output
+from kithrec._util.paths import PathLike, shown
+from kithrec.data.user_changes import Erasures, UserChanges, missing_from, united
+from kithrec.errors import InputError
+from kithrec.models.internals import (
+    ModelBase,
+    change_state,
+    save_model,
+    state_of,
+    updated_state,
+    with_erased,
+    write_state,
+)
+from kithrec.storage.erasure_file import applied_erasures, erasure_files, known_erasures
+from kithrec.storage.erasures import Places, require_reached
+from kithrec.storage.events.access import default_stores
+from kithrec.storage.kept import kept_copies
+from kithrec.training.user_changes import with_user_changes
+
+
+def apply_user_changes(model: ModelBase, changes: UserChanges) -> None:
+    change_state(model, lambda state: with_user_changes(state, changes, partial(updated_state, model)))
+
+
+def record_erased(model: ModelBase, users: list[str]) -> None:
+    """Erase users whom the model does not have, so that the next save takes them out of the stores."""
+    change_state(model, lambda state: with_erased(model, state, users))
+
+
+def record_applied(model: ModelBase, erasures: Erasures) -> None:
+    """Record that the training data had none of the rows that the erasures bar."""
+    change_state(model, lambda state: replace(state, erased=erasures))
+
+
+def places_of(model: ModelBase, path: PathLike, stores: Iterable[PathLike | None] = ()) -> Places:
+    """Return the places of `path`, and those of the file that the model came from if that has any."""
+    origins = [model._origin.path] if model._origin else []
+    has_any = any(map(Path.exists, erasure_files(origins))) or default_stores(origins)
+    return Places([path, *(origins if has_any else ())], stores)
+
+
+def save_without_erased(
+    model: ModelBase, path: PathLike, histories: bool, force: bool, stores: Iterable[PathLike | None] = ()
+) -> None:
+    """Save the model. A store that cannot be reached is an error only after all else is done."""
+    require_model_output(path)
+    with locked(path):
+        places = places_of(model, path, stores)
+        if not (erasures := united(known_erasures(places.models), state_of(model).erased, model._erased)):
+            save_model(model, path, histories, force)
+            return
+        if model._origin is not None:
+            model._origin.require_unchanged(path)
+        places.record(erasures)  # First, so that it outlasts a kill, and the next save finishes the work.
+        faults = places.clear_stores()
+        erasures = united(erasures, known_erasures(places.models))
+        if isinstance(state_of(model).weights.arrays().get("user_vectors"), Streamed):  # They are still on a cluster.
+            save_model(model, path, histories, force)
+            _erase_from_file(Path(path), erasures)
+        else:
+            apply_user_changes(model, UserChanges(erasures))
+            save_model(model, path, histories, force)
+        for copy in {copy for name in places.models for copy in kept_copies(name)}:
+            try:
+                _erase_from_file(copy, erasures)
+            except FileNotFoundError:  # A server has just dropped it.
+                continue
+            except InputError as error:
+                copy.unlink()
+                warn(f"Removed the kept copy {shown(copy)}, since erased users cannot be taken out of it. {error}")
+        places.clear_temporary_files()
+    require_reached(faults)
+
+
+def _erase_from_file(file: Path, erasures: Erasures) -> None:
+    from kithrec.models.registry import load  # It imports the class that calls this.
+
+    if missing_from(applied_erasures(file), erasures):
+        apply_user_changes(model := load(file), UserChanges(erasures))
+        write_state(model, file)

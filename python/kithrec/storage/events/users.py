@@ -1,0 +1,168 @@
+"""Erasures and merges in a store of events.
+
+Each is a row, numbered under the writers' lock, so a worker follows them by the last number that it saw.
+Events keep the user that they were sent with, and a reader gives a guest's to the account.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import sqlalchemy as sql
+
+from kithrec._util.messages import quoted
+from kithrec.data.user_changes import Erasures, digest_of, missing_from, unix_seconds
+from kithrec.errors import InputError
+from kithrec.storage.events.records import StoredEvent, is_storable
+from kithrec.storage.events.tables import EVENTS, STORE, USER_CHANGES
+
+if TYPE_CHECKING:
+    from kithrec.storage.events.store import EventStore
+
+_CHANGE = USER_CHANGES.c
+_LAST = sql.select(sql.func.coalesce(sql.func.max(_CHANGE.number), 0))
+_TAKE_LOCK = sql.update(STORE).values(last_number=STORE.c.last_number)
+_AT_ONCE = 900  # Parameters of a statement.
+
+
+class MergeConflictError(InputError):
+    """The guest belongs to another account."""
+
+
+class StoredUsers:
+    """A store's erasures and merges, as of the last `catch_up`. Other threads may look them up meanwhile."""
+
+    def __init__(self, store: "EventStore") -> None:
+        self._store = store
+        self._has_table = False
+        self.erased: dict[str, float] = {}
+        self.accounts: dict[str, str] = {}  # By guest.
+        self.guests: dict[str, tuple[str, ...]] = {}  # By account.
+        self.through = 0
+
+    def catch_up(self) -> "StoredUsers":
+        with self._store.transaction() as connection:
+            self._has_table = self._has_table or sql.inspect(connection).has_table(USER_CHANGES.name)
+            if not self._has_table or (last := connection.execute(_LAST).scalar_one()) == self.through:
+                return self
+            since = sql.select(USER_CHANGES).where(_CHANGE.number > sql.bindparam("after")).order_by(_CHANGE.number)
+            rows = connection.execute(since, {"after": self.through}).all()
+            if last < self.through or any(row.digest for row in rows):  # An erasure deletes merges.
+                rows = connection.execute(since, {"after": 0}).all()
+                fresh = StoredUsers(self._store)
+                fresh._add(rows)
+                vars(self).update(vars(fresh), _has_table=True)
+            else:
+                self._add(rows)
+        return self
+
+    def _add(self, rows: Sequence[sql.Row[Any]]) -> None:
+        for number, digest, moment, guest, account in rows:
+            if digest is not None:
+                self.erased[digest] = moment
+            else:
+                moved = (guest, *self.guests.get(guest, ()))
+                self.guests[account] = self.guests.get(account, ()) + moved
+                self.accounts.update(dict.fromkeys(moved, account))
+                self.guests.pop(guest, None)
+            self.through = number
+
+
+def merge(store: "EventStore", guest: str, account: str, moment: float) -> None:
+    """Record that the guest's events are the account's. A repeat changes nothing."""
+    with store.transaction(migrates=True) as connection:
+        connection.execute(_TAKE_LOCK)
+        if (own := _account_of(connection, guest)) == (account := _account_of(connection, account)):
+            return
+        if own != guest:  # Following the chain would join two customers who only shared a browser.
+            raise MergeConflictError(
+                f"{quoted(guest)} was merged into another account. Give each visit a new guest ID."
+            )
+        number = connection.execute(_LAST).scalar_one() + 1
+        connection.execute(sql.insert(USER_CHANGES).values(number=number, moment=moment, guest=guest, account=account))
+
+
+def _account_of(connection: sql.Connection, user: str) -> str:
+    while (
+        account := connection.execute(sql.select(_CHANGE.account).where(_CHANGE.guest == user)).scalar()
+    ) is not None:
+        user = account
+    return user
+
+
+def erase(store: "EventStore", erasures: Erasures, users: Collection[str] = ()) -> tuple[int, Erasures]:
+    """Apply the erasures that the store lacks, in one commit, to each user and to all who are merged with them.
+
+    Returns the count of events deleted, and all the store's erasures. `users` may name those whom the digests stand
+    for, which spares reading every ID. Call `store.wipe` afterwards.
+    """
+    with store.transaction(migrates=True) as connection:
+        connection.execute(_TAKE_LOCK)
+        last = connection.execute(_LAST).scalar_one()
+        stored = connection.execute(sql.select(_CHANGE.digest, _CHANGE.moment).where(_CHANGE.digest.is_not(None)))
+        known = {row.digest: row.moment for row in stored}
+        if not (new := missing_from(known, erasures)):
+            return 0, known
+        guests = _unmerge(connection, new)
+        if new.keys() - set(map(digest_of, named := {*users, *guests})):
+            named = set(connection.execute(sql.select(EVENTS.c.user_id).distinct()).scalars())
+        theirs = [user for user in named if is_storable(user) and digest_of(user) in new]
+        columns = (EVENTS.c[name] for name in ("number", "user_id", "time", "date", "received"))
+        events = sql.select(*columns)
+        found = (row for part in _parts(theirs) for row in connection.execute(events.where(EVENTS.c.user_id.in_(part))))
+        numbers = [row.number for row in found if earliest_moment(row) <= new[digest_of(row.user_id)]]
+        for part in _parts(numbers):
+            connection.execute(sql.delete(EVENTS).where(EVENTS.c.number.in_(part)))
+        new = missing_from(known, new)
+        for part in _parts(new):
+            connection.execute(sql.delete(USER_CHANGES).where(_CHANGE.digest.in_(part)))
+        rows = [{"number": last + n, "digest": digest, "moment": new[digest]} for n, digest in enumerate(new, 1)]
+        connection.execute(sql.insert(USER_CHANGES), rows)
+    return len(numbers), known | new
+
+
+def _unmerge(connection: sql.Connection, erasures: dict[str, float]) -> list[str]:
+    """Delete the earlier merges of erased users, add all whom they joined to `erasures`, and return their IDs."""
+    merges = defaultdict(list)
+    for row in connection.execute(sql.select(USER_CHANGES).where(_CHANGE.guest.is_not(None))):
+        merges[row.guest].append((row.account, row))
+        merges[row.account].append((row.guest, row))
+    reached = [user for user in merges if digest_of(user) in erasures]
+    numbers = set()
+    for user in reached:  # It grows as it goes.
+        moment = erasures[digest_of(user)]
+        for other, row in merges[user]:
+            if row.moment <= moment and row.number not in numbers:
+                numbers.add(row.number)
+                erasures[digest] = max(moment, erasures.get(digest := digest_of(other), moment))
+                reached.append(other)
+    for part in _parts(numbers):
+        connection.execute(sql.delete(USER_CHANGES).where(_CHANGE.number.in_(part)))
+    return reached
+
+
+def earliest_moment(event: StoredEvent | sql.Row[Any]) -> float:
+    """Return when the event came, or its own date if that is earlier. An erasure from then on bars it."""
+    seconds = None if event.time is None else unix_seconds(np.array([event.time]))
+    return float(
+        min(event.received, math.inf if event.date is None else event.date, *([] if seconds is None else seconds))
+    )
+
+
+def is_barred(event: StoredEvent, erasures: Erasures) -> bool:
+    moment = erasures.get(digest_of(event.user)) if erasures else None
+    return moment is not None and earliest_moment(event) <= moment
+
+
+def erasures_of(connection: sql.Connection, events: Iterable[StoredEvent]) -> Erasures:
+    """Return the erasures of the events' users. A writer who holds the lock can miss none."""
+    parts = _parts(set(map(digest_of, {event.user for event in events})))
+    query = sql.select(_CHANGE.digest, _CHANGE.moment).where(_CHANGE.digest.in_(sql.bindparam("some", expanding=True)))
+    return {row.digest: row.moment for part in parts for row in connection.execute(query, {"some": part})}
+
+
+def _parts(values: Iterable[Any]) -> list[list[Any]]:
+    every = list(values)
+    return [every[start : start + _AT_ONCE] for start in range(0, len(every), _AT_ONCE)]
