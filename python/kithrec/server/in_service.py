@@ -49,6 +49,7 @@ class ModelInService:
         self._retry_at = math.inf
         self._refusal: Exception | None = None  # Why the file is not being served.
         self._compared_with: Path | None = None
+        self._mark = ""  # Of the file that last passed.
 
     def load(self) -> ServedModel:
         """Load the file for `start`, or else the last good model. Raise if neither can be served."""
@@ -75,6 +76,8 @@ class ModelInService:
         assert self._loaded is not None
         self.current = self._with_events(self._loaded)
         self._loaded = None
+        if self._refusal is None:
+            self._keep_copy()
         self.report()
 
     def stop(self) -> None:
@@ -120,20 +123,28 @@ class ModelInService:
                 self._refusal = error
             return
         self._feed.unfollow(old.pending)
+        self._keep_copy()
         self._retry_at = math.inf
         self._refusal = None
         self._metrics.reloads.inc()
         note(f"Serving the fit {self.current.served.state.fit_id} from {self._file}.")
 
     def _read(self, signature: str, serving: Census | None) -> ServedModel:
-        """Load the file unless it has collapsed, and keep a copy of it."""
-        mark = self._releases.vet(serving)
-        served = self._mapped(signature)
+        """Load the file unless it has collapsed."""
+        self._mark = self._releases.vet(serving)
         try:
-            self._releases.record(mark)
+            return self.snapshots.load(signature)
+        except NoRoomError as error:
+            _log.warning("%s The model is held in this process's own memory.", error)
+            self._is_shared = False
+            return self.snapshots.load_privately()
+
+    def _keep_copy(self) -> None:
+        """Record the file that was just read as the last good model. A server that fails to start records nothing."""
+        try:
+            self._releases.record(self._mark)
         except OSError as error:
             _log.warning("%s", error)
-        return served
 
     def _last_good(self) -> ServedModel | None:
         """Return this server's latest snapshot, or else the newest kept copy that can be served."""
@@ -144,14 +155,6 @@ class ModelInService:
             with suppress(KithrecError, OSError):
                 return Snapshots(replace(self._settings, model_file=str(copy))).load_privately()
         return None
-
-    def _mapped(self, signature: str) -> ServedModel:
-        try:
-            return self.snapshots.load(signature)
-        except NoRoomError as error:
-            _log.warning("%s The model is held in this process's own memory.", error)
-            self._is_shared = False
-            return self.snapshots.load_privately()
 
     def _with_events(self, served: ServedModel) -> Generation:
         ignored_kind = None if served.decoder.takes(CLICK) else CLICK

@@ -72,7 +72,7 @@ def prune(
         saved = None if backup is None else stack.enter_context(opened(readable(backup).absolute()))
         if saved is not None and (saved.position()[0] != store.position()[0] or _is_same(saved.file, store.file)):
             raise InputError(f"{saved.name} is not a backup of {store.name}. Make one with `kithrec backup`.")
-        states = (state_of(load(file)) for file in (*model_files, *copies))
+        states = (state_of(load(file)) for file in [*model_files, *map(str, copies)])
         counts = pruning.prune(store, states, time.time() - older_than * 24 * 3600, saved)
     note(f"Pruned {counted(counts['pruned'], 'event')} from {store.name}.")
     if counts["unabsorbed"]:
