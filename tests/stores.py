@@ -51,7 +51,7 @@ def append(address, *events):
 
 def stored(address):
     with EventStore(address) as store:
-        return [one for part in store.between(0, store.position()[1]) for one in part]
+        return [one._replace(writer=None) for part in store.between(0, store.position()[1]) for one in part]
 
 
 def erase_now(store, users):

@@ -159,9 +159,17 @@ def test_a_log_is_cut_and_summed_as_lists_are(seed):
     assert_array_equal(by_user.sums(9).to_scipy().toarray(), counts)
 
 
+def without_repeats(later, own):
+    left = list(later)
+    for event in own:
+        if event in left:
+            left.remove(event)
+    return left
+
+
 def merged(old, later, aggregate="sum"):
     histories = Histories.of_log(from_lists(old), 9, aggregate)
-    return histories.with_events(later, aggregate, (max(len(old), later.users.max() + 1), 9))
+    return histories.with_events(later, aggregate, (max(len(old), later.users.max() + 1), 9)).histories
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -169,7 +177,8 @@ def test_later_events_go_after_those_that_are_not_newer(seed):
     rng = np.random.default_rng(seed)
     old = random_lists(rng, 10)
     new = [*random_lists(rng, 10 + seed), [(0, 0)]]
-    wanted = [by_time(own + later) for own, later in zip(old + [[]] * (seed + 1), new, strict=True)]
+    sides = zip(old + [[]] * (seed + 1), new, strict=True)
+    wanted = [by_time(own + without_repeats(later, own)) for own, later in sides]
     found = merged(old, from_lists(new).events())
     assert as_lists(found.log) == wanted
     assert_array_equal(found.pairs.to_scipy().toarray(), from_lists(wanted).sums(9).to_scipy().toarray())
@@ -185,7 +194,7 @@ def test_merging_in_steps_gives_what_one_reading_does(aggregate, seed):
     parts = [Events.merge([events.select(rows)], aggregate) for rows in np.split(np.arange(200), [100, 101, 150])]
     found = Histories.of_log(EventLog.of(parts[0], 12), 9, aggregate)
     for part in parts[1:]:
-        found = found.with_events(part, aggregate, (12, 9))
+        found = found.merged(part, aggregate, 9)
     wanted = Histories.of_log(EventLog.of(Events.merge([events], aggregate), 12), 9, aggregate)
     assert found.log.checksum() == wanted.log.checksum()
     assert found.pairs.digest() == wanted.pairs.digest()

@@ -36,6 +36,7 @@ def model():
 @pytest.mark.parametrize("without", [[], ["time"]])
 def test_updates_give_the_histories_of_a_fresh_read(route, aggregate, without, tmp_path):
     log = funnel(users=20, items=15, size=900).drop(columns=without)  # Out of order, so most events come late.
+    log = log if without else log.drop_duplicates(["user", "item", "kind", "time"])  # Those would count once.
     model = kr.Popularity().fit(read_funnel(log[:300], aggregate=aggregate))
     kinds = state_of(model).kinds
     carts_first = log[600:].query("kind != 'view' or user < 3")  # Its own codes differ from the model's.

@@ -43,7 +43,7 @@ def fit_on_cluster(
         def read(chosen: dict[str, Any]) -> ClusterDataset:
             nonlocal job
             job = job._replace(model=choice.model(any(role in chosen for role in ROLES)))
-            return job.read(cluster, files, chosen, for_splits=bool(plan.shares))
+            return job.read(cluster, files, chosen)
 
         datasets = [read_with_guesses(guesses, options, read)]
         warn_of_returns(datasets[0].outline)

@@ -14,6 +14,7 @@ from kithrec.data.joining import joined
 from kithrec.data.kinds import CLICK, kind_key
 from kithrec.data.readers.kind_columns import KindRoles, is_plain_target
 from kithrec.data.sparse import SparseRows
+from kithrec.data.time_units import commonest_unit
 from kithrec.errors import InputError
 from kithrec.storage.events.access import opened
 from kithrec.storage.events.decoding import EventDecoder, absorbable, of_known_kinds
@@ -25,17 +26,18 @@ class Backlog(NamedTuple):
     """The events of a store that a model has not absorbed."""
 
     events: list[StoredEvent]
-    absorbed: dict[str, int]  # What the model records once it has: by a store's identity, the number of the last.
+    absorbed: dict[str, int]  # What the model then records: the last number of each store, and of each writer.
 
     @classmethod
     def read(cls, address: str, state: FittedState[Any] | None = None) -> "Backlog":
         absorbed = {} if state is None else dict(state.absorbed)
         with opened(address) as store:
             identity, last = store.position()
-            start = absorbed.get(identity, 0)
+            start = store.absorbed_through(absorbed)
             events = list(chain.from_iterable(store.between(start, last)))
             note(f"{store.name} has {counted(len(events), 'event')} that the model has not.")
-        return cls(events, absorbed | {identity: max(start, last)})
+        absorbed |= {f"{identity} {event.writer}": event.number for event in events if event.writer}
+        return cls(events, absorbed | {identity: max(absorbed.get(identity, 0), last)})
 
     def for_update(self, state: FittedState[Any], places_new_items: bool) -> Dataset | None:
         if state.tokeniser is not None:
@@ -47,15 +49,17 @@ class Backlog(NamedTuple):
     def for_fit(self, data: Dataset | None) -> Dataset:
         """Return the events as training data, joined to the `data` of the files if there is any."""
         if data is not None:
-            decoder = EventDecoder.for_log(data.reading, data.log())
+            decoder = EventDecoder.for_log(data.reading, data.log(), data.users, data.items)
             events = of_known_kinds(self.events, decoder)
             return joined(data, decoder.dataset(events)) if events else data
         reading = self._own_kinds()
-        decoder = EventDecoder.for_log(reading, None)
+        nothing = Ids(np.empty(0, np.int64))
+        decoder = EventDecoder.for_log(reading, None, nothing, nothing)
         if not (events := of_known_kinds(self.events, decoder)):
             raise InputError("The store has no events with values, and there is no file. Give one.")
-        alone = decoder._replace(are_dates=all(event.time is None for event in events)).dataset(events)
-        nothing = Ids(np.empty(0, np.int64))
+        numbers = np.array([event.time for event in events if event.time is not None])
+        schema = replace(decoder.schema, time_unit=commonest_unit(numbers))
+        alone = decoder._replace(schema=schema, are_dates=not len(numbers)).dataset(events)
         of_log = {"time": "time"} | ({"basket": "basket"} if any(event.basket for event in events) else {})
         empty = Dataset(SparseRows.empty(0, 0), nothing, nothing, reading=reading, time_reading=of_log)
         assert alone.events is not None

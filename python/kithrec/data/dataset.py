@@ -27,9 +27,7 @@ class Dataset:
     users: Ids
     items: Ids
     graph: Graph | None = None
-    events: Events | None = (
-        None  # Kept only where there are times, kinds or baskets, or events that cancel earlier ones.
-    )
+    events: Events | None = None  # Only with times, kinds, baskets or IDs, or events that cancel earlier ones.
     reading: Mapping[str, Any] = field(default_factory=dict)  # The options by which an update reads more events.
     seen: SparseRows | None = None  # Other pairs that count as seen, as Events.seen_pairs finds them.
     is_text: bool = False  # Whether the users are documents, and the items words.
@@ -38,6 +36,7 @@ class Dataset:
     time_reading: Mapping[str, Any] = field(default_factory=dict)  # What a model that keeps a log adds to `reading`.
     item_features: Features | None = None  # With a row for each of `items`.
     user_features: Features | None = None
+    files: tuple[str, ...] = ()  # The digests of the files whose events it has. A part of it has none.
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -58,6 +57,11 @@ class Dataset:
     @property
     def has_baskets(self) -> bool:
         return "basket" in self.time_reading or "basket" in self.reading
+
+    @property
+    def has_labelled_events(self) -> bool:
+        """Whether its events have kinds, baskets or IDs, for which they are kept even without times."""
+        return bool(self.kinds) or self.has_baskets or "event_id" in {**self.reading, **self.time_reading}
 
     @cached_property
     def had(self) -> SparseRows:
@@ -88,7 +92,7 @@ class Dataset:
         if (own := self.kinds) is None or own == kinds:
             return self
         changed = replace(self, reading={**self.reading, **kinds.recorded()})
-        return changed.with_events(recoded(self.all_events(), own, kinds))
+        return replace(changed.with_events(recoded(self.all_events(), own, kinds)), files=self.files)
 
     @cached_property
     def counted_events(self) -> Events | None:
@@ -106,8 +110,8 @@ class Dataset:
         return self.events or Events.of_pairs(self.rows, self.seen)
 
     def log(self) -> EventLog | None:
-        """Group the events by user, if they have times, kinds or baskets."""
-        if self.kinds or (self.events and (self.events.times is not None or self.has_baskets)):
+        """Group the events by user, if they have times, kinds, baskets or IDs."""
+        if self.kinds or (self.events and (self.events.times is not None or self.has_labelled_events)):
             return EventLog.of(self.all_events(), self.shape[0])
         return None
 
@@ -115,8 +119,8 @@ class Dataset:
         """Put merged events in place of its own, with the pairs that follow from them."""
         pairs = events.pairs((len(self.users), len(self.items)), self.aggregate)
         has_zeros = self.aggregate == "last" and events.values is not None and not events.values.all()
-        kept = events if events.times is not None or has_zeros or self.kinds or self.has_baskets else None
-        return replace(self, rows=pairs, events=kept, seen=events.seen_pairs(pairs, self.aggregate))
+        kept = events if events.times is not None or has_zeros or self.has_labelled_events else None
+        return replace(self, rows=pairs, events=kept, seen=events.seen_pairs(pairs, self.aggregate), files=())
 
     def summary(self) -> str:
         nouns = ("document", "word", "pair") if self.is_text else ("user", "item", "pair")
@@ -163,7 +167,7 @@ class Dataset:
 
     def with_rows(self, rows: SparseRows) -> "Dataset":
         """Put other pairs in place of its own, with no events, over the same IDs and graph."""
-        return replace(self, rows=rows, events=None, seen=None)
+        return replace(self, rows=rows, events=None, seen=None, files=())
 
     def with_users(self, users: Ids, new_numbers: Positions, features: Features | None) -> "Dataset":
         """Spread the rows among more users, of whom new_numbers[j] is the present user j."""
@@ -191,6 +195,7 @@ class Dataset:
             graph=self.graph and self.graph._replace(links=self.graph.links.without(~users, ~users)),
             item_features=self.item_features and self.item_features.take(np.flatnonzero(items)),
             user_features=self.user_features and self.user_features.take(np.flatnonzero(users)),
+            files=(),
         )
 
     def _renumbered(self, users: Positions, items: Positions, move: Callable[[SparseRows], SparseRows]) -> "Dataset":
@@ -205,7 +210,7 @@ class Dataset:
         events = self.events
         if events is not None:
             events = events.select((rows if seen is None else rows.union(seen)).contains(events.users, events.items))
-        return replace(self, rows=rows, events=events, seen=seen)
+        return replace(self, rows=rows, events=events, seen=seen, files=())
 
     def split_targets(self, held: SparseRows) -> tuple["Dataset", "Dataset"]:
         """Return the data without the `held` pairs, and with only those. Their views and the like stay in the first."""

@@ -12,6 +12,11 @@ from kithrec.data.readers.times import concatenated_times
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError
 
+# The bits of an event's `routes`. One with none came in an export, with its own time.
+POSTED = np.uint8(1)
+NOT_EXPORTED = np.uint8(2)
+ASSIGNED_TIME = np.uint8(4)
+
 
 def as_numbers(times: Array) -> Array:
     """Return the times as float64, with dates as seconds from 1970."""
@@ -42,6 +47,9 @@ class EventColumns:
     baskets: Array | None = field(default=None, metadata={"usual": np.int64(0)})
     # Neither a target event nor an undo, but with a value from value_map, which merges as a target event's does.
     is_mapped: Mask | None = field(default=None, metadata={"usual": np.False_})
+    # The sender's name for the event, numbered as a basket is; 0 for none.
+    event_ids: Array | None = field(default=None, metadata={"usual": np.int64(0)})
+    routes: Array | None = field(default=None, metadata={"usual": np.uint8(0)})  # How it came, for repeats.py.
 
     def __len__(self) -> int:
         return len(self.items)

@@ -9,9 +9,11 @@ import numpy as np
 from kithrec._util.arrays import Array, Mask, renumbering
 from kithrec.data.clock import Clock
 from kithrec.data.event_log import EventLog
-from kithrec.data.events import Events, as_numbers, require_same_kind_of_times
+from kithrec.data.events import ASSIGNED_TIME, Events, as_numbers, require_same_kind_of_times
 from kithrec.data.graph import Graph
+from kithrec.data.repeats import reconciled
 from kithrec.data.sparse import SparseRows
+from kithrec.data.time_units import in_seconds, latest_credible_second
 
 
 class Histories(NamedTuple):
@@ -20,7 +22,7 @@ class Histories(NamedTuple):
     pairs: SparseRows
     graph: Graph | None = None  # Only for models that use it.
     seen: SparseRows | None = None  # Other pairs that count as seen, as Events.seen_pairs finds them.
-    log: EventLog | None = None  # For models that use times, with kinds or baskets, and where times merge repeats.
+    log: EventLog | None = None  # Where the data has times, kinds, baskets or IDs of events.
 
     @classmethod
     def of_log(cls, log: EventLog, n_items: int, aggregate: str) -> "Histories":
@@ -62,15 +64,30 @@ class Histories(NamedTuple):
         merged = Histories.of_events(events, (self.pairs.n_rows, n_items), aggregate)
         return merged._replace(log=log and EventLog.of(events, log.n_rows))
 
-    def with_events(self, later: Events, aggregate: str, shape: tuple[int, int]) -> "Histories":
+    def ready_for(self, later: Events, aggregate: str, time_unit: int | None) -> tuple["Histories", Events, int]:
+        """Return histories and later events for `merged` that hold each event once, and the count of repeats."""
+        if self.log is None:
+            return self, later, 0
+        if self.log.times is not None:
+            require_same_kind_of_times(later.times, self.log.are_dates)
+        known, later, matched = reconciled(self.log.events(), later, aggregate, time_unit)
+        if aggregate == "last":
+            known = _with_future_overruled(known, later, time_unit)
+        indptr = np.searchsorted(known.users, np.arange(self.log.n_rows + 1))
+        return self._replace(log=EventLog(indptr=indptr, **known.columns())), later, matched
+
+    def with_events(
+        self, later: Events, aggregate: str, shape: tuple[int, int], time_unit: int | None = None
+    ) -> "Addition":
         """Add later events of any users, old or new. Only those users' rows are derived again."""
         users, places = np.unique(later.users, return_inverse=True)
         clock = Clock.if_timed(self.log) if later.times is None and len(later) else None
         now = None if clock is None else clock.now
         theirs = self.take(np.where(users < self.pairs.n_rows, users, -1))
-        return self.with_rows(
-            users, theirs.merged(replace(later, users=places.astype(np.int32)), aggregate, shape[1], now), shape[0]
-        )
+        theirs, new, matched = theirs.ready_for(replace(later, users=places.astype(np.int32)), aggregate, time_unit)
+        histories = self.with_rows(users, theirs.merged(new, aggregate, shape[1], now), shape[0])
+        is_outdated = theirs.outdates(new) if aggregate == "last" else np.zeros(len(new), bool)
+        return Addition(histories, replace(new, users=users[new.users]), is_outdated, matched)
 
     def with_rows(self, rows: Array, new: "Histories", n_rows: int) -> "Histories":
         """Put the rows of `new` in place of the ascending `rows`, which may lie past the end."""
@@ -102,6 +119,35 @@ class Histories(NamedTuple):
         return np.asarray(as_numbers(later.times) < latest[numbers[len(theirs) :]])
 
 
+class Addition(NamedTuple):
+    """Histories after later events, and what became of those."""
+
+    histories: Histories
+    events: Events  # Those that were added.
+    is_outdated: Mask  # For each: whether aggregate="last" prefers an event that was there.
+    matched: int  # The count of those that had come before.
+
+
+def _with_future_overruled(known: Events, later: Events, time_unit: int | None) -> Events:
+    """Date a pair's events from the future at its first later one. A wrong clock would else fix its value for good."""
+    old, new = in_seconds(known.times, time_unit), in_seconds(later.times, time_unit)
+    if old is None or new is None or not len(future := np.flatnonzero(old > (horizon := latest_credible_second()))):
+        return known
+    assert known.times is not None
+    assert later.times is not None
+    credible = np.flatnonzero(new <= horizon)[::-1]
+    firsts = {(later.users[row], later.items[row]): row for row in credible.tolist()}
+    times = known.times.astype(
+        known.times.dtype if known.times.dtype.kind == "M" else np.result_type(known.times, later.times)
+    )
+    routes = known.column("routes").copy()
+    for row in future.tolist():
+        if (first := firsts.get((known.users[row], known.items[row]))) is not None:
+            times[row] = later.times[first]
+            routes[row] |= ASSIGNED_TIME
+    return replace(known, times=times, routes=routes).select(np.lexsort((times, known.users))).compacted()
+
+
 def _with_times(later: Events, log: EventLog, now: float | None) -> Events:
     """Give events that have no times the present, or their user's last time if that is later."""
     assert log.times is not None
@@ -115,4 +161,4 @@ def _with_times(later: Events, log: EventLog, now: float | None) -> Events:
     times = np.full(len(later), present, log.times.dtype)
     is_known = log.lengths()[later.users] > 0
     times[is_known] = np.maximum(times[is_known], log.times[log.indptr[later.users[is_known] + 1] - 1])
-    return replace(later, times=times)
+    return replace(later, times=times, routes=later.column("routes") | ASSIGNED_TIME)

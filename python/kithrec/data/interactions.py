@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 import numpy as np
@@ -157,6 +158,8 @@ class Interactions:
             The kind, or kinds, that take back the latest target event of the same pair, such as a return.
         basket : str or int, optional
             A column that joins one user's rows into orders or visits. It may be blank.
+        event_id : str or int, optional
+            A column that names each event, which then counts once, however often and by whichever way it comes.
         ids : str
             "auto" makes IDs int64 where every one is an integer, written as 17850 or 17850.0; "text" keeps them text.
         aggregate : str
@@ -343,7 +346,7 @@ class Interactions:
             raise InputError(
                 f"Nothing is left with min_user_items={min_user_items} and min_item_users={min_item_users}. Lower them."
             )
-        return cast(Self, as_interactions(old.select(users, items).revalued(), self))
+        return cast(Self, as_interactions(replace(old.select(users, items).revalued(), files=old.files), self))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._dataset.summary()})"

@@ -1,5 +1,7 @@
 """One Dataset with the events of another."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from kithrec._util.arrays import Array, Positions
@@ -7,6 +9,8 @@ from kithrec.data.catalog.features import Features
 from kithrec.data.dataset import Dataset
 from kithrec.data.events import Events
 from kithrec.data.ids import Ids, as_integers_if_whole, merge
+from kithrec.data.repeats import reconciled, report_matched
+from kithrec.data.time_units import unix_unit
 
 
 def joined(data: Dataset, later: Dataset) -> Dataset:
@@ -15,8 +19,10 @@ def joined(data: Dataset, later: Dataset) -> Dataset:
     items, old_items, new_items = _united(data.items, later.items, "item")
     data = data.with_users(users, old_users, _moved(data.user_features, old_users, len(users)))
     data = data.with_items(items, old_items, _moved(data.item_features, old_items, len(items)))
-    merged = Events.merge([data.all_events(), later.all_events().renumbered(new_users, new_items)], data.aggregate)
-    return data.with_events(merged).revalued()
+    known, new = data.all_events(), later.all_events().renumbered(new_users, new_items)
+    known, new, matched = reconciled(known, new, data.aggregate, unix_unit(known.times))
+    report_matched(matched)
+    return replace(data.with_events(Events.merge([known, new], data.aggregate)).revalued(), files=data.files)
 
 
 def with_more_users(data: Dataset, texts: Array) -> tuple[Dataset, Positions, Positions]:

@@ -1,5 +1,7 @@
 """Unix times in seconds, milli-, micro- or nanoseconds, brought to one unit. Other numbers stay as they are."""
 
+import time
+
 import numpy as np
 
 from kithrec._util.arrays import Array
@@ -10,6 +12,8 @@ _EDGES = np.outer(1000.0 ** np.arange(4), [631_152_000, 4_102_444_800]).ravel()
 _NAMES = "seconds", "milliseconds", "microseconds", "nanoseconds"
 _LEAST_SHARE = 0.9  # Of a column's times that lie in those ranges. A counter that passes through them has fewer.
 _SAMPLE = 1000
+
+DAY = 86_400.0  # In seconds. No time zone puts a clock further ahead.
 
 
 def _units(times: Array) -> Array:
@@ -25,6 +29,12 @@ def unix_unit(times: Array | float | None) -> int | None:
     sample = every[:: len(every) // _SAMPLE + 1]
     counts = np.bincount(_units(sample[sample > 0]) + 1, minlength=5)  # 0 and -1 stand for no time.
     return int(counts[1:].argmax()) if counts[1:].max() > _LEAST_SHARE * counts.sum() else None
+
+
+def commonest_unit(times: Array) -> int | None:
+    """Return the unit of most of `times`, or None if most are no Unix times. Many senders need not agree on one."""
+    place = int(np.bincount(_units(times) + 1, minlength=1).argmax())
+    return place - 1 if place else None
 
 
 def in_unit(times: Array, unit: int | None) -> Array:
@@ -59,6 +69,18 @@ def in_one_unit(times: Array) -> Array:
             "neither unit. Give them all in one."
         )
     return times
+
+
+def in_seconds(times: Array | None, unit: int | None) -> Array | None:
+    """Return dates, or Unix times in `unit`, as seconds from 1970; or None for other times."""
+    if times is not None and times.dtype.kind == "M":
+        return np.asarray(times.astype("datetime64[us]", copy=False).view(np.int64) / 1e6)
+    return None if times is None or unit is None else np.asarray(times / 1000.0**unit)
+
+
+def latest_credible_second() -> float:
+    """Return the Unix time past which an event's clock must have been wrong."""
+    return time.time() + DAY
 
 
 def as_dates(times: Array) -> Array | None:

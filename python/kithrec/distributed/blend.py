@@ -55,9 +55,9 @@ def _on_items(
         return function(UserBlock(Histories.stacked(parts), clock), np.arange(start, stop, dtype=np.int32))
 
 
-def _past_of_block(cutoff: float | None, with_times: bool, rows: Array, theirs: Histories, block: Dataset) -> Histories:
+def _past_of_block(cutoff: float | None, rows: Array, theirs: Histories, block: Dataset) -> Histories:
     """Give the sampled `rows` the holdout's own past, and the others what came before its window."""
-    past = histories_of(with_times, block if cutoff is None else cut_at(cutoff, False, block))
+    past = histories_of(block if cutoff is None else cut_at(cutoff, False, block))
     return past.with_rows(rows, theirs, past.pairs.n_rows)
 
 
@@ -132,7 +132,7 @@ class ClusterBackend(LocalBackend):
         whole = self._histories
         own_rows = whole.of_blocks(self._sample)
         places = np.split(np.arange(len(self._sample)), np.cumsum(list(map(len, own_rows)))[:-1])
-        past = partial(_past_of_block, holdout.cutoff, data.log is not None)
+        past = partial(_past_of_block, holdout.cutoff)
         blocks = [
             whole.cluster.submit(
                 partial(past, rows), whole.cluster.constant(holdout.past.histories.take(theirs)), block, home=b

@@ -35,8 +35,8 @@ from kithrec.training.data import TrainingData, popularity_of, require_likes
 _SAMPLED_TIMES = 200_000
 
 
-def histories_of(with_times: bool, block: Dataset) -> Histories:
-    histories = TrainingData.of(block, False, with_times).histories
+def histories_of(block: Dataset) -> Histories:
+    histories = TrainingData.of(block, False).histories
     assert histories is not None
     return histories
 
@@ -104,13 +104,13 @@ class ClusterDataset:
         outline = replace(self.outline, reading={**self.outline.reading, **kinds.recorded()})
         return replace(self, outline=outline, blocks=self.tasks(partial(Dataset.in_kinds, kinds=kinds)))
 
-    def histories(self, with_times: bool) -> ClusterHistories:
+    def histories(self) -> ClusterHistories:
         outline = self.outline
-        blocks = self.tasks(partial(histories_of, with_times))
+        blocks = self.tasks(histories_of)
         matrix = DistributedMatrix(self.cluster, blocks, self.bounds, len(outline.items), attrgetter("pairs"))
         popularity = popularity_of(matrix)
         require_likes(popularity.any())
-        has_log = with_times or outline.kinds or outline.has_baskets
+        has_log = self.has_times or outline.has_labelled_events
         reading = {**outline.reading, **outline.time_reading} if has_log else outline.reading
         data = TrainingData(
             outline.users, outline.items, matrix, popularity, reading=reading, item_features=outline.item_features

@@ -145,10 +145,9 @@ class Job(NamedTuple):
         patience = algorithm.patience if patience is None else Integer(1)("patience", patience)
         return cls(model, flag("histories", histories), options, validation, metric, patience)
 
-    def read(self, cluster: Cluster, data: Any, options: Mapping[str, Any], for_splits: bool = False) -> ClusterDataset:
+    def read(self, cluster: Cluster, data: Any, options: Mapping[str, Any]) -> ClusterDataset:
         catalogue, others = catalogue_among(options)
-        with_times = for_splits or algorithm_of(self.model).weights_type.uses_times
-        return read(cluster, data, *cluster_options(others), with_times=with_times, catalogue=catalogue)
+        return read(cluster, data, *cluster_options(others), catalogue=catalogue)
 
     def run(self, dataset: ClusterDataset, path: PathLike | None = None, force: bool = False) -> None:
         """Fit the model. With a `path`, save it there instead of keeping it: only its parameters can then be read."""

@@ -125,7 +125,10 @@ def write_recommendations(
     if flag("keep_ids", keep_ids) and names is None:
         names = required_names(state.item_features, state.items)
     asked = {name: options.pop(name) for name in options_of(KnownUserOptions) if name in options and name != "where"}
-    schema, dialect = cluster_options(options, state.reading)
+    needs_times = state.uses_log or state.schema.aggregate == "last"  # A file of what was seen may lack them otherwise.
+    unneeded = {"event_id": None} | ({} if needs_times else {"time": None})
+    unneeded |= {} if needs_times or state.schema.where else {"date_format": None}
+    schema, dialect = cluster_options(options, {**state.reading, **unneeded})
     if seen is None and options:
         raise InputError(f"{option(next(iter(options)))} says how to read {option('seen')}, which was not given.")
     checked = ListRequest.of(state, n, asked | {"where": item_where}, KnownUserOptions)  # Faults come first.
@@ -155,8 +158,8 @@ def write_recommendations(
             jobs: list[tuple[_Span, Future | None]] = [(_Span(*span), None) for span in spans]
         else:
             known = users, state.items
-            data = read(cluster, seen, schema, dialect, with_times=state.weights.uses_times, known=known)
-            blocks = data.tasks(partial(histories_of, state.weights.uses_times))
+            data = read(cluster, seen, schema, dialect, known=known)
+            blocks = data.tasks(histories_of)
             pairs = zip(pairwise(data.bounds.tolist()), blocks, strict=True)
             jobs = [(_Span(*span, start), block) for (start, stop), block in pairs for span in _spans(start, stop, 1)]
 

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
+from itertools import groupby, pairwise
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ from kithrec.data.readers.parsing import parse_times
 from kithrec.data.readers.row_filter import FilteredRows, RowCounts, filter_rows
 from kithrec.data.readers.schema import EventSchema, options_for_update, wants_text
 from kithrec.data.readers.table import Table
+from kithrec.data.repeats import without_overlaps
 from kithrec.data.sparse import SparseRows
 from kithrec.data.time_units import in_unit, unix_unit
 from kithrec.distributed.cluster import Cluster, Future
@@ -54,6 +56,7 @@ class _Summary(NamedTuple):
     events: int
     kind_counts: Counter[str]
     warnings: list[str]
+    file: str  # Shared by the pieces of one file, and by the partitions of a frame.
 
 
 class _FileEvents(NamedTuple):
@@ -64,7 +67,7 @@ class _FileEvents(NamedTuple):
     times: Array | None
 
 
-def _file_events(whole: Table, schema: EventSchema, warnings: list[str]) -> _FileEvents:
+def _file_events(whole: Table, schema: EventSchema, warnings: list[str], file: str = "") -> _FileEvents:
     with collected_warnings() as more:
         rows = filter_rows(whole, schema)
     table, values, _, row_counts = rows
@@ -83,8 +86,9 @@ def _file_events(whole: Table, schema: EventSchema, warnings: list[str]) -> _Fil
         events,
         rows.kind_counts(schema),
         warnings + more,
+        file,
     )
-    labels = {role: column for role, column in table.labels.items() if role in ("user", "item", "kind", "basket")}
+    labels = {role: column for role, column in table.labels.items() if role != "value" and "condition" not in role}
     return _FileEvents(summary, rows._replace(table=replace(table, labels=labels, plain={}, row_numbers=None)), times)
 
 
@@ -93,7 +97,7 @@ def _read_file(
 ) -> _FileEvents | None:
     with collected_warnings() as warnings, part.as_file() as file:
         tables = read_tables([file], schema.wanted(), dialect, first, part.source)
-    return _file_events(tables[0], schema, warnings) if tables else None
+    return _file_events(tables[0], schema, warnings, str(part.file)) if tables else None
 
 
 def _read_partition(number: int, schema: EventSchema, frame: Any) -> _FileEvents | None:
@@ -165,7 +169,7 @@ def _all_ids(cluster: Cluster, parts: list[Future], noun: str, as_text: bool) ->
 
 
 def _numbered_events(
-    schema: EventSchema, keeps_times: bool, time_unit: int | None, part: _FileEvents, users: Ids, items: Ids
+    schema: EventSchema, keeps_events: bool, time_unit: int | None, part: _FileEvents, users: Ids, items: Ids
 ) -> Events:
     """Return a part's events by user, less those whose IDs are not among the given.
 
@@ -176,11 +180,11 @@ def _numbered_events(
     rows, columns = (
         ids.find(labels[noun].distinct)[labels[noun].codes] for noun, ids in (("user", users), ("item", items))
     )
-    times = in_unit(part.times, time_unit) if keeps_times and part.times is not None else None
+    times = None if part.times is None else in_unit(part.times, time_unit)
     events = replace(part.rows.events(schema, rows, columns), times=times)
     known = (rows >= 0) & (columns >= 0)
     events = events if known.all() else events.select(known)
-    if not (keeps_times or aggregate == "last" or schema.kinds or schema.basket is not None):
+    if not keeps_events:
         pairs, _, seen, _ = Histories.of_events(Events.merge([events], aggregate), (len(users), len(items)), aggregate)
         events = Events.of_pairs(pairs, seen)
     return events.compacted().select(np.argsort(events.users, kind="stable"))
@@ -196,10 +200,13 @@ def _events_of_users(start: int, stop: int, events: Events) -> Events:
     return replace(chosen, users=chosen.users - np.int32(start))
 
 
-def _build_block(shape: tuple[int, int], reading: Mapping[str, Any], parts: list[Events]) -> Dataset:
+def _build_block(shape: tuple[int, int], reading: Mapping[str, Any], files: list[str], parts: list[Events]) -> Dataset:
     users, items = (Ids(np.arange(count)) for count in shape)
     nothing = Dataset(SparseRows.empty(0, 0), users, items, reading=reading)
-    return nothing.with_events(Events.merge(parts, nothing.aggregate))
+    by_file = groupby(zip(files, map(len, parts), strict=True), itemgetter(0))
+    lengths = [sum(length for _, length in pieces) for _, pieces in by_file]
+    events = without_overlaps(Events.stacked(parts), lengths, nothing.aggregate)
+    return nothing.with_events(Events.merge([events], nothing.aggregate))
 
 
 def cluster_options(
@@ -218,7 +225,6 @@ def read(
     schema: EventSchema,
     dialect: Dialect,
     *,
-    with_times: bool = False,
     catalogue: FeatureSource | None = None,
     known: tuple[Ids, Ids] | None = None,
 ) -> ClusterDataset:
@@ -226,6 +232,7 @@ def read(
     filled, inputs = _read_parts(cluster, data, schema, dialect)
     summaries = [summary for _, summary in filled]
     parts = [part for part, summary in filled if summary.row_counts.kept]
+    files = [summary.file for summary in summaries if summary.row_counts.kept]
     del filled
     first = summaries[0]
     events = sum(summary.events for summary in summaries)
@@ -266,21 +273,20 @@ def read(
         )
         ids[1] = cluster.constant(outline.items)
 
-    keeps_log = with_times or schema.aggregate == "last" or schema.kinds is not None or schema.basket is not None
-    keeps_times = schema.time is not None and keeps_log
+    keeps_events = schema.time is not None or schema.aggregate == "last" or outline.has_labelled_events
     time_unit = min((summary.time_unit for summary in summaries if summary.time_unit is not None), default=None)
-    parts = [cluster.submit(partial(_numbered_events, schema, keeps_times, time_unit), part, *ids) for part in parts]
+    parts = [cluster.submit(partial(_numbered_events, schema, keeps_events, time_unit), part, *ids) for part in parts]
     bounds = _user_bounds(cluster, parts, events, len(users))
     blocks = [
         cluster.submit(
-            partial(_build_block, (stop - start, len(outline.items)), {**reading, **outline.time_reading}),
+            partial(_build_block, (stop - start, len(outline.items)), {**reading, **outline.time_reading}, files),
             [cluster.submit(partial(_events_of_users, start, stop), part) for part in parts],
             home=b,
         )
         for b, (start, stop) in enumerate(pairwise(bounds.tolist()))
     ]
     del parts  # Lets the workers drop each as soon as it has been used.
-    dataset = ClusterDataset(outline, cluster, blocks, bounds, keeps_times, inputs)
+    dataset = ClusterDataset(outline, cluster, blocks, bounds, schema.time is not None, inputs)
     dataset = dataset.revalued() if is_first_of_kinds else dataset
     pairs = int(dataset.matrix.length_sums()[1])
     if known is None:

@@ -57,7 +57,7 @@ class ClusterFit:
         self._algorithm = algorithm_of(model)
         self._parts = dataset.parts
         is_blend = isinstance(self._algorithm, Blending)
-        self._histories = dataset.histories(with_times=is_blend)
+        self._histories = dataset.histories()
         rows = self._random_users() if is_blend else np.zeros(1, np.int64)
         if scored is not None:
             found = dataset.outline.users.find(scored.users.values)

@@ -1,44 +1,84 @@
-"""From the events of a request to those of the store. Any that the model could never absorb refuses them all."""
+"""From the events of a request to those of the store. A malformed one refuses them all."""
 
+import math
 import time
+from collections import Counter
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from kithrec._util.messages import listed, quoted
 from kithrec.data.ids import Ids, as_text, as_whole_number
 from kithrec.data.kinds import CLICK, MOST_KINDS, kind_key
 from kithrec.data.readers.schema import NO_KINDS
+from kithrec.data.time_units import DAY
 from kithrec.server.responses import Refusal
 from kithrec.server.schemas import Event
 from kithrec.server.served import ServedModel
 from kithrec.storage.events.records import StoredEvent, is_storable
 
-_YEARS = range(1700, 2200)  # Those that any of the training data's units of time can hold.
+_FIRST_YEAR = 1700  # Any of the training data's units of time can hold it.
 _LATEST_NUMBER = 1e19
-_MOST_SECONDS_AHEAD = 86_400  # A later date would become the model's "now", and age every other event.
 
 
 class _FieldError(Exception):
     """The field, and what is wrong with it."""
 
 
-def checked_events(served: ServedModel, events: list[Event]) -> list[StoredEvent]:
+class Checked(NamedTuple):
+    events: list[StoredEvent]  # Those to store.
+    counts: dict[str, object]  # For the answer, where there are any: those left out, and those whose time was dropped.
+
+
+def checked_events(served: ServedModel, events: list[Event]) -> Checked:
     if served.state.tokeniser is not None:
         raise Refusal(422, "body", "events", "A model of documents takes no events.")
     if served.state.histories is None:
         raise Refusal(422, "body", "events", "The model was saved without histories, so it can take no events.")
     received = time.time()
+    reasons = served.decoder.admission.reasons([_as_sent(served, event) for event in events])
     checked = []
+    wrong_clocks = 0
     for place, event in enumerate(events):
+        if reasons[place] is not None:
+            continue
         try:
             user = _id(served.state.users, event.user, "user")
             item = _id(served.state.items, event.item, "item")
             key = None if event.id is None else _text(str(event.id), "id")
             basket = None if event.basket is None else _text(as_text(event.basket), "basket")
             value, kind = _value_and_kind(served, event)
-            checked.append(StoredEvent(0, key, user, item, value, kind, *_time(served, event.time), received, basket))
+            one = StoredEvent(0, key, user, item, value, kind, *_time(served, event.time), received, basket)
         except _FieldError as error:
             raise Refusal(422, "body", ["events", place, error.args[0]], error.args[1]) from None
-    return checked
+        if _is_from_future(served, one):
+            wrong_clocks += 1
+            one = one._replace(time=None, date=None)
+        checked.append(one)
+    left_out = Counter(filter(None, reasons))
+    counts = {"left_out": left_out.total(), "reasons": dict(left_out), "wrong_times": wrong_clocks}
+    return Checked(checked, {name: count for name, count in counts.items() if count})
+
+
+def _as_sent(served: ServedModel, event: Event) -> StoredEvent:
+    """Return the event unchecked, since a placeholder need be no valid ID, nor an excluded kind one of the model's."""
+    user = find_spelling(served.state.users, event.user)[1]
+    item = find_spelling(served.state.items, event.item)[1]
+    value = None if isinstance(event.value, str) else event.value
+    word = event.value if event.kind is None and served.decoder.schema.value_map else event.kind
+    kind = None if word is None else served.decoder.own_kind(word) or as_text(word)
+    key, basket = (None if given is None else as_text(given) for given in (event.id, event.basket))
+    try:
+        number, date = _time(served, event.time)
+    except _FieldError:
+        number = date = None
+    return StoredEvent(0, key, user, item, value, kind, number, date, 0, basket)
+
+
+def _is_from_future(served: ServedModel, event: StoredEvent) -> bool:
+    """Tell a time over a day ahead, which would become the model's "now", and age every other event."""
+    if served.decoder.per_second is None:
+        return event.date is not None and event.date > event.received + DAY
+    return (event.time, event.date) != (None, None) and math.isnan(served.decoder.own_time(event))
 
 
 def _text(text: str, field: str) -> str:
@@ -112,15 +152,12 @@ def _time(served: ServedModel, given: float | str | None) -> tuple[float | None,
         if abs(given) > _LATEST_NUMBER:
             raise _FieldError("time", f"A number of time has a size up to {_LATEST_NUMBER:g}.")
         return given, None
-    if are_dates is False:
+    if are_dates is False and served.decoder.per_second is None:
         raise _FieldError("time", "The model's times are numbers. Send one on their scale, or none.")
     try:
         moment = datetime.fromisoformat(given.strip())
     except ValueError:
         moment = datetime.min
-    if moment.year not in _YEARS:
-        raise _FieldError("time", f"It must be a date such as 2024-03-01T12:30:00Z, from {_YEARS[0]} to {_YEARS[-1]}.")
-    seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-    if seconds > max(time.time(), served.decoder.now if are_dates else 0) + _MOST_SECONDS_AHEAD:
-        raise _FieldError("time", "It is over a day in the future. Check the sender's clock.")
-    return None, seconds
+    if moment.year < _FIRST_YEAR:
+        raise _FieldError("time", f"It must be a date such as 2024-03-01T12:30:00Z, from the year {_FIRST_YEAR} on.")
+    return None, (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

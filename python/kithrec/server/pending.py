@@ -71,8 +71,9 @@ class Pending:
 
     def _restart(self, identity: str, last: int) -> None:
         """Begin after the model's last absorbed event: at first, and for a store that was replaced or restored."""
-        if last < (after := self.absorbed.get(identity, 0)):
-            self._store.skip_past(after)
+        if last < (highest := self.absorbed.get(identity, 0)):
+            self._store.skip_past(highest)
+        after = self._store.absorbed_through(self.absorbed)
         self._marks = bytearray(_SLOTS)
         self._kept = OrderedDict()
         self._size = 0

@@ -227,12 +227,13 @@ def add_routes(app: FastAPI, service: Service) -> None:
 
     @app.post("/v1/events", **_answering(schemas.Stored))
     async def events(request: schemas.EventsRequest) -> Response:
-        """Stores all of the events or none, and answers once they are durable."""
-        checked = await threads.run("checks", partial(checked_events, in_service.current.served, request.events))
+        """Stores all the events that the model takes or none, and answers once they are durable."""
+        served = in_service.current.served
+        checked, counts = await threads.run("checks", partial(checked_events, served, request.events))
         try:
             stored = await threads.run("writes", partial(feed.append, checked), SECONDS_TO_STORE)
         except (KithrecError, TimeoutError) as error:
             service.writes.note_refusal(error)
             raise Refusal.busy("The events could not be stored. Send them again, with the same IDs.") from None
         service.metrics.events.inc(stored)
-        return as_json({"stored": stored, "duplicates": len(request.events) - stored})
+        return as_json({"stored": stored, "duplicates": len(checked) - stored} | counts)

@@ -168,7 +168,7 @@ class Event(_Request):
     basket: _Id | None = Field(None, description="The order or the visit that it belongs to.")
     value: _NumberOrText | None = Field(None, description="A number, or a type of event of the model's value_map.")
     time: _NumberOrText | None = Field(None, description="An ISO date, or a number, as the training data had.")
-    id: _Id | None = Field(None, description="A retry with the same ID counts once.")
+    id: _Id | None = Field(None, description="A retry counts once, as does an export's row with this ID.")
 
 
 class EventsRequest(_Request):
@@ -257,6 +257,9 @@ class Vectors(Answer):
 class Stored(BaseModel):
     stored: int = Field(description="How many events were new.")
     duplicates: int = Field(description="How many were retries.")
+    left_out: int = Field(0, description="How many the training data would not have had, if any.")
+    reasons: dict[str, int] = Field({}, description="Their counts by placeholder, retired and condition.")
+    wrong_times: int = Field(0, description="How many were over a day ahead, if any. They count as sent with no time.")
 
 
 class Column(BaseModel):

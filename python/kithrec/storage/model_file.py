@@ -90,6 +90,8 @@ def _contents(arguments: Params, state: FittedState[Weights]) -> migrations.RawF
         "tokeniser": json.dumps(state.tokeniser and vars(state.tokeniser)),
         "reading": json.dumps(state.reading),
     }
+    if state.files and state.histories is not None:
+        metadata["files"] = json.dumps(state.files)
     if state.absorbed:
         metadata["absorbed"] = json.dumps(dict(state.absorbed))
     if state.removals:
@@ -223,6 +225,7 @@ def _read_state(file: migrations.RawFile, algorithm: Algorithm[Any], params: Par
         ),
         erased=checked_erasures(json.loads(metadata.get("erased", "{}"))),
         removals=read_removals(metadata),
+        files=tuple(map(str, json.loads(metadata.get("files", "[]")))),
     )
 
 
@@ -251,7 +254,7 @@ def _check_log(histories: Histories | None, reading: dict[str, Any]) -> None:
         are_valued = len(kinds.values) == len(kinds.others) and all(0 < value <= 1 for value in kinds.values)
         if not (are_named and are_valued and kinds.targets) or (histories and log is None):
             raise DamageError("its kinds of event are not whole")
-    if log is not None and log.times is None and kinds is None and "basket" not in reading:
+    if log is not None and log.times is None and kinds is None and not reading.keys() & {"basket", "event_id"}:
         raise DamageError("its events have no times")
     codes = list(kinds.codes().values()) if kinds else []
     if log is not None and log.kinds is not None and not np.isin(log.kinds, codes).all():

@@ -81,9 +81,7 @@ class Algorithm(ABC, Generic[_Weights]):
     def training_data(self, dataset: Dataset, arguments: Params) -> TrainingData:
         if self.needs_friends(arguments):
             dataset.require_graph(self.name)
-        return TrainingData.of(
-            dataset, self.takes_friends(arguments) and dataset.has_friends, self.weights_type.uses_times
-        )
+        return TrainingData.of(dataset, self.takes_friends(arguments) and dataset.has_friends)
 
     def limit(self, name: str) -> Limit:
         limit = self.limits.get(name) or _SHARED_LIMITS.get(name)

@@ -33,13 +33,13 @@ class TrainingData:
     reading: Mapping[str, Any] = field(default_factory=dict)
     item_features: Features | None = None
     user_features: Features | None = None
+    files: tuple[str, ...] = ()  # The digests of the files that were read.
 
     @classmethod
-    def of(cls, dataset: Dataset, with_friends: bool, with_times: bool = False) -> "TrainingData":
+    def of(cls, dataset: Dataset, with_friends: bool) -> "TrainingData":
         matrix = LocalMatrix(dataset.rows)
         graph = dataset.graph if with_friends else None
-        keeps_log = with_times or dataset.kinds or dataset.has_baskets or dataset.aggregate == "last"
-        log = dataset.log() if keeps_log else None
+        log = dataset.log()  # Even a model that scores without it needs it to know an event that comes again.
         return cls(
             dataset.users,
             dataset.items,
@@ -51,6 +51,7 @@ class TrainingData:
             dataset.reading if log is None else {**dataset.reading, **dataset.time_reading},
             dataset.item_features,
             dataset.user_features,
+            dataset.files,
         )
 
     @property

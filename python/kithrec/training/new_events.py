@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kithrec._util.arrays import Array
-from kithrec._util.messages import option, quoted, warn
+from kithrec._util.messages import counted, listed, note, option, quoted, warn
 from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Ids, as_integers_if_whole, as_texts, as_whole_number, normalised, require_countable
 from kithrec.data.interactions import as_dataset, has_ids
@@ -35,9 +35,47 @@ def as_new_events(state: FittedState[Weights], given: Any) -> Dataset:
                 "to replace one, first remove it."
             )
     if has_ids(given) or is_sparse(given):
-        return _in_unit_of(state, state.in_own_kinds(as_dataset(given, "new_events", state.users, state.items)))
-    later = read_later_events(given, state.reading, {}, (state.users, state.items))
-    return no_events(state) if later is None else _in_unit_of(state, later)
+        later = _unless_given_before(state, as_dataset(given, "new_events", state.users, state.items))
+        return _in_unit_of(state, state.in_own_kinds(later))
+    read = read_later_events(given, state.reading, {}, (state.users, state.items), state.files)
+    return no_events(state) if read is None else _in_unit_of(state, read)
+
+
+def _unless_given_before(state: FittedState[Weights], new: Dataset) -> Dataset:
+    """Return `new` without its events if they come from files that the model has had."""
+    if not (again := set(new.files).intersection(state.files)):
+        return new
+    if len(again) == len(new.files):
+        note(f"These files were given before. Matched their {counted(len(new.all_events()), 'event')}.")
+        return new.select_events(np.zeros(len(new.all_events()), bool))
+    log = state.histories and state.histories.log
+    if not log or ((new.times is None or log.times is None) and new.all_events().event_ids is None):
+        raise InputError(
+            f"The model has already had {counted(len(again), 'file')} of the new events, whose rows would count twice. "
+            "Pass the files' paths to update, which leaves out those."
+        )
+    return new
+
+
+def without_retired(state: FittedState[Weights], new: Dataset, restored: list[Array]) -> Dataset:
+    """Leave out the events of the items that an update removed, unless their IDs are among those `restored`."""
+    if not len(state.schema.retired):
+        return new
+    retired = Ids(np.array(state.schema.retired, object))
+    is_retired = (retired.find(new.items.values) >= 0) & (state.items.find(new.items.values) < 0)
+    for ids in restored:
+        rows = new.items.find(ids)
+        is_retired[rows[rows >= 0]] = False
+    events = new.all_events()
+    if not (is_out := is_retired[events.items]).any():
+        return new
+    note(f"Left out {counted(int(is_out.sum()), 'event')} of retired items: {listed(new.items.values[is_retired])}.")
+    events = events.select(~is_out)
+    is_active = np.bincount(events.users, minlength=len(new.users)) > 0
+    kept = replace(new.with_events(events), events=events)
+    if new.graph is None and new.user_features is None:
+        kept = kept.select(is_active, np.ones(len(new.items), bool))
+    return replace(kept, files=new.files)
 
 
 def _in_unit_of(state: FittedState[Weights], new: Dataset) -> Dataset:

@@ -63,12 +63,20 @@ class FittedState(Generic[_Weights_co]):
     absorbed: tuple[tuple[str, int], ...] = ()
     removals: Removals | None = None
     erased: Mapping[str, float] = field(default_factory=dict)  # The erasures that it has applied.
+    files: tuple[str, ...] = ()  # The digests of the files whose events the histories have.
     cache: Cache = field(default_factory=Cache, init=False)
 
     @classmethod
     def of(cls, model_name: str, weights: Any, data: TrainingData) -> "FittedState[Any]":
         parts = data.users, data.items, data.popularity, data.histories, data.tokeniser, data.reading
-        return cls(model_name, weights, *parts, item_features=data.item_features, user_features=data.user_features)
+        return cls(
+            model_name,
+            weights,
+            *parts,
+            item_features=data.item_features,
+            user_features=data.user_features,
+            files=data.files,
+        )
 
     @property
     def params(self) -> Params:
@@ -188,6 +196,7 @@ class FittedState(Generic[_Weights_co]):
         """Return a training user, or with -1 a stranger, with the history that an update would give them."""
         users = np.array([user], np.int32)
         theirs = self.require_histories("events").take(users)
+        theirs, events, _ = theirs.ready_for(events, self.schema.aggregate, self.schema.time_unit)
         pairs, _, seen, log = theirs.merged(events, self.schema.aggregate, len(self.items))
         log = log if self.uses_log else None
         return self.stored_users(users)._replace(history=pairs, log=log, seen=seen, is_stored=False)

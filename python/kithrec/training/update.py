@@ -12,13 +12,15 @@ from kithrec.data.blocks import LocalMatrix
 from kithrec.data.dataset import Dataset
 from kithrec.data.graph import Graph
 from kithrec.data.histories import Histories
-from kithrec.data.ids import Ids, OneOrMoreIds, as_id_array
+from kithrec.data.ids import Ids, OneOrMoreIds, as_id_array, as_texts
+from kithrec.data.readers.schema import EventSchema
+from kithrec.data.repeats import report_matched
 from kithrec.data.sparse import SparseRows
 from kithrec.data.user_changes import UserChanges, erasure_moments, with_moved_rows
 from kithrec.errors import InputError
 from kithrec.ranking.user_batch import UserBatch
 from kithrec.training.data import TrainingData, popularity_of
-from kithrec.training.new_events import as_new_events, extended_ids, new_links
+from kithrec.training.new_events import as_new_events, extended_ids, new_links, without_retired
 from kithrec.training.new_features import NewFeatures
 from kithrec.training.state import FittedState
 from kithrec.training.weights import Weights
@@ -83,6 +85,7 @@ def change_data(old: FittedState[Weights], request: UpdateRequest, can_place_ite
     accounts = np.array(list((request.accounts or {}).values()), object)
     followers, followed = new_links(old, events, request.friends)
     of_users, of_items = _new_features(old, request, events)
+    events = without_retired(old, events, of_items.ids())
     users = extended_ids(old.users, "user", events.users.values, followers, followed, *of_users.ids(), accounts)
     is_used = events.rows.column_counts() > 0
     if events.seen is not None and can_place_items:  # An item that was bought and returned must stay seen.
@@ -93,7 +96,7 @@ def change_data(old: FittedState[Weights], request: UpdateRequest, can_place_ite
     _warn_if_unmatched(old, events, numbers)
 
     touched = _Touched(np.arange(len(users)) >= len(old.users), np.zeros(len(items), bool))
-    histories = _with_events(histories, events, numbers, old.reading.get("aggregate", "sum"), touched)
+    histories = _with_events(histories, events, numbers, old.schema, touched)
     if histories.graph is not None:
         graph = _with_links(histories.graph, users.find(followers), users.find(followed), touched)
         histories = histories._replace(graph=graph)
@@ -124,9 +127,10 @@ def change_data(old: FittedState[Weights], request: UpdateRequest, can_place_ite
         histories,
         is_text=old.tokeniser is not None,
         tokeniser=old.tokeniser,
-        reading=old.reading,
+        reading=_with_retired(old, items, gone_items),
         item_features=item_features,
         user_features=user_features,
+        files=tuple(dict.fromkeys(old.files + events.files)),
     )
     is_described = described_users.any() or described_items.any()
     has_other_changes = removes or touched.users.any() or len(items) > len(old.items) or events.seen is not None
@@ -152,6 +156,14 @@ def _erased_strangers(old: FittedState[Weights], users: Ids, with_events: Positi
     marks[len(old.users) :] = np.isfinite(erasure_moments(Ids(users.values[len(old.users) :]), old.erased))
     marks[with_events] = False
     return marks
+
+
+def _with_retired(old: FittedState[Weights], items: Ids, gone: Mask) -> dict[str, Any]:
+    """Return the model's `reading`, with the items that are retired after the update."""
+    earlier = np.array(old.schema.retired, object)
+    retired = [*(earlier[items.find(earlier) < 0] if len(earlier) else ()), *as_texts(items.values[gone])]
+    reading = {name: value for name, value in old.reading.items() if name != "retired"}
+    return reading | {"retired": retired} if retired and old.tokeniser is None else reading
 
 
 def _popularity_after(old: FittedState[Weights], pairs: SparseRows, touched: _Touched) -> Floats:
@@ -190,18 +202,23 @@ def _old_rows(gone: Mask, old_count: int) -> Positions:
 
 
 def _with_events(
-    old: Histories, new: Dataset, numbers: tuple[Positions, Positions], aggregate: str, touched: _Touched
+    old: Histories, new: Dataset, numbers: tuple[Positions, Positions], schema: EventSchema, touched: _Touched
 ) -> Histories:
     """Merge the events of `new`. `numbers` holds the model's number of each of its users, and of each of its items."""
-    events = new.all_events().renumbered(*numbers)
+    aggregate = schema.aggregate
+    shape = len(touched.users), len(touched.items)
+    histories, events, is_late, matched = old.with_events(
+        new.all_events().renumbered(*numbers), aggregate, shape, schema.time_unit
+    )
+    report_matched(matched)
     has_kinds = new.kinds is not None or (old.log is not None and old.log.kinds is not None)
     changes_pair = events.is_counted(aggregate) | has_kinds  # With kinds, even a low event ends a pair's browsing.
-    if aggregate == "last" and not has_kinds and (is_late := old.outdates(events)).any():
+    if not has_kinds and is_late.any():
         note(f"Left out {counted(int(is_late.sum()), 'event')} older than what the model has for the same pair.")
         changes_pair &= ~is_late
     touched.users[events.users[changes_pair]] = True
     touched.items[events.items[changes_pair]] = True
-    return old.with_events(events, aggregate, (len(touched.users), len(touched.items)))
+    return histories
 
 
 def _with_links(old: Graph, followers: Positions, followed: Positions, touched: _Touched) -> Graph:

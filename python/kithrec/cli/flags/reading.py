@@ -73,7 +73,7 @@ class ReadingFlags(FlagGroup):
 
         about_events = names_of(ColumnOptions) + names_of(FileOptions)
         options = {name: value for name, value in self.options().items() if name in about_events}
-        return read_later_events(files, state.reading, options, (state.users, state.items))
+        return read_later_events(files, state.reading, options, (state.users, state.items), state.files)
 
     def file_flags(self) -> FileFlags:
         return FileFlags(**{name: self[name] for name in names_of(FileOptions)})

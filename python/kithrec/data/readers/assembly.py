@@ -1,7 +1,8 @@
 """Building a Dataset from tables of events and links."""
 
+import hashlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from itertools import islice
 
@@ -22,6 +23,7 @@ from kithrec.data.readers.parsing import parse_times
 from kithrec.data.readers.row_filter import RowCounts, filter_rows
 from kithrec.data.readers.schema import EventSchema, wants_text
 from kithrec.data.readers.table import Categorical, Table
+from kithrec.data.repeats import report_matched, without_overlaps
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError
 
@@ -63,6 +65,20 @@ def _note_strays(ids: Ids, noun: str) -> None:
         )
 
 
+def new_files(tables: list[Table], schema: EventSchema, given_before: Collection[str] = ()) -> dict[str, Table]:
+    """Return the tables by their digests, less the files that were given before or repeat another. A frame has ""."""
+    found: dict[str, Table] = {}
+    for table in tables:
+        # Under other conditions, a file gives other events.
+        digest = table.digest and hashlib.sha256(f"{table.digest}{schema.where}".encode()).hexdigest()[:20]
+        if digest and (digest in found or digest in given_before):
+            same = f"is a copy of {found[digest].source}" if digest in found else "was given before"
+            note(f"{table.source} {same}. Matched its {counted(table.n_rows, 'row')}, so that each counts once.")
+        else:
+            found[digest or ""] = table
+    return found
+
+
 def assemble(
     tables: list[Table],
     schema: EventSchema,
@@ -74,7 +90,8 @@ def assemble(
     source = (tables[0] if known else require_rows(tables[0])).source
     layout = tables[0].layout
     note(tables[0].columns_taken())
-    kept = [filter_rows(table, schema, known) for table in tables]
+    files = new_files(tables, schema)
+    kept = [filter_rows(table, schema, known) for table in files.values()]
     row_counts = RowCounts.total([part.row_counts for part in kept])
     if known is None:
         row_counts.require_some(schema, source)
@@ -104,7 +121,9 @@ def assemble(
         times, day_first = parse_times(tables, "time", schema.date_format, day_first)
     numbered = zip(kept, user_rows[:split], _recoded(item_columns, item_positions), strict=True)
     as_read = Events.stacked([part.events(schema, owners, used) for part, owners, used in numbered])
-    events = Events.merge([replace(as_read, times=times)], schema.aggregate)
+    events = without_overlaps(replace(as_read, times=times), [table.n_rows for table in tables], schema.aggregate)
+    report_matched(len(as_read) - len(events))
+    events = Events.merge([events], schema.aggregate)
     if is_first_of_kinds and schema.kinds is not None:
         kinds = with_suggested_values(schema.kinds, conversion_counts(events, (len(users), len(items)), schema.kinds))
         schema = replace(schema, kinds=kinds)
@@ -113,7 +132,7 @@ def assemble(
     reading = schema.saved_options(layout, dialect, day_first)
     nothing = SparseRows.empty(0, 0)
     data = Dataset(nothing, users, items, graph, None, reading, time_reading=schema.saved_time_options(day_first))
-    data = data.with_events(events)
+    data = replace(data.with_events(events), files=tuple(filter(None, files)))
     if known is not None:  # Even without times, their order and their repeats go into the model's log.
         data = replace(data, events=events)
     if known is None or data.rows.nnz:

@@ -1,5 +1,6 @@
 """Reading the files of one table, each as the first was read."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -62,6 +63,8 @@ def read_tables(
                     if dialect.training is None
                     else _read_like_training_file(local, reading)
                 )
+                if table is not None and take is None and {"user", "item"} <= table.names.keys():
+                    table = replace(table, digest=_digest(local, table, dialect))
             if table is None:
                 blank.append(shown(file))
             if table is None or not table.n_rows:
@@ -77,6 +80,14 @@ def read_tables(
     if blank and first is not None:
         warn(f"There is nothing in {listed(blank, 3)}. Check that the export finished.")
     return tables
+
+
+def _digest(file: Path, table: Table, dialect: Dialect) -> str:
+    with file.open("rb") as stream:
+        digest = hashlib.file_digest(stream, "sha256")
+    places = table.layout.positions
+    digest.update(repr((places["user"], places["item"], places.get("value"), table.n_rows, dialect.sheet)).encode())
+    return digest.hexdigest()[:20]
 
 
 def _dialects_to_try(dialect: Dialect) -> Iterator[Dialect]:

@@ -1,6 +1,6 @@
 """Events that come after a model's training, read as its training data was."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ from kithrec._util.paths import is_paths, shown
 from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Ids
 from kithrec.data.kinds import MOST_KINDS, kind_key
-from kithrec.data.readers.assembly import assemble
+from kithrec.data.readers.assembly import assemble, new_files
 from kithrec.data.readers.columns import AbsentColumnError, ColumnRequest, position_of
 from kithrec.data.readers.files import empty_input_error, read_tables
 from kithrec.data.readers.frames import column_names, read_frame
@@ -23,14 +23,21 @@ _Reader = Callable[[list[ColumnRequest]], list[Table]]
 
 
 def read_later_events(
-    given: Any, reading: Mapping[str, Any], options: Mapping[str, Any], known: tuple[Ids, Ids]
+    given: Any,
+    reading: Mapping[str, Any],
+    options: Mapping[str, Any],
+    known: tuple[Ids, Ids],
+    given_before: Collection[str] = (),
 ) -> Dataset | None:
-    """Read files or a table, or return None for no rows. `reading` and `known` are the model's; `options` win."""
+    """Read files or a table, or return None for no new rows.
+
+    `reading`, `known` and the digests of the files `given_before` are the model's; `options` win.
+    """
     schema, dialect = options_for_update(reading, options)
     if is_paths(given):
         if not (files := expanded(given)):
             raise empty_input_error(files)
-        optional = {"time", "kind", "basket"} - options.keys()
+        optional = {"time", "kind", "basket", "event_id"} - options.keys()
         schema, tables = _with_present_columns(schema, optional, lambda wanted: read_tables(files, wanted, dialect))
         source = shown(files[0])
     else:
@@ -39,13 +46,14 @@ def read_later_events(
         schema = _for_columns(schema, names)
         schema, tables = _with_present_columns(
             schema,
-            {"kind", "basket"} - options.keys(),
+            {"kind", "basket", "event_id"} - options.keys(),
             lambda wanted: [read_frame(given, wanted, source)] if names else [],
         )
     if not tables or not tables[0].n_rows:
         note(f"{source} has no rows, so there are no new events.")
         return None
-    return assemble(tables, schema, dialect, FriendsSource(), known)
+    tables = list(new_files(tables, schema, given_before).values())
+    return assemble(tables, schema, dialect, FriendsSource(), known) if tables else None
 
 
 def _with_present_columns(schema: EventSchema, optional: set[str], read: _Reader) -> tuple[EventSchema, list[Table]]:
@@ -67,7 +75,7 @@ def _with_present_columns(schema: EventSchema, optional: set[str], read: _Reader
             raise
     if tables and column is None and role == "kind":
         _refuse_renamed_kinds(schema, tables[0], read)
-    if tables and column is None and role != "basket":
+    if tables and column is None and role in ("time", "kind"):
         tell = warn if tables[0].unused and role == "time" else note
         outcome = "all are target events" if role == "kind" else "its events count as the latest"
         tell(f"There is no column {quoted(absent)} in {mid_sentence(tables[0].source)}, so {outcome}.")
@@ -107,7 +115,9 @@ def _for_columns(schema: EventSchema, names: list[Any]) -> EventSchema:
     kept = [condition for role, condition in schema.conditions.items() if role in present]
     time = schema.time if "time" in present or schema.aggregate == "last" else None
     if time is None and schema.time is not None and names:
-        has_other_columns = len(names) > len(present) + 2 + len({schema.value, schema.kind, schema.basket} - {None})
+        has_other_columns = len(names) > len(present) + 2 + len(
+            {schema.value, schema.kind, schema.basket, schema.event_id} - {None}
+        )
         tell = warn if has_other_columns else note
         tell(f"The table has no column {quoted(schema.time)}, so its events count as the latest.")
     return replace(schema, where=kept, time=time, date_format=schema.date_format if kept or time is not None else None)

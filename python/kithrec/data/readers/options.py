@@ -47,6 +47,7 @@ class ColumnOptions:
     )
     undo: Any = _option(None, "KIND,...", "Kinds that take back a target event, such as return.", list[str])
     basket: Column | None = _option(None, "COLUMN", "A column that joins a user's rows into orders or visits.")
+    event_id: Column | None = _option(None, "COLUMN", "A column that names each event, which then counts once.")
     ids: Literal["auto", "text"] = _option("auto", "auto|text", "With text, IDs are never taken for integers.")
     aggregate: Literal["sum", "max", "last"] = _option(
         "sum", "sum|max|last", "How a repeated pair merges. [default: sum]", has_default=False

@@ -95,8 +95,8 @@ class FilteredRows(NamedTuple):
     def events(self, schema: EventSchema, users: Positions, items: Positions) -> Events:
         """Return the rows as events with no times, not yet merged. With kinds, `schema` has the whole log's."""
         labels = self.table.labels
-        baskets = basket_numbers(labels["basket"]) if "basket" in labels else None
-        events = Events(users=users, items=items, values=self.values, is_low=self.low, baskets=baskets)
+        baskets, ids = (basket_numbers(labels[role]) if role in labels else None for role in ("basket", "event_id"))
+        events = Events(users=users, items=items, values=self.values, is_low=self.low, baskets=baskets, event_ids=ids)
         if schema.kinds is None or "kind" not in labels:
             return events
         return schema.with_kinds(events, kind_codes(labels["kind"], schema.kinds))

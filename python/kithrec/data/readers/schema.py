@@ -44,6 +44,7 @@ class EventSchema(ColumnOptions):
     day_first: bool | None = None
     kinds: Kinds | None = None
     time_unit: int | None = None  # Where its times are Unix times, as `unix_unit` gives it.
+    retired: Sequence[str] = ()  # The items that an update removed, whose later events are left out.
 
     def __post_init__(self) -> None:
         """Checks the options, before any row is read."""
@@ -127,13 +128,18 @@ class EventSchema(ColumnOptions):
         is_event: Mask | bool = True,
         kinds: Sequence[object] | Array | None = None,
         baskets: Sequence[object] | Array | None = None,
+        event_ids: Sequence[object] | None = None,
+        routes: Array | None = None,
     ) -> Events:
         """Make merged events of rows that come as numbers, and not from a table. NaN stands for no value.
 
-        `kinds` are words, where None is a target event, and an unknown one is refused. `baskets` are IDs, or None.
+        `kinds` are words, where None is a target event, and an unknown one is refused. A basket or an ID may be None.
         """
-        numbers = None if baskets is None else basket_numbers(Categorical(np.arange(len(items)), as_id_array(baskets)))
-        events = Events(users=users, items=items, times=times, baskets=numbers)
+        numbers, ids = (
+            None if labels is None else basket_numbers(Categorical(np.arange(len(items)), as_id_array(labels)))
+            for labels in (baskets, event_ids)
+        )
+        events = Events(users=users, items=items, times=times, baskets=numbers, event_ids=ids, routes=routes)
         if self.kinds is None:
             for word in filter(None, map(kind_word, () if kinds is None else kinds)):
                 raise InputError(f"The model does not know the kind {quoted(word)}. {NO_KINDS}")
@@ -166,7 +172,7 @@ class EventSchema(ColumnOptions):
             wanted.append(ColumnRequest("time", "time", self.time, "time"))
         wanted += [
             ColumnRequest(role, role, column, "label")
-            for role, column in (("kind", self.kind), ("basket", self.basket))
+            for role, column in (("kind", self.kind), ("basket", self.basket), ("event_id", self.event_id))
             if column is not None
         ]
         return wanted + [
@@ -194,7 +200,7 @@ class EventSchema(ColumnOptions):
     def saved_time_options(self, day_first: bool | None) -> dict[str, Any]:
         """The options that only a model with a log of events keeps."""
         of_times = {"time": self.time, "date_format": self.date_format, "day_first": day_first}
-        return _plain(({} if self.time is None else of_times) | {"basket": self.basket})
+        return _plain(({} if self.time is None else of_times) | {"basket": self.basket, "event_id": self.event_id})
 
 
 def _plain(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -58,6 +58,7 @@ class Table:
     unused: list[str]
     row_numbers: Array | None = None  # In the source, from 0, once some rows were left out.
     others: dict[str, "pd.Series[Any]"] = field(default_factory=dict)  # By name, where they were asked for.
+    digest: str | None = None  # Of a file of events: its bytes, and which sheet and columns were read.
 
     @property
     def names(self) -> dict[str, str]:

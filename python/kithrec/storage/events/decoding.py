@@ -8,17 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from kithrec._util.arrays import Array, Positions
+from kithrec._util.arrays import Array, Mask, Positions
 from kithrec._util.messages import counted, listed, note, warn
 from kithrec.data.clock import Clock
 from kithrec.data.dataset import Dataset
 from kithrec.data.event_log import EventLog
-from kithrec.data.events import Events
+from kithrec.data.events import ASSIGNED_TIME, NOT_EXPORTED, POSTED, Events
 from kithrec.data.ids import Ids, as_whole_number, merge
 from kithrec.data.kinds import CLICK, kind_key
 from kithrec.data.readers.schema import EventSchema
 from kithrec.data.sparse import SparseRows
-from kithrec.data.time_units import in_unit
+from kithrec.data.time_units import DAY, in_unit, latest_credible_second
+from kithrec.storage.events.admission import Admission
 from kithrec.storage.events.records import StoredEvent
 from kithrec.training.state import FittedState
 
@@ -28,29 +29,58 @@ class EventDecoder(NamedTuple):
 
     reading: Mapping[str, Any]
     schema: EventSchema
+    admission: Admission
     are_dates: bool | None = None  # None where the model keeps no times.
     now: float = 0  # The model's latest time.
 
     @classmethod
     def for_model(cls, state: FittedState[Any]) -> "EventDecoder":
-        return cls.for_log(state.reading, state.histories and state.histories.log)
+        return cls.for_log(state.reading, state.histories and state.histories.log, state.users, state.items)
 
     @classmethod
-    def for_log(cls, reading: Mapping[str, Any], log: EventLog | None) -> "EventDecoder":
+    def for_log(cls, reading: Mapping[str, Any], log: EventLog | None, users: Ids, items: Ids) -> "EventDecoder":
         schema = EventSchema.of_model(reading, log)
-        clock = Clock.if_timed(log) if log and len(log) else None
-        return cls(reading, schema) if clock is None else cls(reading, schema, clock.are_dates, clock.now)
+        decoder = cls(reading, schema, Admission.of(schema, reading, users, items))
+        if log is None or not len(log) or (clock := Clock.if_timed(log)) is None:
+            return decoder
+        decoder = decoder._replace(are_dates=clock.are_dates, now=clock.now)
+        if decoder.per_second is not None and clock.start <= (horizon := latest_credible_second() * decoder.per_second):
+            times = log.numeric_times()  # Among a few users, one wrong clock can be the log's.
+            return decoder._replace(now=min(clock.now, float(times[times <= horizon].max())))
+        return decoder
 
-    def times(self, events: Sequence[StoredEvent]) -> Array | None:
-        """Return the times, of the model's kind. An event with no such time happened when it came, or else now."""
+    @property
+    def per_second(self) -> float | None:
+        """The model's units of time in a second, or None if its times are neither dates nor Unix times."""
+        unit = 0 if self.are_dates else self.schema.time_unit
+        return None if unit is None else 1000.0**unit
+
+    def own_time(self, event: StoredEvent) -> float:
+        """Return the time that was sent, in the model's unit, or NaN if there is none that can be right."""
+        if (per_second := self.per_second) is None:
+            return np.nan if event.time is None else event.time
+        if event.date is not None:
+            time = event.date * per_second
+        elif event.time is None or self.are_dates:
+            return np.nan
+        else:
+            time = in_unit(np.array([event.time]), self.schema.time_unit).item()
+        return time if time <= max(latest_credible_second() * per_second, self.now + DAY * per_second) else np.nan
+
+    def times(self, events: Sequence[StoredEvent], users: Positions) -> tuple[Array | None, Mask]:
+        """Return the times, of the model's kind, and which were assigned.
+
+        An event with none happened when it came. On a scale of the log's own, that is now or its user's latest time.
+        """
         if self.are_dates is None:
-            return None
-        if self.are_dates:
-            seconds = np.array([max(one.received, self.now) if one.date is None else one.date for one in events], float)
-            return np.asarray(np.round(seconds * 1e6).astype(np.int64).view("datetime64[us]"))
-        given = np.array([-np.inf if one.time is None else one.time for one in events], float)
-        given = in_unit(given, self.schema.time_unit)
-        return np.where(np.isfinite(given), given, np.maximum.accumulate(given.clip(min=self.now)))
+            return None, np.ones(len(events), bool)
+        given = np.array([self.own_time(event) for event in events], float)
+        if self.per_second is None:
+            present = pd.Series(np.fmax(given, self.now)).groupby(users).cummax().to_numpy()
+        else:
+            present = np.maximum(np.array([event.received for event in events]) * self.per_second, self.now)
+        times = np.where(is_assigned := np.isnan(given), present, given)
+        return np.round(times * 1e6).astype(np.int64).view("datetime64[us]") if self.are_dates else times, is_assigned
 
     def takes(self, kind: str | None) -> bool:
         """Return whether events of this kind count. Others are left out, since a zero might cancel a pair."""
@@ -64,7 +94,8 @@ class EventDecoder(NamedTuple):
     def known(self, stored: Sequence[StoredEvent]) -> list[StoredEvent]:
         """Return the events that count."""
         taken = set(filter(self.takes, {event.kind for event in stored}))
-        return [event for event in stored if event.kind in taken]
+        reasons = self.admission.reasons(stored)
+        return [event for event, why in zip(stored, reasons, strict=True) if event.kind in taken and why is None]
 
     def events(self, stored: Sequence[StoredEvent], users: Positions, items: Positions) -> Events:
         """Return `known` events in order."""
@@ -74,7 +105,10 @@ class EventDecoder(NamedTuple):
         is_typed = np.array([event.kind in types for event in stored], bool)
         kinds = [None if event.kind in types else event.kind for event in stored] if self.schema.kinds else None
         baskets = [event.basket for event in stored] if any(event.basket for event in stored) else None
-        return self.schema.events(users, items, values, self.times(stored), (values != 0) | ~is_typed, kinds, baskets)
+        ids = [event.key for event in stored] if any(event.key for event in stored) else None
+        times, is_assigned = self.times(stored, users)
+        routes = POSTED | NOT_EXPORTED | is_assigned * ASSIGNED_TIME
+        return self.schema.events(users, items, values, times, (values != 0) | ~is_typed, kinds, baskets, ids, routes)
 
     def dataset(self, stored: Sequence[StoredEvent]) -> Dataset:
         """Return `known` events as data with text for IDs."""
@@ -118,4 +152,7 @@ def of_known_kinds(events: list[StoredEvent], decoder: EventDecoder) -> list[Sto
     if unknown := sorted(word for word in counts if not decoder.takes(word) and kind_key(word) != CLICK):
         count = counted(sum(counts[word] for word in unknown), "stored event")
         warn(f"Left out {count} of kinds that the training data lacks: {listed(unknown)}.")
+    if reasons := Counter(filter(None, decoder.admission.reasons(events))):
+        causes = ", ".join(f"{why}: {count:,}" for why, count in reasons.items())
+        note(f"Left out {counted(reasons.total(), 'stored event')}, as the training data would have ({causes}).")
     return decoder.known(events)

@@ -22,11 +22,11 @@ def prune(
 
     Return the counts of the old events: "pruned", and those that stay as "unabsorbed" or "unsaved".
     """
-    identity, last = store.position()
+    _, last = store.position()
     through = last
     waiting: set[int] = set()
     for state in states:
-        through = min(through, dict(state.absorbed).get(identity, 0))
+        through = min(through, store.absorbed_through(dict(state.absorbed)))
         decoder = EventDecoder.for_model(state)
         for events in _old_events(store, through, before):
             # An update passes over an ID that it cannot add, and leaves that event for the next fit.

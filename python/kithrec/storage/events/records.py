@@ -20,6 +20,12 @@ class StoredEvent(NamedTuple):
     date: float | None  # In seconds from 1970, as is the next.
     received: float
     basket: str | None = None
+    writer: str | None = None  # Names the process that stored it, which tells the copies of one store apart.
+
+    @property
+    def content(self) -> tuple[object, ...]:
+        """What a retry repeats."""
+        return self.user, self.item, self.value, self.kind, self.time, self.date, self.basket
 
 
 def default_store(model_file: PathLike) -> Path:

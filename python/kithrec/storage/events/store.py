@@ -1,10 +1,14 @@
 """The event store: two tables, in a SQLite file or in PostgreSQL.
 
 A writer numbers its events from a counter, whose row it keeps locked until it commits. So numbers are in the order of
-the commits, whoever began first, and one number tells exactly which events a model or a worker has.
+the commits, whoever began first, and one number tells exactly which events a model or a worker has. Copies of a
+store give one number to different events, so a model also records the last that it has of each writer.
 """
 
+import hashlib
 import os
+import secrets
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
@@ -24,17 +28,19 @@ from kithrec.storage.events.records import StoredEvent, is_storable
 from kithrec.storage.events.tables import EVENTS, SCHEMA_VERSION, STORE
 
 _ROWS_AT_ONCE = 10_000
+_REUSED = "\x1f"  # In the column of IDs, between one that came again with other content and that content's digest.
 _MOST_PARAMETERS = 999  # Of a statement, in SQLite before 3.32.
 
 _NUMBER = EVENTS.c.number
 _IS_BETWEEN = sql.and_(sql.bindparam("after") < _NUMBER, sql.bindparam("through") >= _NUMBER)
 _POSITION = sql.select(STORE.c.identity, STORE.c.last_number)
 _ADVANCE = sql.update(STORE).values(last_number=STORE.c.last_number + sql.bindparam("count"))
-_KNOWN_KEYS = sql.select(EVENTS.c.event_id).where(EVENTS.c.event_id.in_(sql.bindparam("keys", expanding=True)))
+_WITH_KEYS = sql.select(EVENTS).where(EVENTS.c.event_id.in_(sql.bindparam("keys", expanding=True)))
 _ROWS: sql.Select[Any] = (
     sql.select(sql.text("*")).select_from(EVENTS).where(_IS_BETWEEN)
 )  # An older store has fewer columns.
 _BETWEEN = _ROWS.order_by(_NUMBER).limit(_ROWS_AT_ONCE)
+_LAST = _ROWS.order_by(_NUMBER.desc()).limit(1)
 _OF_USER = _ROWS.where(EVENTS.c.user_id == sql.bindparam("user")).order_by(_NUMBER.desc())
 
 
@@ -49,6 +55,8 @@ class EventStore:
         self._is_checked = False
         self._is_outdated = False
         self._inode: int | None = None
+        self._writer = ""
+        self._written = 0, 0  # The process that last wrote through this object, and its last number.
         self.name = printable(engines.shown_address(self._location))
 
     def __enter__(self) -> Self:
@@ -138,13 +146,33 @@ class EventStore:
             for count in (1, -1):  # SQLite does not write a row that is as it was.
                 connection.execute(_ADVANCE, {"count": count})
 
+    def absorbed_through(self, absorbed: Mapping[str, int]) -> int:
+        """Return the number up to which a model that records `absorbed` has all of this store's events.
+
+        A copy or a backup shares its first events with the original, and a model has the first events of each. So the
+        absorbed ones come before all the others, and a bisection finds where they end.
+        """
+        with self.transaction() as connection:
+            identity, _ = connection.execute(_POSITION).one()
+
+            def has_all(through: int) -> bool:
+                last = _events(connection.execute(_LAST, {"after": 0, "through": through}))
+                return all(
+                    one.writer is None or one.number <= absorbed.get(f"{identity} {one.writer}", 0) for one in last
+                )
+
+            highest = absorbed.get(identity, 0)
+            if not any(name.startswith(f"{identity} ") for name in absorbed) or has_all(highest):
+                return highest  # A model that names no writer goes by the number alone.
+            return bisect_left(range(highest), True, key=lambda n: not has_all(n)) - 1
+
     def skip_past(self, number: int) -> None:
         """Number later events past `number`, which a model has absorbed, though a restored store may lack it."""
         with self.transaction() as connection:
             connection.execute(sql.update(STORE).where(STORE.c.last_number < number).values(last_number=number))
 
     def append(self, *batches: Sequence[StoredEvent], absorbed: Mapping[str, int] | None = None) -> list[int]:
-        """Store the batches in one durable commit, and return each one's count of events whose key was new.
+        """Store the batches in one durable commit, and return each one's count of events that were no retries.
 
         They are numbered past what a model has `absorbed`, even in a store that was restored a moment ago.
         """
@@ -154,17 +182,27 @@ class EventStore:
             connection.execute(_ADVANCE, {"count": len(events)})  # First, since it takes the lock.
             identity, reserved = connection.execute(_POSITION).one()
             last = max(reserved - len(events), (absorbed or {}).get(identity, 0))
-            keys = _parts(event.key for event in events if event.key is not None)
-            seen = {key for part in keys for key in connection.execute(_KNOWN_KEYS, {"keys": part}).scalars()}
+            if self._written[0] != os.getpid() or self._written[1] > last:  # A fork, or a store that was restored.
+                self._writer = secrets.token_hex(6)
+            keys = _parts(key for event in events if event.key is not None for key in (event.key, _reused_key(event)))
+            found = (row for part in keys for row in connection.execute(_WITH_KEYS, {"keys": part}))
+            contents = {row.event_id: StoredEvent(*row).content for row in found}
             erasures = users.erasures_of(connection, events)
             rows: list[dict[str, object]] = []
             for place, batch in enumerate(batches):
                 for event in batch:
-                    if (event.key is None or event.key not in seen) and not users.is_barred(event, erasures):
-                        seen.add(event.key)
-                        last += 1
-                        counts[place] += 1
-                        rows.append(dict(zip(EVENTS.c.keys(), event._replace(number=last), strict=True)))
+                    if users.is_barred(event, erasures):
+                        continue
+                    if (key := event.key) is not None:
+                        if contents.get(key) == event.content or (reused := _reused_key(event)) in contents:
+                            continue
+                        key = reused if key in contents else key
+                        contents[key] = event.content
+                    last += 1
+                    counts[place] += 1
+                    row = event._replace(number=last, key=key, writer=self._writer)
+                    rows.append(dict(zip(EVENTS.c.keys(), row, strict=True)))
+            self._written = os.getpid(), last
             if rows:
                 connection.execute(sql.insert(EVENTS), rows)
             if last != reserved:
@@ -213,7 +251,16 @@ class EventStore:
 def _events(rows: sql.Result[Any]) -> list[StoredEvent]:
     names = list(rows.keys())
     fields = itemgetter(*(names.index(column.name) for column in EVENTS.c if column.name in names))
-    return [StoredEvent(*fields(row)) for row in rows.all()]
+    events = (StoredEvent(*fields(row)) for row in rows.all())
+    return [
+        one._replace(key=one.key.rpartition(_REUSED)[0]) if one.key and _REUSED in one.key else one for one in events
+    ]
+
+
+def _reused_key(event: StoredEvent) -> str:
+    """Return what the column of IDs, which is unique, holds for an event whose ID another has taken."""
+    content = [float(field) if isinstance(field, int) else field for field in event.content]
+    return f"{event.key}{_REUSED}{hashlib.sha256(ascii(content).encode()).hexdigest()[:20]}"
 
 
 def _parts(keys: Iterable[str]) -> list[list[str]]:

@@ -29,6 +29,7 @@ EVENTS = sql.Table(  # In the order of StoredEvent's fields.
     sql.Column("date", sql.Double),
     sql.Column("received", sql.Double, nullable=False),
     sql.Column("basket", sql.Text),
+    sql.Column("writer", sql.Text),
     sql.Index("kithrec_events_by_user", "user_id", "number"),
 )
 # An erasure has a digest. A merge has a guest and an account.
@@ -45,7 +46,7 @@ USER_CHANGES = sql.Table(
 # What each version added. A column goes at the end of its table and may be NULL, so that a reader needs no migration,
 # and a server of the older version that is still running can go on writing.
 ADDITIONS: dict[int, list[sql.Column[str] | sql.Table | sql.Index]] = {
-    2: [USER_CHANGES, EVENTS.c.basket],
+    2: [USER_CHANGES, EVENTS.c.basket, EVENTS.c.writer],
 }
 SCHEMA_VERSION = max(ADDITIONS)
 
