@@ -4,6 +4,7 @@ import pytest
 
 import kithrec as kr
 from kithrec.cli.app import run
+from kithrec.storage.kept import kept_copies
 from tests import stores
 from tests.server import processes
 from tests.stores import until
@@ -58,9 +59,22 @@ def test_a_rollback_loses_no_stored_event_and_brings_back_no_erased_user(serve, 
     until(lambda: server.metric("reloads_total") == 1)
     assert run(["rollback", str(model_file)]) == 0
     until(lambda: server.metric("reloads_total") == 2)
-    assert "newcomer" not in kr.load(model_file).user_ids_
+    assert {"newcomer", erased}.isdisjoint(kr.load(model_file).user_ids_)
+    assert server.get("/v1/recommendations", user=erased)["unknown_user"]
     assert server.history("newcomer") == {item: 1}
     assert run(update) == 0
     until(lambda: server.metric("reloads_total") == 3)
     assert "newcomer" in kr.load(model_file).user_ids_
     assert server.history("newcomer") == {item: 1}
+
+
+def test_a_rollback_applies_an_erasure_that_no_update_has(serve, model_file, small):
+    server = serve()
+    kr.Popularity().fit(small).save(model_file)
+    with server.connection() as connection:
+        connection.request("DELETE", f"/v1/users?user={small.user_ids[0]}")
+        assert connection.getresponse().status < 300
+    assert run(["rollback", str(model_file)]) == 0
+    assert isinstance(kr.load(model_file), kr.WMF)
+    for file in (model_file, *kept_copies(model_file)):
+        assert set(kr.load(file).user_ids_) == set(small.user_ids[1:])

@@ -1,11 +1,15 @@
 import shutil
+import time
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import kithrec as kr
+from kithrec._util.scratch import this_host
 from kithrec.cli.app import run
+from kithrec.data.user_changes import digest_of
+from kithrec.storage.erasures import Places
 from kithrec.storage.kept import kept_copies
 from kithrec.storage.releases import MOST_KEPT, CollapseError, Releases, accept, roll_back
 
@@ -104,6 +108,19 @@ def test_a_removal_on_request_is_no_collapse_and_excuses_no_later_one(noun, refi
     releases.record(releases.vet(None))
     with pytest.raises(CollapseError):
         fitted(LOG[-1:]).save("model.kith")
+
+
+def test_a_fresh_fit_without_erased_users_is_no_collapse():
+    Places(["model.kith"]).record({digest_of(f"u{user}"): time.time() for user in range(4, 20)})  # As DELETE does.
+    fitted(LOG[:120]).save("model.kith")
+    assert all(len(users(copy)) == 4 for copy in kept_copies("model.kith"))
+
+
+def test_an_erasure_clears_what_a_killed_copier_left():
+    (left := Path("model.kith.kept", f".kithrec-{this_host()}-00000000")).mkdir()
+    shutil.copy("model.kith", left / "part")
+    kr.load("model.kith").update(remove_users=["u0"]).save("model.kith")
+    assert not left.exists()
 
 
 def test_a_link_guards_the_file_that_it_leads_to_and_no_other():

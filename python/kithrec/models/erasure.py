@@ -25,6 +25,7 @@ from kithrec.storage.erasure_file import applied_erasures, erasure_files, known_
 from kithrec.storage.erasures import Places, require_reached
 from kithrec.storage.events.access import default_stores
 from kithrec.storage.kept import kept_copies
+from kithrec.storage.releases import roll_back
 from kithrec.training.user_changes import with_user_changes
 
 
@@ -64,22 +65,37 @@ def save_without_erased(
         places.record(erasures)  # First, so that it outlasts a kill, and the next save finishes the work.
         faults = places.clear_stores()
         erasures = united(erasures, known_erasures(places.models))
+        _erase_from_copies(places, erasures)  # The new model is compared with them, and an erasure is no collapse.
         if isinstance(state_of(model).weights.arrays().get("user_vectors"), Streamed):  # They are still on a cluster.
             save_model(model, path, histories, force)
             _erase_from_file(Path(path), erasures)
         else:
             apply_user_changes(model, UserChanges(erasures))
             save_model(model, path, histories, force)
-        for copy in {copy for name in places.models for copy in kept_copies(name)}:
-            try:
-                _erase_from_file(copy, erasures)
-            except FileNotFoundError:  # A server has just dropped it.
-                continue
-            except InputError as error:
-                copy.unlink()
-                warn(f"Removed the kept copy {shown(copy)}, since erased users cannot be taken out of it. {error}")
+        _erase_from_copies(places, erasures)  # A server may have kept the old file meanwhile.
         places.clear_temporary_files()
     require_reached(faults)
+
+
+def roll_back_without_erased(path: PathLike) -> None:
+    """Roll the file back to a kept copy, from which every erasure that is known by now has been taken out."""
+    with locked(path):
+        places = Places([path])
+        places.record(erasures := places.user_changes().erased)
+        _erase_from_copies(places, erasures)
+        roll_back(path)
+        _erase_from_copies(places, erasures)  # The file that was replaced is now among them.
+
+
+def _erase_from_copies(places: Places, erasures: Erasures) -> None:
+    for copy in {copy for name in places.models for copy in kept_copies(name)}:
+        try:
+            _erase_from_file(copy, erasures)
+        except FileNotFoundError:  # A server has just dropped it.
+            continue
+        except InputError as error:
+            copy.unlink()
+            warn(f"Removed the kept copy {shown(copy)}, since erased users cannot be taken out of it. {error}")
 
 
 def _erase_from_file(file: Path, erasures: Erasures) -> None:

@@ -19,6 +19,7 @@ from kithrec.storage.events.access import default_stores, opened, public_address
 
 if TYPE_CHECKING:
     from kithrec.storage.events.users import StoredUsers
+from kithrec.storage.kept import kept_folders
 
 SNAPSHOT_FOLDER = "kithrec-serve-"  # How the name of one begins.
 UNFINISHED = "The erasure is recorded, and has not reached every store."
@@ -139,7 +140,8 @@ class Places:
                     pass
                 except OSError as error:
                     warn(f"Cannot clear {shown(folder)} ({error.strerror}), where a server keeps a copy of the model.")
-        for parent in {Path(tempfile.gettempdir()), *(path.parent for path in (*folders, *self.models))}:
+        kept = (folder for model in self.models for folder in kept_folders(model))
+        for parent in {Path(tempfile.gettempdir()), *kept, *(path.parent for path in (*folders, *self.models))}:
             with suppress(OSError):
                 sweep(parent)
 

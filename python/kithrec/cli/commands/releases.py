@@ -7,11 +7,11 @@ from kithrec.cli.flags.groups import ModelFile
 
 def rollback(model_file: ModelFile) -> None:
     """Return a served file to the model before it, or a refused file to the last good model."""
+    from kithrec.models.erasure import roll_back_without_erased
     from kithrec.models.internals import state_of
     from kithrec.models.registry import load
-    from kithrec.storage.releases import roll_back
 
-    roll_back(model_file)
+    roll_back_without_erased(model_file)
     state = state_of(load(model_file))
     note(f"{shown(model_file)} is back at the fit {state.fit_id}, with {state.as_dataset().summary()}.")
     note("The next update takes the stored events since then. Give it again any files and retired items since then.")
