@@ -13,6 +13,7 @@ import kithrec as kr
 from kithrec.models.internals import state_of
 from kithrec.server.answers import User, batch_of
 from kithrec.server.served import ServedModel
+from kithrec.storage.events import users
 from kithrec.storage.events.store import EventStore
 from tests import stores
 from tests.stores import append, event, stored
@@ -249,3 +250,12 @@ def test_any_order_of_exports_posts_and_reruns_gives_one_clean_fit(cli, seed):
     cli(f"fit {export('all.csv', past + rows, style)} {fit} -o clean.kith")
     cli(f"fit past.csv {' '.join(files)} --events {STORE} {fit} -o fresh.kith")
     assert history(kr.load("model.kith")) == history(kr.load("clean.kith")) == history(kr.load("fresh.kith"))
+
+
+def test_a_guests_post_and_their_accounts_row_count_once_when_they_are_merged(update):
+    append(STORE, event("guest", "i4", date=MARCH + 100.0), event("guest", "i4", date=MARCH + 110.0))
+    update(f"{export('today.csv', [sale(90)])} --events {STORE}")
+    with EventStore(STORE) as store:
+        users.merge(store, "guest", "u0", time.time())
+    update(f"--events {STORE}")
+    assert sales() == 2

@@ -12,12 +12,12 @@ import numpy as np
 from kithrec._util.arrays import Array, Mask
 from kithrec._util.messages import counted, note
 from kithrec.data.dataset import Dataset
-from kithrec.data.events import Events, as_numbers
+from kithrec.data.events import NOT_EXPORTED, Events, as_numbers
 from kithrec.data.histories import Histories
 from kithrec.data.ids import Ids, as_text, as_whole_number
 from kithrec.data.joining import with_more_users
 from kithrec.data.packed_texts import as_utf8
-from kithrec.data.time_units import as_dates
+from kithrec.data.time_units import as_dates, unix_unit
 
 Erasures: TypeAlias = Mapping[str, float]  # By the digest of a user's ID: when they were last erased, in Unix seconds.
 
@@ -100,15 +100,19 @@ def events_of_rows(histories: Histories, rows: Array) -> Events:
 
 
 def with_moved_rows(histories: Histories, guests: Array, accounts: Array, aggregate: str) -> Histories:
-    """Add each guest's events to their account's. All were counted once already, so none is matched with another."""
+    """Add each guest's events to their account's. One's post may be the other's exported row, and counts once."""
     events = events_of_rows(histories, guests)
     rows, places = np.unique(accounts, return_inverse=True)
     moved = replace(events, users=places.astype(np.int32)[events.users])
-    return histories.with_rows(
-        rows, histories.take(rows).merged(moved, aggregate, histories.pairs.n_columns), histories.pairs.n_rows
-    )
+    n_items = histories.pairs.n_columns
+    joined = histories.take(rows).merged(moved, aggregate, n_items)
+    if (log := joined.log) is not None and (is_post := (log.column("routes") & NOT_EXPORTED) != 0).any():
+        exported = joined._replace(log=log.where(~is_post))
+        exported, posts, matched = exported.ready_for(log.where(is_post).events(), aggregate, unix_unit(log.times))
+        joined = exported.merged(posts, aggregate, n_items) if matched else joined
+    return histories.with_rows(rows, joined, histories.pairs.n_rows)
 
 
 def _with_events(data: Dataset, events: Events, is_gone: Mask) -> Dataset:
     changed = replace(data.with_events(events), events=data.events and events)
-    return changed.select(~is_gone, np.ones(len(data.items), bool))
+    return replace(changed.select(~is_gone, np.ones(len(data.items), bool)), files=data.files)

@@ -10,7 +10,7 @@ from kithrec._util.messages import listed, quoted
 from kithrec.data.ids import Ids, as_text, as_whole_number
 from kithrec.data.kinds import CLICK, MOST_KINDS, kind_key
 from kithrec.data.readers.schema import NO_KINDS
-from kithrec.data.time_units import DAY
+from kithrec.data.time_units import DAY, unix_unit
 from kithrec.server.responses import Refusal
 from kithrec.server.schemas import Event
 from kithrec.server.served import ServedModel
@@ -71,7 +71,8 @@ def _as_sent(served: ServedModel, event: Event) -> StoredEvent:
         number, date = _time(served, event.time)
     except _FieldError:
         number = date = None
-    return StoredEvent(0, key, user, item, value, kind, number, date, 0, basket)
+    sent = StoredEvent(0, key, user, item, value, kind, number, date, time.time(), basket)
+    return sent._replace(time=None, date=None) if _is_from_future(served, sent) else sent
 
 
 def _is_from_future(served: ServedModel, event: StoredEvent) -> bool:
@@ -147,7 +148,7 @@ def _time(served: ServedModel, given: float | str | None) -> tuple[float | None,
     if given is None:
         return None, None
     if not isinstance(given, str):
-        if are_dates:
+        if are_dates and unix_unit(given) is None:
             raise _FieldError("time", "The model's times are dates. Send one such as 2024-03-01T12:30:00Z, or none.")
         if abs(given) > _LATEST_NUMBER:
             raise _FieldError("time", f"A number of time has a size up to {_LATEST_NUMBER:g}.")

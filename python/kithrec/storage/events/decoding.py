@@ -18,7 +18,7 @@ from kithrec.data.ids import Ids, as_whole_number, merge
 from kithrec.data.kinds import CLICK, kind_key
 from kithrec.data.readers.schema import EventSchema
 from kithrec.data.sparse import SparseRows
-from kithrec.data.time_units import DAY, in_unit, latest_credible_second
+from kithrec.data.time_units import DAY, in_unit, latest_credible_second, unix_unit
 from kithrec.storage.events.admission import Admission
 from kithrec.storage.events.records import StoredEvent
 from kithrec.training.state import FittedState
@@ -61,10 +61,10 @@ class EventDecoder(NamedTuple):
             return np.nan if event.time is None else event.time
         if event.date is not None:
             time = event.date * per_second
-        elif event.time is None or self.are_dates:
+        elif event.time is None or (self.are_dates and unix_unit(event.time) is None):
             return np.nan
         else:
-            time = in_unit(np.array([event.time]), self.schema.time_unit).item()
+            time = in_unit(np.array([event.time]), self.schema.time_unit or 0).item()
         return time if time <= max(latest_credible_second() * per_second, self.now + DAY * per_second) else np.nan
 
     def times(self, events: Sequence[StoredEvent], users: Positions) -> tuple[Array | None, Mask]:
