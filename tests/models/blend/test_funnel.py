@@ -150,7 +150,7 @@ def test_a_held_out_cart_knows_nothing_of_the_rest_of_its_order():
     """Every line of an order is put in the cart just before it, which would give the rest away."""
     lines = orders().drop_duplicates(["user", "item"]).assign(kind="pay")
     log = pd.concat([lines.assign(kind="keep", time=lines["time"] - 1e-9), lines])
-    holdout = hold_out(TrainingData.of(as_dataset(read(log, basket="order")), False, True), 0.1, 0)
+    holdout = hold_out(TrainingData.of(as_dataset(read(log, basket="order")), False), 0.1, 0)
     rows, targets = holdout.carts
     assert targets.n_rows > 100
     assert rows.history.contains(targets.row_numbers(), targets.indices).mean() < 0.01

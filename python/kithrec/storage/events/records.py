@@ -24,8 +24,13 @@ class StoredEvent(NamedTuple):
 
     @property
     def content(self) -> tuple[object, ...]:
-        """What a retry repeats."""
+        """What was sent, but for the ID."""
         return self.user, self.item, self.value, self.kind, self.time, self.date, self.basket
+
+    def is_retry_of(self, earlier: "StoredEvent") -> bool:
+        """Return whether it repeats the content of an event with its ID. With no time, it contradicts none."""
+        is_untimed = self.time is None and self.date is None
+        return self.content == (earlier._replace(time=None, date=None) if is_untimed else earlier).content
 
 
 def default_store(model_file: PathLike) -> Path:

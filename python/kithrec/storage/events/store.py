@@ -186,7 +186,7 @@ class EventStore:
                 self._writer = secrets.token_hex(6)
             keys = _parts(key for event in events if event.key is not None for key in (event.key, _reused_key(event)))
             found = (row for part in keys for row in connection.execute(_WITH_KEYS, {"keys": part}))
-            contents = {row.event_id: StoredEvent(*row).content for row in found}
+            earlier = {row.event_id: StoredEvent(*row) for row in found}
             erasures = users.erasures_of(connection, events)
             rows: list[dict[str, object]] = []
             for place, batch in enumerate(batches):
@@ -194,10 +194,11 @@ class EventStore:
                     if users.is_barred(event, erasures):
                         continue
                     if (key := event.key) is not None:
-                        if contents.get(key) == event.content or (reused := _reused_key(event)) in contents:
+                        reused = _reused_key(event)
+                        if reused in earlier or (key in earlier and event.is_retry_of(earlier[key])):
                             continue
-                        key = reused if key in contents else key
-                        contents[key] = event.content
+                        key = reused if key in earlier else key
+                        earlier[key] = event
                     last += 1
                     counts[place] += 1
                     row = event._replace(number=last, key=key, writer=self._writer)
