@@ -92,7 +92,7 @@ def guest_list(served: ServedModel, body: schemas.ListRequest) -> Answer:
 
 def plain_list(served: ServedModel, user: User, n: int, exclude_seen: bool | None) -> Answer:
     visitor = batch_of(served, user)
-    request = ListRequest.of(served.state, n, _exclusion(served, visitor, exclude_seen))
+    request = _without_retired(served, ListRequest.of(served.state, n, _exclusion(served, visitor, exclude_seen)))
     found = _recommend(served, visitor, request, "query", "user").found
     return {"items": _listed(served, found.items, "score", found.scores)}
 
@@ -128,12 +128,19 @@ def _request(served: ServedModel, body: schemas.RuledRequest, record: type, othe
     given = sent | others
     n = body.n if "n" in body.model_fields_set else DEFAULT_LENGTH
     try:
-        return ListRequest.of(served.state, n, given, record)
+        return _without_retired(served, ListRequest.of(served.state, n, given, record))
     except KithrecError:
         for name, value in given.items():  # To find which it was.
             with blamed_on("body", name):
                 ListRequest.of(served.state, n, {name: value}, record)
         raise
+
+
+def _without_retired(served: ServedModel, request: ListRequest) -> ListRequest:
+    if served.on_offer is None:
+        return request
+    allowed = served.on_offer if request.rules.allowed is None else served.on_offer & request.rules.allowed
+    return request._replace(rules=replace(request.rules, allowed=allowed))
 
 
 def _recommend(served: ServedModel, visitor: UserBatch, request: ListRequest, part: str, who: str) -> Lists:
@@ -261,7 +268,9 @@ def history(served: ServedModel, user: User, n: int) -> Answer:
 
 
 def items_named(served: ServedModel, search: str, n: int) -> Answer:
-    rows = _exact_first(served.state.items, search, served.item_search.matches(search, n))[:n]
+    retired = set() if served.on_offer is None else set(np.flatnonzero(~served.on_offer).tolist())
+    found = _exact_first(served.state.items, search, served.item_search.matches(search, n + len(retired)))
+    rows = [row for row in found if row not in retired][:n]
     named = zip(served.state.items.texts(rows), served.names.take(rows), strict=True)
     return {"items": [{"item": item, "name": name} for item, name in named]}
 

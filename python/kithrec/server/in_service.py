@@ -13,6 +13,7 @@ from kithrec._util.paths import shown
 from kithrec.data.kinds import CLICK
 from kithrec.errors import KithrecError
 from kithrec.server.feed import EventFeed
+from kithrec.server.live_items import LiveItems
 from kithrec.server.metrics import Metrics
 from kithrec.server.pending import Pending
 from kithrec.server.served import ServedModel
@@ -36,12 +37,13 @@ class Generation(NamedTuple):
 class ModelInService:
     current: Generation  # From `start` on.
 
-    def __init__(self, settings: Settings, feed: EventFeed, metrics: Metrics) -> None:
+    def __init__(self, settings: Settings, feed: EventFeed, metrics: Metrics, items: LiveItems) -> None:
         self.snapshots = Snapshots(settings)
         self._file = shown(settings.model_file)
         self._settings = settings
         self._releases = Releases(settings.model_file)
         self._feed = feed
+        self._items = items
         self._metrics = metrics
         self._loaded: ServedModel | None = None  # Until `start`.
         self._is_shared = True
@@ -157,5 +159,6 @@ class ModelInService:
         return None
 
     def _with_events(self, served: ServedModel) -> Generation:
+        self._items.place(served)
         ignored_kind = None if served.decoder.takes(CLICK) else CLICK
         return Generation(served, self._feed.follow(dict(served.state.absorbed), ignored_kind))

@@ -39,7 +39,7 @@ class Audience(schemas.Answer):
 
 
 def _audience(service: Service, part: str, body: schemas.AudienceRequest) -> Response:
-    served, pending = service.model.current
+    served, pending = service.current
     state = served.state
     if (item := state.items.find_one(body.item)) < 0:
         raise answers.unknown(part, "item", body.item)
@@ -99,14 +99,12 @@ def add_item_routes(
         item: _Id, n: Annotated[int, Query(ge=1, le=MOST_RESULTS, description="The most to give.")] = _COMPANIONS
     ) -> Response:
         """The items that go with one."""
-        return await answered(
-            service.model.current.served, answers.bought_with, item, "query", schemas.RuledRequest(n=n)
-        )
+        return await answered(service.current.served, answers.bought_with, item, "query", schemas.RuledRequest(n=n))
 
     @app.post("/v1/bought-with", **answering(schemas.Similar))
     async def bought_together_with_rules(request: schemas.BoughtWithRequest) -> Response:
         """The items that go with one, with any rule."""
-        return await answered(service.model.current.served, answers.bought_with, request.item, "body", request)
+        return await answered(service.current.served, answers.bought_with, request.item, "body", request)
 
     @app.get("/v1/audience", **answering(Audience))
     async def audience(

@@ -14,6 +14,7 @@ from kithrec.errors import KithrecError
 from kithrec.ranking.options import DEFAULT_LENGTH
 from kithrec.server import answers, pages, schemas, slot_schemas
 from kithrec.server.intake import checked_events
+from kithrec.server.item_intake import add_item_intake
 from kithrec.server.item_lists import add_item_routes
 from kithrec.server.overview import overview_of
 from kithrec.server.responses import Refusal, as_json
@@ -45,7 +46,7 @@ Words = Annotated[str, Query(max_length=LONGEST_SEARCH, description="Words, in a
 
 _SECONDS_TO_FETCH = 0.5
 # More threads would only take turns at Python's lock, except that posts which wait together share a commit.
-_THREADS = {"answers": 2, "overviews": 1, "checks": 2, "reads": 2, "writes": 16, "erasures": 1}
+_THREADS = {"answers": 2, "overviews": 1, "checks": 2, "reads": 2, "writes": 16, "erasures": 1, "items": 2}
 
 
 def _answering(answer: type) -> dict[str, Any]:
@@ -75,7 +76,6 @@ class _Threads:
 
 
 def add_routes(app: FastAPI, service: Service) -> None:
-    in_service = service.model
     feed = service.feed
     unknown_users = service.metrics.unknown_users
     threads = _Threads()
@@ -87,7 +87,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
 
     async def find_user(id: object) -> tuple[ServedModel, answers.User]:
         """Return the model in service, and the user in it. Without the store, its own history has to do."""
-        served, pending = in_service.current
+        served, pending = service.current
         row, guest_rows, keys = feed.users.find(served, id)
         events: list[StoredEvent] = []
         for key in keys:
@@ -129,15 +129,15 @@ def add_routes(app: FastAPI, service: Service) -> None:
         try:
             return await ruled_list(slot.with_options(asked))
         except (Refusal, KithrecError):
-            await threads.run("answers", partial(slot.require_fit, in_service.current.served))
+            await threads.run("answers", partial(slot.require_fit, service.current.served))
             raise
 
     async def find_visitor(id: object) -> tuple[ServedModel, answers.User]:
-        return (in_service.current.served, answers.GUEST) if id is None else await find_user(id)
+        return (service.current.served, answers.GUEST) if id is None else await find_user(id)
 
     async def ruled_list(request: schemas.ListRequest) -> Response:
         if request.user is None:
-            return await answered(in_service.current.served, answers.guest_list, request, unknown_user=False)
+            return await answered(service.current.served, answers.guest_list, request, unknown_user=False)
         if any(part is not None for part in (request.items, request.friends, request.features)):
             raise Refusal(422, "body", "user", "Send a user, or else the items, friends and features of a visitor.")
         served, found = await find_user(request.user)
@@ -169,20 +169,21 @@ def add_routes(app: FastAPI, service: Service) -> None:
     async def overview(slot: SlotName = None) -> Response:
         """The most recommended items, and how much of the catalogue is shown, in a slot or in the plain list."""
         named = None if slot is None else slot_named(service.slots.current, slot, "query", "slot")
-        return await threads.run("overviews", partial(_with_warnings, in_service.current.served, overview_of, named))
+        return await threads.run("overviews", partial(_with_warnings, service.current.served, overview_of, named))
 
     @app.get("/v1/similar", **_answering(schemas.Similar))
     async def similar(item: Id, n: Length = 10) -> Response:
         """The items most like one."""
-        return _with_warnings(in_service.current.served, answers.similar, item, "query", schemas.RuledRequest(n=n))
+        return _with_warnings(service.current.served, answers.similar, item, "query", schemas.RuledRequest(n=n))
 
     @app.post("/v1/similar", **_answering(schemas.Similar))
     async def similar_with_rules(request: schemas.SimilarRequest) -> Response:
         """The items most like one, with any rule."""
-        return await answered(in_service.current.served, answers.similar, request.item, "body", request)
+        return await answered(service.current.served, answers.similar, request.item, "body", request)
 
     add_item_routes(app, service, answered, _answering)
     add_user_routes(app, service, threads.run, _answering)
+    add_item_intake(app, service, threads.run, _answering)
 
     @app.get("/v1/explanation", **_answering(schemas.Explanation))
     async def explanation(user: Id, item: Id, n: Shares = None) -> Response:
@@ -207,7 +208,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
     @app.get("/v1/items", **_answering(schemas.Items))
     async def items(search: Words = "", n: Length = 20) -> Response:
         """The items whose name or ID has every word of `search`, the most popular first."""
-        return await answered(in_service.current.served, answers.items_named, search, n)
+        return await answered(service.current.served, answers.items_named, search, n)
 
     @app.get("/v1/users", **_answering(schemas.Users))
     async def users(search: Words = "", n: Length = 20) -> Response:
@@ -218,17 +219,17 @@ def add_routes(app: FastAPI, service: Service) -> None:
     @app.get("/v1/model", **_answering(schemas.ModelSummary))
     async def model() -> Response:
         """What is being served, and the columns that rules can read."""
-        return as_json(in_service.current.served.summary)
+        return as_json(service.current.served.summary)
 
     @app.post("/v1/embeddings", **_answering(schemas.Vectors))
     async def embeddings(request: schemas.TextsRequest) -> Response:
         """A vector for each text, from a model of documents."""
-        return await answered(in_service.current.served, answers.embeddings, request.texts)
+        return await answered(service.current.served, answers.embeddings, request.texts)
 
     @app.post("/v1/events", **_answering(schemas.Stored))
     async def events(request: schemas.EventsRequest) -> Response:
         """Stores all the events that the model takes or none, and answers once they are durable."""
-        served = in_service.current.served
+        served = service.current.served
         checked, counts = await threads.run("checks", partial(checked_events, served, request.events))
         try:
             stored = await threads.run("writes", partial(feed.append, checked), SECONDS_TO_STORE)

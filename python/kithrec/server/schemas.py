@@ -20,7 +20,15 @@ from kithrec.data.catalog.matching import MOST_RULES
 from kithrec.data.sparse import LARGEST_VALUE
 from kithrec.ranking.campaigns import LARGEST_FACTOR, LAST_RANK
 from kithrec.ranking.options import Kind, ListOptions, OneItemOptions, PageOptions, RuleOptions, options_of
-from kithrec.server.settings import LONGEST_ID, MOST_EVENTS, MOST_HISTORY, MOST_LISTED, MOST_RESULTS, MOST_TEXTS
+from kithrec.server.settings import (
+    LONGEST_ID,
+    MOST_EVENTS,
+    MOST_HISTORY,
+    MOST_LISTED,
+    MOST_RESULTS,
+    MOST_ROWS,
+    MOST_TEXTS,
+)
 
 
 def _must_be(what: str) -> WrapValidator:
@@ -184,6 +192,26 @@ class MergeRequest(_Request):
     into: _Id = Field(description="The account's ID. It may be new.")
 
 
+_Cell: TypeAlias = Annotated[
+    StrictBool
+    | Annotated[StrictInt, Field(ge=-(2**63), lt=2**63)]
+    | _Number
+    | StrictStr
+    | Annotated[list[_Value], Field(max_length=MOST_HISTORY)]
+    | None,
+    _must_be("true, false, null, a finite number, text or a list"),
+]
+
+
+class ItemsRequest(_Request):
+    items: Annotated[list[dict[_Text, _Cell]], Field(max_length=MOST_ROWS)] = Field(
+        [], description="Rows of the catalogue: each has `item`, and any of its columns or `retired`."
+    )
+    retired: Annotated[list[_Id], Field(max_length=MOST_ROWS)] = Field(
+        [], description="Items to take out of all lists."
+    )
+
+
 class TextsRequest(_Request):
     texts: Annotated[list[StrictStr], Field(min_length=1, max_length=MOST_TEXTS)] = Field(
         description="The documents to embed."
@@ -260,6 +288,11 @@ class Stored(BaseModel):
     left_out: int = Field(0, description="How many the training data would not have had, if any.")
     reasons: dict[str, int] = Field({}, description="Their counts by placeholder, retired and condition.")
     wrong_times: int = Field(0, description="How many were over a day ahead, if any. They count as sent with no time.")
+
+
+class ItemsStored(Answer):
+    stored: int = Field(description="How many items were changed.")
+    unknown: list[str] = Field(description="Those of them that the model in service does not have, even now.")
 
 
 class Column(BaseModel):

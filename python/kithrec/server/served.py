@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kithrec._util.arrays import Array
+from kithrec._util.arrays import Array, Mask
 from kithrec.data.catalog.features import FeatureColumn, Features, LabelColumn
 from kithrec.data.catalog.names import ItemNames, name_column, names_of
 from kithrec.data.packed_texts import PackedTexts
@@ -48,6 +48,7 @@ class ServedModel:
     saved_at: float
     user_digests: Array  # As erasures name them.
     erased: ErasedRows = field(default_factory=ErasedRows)
+    on_offer: Mask | None = None  # False for each item that a post has retired.
 
     @property
     def version(self) -> tuple[str, float]:
@@ -67,14 +68,12 @@ class ServedModel:
         else:
             column = name_column(state.item_features)
             shown = ids if column is None else [name or id for name, id in zip(column.cells(), ids, strict=True)]
-        popular = np.argsort(-state.popularity, kind="stable")
-        lines = (shown[j] if shown[j] == ids[j] else f"{shown[j]} {ids[j]}" for j in popular.tolist())
         everyone = np.arange(len(state.users))
         largest = np.abs(state.histories.pairs.values).max(initial=0) if state.histories else 0
         return cls(
-            _warmed(_compact(state)),
+            warmed(_compact(state)),
             PackedTexts.of(shown),
-            WordSearch.of(lines, popular),
+            item_search(state, ids, shown),
             WordSearch.of(state.users.texts(everyone), everyone),
             EventDecoder.for_model(state),
             float(np.clip(largest, *_VALUE_LIMIT_BOUNDS)),
@@ -82,6 +81,12 @@ class ServedModel:
             saved_at,
             np.array([int(digest_of(user), 16) for user in state.users.values.tolist()], np.uint64),
         )
+
+
+def item_search(state: FittedState[Any], ids: list[str], names: list[str]) -> WordSearch:
+    popular = np.argsort(-state.popularity, kind="stable")
+    lines = (names[j] if names[j] == ids[j] else f"{names[j]} {ids[j]}" for j in popular.tolist())
+    return WordSearch.of(lines, popular)
 
 
 def version_of(*parts: object) -> str:
@@ -108,7 +113,7 @@ def _compact_table(table: Features) -> Features:
     return replace(table, columns=tuple(columns))
 
 
-def _warmed(state: FittedState[Any]) -> FittedState[Any]:
+def warmed(state: FittedState[Any]) -> FittedState[Any]:
     """Ask each kind of question once, so that its indexes are built. That also shows that the model can answer."""
     recommender = Recommender(state, 1)
     item = np.array([state.popularity.argmax()], np.int32)
@@ -133,10 +138,16 @@ def _summary(state: FittedState[Any]) -> dict[str, Any]:
         "model": state.model_name,
         "fit_id": state.fit_id,
         "users": len(state.users),
-        "items": len(state.items),
         "has_histories": state.histories is not None,
         "takes_texts": state.tokeniser is not None,
         "kinds": list(state.kinds.codes()) if state.kinds else [],
+        **catalogue_summary(state),
+    }
+
+
+def catalogue_summary(state: FittedState[Any]) -> dict[str, Any]:
+    return {
+        "items": len(state.items),
         "columns": list(map(_column_summary, state.item_features.columns if state.item_features else ())),
     }
 

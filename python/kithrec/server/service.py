@@ -8,7 +8,8 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
 from kithrec.server.feed import EventFeed
-from kithrec.server.in_service import ModelInService
+from kithrec.server.in_service import Generation, ModelInService
+from kithrec.server.live_items import LiveItems
 from kithrec.server.metrics import Metrics
 from kithrec.server.settings import Settings
 from kithrec.server.slots import SlotsInService
@@ -27,7 +28,8 @@ class Service:
         self.metrics = Metrics()
         self.feed = EventFeed(settings)
         self.writes = WriteCheck(self.feed)
-        self.model = ModelInService(settings, self.feed, self.metrics)
+        self.items = LiveItems(self.feed.store, settings.names_file is not None)
+        self.model = ModelInService(settings, self.feed, self.metrics, self.items)
         self.slots = SlotsInService(settings.slots_file, self.model.snapshots, self.metrics)
         self.is_started = False
         self._starting = threading.Lock()
@@ -39,6 +41,12 @@ class Service:
             self.feed.users.announce(self.model.snapshots.folder)
             on_failure.pop_all()
 
+    @property
+    def current(self) -> Generation:
+        """The model in service with the posted changes to items, and its pending events."""
+        current = self.model.current
+        return current._replace(served=self.items.over(current.served))
+
     def start(self) -> None:
         """Begin to follow the events and the files. Call it in the worker's own process, before any answer."""
         with self._starting:
@@ -47,14 +55,22 @@ class Service:
             self.metrics.reserve_room()
             self.feed.users.read_files()
             self.model.start()
+            if self.feed.is_current(self.model.current.pending):  # A database that hangs must not hold up the start.
+                self.items.poll()
+                self.place_items()
             self.slots.start(self.model.current.served)
             self._stopping = threading.Event()
             _repeat(self.feed.poll, self._stopping)
             _repeat(self.feed.users.read_files, self._stopping)
             _repeat(self.feed.clear_store, self._stopping)
+            _repeat(self.items.poll, self._stopping)
+            _repeat(self.place_items, self._stopping)
             _repeat(self.model.watch, self._stopping)
             _repeat(self._watch_slots, self._stopping)
             self.is_started = True
+
+    def place_items(self) -> None:
+        self.items.place(self.model.current.served)
 
     def _watch_slots(self) -> None:
         self.slots.watch(self.model.current.served)

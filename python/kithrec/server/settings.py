@@ -14,6 +14,7 @@ MOST_HEAD_BYTES = 1 << 16
 MOST_BODY_BYTES = 1 << 20
 MOST_RESULTS = 1000
 MOST_EVENTS = 1000
+MOST_ROWS = 1000  # Of the catalogue, in one post.
 MOST_TEXTS = 100
 MOST_SLOTS = 20  # On one page.
 MOST_HISTORY = 5000  # Items or friends in a request, and a user's stored events that count until an update.

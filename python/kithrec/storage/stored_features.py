@@ -15,12 +15,15 @@ _STYLES = {"separator": ("|", ";", ",", ""), "decimal": (".", ","), "day_first":
 
 
 def description_of(features: Features) -> dict[str, Any]:
-    return {"id": features.id_name, "kinds": features.kinds(), "reading": dict(features.reading)}
+    described = {"id": features.id_name, "kinds": features.kinds(), "reading": dict(features.reading)}
+    return described | {"read_at": features.read_at} if features.read_at else described
 
 
 def arrays_of_features(name: str, features: Features) -> dict[str, Array]:
     arrays: dict[str, Array] = {}
     for place, column in enumerate(features.columns):
+        if column.name in features.changed_at:
+            arrays[f"{name}.{place}.changed_at"] = features.changed_at[column.name]
         if isinstance(column, NumberColumn):
             arrays[f"{name}.{place}"] = column.values
         else:
@@ -34,7 +37,10 @@ def read_features(arrays: ArrayReader, name: str, description: Any, n_rows: int)
     if not kinds:
         raise DamageError(f"{name} has no column")
     columns = [_read_column(arrays, f"{name}.{j}", *named, n_rows) for j, named in enumerate(kinds.items())]
-    return Features(tuple(columns), str(description["id"]), _checked_reading(dict(description.get("reading", {}))))
+    keys = {column: f"{name}.{j}.changed_at" for j, column in enumerate(kinds)}
+    changed_at = {column: arrays.take(key, np.float64, n_rows) for column, key in keys.items() if key in arrays.unread}
+    reading = _checked_reading(dict(description.get("reading", {})))
+    return Features(tuple(columns), str(description["id"]), reading, float(description.get("read_at", 0)), changed_at)
 
 
 def _checked_reading(reading: dict[str, Any]) -> dict[str, Any]:

@@ -23,6 +23,8 @@ class NewFeatures(NamedTuple):
     def read(
         cls, noun: Literal["user", "item"], given: Any, known: Ids, old: Features | None, of_events: Any
     ) -> "NewFeatures":
+        if isinstance(given, FeatureRows):
+            return cls(old, given, of_events)
         source = given if isinstance(given, FeatureSource) else FeatureSource(noun, given)
         table = source.read(known, old)
         if table is None:

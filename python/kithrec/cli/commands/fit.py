@@ -108,6 +108,7 @@ def fit(
     from kithrec._util.table_files import check_destination, require_table_of
     from kithrec.cli.fitting import HoldoutPlan, ModelPlan, fit_here
     from kithrec.cli.stored_events import Backlog
+    from kithrec.cli.stored_items import absorb_items
     from kithrec.cli.user_changes import changed_backlog
     from kithrec.data.interactions import as_dataset, as_interactions
     from kithrec.evaluation.holdout import MOST_WINDOWS, checked_by, window_shares
@@ -174,6 +175,8 @@ def fit(
         if reading.has_features and algorithm_of(learner).name != "Blend":
             note(f"{algorithm_of(learner).name} keeps the features for rules. Only Blend learns from them.")
         learner = fit_here(learner, data, plan, search if tune else None, checkpoint)
+        if events is not None:
+            absorb_items(learner, events)
         if backlog is not None:
             record_absorbed(learner, backlog.absorbed)
             places.remember()

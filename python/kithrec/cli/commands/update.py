@@ -46,6 +46,7 @@ def update(
 ) -> None:
     """Add new events, friends, features or documents to a model, or remove users or items."""
     from kithrec.cli.stored_events import Backlog
+    from kithrec.cli.stored_items import absorb_items
     from kithrec.cli.user_changes import changed_backlog, users_to_erase
     from kithrec.models.erasure import apply_user_changes, record_erased, save_without_erased
     from kithrec.models.internals import algorithm_of, record_absorbed, state_of
@@ -93,6 +94,7 @@ def update(
             user_features=reading.features("user", state),
         )
         if events is not None:
+            absorb_items(model, events)
             record_absorbed(model, backlog.absorbed)
         record_erased(model, absent)
         save_without_erased(model, output, True, force, [events])

@@ -147,6 +147,9 @@ class Features:
     columns: tuple[FeatureColumn, ...]  # At least one. An update adds its new ones at the end.
     id_name: str  # Of the table's column of IDs.
     reading: Mapping[str, Any] = field(default_factory=dict)  # What an update needs, to read its table alike.
+    # In seconds from 1970, or 0 where unknown. They decide between a table and a change that was posted to a server.
+    read_at: float = 0.0  # The date of the first table.
+    changed_at: Mapping[str, Array] = field(default_factory=dict)  # Each cell's, in a column that has changed since.
 
     def find(self, name: object) -> FeatureColumn | None:
         exact = [column for column in self.columns if column.name == name]
@@ -165,7 +168,14 @@ class Features:
 
     def take(self, rows: Array) -> "Features":
         """Return the given rows, in that order; -1 gives one of gaps."""
-        return replace(self, columns=tuple(column.take(rows) for column in self.columns))
+        changed_at = {name: gather(dates, rows, self.read_at) for name, dates in self.changed_at.items()}
+        return replace(self, columns=tuple(column.take(rows) for column in self.columns), changed_at=changed_at)
+
+    def dates(self, name: str) -> Array:
+        """Return the date of each cell of a column."""
+        if name in self.changed_at:
+            return self.changed_at[name]
+        return np.full(len(self.columns[0].present), self.read_at)
 
     def style(self, name: str) -> Mapping[str, Any]:
         """Return how a column's cells were written: its "separator" of tags, its "decimal" mark, or "day_first"."""
@@ -175,7 +185,10 @@ class Features:
         """Return the table with row j taking the columns of `new` from its row new_rows[j], unless that is -1."""
         rows = np.where(new_rows >= 0, new_rows + len(new_rows), np.arange(len(new_rows)))
         columns: dict[str, Any] = {column.name: column for column in self.columns}
+        changed_at = dict(self.changed_at)
         for column in new.columns:
+            if new.read_at or column.name in new.changed_at:
+                changed_at[column.name] = np.concatenate([self.dates(column.name), new.dates(column.name)])[rows]
             old = columns.get(column.name)
             columns[column.name] = column.take(new_rows) if old is None else old.stacked(column).take(rows)
         reading = {**new.reading, **self.reading}
@@ -183,7 +196,7 @@ class Features:
             reading["ignored"] = sorted({*reading["ignored"], *new.reading["ignored"]})
         if styles := {name: style for name in columns if (style := {**new.style(name), **self.style(name)})}:
             reading["styles"] = styles
-        return replace(self, columns=tuple(columns.values()), reading=reading)
+        return replace(self, columns=tuple(columns.values()), reading=reading, changed_at=changed_at)
 
     def arranged_as(self, trained: "Features") -> "Features":
         """Return the columns of `trained`, in its order and its kinds. Those that this table lacks are all gaps."""
@@ -205,7 +218,7 @@ class Features:
                     f"The new data has {quoted(new.name)} as {new.kind}, and the model as {old.kind}. State that."
                 )
             columns.append(replace(new, name=old.name, kind=old.kind))
-        return replace(trained, columns=tuple(columns))
+        return replace(trained, columns=tuple(columns), changed_at={})
 
     def digest(self) -> str:
         return checksum(*(array for column in self.columns for array in column.arrays()))

@@ -1,9 +1,11 @@
 """A table of items' or users' features as it was given, and its IDs beside those of the events."""
 
 import re
+import time
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -21,6 +23,7 @@ from kithrec.data.readers.dialect import Dialect
 from kithrec.data.readers.feature_cells import KEY_NAME, Cells
 from kithrec.data.readers.files import read_files
 from kithrec.data.readers.frames import read_frame
+from kithrec.data.readers.listing import expanded
 from kithrec.data.readers.options import Column, FeatureOptions, ReadingOptions
 from kithrec.data.readers.parsing import missing_ids, spelled
 from kithrec.data.readers.table import Categorical, Table
@@ -138,7 +141,7 @@ class FeatureSource:
         ids = spelled(Categorical(np.concatenate(codes), distinct), known)
         missing = missing_ids(ids)
         read, styles = self._columns(tables, trained, None if missing is None or missing.all() else missing)
-        features = Features(read, first.names[self.noun], self._saved_options(styles))
+        features = Features(read, first.names[self.noun], self._saved_options(styles), self._date())
         if missing is not None:
             if missing.all():
                 raise InputError(f"{first.source} has no ID in any row. Name their column with {self._option('id')}.")
@@ -146,6 +149,13 @@ class FeatureSource:
             ids = spelled(ids.select(~missing), known)
             features = features.take(np.flatnonzero(~missing))
         return FeatureRows(first.source, self.noun, ids, features)
+
+    def _date(self) -> float:
+        """Return when a catalogue was written: the time of its oldest local file, or else now."""
+        if self.noun != "item":
+            return 0
+        files = expanded(self.given) if is_paths(self.given) else []
+        return min([time.time(), *(file.stat().st_mtime for file in files if isinstance(file, Path))])
 
     def _saved_options(self, styles: dict[str, Any]) -> dict[str, Any]:
         """Return what an update reads its table by. It skips no rows, since the next file may have no title."""

@@ -42,11 +42,20 @@ USER_CHANGES = sql.Table(
     sql.Column("guest", sql.Text, unique=True),
     sql.Column("account", sql.Text),
 )
+ITEMS = sql.Table(  # In the order of ItemChange's fields.
+    "kithrec_items",
+    _TABLES,
+    sql.Column("item_id", sql.Text, primary_key=True),
+    sql.Column("field", sql.Text, primary_key=True),
+    sql.Column("value", sql.Text, nullable=False),
+    sql.Column("number", sql.BigInteger, nullable=False, index=True),
+    sql.Column("received", sql.Double, nullable=False),
+)
 
 # What each version added. A column goes at the end of its table and may be NULL, so that a reader needs no migration,
 # and a server of the older version that is still running can go on writing.
 ADDITIONS: dict[int, list[sql.Column[str] | sql.Table | sql.Index]] = {
-    2: [USER_CHANGES, EVENTS.c.basket, EVENTS.c.writer],
+    2: [USER_CHANGES, ITEMS, EVENTS.c.basket, EVENTS.c.writer],
 }
 SCHEMA_VERSION = max(ADDITIONS)
 
