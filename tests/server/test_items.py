@@ -132,7 +132,8 @@ def test_a_retired_item_is_in_no_list_until_it_is_put_back():
 def test_a_new_item_is_listed_as_an_update_would_list_it(name):
     fit(getattr(kr, name)())
     row = {"sku": "dates", "name": "Sweet dates", "stock": 3, "tags": ["sweet"]}
-    expected = kr.load("model.kith").update(item_features=pd.DataFrame([row])).recommend("user-0", where=IN_STOCK)
+    model = kr.load("model.kith").update(item_features=pd.DataFrame([row]))
+    expected = model.recommend("user-0", where=IN_STOCK)
     with serving() as server:
         assert server.post("items", items=[row])["unknown"] == []
         rows = server.post("recommendations", user="user-0", where=IN_STOCK)["items"]
@@ -142,11 +143,11 @@ def test_a_new_item_is_listed_as_an_update_would_list_it(name):
         server.post("items", items=[{"item": "dates", "stock": 0}])
         assert "dates" not in listed(server, pin={"dates": 1}, where=IN_STOCK)
         if name == "Blend":
-            plain, boosted = (
-                {row["item"]: row["score"] for row in server.post("recommendations", boost=boost)["items"]}
-                for boost in (None, [[["stock", "==", 0], 10]])
-            )
-            assert boosted == pytest.approx(plain | {"dates": plain["dates"] + np.log(10)}, abs=1e-4)
+            boost = [(("stock", "==", 0), 10)]
+            expected = model.update(item_features={"sku": ["dates"], "stock": [0]}).recommend("user-0", boost=boost)
+            rows = server.post("recommendations", user="user-0", boost=boost)["items"]
+            assert [row["score"] for row in rows] == pytest.approx(expected["score"].tolist(), abs=1e-5)
+            assert rows != server.post("recommendations", user="user-0")["items"]
 
 
 def test_a_model_that_cannot_place_a_new_item_says_so_and_takes_the_rest():

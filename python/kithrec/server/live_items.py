@@ -156,7 +156,8 @@ def _updated(state: FittedState[Any], rows: FeatureRows) -> FittedState[Any]:
     """Return the state after an update with those rows. It keeps the ID of the file's fit."""
     change = change_data(state, UpdateRequest(item_features=rows), True)
     weights = algorithm_of(MODELS[state.model_name]).update(state.weights, change, 1)
-    new = replace(FittedState.of(state.model_name, weights, change.data), absorbed=state.absorbed)
+    grown = {name: getattr(change.data, name) for name in ("items", "popularity", "histories", "item_features")}
+    new = replace(state, weights=weights, **grown)
     vars(new)["fit_id"] = state.fit_id
     return warmed(new)
 

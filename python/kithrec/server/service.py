@@ -3,6 +3,7 @@
 import logging
 import os
 import threading
+import time
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -18,6 +19,7 @@ from kithrec.server.write_check import WriteCheck
 from kithrec.storage.events.store import EventStore
 
 _TICK = 0.2  # Seconds.
+_SECONDS_TO_STOP = 2.0  # The database may hang.
 
 _log = logging.getLogger("kithrec")
 
@@ -60,13 +62,16 @@ class Service:
                 self.place_items()
             self.slots.start(self.model.current.served)
             self._stopping = threading.Event()
-            _repeat(self.feed.poll, self._stopping)
-            _repeat(self.feed.users.read_files, self._stopping)
-            _repeat(self.feed.clear_store, self._stopping)
-            _repeat(self.items.poll, self._stopping)
-            _repeat(self.place_items, self._stopping)
-            _repeat(self.model.watch, self._stopping)
-            _repeat(self._watch_slots, self._stopping)
+            jobs = (
+                self.feed.poll,
+                self.feed.users.read_files,
+                self.feed.clear_store,
+                self.items.poll,
+                self.place_items,
+                self.model.watch,
+                self._watch_slots,
+            )
+            self._threads = [_repeat(job, self._stopping) for job in jobs]
             self.is_started = True
 
     def place_items(self) -> None:
@@ -79,6 +84,9 @@ class Service:
         with self._starting:
             if self.is_started:
                 self._stopping.set()
+                deadline = time.monotonic() + _SECONDS_TO_STOP
+                for thread in self._threads:  # A connection that is in use would outlive the closing of the store.
+                    thread.join(max(deadline - time.monotonic(), 0))
                 self.model.stop()
                 self.is_started = False
         self._tidy()
@@ -91,7 +99,7 @@ def _tidy(maker: int, snapshots: Snapshots, store: EventStore) -> None:
         snapshots.remove()
 
 
-def _repeat(method: Callable[[], None], stopping: threading.Event) -> None:
+def _repeat(method: Callable[[], None], stopping: threading.Event) -> threading.Thread:
     """Call `method` at each tick until `stopping` is set, or its object is dropped without being stopped."""
     reference = weakref.WeakMethod(method)
 
@@ -105,4 +113,6 @@ def _repeat(method: Callable[[], None], stopping: threading.Event) -> None:
             del job
             stopping.wait(_TICK)
 
-    threading.Thread(target=run, daemon=True).start()
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    return thread

@@ -89,9 +89,7 @@ def new_items(state: FittedState[Any], changes: Collection[ItemChange]) -> list[
         return []
     posted = {one.item for one in changes if one.field != RETIRED and one.received > catalogue.read_at}
     unknown = (
-        item
-        for item in posted - retired_items(changes) - {*state.reading.get("retired", ())}
-        if state.items.find_one(item) < 0
+        item for item in posted - retired_items(changes) - {*state.schema.retired} if state.items.find_one(item) < 0
     )
     return sorted(item for item in unknown if state.items.are_text or as_whole_number(item) is not None)
 
