@@ -10,6 +10,7 @@ from kithrec.storage.events.decoding import EventDecoder
 from kithrec.storage.events.records import StoredEvent
 from kithrec.storage.events.store import EventStore
 from kithrec.storage.events.tables import EVENTS
+from kithrec.storage.events.users import StoredUsers
 from kithrec.training.state import FittedState
 
 _AT_ONCE = 900  # Events in one commit, so that posts never wait for long.
@@ -23,6 +24,7 @@ def prune(
     Return the counts of the old events: "pruned", and those that stay as "unabsorbed" or "unsaved".
     """
     _, last = store.position()
+    accounts = StoredUsers(store).catch_up().accounts
     through = last
     waiting: set[int] = set()
     for state in states:
@@ -33,7 +35,7 @@ def prune(
             waiting.update(
                 one.number
                 for one in decoder.known(events)
-                if state.items.find_one(one.item) < 0 or state.users.find_one(one.user) < 0
+                if state.items.find_one(one.item) < 0 or state.users.find_one(accounts.get(one.user, one.user)) < 0
             )
     counts: Counter[str] = Counter()
     for events in _old_events(store, last, before):
