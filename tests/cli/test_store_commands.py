@@ -10,6 +10,7 @@ import sqlalchemy as sql
 
 import kithrec as kr
 from kithrec.storage.events.store import EventStore
+from kithrec.storage.events.users import StoredUsers, merge
 from kithrec.storage.releases import MOST_KEPT, accept
 from tests import stores
 from tests.stores import append, event, stored, until
@@ -89,6 +90,18 @@ def test_pruning_takes_only_old_absorbed_events_that_have_another_copy(cli, addr
     assert users(address) == ["recent", "pending"]
     cli(f"update model.kith --events {address} -o model.kith")
     assert {"saved", "pending"} <= set(kr.load("model.kith").user_ids_)
+
+
+def test_a_merged_guests_events_are_pruned_and_the_merge_is_backed_up(cli, address, small):
+    append(address, event("guest", small.item_ids[0]))
+    with EventStore(address) as store:
+        merge(store, "guest", small.user_ids[0], time.time())
+    cli(f"update model.kith --events {address} -o model.kith")
+    cli(f"backup {address} -o backup.sqlite")
+    cli(f"prune model.kith --events {address} --older-than 1 --backup backup.sqlite")
+    assert (users(address), users("backup.sqlite")) == ([], ["guest"])
+    with EventStore("backup.sqlite") as backup:
+        assert StoredUsers(backup).catch_up().accounts == {"guest": small.user_ids[0]}
 
 
 def test_a_store_is_not_its_own_backup(cli):

@@ -114,6 +114,17 @@ def test_the_command_line(client, files, tmp_path, capsys):
         assert message in capsys.readouterr().err
 
 
+def test_a_collapse_is_not_saved_over_a_served_file(client, files, tmp_path, small, capsys):
+    kr.Popularity().fit(small).save(path := str(tmp_path / "m.kith"))
+    assert run(["accept", path]) == 0
+    fit = ["fit", files, "--set", "epochs=1", "-o", path, "--scheduler", client.scheduler.address]
+    assert run(fit) == 2
+    assert "--force" in capsys.readouterr().err
+    assert isinstance(kr.load(path), kr.Popularity)
+    assert run([*fit, "--force"]) == 0
+    assert isinstance(kr.load(path), kr.WMF)
+
+
 def test_factors_stay_on_the_workers_while_it_trains(client, files, monkeypatch):
     shapes = []
     result = cluster.Cluster.result
