@@ -9,9 +9,11 @@ import pytest
 import sqlalchemy as sql
 
 import kithrec as kr
+from kithrec.storage.events.items import store_changes
 from kithrec.storage.events.store import EventStore
 from kithrec.storage.events.users import StoredUsers, merge
 from kithrec.storage.releases import MOST_KEPT, accept
+from kithrec.training.posted_items import RETIRED
 from tests import stores
 from tests.stores import append, event, stored, until
 
@@ -102,6 +104,19 @@ def test_a_merged_guests_events_are_pruned_and_the_merge_is_backed_up(cli, addre
     assert (users(address), users("backup.sqlite")) == ([], ["guest"])
     with EventStore("backup.sqlite") as backup:
         assert StoredUsers(backup).catch_up().accounts == {"guest": small.user_ids[0]}
+
+
+def test_a_posted_retirement_outlasts_a_rollback_and_a_restore(cli, address, small):
+    accept("model.kith")
+    retired = small.item_ids[:60].tolist()
+    with EventStore("first.sqlite", creates=True) as store:
+        store_changes(store, {(item, RETIRED): True for item in retired})
+    cli("update model.kith --events first.sqlite -o model.kith")
+    cli("rollback model.kith")
+    cli(f"restore first.sqlite {address}")
+    cli(f"backup {address} -o backup.sqlite")
+    cli("update model.kith --events backup.sqlite -o model.kith")
+    assert set(kr.load("model.kith").item_ids_) == set(small.item_ids[60:])
 
 
 def test_a_store_is_not_its_own_backup(cli):

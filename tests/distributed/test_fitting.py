@@ -117,7 +117,7 @@ def test_the_command_line(client, files, tmp_path, capsys):
 def test_a_collapse_is_not_saved_over_a_served_file(client, files, tmp_path, small, capsys):
     kr.Popularity().fit(small).save(path := str(tmp_path / "m.kith"))
     assert run(["accept", path]) == 0
-    fit = ["fit", files, "--set", "epochs=1", "-o", path, "--scheduler", client.scheduler.address]
+    fit = ["fit", files, "--model", "wmf", "--set", "epochs=1", "-o", path, "--scheduler", client.scheduler.address]
     assert run(fit) == 2
     assert "--force" in capsys.readouterr().err
     assert isinstance(kr.load(path), kr.Popularity)
