@@ -242,6 +242,15 @@ def test_rows_with_no_date_bring_nobody_back(cli):
         assert links(training_data(kr.load("model.kith"))) == {("user-1", "user-2"), ("user-2", "user-1")}
 
 
+@pytest.mark.slow
+def test_a_fit_on_a_cluster_brings_nobody_back(cli):
+    cli(f"{UPDATE} --remove-user {GONE}")
+    with kr.distributed.local_cluster(1) as client:
+        kr.distributed.fit_to_file(kr.WMF(factors=4, epochs=1), "exports/all.csv", client, "model.kith")
+    assert set(kr.load("model.kith").user_ids_) == set(USERS) - {GONE}
+    assert files_with(GONE) == []
+
+
 def test_a_model_without_histories_loses_the_vector(cli, start):
     cli(f"{fit('wmf')} --no-histories")
     model = kr.load("model.kith")

@@ -52,7 +52,8 @@ def users_to_erase(
             is_any_away = True
     others = Ids(as_id_array(sorted(user for user in elsewhere if known.find_one(user) < 0)).astype(object))
     everyone = merge([known.values, others.values], "user")[0] if len(others) else known
-    present, absent = [], []
+    present: list[str] = []
+    absent: list[str] = []
     for user in [*(named or ()), *(read_ids_to_erase(path, everyone, "user") if path else ())]:
         spelling = others.values[row] if (row := others.find_one(user)) >= 0 else user
         account = changes.merged.get(spelling, spelling)

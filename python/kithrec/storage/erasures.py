@@ -76,8 +76,8 @@ class Places:
                 name = _whole(key, file)
                 is_behind = entry["revision"] < contents.revision or (name in found and found[name].is_behind)
                 found[name] = Store(name, entry["address"] if "://" in key else name, is_behind)
-        for address in [*map(str, default_stores(self.models)), *self._given]:
-            name = public_address(address)[0]
+        defaults = [(str(file), str(file)) for file in default_stores(self.models)]
+        for name, address in [*defaults, *((public_address(one)[0], one) for one in self._given)]:
             is_behind = found[name].is_behind if name in found else has_erasures
             found[name] = Store(name, address if "://" in name else name, is_behind, address in self._given)
         return list(found.values())

@@ -59,15 +59,15 @@ class StoredUsers:
         return self
 
     def _add(self, rows: Sequence[sql.Row[Any]]) -> None:
-        for number, digest, moment, guest, account in rows:
-            if digest is not None:
-                self.erased[digest] = moment
+        for row in rows:
+            if row.digest is not None:
+                self.erased[row.digest] = row.moment
             else:
-                moved = (guest, *self.guests.get(guest, ()))
-                self.guests[account] = self.guests.get(account, ()) + moved
-                self.accounts.update(dict.fromkeys(moved, account))
-                self.guests.pop(guest, None)
-            self.through = number
+                moved = (row.guest, *self.guests.get(row.guest, ()))
+                self.guests[row.account] = self.guests.get(row.account, ()) + moved
+                self.accounts.update(dict.fromkeys(moved, row.account))
+                self.guests.pop(row.guest, None)
+            self.through = row.number
 
 
 def merge(store: "EventStore", guest: str, account: str, moment: float) -> None:
@@ -136,7 +136,8 @@ def _unmerge(connection: sql.Connection, erasures: dict[str, float]) -> list[str
         for other, row in merges[user]:
             if row.moment <= moment and row.number not in numbers:
                 numbers.add(row.number)
-                erasures[digest] = max(moment, erasures.get(digest := digest_of(other), moment))
+                digest = digest_of(other)
+                erasures[digest] = max(moment, erasures.get(digest, moment))
                 reached.append(other)
     for part in _parts(numbers):
         connection.execute(sql.delete(USER_CHANGES).where(_CHANGE.number.in_(part)))
