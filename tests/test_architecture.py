@@ -100,7 +100,7 @@ def test_there_is_no_circle_of_imports():
 
 
 def test_there_is_no_stand_in_model():
-    allowed = {f"internals.{name}" for name in ("update_model", "train", "publish", "loaded_model", "record_absorbed")}
+    allowed = {f"internals.{name}" for name in ("update_model", "train", "publish", "loaded_model", "change_state")}
     assert set(stand_in_models(SOURCES)) == {f"kithrec.models.{name}" for name in (*allowed, "base.__setstate__")}
 
 

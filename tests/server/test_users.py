@@ -107,7 +107,8 @@ def test_a_digest_never_changes_and_ignores_spelling():
 
 
 def test_an_erasure_over_http_shows_on_every_worker_and_is_absorbed(address, cli, start):
-    first, second = start(address), start(address)
+    first = start(address)
+    second = start(address)
     first.send(GONE, "figs")
     first.send("user-0", "tea")
     until(lambda: "figs" in second.history(GONE))
@@ -134,7 +135,8 @@ def test_an_erasure_over_http_shows_on_every_worker_and_is_absorbed(address, cli
 
 
 def test_merges_chain_and_count_each_event_once(address, cli, start):
-    first, second = start(address), start(address)
+    first = start(address)
+    second = start(address)
     first.send("guest-1", "salt", time="2024-04-01T10:00:00Z")
     cli(f"{UPDATE} --events {address}")
     first.send("guest-3", "tea")

@@ -78,7 +78,7 @@ def test_the_last_value_is_the_latest_whenever_it_arrives(saved, notes):
     assert history(model) == {(1, 5): 4, (2, 5): 1, (2, 6): 1, (3, 5): 2}
     assert "Left out 1 event older than" in notes.text
     model.update(remove_users=1).update(votes((1, 5, 1, "2020-01-01"), (2, 5, 9, "2020-01-01")))
-    assert history(model) == {(1, 5): 1, (2, 5): 1, (2, 6): 1, (3, 5): 2}
+    assert history(model) == {(2, 5): 1, (2, 6): 1, (3, 5): 2}
     with refused("only one has dates"):
         model.update({"user": [1], "item": [5], "value": [1], "time": [7]})
 

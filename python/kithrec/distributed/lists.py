@@ -27,8 +27,8 @@ from kithrec.distributed.reading import cluster_options, read
 from kithrec.errors import InputError, InputTypeError
 from kithrec.models.base import Model
 from kithrec.models.internals import state_of, write_state
+from kithrec.models.loading import find_model
 from kithrec.models.queries import lists
-from kithrec.models.registry import find_model
 from kithrec.ranking.options import KnownUserOptions, options_of, shows_options
 from kithrec.ranking.request import ListRequest
 from kithrec.ranking.user_events import UserEvents

@@ -15,12 +15,15 @@ from kithrec.errors import InputError
 from kithrec.models.internals import (
     ModelBase,
     change_state,
+    erasures_of,
+    origin_of,
     save_model,
     state_of,
     updated_state,
     with_erased,
     write_state,
 )
+from kithrec.models.loading import load_model
 from kithrec.storage.erasure_file import applied_erasures, erasure_files, known_erasures
 from kithrec.storage.erasures import Places, require_reached
 from kithrec.storage.events.access import default_stores
@@ -45,7 +48,7 @@ def record_applied(model: ModelBase, erasures: Erasures) -> None:
 
 def places_of(model: ModelBase, path: PathLike, stores: Iterable[PathLike | None] = ()) -> Places:
     """Return the places of `path`, and those of the file that the model came from if that has any."""
-    origins = [model._origin.path] if model._origin else []
+    origins = [origin.path] if (origin := origin_of(model)) else []
     has_any = any(map(Path.exists, erasure_files(origins))) or default_stores(origins)
     return Places([path, *(origins if has_any else ())], stores)
 
@@ -57,11 +60,11 @@ def save_without_erased(
     require_model_output(path)
     with locked(path):
         places = places_of(model, path, stores)
-        if not (erasures := united(known_erasures(places.models), state_of(model).erased, model._erased)):
+        if not (erasures := united(known_erasures(places.models), erasures_of(model))):
             save_model(model, path, histories, force)
             return
-        if model._origin is not None:
-            model._origin.require_unchanged(path)
+        if (origin := origin_of(model)) is not None:
+            origin.require_unchanged(path)
         places.record(erasures)  # First, so that it outlasts a kill, and the next save finishes the work.
         faults = places.clear_stores()
         erasures = united(erasures, known_erasures(places.models))
@@ -99,8 +102,6 @@ def _erase_from_copies(places: Places, erasures: Erasures) -> None:
 
 
 def _erase_from_file(file: Path, erasures: Erasures) -> None:
-    from kithrec.models.registry import load  # It imports the class that calls this.
-
     if missing_from(applied_erasures(file), erasures):
-        apply_user_changes(model := load(file), UserChanges(erasures))
+        apply_user_changes(model := load_model(file), UserChanges(erasures))
         write_state(model, file)

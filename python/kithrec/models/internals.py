@@ -114,14 +114,22 @@ def write_state(model: ModelBase, path: PathLike, state: FittedState[Any] | None
 
 def record_absorbed(model: ModelBase, absorbed: Mapping[str, int]) -> None:
     """Record the number of the last event that the model has taken from each store, by the store's identity."""
-    with write_lock(model):
-        model._fitted = replace(model._state, absorbed=tuple(absorbed.items()))
+    change_state(model, lambda state: replace(state, absorbed=tuple(absorbed.items())))
 
 
 def checksum_of(model: ModelBase) -> str:
     """Return the checksum of the file that a model was loaded from."""
     assert model._origin is not None
     return model._origin.checksum
+
+
+def origin_of(model: ModelBase) -> Origin | None:
+    return model._origin
+
+
+def erasures_of(model: ModelBase) -> Erasures:
+    """Return the erasures that the state has applied, and any that were made on this object before a new fit."""
+    return united(model._state.erased, model._erased)
 
 
 def threads_of(model: ModelBase) -> int:

@@ -1,18 +1,15 @@
 """From a model's name, or its file, to its class."""
 
-from importlib import import_module
+from typing import cast
 
 from kithrec._util.messages import listed, quoted
 from kithrec._util.paths import PathLike
 from kithrec.errors import InputError
 from kithrec.models import MODEL_MODULES
 from kithrec.models.base import Model
-from kithrec.models.internals import algorithm_of, loaded_model
-from kithrec.storage import model_file
+from kithrec.models.loading import load_model, model_class
 
-MODELS: dict[str, type[Model]] = {
-    name: getattr(import_module(f"kithrec.models.{module}"), name) for name, module in MODEL_MODULES.items()
-}
+MODELS: dict[str, type[Model]] = {name: model_class(name) for name in MODEL_MODULES}
 
 
 def model_named(name: str) -> type[Model]:
@@ -42,11 +39,4 @@ def load(path: PathLike) -> Model:
     >>> kr.load("model.kith")
     WMF(factors=4)
     """
-    stored = model_file.read(path, find_model)
-    return loaded_model(MODELS[stored.state.model_name], stored, path)
-
-
-def find_model(name: str) -> model_file.KnownModel | None:
-    if name not in MODELS:
-        return None
-    return model_file.KnownModel(algorithm_of(MODELS[name]), list(MODELS[name]().get_params()))
+    return cast(Model, load_model(path))

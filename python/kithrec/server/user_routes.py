@@ -67,7 +67,8 @@ def add_user_routes(
     @app.post("/v1/users/merge", **answering(Merged))
     async def merge(request: schemas.MergeRequest) -> Response:
         """Gives a guest's events, past and future, to an account, and answers once that is durable."""
-        guest, account = spelling(request.guest, "body", "from"), spelling(request.into, "body", "into")
+        guest = spelling(request.guest, "body", "from")
+        account = spelling(request.into, "body", "into")
         state = service.model.current.served.state
         if state.tokeniser is not None or state.histories is None:
             raise Refusal(422, "body", "from", "A model of documents, or one without histories, has none to merge.")
