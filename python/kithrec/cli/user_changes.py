@@ -17,7 +17,7 @@ from kithrec.training.state import FittedState
 
 def changed_backlog(backlog: Backlog, changes: UserChanges) -> Backlog:
     """Return the backlog without the events that an erasure bars, and with each guest's as their account's."""
-    from kithrec.storage.events.users import is_barred
+    from kithrec.storage.events.barring import is_barred
 
     kept = (event for event in backlog.events if not is_barred(event, changes.erased))
     return backlog._replace(events=[event._replace(user=changes.merged.get(event.user, event.user)) for event in kept])

@@ -17,6 +17,7 @@ from kithrec.server.snapshots import signature_of
 from kithrec.storage.erasure_file import known_erasures
 from kithrec.storage.erasures import Places
 from kithrec.storage.events import users as stored
+from kithrec.storage.events.barring import earliest_moment
 from kithrec.storage.events.records import StoredEvent
 from kithrec.storage.events.store import EventStore
 
@@ -131,5 +132,5 @@ class KnownUsers:
     def standing(self, events: Sequence[StoredEvent]) -> Sequence[StoredEvent]:
         """Return one user's events without those that were erased after this worker read them."""
         if events and self.erased and (moment := self.erased.get(digest_of(events[0].user))) is not None:
-            return [event for event in events if stored.earliest_moment(event) > moment]
+            return [event for event in events if earliest_moment(event) > moment]
         return events

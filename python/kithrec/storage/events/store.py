@@ -23,7 +23,7 @@ from kithrec._util.messages import note, printable, warn
 from kithrec._util.paths import PathLike
 from kithrec._util.version import UPGRADE_ADVICE
 from kithrec.errors import EventStoreError, InputError
-from kithrec.storage.events import engines, tables, users
+from kithrec.storage.events import barring, engines, tables
 from kithrec.storage.events.records import StoredEvent, is_storable
 from kithrec.storage.events.tables import EVENTS, SCHEMA_VERSION, STORE
 
@@ -187,11 +187,11 @@ class EventStore:
             keys = _parts(key for event in events if event.key is not None for key in (event.key, _reused_key(event)))
             found = (row for part in keys for row in connection.execute(_WITH_KEYS, {"keys": part}))
             earlier = {row.event_id: StoredEvent(*row) for row in found}
-            erasures = users.erasures_of(connection, events)
+            erasures = barring.erasures_of(connection, events)
             rows: list[dict[str, object]] = []
             for place, batch in enumerate(batches):
                 for event in batch:
-                    if users.is_barred(event, erasures):
+                    if barring.is_barred(event, erasures):
                         continue
                     if (key := event.key) is not None:
                         reused = _reused_key(event)

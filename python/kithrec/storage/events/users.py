@@ -4,27 +4,23 @@ Each is a row, numbered under the writers' lock, so a worker follows them by the
 Events keep the user that they were sent with, and a reader gives a guest's to the account.
 """
 
-import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Sequence
+from typing import Any
 
-import numpy as np
 import sqlalchemy as sql
 
 from kithrec._util.messages import quoted
-from kithrec.data.user_changes import Erasures, digest_of, missing_from, unix_seconds
+from kithrec.data.user_changes import Erasures, digest_of, missing_from
 from kithrec.errors import InputError
-from kithrec.storage.events.records import StoredEvent, is_storable
+from kithrec.storage.events.barring import earliest_moment, in_parts
+from kithrec.storage.events.records import is_storable
+from kithrec.storage.events.store import EventStore
 from kithrec.storage.events.tables import EVENTS, STORE, USER_CHANGES
-
-if TYPE_CHECKING:
-    from kithrec.storage.events.store import EventStore
 
 _CHANGE = USER_CHANGES.c
 _LAST = sql.select(sql.func.coalesce(sql.func.max(_CHANGE.number), 0))
 _TAKE_LOCK = sql.update(STORE).values(last_number=STORE.c.last_number)
-_AT_ONCE = 900  # Parameters of a statement.
 
 
 class MergeConflictError(InputError):
@@ -34,7 +30,7 @@ class MergeConflictError(InputError):
 class StoredUsers:
     """A store's erasures and merges, as of the last `catch_up`. Other threads may look them up meanwhile."""
 
-    def __init__(self, store: "EventStore") -> None:
+    def __init__(self, store: EventStore) -> None:
         self._store = store
         self._has_table = False
         self.erased: dict[str, float] = {}
@@ -70,7 +66,7 @@ class StoredUsers:
             self.through = row.number
 
 
-def merge(store: "EventStore", guest: str, account: str, moment: float) -> None:
+def merge(store: EventStore, guest: str, account: str, moment: float) -> None:
     """Record that the guest's events are the account's. A repeat changes nothing."""
     with store.transaction(migrates=True) as connection:
         connection.execute(_TAKE_LOCK)
@@ -92,7 +88,7 @@ def _account_of(connection: sql.Connection, user: str) -> str:
     return user
 
 
-def erase(store: "EventStore", erasures: Erasures, users: Collection[str] = ()) -> tuple[int, Erasures]:
+def erase(store: EventStore, erasures: Erasures, users: Collection[str] = ()) -> tuple[int, Erasures]:
     """Apply the erasures that the store lacks, in one commit, to each user and to all who are merged with them.
 
     Returns the count of events deleted, and all the store's erasures. `users` may name those whom the digests stand
@@ -111,12 +107,14 @@ def erase(store: "EventStore", erasures: Erasures, users: Collection[str] = ()) 
         theirs = [user for user in named if is_storable(user) and digest_of(user) in new]
         columns = (EVENTS.c[name] for name in ("number", "user_id", "time", "date", "received"))
         events = sql.select(*columns)
-        found = (row for part in _parts(theirs) for row in connection.execute(events.where(EVENTS.c.user_id.in_(part))))
+        found = (
+            row for part in in_parts(theirs) for row in connection.execute(events.where(EVENTS.c.user_id.in_(part)))
+        )
         numbers = [row.number for row in found if earliest_moment(row) <= new[digest_of(row.user_id)]]
-        for part in _parts(numbers):
+        for part in in_parts(numbers):
             connection.execute(sql.delete(EVENTS).where(EVENTS.c.number.in_(part)))
         new = missing_from(known, new)
-        for part in _parts(new):
+        for part in in_parts(new):
             connection.execute(sql.delete(USER_CHANGES).where(_CHANGE.digest.in_(part)))
         rows = [{"number": last + n, "digest": digest, "moment": new[digest]} for n, digest in enumerate(new, 1)]
         connection.execute(sql.insert(USER_CHANGES), rows)
@@ -139,31 +137,6 @@ def _unmerge(connection: sql.Connection, erasures: dict[str, float]) -> list[str
                 digest = digest_of(other)
                 erasures[digest] = max(moment, erasures.get(digest, moment))
                 reached.append(other)
-    for part in _parts(numbers):
+    for part in in_parts(numbers):
         connection.execute(sql.delete(USER_CHANGES).where(_CHANGE.number.in_(part)))
     return reached
-
-
-def earliest_moment(event: StoredEvent | sql.Row[Any]) -> float:
-    """Return when the event came, or its own date if that is earlier. An erasure from then on bars it."""
-    seconds = None if event.time is None else unix_seconds(np.array([event.time]))
-    return float(
-        min(event.received, math.inf if event.date is None else event.date, *([] if seconds is None else seconds))
-    )
-
-
-def is_barred(event: StoredEvent, erasures: Erasures) -> bool:
-    moment = erasures.get(digest_of(event.user)) if erasures else None
-    return moment is not None and earliest_moment(event) <= moment
-
-
-def erasures_of(connection: sql.Connection, events: Iterable[StoredEvent]) -> Erasures:
-    """Return the erasures of the events' users. A writer who holds the lock can miss none."""
-    parts = _parts(set(map(digest_of, {event.user for event in events})))
-    query = sql.select(_CHANGE.digest, _CHANGE.moment).where(_CHANGE.digest.in_(sql.bindparam("some", expanding=True)))
-    return {row.digest: row.moment for part in parts for row in connection.execute(query, {"some": part})}
-
-
-def _parts(values: Iterable[Any]) -> list[list[Any]]:
-    every = list(values)
-    return [every[start : start + _AT_ONCE] for start in range(0, len(every), _AT_ONCE)]

@@ -1,0 +1,41 @@
+"""Which stored events an erasure bars."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sql
+
+from kithrec.data.user_changes import Erasures, digest_of, unix_seconds
+from kithrec.storage.events.records import StoredEvent
+from kithrec.storage.events.tables import USER_CHANGES
+
+_CHANGE = USER_CHANGES.c
+_AT_ONCE = 900  # Parameters of a statement.
+
+
+def earliest_moment(event: StoredEvent | sql.Row[Any]) -> float:
+    """Return when the event came, or its own date if that is earlier. An erasure from then on bars it."""
+    seconds = None if event.time is None else unix_seconds(np.array([event.time]))
+    return float(
+        min(event.received, math.inf if event.date is None else event.date, *([] if seconds is None else seconds))
+    )
+
+
+def is_barred(event: StoredEvent, erasures: Erasures) -> bool:
+    moment = erasures.get(digest_of(event.user)) if erasures else None
+    return moment is not None and earliest_moment(event) <= moment
+
+
+def erasures_of(connection: sql.Connection, events: Iterable[StoredEvent]) -> Erasures:
+    """Return the erasures of the events' users. A writer who holds the lock can miss none."""
+    parts = in_parts(set(map(digest_of, {event.user for event in events})))
+    query = sql.select(_CHANGE.digest, _CHANGE.moment).where(_CHANGE.digest.in_(sql.bindparam("some", expanding=True)))
+    return {row.digest: row.moment for part in parts for row in connection.execute(query, {"some": part})}
+
+
+def in_parts(values: Iterable[Any]) -> list[list[Any]]:
+    """Return the values in lists that each fit one statement."""
+    every = list(values)
+    return [every[start : start + _AT_ONCE] for start in range(0, len(every), _AT_ONCE)]
