@@ -269,3 +269,13 @@ def test_a_returned_item_stays_seen(client, write, returned_in, options):
     paths = [write(f"user,item,value,day\n{text}", name) for name, text in rows.items()]
     model = kr.distributed.fit(kr.Blend(factors=2), paths, client, value="value", **options)
     assert model.recommend(1)["item"].tolist() == [3]
+
+
+@pytest.mark.parametrize("options", [{"time": "at"}, {"event_id": "line"}])
+def test_overlapping_exports_count_once(client, tmp_path, options):
+    log = pd.DataFrame({"user": np.arange(60) % 7, "item": np.arange(60) % 4, "at": np.arange(60) // 30})
+    log["line"] = np.arange(60)
+    log[:45].to_csv(first := tmp_path / "first.csv", index=False)
+    log[30:].to_csv(second := tmp_path / "second.csv", index=False)
+    model = kr.distributed.fit(kr.WMF(factors=2, epochs=1), [first, second], client, **options)
+    assert triples(training_data(model)) == triples(kr.Interactions.from_frame(log, **options))
