@@ -1,7 +1,8 @@
-"""What each family of Blend's signals earns: the first measure of each task, with that family's weights held at 0."""
+"""What each family of Blend's signals earns, found by holding its weights at 0; and what kinds of event cost."""
 
 import argparse
 import warnings
+from time import process_time
 from unittest.mock import patch
 
 import kithrec as kr
@@ -10,7 +11,7 @@ from kithrec.models.blend.learning import learn_mixture
 from kithrec.models.internals import state_of
 from kithrec.signals.base import Signal
 
-from .measuring import show
+from .measuring import in_new_process, measured, show
 from .tasks import NAMES, task
 
 FAMILIES = "funnel", "cart", "habit", "sequence", "trend", "neighbours", "taste"
@@ -46,12 +47,32 @@ def measure(name: str) -> dict[str, object]:
     return {"task": name, "all": score(whole)} | without
 
 
+def cost_of_kinds(name: str, with_kinds: bool) -> dict[str, object]:
+    """Time one thread's fit and lists, on the same events with their kinds or all as one."""
+    events = task(name).train.to_frame().drop(columns="value")
+    columns = {"kind": "kind"} if with_kinds else {}
+    data = kr.Interactions.from_frame(events, **columns, time="time" if "time" in events else None)
+    started = process_time()
+    model, _, megabytes = measured(lambda: kr.Blend(threads=1, random_state=0).fit(data, progress=False))
+    fitted = process_time()
+    model.recommend()
+    return {
+        "task": name,
+        "kinds": with_kinds,
+        "fit": fitted - started,
+        "MB": megabytes,
+        "lists": process_time() - fitted,
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     usual = ["taobao", "tmall", "shop-cart", "tafeng", "ml-1m"]
     parser.add_argument("--tasks", choices=NAMES, nargs="+", default=usual)
     warnings.simplefilter("ignore", kr.KithrecWarning)
     show("Without each family of signals", [measure(name) for name in parser.parse_args().tasks])
+    cases = [(name, with_kinds) for name in ("taobao", "tmall") for with_kinds in (False, True)]
+    show("The cost of kinds, in seconds of processor time", [in_new_process(cost_of_kinds, *case) for case in cases])
 
 
 if __name__ == "__main__":

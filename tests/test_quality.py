@@ -18,15 +18,20 @@ pytestmark = [pytest.mark.real_data, pytest.mark.filterwarnings("ignore::kithrec
         ("gowalla", {False: 0.189}),
         ("lastfm", {False: 0.285}),
         ("delicious", {False: 0.27}),
+        ("taobao", {False: 0.385}),
+        ("tmall", {False: 0.146}),
+        ("shop-cart", {True: 0.297}),
+        ("tafeng", {True: 0.161}),
+        ("ml-1m", {False: 0.31}),
     ],
     ids=str,
 )
 def test_blend(name, floors):
     """`floors` are by whether a user's own items count."""
     job = task(name)
-    model = kr.Blend(random_state=0).fit(job.train)
+    model = kr.Blend(random_state=0, **job.settings).fit(job.train)
     for repeats, floor in floors.items():
-        assert job.score(model, repeats)["recall"] > floor
+        assert job.score(model, repeats)[job.measures[0]] > floor
 
 
 def test_blend_on_new_items():

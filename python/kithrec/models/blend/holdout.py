@@ -18,7 +18,7 @@ from kithrec.training.data import TrainingData, popularity_of
 
 LEAST_EXAMPLES = 30
 MOST_EXAMPLES = 4000
-_MOST_WITH_EVENTS = 10_000  # Times, kinds and baskets bring several times as many weights.
+_MOST_WITH_TIMES = 10_000  # Times bring several times as many weights.
 
 _USUAL_SHARE_WITH_TIMES = 0.1
 _USUAL_SHARE = 0.15
@@ -71,7 +71,7 @@ def _count_examples(holdout: BlendHoldout) -> int:
     return max(examples.targets.n_rows for examples in (holdout.lists, holdout.sessions) if examples is not None)
 
 
-def _sample_users(numbers: Array, rng: np.random.Generator, most: int = _MOST_WITH_EVENTS) -> Array:
+def _sample_users(numbers: Array, rng: np.random.Generator, most: int = _MOST_WITH_TIMES) -> Array:
     return np.sort(rng.permutation(numbers)[:most])
 
 
@@ -107,7 +107,7 @@ def _random_targets(log: EventLog, n_items: int, share: float, rng: np.random.Ge
     is_standing = log.is_standing_target()
     pairs = log.where(is_standing).sums(n_items)
     counts = np.minimum(rounded_shares(pairs.lengths() + 1, share, rng), log.lengths() - 1)
-    counts[np.setdiff1d(np.arange(len(counts)), _sample_users(np.flatnonzero(counts > 0), rng))] = 0
+    counts[np.setdiff1d(np.arange(len(counts)), _sample_users(np.flatnonzero(counts > 0), rng, MOST_EXAMPLES))] = 0
     held = pairs.where(random_entries(pairs.indptr, counts, rng))
     return is_standing & held.contains(log.row_numbers(), log.items)
 

@@ -33,7 +33,7 @@ from kithrec.signals.sources import Sources
 
 _FIRST_BEST = 100
 _BEST = 50
-_SEARCHED_NUMBERS = 5_000_000  # In the vectors of the items among which the best are sought.
+_SEARCHED_NUMBERS = 10_000_000  # In the vectors of the items among which the best are sought.
 _FEW_SESSIONS = 4000
 _FEW_USERS = 1500
 _MOST_ROUNDS = 4

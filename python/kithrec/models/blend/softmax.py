@@ -9,7 +9,10 @@ from kithrec._native.padding import padded, padded_copy
 from kithrec._util.arrays import Array, Floats, Offsets
 from kithrec.models.blend.mixture import LARGEST_WEIGHT, weights_at
 
-_CONTEXT_RIDGE = 2000.0  # On the change of a weight over one standard deviation of a context.
+# On the change of a weight over one standard deviation of a context. It grows as the square of the number of such
+# slopes, past the few that a log of bare pairs has: on validation data, most of many slopes were noise.
+_CONTEXT_RIDGE = 10.0
+_FEW_SLOPES = 40
 _LEAST_DEVIATION = 1e-3
 _MOST_STEPS = 25
 _TOLERANCE = 1e-3  # Of the loss, for each user.
@@ -75,7 +78,8 @@ def _minimised(
     change[0] = -context.mean(axis=0, dtype=np.float64) * change.diagonal()
     change[0, 0] = 1
     standard_context = np.einsum("uc,cd->ud", context, change)
-    strengths = np.where(np.arange(n_contexts), _CONTEXT_RIDGE, penalty.strength)
+    of_slopes = _CONTEXT_RIDGE * max(prior[1:].size / _FEW_SLOPES, 1) ** 2
+    strengths = np.where(np.arange(n_contexts), of_slopes, penalty.strength)
     ridge = np.outer(strengths, np.maximum(covariance.diagonal(), penalty.least_spread**2))
 
     def weights_of(shift: Array) -> Floats:
