@@ -80,7 +80,7 @@ def test_the_last_value_is_the_latest_whenever_it_arrives(saved, notes):
     model.update(remove_users=1).update(votes((1, 5, 1, "2020-01-01"), (2, 5, 9, "2020-01-01")))
     assert history(model) == {(2, 5): 1, (2, 6): 1, (3, 5): 2}
     with refused("only one has dates"):
-        model.update({"user": [1], "item": [5], "value": [1], "time": [7]})
+        model.update({"user": [2], "item": [5], "value": [1], "time": [7]})
 
 
 RATINGS = [(1, "a", 5, 1), (1, "b", 1, 2), (2, "a", 5, 3), (2, "b", 4, 4), (2, "c", 5, 5), (2, "d", 5, 6)]

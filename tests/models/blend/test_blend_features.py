@@ -204,7 +204,7 @@ def test_removed_users_and_items_leave_the_others_in_place(model, tmp_path):
     assert not model.recommend(n=1000)["item"].isin(gone).any()
     assert share_in_taste(model.recommend(n=1, allow=[*NEW_ITEMS, 600])) > 0.9
     assert share_in_taste(model.recommend(NEW_USERS[1:])) > 0.9
-    assert model.update({"user": [USERS], "item": [5]}).recommend(USERS, 1)["item"][0] % TASTES == 5
+    assert model.update({"user": [10 * USERS], "item": [5]}).recommend(10 * USERS, 1)["item"][0] % TASTES == 5
 
 
 @pytest.mark.parametrize("base", ["RBM", "SocialWMF"])
