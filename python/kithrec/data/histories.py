@@ -130,7 +130,8 @@ class Addition(NamedTuple):
 
 def _with_future_overruled(known: Events, later: Events, time_unit: int | None) -> Events:
     """Date a pair's events from the future at its first later one. A wrong clock would else fix its value for good."""
-    old, new = in_seconds(known.times, time_unit), in_seconds(later.times, time_unit)
+    old = in_seconds(known.times, time_unit)
+    new = in_seconds(later.times, time_unit)
     if old is None or new is None or not len(future := np.flatnonzero(old > (horizon := latest_credible_second()))):
         return known
     assert known.times is not None

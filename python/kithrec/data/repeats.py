@@ -40,15 +40,18 @@ def reconciled(known: Events, new: Events, aggregate: str, time_unit: int | None
     if not len(later := np.flatnonzero(partners >= 0)):
         return Reconciled(known, new, 0)
     earlier = near[partners[later]]
-    own, their = new.column("routes")[later], known.column("routes")[earlier]
+    own = new.column("routes")[later]
+    their = known.column("routes")[earlier]
     replaces = ((own & NOT_EXPORTED) == 0) & ((their & NOT_EXPORTED) != 0) & (has_times or known.times is None)
     routes = (own | their) & POSTED | own & their & NOT_EXPORTED | np.where(replaces, own, their) & ASSIGNED_TIME
     ids = new.column("event_ids")[later]
     ids = np.where(ids == 0, known.column("event_ids")[earlier], ids)
 
     def updated(events: Events, rows: Array, are_dropped: Mask) -> Events:
-        all_routes, all_ids = events.column("routes").copy(), events.column("event_ids").copy()
-        all_routes[rows], all_ids[rows] = routes, ids
+        all_routes = events.column("routes").copy()
+        all_ids = events.column("event_ids").copy()
+        all_routes[rows] = routes
+        all_ids[rows] = ids
         keep = np.ones(len(events), bool)
         keep[rows[are_dropped]] = False
         return replace(events, routes=all_routes, event_ids=all_ids).select(keep).compacted()
@@ -76,7 +79,8 @@ def without_overlaps(events: Events, lengths: Sequence[int], aggregate: str) -> 
     def united(parts: list[Array]) -> Array:
         if len(parts) == 1:
             return parts[0]
-        first, second = united(parts[: len(parts) // 2]), united(parts[len(parts) // 2 :])
+        first = united(parts[: len(parts) // 2])
+        second = united(parts[len(parts) // 2 :])
         partners = _Matching(events.select(first), events.select(second), aggregate, None).partners()
         return np.concatenate([first, second[partners < 0]])
 
@@ -131,7 +135,8 @@ class _Matching:
 
     def partners(self) -> Array:
         """Return the known event that each new one repeats, or -1."""
-        known, new = self._known, self._new
+        known = self._known
+        new = self._new
         are_posts = bool(new.is_posted.any())
         has_id = new.ids != 0
         if has_id.any():
@@ -174,7 +179,8 @@ class _Matching:
 
     def _free(self, theirs: Mask, own: Mask) -> tuple[Array, Array]:
         """Return the unmatched events, among those marked, that share a user, item and kind with the other side."""
-        earlier, later = np.flatnonzero(theirs & self._known.is_free), np.flatnonzero(own & self._new.is_free)
+        earlier = np.flatnonzero(theirs & self._known.is_free)
+        later = np.flatnonzero(own & self._new.is_free)
         if not (len(earlier) and len(later)):
             return earlier[:0], later[:0]
         earlier = earlier[np.isin(self._known.keys[earlier], self._new.keys[later])]
@@ -202,14 +208,14 @@ class _Matching:
 
     def _pair_near(self, theirs: Mask, own: Mask, are_posts: bool, low: float, high: float, only_days: bool) -> None:
         """Pair posts with rows that are `low` to `high` seconds earlier. The oldest first makes the most pairs."""
-        known, new = self._known, self._new
+        known = self._known
+        new = self._new
         if known.seconds is None or new.seconds is None:
             return
         if only_days:
             theirs = theirs & (known.seconds % DAY == 0) if are_posts else theirs
             own = own if are_posts else own & (new.seconds % DAY == 0)
-        if not are_posts:
-            low, high = -high, -low
+        low, high = (low, high) if are_posts else (-high, -low)
 
         def in_order(keys: Array, seconds: Array, rows: Array) -> list[tuple[int, float, int]]:
             return sorted(zip(keys[rows].tolist(), seconds[rows].tolist(), rows.tolist(), strict=True))
