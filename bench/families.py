@@ -3,13 +3,16 @@
 import argparse
 import warnings
 from time import process_time
+from typing import Any
 from unittest.mock import patch
 
 import kithrec as kr
 from kithrec.models.blend import training
 from kithrec.models.blend.learning import learn_mixture
+from kithrec.models.blend.mixture import Mixture
 from kithrec.models.internals import state_of
 from kithrec.signals.base import Signal
+from kithrec.signals.signal_set import SignalSet
 
 from .measuring import in_new_process, measured, show
 from .tasks import NAMES, task
@@ -29,7 +32,9 @@ def family_of(signal: Signal) -> str:
 
 
 def fitted_without(family: str | None, name: str) -> kr.Blend:
-    def learn(signal_set, holdout, new_items, horizon, disabled, threads):
+    def learn(
+        signal_set: SignalSet, holdout: Any, new_items: Any, horizon: float, disabled: list[int], threads: int
+    ) -> Mixture:
         columns = [j for j, signal in enumerate(signal_set.signals) if family_of(signal) == family]
         return learn_mixture(signal_set, holdout, new_items, horizon, disabled + columns, threads)
 

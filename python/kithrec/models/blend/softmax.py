@@ -9,9 +9,10 @@ from kithrec._native.padding import padded, padded_copy
 from kithrec._util.arrays import Array, Floats, Offsets
 from kithrec.models.blend.mixture import LARGEST_WEIGHT, weights_at
 
-# On the change of a weight over one standard deviation of a context. It grows as the square of the number of such
-# slopes, past the few that a log of bare pairs has: on validation data, most of many slopes were noise.
-_CONTEXT_RIDGE = 10.0
+# On the change of a weight over one standard deviation of a context. On validation data, the few such slopes of a log
+# of bare pairs could be learned, and most of the hundreds that times or kinds bring were noise.
+_RIDGE_OF_FEW_SLOPES = 10.0
+_RIDGE_OF_MANY_SLOPES = 2000.0
 _FEW_SLOPES = 40
 _LEAST_DEVIATION = 1e-3
 _MOST_STEPS = 25
@@ -78,7 +79,7 @@ def _minimised(
     change[0] = -context.mean(axis=0, dtype=np.float64) * change.diagonal()
     change[0, 0] = 1
     standard_context = np.einsum("uc,cd->ud", context, change)
-    of_slopes = _CONTEXT_RIDGE * max(prior[1:].size / _FEW_SLOPES, 1) ** 2
+    of_slopes = _RIDGE_OF_FEW_SLOPES if prior[1:].size <= _FEW_SLOPES else _RIDGE_OF_MANY_SLOPES
     strengths = np.where(np.arange(n_contexts), of_slopes, penalty.strength)
     ridge = np.outer(strengths, np.maximum(covariance.diagonal(), penalty.least_spread**2))
 
