@@ -259,3 +259,26 @@ def test_a_guests_post_and_their_accounts_row_count_once_when_they_are_merged(up
         users.merge(store, "guest", "u0", time.time())
     update(f"--events {STORE}")
     assert sales() == 2
+
+
+@pytest.mark.parametrize("line", ["", "sale-1"])
+@pytest.mark.parametrize("command", ["update model.kith", "fit past.csv --time at --event-id line --model popularity"])
+def test_a_sale_that_is_exported_under_a_guest_and_then_their_account_counts_once(cli, update, command, line):
+    with EventStore(STORE, creates=True) as store:
+        users.merge(store, "guest", "u0", time.time())
+    in_one_file = [("guest", *sale(500)[1:]), sale(500)]  # These stay two.
+    files = (
+        export("monday.csv", [("guest", *sale(90, line)[1:])]),
+        export("tuesday.csv", [sale(90, line), *in_one_file]),
+    )
+    cli(f"{command} {' '.join(files)} -o model.kith")
+    assert sales() == 3
+
+
+def test_a_late_merge_joins_a_guests_row_and_their_accounts_by_their_id(update):
+    update(export("monday.csv", [("guest", *sale(90, line)[1:]) for line in ("sale-1", "sale-2")]))
+    update(export("tuesday.csv", [sale(90, "sale-1"), sale(90, "sale-3")]))
+    with EventStore(STORE, creates=True) as store:
+        users.merge(store, "guest", "u0", time.time())
+    update(f"--events {STORE}")
+    assert sales() == 3

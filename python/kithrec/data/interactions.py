@@ -1,7 +1,7 @@
 """Who used what: the public face of a Dataset."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
@@ -120,13 +120,7 @@ class Interactions:
         >>> kr.Interactions.read("orders.csv", where=[("quantity", ">", 0)])
         Interactions(2 users, 1 item, 2 pairs)
         """
-        given = ReadingOptions(**options)
-        schema = EventSchema(**part_of(given, ColumnOptions))
-        dialect = Dialect.of(vars(given))
-        friends = FriendsSource.of_files(given)
-        features = _feature_sources(given)
-        data = assemble(read_files(path, schema.wanted(), dialect), schema, dialect, friends)
-        return cls._wrap(with_features(data, features))
+        return cls._wrap(read_dataset(path, ReadingOptions(**options)))
 
     @classmethod
     @takes_options(TableOptions)
@@ -360,6 +354,18 @@ class Interactions:
             "value": data.rows.values[first],
         }
         return card(type(self).__name__, f"{data.summary()}. The first pairs:", pd.DataFrame(pairs))
+
+
+def read_dataset(
+    path: PathLike | Sequence[PathLike], given: ReadingOptions, accounts: Mapping[str, str] | None = None
+) -> Dataset:
+    """Return what `Interactions.read` wraps. A guest's row in one file may repeat their account's in another."""
+    schema = EventSchema(**part_of(given, ColumnOptions))
+    dialect = Dialect.of(vars(given))
+    friends = FriendsSource.of_files(given)
+    features = _feature_sources(given)
+    data = assemble(read_files(path, schema.wanted(), dialect), schema, dialect, friends, accounts=accounts)
+    return with_features(data, features)
 
 
 def _feature_sources(options: TableOptions) -> list[FeatureSource]:

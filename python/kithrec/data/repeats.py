@@ -59,13 +59,15 @@ def reconciled(known: Events, new: Events, aggregate: str, time_unit: int | None
     return Reconciled(updated(known, earlier, replaces), updated(new, later, ~replaces), len(later))
 
 
-def without_overlaps(events: Events, lengths: Sequence[int], aggregate: str) -> Events:
+def without_overlaps(given: Events, lengths: Sequence[int], aggregate: str, people: Array | None = None) -> Events:
     """Keep each event once, of exports with these `lengths` that lie end to end.
 
-    Within one export, a row repeats another only if it has the same ID and the same content.
+    Within one export, a row repeats another only if it has the same ID and the same content. Users who have the same
+    number in `people` are one person: a shop may export a sale under a guest's ID, and again under their account's.
     """
-    if events.event_ids is None and (len(lengths) < 2 or events.times is None):
-        return events
+    if given.event_ids is None and (len(lengths) < 2 or given.times is None):
+        return given
+    events = given if people is None else replace(given, users=people[given.users])
     times = np.zeros(len(events)) if events.times is None else as_numbers(events.times)
     keys = _pair_keys(events) if events.event_ids is not None else _hashed(_pair_keys(events), times)
     rows = np.flatnonzero(pd.Index(keys).duplicated(keep=False))
@@ -85,7 +87,7 @@ def without_overlaps(events: Events, lengths: Sequence[int], aggregate: str) -> 
         return np.concatenate([first, second[partners < 0]])
 
     keep[united([part for part in np.split(rows, rows.searchsorted(np.cumsum(lengths))) if len(part)] or [rows])] = True
-    return events if keep.all() else events.select(keep)
+    return given if keep.all() else given.select(keep)
 
 
 def report_matched(count: int) -> None:

@@ -12,11 +12,13 @@ import numpy as np
 from kithrec._util.arrays import Array, Mask
 from kithrec._util.messages import counted, note
 from kithrec.data.dataset import Dataset
+from kithrec.data.event_log import EventLog
 from kithrec.data.events import NOT_EXPORTED, Events, as_numbers
 from kithrec.data.histories import Histories
 from kithrec.data.ids import Ids, as_text, as_whole_number
 from kithrec.data.joining import with_more_users
 from kithrec.data.packed_texts import as_utf8
+from kithrec.data.repeats import without_overlaps
 from kithrec.data.time_units import as_dates, unix_unit
 
 Erasures: TypeAlias = Mapping[str, float]  # By the digest of a user's ID: when they were last erased, in Unix seconds.
@@ -100,7 +102,7 @@ def events_of_rows(histories: Histories, rows: Array) -> Events:
 
 
 def with_moved_rows(histories: Histories, guests: Array, accounts: Array, aggregate: str) -> Histories:
-    """Add each guest's events to their account's. One's post may be the other's exported row, and counts once."""
+    """Add each guest's events to their account's. A post and its row count once, and so do two rows with one ID."""
     events = events_of_rows(histories, guests)
     rows, places = np.unique(accounts, return_inverse=True)
     moved = replace(events, users=places.astype(np.int32)[events.users])
@@ -110,6 +112,10 @@ def with_moved_rows(histories: Histories, guests: Array, accounts: Array, aggreg
         exported = joined._replace(log=log.where(~is_post))
         exported, posts, matched = exported.ready_for(log.where(is_post).events(), aggregate, unix_unit(log.times))
         joined = exported.merged(posts, aggregate, n_items) if matched else joined
+    if (log := joined.log) is not None and len(once := without_overlaps(log.events(), [len(log)], aggregate)) < len(
+        log
+    ):
+        joined = Histories.of_log(EventLog.of(once, log.n_rows), n_items, aggregate)
     return histories.with_rows(rows, joined, histories.pairs.n_rows)
 
 

@@ -164,7 +164,8 @@ def fit(
         places = Places([output], [events])
         changes = places.user_changes()  # Before the events, so that none that it bars is missed.
         backlog = None if events is None else changed_backlog(Backlog.read(events), changes)
-        data = as_interactions(changes.applied_to(as_dataset(reading.read(files)))) if files else None
+        data = reading.read(files, accounts=changes.merged) if files else None
+        data = None if data is None else as_interactions(changes.applied_to(as_dataset(data)))
         data = as_interactions(backlog.for_fit(None if data is None else as_dataset(data))) if backlog else data
         assert data is not None
         data = filtered(data, min_user_items, min_item_users)

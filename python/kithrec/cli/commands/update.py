@@ -60,17 +60,17 @@ def update(
         model = load(model_file)
         state = state_of(model)
         _check_flags(state, reading)
+        places = Places([output, model_file], [events])
+        for name in forget_store or ():
+            places.forget(name)
+        changes = places.user_changes()  # Before the events, so that none that it bars is missed.
         if files and state.tokeniser is not None:
             new: Dataset | None = documents.read_later(files, reading.file_flags(), state)
         elif documents.given():
             raise InputError("--text, --id and --pattern describe new documents, for a model of documents.")
         else:
-            new = reading.read_later_events(files, state) or no_events(state) if files else None
+            new = reading.read_later_events(files, state, changes.merged) or no_events(state) if files else None
         note(f"The model had {state.as_dataset().summary()}.")
-        places = Places([output, model_file], [events])
-        for name in forget_store or ():
-            places.forget(name)
-        changes = places.user_changes()  # Before the events, so that none that it bars is missed.
         apply_user_changes(model, changes)
         if state_of(model) is not state or forget_store:
             state = state_of(model)

@@ -1,7 +1,7 @@
 """The flags that say how to read a log or a file of texts."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from inspect import Parameter
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeAlias
@@ -67,13 +67,15 @@ class ReadingFlags(FlagGroup):
         )
         return None if all(part is None for part in (source.given, source.id, source.kinds)) else source
 
-    def read_later_events(self, files: list[str], state: "FittedState[Any]") -> "Dataset | None":
+    def read_later_events(
+        self, files: list[str], state: "FittedState[Any]", accounts: Mapping[str, str] | None = None
+    ) -> "Dataset | None":
         """Read new events, without friends, as the training data was read except where a flag says otherwise."""
         from kithrec.data.readers.later_events import read_later_events
 
         about_events = names_of(ColumnOptions) + names_of(FileOptions)
         options = {name: value for name, value in self.options().items() if name in about_events}
-        return read_later_events(files, state.reading, options, (state.users, state.items), state.files)
+        return read_later_events(files, state.reading, options, (state.users, state.items), state.files, accounts)
 
     def file_flags(self) -> FileFlags:
         return FileFlags(**{name: self[name] for name in names_of(FileOptions)})
@@ -94,19 +96,22 @@ class LogFlags(ReadingFlags):
     def options(self) -> dict[str, Any]:
         return {name: value for name, value in super().options().items() if name != "guess_columns"}
 
-    def read(self, files: list[str], kinds: "Kinds | None" = None) -> "Interactions":
+    def read(
+        self, files: list[str], kinds: "Kinds | None" = None, accounts: Mapping[str, str] | None = None
+    ) -> "Interactions":
         """Read the log. A column of kinds takes the roles of a model's `kinds`, unless flags give others."""
         from kithrec._util.paths import shown
         from kithrec._util.remote import fetched
         from kithrec.cli.guessed_columns import guess_columns, read_with_guesses
-        from kithrec.data.interactions import Interactions, as_dataset
+        from kithrec.data.interactions import as_dataset, as_interactions, read_dataset
         from kithrec.data.readers.listing import expanded
 
         options = self.options()
         roles = {} if kinds is None else {"target": kinds.targets, "undo": kinds.undos}
 
-        def read(chosen: dict[str, Any]) -> Interactions:
-            return Interactions.read(files, **(roles | chosen if "kind" in chosen else chosen))
+        def read(chosen: dict[str, Any]) -> "Interactions":
+            given = ReadingOptions(**(roles | chosen if "kind" in chosen else chosen))
+            return as_interactions(read_dataset(files, given, accounts))
 
         places = expanded(files)
         with ExitStack() as held:  # The reader shares the copy of a URL.

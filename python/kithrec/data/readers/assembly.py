@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from itertools import islice
 
@@ -85,8 +85,12 @@ def assemble(
     dialect: Dialect,
     friends: FriendsSource,
     known: tuple[Ids, Ids] | None = None,
+    accounts: Mapping[str, str] | None = None,
 ) -> Dataset:
-    """Build a Dataset. For later events, `known` holds a model's users and items, and no row need be left."""
+    """Build a Dataset. For later events, `known` holds a model's users and items, and no row need be left.
+
+    `accounts`, by guest, serve only to match the rows of two tables. Each row keeps its user.
+    """
     source = (tables[0] if known else require_rows(tables[0])).source
     layout = tables[0].layout
     note(tables[0].columns_taken())
@@ -121,7 +125,9 @@ def assemble(
         times, day_first = parse_times(tables, "time", schema.date_format, day_first)
     numbered = zip(kept, user_rows[:split], _recoded(item_columns, item_positions), strict=True)
     as_read = Events.stacked([part.events(schema, owners, used) for part, owners, used in numbered])
-    events = without_overlaps(replace(as_read, times=times), [table.n_rows for table in tables], schema.aggregate)
+    lengths = [table.n_rows for table in tables]
+    people = _people(users, accounts) if accounts else None
+    events = without_overlaps(replace(as_read, times=times), lengths, schema.aggregate, people)
     report_matched(len(as_read) - len(events))
     events = Events.merge([events], schema.aggregate)
     if is_first_of_kinds and schema.kinds is not None:
@@ -138,6 +144,16 @@ def assemble(
     if known is None or data.rows.nnz:
         report_merging(len(events) - row_counts.low * (schema.aggregate != "last"), data.rows.nnz, schema, source)
     return data
+
+
+def _people(users: Ids, accounts: Mapping[str, str]) -> Positions:
+    """Return a number for each user, which an account shares with its guests."""
+    people = np.arange(len(users), dtype=np.int32)
+    firsts: dict[str, int] = {}
+    for user, account in (*accounts.items(), *((account, account) for account in accounts.values())):
+        if (row := users.find_one(user)) >= 0:
+            people[row] = firsts.setdefault(account, row)
+    return people
 
 
 def with_found_kinds(schema: EventSchema, counts_of_parts: Iterable[Counter[str]], source: str) -> EventSchema:

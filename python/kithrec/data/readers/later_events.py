@@ -28,6 +28,7 @@ def read_later_events(
     options: Mapping[str, Any],
     known: tuple[Ids, Ids],
     given_before: Collection[str] = (),
+    accounts: Mapping[str, str] | None = None,
 ) -> Dataset | None:
     """Read files or a table, or return None for no new rows.
 
@@ -53,7 +54,7 @@ def read_later_events(
         note(f"{source} has no rows, so there are no new events.")
         return None
     tables = list(new_files(tables, schema, given_before).values())
-    return assemble(tables, schema, dialect, FriendsSource(), known) if tables else None
+    return assemble(tables, schema, dialect, FriendsSource(), known, accounts) if tables else None
 
 
 def _with_present_columns(schema: EventSchema, optional: set[str], read: _Reader) -> tuple[EventSchema, list[Table]]:
