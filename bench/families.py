@@ -55,8 +55,9 @@ def measure(name: str) -> dict[str, object]:
 def cost_of_kinds(name: str, with_kinds: bool) -> dict[str, object]:
     """Time one thread's fit and lists, on the same events with their kinds or all as one."""
     events = task(name).train.to_frame().drop(columns="value")
-    columns = {"kind": "kind"} if with_kinds else {}
-    data = kr.Interactions.from_frame(events, **columns, time="time" if "time" in events else None)
+    data = kr.Interactions.from_frame(
+        events, kind="kind" if with_kinds else None, time="time" if "time" in events else None
+    )
     started = process_time()
     model, _, megabytes = measured(lambda: kr.Blend(threads=1, random_state=0).fit(data, progress=False))
     fitted = process_time()

@@ -52,7 +52,8 @@ def test_a_server_that_can_keep_no_copy_still_refuses_a_collapse(serve, model_fi
 
 def test_a_rollback_loses_no_stored_event_and_brings_back_no_erased_user(serve, model_file, address, small):
     server = serve("--events", address)
-    item, erased = small.item_ids[0], small.user_ids[0]
+    item = small.item_ids[0]
+    erased = small.user_ids[0]
     update = ["update", str(model_file), "-o", str(model_file), "--events", address]
     assert server.post("newcomer", item) == 200
     assert run([*update, "--remove-user", erased]) == 0

@@ -38,9 +38,9 @@ class Examples(NamedTuple):
         return Examples(self.rows.take(kept), targets.take(kept))
 
     def thinned(self, most: int) -> "Examples":
-        kept = np.unique(np.linspace(0, self.targets.n_rows, most, endpoint=False).astype(np.int64))[
-            : self.targets.n_rows
-        ]
+        """Keep at most so many examples, evenly spaced."""
+        count = self.targets.n_rows
+        kept = np.arange(min(most, count)) * count // max(min(most, count), 1)
         return Examples(self.rows.take(kept), self.targets.take(kept))
 
 
