@@ -39,8 +39,10 @@ def name_signals(arrays: dict[str, Array]) -> None:
     weights = np.pad(weights[[0, 1, 2, 1]][:, [0, 1, 1]], [(0, 0), (0, 0), (0, 11), (0, 0)])
     moments = np.insert(moments, [2, 2], 0, axis=0)
     arrays["extra.contexts"] = np.pad(arrays["extra.contexts"], [(0, 0), (0, 11)])
+    # Kinds and baskets now bring "had before" too, so its absence must tell that a model without times lacked it.
+    kept = [(j, name) for j, name in enumerate(_SIGNALS) if name != "had before" or arrays["extra.clock"].any()]
     for part, array in (("weights", weights), ("moments", moments), ("scale", scales[None])):
-        arrays |= {f"extra.signal.{name}.{part}": array[..., j].copy() for j, name in enumerate(_SIGNALS)}
+        arrays |= {f"extra.signal.{name}.{part}": array[..., j].copy() for j, name in kept}
     arrays |= {f"extra.statistic.{name}": item_signals[:, j].copy() for j, name in enumerate(_ITEM_SIGNALS) if j >= 2}
     for matrix in ("neighbours", "successors"):
         for part in ("indptr", "indices", "values"):
