@@ -66,7 +66,8 @@ def test_update_in_place(cli, write):
     model = kr.load("model.kith")
     assert model.user_ids_[-1] == "newcomer"
     assert not {"jazz-fan-001", "folk-001"} & {*model.user_ids_, *model.item_ids_}
-    assert "does not know" in cli("update model.kith --remove-user jazz-fan-001 -o model.kith", status=2).err
+    cli("update model.kith --remove-user jazz-fan-001 -o model.kith")  # An erasure may be run again, to reach a store.
+    assert "does not know" in cli("update model.kith --remove-user jazz-fan-0001 -o model.kith", status=2).err
     assert kr.load("model.kith").fit_id_ == model.fit_id_
 
 
