@@ -290,7 +290,8 @@ class Shop:
     # Checks.
 
     def check_model(self):
-        found, expected = events_of(kr.load(self.model_file)), self.ledger.events()
+        found = events_of(kr.load(self.model_file))
+        expected = self.ledger.events()
         assert found == expected, f"Too many: {found - expected}. Missing: {expected - found}."
 
     def check_erased(self):
