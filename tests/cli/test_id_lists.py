@@ -65,11 +65,12 @@ def test_an_ambiguous_erasure_changes_nothing(cli, write, text, flag):
 
 def test_a_line_that_is_an_id_stays_that_id(cli, write):
     names = ["user", "Crosby, Stills", "Crosby", "Stills", '12" mix', "a b", "a", "b", "[a]"]
-    kr.Popularity().fit(interactions(*[(name, 1) for name in names])).save("model.kith")
-    for listed in (["user", "Crosby, Stills", '12" mix', "a b"], ["Crosby, Stills"], ["[a]"]):
+    for case, listed in enumerate((["user", "Crosby, Stills", '12" mix', "a b"], ["Crosby, Stills"], ["[a]"])):
+        path = f"model-{case}.kith"  # A file remembers its erasures.
+        kr.Popularity().fit(interactions(*[(name, 1) for name in names])).save(path)
         write("\n".join(listed), "ids.txt")
-        cli("update model.kith --remove-users ids.txt -o new.kith")
-        assert set(names) - set(kr.load("new.kith").user_ids_) == set(listed)
+        cli(f"update {path} --remove-users ids.txt -o new-{path}")
+        assert set(names) - set(kr.load(f"new-{path}").user_ids_) == set(listed)
 
 
 def test_an_unknown_name_that_begins_with_a_known_one_erases_nobody(cli, write):

@@ -82,7 +82,7 @@ def test_the_same_on_a_cluster(on_s3, s3, bucket, events):
     )
     assert any(name.startswith("state.shards/") for name in names_in(s3, bucket))
     on_cluster = ["--scheduler", on_s3.scheduler.address]
-    command = ["fit", f"{url}/events", "--model", "wmf", "-o", f"{url}/m.kith", "--checkpoint", f"{url}/state"]
+    command = ["fit", f"{url}/events", "--no-guess-columns", "-o", f"{url}/m.kith", "--checkpoint", f"{url}/state"]
     assert run([*command, *on_cluster]) == 0
     assert_same(model := kr.load(f"{url}/m.kith"), kr.WMF(random_state=0).fit(kr.Interactions.from_frame(events)))
     assert run(["recommend", f"{url}/m.kith", "-o", f"{url}/lists", *on_cluster]) == 0

@@ -74,6 +74,13 @@ def test_times_survive_files_and_pickles(learner, tmp_path):
 def test_an_update_keeps_every_event_in_order(learner, timed):
     frame = timed.to_frame()
     late = frame.sample(200, random_state=0).sort_index()
+    late["item"] = late["item"].to_numpy()[::-1]  # The very same events would count once.
+    late = late[
+        ~pd.MultiIndex.from_frame(late[["user", "item", "time"]]).isin(
+            pd.MultiIndex.from_frame(frame[["user", "item", "time"]])
+        )
+    ]
+    assert len(late) > 150
     updated = copy.deepcopy(learner).update(late)
     assert events_of(updated) == in_order(pd.concat([frame, late]))
 
