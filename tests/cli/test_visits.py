@@ -14,7 +14,7 @@ from tests.support import funnel_data, funnel_log
 
 LOG = funnel_log().assign(order="")
 READING = "--kind event --undo return --time day --basket order --model repeat"
-LATER = 1.8e9
+LATER = 1_720_000_000  # After the log, and not in the future, which would be a wrong clock.
 
 
 @pytest.fixture

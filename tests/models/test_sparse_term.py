@@ -9,6 +9,7 @@ import kithrec as kr
 from kithrec.cli.app import run
 from kithrec.data.matrices import read_matrix
 from kithrec.data.sparse import SparseRows
+from kithrec.models import MODEL_MODULES, baselines
 from kithrec.models.registry import MODELS
 from kithrec.ranking.queries import Queries
 from kithrec.ranking.scorer import Scorer
@@ -53,6 +54,8 @@ class Together(kr.Model):
 @pytest.fixture(autouse=True)
 def registered(monkeypatch):
     monkeypatch.setitem(MODELS, "Together", Together)
+    monkeypatch.setitem(MODEL_MODULES, "Together", "baselines")
+    monkeypatch.setattr(baselines, "Together", Together, raising=False)
 
 
 LOG = [(1, "a"), (1, "b"), (2, "a"), (2, "b"), (2, "c"), (3, "a"), (4, "d"), (5, "d"), (6, "d"), (7, "d")]

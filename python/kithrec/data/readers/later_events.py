@@ -117,7 +117,7 @@ def _for_columns(schema: EventSchema, names: list[Any]) -> EventSchema:
     time = schema.time if "time" in present or schema.aggregate == "last" else None
     if time is None and schema.time is not None and names:
         has_other_columns = len(names) > len(present) + 2 + len(
-            {schema.value, schema.kind, schema.basket, schema.event_id} - {None}
+            {str(one) for one in (schema.value, schema.kind, schema.basket, schema.event_id) if one is not None}
         )
         tell = warn if has_other_columns else note
         tell(f"The table has no column {quoted(schema.time)}, so its events count as the latest.")
