@@ -1,4 +1,4 @@
-"""From a file to a model of the class that it names. That is imported when needed, so `Model` can use this too."""
+"""Loading a model file. The model's class is imported only when needed, so that `Model` can use this too."""
 
 from importlib import import_module
 from typing import Any

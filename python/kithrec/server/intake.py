@@ -1,4 +1,4 @@
-"""From the events of a request to those of the store. A malformed one refuses them all."""
+"""Checking posted events and making records of them for the store. One malformed event refuses the request."""
 
 import math
 import time

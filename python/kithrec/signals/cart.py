@@ -6,7 +6,7 @@ from kithrec._util.arrays import Array, Positions
 from kithrec.data.sparse import SparseRows
 from kithrec.signals.base import CountedProductSignal, Needs
 from kithrec.signals.blocks import UserBlock
-from kithrec.signals.similarities import inverse_power, product
+from kithrec.signals.similarities import by_item, inverse_power, normalised_ties
 from kithrec.training.weights import Params
 
 BASKET_MATES = "basket mates"  # The name of the statistic.
@@ -37,11 +37,10 @@ class BasketMates(CountedProductSignal):
         self, users: UserBlock, items: Positions | None, counts: Array, params: Params, threads: int
     ) -> SparseRows:
         sources, targets = self.sides(users)
-        of_items = sources.transposed(threads) if items is None else sources.columns_as_rows(items)
-        items = np.arange(users.n_items, dtype=np.int32) if items is None else items
-        of_items = of_items.scaled_rows(inverse_power(counts[items], 1 - _POPULARITY_DISCOUNT))
-        scales = inverse_power(counts, _POPULARITY_DISCOUNT)
-        return product(of_items, targets, params["neighbours"], threads, items, scales)
+        of_items = by_item(sources, items, threads)
+        return normalised_ties(
+            of_items, targets, items, counts, counts, _POPULARITY_DISCOUNT, params["neighbours"], threads
+        )
 
     def sides(self, users: UserBlock) -> tuple[SparseRows, SparseRows]:
         """Return the baskets from whose items the ties go, and row by row those to whose items they lead."""
@@ -49,7 +48,7 @@ class BasketMates(CountedProductSignal):
 
 
 class NextBaskets(BasketMates):
-    """The same, from the items of a basket to those of its user's next one."""
+    """Ties from the items of a basket to those of its user's next one, normalised as those of BasketMates are."""
 
     needs = Needs.BASKETS | Needs.TIMES
     reason = "follows"

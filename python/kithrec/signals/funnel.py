@@ -8,7 +8,7 @@ from kithrec.data.sparse import SparseRows
 from kithrec.signals.base import CountedItemSignal, CountedProductSignal
 from kithrec.signals.blocks import UserBlock
 from kithrec.signals.neighbours import POPULARITY_DISCOUNT, counted_likes
-from kithrec.signals.similarities import discounted, inverse_power, product
+from kithrec.signals.similarities import by_item, discounted, discounted_totals, normalised_ties
 from kithrec.signals.statistics import relative_logarithm
 from kithrec.training.weights import Params
 
@@ -40,13 +40,11 @@ class Conversion(CountedItemSignal):
 
 
 class LeadsTo(CountedProductSignal):
-    """As Neighbours, from the users who have an event of the kind with i to their target events with j."""
+    """ties[i, j] tells how often users with an event of one kind with i have a target event with j."""
 
     def count(self, users: UserBlock, params: Params) -> Array:
-        sides = (
-            discounted(counted_likes(users.only(kind)), params["history_discount"]) for kind in (self.kind, TARGET)
-        )
-        return np.stack([np.bincount(side.indices, side.values, users.n_items) for side in sides], axis=1)
+        sides = (counted_likes(users.only(kind)) for kind in (self.kind, TARGET))
+        return np.stack([discounted_totals(side, params["history_discount"]) for side in sides], axis=1)
 
     def rows(
         self, users: UserBlock, items: Positions | None, counts: Array, params: Params, threads: int
@@ -54,8 +52,7 @@ class LeadsTo(CountedProductSignal):
         sources, targets = (
             discounted(counted_likes(users.only(kind)), params["history_discount"] / 2) for kind in (self.kind, TARGET)
         )
-        of_items = sources.transposed(threads) if items is None else sources.columns_as_rows(items)
-        items = np.arange(users.n_items, dtype=np.int32) if items is None else items
-        of_items = of_items.scaled_rows(inverse_power(counts[items, 0], 1 - POPULARITY_DISCOUNT))
-        scales = inverse_power(counts[:, 1], POPULARITY_DISCOUNT)
-        return product(of_items, targets, params["neighbours"], threads, items, scales)
+        of_items = by_item(sources, items, threads)
+        return normalised_ties(
+            of_items, targets, items, counts[:, 0], counts[:, 1], POPULARITY_DISCOUNT, params["neighbours"], threads
+        )

@@ -10,7 +10,7 @@ from kithrec._util.arrays import Array, Positions
 from kithrec.data.sparse import SparseRows
 from kithrec.signals.base import CountedProductSignal, Needs
 from kithrec.signals.blocks import UserBlock
-from kithrec.signals.similarities import inverse_power
+from kithrec.signals.similarities import by_item, inverse_power
 from kithrec.training.weights import Params
 
 _MOST_EACH = 1.0  # What one user adds to a tie, and to an item's count.
@@ -33,7 +33,7 @@ class Successors(CountedProductSignal):
     ) -> SparseRows:
         log = users.events
         events = SparseRows(np.arange(len(log) + 1), log.items, np.ones(len(log), np.float32), users.n_items)
-        places = events.transposed(threads) if items is None else events.columns_as_rows(items)
+        places = by_item(events, items, threads)
         items = np.arange(users.n_items, dtype=np.int32) if items is None else items
         scales = inverse_power(counts, 0.5)
         found = kernels.successors(
@@ -51,7 +51,7 @@ class Successors(CountedProductSignal):
 
 
 class NextItems(Successors):
-    """The same, of the very next event alone."""
+    """Ties from each item to those that come in the very next event."""
 
     shared_statistic = "next items"
     by_distance = (1,)

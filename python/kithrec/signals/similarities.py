@@ -71,11 +71,33 @@ def nearest_items(
     With everyone's `totals`, which are the c(j, j), `likes` need only have the users of `items`.
     """
     weighted = discounted(likes, history_discount)
-    users = weighted.transposed(threads) if items is None else weighted.columns_as_rows(items)
+    users = by_item(weighted, items, threads)
     if totals is None:
         totals = (
             users.absolute_row_sums() if items is None else np.bincount(likes.indices, weighted.values, likes.n_columns)
         )
-    items = np.arange(likes.n_columns, dtype=np.int32) if items is None else items
-    users = users.scaled_rows(inverse_power(totals[items], 1 - popularity_discount))
-    return product(users, likes.binary(), most, threads, items, inverse_power(totals, popularity_discount))
+    return normalised_ties(users, likes.binary(), items, totals, totals, popularity_discount, most, threads)
+
+
+def by_item(rows: SparseRows, items: Positions | None, threads: int) -> SparseRows:
+    """Return the columns of the ascending `items`, or all, as rows."""
+    return rows.transposed(threads) if items is None else rows.columns_as_rows(items)
+
+
+def normalised_ties(
+    sources: SparseRows,
+    targets: SparseRows,
+    items: Positions | None,
+    source_totals: Array,
+    target_totals: Array,
+    popularity_discount: float,
+    most: int,
+    threads: int,
+) -> SparseRows:
+    """Return each item's strongest ties to others: (sources · targets)[i, j] / (source total^(1 − p) · target total^p).
+
+    `sources` has a row for each of `items`, or for every item, and p is the popularity_discount.
+    """
+    items = np.arange(targets.n_columns, dtype=np.int32) if items is None else items
+    sources = sources.scaled_rows(inverse_power(source_totals[items], 1 - popularity_discount))
+    return product(sources, targets, most, threads, items, inverse_power(target_totals, popularity_discount))
