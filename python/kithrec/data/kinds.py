@@ -12,7 +12,7 @@ from kithrec.data.ids import as_text, as_whole_number
 from kithrec.errors import InputError
 
 # A kind's code is its role plus its place among the kinds of that role. So an event with no kind, 0, is a target event,
-# and a code tells its role with no table. cpp/blend/signals.hpp has the same three.
+# and a code tells its role with no table. cpp/blend/history.hpp has the same three.
 TARGET = 0
 OTHER = 64
 UNDO = 128
