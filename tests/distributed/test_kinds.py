@@ -62,7 +62,7 @@ def test_a_cluster_holds_out_as_one_machine_does(client, funnel_files, by, split
     with cluster.connected(client) as workers:
         past, held, _ = reading.read(workers, funnel_files, *reading.cluster_options(options)).hold_out(by, 0.2, 0)
         assert past.outline.kinds == train.kinds
-        np.testing.assert_equal(past.histories(False).everyone(lambda stream: stream.whole()).pairs, train.rows)
+        np.testing.assert_equal(past.histories().everyone(lambda stream: stream.whole()).pairs, train.rows)
     np.testing.assert_equal(held.rows_for(test.users.values, test.items), test.targets())
 
 
