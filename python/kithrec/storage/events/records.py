@@ -21,10 +21,13 @@ class StoredEvent(NamedTuple):
     received: float
     basket: str | None = None
     writer: str | None = None  # Names the process that stored it, which tells the copies of one store apart.
+    list_id: str | None = None  # This and the rest are for the report alone.
+    visitor: str | None = None
+    revenue: float | None = None
 
     @property
     def content(self) -> tuple[object, ...]:
-        """What was sent, but for the ID."""
+        """What was sent for a model to learn from."""
         return self.user, self.item, self.value, self.kind, self.time, self.date, self.basket
 
     def is_retry_of(self, earlier: "StoredEvent") -> bool:

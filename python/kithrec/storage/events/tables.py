@@ -1,6 +1,7 @@
 """The event store's tables, and the steps that bring an older store's up to date."""
 
 import uuid
+from typing import Any
 
 import sqlalchemy as sql
 from sqlalchemy.schema import CreateColumn
@@ -30,6 +31,9 @@ EVENTS = sql.Table(  # In the order of StoredEvent's fields.
     sql.Column("received", sql.Double, nullable=False),
     sql.Column("basket", sql.Text),
     sql.Column("writer", sql.Text),
+    sql.Column("list_id", sql.Text),  # The list that led to it. No row of LISTS need have it.
+    sql.Column("visitor", sql.Text),  # The sender's ID of the browser. A guest's event has it as user_id too.
+    sql.Column("revenue", sql.Double),  # Finite. It counts in the report, and in no model.
     sql.Index("kithrec_events_by_user", "user_id", "number"),
 )
 # An erasure has a digest. A merge has a guest and an account.
@@ -51,11 +55,41 @@ ITEMS = sql.Table(  # In the order of ItemChange's fields.
     sql.Column("number", sql.BigInteger, nullable=False, index=True),
     sql.Column("received", sql.Double, nullable=False),
 )
+LISTS = sql.Table(  # In the order of ServedList's fields.
+    "kithrec_lists",
+    _TABLES,
+    sql.Column("list_id", sql.Text, primary_key=True),  # It begins with the time, so IDs sort as `served` does.
+    sql.Column("served", sql.Double, nullable=False),  # Seconds from 1970, as an event's `received` is.
+    sql.Column("slot", sql.Text),  # NULL for a list that was asked for without one.
+    sql.Column("variant", sql.Text),  # NULL where the slot has none.
+    sql.Column("experiment", sql.Text),  # NULL also where nobody was named to split by: that is in no comparison.
+    sql.Column("model", sql.Text),  # Its version. NULL for the site's own list.
+    # The person is user_id, or else visitor, or else unknown. Both are spelled as an event's user_id is, and are
+    # as they were sent: a reader follows the merges of USER_CHANGES.
+    sql.Column("user_id", sql.Text),
+    sql.Column("visitor", sql.Text),
+    sql.Column("items", sql.Text, nullable=False),  # A JSON array of IDs as text, in order. Empty for the site's own.
+    # For erasures. In SQLite one rewrites the whole file anyway, so there an index would only slow the inserts.
+    sql.Index("kithrec_lists_by_user", "user_id").ddl_if(dialect="postgresql"),
+    sql.Index("kithrec_lists_by_visitor", "visitor").ddl_if(dialect="postgresql"),
+    sqlite_with_rowid=False,
+)
+# A row for each variant of each split that has served a list.
+EXPERIMENTS = sql.Table(
+    "kithrec_experiments",
+    _TABLES,
+    sql.Column("experiment", sql.Text, primary_key=True),  # A digest of the slot, and of the names and shares in order.
+    sql.Column("place", sql.Integer, primary_key=True, autoincrement=False),  # From 0, which is the control.
+    sql.Column("slot", sql.Text, nullable=False),
+    sql.Column("variant", sql.Text, nullable=False),
+    sql.Column("share", sql.Double, nullable=False),  # As it was asked for. An experiment's add up to 1.
+    sql.Column("started", sql.Double, nullable=False),  # When its first list was served, which may since be pruned.
+)
 
 # What each version added. A column goes at the end of its table and may be NULL, so that a reader needs no migration,
 # and a server of the older version that is still running can go on writing.
-ADDITIONS: dict[int, list[sql.Column[str] | sql.Table | sql.Index]] = {
-    2: [USER_CHANGES, ITEMS, EVENTS.c.basket, EVENTS.c.writer],
+ADDITIONS: dict[int, list[sql.Column[Any] | sql.Table | sql.Index]] = {
+    2: [USER_CHANGES, ITEMS, LISTS, EXPERIMENTS, *EVENTS.c["basket", "writer", "list_id", "visitor", "revenue"]],
 }
 SCHEMA_VERSION = max(ADDITIONS)
 
