@@ -4,6 +4,8 @@ import pytest
 
 import kithrec as kr
 from kithrec.models.internals import state_of
+from kithrec.storage.events.decoding import EventDecoder
+from tests.stores import event
 from tests.support import refused
 
 SECONDS = 1_750_000_000 + 3600 * np.arange(40)
@@ -60,6 +62,29 @@ def test_an_update_takes_the_unit_of_the_saved_model(tmp_path, old, new):
     for given in (later, kr.Interactions.from_frame(later, time="time")):
         kept = state_of(kr.load(tmp_path / "m.kith").update(given)).histories.log
         assert sorted(kept.times) == list(SECONDS * float(old))
+
+
+def test_dates_and_unix_times_take_the_form_of_the_model_or_else_of_dates(write):
+    dates = pd.to_datetime(SECONDS, unit="s")
+    for old, new in (SECONDS * 1000, dates), (dates, SECONDS * 1000):
+        model = kr.Trending().fit(kr.Interactions.from_frame(log(old[:30]), time="time")).update(log(new[30:]))
+        assert (np.sort(state_of(model).histories.log.times) == old).all()
+        assert kr.split.by_time(kr.Interactions.from_frame(log(old), time="time"), cutoff=new[30])[0].nnz == 30
+    paths = [write(log(times).to_csv(index=False), f"{j}.csv") for j, times in enumerate([SECONDS[:9], dates[9:]])]
+    assert sorted(kr.Interactions.read(paths, time="time").to_frame()["time"]) == list(dates)
+
+
+@pytest.mark.parametrize("bound", [int(SECONDS[5]), int(SECONDS[5]) * 1000, str(pd.Timestamp(SECONDS[5], unit="s"))])
+def test_a_stored_condition_holds_for_later_times_in_any_form(bound):
+    data = kr.Interactions.from_frame(log(SECONDS), time="time", where=[("time", ">=", bound)])
+    moments = SECONDS[4:6] + 1
+    for times in moments, moments * 1000, pd.to_datetime(moments, unit="s"):
+        kept = state_of(kr.Trending().fit(data).update(log(times).assign(item=9))).histories.log.times
+        assert set(kept) - set(SECONDS) == {moments[1]}
+    posts = [
+        event(1, 9, **when) for at in moments.tolist() for when in ({"time": at}, {"time": at * 1e3}, {"date": at})
+    ]
+    assert EventDecoder.for_model(state_of(kr.Trending().fit(data))).known(posts) == posts[3:]
 
 
 def test_an_old_event_in_milliseconds_does_not_replace_the_last():

@@ -8,8 +8,8 @@ import numpy as np
 
 from kithrec._util.arrays import Array, Floats, Mask, Positions
 from kithrec.data.kinds import is_other, is_target, is_undo
-from kithrec.data.readers.times import concatenated_times
 from kithrec.data.sparse import SparseRows
+from kithrec.data.time_units import concatenated_times
 from kithrec.errors import InputError
 
 # The bits of an event's `routes`. One with none came in an export, with its own time.

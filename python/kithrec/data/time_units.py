@@ -12,6 +12,7 @@ _EDGES = np.outer(1000.0 ** np.arange(4), [631_152_000, 4_102_444_800]).ravel()
 _NAMES = "seconds", "milliseconds", "microseconds", "nanoseconds"
 _LEAST_SHARE = 0.9  # Of a column's times that lie in those ranges. A counter that passes through them has fewer.
 _SAMPLE = 1000
+_NANOSECOND_YEARS = np.datetime64("1678", "us"), np.datetime64("2262", "us")
 
 DAY = 86_400.0  # In seconds. No time zone puts a clock further ahead.
 
@@ -71,11 +72,51 @@ def in_one_unit(times: Array) -> Array:
     return times
 
 
-def in_seconds(times: Array | None, unit: int | None) -> Array | None:
+def joined_times(parts: list[Array]) -> Array:
+    """Concatenate columns of times, in one unit. Beside dates, Unix times become dates."""
+    if any(part.dtype.kind == "M" for part in parts):
+        parts = [in_scale(part, None, are_dates=True) for part in parts]
+    return in_one_unit(concatenated_times(parts))
+
+
+def concatenated_times(parts: list[Array]) -> Array:
+    """Concatenate columns of times whose unit is settled. A few of a log's times are too few to judge it by."""
+    if len({part.dtype.kind == "M" for part in parts}) > 1:
+        raise InputError("Some of the files have dates for times, and some have numbers. Make them alike.")
+    low, high = _NANOSECOND_YEARS
+    if any(part.dtype == "datetime64[us]" and ((part < low) | (part >= high)).any() for part in parts):
+        parts = [part.astype("datetime64[us]") for part in parts]  # Nanoseconds would overflow.
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def in_scale(times: Array, unit: int | None, are_dates: bool) -> Array:
+    """Return dates or Unix times as another log has its own: as dates, or in `unit`. Other numbers stay as they are."""
+    if times.dtype.kind != "M":
+        dates = as_dates(times) if are_dates else None
+        return in_unit(times, unit) if dates is None else dates
+    if unit is None:
+        return times
+    ticks = times.astype(f"datetime64[{('s', 'ms', 'us', 'ns')[unit]}]")
+    return (
+        ticks.view(np.int64)
+        if (ticks == times).all()
+        else (times - np.datetime64(0, "s")) / np.timedelta64(1, "s") * 1000.0**unit
+    )
+
+
+def in_seconds(times: Array | None, unit: int | None = None) -> Array | None:
     """Return dates, or Unix times in `unit`, as seconds from 1970; or None for other times."""
     if times is not None and times.dtype.kind == "M":
         return np.asarray(times.astype("datetime64[us]", copy=False).view(np.int64) / 1e6)
     return None if times is None or unit is None else np.asarray(times / 1000.0**unit)
+
+
+def were_rounded(times: Array, least_unit: int) -> bool:
+    """Whether Unix times, in that unit or a finer one, are a few values of six digits or fewer, as 1.70925E+12 is."""
+    if (unit := unix_unit(times)) is None or unit < least_unit:
+        return False
+    step = 10_000 * 1000**unit
+    return not ((times[:_SAMPLE] % step).any() or (times % step).any()) and 1 < len(np.unique(times)) <= len(times) / 2
 
 
 def latest_credible_second() -> float:
@@ -84,7 +125,9 @@ def latest_credible_second() -> float:
 
 
 def as_dates(times: Array) -> Array | None:
-    """Return Unix times as datetime64, or None for other numbers."""
+    """Return dates or Unix times as datetime64, or None for other numbers."""
+    if times.dtype.kind == "M":
+        return times
     if (unit := unix_unit(times := in_one_unit(times))) is None:
         return None
     return np.asarray(np.round(times * 1000.0 ** (2 - unit)).clip(-9e18, 9e18).astype(np.int64).view("datetime64[us]"))

@@ -13,13 +13,13 @@ from kithrec._util.arrays import Array, Mask
 from kithrec._util.messages import counted, note
 from kithrec.data.dataset import Dataset
 from kithrec.data.event_log import EventLog
-from kithrec.data.events import NOT_EXPORTED, Events, as_numbers
+from kithrec.data.events import NOT_EXPORTED, Events
 from kithrec.data.histories import Histories
 from kithrec.data.ids import Ids, as_text, as_whole_number
 from kithrec.data.joining import with_more_users
 from kithrec.data.packed_texts import as_utf8
 from kithrec.data.repeats import without_overlaps
-from kithrec.data.time_units import as_dates, unix_unit
+from kithrec.data.time_units import as_dates, in_seconds, unix_unit
 
 Erasures: TypeAlias = Mapping[str, float]  # By the digest of a user's ID: when they were last erased, in Unix seconds.
 
@@ -48,12 +48,6 @@ def erasure_moments(users: Ids, erasures: Erasures) -> Array:
     return np.array([erasures.get(digest_of(user), -np.inf) for user in users.values.tolist()], float)
 
 
-def unix_seconds(times: Array) -> Array | None:
-    """Return dates or Unix times as seconds from 1970, or None for numbers that name no date."""
-    dates = times if times.dtype.kind == "M" else as_dates(times)
-    return None if dates is None else as_numbers(dates)
-
-
 class UserChanges(NamedTuple):
     erased: Erasures
     merged: Mapping[str, str] = MappingProxyType({})  # Each guest's account, which is nobody's guest.
@@ -67,7 +61,7 @@ class UserChanges(NamedTuple):
         if not (is_erased := np.isfinite(moments)).any():
             return data
         events = data.all_events()
-        seconds = None if events.times is None else unix_seconds(events.times)
+        seconds = None if events.times is None else in_seconds(as_dates(events.times))
         is_kept = ~is_erased[events.users]
         if seconds is not None:
             is_kept |= seconds >= moments[events.users]

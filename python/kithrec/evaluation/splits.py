@@ -11,7 +11,7 @@ from kithrec._util.limits import Integer, RandomState, seed, share
 from kithrec._util.messages import option, quoted
 from kithrec.data.interactions import Interactions, as_dataset, as_interactions
 from kithrec.data.readers.times import parse_dates
-from kithrec.data.time_units import in_unit, unix_unit
+from kithrec.data.time_units import in_scale, unix_unit
 from kithrec.errors import InputError
 from kithrec.evaluation.holdout import (
     MOST_WINDOWS,
@@ -268,11 +268,11 @@ def _random_users(lengths: Array, min_pairs: int, test_size: float, rng: np.rand
 
 
 def _parse_cutoff(cutoff: object, times: Array) -> Array:
-    if times.dtype.kind == "M":
+    are_dates = times.dtype.kind == "M"
+    moment = np.asarray(pd.to_numeric([cutoff if isinstance(cutoff, numbers.Real | str) else ""], errors="coerce"))
+    if are_dates or (pd.isna(moment[0]) and unix_unit(times) is not None):
         moment = parse_dates(pd.Series([str(cutoff).strip()], dtype="string"), None)
-    else:
-        moment = np.asarray(pd.to_numeric([cutoff if isinstance(cutoff, numbers.Real | str) else ""], errors="coerce"))
-        moment = in_unit(moment, unix_unit(times))
+    moment = in_scale(moment, unix_unit(times), are_dates)
     if pd.isna(moment[0]):
         raise InputError(f"The cutoff {quoted(cutoff)} is not a time like the data's. Give one such as {times[0]}.")
     return moment

@@ -22,8 +22,8 @@ from kithrec.data.readers.amounts import has_unit, is_word, parse_amounts
 from kithrec.data.readers.options import Column
 from kithrec.data.readers.parsing import DUMPED_NULL, comma_remedy, parse_times, stripped, to_numbers
 from kithrec.data.readers.table import Table
-from kithrec.data.readers.times import joined_times, parse_dates, without_zones
-from kithrec.data.time_units import as_dates, in_one_unit, in_unit, unix_unit
+from kithrec.data.readers.times import parse_dates, without_zones
+from kithrec.data.time_units import as_dates, in_one_unit, in_unit, joined_times, unix_unit
 from kithrec.errors import InputError, InputTypeError
 
 _Value: TypeAlias = bool | int | float | str
@@ -182,6 +182,9 @@ class _DistinctCells:
             return self._compare_texts(order, str(value))
         cells = self._numbers
         is_number = cells.notna().to_numpy() & self.present
+        is_time = self._table.layout.positions.get("time") == self._table.layout.positions[self._role]
+        if is_time and (self._filled & ~is_number).any() and (moment := as_dates(np.array([bound]))) is not None:
+            return self.compare(order, str(moment[0]))
         may_be_number = self._filled if is_number.any() else self.present & ~self._is_null_word
         if (bad := may_be_number & ~is_number).any():
             is_comma = "," in str(self._cells[bad].iloc[0]) and self._spelling.decimal == "."
@@ -189,7 +192,7 @@ class _DistinctCells:
             raise self._refuse(bad, comma_remedy() if is_comma else remedy)
         self._warn_of_words("number", is_number)
         numbers = np.asarray(cells[is_number])
-        if self._table.layout.positions.get("time") == self._table.layout.positions[self._role]:
+        if is_time:
             numbers = in_one_unit(numbers)
             numbers = numbers if unix_unit(numbers) is None else in_unit(numbers, unix_unit(bound))
         is_number[is_number] = order(numbers, bound)
@@ -282,7 +285,7 @@ class _DistinctCells:
         rows = rows if table.row_numbers is None else table.row_numbers[rows]
         distinct = replace(table, labels={}, plain={self._role: cells}, row_numbers=rows)
         times = parse_times([distinct], self._role, date_format, day_first)[0] if len(rows) else wanted[:0]
-        if (dates := times if times.dtype.kind == "M" else as_dates(times)) is None:
+        if (dates := as_dates(times)) is None:
             raise self._refuse(chosen, f"Compare it with a number, not with the date {values[0]}.")
         both = joined_times([dates, wanted])
         both = both.astype("datetime64[D]") if are_days else both

@@ -1,5 +1,6 @@
 """Parsing a table's columns as IDs, values and times, and refusing whatever is missing or ambiguous."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,12 +12,16 @@ from kithrec._util.limits import as_float
 from kithrec._util.messages import listed, mid_sentence, option, quoted
 from kithrec.data.ids import Ids, as_text, as_texts, normalised
 from kithrec.data.readers.table import Categorical, Table
-from kithrec.data.readers.times import day_comes_first, has_year_last, in_utc, joined_times, parse_dates
+from kithrec.data.readers.times import YEAR_LAST, day_comes_first, in_utc, parse_dates
 from kithrec.data.sparse import LARGEST_VALUE, as_values
+from kithrec.data.time_units import joined_times, unix_unit, were_rounded
 from kithrec.errors import InputError, InputTypeError
 
 DUMPED_NULL = "\\N"  # As PostgreSQL, MySQL and Hive write it.
 NULL_WORDS = ["NULL", "null", "Null", "(null)", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "None"]
+
+_ROUNDED = r"[1-9](?:[.,]\d{1,5})?E\+(?:09|1\d)"
+_ROUNDING_REMEDY = "A spreadsheet rounded the times, and their order is lost. Export them again, with all their digits."
 
 
 def spelled(labels: Categorical, known: Ids | None = None) -> Categorical:
@@ -123,23 +128,22 @@ def parse_times(
     `day_first` holds where the dates themselves do not say.
     """
     columns = [table.plain[role] for table in tables]
-    is_number = [date_format is None and to_numbers(column.iloc[:1]).notna().all() for column in columns]
+    numbers = [None if date_format else _numbered_times(table, role) for table in tables]
     texts = {
-        j: _distinct_texts(column) for j, column in enumerate(columns) if not is_number[j] and column.dtype.kind != "M"
+        j: _distinct_texts(column)
+        for j, column in enumerate(columns)
+        if numbers[j] is None and column.dtype.kind != "M"
     }
     if texts and date_format is None:
         settled = day_comes_first(pd.concat([distinct for _, distinct in texts.values()]))
         day_first = day_first if settled is None else settled
     parts = []
-    for j, (table, column) in enumerate(zip(tables, columns, strict=True)):
-        if is_number[j]:
-            parts.append(_numbered_times(table, role))
-            continue
-        if j in texts:
+    for j, (table, column, moments) in enumerate(zip(tables, columns, numbers, strict=True)):
+        if moments is None and j in texts:
             moments = gather(parse_dates(texts[j][1], date_format, day_first), texts[j][0], "NaT")
-        else:
+        elif moments is None:
             moments = in_utc(column)
-        if (bad := np.isnat(moments)).any():
+        if moments.dtype.kind == "M" and (bad := np.isnat(moments)).any():
             raise table.refuse(
                 role, bad, _first_bad_cell(column, bad), _time_remedy(column.iloc[bad.argmax()], date_format)
             )
@@ -147,17 +151,32 @@ def parse_times(
     return joined_times(parts), day_first
 
 
-def _numbered_times(table: Table, role: str) -> Array:
-    numbers = to_numbers(column := table.plain[role])
-    if (bad := ~np.isfinite(numbers.to_numpy(np.float64, na_value=np.nan))).any():
+def _numbered_times(table: Table, role: str) -> Array | None:
+    """Return a column of numbers, or None if it has dates, which may stand among Unix times."""
+    if to_numbers((column := table.plain[role]).iloc[:1]).isna().any():
+        return None
+    numbers = to_numbers(column)
+    if (bad := ~np.isfinite(floats := numbers.to_numpy(np.float64, na_value=np.nan))).any():
+        if numbers is not column and unix_unit(floats[0]) is not None:
+            return None
         raise table.refuse(role, bad, _first_bad_cell(column, bad), "Give every row a time, all of one kind.")
-    return numbers.to_numpy(np.int64 if numbers.dtype.kind == "i" else np.float64)
+    times = numbers.to_numpy(np.int64) if numbers.dtype.kind == "i" else floats
+    is_written = numbers is not column and times is floats
+    bad = stripped(column).str.contains("E+", regex=False).to_numpy(bool) if is_written else bad
+    # Some programs write every large number so, and then only a few are short.
+    if bad.any() and stripped(column[bad]).str.fullmatch(_ROUNDED).all():
+        raise table.refuse(role, bad, _first_bad_cell(column, bad), _ROUNDING_REMEDY)
+    if were_rounded(times, least_unit=0 if is_written else 1):
+        raise table.refuse(role, np.ones(len(times), bool), str(column.iloc[0]), _ROUNDING_REMEDY)
+    return times
 
 
 def _time_remedy(found: object, date_format: str | None) -> str:
+    if re.fullmatch(_ROUNDED, str(found).strip()):
+        return _ROUNDING_REMEDY
     if date_format is not None:
         return f"That does not match {option('date_format', date_format)}. Mend the row or the format."
     example = option("date_format", "%d/%m/%Y")
-    if has_year_last(str(found).strip()):
+    if YEAR_LAST.match(str(found).strip()):
         return f"The column does not settle the order of day, month and year. State it, as in {example}."
     return f"Times are numbers or dates such as 2024-03-01 12:30; other dates need a format, as in {example}."

@@ -22,7 +22,7 @@ from kithrec.data.readers.options import ColumnOptions
 from kithrec.data.readers.parsing import check_value_map
 from kithrec.data.readers.table import Categorical
 from kithrec.data.sparse import LARGEST_VALUE, as_values
-from kithrec.data.time_units import in_unit, unix_unit
+from kithrec.data.time_units import in_scale, unix_unit
 from kithrec.errors import InputError
 
 _Events = TypeVar("_Events", bound=EventColumns)
@@ -44,6 +44,7 @@ class EventSchema(ColumnOptions):
     day_first: bool | None = None
     kinds: Kinds | None = None
     time_unit: int | None = None  # Where its times are Unix times, as `unix_unit` gives it.
+    has_dates: bool = False
     retired: Sequence[str] = ()  # The items that an update removed, whose later events are left out.
 
     def __post_init__(self) -> None:
@@ -78,7 +79,9 @@ class EventSchema(ColumnOptions):
     @classmethod
     def of_model(cls, reading: Mapping[str, Any], log: EventColumns | None) -> "EventSchema":
         """Return the schema of later events, from how the training data was read and from its events."""
-        return replace(options_for_update(reading, {})[0], time_unit=unix_unit(log and log.times))
+        times = log and log.times
+        has_dates = times is not None and times.dtype.kind == "M"
+        return replace(options_for_update(reading, {})[0], time_unit=unix_unit(times), has_dates=has_dates)
 
     @property
     def like_value(self) -> float:
@@ -154,8 +157,9 @@ class EventSchema(ColumnOptions):
         return Events.merge([self.in_own_unit(events)], self.aggregate)
 
     def in_own_unit(self, events: _Events) -> _Events:
-        """Bring Unix times to the unit of the training data's."""
-        return events if events.times is None else replace(events, times=in_unit(events.times, self.time_unit))
+        """Bring dates and Unix times to the form of the training data's."""
+        times = None if events.times is None else in_scale(events.times, self.time_unit, self.has_dates)
+        return replace(events, times=times)
 
     @property
     def conditions(self) -> dict[str, Condition]:

@@ -2,73 +2,65 @@
 
 import datetime
 import re
-import warnings
-from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from kithrec._util.arrays import Array
+from kithrec._util.arrays import Array, gather
 from kithrec._util.messages import option, quoted
-from kithrec.data.time_units import in_one_unit
+from kithrec.data.time_units import as_dates, concatenated_times
 from kithrec.errors import InputError
 
 _Texts: TypeAlias = "pd.Series[str]"
 
-_YEAR_LAST = r"^(\d{1,2})[/.-](\d{1,2})[/.-](\d{4}|\d{2})(?!\d)[,T]?\s*(.*)$"
-_MONTH_NAME = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
+YEAR_LAST = re.compile(r"^(\d\d?)[/.-](\d\d?)[/.-](\d{4}|\d\d)(?!\d)")
 _ZONE = r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d(?::?\d\d)?)( |$)"
-_TWELVE_HOUR_FORMATS = "%I:%M %p", "%I:%M:%S %p", "%I:%M:%S.%f %p"
-_NANOSECOND_YEARS = np.datetime64("1678", "us"), np.datetime64("2262", "us")
+_DAY_AND_CLOCK = (
+    r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>\w{1,9}[ /.-]{1,2}\w{1,9}[ /.,-]{1,2}\d{1,4})"
+    r"(?:(?:,? +|T|:| at )(?P<clock>\d\d?:\d\d(?::\d\d(?:\.\d+)?)?)\s?(?P<half>[AP]M)?)?"
+    r" ?(?:UTC|GMT|Z)?(?P<zone>[+-]\d\d(?::?\d\d)?)?$"
+)
+_DAY_FORMATS = "%Y %m %d", "%b %d %Y", "%B %d %Y", "%d %b %Y", "%d %B %Y", "%Y %b %d", "%Y %B %d"
+_SLIPS = {  # Formats that strptime would follow, to the wrong time.
+    r"^[^%]*$": "It takes the codes of strptime, and not the letters of Java, .NET or SQL",
+    r"%[HI]:%m|%m:%S": "%m is the month, and the minute is %M",
+    r"(^|%[^HI])[^%]*%M": "%M is the minute, and the month is %m",
+    r"^(?!.*%p).*%I": "%I is the hour from 1 to 12, which needs %p for AM or PM, and the hour from 0 to 23 is %H",
+    r"^(?!.*%I).*%p": "%p, for AM or PM, needs the hour as %I",
+    r"^(?!.*%[mbB]).*%d": "It has a day and no month, which is %m",
+}
 
 
 def day_comes_first(texts: _Texts) -> bool | None:
     """Whether dates such as 25/12/2010 begin with the day; None if they do not say, as 25/12/10 does not."""
-    if not len(texts) or not re.match(_YEAR_LAST, texts.iloc[0]):
+    if not len(texts) or not YEAR_LAST.match(texts.iloc[0]):
         return None
-    parts = texts.str.extract(_YEAR_LAST).dropna()
-    first = parts[0].astype(int)
-    second = parts[1].astype(int)
-    by_day = int(((first > 12) & (parts[2].str.len() == 4)).sum())
-    by_month = int((second > 12).sum())
+    parts = texts.str.extract(YEAR_LAST.pattern).dropna()
+    by_day = int(((parts[0].astype(int) > 12) & (parts[2].str.len() == 4)).sum())
+    by_month = int((parts[1].astype(int) > 12).sum())
     return None if by_day == by_month else by_day > by_month  # The fewer then fail, and are named.
 
 
-def has_year_last(text: str) -> bool:
-    return re.match(_YEAR_LAST, text) is not None
-
-
 def parse_dates(texts: _Texts, date_format: str | None, day_first: bool | None = None) -> Array:
-    """Return datetime64, with NaT for what does not parse. Each parser gets what the ones before it left."""
+    """Return datetime64, with NaT for what does not parse."""
     texts = texts.mask(texts.isin(["now", "today"]))  # pandas would read the clock.
-    ways: list[Callable[[_Texts], Array]]
     if date_format is not None:
-        ways = [lambda left: _by_format(left, date_format), lambda left: _parse_distant(left, date_format)]
-    else:
-        texts = texts if day_first is None else _year_first(texts, day_first)
-        ways = [
-            _parse_iso,
-            lambda left: _parse_iso(_without_utc(left)),
-            _parse_twelve_hour,
-            _parse_named_months,
-            _parse_distant,
-        ]
-    places = []
-    parts = []
-    left = np.flatnonzero(texts.notna())
-    for way in ways:
-        if len(left):
-            moments = way(texts.iloc[left])
-            places.append(left[~np.isnat(moments)])
-            parts.append(moments[~np.isnat(moments)])
-            left = left[np.isnat(moments)]
-    return _scatter(len(texts), places, parts)
+        return _by_format(texts, date_format)
+    is_zoned = texts.str.contains(r":\d\d(?:\.\d+)? ?[+-]", na=True).to_numpy(bool)
+    moments = _parse_iso(texts if is_zoned.all() else texts.mask(is_zoned))  # pandas 2 lends a zone to the next text.
+    if (left := np.isnat(moments) & texts.notna().to_numpy()).any():
+        others = _parse_written(texts[left], day_first)
+        moments = concatenated_times([moments, others])[: len(moments)]
+        moments[left] = others
+    return moments
 
 
 def in_utc(column: "pd.Series[Any]") -> Array:
-    """Return a column of datetimes in UTC, in microseconds unless that would lose a digit."""
-    exact = (column if column.dt.tz is None else column.dt.tz_convert("UTC").dt.tz_localize(None)).to_numpy()
+    """Return a column of dates or datetimes in UTC, in microseconds unless that would lose a digit."""
+    moments = pd.DatetimeIndex(column)
+    exact = (moments if moments.tz is None else moments.tz_convert(None)).to_numpy()
     rounded = exact.astype("datetime64[us]")
     is_finer = exact.dtype == "datetime64[ns]" and (exact != rounded)[~np.isnat(exact)].any()
     return exact if is_finer else rounded
@@ -77,97 +69,50 @@ def in_utc(column: "pd.Series[Any]") -> Array:
 def without_zones(column: "pd.Series[Any]") -> "pd.Series[Any]":
     """Return datetimes, or texts of them, as the clock showed them where they were written."""
     if column.dtype.kind == "M":
-        return column.dt.tz_localize(None) if getattr(column.dt, "tz", None) else column
+        return pd.Series(pd.DatetimeIndex(column).tz_localize(None), column.index)
     texts = column.astype("string").str.strip()
     may_have_zone = texts.str.contains(r":[\d.]+ ?[Z+-]").any()  # Far quicker than the replacement.
     return texts.str.replace(_ZONE, r"\1\2", regex=True) if may_have_zone else texts
 
 
-def joined_times(parts: list[Array]) -> Array:
-    """Concatenate columns of times, in one unit."""
-    return in_one_unit(concatenated_times(parts))
-
-
-def concatenated_times(parts: list[Array]) -> Array:
-    """Concatenate columns of times whose unit is settled. A few of a log's times are too few to judge it by."""
-    if len({part.dtype.kind == "M" for part in parts}) > 1:
-        raise InputError("Some of the files have dates for times, and some have numbers. Make them alike.")
-    low, high = _NANOSECOND_YEARS
-    if any(part.dtype == "datetime64[us]" and ((part < low) | (part >= high)).any() for part in parts):
-        parts = [part.astype("datetime64[us]") for part in parts]  # Nanoseconds would overflow.
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
-
-
-def _scatter(count: int, places: list[Array], parts: list[Array]) -> Array:
-    found = joined_times([np.empty(0, "datetime64[us]"), *parts])
-    moments = np.full(count, "NaT", found.dtype)
-    moments[np.concatenate([np.empty(0, np.int64), *places])] = found
-    return moments
-
-
 def _by_format(texts: _Texts, date_format: str) -> Array:
-    try:
-        return in_utc(pd.to_datetime(texts, format=date_format, utc=True, errors="coerce"))
-    except (ValueError, TypeError, re.error):
-        example = option("date_format", "%d/%m/%Y %H:%M")
-        raise InputError(f"{quoted(date_format)} is not a date format. Give one such as {example}.") from None
+    slip = next((words for pattern, words in _SLIPS.items() if re.search(pattern, str(date_format))), None)
+    with suppress(ValueError, TypeError, re.error):
+        if slip is None:
+            return in_utc(pd.to_datetime(texts, format=date_format, utc=True, errors="coerce"))
+    raise InputError(
+        f"{quoted(date_format)} is not a date format. {slip or 'strptime does not take its codes'}. "
+        f"Give one such as {option('date_format', '%d/%m/%Y %H:%M')}; ISO dates and Unix times need none."
+    )
 
 
 def _parse_iso(texts: _Texts) -> Array:
-    """Parse ISO dates. Those with a zone go apart, since pandas 2 would lend it to the next that has none."""
-    is_zoned = texts.str.contains(r":\d\d(?:\.\d+)? ?[+-]").to_numpy(bool)
-    places = [np.flatnonzero(is_zoned), np.flatnonzero(~is_zoned)]
-    return _scatter(len(texts), places, [_by_format(texts.iloc[place], "ISO8601") for place in places if len(place)])
+    return in_utc(pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce"))
 
 
-def _without_utc(texts: _Texts) -> _Texts:
-    return texts.str.replace(r"\s*(?:UTC|GMT)$", "", regex=True)
+def _parse_written(texts: _Texts, day_first: bool | None) -> Array:
+    """Parse any other date as a day plus a time of day, and Unix times among them. A log has few distinct days."""
+    parts = texts.str.extract(_DAY_AND_CLOCK)
+    order = "%d %m" if day_first else "%m %d"
+    formats = _DAY_FORMATS if day_first is None else (f"{order} %Y", f"{order} %y", *_DAY_FORMATS)
+    codes, days = pd.factorize(parts["day"])
+    midnights = gather(np.array([_parse_day(day, formats) for day in days], "datetime64[us]"), codes, "NaT")
+    codes, clocks = pd.factorize("1970-01-01 " + parts["clock"].fillna("00:00") + parts["zone"].fillna("Z"))
+    moments = midnights + (_parse_iso(pd.Series(clocks)).astype("datetime64[us]") - np.datetime64("1970"))[codes]
+    if (half := parts["half"].str.upper().fillna("")).ne("").any():
+        hours = parts["clock"].str.replace(":.*", "", regex=True).fillna("0").astype(int).to_numpy()
+        shifts = ((half == "PM").to_numpy(bool) & (hours < 12)) * 12 - (
+            (half == "AM").to_numpy(bool) & (hours == 12)
+        ) * 12
+        moments += shifts * np.timedelta64(1, "h")
+    is_number = texts.str.fullmatch(r"[0-9]{9,19}(\.[0-9]+)?").to_numpy(bool)
+    if (dates := as_dates(texts[is_number].to_numpy(float))) is not None:
+        moments[is_number] = dates
+    return np.asarray(moments)
 
 
-def _year_first(texts: _Texts, day_first: bool) -> _Texts:
-    parts = texts.str.extract(_YEAR_LAST)
-    day = parts[0 if day_first else 1]
-    month = parts[1 if day_first else 0]
-    year = parts[2]
-    year = year.mask(year.str.len().eq(2).fillna(False), ("19" + year).where(year.ge("69").fillna(False), "20" + year))
-    return (year + "-" + month + "-" + day + " " + parts[3]).str.strip().fillna(texts)
-
-
-def _by_formats(texts: _Texts, formats: list[str]) -> Array:
-    found = [_by_format(texts, date_format) for date_format in formats]
-    places = [np.flatnonzero(~np.isnat(moments)) for moments in found]
-    return _scatter(len(texts), places, [moments[place] for moments, place in zip(found, places, strict=True)])
-
-
-def _parse_twelve_hour(texts: _Texts) -> Array:
-    return _by_formats(texts.str.replace("/", "-"), [f"%Y-%m-%d {clock}" for clock in _TWELVE_HOUR_FORMATS])
-
-
-def _parse_named_months(texts: _Texts) -> Array:
-    from pandas.tseries.api import guess_datetime_format
-
-    texts = _without_utc(texts)
-    formats = []
-    date = re.sub(r"\s+\d{1,2}:[\d:.]+ ?[AP]M$", "", first := texts.iloc[0], flags=re.IGNORECASE)
-    with warnings.catch_warnings(action="ignore"):  # Of the day coming first, and of zones that it does not know.
-        guess = guess_datetime_format(date) if _MONTH_NAME.search(first) else None
-    if guess is not None and "%Y" in guess and "%d" in guess and "%Z" not in guess:
-        dates = dict.fromkeys([guess.replace("%B", "%b"), guess.replace("%b", "%B")])  # "May" is both.
-        formats = (
-            list(dates) if date == first else [f"{date} {clock}" for date in dates for clock in _TWELVE_HOUR_FORMATS]
-        )
-    return _by_formats(texts, formats)
-
-
-def _parse_distant(texts: _Texts, date_format: str | None = None) -> Array:
-    """Parse dates such as 9999-12-31, which pandas holds only in some versions, and never beside nanoseconds."""
-    moments = np.full(len(texts), "NaT", "datetime64[us]")
-    for place, text in enumerate(texts if date_format else _without_utc(texts)):
-        try:
-            moment = (
-                datetime.datetime.strptime(text, date_format) if date_format else datetime.datetime.fromisoformat(text)
-            )
-        except ValueError:
-            break
-        moments[place] = np.datetime64(moment.replace(tzinfo=None)) - np.timedelta64(moment.utcoffset() or 0, "us")
-    return moments
+def _parse_day(text: str, formats: tuple[str, ...]) -> datetime.datetime | None:
+    for day_format in formats:
+        with suppress(ValueError):
+            return datetime.datetime.strptime(re.sub(r"\W+", " ", text), day_format)
+    return None

@@ -59,7 +59,7 @@ class Admission(NamedTuple):
             cells = [_cell(event, field) for event in events]
             distinct = tuple(dict.fromkeys(cell for cell in cells if cell is not None))
             test = _failing if len(distinct) <= _MOST_REMEMBERED else _failing.__wrapped__
-            failing = test(distinct, operator, values)
+            failing = test(distinct, field, operator, values)
             found = [why or ("condition" if cell in failing else None) for why, cell in zip(found, cells, strict=True)]
         return found
 
@@ -75,19 +75,19 @@ def _cell(event: StoredEvent, field: str) -> str | None:
 
 
 @lru_cache(maxsize=1024)
-def _failing(cells: tuple[str, ...], operator: str, values: tuple[Any, ...]) -> frozenset[str]:
+def _failing(cells: tuple[str, ...], field: str, operator: str, values: tuple[Any, ...]) -> frozenset[str]:
     """Return the cells that fail a condition, or that cannot be compared with its values."""
     if not cells:
         return frozenset()
     column = Categorical(np.arange(len(cells)), np.array(cells, object))
-    table = Table("The events", Layout({"cell": "cell"}, {"cell": 0}, 1, True), {"cell": column}, {}, [])
+    table = Table("The events", Layout({field: field}, {field: 0}, 1, True), {field: column}, {}, [])
     try:
         with collected_warnings():
-            holds = passing(table, "cell", Condition("cell", operator, list(values)), Spelling("."))
+            holds = passing(table, field, Condition(field, operator, list(values)), Spelling("."))
     except InputError:
         if (half := len(cells) // 2) == 0:
             return frozenset(cells)
-        return _failing.__wrapped__(cells[:half], operator, values) | _failing.__wrapped__(
-            cells[half:], operator, values
+        return _failing.__wrapped__(cells[:half], field, operator, values) | _failing.__wrapped__(
+            cells[half:], field, operator, values
         )
     return frozenset(column.distinct[~holds])

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sql
 
-from kithrec.data.user_changes import Erasures, digest_of, unix_seconds
+from kithrec.data.time_units import as_dates, in_seconds
+from kithrec.data.user_changes import Erasures, digest_of
 from kithrec.storage.events.records import StoredEvent
 from kithrec.storage.events.tables import USER_CHANGES
 
@@ -17,7 +18,7 @@ _AT_ONCE = 900  # Parameters of a statement.
 
 def earliest_moment(event: StoredEvent | sql.Row[Any]) -> float:
     """Return when the event came, or its own date if that is earlier. An erasure from then on bars it."""
-    seconds = None if event.time is None else unix_seconds(np.array([event.time]))
+    seconds = None if event.time is None else in_seconds(as_dates(np.array([event.time])))
     return float(
         min(event.received, math.inf if event.date is None else event.date, *([] if seconds is None else seconds))
     )
