@@ -182,8 +182,11 @@ class Dataset:
         return replace(moved, users=users, graph=graph, user_features=features)
 
     def with_items(self, items: Ids, new_numbers: Positions, features: Features | None) -> "Dataset":
-        """Spread the columns among more items, of which new_numbers[j] is the present item j."""
+        """Spread the columns among other items, of which new_numbers[j] is the present item j. Two may become one."""
         users = np.arange(len(self.users), dtype=np.int32)
+        if self.rows.nnz and np.bincount(new_numbers).max() > 1:
+            events = self.all_events().renumbered(users, new_numbers)
+            return replace(replace(self, items=items).with_events(events), item_features=features, files=self.files)
         moved = self._renumbered(users, new_numbers, lambda own: own.with_columns(new_numbers, len(items)))
         return replace(moved, items=items, item_features=features)
 

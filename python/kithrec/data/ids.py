@@ -115,6 +115,13 @@ def as_id_array(ids: object) -> Array:
     return array
 
 
+def loose_spelling(text: str) -> str:
+    """Return an ID without what tills and spreadsheets change: its case, leading zeros and a leading apostrophe."""
+    text = text.removeprefix("'").casefold()
+    digits = text.removesuffix(".0")
+    return (digits.lstrip("0") or "0") if digits.isdecimal() else text
+
+
 def require_countable(count: int, noun: str) -> None:
     if count > MOST_IDS:
         raise TooLargeError(f"The data has {count:,} {noun}s, and the limit is {MOST_IDS:,}. Use a part of it.")
@@ -123,6 +130,8 @@ def require_countable(count: int, noun: str) -> None:
 class Ids:
     """Distinct, normalised IDs in row or column order."""
 
+    _retired: tuple[str, ...] | None = None  # Not None where they are lenient.
+
     def __init__(self, values: Array) -> None:
         self.values = read_only(values)
         self.are_text = values.dtype == object
@@ -130,8 +139,43 @@ class Ids:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __reduce__(self) -> tuple[type["Ids"], tuple[Array]]:
-        return Ids, (self.values,)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Ids, (self.values,), None if self._retired is None else {"_retired": self._retired}
+
+    def lenient(self, retired: Iterable[str] | None = None) -> "Ids":
+        """Return the same IDs, where one with no exact match finds the only one of its `loose_spelling`.
+
+        The `retired` are no longer among them, and must not find another.
+        """
+        return self._with_retired(tuple(self._retired or () if retired is None else retired))
+
+    def exact(self) -> "Ids":
+        """Return the same IDs, not `lenient`."""
+        return self._with_retired(None)
+
+    def _with_retired(self, retired: tuple[str, ...] | None) -> "Ids":
+        if retired == self._retired:
+            return self
+        copy = object.__new__(type(self))  # It shares the indexes that still hold.
+        vars(copy).update({name: value for name, value in vars(self).items() if name != "_loose"}, _retired=retired)
+        return copy
+
+    @cached_property
+    def _loose(self) -> tuple["_TextIndex", Array]:
+        """An index of the loose spellings that only one ID has, and the positions of those IDs."""
+        texts = [*self.texts(np.arange(len(self))), *(self._retired or ())]
+        spellings = pd.Series(list(map(loose_spelling, texts)), dtype=object)
+        positions = np.flatnonzero(~spellings.duplicated(keep=False).to_numpy()[: len(self)])
+        return _TextIndex(spellings.to_numpy()[positions]), positions
+
+    def respelled(self, wanted: Array) -> Array:
+        """Return the normalised IDs `wanted`, with those that it finds in its own spelling."""
+        found = self.find(wanted)
+        if wanted.dtype != object and not self.are_text:
+            return wanted
+        spelled = as_texts(wanted)
+        spelled[found >= 0] = self.texts(found[found >= 0])
+        return spelled
 
     def take(self, positions: Array | list[int]) -> Array:
         """Return values[positions]. Code that serves one request uses this, since compact IDs have no `values` yet."""
@@ -182,6 +226,13 @@ class Ids:
 
     def find_one(self, wanted: object) -> int:
         """The position of an ID, or -1. 17850 and 17850.0 find each other, where only one of them is an ID."""
+        if (position := self.find_exactly(wanted)) >= 0 or self._retired is None:
+            return position
+        index, positions = self._loose
+        place = index.get(loose_spelling(as_text(wanted)), -1)
+        return -1 if place < 0 else int(positions[place])
+
+    def find_exactly(self, wanted: object) -> int:
         text = as_text(wanted)
         if self.are_text and (position := self._by_text.get(text, -1)) >= 0:
             return position
@@ -244,6 +295,7 @@ class _CompactIds(Ids):
         self.are_text = True
         self._by_text = _TextIndex(ids.values)
         self._by_float_spelling = ids._by_float_spelling
+        self._retired = ids._retired
 
     def __len__(self) -> int:
         return self._by_text.texts.offsets.size - 1

@@ -271,7 +271,7 @@ def read(
         outline = replace(
             assembly.with_features(replace(outline, users=Ids(users.values[:0])), [catalogue]), users=users
         )
-        ids[1] = cluster.constant(outline.items)
+        ids[1] = cluster.constant(outline.items.lenient())
 
     keeps_events = schema.time is not None or schema.aggregate == "last" or outline.has_labelled_events
     time_unit = min((summary.time_unit for summary in summaries if summary.time_unit is not None), default=None)

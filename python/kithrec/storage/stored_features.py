@@ -11,7 +11,7 @@ from kithrec.data.ids import Ids
 from kithrec.data.readers.dialect import Dialect
 from kithrec.storage.stored_arrays import ArrayReader, arrays_of_ids, arrays_of_rows
 
-_STYLES = {"separator": ("|", ";", ",", ""), "decimal": (".", ","), "day_first": (True, False)}
+_STYLES = {"separator": ("|", ";", ",", ""), "decimal": (".", ","), "day_first": (True, False), "of_variants": (True,)}
 
 
 def description_of(features: Features) -> dict[str, Any]:

@@ -62,6 +62,7 @@ def without_retired(state: FittedState[Weights], new: Dataset, restored: list[Ar
     if not len(state.schema.retired):
         return new
     retired = Ids(np.array(state.schema.retired, object))
+    retired = retired.lenient() if state.item_features else retired
     is_retired = (retired.find(new.items.values) >= 0) & (state.items.find(new.items.values) < 0)
     for ids in restored:
         rows = new.items.find(ids)
@@ -112,6 +113,7 @@ def new_links(state: FittedState[Weights], events: Dataset, friends: Any) -> tup
 
 def extended_ids(known: Ids, noun: str, *groups: Array) -> Ids:
     """Return the known IDs, and then the others of `groups` in order."""
+    known = known.exact()
     unknown = np.concatenate([group[known.find(group) < 0] for group in groups])
     if not len(unknown):
         return known

@@ -4,12 +4,15 @@ from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from kithrec._util.arrays import Array, Mask
 from kithrec._util.messages import counted, listed, mid_sentence, note, option, quoted, warn
 from kithrec.data.catalog.features import Features, folded
-from kithrec.data.ids import Ids
+from kithrec.data.catalog.id_column import joined_items
+from kithrec.data.ids import Ids, loose_spelling, normalised
 from kithrec.data.readers.feature_tables import FeatureRows, FeatureSource
+from kithrec.errors import InputError
 
 _FEW_IDS = 4
 
@@ -27,12 +30,22 @@ class NewFeatures(NamedTuple):
             return cls(old, given, of_events)
         source = given if isinstance(given, FeatureSource) else FeatureSource(noun, given)
         table = source.read(known, old)
+        if noun == "item" and of_events is not None:
+            of_events = of_events[0], _in_model_spelling(of_events[1], known)
         if table is None:
             return cls(old, None, of_events)
-        is_other_key = old is None or folded(old.id_name) != folded(table.features.id_name)
-        if is_other_key and len(table.ids.distinct) > _FEW_IDS and known.find(table.ids.distinct).max() < 0:
+        if noun == "item":
+            table = table._replace(ids=table.ids._replace(distinct=_in_model_spelling(table.ids.distinct, known)))
+        key = table.features.id_name
+        is_all_new = (old is None or folded(old.id_name) != folded(key)) and known.find(table.ids.distinct).max() < 0
+        if is_all_new and old and old.find(key):
+            raise InputError(
+                f"{table.source} names its {noun}s by {quoted(key)}, and the model by {quoted(old.id_name)}. "
+                f"Add that column, or fit with {option(noun + '_feature_id', key)}."
+            )
+        if is_all_new and len(table.ids.distinct) > _FEW_IDS:
             warn(
-                f"{table.source} has only new {noun}s: its column {quoted(table.features.id_name)} has IDs such as "
+                f"{table.source} has only new {noun}s: its column {quoted(key)} has IDs such as "
                 f"{quoted(table.ids.distinct[0])}, and the model has {quoted(known.values[0])}. Check the column."
             )
         return cls(old, table, of_events)
@@ -63,15 +76,23 @@ class NewFeatures(NamedTuple):
                     f"({listed(unknown, 3)}), which this model cannot place without training. "
                     f"Pass {option('refit', True)} to add them."
                 )
-            new, is_listed = table.merged(positions, len(ids))
-            rows = np.where(is_listed, np.arange(len(ids), dtype=np.int32), np.int32(-1))
-            features = new if features is None else features.overlaid(new, rows)
+            features, is_listed = table.laid_over(features, ids, positions)
             is_given |= is_listed
             known = int(is_listed[:n_old].sum())
             note(
                 f"{table.source} has {counted(known, table.noun)} of the model's, and {is_listed.sum() - known:,} new."
             )
         return features, is_given
+
+
+def _in_model_spelling(given: Array, known: Ids) -> Array:
+    """Return a catalogue's IDs as the model spells them. Two that it lists side by side, "a1" and "A1", stay two."""
+    if given.dtype != object and not known.are_text:
+        return given
+    is_alone = ~pd.Index([loose_spelling(str(one)) for one in given]).duplicated(keep=False)
+    spelled = given.astype(object)
+    spelled[is_alone] = joined_items(given[is_alone], known.lenient())
+    return normalised(spelled)
 
 
 def _conformed(old: Features, new: Features) -> Features:

@@ -14,6 +14,7 @@ import pandas as pd
 
 from kithrec._util.messages import collected_warnings, quoted, warn
 from kithrec.data.catalog.features import FeatureColumn, Features
+from kithrec.data.catalog.parents import with_parents
 from kithrec.data.ids import Ids, as_whole_number
 from kithrec.data.readers.feature_cells import Cells
 from kithrec.data.readers.feature_tables import FeatureRows
@@ -61,6 +62,8 @@ def with_changes(catalogue: Features, items: Ids, changes: Iterable[ItemChange],
     for change in changes:
         if change.field != RETIRED and (row := items.find_one(change.item)) >= 0:
             by_field[change.field][row] = change
+    before = catalogue
+    is_given = {}
     for field, of_rows in by_field.items():
         if (old := dated.find(field)) is None:
             continue
@@ -76,7 +79,8 @@ def with_changes(catalogue: Features, items: Ids, changes: Iterable[ItemChange],
         places[list(later)] = np.arange(len(later))
         received = np.array([change.received for change in later.values()])
         catalogue = catalogue.overlaid(replace(dated, columns=(column,), changed_at={old.name: received}), places)
-    return catalogue
+        is_given[old.name] = places >= 0
+    return with_parents(catalogue, items, is_given, before) if is_given else catalogue
 
 
 def retired_items(changes: Iterable[ItemChange]) -> set[str]:

@@ -66,6 +66,10 @@ class FittedState(Generic[_Weights_co]):
     files: tuple[str, ...] = ()  # The digests of the files whose events the histories have.
     cache: Cache = field(default_factory=Cache, init=False)
 
+    def __post_init__(self) -> None:
+        if self.item_features is not None:  # A catalogue settles how each item is spelled.
+            object.__setattr__(self, "items", self.items.lenient(self.reading.get("retired", ())))
+
     @classmethod
     def of(cls, model_name: str, weights: Any, data: TrainingData) -> "FittedState[Any]":
         parts = data.users, data.items, data.popularity, data.histories, data.tokeniser, data.reading

@@ -9,6 +9,7 @@ import pandas as pd
 from kithrec._util.arrays import Array, Floats, Mask, Positions
 from kithrec._util.messages import counted, listed, note, quoted, warn
 from kithrec.data.blocks import LocalMatrix
+from kithrec.data.catalog.id_column import joined_items
 from kithrec.data.dataset import Dataset
 from kithrec.data.graph import Graph
 from kithrec.data.histories import Histories
@@ -90,9 +91,13 @@ def change_data(old: FittedState[Weights], request: UpdateRequest, can_place_ite
     is_used = events.rows.column_counts() > 0
     if events.seen is not None and can_place_items:  # An item that was bought and returned must stay seen.
         is_used |= events.seen.column_counts() > 0
-    used = events.items.values[is_used]
-    items = extended_ids(old.items, "item", used, *(of_items.ids() if can_place_items else ()))
-    numbers = users.find(events.users.values), items.find(events.items.values)
+    described = of_items.ids() if can_place_items else []
+    spelled = events.items.values
+    if old.item_features is not None or described:
+        catalogue = extended_ids(old.items, "item", *described) if described else old.items
+        spelled = joined_items(spelled, catalogue.lenient(old.schema.retired))
+    items = extended_ids(old.items, "item", spelled[is_used], *described)
+    numbers = users.find(events.users.values), items.find(spelled)
     _warn_if_unmatched(old, events, numbers)
 
     touched = _Touched(np.arange(len(users)) >= len(old.users), np.zeros(len(items), bool))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -110,6 +110,23 @@ class NumberColumn:
 FeatureColumn: TypeAlias = LabelColumn | NumberColumn
 
 
+def as_tags(column: FeatureColumn) -> LabelColumn:
+    """Return a column of labels or numbers as one of tags."""
+    if isinstance(column, LabelColumn):
+        return replace(column, kind="tags")
+    rows = np.flatnonzero(column.present)
+    codes, numbers = pd.factorize(column.values[rows])
+    texts = np.array([f"{number:.15g}" for number in numbers], object)
+    return LabelColumn.of(column.name, "tags", rows, texts[codes], len(column.values))
+
+
+def with_cells(old: FeatureColumn, new: FeatureColumn, new_rows: Array) -> FeatureColumn:
+    """Return `old` with row j taking row new_rows[j] of `new`, unless that is -1. Variants can make it one of tags."""
+    above: Any = as_tags(old) if new.kind == "tags" else old
+    rows = np.where(new_rows >= 0, new_rows + len(new_rows), np.arange(len(new_rows)))
+    return cast(FeatureColumn, above.stacked(new).take(rows))
+
+
 def with_truths_of(old: FeatureColumn, new: FeatureColumn) -> FeatureColumn:
     """Return `new` with its truth values written as `old` writes them, if that is a column of them."""
     if not {old.kind, new.kind} <= {"category", "number"} or "category" not in (old.kind, new.kind):
@@ -178,19 +195,25 @@ class Features:
         return np.full(len(self.columns[0].present), self.read_at)
 
     def style(self, name: str) -> Mapping[str, Any]:
-        """Return how a column's cells were written: its "separator" of tags, its "decimal" mark, or "day_first"."""
+        """Return how a column's cells were written: its "separator" of tags, its "decimal" mark, or "day_first".
+
+        With "of_variants", an item's tags are the values of its variants, which have one each.
+        """
         return dict(self.reading.get("styles", {}).get(name, {}))
 
-    def overlaid(self, new: "Features", new_rows: Positions) -> "Features":
-        """Return the table with row j taking the columns of `new` from its row new_rows[j], unless that is -1."""
-        rows = np.where(new_rows >= 0, new_rows + len(new_rows), np.arange(len(new_rows)))
-        columns: dict[str, Any] = {column.name: column for column in self.columns}
+    def overlaid(self, new: "Features", new_rows: Positions, is_given: Mapping[str, Mask] | None = None) -> "Features":
+        """Return the table with row j taking the columns of `new` from its row new_rows[j], unless that is -1.
+
+        With `is_given`, only the cells that it marks change.
+        """
+        columns = {column.name: column for column in self.columns}
         changed_at = dict(self.changed_at)
         for column in new.columns:
-            if new.read_at or column.name in new.changed_at:
-                changed_at[column.name] = np.concatenate([self.dates(column.name), new.dates(column.name)])[rows]
-            old = columns.get(column.name)
-            columns[column.name] = column.take(new_rows) if old is None else old.stacked(column).take(rows)
+            name = column.name
+            rows = new_rows if is_given is None else np.where(is_given[name], new_rows, -1)
+            if new.read_at or name in new.changed_at:
+                changed_at[name] = np.where(rows >= 0, new.dates(name)[rows], self.dates(name))
+            columns[name] = with_cells(columns[name], column, rows) if name in columns else column.take(rows)
         reading = {**new.reading, **self.reading}
         if "ignored" in new.reading:
             reading["ignored"] = sorted({*reading["ignored"], *new.reading["ignored"]})
@@ -212,7 +235,8 @@ class Features:
                     f"The new data separates the tags of {quoted(new.name)} with {quoted(ours)}, and the model with "
                     f"{quoted(theirs)}. Make them alike, or give the table to the update itself."
                 )
-            new = with_truths_of(old, new)
+            is_of_variants = trained.style(old.name).get("of_variants") and new.kind != "vector"
+            new = as_tags(new) if is_of_variants else with_truths_of(old, new)
             if not old.can_take(new):
                 raise InputError(
                     f"The new data has {quoted(new.name)} as {new.kind}, and the model as {old.kind}. State that."

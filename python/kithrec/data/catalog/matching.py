@@ -1,14 +1,20 @@
 """Which items of a catalogue meet some conditions, and which share a value."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import combinations
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
-from kithrec._util.arrays import Mask
+from kithrec._util.arrays import Mask, distinct_values
 from kithrec._util.limits import Integer
 from kithrec._util.messages import listed, note, option, quoted
+from kithrec.data.catalog.column_names import CATEGORY
 from kithrec.data.catalog.features import FeatureColumn, Features, LabelColumn
 from kithrec.data.catalog.truths import TRUTHS, are_truths
 from kithrec.data.readers.amounts import looks_like_amount
@@ -22,14 +28,21 @@ from kithrec.errors import InputError, InputTypeError
 MOST_RULES = 100
 
 _SAMPLE = 200
+_MOST_LEVELS = 10
+_INDEXES: WeakKeyDictionary[LabelColumn, dict[tuple[str, ...], list[str]]] = WeakKeyDictionary()
 
 
 def meeting(catalogue: Features, condition: Condition) -> Mask:
     """Return the items that meet the condition. On tags, == means "has"; != takes all the others, gaps too."""
     column = catalogue.require(condition.column)
-    _check_types(column, condition := _with_numbers(column, condition))
+    is_of_variants = catalogue.style(column.name).get("of_variants")  # Then a size may be over 40.
+    condition = _with_numbers(column, condition)
+    _check_types(replace(column, kind="category") if is_of_variants else column, condition)
     wanted = condition._replace(operator="in") if condition.is_negated else condition
     if isinstance(column, LabelColumn):
+        if wanted.operator not in ORDERS:
+            labels = [label for value in wanted.values for label in _labels_under(column, value)]
+            wanted = wanted._replace(operator="in", value=labels)
         members = column.members
         holds = members.where(_passing(column, Categorical(members.indices, column.labels), wanted)).lengths() > 0
     else:
@@ -39,6 +52,33 @@ def meeting(catalogue: Features, condition: Condition) -> Mask:
         examples = f" It has values such as {listed(column.labels, 5)}." if isinstance(column, LabelColumn) else ""
         note(f"No item meets {condition}.{examples}")
     return holds
+
+
+def _labels_under(column: LabelColumn, value: Any) -> list[Any]:
+    """Return the labels that a value stands for: a tag in any case, and a category with those below it."""
+    marks = ">/" if CATEGORY.matches(column.name) else ">"
+    if not isinstance(value, str) or not value or (column.kind == "text" and marks == ">"):
+        return [value]
+    if (index := _INDEXES.get(column)) is None:
+        index = _INDEXES[column] = _label_index(column, marks)
+    return index.get(_levels(value, marks), [value])
+
+
+def _levels(label: str, marks: str) -> tuple[str, ...]:
+    return tuple(" ".join(level.split()) for level in re.split(f"[{marks}]", label.casefold()))
+
+
+def _label_index(column: LabelColumn, marks: str) -> dict[tuple[str, ...], list[str]]:
+    """Return the labels under each path. A path may begin below the top, unless it is also one from the top."""
+    paths = {label: _levels(label, marks) for label in column.labels}
+    if column.kind != "tags" and marks == ">" and all(len(path) == 1 for path in paths.values()):
+        return {}
+    from_top = defaultdict(list)
+    from_below = defaultdict(list)
+    for label, path in paths.items():
+        for start, stop in combinations(range(min(len(path), _MOST_LEVELS) + 1), 2):
+            (from_below if start else from_top)[path[start:stop]].append(label)
+    return {**from_below, **from_top}
 
 
 def _has_truths(column: FeatureColumn) -> bool:
@@ -115,7 +155,10 @@ def groups_of(catalogue: Features, name: object, rule: str) -> SparseRows:
     """Return the matrix of items × the column's values. An item with a gap is in no group."""
     column = catalogue.require(name)
     if isinstance(column, LabelColumn):
-        return column.members
+        if column.kind != "tags":
+            return column.members
+        codes, distinct = distinct_values(np.array([label.casefold() for label in column.labels], object))
+        return column.members.with_columns(codes.astype(np.int32), len(distinct)).binary()
     if column.kind == "vector":
         raise InputTypeError(f"{option(rule)} cannot group by {_describe(column)}. Name another column.")
     codes, distinct = pd.factorize(column.values)

@@ -7,14 +7,16 @@ from dataclasses import replace
 from itertools import islice
 
 import numpy as np
+import pandas as pd
 
 from kithrec._util.arrays import Array, Positions
 from kithrec._util.messages import counted, listed, mid_sentence, note, option, quoted, warn
 from kithrec._util.threads import taken
+from kithrec.data.catalog.id_column import joined_items
 from kithrec.data.dataset import Dataset
 from kithrec.data.events import Events
 from kithrec.data.graph import check_match
-from kithrec.data.ids import Ids, as_integers_if_whole, as_texts, as_whole_number, merge
+from kithrec.data.ids import Ids, as_integers_if_whole, as_whole_number, merge
 from kithrec.data.kind_values import conversion_counts, valued, with_suggested_values
 from kithrec.data.readers.dialect import Dialect
 from kithrec.data.readers.feature_tables import FeatureSource
@@ -203,15 +205,17 @@ def with_features(data: Dataset, sources: Iterable[FeatureSource]) -> Dataset:
             continue
         listed_ids = table.ids.distinct
         if known.are_text:  # 17850.0 finds 17850.
-            found = known.find(listed_ids)
-            listed_ids = np.where(found >= 0, known.values[found], as_texts(listed_ids))
-        ids, (old, positions) = merged_ids([known.values, listed_ids], noun, False, known.are_text)
-        features, is_listed = table.merged(positions, len(ids))
+            listed_ids = known.respelled(listed_ids)
+        used = known.values
+        if noun == "item":
+            used = joined_items(known.values, Ids(pd.unique(listed_ids)).lenient())
+        ids, (old, positions) = merged_ids([used, listed_ids], noun, False, known.are_text)
+        features, is_listed = table.laid_over(None, ids, positions)
         is_known = np.zeros(len(ids), bool)
         is_known[old] = True
         table.check_match(ids, is_listed, is_known, "the events have")
-        if ids.are_text and not known.are_text:
-            strays = [text for text in ids.values[~is_known] if as_whole_number(text) is None]
+        texts = ids.values[~is_known] if ids.are_text and not known.are_text else ()
+        if strays := [text for text in texts if as_whole_number(text) is None and not text.isdecimal()]:
             warn(
                 f"The events' {noun} IDs are integers, and are now taken as text, since {mid_sentence(table.source)} "
                 f"has {listed(list(map(quoted, strays)), 3)}. If that is no {noun}, remove its row; "

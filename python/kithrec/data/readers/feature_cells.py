@@ -14,6 +14,7 @@ import pandas as pd
 
 from kithrec._util.arrays import Array, Mask, Positions, distinct_values, gather
 from kithrec._util.messages import counted, option, quoted, warn
+from kithrec.data.catalog.column_names import CATEGORY, TAGS
 from kithrec.data.catalog.features import FeatureColumn, Kind, LabelColumn, NumberColumn, with_truths_of
 from kithrec.data.catalog.truths import TRUTHS
 from kithrec.data.ids import as_text
@@ -31,11 +32,11 @@ _GAPS = {"", DUMPED_NULL, "NULL", "null", "NaN", "nan", "<NA>", "#N/A", "[]"}
 _NUMBER_GAPS = {"na", "n/a", "none", "(null)", "-", "?"}  # Of dates too. Elsewhere they may be a country or a brand.
 KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|code|sku|isbn|ean|upc|zip))$|[a-z](Id|ID|Code)$")
 _TEXT_NAME = re.compile(r"(?i)((item|product)[\W_]?)?(name|title|description|text|abstract|summary)")
-_TAGS_NAME = re.compile(r"(?i)((item|product)[\W_]?)?(tags?|keywords?|genres|categories|labels)")
 _NOT_A_QUANTITY = re.compile(r"[+-]?(0\d+|\d{16,})")  # As a float, it would lose its zeros or its last digits.
 _MARKED_NUMBER = re.compile(r"^(?=.*[.,])\D*(\d{1,3}([.,\s]\d{3})+|\d+(?=[.,]))([.,]\d+)?\D*$")
 _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d|(\d\d?[/.-]\d\d?[/.-]|\d\d?[ -][A-Za-z]+[ -]|[A-Za-z]+ \d\d?, )\d{4}")
 _LIST_MEMBER = re.compile(r"""(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)')(:?)|([^,\s\[\]{}][^,\[\]{}]*)""")
+_SEPARATOR = re.compile("[|;,]")
 _LISTS = list, tuple, set, frozenset, np.ndarray
 _NESTED = dict, *_LISTS
 _EXPECTED_DATE = "a date whose day and month are plain, such as 2024-03-01"
@@ -153,7 +154,7 @@ class Cells:
             nested = [cell for cell in self.series if isinstance(cell, _NESTED)][:_LIST_SAMPLE]
             return self._kind_of_lists([list(_tags_in(cell)) for cell in nested])
         if self.series.isna().all() or (self.series.dtype.kind not in "iuf" and not self._sample):
-            return "tags" if _TAGS_NAME.fullmatch(self.name.strip()) else "category"
+            return "tags" if TAGS.matches(self.name) else "category"
         if self.series.dtype.kind in "iuf":
             is_long = self.series.dtype.kind != "f" and (self.series.abs() >= 10**15).any()
             return "category" if is_long or KEY_NAME.search(self.name) else "number"
@@ -170,10 +171,12 @@ class Cells:
             return "date"
         if _TEXT_NAME.fullmatch(self.name.strip()):
             return "text"
-        if _TAGS_NAME.fullmatch(self.name.strip()):
+        if TAGS.matches(self.name):
             return "tags"
         if all(is_word(text) or looks_like_amount(text) for text in sample) and not all(map(is_word, sample)):
             return "category"  # The commas of 1,249.00 part no tags.
+        if CATEGORY.matches(self.name) and (self._separator in ("|", ";") or any(">" in text for text in sample)):
+            return "tags" if self._separator in ("|", ";") else "category"  # As in "Food, Drink > Tea".
         if self._has_recurring_parts():
             return "tags"
         codes, texts = self._texts
@@ -225,7 +228,7 @@ class Cells:
         is_odd = is_stray & ~self._is_word
         if (amounts.is_money or (amounts.is_marked and (amounts.values >= 1000).any())) and not is_odd.any():
             return True
-        if (remedy := self._remedy_for_marks(is_odd)) and not _TAGS_NAME.fullmatch(self.name.strip()):
+        if (remedy := self._remedy_for_marks(is_odd)) and not TAGS.matches(self.name):
             remedy += f" Or state a kind with {option(self.kinds_option)}."
             raise self._refuse(self._rows_of(is_odd), "a plain number", remedy)
         if is_stray.sum() <= max(1, 0.1 * len(texts)) and (amounts.values > np.floor(amounts.values)).any():
@@ -292,20 +295,24 @@ class Cells:
 
     @cached_property
     def _separator(self) -> str:
-        """The mark between tags: the model's; else the first that a tenth of the cells have, or else that any has."""
-        if known := self.known_style.get("separator"):
-            return str(known)
+        """The mark between tags: the model's, or else the one whose parts recur most."""
+        if self.known_style.get("separator") or "of_variants" in self.known_style:
+            return str(self.known_style.get("separator", ""))
         old_tags = "".join(self.trained.labels) if isinstance(self.trained, LabelColumn) else ""
-        marks = [mark for mark in "|;," if mark not in old_tags]
-        plain = [text for text in self._sample if not _is_bracketed(text)] or [""]
-        common = (mark for mark in marks if np.mean([mark in text for text in plain]) > 0.1)
-        return next(chain(common, filter(self._is_used, marks)), "")
+        plain = [text for text in self._texts[1] if _SEPARATOR.search(text) and not _is_bracketed(text)]
+        texts = {*self._sample, *plain[:: len(plain) // _SAMPLE + 1]}
 
-    def _is_used(self, mark: str) -> bool:
-        return any(mark in text and not _is_bracketed(text) for text in self._texts[1])
+        def variety(mark: str) -> tuple[float, int]:
+            parts = [part.strip().casefold() for text in texts for part in text.split(mark)]
+            return len(set(parts)) / len(parts), -sum(mark in text for text in texts)
+
+        marks = [mark for mark in "|;," if mark not in old_tags and any(mark in text for text in plain)]
+        return min(marks, key=variety, default="")
 
     def _split(self, text: str) -> list[str]:
-        return text.split(self._separator) if self._separator else [text]
+        """Return a cell's tags. A backslash keeps a separator within one."""
+        parts = re.split(rf"(?<!\\)[{self._separator}]", text) if self._separator else [text]
+        return [part.replace("\\,", ",") for part in parts]
 
     def style(self, column: FeatureColumn) -> dict[str, Any]:
         """Return what the cells showed of how `column` is written, which a later table may be too short to show."""
@@ -321,8 +328,10 @@ class Cells:
         """Whether the parts of the cells recur as tags do, and as those of titles and of "Portland, OR" do not."""
         lists = list(map(self._split, self._sample))
         parts = [part.strip() for cell in lists for part in cell]
-        if np.mean([len(cell) > 1 for cell in lists]) <= 0.1 or np.mean([len(part.split()) for part in parts]) > 4:
+        if np.mean([len(part.split()) for part in parts]) > 4:
             return False
+        if np.mean([len(cell) > 1 for cell in lists]) <= 0.1:
+            return self._separator == "|" and len(set(parts)) < len(parts)
         return self._separator == "|" or len(set(parts)) <= max(len(lists), len(parts) / 3)
 
     def column(self, kind: str) -> FeatureColumn:

@@ -11,14 +11,18 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from kithrec._util.arrays import Array, Mask, Positions
+from kithrec._util.arrays import Array, Mask, Positions, gather
 from kithrec._util.limits import Choice
 from kithrec._util.messages import counted, listed, mid_sentence, note, option, quoted, warn
 from kithrec._util.paths import is_paths
+from kithrec.data.catalog.column_names import VARIANT_LIST
 from kithrec.data.catalog.features import KINDS, FeatureColumn, Features, NumberColumn, folded
-from kithrec.data.catalog.repeated_rows import latest_rows
+from kithrec.data.catalog.id_column import id_column
+from kithrec.data.catalog.parents import with_parents
+from kithrec.data.catalog.product_rows import Columns, ProductRows, with_a_row_for_each_variant, with_shared_fields
+from kithrec.data.catalog.repeated_rows import one_row_each, require_all_variants
 from kithrec.data.ids import Ids
-from kithrec.data.readers.columns import ColumnRequest, plainly_named
+from kithrec.data.readers.columns import ColumnRequest
 from kithrec.data.readers.dialect import Dialect
 from kithrec.data.readers.feature_cells import KEY_NAME, Cells
 from kithrec.data.readers.files import read_files
@@ -34,7 +38,7 @@ MOST_COLUMNS = 500
 _KIND = Choice(*KINDS, "ignore")
 _UNNAMED = re.compile(r"column\d+|Unnamed: \d+|__index_level_\d+__|")
 _LATER_UNNAMED = re.compile(r"column0*[1-9]\d*")
-_ROW_NUMBERS = re.compile(rf"{_UNNAMED.pattern}|index")
+_MARK = re.compile(r"(?i)'|((grand|sub)\W?)?(totals?|totaal|totale|sum|summe|gesamt)(\W*$| \(.*)")
 _NUMBERED = re.compile(r"(.*?)[\W_]?\d+")
 _LEAST_IN_A_VECTOR = 8
 
@@ -46,20 +50,23 @@ class FeatureRows(NamedTuple):
     noun: str
     ids: Categorical
     features: Features
+    absent: Mapping[str, Mask] = {}  # By column, the rows that say nothing of it.
 
-    def merged(self, positions: Positions, n_rows: int) -> tuple[Features, Mask]:
-        """Return a row for each of `n_rows` IDs, and which the table has. Its own IDs are at `positions`."""
+    def laid_over(self, old: Features | None, ids: Ids, positions: Positions) -> tuple[Features, Mask]:
+        """Return `old` with a row of this table for each ID, and which it has. Its own are at `positions` in `ids`."""
         rows = np.append(positions, np.int32(-1))[self.ids.codes]
-        counts = np.bincount(rows[rows >= 0], minlength=n_rows)
-        features, rule = latest_rows(self.features, rows, n_rows)
+        counts = np.bincount(rows + 1, minlength=len(ids) + 1)[1:]
+        new, rule = one_row_each(self.features, rows, len(ids), self.absent)
         if repeated := int((counts > 1).sum()):
             note(f"{self.source} repeats {counted(repeated, self.noun)}. {rule}")
-        described = []
-        for column in features.columns:
-            gaps = int(((counts > 0) & ~column.present).sum())
-            described.append(f"{quoted(column.name)} as {column.kind}" + (f" ({counted(gaps, 'gap')})" if gaps else ""))
-        note(f"{self.source}: took {self.noun} from {quoted(features.id_name)}; {', '.join(described)}.")
-        return features, counts > 0
+        note(f"{self.source}: took {self.noun} from {quoted(new.id_name)}; {_described(new, counts > 0)}.")
+        is_given = dict.fromkeys(new.kinds(), counts > 0)
+        for name in is_given.keys() & self.absent.keys():
+            is_given[name] = np.bincount(rows[~self.absent[name]] + 1, minlength=len(ids) + 1)[1:] > 0
+        if old is not None:
+            require_all_variants(old, new, is_given, ids.values, self.source)
+            new = old.overlaid(new, np.arange(len(ids), dtype=np.int32), is_given)
+        return with_parents(new, ids, is_given, old) if self.noun == "item" else new, counts > 0
 
     def check_match(self, ids: Ids, is_listed: Mask, is_known: Mask, known_as: str) -> None:
         """Refuse a table that has none of the IDs marked `is_known`, which messages introduce by `known_as`."""
@@ -122,33 +129,27 @@ class FeatureSource:
         )._read(known, trained, event_column)
 
     def _read(self, known: Ids, trained: Features | None, event_column: str) -> FeatureRows:
-        tables = self._tables(self.id)
-        first = tables[0]
-        if self.id is None:
-            names = [name for name in first.others if trained and folded(name) == folded(trained.id_name)]
-            if not names and first.layout.positions[self.noun]:  # A later column is named 0.
-                names = first.unused
-            tables = self._tables(names[0]) if names else tables
-            first = tables[0]
-            self._check_default_id(first, known, event_column or (trained.id_name if trained else ""))
-        self._check_header(first, known)
-        columns = [table.labels[self.noun] for table in tables]
-        offsets = np.cumsum([0] + [len(column.distinct) for column in columns])
-        codes = [np.where(one.codes < 0, -1, one.codes + start) for one, start in zip(columns, offsets, strict=False)]
-        distinct = (
-            columns[0].distinct if len(columns) == 1 else np.concatenate([c.distinct.astype(object) for c in columns])
-        )
-        ids = spelled(Categorical(np.concatenate(codes), distinct), known)
-        missing = missing_ids(ids)
-        read, styles = self._columns(tables, trained, None if missing is None or missing.all() else missing)
-        features = Features(read, first.names[self.noun], self._saved_options(styles), self._date())
-        if missing is not None:
+        tables = self._tables()
+        source = tables[0].source
+        rows = with_a_row_for_each_variant(_joined(tables, self.noun))
+        id_name = self._id_name(tables[0], rows.columns, known, trained, event_column)
+        self._check_header(tables[0], list(rows.columns), known)
+        cells, absent = with_shared_fields(rows, id_name) if self.noun == "item" else rows
+        ids = _without_marks(spelled(Categorical.of(cells.pop(id_name)), known), known)
+        if (missing := missing_ids(ids)) is not None:
             if missing.all():
-                raise InputError(f"{first.source} has no ID in any row. Name their column with {self._option('id')}.")
-            note(f"Left out {counted(int(missing.sum()), 'row')} of {mid_sentence(first.source)} with no {self.noun}.")
+                raise InputError(f"{source} has no ID in any row. Name their column with {self._option('id')}.")
+            note(f"Left out {counted(int(missing.sum()), 'row')} of {mid_sentence(source)} with no {self.noun}.")
+            # A row of units or of totals says nothing of a column's kind.
+            cells = {name: one.mask(missing) if one.dtype.kind == "O" else one for name, one in cells.items()}
+        columns, styles = self._columns(source, cells, tables[0].layout.header, trained)
+        features = Features(columns, id_name, self._saved_options(styles), self._date())
+        absent = {column.name: marks for name, marks in absent.items() if (column := features.find(name))}
+        if missing is not None:
             ids = spelled(ids.select(~missing), known)
             features = features.take(np.flatnonzero(~missing))
-        return FeatureRows(first.source, self.noun, ids, features)
+            absent = {name: marks[~missing] for name, marks in absent.items()}
+        return FeatureRows(source, self.noun, ids, features, absent)
 
     def _date(self) -> float:
         """Return when a catalogue was written: the time of its oldest local file, or else now."""
@@ -170,10 +171,10 @@ class FeatureSource:
     def _option(self, name: str) -> str:
         return option(f"{self.noun}_feature_{name}")
 
-    def _tables(self, id: Column | None) -> list[Table]:
-        wanted = [
-            ColumnRequest(self.noun, f"{self.noun}_feature_id", 0 if id is None else id, "label", with_others=True)
-        ]
+    def _tables(self) -> list[Table]:
+        is_read = self.id is not None and not VARIANT_LIST.matches(str(self.id).rpartition(".")[0])
+        column = self.id if is_read else 0
+        wanted = [ColumnRequest(self.noun, f"{self.noun}_feature_id", column, "label", with_others=True)]
         if is_paths(self.given):
             return read_files(self.given, wanted, self.dialect)
         frame = self.given
@@ -184,32 +185,22 @@ class FeatureSource:
             raise InputError(f"{table.source} is empty. It needs a row for each {self.noun}.")
         return [table]
 
-    def _check_default_id(self, table: Table, known: Ids, expected: str) -> None:
-        """Refuse a first column that seems to hold row numbers or another key, which may match IDs by chance."""
-        name = table.names[self.noun]
-        if expected and folded(name) == folded(expected):
-            return
-        others = table.others
-        likelier = [quoted(other) for other in others if expected and folded(other) == folded(expected)]
-        if not (plainly_named(self.noun, [name]) or folded(name) == "id"):
-            keys = [list(others)[j] for j in plainly_named(self.noun, list(others))]
-            if not KEY_NAME.search(name):
-                keys += [other for other in others if folded(other) == "id"]
-            if table.layout.header and _ROW_NUMBERS.fullmatch(name):
-                keys += [other for other in list(others)[:1] if _share_known(others[other], known) > 0.5]
-            likelier += [quoted(key) for key in keys if others[key].astype(str).is_unique]
-            index = self.given.index if isinstance(self.given, pd.DataFrame) else pd.RangeIndex(0)
-            if index.name is None and not (KEY_NAME.search(name) or index.equals(pd.RangeIndex(len(index)))):
-                least = _share_known(table.labels[self.noun].distinct, known)
-                likelier += ["its index, which needs a name"] * (0 < _share_known(index, known) >= least)
-        if likelier:
-            raise InputError(
-                f"{table.source} begins with the column {quoted(name)}, and its IDs seem to be in {likelier[0]}. "
-                f"Name their column with {self._option('id')}."
-            )
+    def _id_name(self, table: Table, cells: Columns, known: Ids, trained: Features | None, event_column: str) -> str:
+        """Return the column of IDs: the stated one, or the model's, or the one that holds the `known` IDs."""
+        expected = str(self.id) if self.id is not None else trained.id_name if trained else event_column
+        names = [name for name in cells if folded(name) == folded(expected)]
+        if names and (self.id is not None or trained):
+            return names[0]
+        if self.id is not None:
+            if VARIANT_LIST.matches(expected.rpartition(".")[0]):
+                raise InputError(f"{table.source} has no column {quoted(self.id)}. Its columns are {listed(cells)}.")
+            return next(iter(cells))
+        index = self.given.index if isinstance(self.given, pd.DataFrame) else pd.RangeIndex(0)
+        is_unnamed = index.name is None and not index.equals(pd.RangeIndex(len(index)))
+        return id_column(cells, known, self.noun, expected, table.source, index if is_unnamed else None)
 
-    def _check_header(self, table: Table, known: Ids) -> None:
-        if not table.others:
+    def _check_header(self, table: Table, names: list[str], known: Ids) -> None:
+        if len(names) < 2:
             raise InputError(f"{table.source} has only a column of IDs. Give it a column for each feature.")
         if not table.layout.header or not is_paths(self.given):
             return
@@ -234,21 +225,14 @@ class FeatureSource:
             )
 
     def _columns(
-        self, tables: list[Table], trained: Features | None, has_no_id: Mask | None
+        self, source: str, series: Columns, has_header: bool, trained: Features | None
     ) -> tuple[tuple[FeatureColumn, ...], dict[str, Any]]:
         """Return the features, and the style in which each is written."""
-        source = tables[0].source
-        for table in tables[1:]:
-            if odd := table.others.keys() ^ tables[0].others.keys():
-                raise InputError(f"Only one of {source} and {table.source} has {quoted(min(odd))}. Make them alike.")
-        series = {name: pd.concat([one.others[name] for one in tables], ignore_index=True) for name in tables[0].others}
-        if has_no_id is not None:  # A row of units or of totals says nothing of a column's kind.
-            series = {name: one.mask(has_no_id) if one.dtype.kind == "O" else one for name, one in series.items()}
         stated = self._stated_kinds(list(series))
         if trained:
             ignored = trained.reading.get("ignored", ())
             stated = {name: "ignore" for name in series if folded(name) in ignored and not trained.find(name)} | stated
-        if tables[0].layout.header:
+        if has_header:
             series = {
                 name: one for name, one in series.items() if name in stated or not _UNNAMED.fullmatch(name)
             } or series
@@ -296,9 +280,38 @@ class FeatureSource:
         return stated
 
 
-def _share_known(cells: Any, known: Ids) -> float:
-    texts = pd.Series(cells[:1000]).astype(str).fillna("").to_numpy(object)
-    return float(np.mean(known.find(texts) >= 0)) if len(texts) else 0
+def _joined(tables: list[Table], noun: str) -> ProductRows:
+    """Return the rows of all the tables, with the column that was read as IDs first."""
+    first = tables[0]
+    for table in tables[1:]:
+        if odd := table.others.keys() ^ first.others.keys():
+            raise InputError(f"Only one of {first.source} and {table.source} has {quoted(min(odd))}. Make them alike.")
+    labels = [table.labels[noun] for table in tables]
+    ids = np.concatenate([gather(one.distinct.astype(object), one.codes, None) for one in labels])
+    others = {name: pd.concat([one.others[name] for one in tables], ignore_index=True) for name in first.others}
+    return ProductRows({first.names[noun]: pd.Series(ids, dtype=object)} | others, {})
+
+
+def _without_marks(ids: Categorical, known: Ids) -> Categorical:
+    """Drop what a spreadsheet adds to IDs: a row of totals, and the apostrophe that keeps a number as text."""
+    if ids.distinct.dtype != object:
+        return ids
+    texts = ids.distinct.copy()
+    for j, text in enumerate(texts):
+        if (found := _MARK.match(text)) and known.find_exactly(text) < 0:
+            texts[j] = text[found.end() :]
+    return spelled(Categorical(ids.codes, texts))
+
+
+def _described(features: Features, is_listed: Mask) -> str:
+    filled = {column: int((is_listed & column.present).sum()) for column in features.columns}
+    parts = [
+        f"{quoted(column.name)} as {column.kind}" + (f" ({counted(gaps, 'gap')})" if gaps else "")
+        for column, count in filled.items()
+        if count and (gaps := int(is_listed.sum()) - count) >= 0
+    ]
+    empty = len(filled) - len(parts)
+    return ", ".join(parts + [counted(empty, "empty column")] * (empty > 0))
 
 
 def _has_text(column: "pd.Series[Any]", text: str) -> bool:

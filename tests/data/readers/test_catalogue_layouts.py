@@ -1,0 +1,275 @@
+"""Catalogues as shops' own tools export them: variants, parents, paths and tags."""
+
+import json
+
+import pandas as pd
+import pytest
+
+import kithrec as kr
+from tests.support import refused
+
+
+def shopify_csv(*rows):
+    return pd.DataFrame(list(rows), columns=SHOPIFY_HEADER.split(","), dtype=object).to_csv(index=False)
+
+
+def meeting(model, *conditions):
+    return set(model.recommend_for(n=100, where=list(conditions))["item"])
+
+
+@pytest.fixture
+def fit(write):
+    def fit(items, catalogue, name="products.csv", **options):
+        events = {"user": range(len(items)), "item": items}
+        given = write(catalogue, name) if isinstance(catalogue, str) else catalogue
+        return kr.Popularity().fit(kr.Interactions.from_frame(events, item_features=given, **options))
+
+    return fit
+
+
+SHOPIFY_HEADER = (
+    "Handle,Title,Body (HTML),Vendor,Product Category,Type,Tags,Published,Option1 Name,Option1 Value,Option2 Name,"
+    "Option2 Value,Option3 Name,Option3 Value,Variant SKU,Variant Grams,Variant Inventory Tracker,"
+    "Variant Inventory Qty,Variant Inventory Policy,Variant Fulfillment Service,Variant Price,"
+    "Variant Compare At Price,Variant Requires Shipping,Variant Taxable,Variant Barcode,Image Src,Image Position,"
+    "Image Alt Text,Gift Card,SEO Title,SEO Description,Google Shopping / Gender,Google Shopping / MPN,"
+    "Variant Image,Variant Weight Unit,Variant Tax Code,Cost per item,Included / Canada,Price / Canada,Status"
+)
+
+
+def product(handle, vendor, category, tags):
+    return {
+        "Handle": handle,
+        "Title": f"The {handle}",
+        "Body (HTML)": f'<p style="color: red; margin: 0">A fine {handle}, made by hand;&nbsp;wash cold.</p>\n<br>',
+        "Vendor": vendor,
+        "Product Category": category,
+        "Tags": tags,
+        "Published": "TRUE",
+        "Option1 Name": "Size",
+        "Status": "active",
+    } | picture(handle, 1)
+
+
+def picture(handle, number):
+    return {"Handle": handle, "Image Src": f"https://example.com/{handle}{number}.jpg?v=1", "Image Position": number}
+
+
+def variant(handle, size, sku, quantity, price, barcode=None):
+    return {
+        "Handle": handle,
+        "Option1 Value": size,
+        "Variant SKU": sku,
+        "Variant Inventory Tracker": "shopify",
+        "Variant Inventory Qty": quantity,
+        "Variant Inventory Policy": "deny",
+        "Variant Price": price,
+        "Variant Taxable": "TRUE",
+        "Variant Barcode": barcode,
+    }
+
+
+SHOPIFY_ROWS = [
+    product("shirt", "North", "Apparel > Tops", "Summer, linen") | variant("shirt", "S", "SH-S", -4, "9.00", "'0123"),
+    variant("shirt", "M", "SH-M", 3, "30.00"),
+    variant("shirt", "L", "SH-L", 1, "32.00"),
+    picture("shirt", 2),
+    product("boot", "South", "Apparel > Shoes", "winter") | variant("boot", "38", "'0038", 0, "80.00"),
+    variant("boot", "44", "'0044", 0, "70.00"),
+    product("tea", "North", "Food, Beverages > Tea", "summer") | variant("tea", "Default Title", "TEA", 5, "4.00"),
+    picture("tea", 2),
+]
+SHOPIFY = shopify_csv(*SHOPIFY_ROWS)
+HANDLES = ["shirt", "boot", "tea"]
+SKUS = ["SH-S", "SH-M", "0038", "TEA"]
+QUANTITY = "Variant Inventory Qty"
+
+
+def test_a_product_has_the_stock_options_and_lowest_price_of_its_variants(fit, tmp_path):
+    fit(HANDLES, SHOPIFY).save(tmp_path / "m.kith")
+    model = kr.load(tmp_path / "m.kith")
+    table = model.item_features_
+    assert table[QUANTITY].to_dict() == {"boot": 0, "shirt": 4, "tea": 5}
+    assert table["Variant Price"].to_dict() == {"boot": 70, "shirt": 30, "tea": 4}
+    assert table["Image Src"]["tea"].endswith("tea1.jpg?v=1")
+    assert meeting(model, ("Option1 Value", "==", "m"), ("Vendor", "==", "North")) == {"shirt"}
+    assert meeting(model, ("Option1 Value", "==", 44)) == {"boot"}
+    assert meeting(model, ("Product Category", "!=", "Apparel")) == {"tea"}
+    assert meeting(model, ("Product Category", "==", "Food, Beverages")) == {"tea"}
+
+
+def test_the_column_with_the_logs_items_is_taken_and_kept(fit, write, notes):
+    model = fit(SKUS, SHOPIFY)
+    assert 'took item from "Variant SKU"' in notes.text
+    assert meeting(model, (QUANTITY, ">", 0)) == {"SH-M", "SH-L", "TEA"}
+    assert meeting(model, ("Vendor", "==", "South"), ("Status", "==", "active")) == {"0038", "0044"}
+    assert model.item_features_["Variant Barcode"].dropna().index.tolist() == ["SH-S"]
+    model.update(item_features=write(shopify_csv(variant("boot", "44", "'0044", 2, "70")), "new.csv"))
+    assert meeting(model, (QUANTITY, ">", 0), ("Vendor", "==", "South")) == {"0044"}
+
+
+def test_an_update_needs_all_of_a_products_variants(fit, write):
+    model = fit(HANDLES, SHOPIFY)
+    with refused('lacks 2 variants.*of "shirt"'):
+        model.update(item_features={"Handle": ["shirt"], "Variant SKU": ["SH-S"], QUANTITY: [0]})
+    with refused('by "Variant SKU", and the model by "Handle"'):
+        model.update(item_features={"Variant SKU": ["SH-S"], QUANTITY: [0]})
+    model.update(item_features={"Handle": ["boot"] * 2, "Variant SKU": ["'0038", "'0044"], QUANTITY: [2, 0]})
+    assert meeting(model, (QUANTITY, ">", 0)) == set(HANDLES)
+    model.update(item_features=write(shopify_csv(*SHOPIFY_ROWS[:1], *SHOPIFY_ROWS[2:]), "all.csv"))
+    assert model.item_features_[QUANTITY].to_dict() == {"boot": 0, "shirt": 1, "tea": 5}
+
+
+def test_variants_may_first_come_in_an_update(fit):
+    model = fit(["a", "b"], {"id": ["a", "b"], "size": [38, 40], "stock": [0, 1]})
+    model.update(item_features={"id": ["a", "a"], "size": [38, 44], "stock": [1, 0]})
+    assert meeting(model, ("size", ">", 39), ("stock", ">", 0)) == {"a", "b"}
+    assert meeting(model, ("size", "==", 38)) == {"a"}
+
+
+@pytest.mark.parametrize(
+    ("feed", "stock"),
+    [
+        ({"sku": ["s", "m", "s"], "stock": [5, 1, 0]}, 1),
+        ({"sku": ["s", "m", "s"], "stock": [5, 1, 0], "updatedAt": ["2024-03-03", "2024-03-01", "2024-03-02"]}, 6),
+        ({"sku": ["s", "s", "s"], "stock": [5, 1, 0]}, 0),
+        ({"warehouse": ["north", "south", "east"], "stock": [5, 1, 0]}, 6),
+        ({"image": ["a.jpg", "b.jpg", "c.jpg"], "stock": [5, 1, 0]}, 0),
+        ({"image": ["a.jpg", "b.jpg", "c.jpg"], "stock": [5, None, None]}, 5),
+        ({"size": ["s", "m", "l"], "stock": ["yes", "no", "no"]}, "yes"),
+    ],
+    ids=str,
+)
+def test_only_the_latest_row_of_each_variant_counts(fit, feed, stock):
+    assert fit([1], {"id": [1, 1, 1]} | feed).item_features_["stock"][1] == stock
+
+
+WOO = """\
+ID,Type,SKU,Name,Published,Tax class,In stock?,Stock,Low stock amount,Sale price,Regular price,Categories,Parent,\
+Attribute 1 name,Attribute 1 value(s)
+20,variable,mug,Mug,1,,1,,2,,,"Home > Kitchen, Cups\\, mugs",,Colour,"Red, Blue"
+21,variation,mug-red,Mug - Red,1,parent,0,0,,4,8,,mug,Colour,Red
+22,variation,mug-blue,Mug - Blue,1,parent,1,3,,,9,,id:20,Colour,Blue
+30,variable,,Cap,1,,1,6,,,,Hats,,Size,"S, L"
+31,variation,cap-s,Cap - S,1,parent,1,parent,,,12,,id:30,Size,S
+32,variation,cap-l,Cap - L,1,parent,1,parent,,,12,,id:30,Size,L
+40,simple,pan,Pan,1,,0,0,,,25,Home,,,
+"""
+
+
+def test_children_and_parents_fill_each_others_gaps(fit):
+    model = fit([21, 31, 40], WOO)
+    assert meeting(model, ("Categories", "==", "home")) == {20, 21, 22, 40}
+    assert meeting(model, ("Categories", "==", "Cups, mugs"), ("Attribute 1 value(s)", "==", "Red")) == {20, 21}
+    assert model.item_features_["Stock"].to_dict() == {20: 3, 21: 0, 22: 3, 30: 6, 31: 6, 32: 6, 40: 0}
+    assert meeting(model, ("Regular price", "==", 9)) == {20, 22}
+    model.update(item_features={"ID": [22, 30], "Stock": [0, 0]})
+    assert meeting(model, ("Stock", ">", 0)) == set()
+    model.update(item_features={"ID": [21], "Stock": [2]})
+    assert meeting(model, ("Stock", ">", 0)) == {20, 21}
+    model.update(item_features={"ID": [20], "Categories": ["Gifts"]})
+    assert meeting(model, ("Categories", "==", "Gifts")) == {20, 21, 22}
+    assert pd.isna(model.item_features_["Sale price"][22])
+
+
+def test_a_parent_with_no_sku_still_describes_its_children(fit):
+    model = fit(["mug-red", "cap-s", "pan"], WOO)
+    assert meeting(model, ("Categories", "==", "Hats"), ("Stock", ">", 0)) == {"cap-s", "cap-l"}
+    assert meeting(model, ("Categories", "==", "Kitchen")) == {"mug", "mug-red", "mug-blue"}
+
+
+MAGENTO = """\
+sku,store_view_code,product_type,categories,name,price,qty,out_of_stock_qty,is_in_stock,configurable_variations
+H-S,,simple,,Hood S,52,0,0,0,
+H-M,,simple,,Hood M,52,9,0,1,
+H,,configurable,"Default Category/Men/Tops,Default Category/Sale",Hood,52,0,0,1,"sku=H-S,size=S|sku=H-M,size=M"
+B,,simple,Default Category/Gear,Bag,30,4,0,1,
+B,fr,simple,,Sac,,,,,
+"""
+
+
+def test_a_parent_may_list_its_children(fit):
+    model = fit(["H", "B"], MAGENTO)
+    assert meeting(model, ("qty", ">", 0), ("is_in_stock", "==", 1)) == {"H", "H-M", "B"}
+    assert meeting(model, ("categories", "==", "Default Category/Men")) == {"H", "H-S", "H-M"}
+    assert model.item_features_["name"]["B"] == "Bag"
+
+
+BIGCOMMERCE = """\
+Item,ID,Name,Type,SKU,Options,Inventory Tracking,Current Stock,Price,Categories,Image URL (Import)
+Product,111,Jar,physical,JAR,,variant,0,25,Kitchen/Storage;Sale,
+Variant,112,,,JAR-S,Name=Size|Value=S,,0,,,
+Variant,113,,,JAR-L,Name=Size|Value=L,,4,,,
+Image,112,,,,,,,,,https://example.com/jar.jpg
+Product,112,Towel,physical,TOW,,product,0,49,Bath,
+"""
+
+
+@pytest.mark.parametrize(("items", "stocked"), [([111, 112], {111}), (["JAR-L", "TOW"], {"JAR", "JAR-L"})])
+def test_a_column_may_say_which_rows_are_variants_of_the_one_above(fit, items, stocked):
+    model = fit(items, BIGCOMMERCE)
+    assert meeting(model, ("Current Stock", ">", 0)) == stocked
+    assert meeting(model, ("Price", "==", 25), ("Categories", "==", "Kitchen")) >= stocked
+
+
+FEED = """\
+id\ttitle\tavailability\tprice\titem_group_id\tsize\tproduct_type
+a-s\tDress S\tin stock\t15.00 USD\ta\tS\tWomen > Dresses
+a-m\tDress M\tout of stock\t12.00 USD\ta\tM\tWomen > Dresses
+b-s\tCoat S\tpreorder\t90.00 USD\tb\tS\tWomen > Coats
+b-m\tCoat M\tout of stock\t90.00 USD\tb\tM\tWomen > Coats
+c\tBelt\tin stock\t5.00 USD\t\t\tMen
+"""
+
+
+def test_a_feed_serves_a_log_of_variants_or_of_their_groups(fit):
+    assert meeting(fit(["a-s", "a-m", "c"], FEED, "feed.tsv"), ("availability", "==", "in stock")) == {"a-s", "c"}
+    model = fit(["a", "b", "c"], FEED, "feed.tsv")
+    assert model.item_features_["availability"].to_dict() == {"a": "in stock", "b": "preorder", "c": "in stock"}
+    assert meeting(model, ("price", "==", "15.00 USD"), ("product_type", "==", "Women")) == {"a"}
+
+
+NESTED = [
+    {"id": 1, "vendor": "North", "stock": 7, "variants": [{"sku": "a-s", "qty": 7}, {"sku": "a-m", "qty": 0}]},
+    {"id": 2, "vendor": "South", "stock": 0, "variants": [{"sku": "b", "qty": 0}]},
+]
+
+
+@pytest.mark.parametrize("form", ["jsonl", "frame"])
+def test_a_product_may_hold_a_list_of_its_variants(fit, form, tmp_path):
+    given = pd.DataFrame(NESTED)
+    if form != "frame":
+        given = tmp_path / f"products.{form}"
+        given.write_text("\n".join(map(json.dumps, NESTED)))
+        if form == "parquet":
+            pd.DataFrame(NESTED).to_parquet(given)
+    assert meeting(fit([1, 2], given), ("variants.qty", ">", 0), ("stock", "==", 7)) == {1}
+    for options in ({}, {"item_feature_id": "variants.sku"}):
+        model = fit(["a-m", "b"], given, **options)
+        assert meeting(model, ("variants.qty", "==", 0), ("vendor", "==", "North")) == {"a-m"}
+
+
+def test_tags_are_alike_in_any_case(fit):
+    model = fit([0, 1, 2, 3], {"id": [0, 1, 2, 3], "tags": ["Sale, SALE", "sale", "wool", "silk"]})
+    model.update(item_features={"id": [3], "tags": ["sALE"]})
+    assert meeting(model, ("tags", "not in", ["SaLe"])) == {2}
+    assert len(model.recommend_for(max_per=("tags", 1))) == 2
+    assert len(model.recommend_for(max_per=("tags", 3))) == 4
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "value", "rows"),
+    [
+        ("Tags", ["a, b", "fit|slim, a", "c, d"], "a", {0, 1}),
+        ("Tags", ["Home, Garden", "Home, Garden|Tools", "Tools"], "Home, Garden", {0, 1}),
+        ("Shop Tags", ["a, b", "c, d", "e"], "d", {1}),
+        ("x", [*"abcdefghijkl", "a|b"], "b", {1, 12}),
+        ("Category", ["Men > Hats", "Hats > Wool", "Hatstands"], "Hats", {1}),
+        ("Category", ["Men > Hats", "Women>Hats > Wool", "Men"], "hats", {0, 1}),
+        ("Category", ["Men > Hats", "Men > Hats > Wool", "Men"], "Men>Hats", {0, 1}),
+    ],
+    ids=str,
+)
+def test_tags_and_paths_are_parted_as_they_were_meant(fit, name, cells, value, rows):
+    items = list(range(len(cells)))
+    assert meeting(fit(items, {"id": items, name: cells}), (name, "==", value)) == rows
