@@ -7,6 +7,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 import kithrec as kr
+from tests.server.processes import without_list_id
 
 
 class Server(NamedTuple):
@@ -21,7 +22,7 @@ class Server(NamedTuple):
 
     def _content(self, response):
         assert response.status_code == 200, response.text
-        return response.json()
+        return response.json(object_hook=without_list_id)
 
 
 @pytest.fixture(scope="module")

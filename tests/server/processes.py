@@ -21,6 +21,11 @@ from tests.stores import until
 only_on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, signals and /proc")
 
 
+def without_list_id(fields):
+    """No two lists have the same ID, and most tests compare whole answers."""
+    return {name: value for name, value in fields.items() if name != "list_id"}
+
+
 class Server:
     def __init__(self, arguments, temporary):
         self.temporary = temporary
@@ -76,7 +81,7 @@ class Server:
     def get(self, path, **query):
         status, text = self.request(f"{path}?{urlencode(query)}")
         assert status == 200, text
-        return text if path in ("/", "/metrics") else json.loads(text)
+        return text if path in ("/", "/metrics") else json.loads(text, object_hook=without_list_id)
 
     def post(self, user, item, **more):
         return self.request("/v1/events", {"events": [{"user": user, "item": item, **more}]})[0]

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import kithrec as kr
-from kithrec.server import item_lists
+from kithrec.server import audience_routes
 from tests.support import funnel, read_funnel
 
 
@@ -72,5 +72,5 @@ def test_refusals(route, serve, shop, model):
 
 
 def test_an_audience_that_would_take_minutes_is_refused(shop, monkeypatch):
-    monkeypatch.setattr(item_lists, "_MOST_USERS", 10)
+    monkeypatch.setattr(audience_routes, "_MOST_USERS", 10)
     assert "kithrec audience" in shop.client.get("/v1/audience", params={"item": 9}).text

@@ -3,7 +3,7 @@
 from contextvars import Context
 from typing import Any
 
-from kithrec._util.messages import collected_warnings
+from kithrec._util.messages import collected_warnings, note, quoted
 from kithrec.errors import InputError, KithrecError
 from kithrec.ranking.fitted import Fitted
 from kithrec.ranking.request import ListRequest
@@ -25,6 +25,8 @@ def slot_of(path: str | None, name: str | None) -> Slot | None:
     show = slot.options.get("show", [])
     if not (isinstance(show, list) and all(isinstance(column, str) for column in show)):
         raise slot.fault("show", "It must be a list of the catalogue's columns.")
+    if slot.variants:
+        note(f"Only a server splits users between the variants of {quoted(name)}. These lists take its own options.")
     return slot
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from kithrec._util.messages import counted, note
 from kithrec.data.dataset import Dataset
-from kithrec.data.ids import Ids
+from kithrec.data.ids import Ids, as_whole_number
 from kithrec.data.joining import joined
 from kithrec.data.kinds import CLICK, kind_key
 from kithrec.data.readers.kind_columns import KindRoles, is_plain_target
@@ -51,6 +51,8 @@ class Backlog(NamedTuple):
         if data is not None:
             decoder = EventDecoder.for_log(data.reading, data.log(), data.users, data.items)
             events = of_known_kinds(self.events, decoder)
+            if not data.users.are_text:  # A guest's cookie must not turn every ID into text.
+                events = [one for one in events if one.user != one.visitor or as_whole_number(one.user) is not None]
             return joined(data, decoder.dataset(events)) if events else data
         reading = self._own_kinds()
         nothing = Ids(np.empty(0, np.int64))

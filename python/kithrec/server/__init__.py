@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from kithrec._util.extras import require_extra
 from kithrec._util.paths import PathLike
+from kithrec.storage.events.records import DAYS_OF_LISTS
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -20,6 +21,8 @@ def create_app(
     events: PathLike | None = None,
     names: PathLike | None = None,
     slots: PathLike | None = None,
+    record: bool = True,
+    keep_lists: float = DAYS_OF_LISTS,
 ) -> "FastAPI":
     """The ASGI application of ``kithrec serve``, for a set-up of your own.
 
@@ -40,6 +43,10 @@ def create_app(
         A table of item ID and name. By default the names are the catalogue's.
     slots
         A TOML file that names the lists of a site. The application takes up a new one, as it does a model.
+    record
+        Whether to record each list in the store, for ``kithrec report``.
+    keep_lists
+        The days after which those records are deleted, with the clicks that only the report reads.
 
     Returns
     -------
@@ -64,7 +71,7 @@ def create_app(
     from kithrec.server.app import build_app
     from kithrec.server.settings import Settings
 
-    return build_app(Settings.checked(path, token, no_token, events, names, slots, read_token))
+    return build_app(Settings.checked(path, token, no_token, events, names, slots, read_token, record, keep_lists))
 
 
 def require_server_extra() -> None:

@@ -60,7 +60,7 @@ def build_app(settings: Settings) -> FastAPI:
     @app.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
     async def prometheus() -> Response:
         """For Prometheus, over all the workers."""
-        service.model.report()
+        service.models.report()
         return Response(service.metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
     for path, (name, kind) in _PAGE.items():

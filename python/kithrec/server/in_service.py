@@ -19,7 +19,7 @@ from kithrec.server.pending import Pending
 from kithrec.server.served import ServedModel
 from kithrec.server.settings import Settings
 from kithrec.server.snapshots import NoRoomError, Snapshots
-from kithrec.storage.collapse import MEASURES, Census
+from kithrec.storage.collapse import Census
 from kithrec.storage.releases import CollapseError, Releases
 
 _RETRY_AFTER = 30.0  # Seconds. A file that failed is tried again, since the cause may have been a lack of room.
@@ -37,8 +37,12 @@ class Generation(NamedTuple):
 class ModelInService:
     current: Generation  # From `start` on.
 
-    def __init__(self, settings: Settings, feed: EventFeed, metrics: Metrics, items: LiveItems) -> None:
-        self.snapshots = Snapshots(settings)
+    def __init__(
+        self, settings: Settings, snapshots: Snapshots, feed: EventFeed, metrics: Metrics, items: LiveItems
+    ) -> None:
+        self.snapshots = snapshots
+        self.is_started = False
+        self.refusal: Exception | None = None  # Why the file is not being served.
         self._file = shown(settings.model_file)
         self._settings = settings
         self._releases = Releases(settings.model_file)
@@ -49,21 +53,31 @@ class ModelInService:
         self._is_shared = True
         self._tried = self._seen = ""  # The file's signature at the last load, and at the last look.
         self._retry_at = math.inf
-        self._refusal: Exception | None = None  # Why the file is not being served.
         self._compared_with: Path | None = None
         self._mark = ""  # Of the file that last passed.
+
+    @property
+    def served(self) -> ServedModel:
+        """The model as its file has it, from `load` on."""
+        return self._loaded or self.current.served
+
+    @property
+    def live(self) -> Generation:
+        """The model with the posted changes to items, and its pending events."""
+        served, pending = self.current
+        return Generation(self._items.over(served), pending)
 
     def load(self) -> ServedModel:
         """Load the file for `start`, or else the last good model. Raise if neither can be served."""
         self._tried = self.snapshots.signature()
-        self._refusal = None
+        self.refusal = None
         try:
             self._loaded = self._read(self._tried, None)
         except (KithrecError, OSError) as error:
             self._loaded = self._last_good()
             if self._loaded is None:
                 raise
-            self._refusal = error
+            self.refusal = error
             self._tried = ""  # So that `watch` reports it.
         return self._loaded
 
@@ -78,36 +92,25 @@ class ModelInService:
         assert self._loaded is not None
         self.current = self._with_events(self._loaded)
         self._loaded = None
-        if self._refusal is None:
+        if self.refusal is None:
             self._keep_copy()
-        self.report()
+        self.is_started = True
 
     def stop(self) -> None:
         self._loaded = self.current.served
         self._feed.unfollow(self.current.pending)
-
-    def report(self) -> None:
-        served, pending = self.current
-        measures = self._refusal.measures if isinstance(self._refusal, CollapseError) else frozenset()
-        for measure in MEASURES:
-            self._metrics.model_file_collapsed.labels(measure).set(measure in measures)
-        self._metrics.model_file_refused.set(self._refusal is not None)
-        self._metrics.model_age.set(max(time.time() - served.saved_at, 0))
-        self._metrics.event_lag.set(pending.lag)
-        self._metrics.pending_events.set(pending.through - pending.after)
+        self.is_started = False
 
     def watch(self) -> None:
         """Take up a changed file once it is the same on two calls, since it may be being written in place."""
-        self.report()
         signature = self.snapshots.signature()
         is_settled = signature == self._seen
         self._seen = signature
         if is_settled and (signature != self._tried or self._is_worth_retrying()):
             self._reload(signature)
-            self.report()
 
     def _is_worth_retrying(self) -> bool:
-        if isinstance(self._refusal, CollapseError):  # Only `kithrec accept` changes that verdict.
+        if isinstance(self.refusal, CollapseError):  # Only `kithrec accept` changes that verdict.
             return self._releases.last_good() != self._compared_with
         return time.monotonic() > self._retry_at
 
@@ -122,12 +125,12 @@ class ModelInService:
                 _log.error("Still serving the fit %s. %s", old.served.state.fit_id, error)
                 self._retry_at = time.monotonic() + _RETRY_AFTER
                 self._metrics.reload_failures.inc()
-                self._refusal = error
+                self.refusal = error
             return
         self._feed.unfollow(old.pending)
         self._keep_copy()
         self._retry_at = math.inf
-        self._refusal = None
+        self.refusal = None
         self._metrics.reloads.inc()
         note(f"Serving the fit {self.current.served.state.fit_id} from {self._file}.")
 

@@ -3,12 +3,14 @@
 import math
 import time
 from collections import Counter
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from kithrec._util.messages import listed, quoted
 from kithrec.data.ids import Ids, as_text, as_whole_number
 from kithrec.data.kinds import CLICK, MOST_KINDS, kind_key
+from kithrec.data.readers.parsing import DUMPED_NULL, NULL_WORDS
 from kithrec.data.readers.schema import NO_KINDS
 from kithrec.data.time_units import DAY, unix_unit
 from kithrec.server.responses import Refusal
@@ -18,6 +20,7 @@ from kithrec.storage.events.records import StoredEvent, is_storable
 
 _FIRST_YEAR = 1700  # Any of the training data's units of time can hold it.
 _LATEST_NUMBER = 1e19
+_NOBODY = frozenset(["", "undefined", DUMPED_NULL, *NULL_WORDS])  # What code sends for a guest when it has no ID.
 
 
 class _FieldError(Exception):
@@ -26,28 +29,35 @@ class _FieldError(Exception):
 
 class Checked(NamedTuple):
     events: list[StoredEvent]  # Those to store.
+    for_report: list[StoredEvent]  # Those that are left out, and stored all the same. No model will take them.
     counts: dict[str, object]  # For the answer, where there are any: those left out, and those whose time was dropped.
 
 
-def checked_events(served: ServedModel, events: list[Event]) -> Checked:
-    if served.state.tokeniser is not None:
-        raise Refusal(422, "body", "events", "A model of documents takes no events.")
-    if served.state.histories is None:
-        raise Refusal(422, "body", "events", "The model was saved without histories, so it can take no events.")
+def checked_events(served: ServedModel, events: list[Event], has_experiment: bool) -> Checked:
+    """Return the events to store. The site's own lists may sell what the model leaves out, so an experiment has all."""
+    are_clicks = bool(events) and all(event.kind is not None and kind_key(event.kind) == CLICK for event in events)
+    if served.state.tokeniser is not None and not are_clicks:
+        raise Refusal(422, "body", "events", "A model of documents takes no events but clicks.")
+    if served.state.histories is None and not are_clicks:
+        raise Refusal(
+            422, "body", "events", "The model was saved without histories, so it can take no events but clicks."
+        )
     received = time.time()
+    events = [_with_user(served, event, place) for place, event in enumerate(events)]
     reasons = served.decoder.admission.reasons([_as_sent(served, event) for event in events])
     checked = []
+    for_report = []
     wrong_clocks = 0
     for place, event in enumerate(events):
+        if event.visitor is None and event.user is None:
+            reasons[place] = "placeholder"
         if reasons[place] is not None:
+            if reasons[place] != "placeholder" and (has_experiment or event.list_id or event.revenue is not None):
+                with suppress(_FieldError):
+                    for_report.append(_record(served, event, received))
             continue
         try:
-            user = _id(served.state.users, event.user, "user")
-            item = _id(served.state.items, event.item, "item")
-            key = None if event.id is None else _text(str(event.id), "id")
-            basket = None if event.basket is None else _text(as_text(event.basket), "basket")
-            value, kind = _value_and_kind(served, event)
-            one = StoredEvent(0, key, user, item, value, kind, *_time(served, event.time), received, basket)
+            one = _record(served, event, received)
         except _FieldError as error:
             raise Refusal(422, "body", ["events", place, error.args[0]], error.args[1]) from None
         if _is_from_future(served, one):
@@ -56,12 +66,44 @@ def checked_events(served: ServedModel, events: list[Event]) -> Checked:
         checked.append(one)
     left_out = Counter(filter(None, reasons))
     counts = {"left_out": left_out.total(), "reasons": dict(left_out), "wrong_times": wrong_clocks}
-    return Checked(checked, {name: count for name, count in counts.items() if count})
+    return Checked(checked, for_report, {name: count for name, count in counts.items() if count})
+
+
+def person_named(served: ServedModel, given: object) -> str | None:
+    """Return an ID as the store spells it. None, a placeholder such as "null", and what no store holds name nobody."""
+    if given is None:
+        return None
+    row, text = find_spelling(served.state.users, given)
+    return text if (row >= 0 or text not in _NOBODY) and is_storable(text) else None
+
+
+def _with_user(served: ServedModel, event: Event, place: int) -> Event:
+    """Return the event with its visitor as the store spells it, and as the user too if it is a guest's."""
+    if event.visitor is None:
+        if event.user is None:
+            raise Refusal(422, "body", ["events", place, "user"], "Send a user, or a guest's visitor.")
+        return event
+    visitor = person_named(served, event.visitor)
+    is_guest = event.user is None or (visitor is not None and person_named(served, event.user) is None)
+    return event.model_copy(update={"visitor": visitor, "user": visitor if is_guest else event.user})
+
+
+def _record(served: ServedModel, event: Event, received: float) -> StoredEvent:
+    visitor = None if event.visitor is None else str(event.visitor)
+    # A cookie need be no integer, though the model's IDs are.
+    user = visitor if visitor is not None and event.user == visitor else _id(served.state.users, event.user, "user")
+    item = _id(served.state.items, event.item, "item")
+    key = None if event.id is None else _text(str(event.id), "id")
+    basket = None if event.basket is None else _text(as_text(event.basket), "basket")
+    list_id = _text(str(event.list_id), "list_id") if event.list_id else None
+    value, kind = _value_and_kind(served, event)
+    one = StoredEvent(0, key, user, item, value, kind, *_time(served, event.time), received, basket)
+    return one._replace(list_id=list_id, visitor=visitor, revenue=event.revenue)
 
 
 def _as_sent(served: ServedModel, event: Event) -> StoredEvent:
     """Return the event unchecked, since a placeholder need be no valid ID, nor an excluded kind one of the model's."""
-    user = find_spelling(served.state.users, event.user)[1]
+    user = find_spelling(served.state.users, "" if event.user is None else event.user)[1]
     item = find_spelling(served.state.items, event.item)[1]
     value = None if isinstance(event.value, str) else event.value
     word = event.value if event.kind is None and served.decoder.schema.value_map else event.kind
@@ -96,7 +138,7 @@ def find_spelling(ids: Ids, given: object) -> tuple[int, str]:
     return row, text if ids.are_text or (number := as_whole_number(text)) is None else str(number)
 
 
-def _id(ids: Ids, given: str | int, noun: str) -> str:
+def _id(ids: Ids, given: object, noun: str) -> str:
     text = _text(find_spelling(ids, given)[1], noun)
     if not ids.are_text and as_whole_number(text) is None:
         raise _FieldError(noun, f"The model's {noun} IDs are 64-bit integers, and {quoted(text)} is none.")

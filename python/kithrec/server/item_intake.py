@@ -40,7 +40,7 @@ def add_item_intake(
 
     def show() -> None:
         service.items.poll()
-        service.place_items()
+        service.models.place_items()
 
     @app.post("/v1/items", **answering(schemas.ItemsStored))
     async def change_items(request: schemas.ItemsRequest) -> Response:

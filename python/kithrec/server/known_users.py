@@ -36,9 +36,8 @@ class KnownUsers:
     def __init__(self, settings: Settings, store: EventStore) -> None:
         self._store = store
         self._stored = stored.StoredUsers(store)
-        self._model_file = settings.model_file
+        self.models: dict[str, Path] = {}  # Each served model's file, and its folder of snapshots. Replaced whole.
         self._address = settings.events
-        self._snapshots: Path | None = None
         self._announced: list[Path] = []
         self._files_seen = ""  # Their signature.
         self._cleared: tuple[object, object] = None, None  # The erasures, and those of the store, when last compared.
@@ -47,22 +46,23 @@ class KnownUsers:
         self.erased: Erasures = {}  # Replaced whole, and only when it changes.
 
     def _places(self) -> Places:
-        return Places([self._model_file], [self._address])  # Anew each time, since a link may have been repointed.
-
-    def announce(self, snapshots: Path) -> None:
-        """Tell later erasures where this server keeps events and snapshots, and read the earlier ones."""
-        self._snapshots = snapshots
-        self.read_files()
+        return Places(self.models, [self._address])  # Anew each time, since a link may have been repointed.
 
     def read_files(self) -> None:
-        """Take up the erasures that are recorded beside the model. It works while the store is away."""
+        """Take up the erasures beside the models, and tell later ones where this server keeps events and snapshots.
+
+        It works while the store is away.
+        """
         places = self._places()
         if places.files != self._announced:
             self._announced = places.files
-            try:
-                places.remember(self._snapshots)
-            except OSError as error:
-                _log.warning("%s Until it can be written, give --events to every command that erases a user.", error)
+            for file, snapshots in self.models.items():
+                try:
+                    Places([file], [self._address]).remember(snapshots)
+                except OSError as error:
+                    _log.warning(
+                        "%s Until it can be written, give --events to every command that erases a user.", error
+                    )
         if (signature := signature_of([*places.models, *places.files])) != self._files_seen:
             self._learn(known_erasures(places.models))
             self._files_seen = signature
@@ -116,6 +116,11 @@ class KnownUsers:
 
     def account_of(self, user: str) -> str:
         return self._stored.accounts.get(user, user)
+
+    def first_id(self, user: str) -> str:
+        """Return the ID by which a person is split between variants: that of their account's first guest, if any."""
+        account = self.account_of(user)
+        return self._stored.first_ids.get(account, account)
 
     def hidden_rows(self, served: ServedModel) -> frozenset[int]:
         """Return the rows of the model's users who have since been erased, or merged into another."""

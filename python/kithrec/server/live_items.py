@@ -24,15 +24,14 @@ from kithrec.models.internals import algorithm_of
 from kithrec.models.registry import MODELS
 from kithrec.ranking.options import Option
 from kithrec.ranking.rules import Rules
-from kithrec.server.overview import overview_of
-from kithrec.server.served import ServedModel, catalogue_summary, item_search, version_of, warmed
+from kithrec.server.served import OVERVIEWS, ServedModel, catalogue_summary, item_search, version_of, warmed
 from kithrec.storage.events.items import changes_after
 from kithrec.storage.events.store import EventStore
 from kithrec.training.posted_items import RETIRED, ItemChange, changed_rows, new_items, with_changes
 from kithrec.training.state import FittedState
 from kithrec.training.update import UpdateRequest, change_data
 
-_OF_THE_CATALOGUE = Option, Rules, overview_of  # The keys of what a state's cache derives from its catalogue.
+_OF_THE_CATALOGUE = Option, Rules, OVERVIEWS  # The keys of what a state's cache derives from its catalogue.
 
 _log = logging.getLogger("kithrec")
 

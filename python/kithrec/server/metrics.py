@@ -28,6 +28,8 @@ class Metrics:
         self._by_labels: dict[tuple[str, int], tuple[Counter, Histogram]] = {}
         self.unknown_users = self._counter("unknown_users", "Lists for a user whom the model does not know.")
         self.events = self._counter("events", "Events that were stored, without retries.")
+        self.lists_recorded = self._counter("lists_recorded", "Lists whose record was stored.")
+        self.lists_lost = self._counter("lists_lost", "Lists whose record was dropped, as the store was slow or away.")
         self.reloads = self._counter("reloads", "Times that a worker took up a new model file.")
         self.reload_failures = self._counter("reload_failures", "Times that a worker could not.")
         self.model_file_refused = self._gauge(
@@ -40,6 +42,7 @@ class Metrics:
         self.misfit_slots = self._gauge("misfit_slots", "Slots that give no list, since they do not fit the model.")
         self.model_age = self._gauge("model_age_seconds", "The time since the model being served was saved.")
         self.event_lag = self._gauge("event_lag_seconds", "The time since the slowest worker had every stored event.")
+        self.lists_waiting = self._gauge("lists_waiting", "Records of lists in the longest queue of any worker.")
         self.pending_events = self._gauge("pending_events", "Stored events that no update has absorbed.")
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:

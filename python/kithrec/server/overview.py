@@ -8,7 +8,7 @@ import numpy as np
 from kithrec._util.arrays import Array
 from kithrec.ranking.results import Results
 from kithrec.server import answers, schemas
-from kithrec.server.served import ServedModel
+from kithrec.server.served import OVERVIEWS, ServedModel
 from kithrec.server.slots import ServedSlot
 
 SECONDS = 2.0  # After which the lists made so far are taken as a sample.
@@ -18,7 +18,7 @@ _MOST_ITEMS = 20
 
 def overview_of(served: ServedModel, slot: ServedSlot | None) -> answers.Answer:
     """Return the counts for a slot, or for the plain list. They are made once for each model and set of options."""
-    kept = served.state.cache.setdefault(overview_of, {})
+    kept = served.state.cache.setdefault(OVERVIEWS, {})
     name = slot and slot.slot.name
     if name not in kept or kept[name][0] != slot:
         if slot is not None:

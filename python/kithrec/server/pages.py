@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Collection, Sequence
 from functools import cache
+from typing import NamedTuple
 
 from kithrec._util.messages import quoted, warn
 from kithrec.errors import KithrecError
 from kithrec.server import answers
 from kithrec.server.answers import Answer
+from kithrec.server.intake import find_spelling
 from kithrec.server.responses import Refusal
 from kithrec.server.served import ServedModel
 from kithrec.server.slot_schemas import PageRequest
@@ -25,24 +27,36 @@ def slots_asked_for(slots: dict[str, ServedSlot], request: PageRequest) -> list[
     return asked
 
 
-def page(served: ServedModel, user: answers.User, slots: Sequence[ServedSlot], request: PageRequest) -> Answer:
-    items = served.state.items
-    is_item_known = request.item is not None and items.find_one(request.item) >= 0
-    if not is_item_known and any(slot.is_of_item for slot in slots):
-        warn(f"The model does not know the item {quoted(request.item)}, so the slots about it are empty.")
-    if user.is_unknown and any(not slot.is_of_item and slot.body.on_unknown == "raise" for slot in slots):
+class Place(NamedTuple):
+    """A slot of a page as one person gets it: their variant, its model, and what that model knows of them."""
+
+    slot: ServedSlot
+    served: ServedModel
+    user: answers.User
+
+
+def page(served: ServedModel, user: answers.User, places: Sequence[Place], request: PageRequest) -> list[Answer]:
+    """Return each place's list. `served` and `user` are of the server's own model."""
+    if user.is_unknown and any(not slot.is_of_item and slot.body.on_unknown == "raise" for slot, _, _ in places):
         raise answers.unknown("body", "user", request.user)
     barred = [str(id) for id in (request.item, *(request.cart or ())) if id is not None]
-    barred += items.texts(answers.batch_of(served, user).history.dislikes().indices)
+    barred += served.state.items.texts(answers.batch_of(served, user).history.dislikes().indices)
     visit = {name: getattr(request, name) for name in ("user", "session", "cart")}
     visit["reasons"] = request.reasons or None
     errors: dict[int, Answer] = {}
 
     @cache
-    def list_without(place: int, taken: frozenset[str]) -> list[Answer]:
-        slot = slots[place]
-        is_skipped = not is_item_known if slot.is_of_item else user.is_unknown and slot.body.on_unknown == "skip"
-        if is_skipped or place in errors:
+    def list_without(at: int, taken: frozenset[str]) -> list[Answer]:
+        slot, served, user = places[at]
+        items = served.state.items
+        if (
+            slot.is_external
+            or at in errors
+            or (not slot.is_of_item and user.is_unknown and slot.body.on_unknown == "skip")
+        ):
+            return []
+        if slot.is_of_item and items.find_one(request.item) < 0:
+            warn(f"The model does not know the item {quoted(request.item)}, so the slots about it are empty.")
             return []
         # A list has an unknown item only as a candidate, and denying any other would bring a warning.
         named = set(slot.ids_in("candidates"))
@@ -54,15 +68,12 @@ def page(served: ServedModel, user: answers.User, slots: Sequence[ServedSlot], r
             if (error := slot.misfit(served)) is None:
                 raise
             warn(f"A slot does not fit the model in service. {error}")
-            errors[place] = {"error": str(error)}
+            errors[at] = {"error": str(error)}
             return []
 
-    def as_listed(id: str) -> str:
-        return id if (row := items.find_one(id)) < 0 else items.texts([row])[0]
-
-    pins = [set(map(as_listed, slot.ids_in("pin"))) for slot in slots]
-    lists = without_repeats(list_without, [slot.body.n for slot in slots], pins)
-    return {"slots": {slot.slot.name: {"items": lists[at]} | errors.get(at, {}) for at, slot in enumerate(slots)}}
+    pins = [{find_spelling(served.state.items, id)[1] for id in slot.ids_in("pin")} for slot, served, _ in places]
+    lists = without_repeats(list_without, [place.slot.body.n for place in places], pins)
+    return [{"items": rows} | errors.get(at, {}) for at, rows in enumerate(lists)]
 
 
 def without_repeats(

@@ -1,12 +1,13 @@
 """JSON answers and refusals. A refusal names its field as FastAPI's own do, and never repeats the request."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from starlette.responses import Response
 
+from kithrec._util.messages import collected_warnings
 from kithrec.errors import KithrecError
 
 _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
@@ -14,6 +15,13 @@ _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
 
 def as_json(content: Mapping[str, Any], status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
     return Response(_ENCODER.encode(content).encode(), status, headers, "application/json")
+
+
+def with_warnings(answer: Callable[[], dict[str, Any]]) -> Response:
+    """Return the answer as JSON, with any warnings that making it gave."""
+    with collected_warnings() as warnings:
+        content = answer()
+    return as_json(content | {"warnings": list(dict.fromkeys(warnings))} if warnings else content)
 
 
 class Refusal(Exception):

@@ -21,6 +21,7 @@ from kithrec.data.sparse import LARGEST_VALUE
 from kithrec.ranking.campaigns import LARGEST_FACTOR, LAST_RANK
 from kithrec.ranking.options import Kind, ListOptions, OneItemOptions, PageOptions, RuleOptions, options_of
 from kithrec.server.settings import (
+    LARGEST_REVENUE,
     LONGEST_ID,
     MOST_EVENTS,
     MOST_HISTORY,
@@ -137,11 +138,22 @@ class RuledRequest(_with_options(RuleOptions)):  # type: ignore[misc]
     )
 
 
-class SimilarRequest(RuledRequest, _with_options(OneItemOptions)):  # type: ignore[misc]
+class Asking(_Request):
+    """Who asks for a list, and for which place on the site."""
+
+    user: _Id | None = Field(None, description="Whose list it is. With none, it is a guest's.")
+    visitor: _Id | None = Field(None, description="A guest's ID, such as a cookie's. It stands for a missing `user`.")
+    slot: _Text | None = Field(None, description="A slot of the slots file, whose options the list takes.")
+    preview: Annotated[StrictBool | _Text, _must_be("true, false or a variant's name")] = Field(
+        False, description="True for a list that is not recorded; or the name of the variant to show so."
+    )
+
+
+class SimilarRequest(Asking, RuledRequest, _with_options(OneItemOptions)):  # type: ignore[misc]
     item: _Id = Field(description="The item that the list is about.")
 
 
-class BoughtWithRequest(RuledRequest, _with_options(PageOptions)):  # type: ignore[misc]
+class BoughtWithRequest(Asking, RuledRequest, _with_options(PageOptions)):  # type: ignore[misc]
     item: _Id = Field(description="The item that the list is about.")
     n: Annotated[StrictInt, Field(ge=1, le=MOST_RESULTS)] = Field(5, description="The length of the list.")
 
@@ -152,11 +164,9 @@ class AudienceRequest(_Request):
     exclude_seen: StrictBool = Field(True, description="Whether to leave out those who have had the item.")
 
 
-class ListRequest(RuledRequest, _with_options(ListOptions)):  # type: ignore[misc]
+class ListRequest(Asking, RuledRequest, _with_options(ListOptions)):  # type: ignore[misc]
     """For `user`; or for a visitor, from their `items` and `friends`. Either may have a `session` and a `cart`."""
 
-    user: _Id | None = Field(None, description="Whose list it is. With none, it is a guest's.")
-    slot: _Text | None = Field(None, description="A slot of the slots file, whose options the list takes.")
     items: _History | None = Field(None, description="A visitor's own items, oldest first; or a value for each item.")
     friends: _FewIds | None = Field(None, description="The users whom a visitor follows.")
     cart: _FewIds | None = Field(None, description=options_of(ListOptions)["cart"].help)
@@ -170,13 +180,18 @@ class ListRequest(RuledRequest, _with_options(ListOptions)):  # type: ignore[mis
 
 
 class Event(_Request):
-    user: _Id = Field(description="Who did it. They may be new.")
+    user: _Id | None = Field(None, description="Who did it. They may be new.")
+    visitor: _Id | None = Field(None, description="A guest's ID. An event needs this or `user`, and may have both.")
     item: _Id = Field(description="What they did it to. It may be new.")
     kind: _Id | None = Field(None, description="One of the model's kinds, or click. By default, a target event.")
     basket: _Id | None = Field(None, description="The order or the visit that it belongs to.")
     value: _NumberOrText | None = Field(None, description="A number, or a type of event of the model's value_map.")
     time: _NumberOrText | None = Field(None, description="An ISO date, or a number, as the training data had.")
     id: _Id | None = Field(None, description="A retry counts once, as does an export's row with this ID.")
+    list_id: _Id | None = Field(None, description="That of the list which led to it, for the report.")
+    revenue: Annotated[_Number, Field(ge=-LARGEST_REVENUE, le=LARGEST_REVENUE)] | None = Field(
+        None, description="What it earned, for the report. No model reads it."
+    )
 
 
 class EventsRequest(_Request):
@@ -237,8 +252,15 @@ class Answer(BaseModel):
     warnings: list[str] = Field([], description="What was ignored or doubtful. Left out if nothing was.")
 
 
-class Similar(Answer):
+class NamedList(BaseModel):
     items: list[ScoredItem] = Field(description="The list, in order.")
+    list_id: str = Field(description="Names this list. Send it with a click or a purchase that came of it.")
+    variant: str | None = Field(None, description="The variant that they got, where the slot has any.")
+    external: bool = Field(False, description="True where that is the site's own: show your list. Otherwise left out.")
+
+
+class Similar(NamedList, Answer):
+    pass
 
 
 class Recommendations(Similar):

@@ -27,6 +27,8 @@ from kithrec.training.state import FittedState
 _VALUE_LIMIT_BOUNDS = 1e6, 1e12
 _EXAMPLES = 30
 
+OVERVIEWS = "overviews"  # Their key in a state's cache.
+
 
 @dataclass
 class ErasedRows:

@@ -1,4 +1,4 @@
-"""What one worker runs: the model, the slots and the feed of events, with a thread that keeps each current."""
+"""What one worker runs: the models, the slots, the feed of events and the recorder, each with a thread for upkeep."""
 
 import logging
 import os
@@ -9,9 +9,11 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
 from kithrec.server.feed import EventFeed
-from kithrec.server.in_service import Generation, ModelInService
+from kithrec.server.in_service import Generation
 from kithrec.server.live_items import LiveItems
 from kithrec.server.metrics import Metrics
+from kithrec.server.models import Models
+from kithrec.server.recorder import Expiry, Recorder
 from kithrec.server.settings import Settings
 from kithrec.server.slots import SlotsInService
 from kithrec.server.snapshots import Snapshots
@@ -31,23 +33,26 @@ class Service:
         self.feed = EventFeed(settings)
         self.writes = WriteCheck(self.feed)
         self.items = LiveItems(self.feed.store, settings.names_file is not None)
-        self.model = ModelInService(settings, self.feed, self.metrics, self.items)
-        self.slots = SlotsInService(settings.slots_file, self.model.snapshots, self.metrics)
+        self.models = Models(settings, self.feed, self.metrics, self.items)
+        self.model = self.models.main
+        self.slots = SlotsInService(settings.slots_file, self.models, self.metrics)
+        self.recorder = Recorder(self.feed.store, self.metrics) if settings.record else None
+        self._expiry = Expiry(self.feed, self.models, settings.keep_lists)
         self.is_started = False
         self._starting = threading.Lock()
         self._tidy = weakref.finalize(self, _tidy, os.getpid(), self.model.snapshots, self.feed.store)
         with ExitStack() as on_failure:
             on_failure.callback(self._tidy)
-            self.slots.load(self.model.load())
+            self.model.load()
+            self.slots.load()
             self.feed.check_store()
-            self.feed.users.announce(self.model.snapshots.folder)
+            self.feed.users.read_files()
             on_failure.pop_all()
 
     @property
     def current(self) -> Generation:
         """The model in service with the posted changes to items, and its pending events."""
-        current = self.model.current
-        return current._replace(served=self.items.over(current.served))
+        return self.model.live
 
     def start(self) -> None:
         """Begin to follow the events and the files. Call it in the worker's own process, before any answer."""
@@ -59,26 +64,22 @@ class Service:
             self.model.start()
             if self.feed.is_current(self.model.current.pending):  # A database that hangs must not hold up the start.
                 self.items.poll()
-                self.place_items()
-            self.slots.start(self.model.current.served)
+                self.models.place_items()
+            self.slots.start()
+            self.models.report()
             self._stopping = threading.Event()
             jobs = (
                 self.feed.poll,
                 self.feed.users.read_files,
                 self.feed.clear_store,
                 self.items.poll,
-                self.place_items,
-                self.model.watch,
-                self._watch_slots,
+                self.models.place_items,
+                self.models.watch,
+                self.slots.watch,
+                *((self.recorder.flush_when_due, self._expiry.prune_when_due) if self.recorder else ()),
             )
             self._threads = [_repeat(job, self._stopping) for job in jobs]
             self.is_started = True
-
-    def place_items(self) -> None:
-        self.items.place(self.model.current.served)
-
-    def _watch_slots(self) -> None:
-        self.slots.watch(self.model.current.served)
 
     def stop(self) -> None:
         with self._starting:
@@ -87,7 +88,9 @@ class Service:
                 deadline = time.monotonic() + _SECONDS_TO_STOP
                 for thread in self._threads:  # A connection that is in use would outlive the closing of the store.
                     thread.join(max(deadline - time.monotonic(), 0))
-                self.model.stop()
+                if self.recorder:
+                    self.recorder.finish()
+                self.models.stop()
                 self.is_started = False
         self._tidy()
 

@@ -19,7 +19,7 @@ def _fields_of_lists(*names: str) -> Any:
 _Visit = _fields_of_lists("user", "session", "cart")
 
 
-class PageRequest(_Visit, _fields_of_lists("reasons", "show")):  # type: ignore[misc, valid-type]
+class PageRequest(_Visit, _fields_of_lists("visitor", "preview", "reasons", "show")):  # type: ignore[misc, valid-type]
     slots: Annotated[
         list[Annotated[StrictStr, Field(max_length=LONGEST_ID)]], Field(min_length=1, max_length=MOST_SLOTS)
     ] = Field(description="The names of the page's slots. An earlier one chooses first.")
@@ -30,8 +30,7 @@ class ExplanationRequest(_Visit):  # type: ignore[misc, valid-type]
     item: schemas.Id = Field(description="The item whose score is explained.")
 
 
-class SlotList(BaseModel):
-    items: list[schemas.ScoredItem] = Field(description="The list, in order.")
+class SlotList(schemas.NamedList):
     error: str | None = Field(None, description="Why the list is empty, if the slot does not fit the model.")
 
 
@@ -40,10 +39,19 @@ class Page(schemas.Answer):
     unknown_user: bool = Field(description="True for a user of whom there is no event, who gets a guest's lists.")
 
 
+class VariantSummary(BaseModel):
+    name: str = Field(description="As answers and the report name it.")
+    share: float = Field(description="Its share of the people, from 0 to 1.")
+    model: str | None = Field(description="Its own model file, if it has one.")
+    external: bool = Field(description="Whether the site's own system makes its list.")
+    options: dict[str, Any] = Field(description="Those that go over the slot's.")
+
+
 class SlotSummary(BaseModel):
     name: str = Field(description="As requests name it.")
     query: Query = Field(description="What kind of list it is.")
     options: dict[str, Any] = Field(description="As the file gives them.")
+    variants: list[VariantSummary] = Field([], description="In the file's order. Left out if it has none.")
 
 
 class Slots(BaseModel):

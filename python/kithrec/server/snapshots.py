@@ -47,12 +47,14 @@ def signature_of(files: Iterable[PathLike]) -> str:
 
 
 class Snapshots:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, main: "Snapshots | None" = None) -> None:
+        """`main` has those of the server's own model, where this is a variant's."""
         self._arguments = [settings.model_file, settings.names_file, settings.names_options]
         self._files = [Path(file) for file in (settings.model_file, settings.names_file) if file is not None]
         self._is_command = on_command_line.get()
         user = os.getuid() if sys.platform != "win32" else 0
-        self._name = f"{SNAPSHOT_FOLDER}{_digest(this_host(), user, settings.model_file)}"
+        start = SNAPSHOT_FOLDER if main is None else f"{main._name}-"
+        self._name: str = f"{start}{_digest(this_host(), user, settings.model_file)}"
         # The workers of one server are one group of processes, and run one build.
         group = os.getpgrp() if sys.platform != "win32" else os.getppid()
         self._run = f"{group}-{_digest(Path(__file__).stat().st_ctime_ns, INSTRUCTION_SET, self._arguments)}"
@@ -100,6 +102,11 @@ class Snapshots:
         with suppress(OSError), self._locked_folder() as folder:
             _remove([*folder.glob(f"{self._run}-*"), folder / self._slots, *folder.glob("partial-*")])
             folder.rmdir()
+        for folder in self.folder.parent.glob(f"{self._name}-*"):  # Variants', which a worker alone may know of.
+            with suppress(OSError):
+                if stat.S_ISDIR(folder.lstat().st_mode):
+                    _remove([*folder.glob(f"{self._run.partition('-')[0]}-*"), *folder.glob("partial-*")])
+                    folder.rmdir()
 
     def _is_of_running_server(self, file: Path) -> bool:
         """Return whether the file is a snapshot of another server that still runs, and may fall back on it."""

@@ -65,7 +65,7 @@ def run_here(app: FastAPI, listener: socket.socket) -> None:
 
 def run_forked(app: FastAPI, listener: socket.socket, count: int, metrics_folder: Path) -> None:
     """Serve from `count` workers, and replace any that dies. They end when this process does, however it ends."""
-    app.state.service.model.unload()
+    app.state.service.models.unload()
     alive, keeps_alive = os.pipe()
     started: dict[int, float] = {}
     ended: list[int] = []

@@ -15,6 +15,7 @@ from kithrec._util.paths import readable, shown
 from kithrec.cli.flags.groups import Force, ModelFile, text_option, with_flag_groups
 from kithrec.cli.flags.names import NameFlags
 from kithrec.errors import InputError
+from kithrec.storage.events.records import DAYS_OF_LISTS
 
 if TYPE_CHECKING:
     from kithrec.server.settings import Settings
@@ -43,6 +44,10 @@ def serve(
     slots: Annotated[
         str | None, text_option("FILE", "A TOML file that names the site's lists. It is reloaded too.")
     ] = None,
+    no_record: Annotated[bool, Option("--no-record", help="Keep no record of lists for `kithrec report`.")] = False,
+    keep_lists: Annotated[
+        float, Option(metavar="DAYS", help="When those records go, with the clicks that only the report reads.")
+    ] = DAYS_OF_LISTS,
     force: Force = False,
     *,
     naming: NameFlags,
@@ -55,7 +60,9 @@ def serve(
     require_server_extra()
     token = _token(token_file, no_token)
     read_token = None if read_token_file is None else _token(read_token_file, no_token)
-    settings = Settings.checked(model_file, token, no_token, events, naming["names"], slots, read_token)
+    settings = Settings.checked(
+        model_file, token, no_token, events, naming["names"], slots, read_token, not no_record, keep_lists
+    )
     if force:
         accept(model_file)
     run_server(replace(settings, names_options=naming.file_options()), host, port, workers)

@@ -51,6 +51,9 @@ def prune(
     only_copy: Annotated[
         bool, Option("--only-copy", help="Delete events even if the store is their only copy.")
     ] = False,
+    lists: Annotated[
+        bool, Option("--lists", help="Delete the served lists of that age too, which shortens the report.")
+    ] = False,
 ) -> None:
     """Delete old stored events that a model, and each that a rollback could return to, has absorbed."""
     require_extra("sqlalchemy", "serve", "A store of events")
@@ -73,12 +76,18 @@ def prune(
         if saved is not None and (saved.position()[0] != store.position()[0] or _is_same(saved.file, store.file)):
             raise InputError(f"{saved.name} is not a backup of {store.name}. Make one with `kithrec backup`.")
         states = (state_of(load(file)) for file in [*model_files, *map(str, copies)])
-        counts = pruning.prune(store, states, time.time() - older_than * 24 * 3600, saved)
+        before = time.time() - older_than * 24 * 3600
+        if lists:
+            count = sum(iter(lambda: pruning.prune_some_lists(store, before), 0))
+            note(f"Pruned {counted(count, 'served list')} from {store.name}.")
+        counts = pruning.prune(store, states, before, saved)
     note(f"Pruned {counted(counts['pruned'], 'event')} from {store.name}.")
     if counts["unabsorbed"]:
         note(f"Kept {counted(counts['unabsorbed'], 'old event')} that a model, or a rollback of it, would lack.")
     if counts["unsaved"]:
         note(f"Kept {counted(counts['unsaved'], 'old event')} that the backup lacks.")
+    if counts["reported"]:
+        note(f"Kept {counted(counts['reported'], 'old event')} that the report needs. --lists lets them go.")
 
 
 def _is_same(first: Path | None, second: Path | None) -> bool:

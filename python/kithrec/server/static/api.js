@@ -8,6 +8,7 @@ export const served = { model: null, slots: [], error: null };
 
 const latest = {};
 const names = new Map();
+const LISTS = ["recommendations", "similar", "bought-with", "page"];
 
 // Of the calls on one `channel`, only the last is answered, so a slow answer never replaces a newer one.
 // A call with no channel is always answered.
@@ -15,6 +16,8 @@ export const cancel = channel => latest[channel] = Symbol();
 
 export async function call(channel, route, query, body) {
   const turn = cancel(channel);
+  // Browsing is no visit, so it is not recorded. A view may give a variant's name as `preview`.
+  if (LISTS.includes(route)) body = { ...body, preview: body.preview || true };
   const token = sessionStorage.getItem("token");
   const response = await fetch(`v1/${route}?${new URLSearchParams(query)}`, {
     method: body ? "POST" : "GET",

@@ -9,7 +9,7 @@ from kithrec._util.outputs import replacing
 from kithrec._util.paths import PathLike, as_path, is_url, shown
 from kithrec.errors import FileError, InputError
 from kithrec.storage.events.store import EventStore
-from kithrec.storage.events.tables import EVENTS, SCHEMA_VERSION, STORE
+from kithrec.storage.events.tables import EVENTS, SCHEMA_VERSION, STORE, TAKE_LOCK
 
 _ROWS_AT_ONCE = 10_000
 _PREFIX = "kithrec_"  # Of a store's tables, which may share a database with others.
@@ -51,7 +51,7 @@ def _count_events(store: EventStore) -> int:
 def _copy_tables(source: EventStore, target: EventStore) -> None:
     """Fill an unused store, in one commit, from one view of the source. An older version's rows fit the tables."""
     with target.transaction(migrates=True) as writer:
-        writer.execute(sql.update(STORE).values(last_number=STORE.c.last_number))  # Takes the writers' lock.
+        writer.execute(TAKE_LOCK)
         others = (table for table in STORE.metadata.sorted_tables if table is not STORE)
         if writer.scalar(sql.select(STORE.c.last_number)) or any(
             writer.execute(sql.select(table).limit(1)).first() for table in others

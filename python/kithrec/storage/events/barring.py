@@ -29,9 +29,13 @@ def is_barred(event: StoredEvent, erasures: Erasures) -> bool:
     return moment is not None and earliest_moment(event) <= moment
 
 
-def erasures_of(connection: sql.Connection, events: Iterable[StoredEvent]) -> Erasures:
-    """Return the erasures of the events' users. A writer who holds the lock can miss none."""
-    parts = in_parts(set(map(digest_of, {event.user for event in events})))
+def is_erased_since(user: str | None, moment: float, erasures: Erasures) -> bool:
+    return bool(erasures) and user is not None and erasures.get(digest_of(user), -math.inf) >= moment
+
+
+def erasures_of(connection: sql.Connection, users: Iterable[str | None]) -> Erasures:
+    """Return the erasures of those users. A writer who holds the lock can miss none."""
+    parts = in_parts(set(map(digest_of, set(users) - {None})))
     query = sql.select(_CHANGE.digest, _CHANGE.moment).where(_CHANGE.digest.in_(sql.bindparam("some", expanding=True)))
     return {row.digest: row.moment for part in parts for row in connection.execute(query, {"some": part})}
 

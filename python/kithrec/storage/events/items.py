@@ -8,12 +8,11 @@ from typing import Any
 import sqlalchemy as sql
 
 from kithrec.storage.events.store import EventStore
-from kithrec.storage.events.tables import ITEMS, STORE
+from kithrec.storage.events.tables import ITEMS, TAKE_LOCK
 from kithrec.training.posted_items import ItemChange
 
 _LAST = sql.select(sql.func.coalesce(sql.func.max(ITEMS.c.number), 0))
 _REMOVAL = sql.delete(ITEMS).where(ITEMS.c.item_id == sql.bindparam("item"), ITEMS.c.field == sql.bindparam("name"))
-_LOCK = sql.update(STORE).values(last_number=STORE.c.last_number)
 
 
 def store_changes(store: EventStore, cells: Mapping[tuple[str, str], Any]) -> None:
@@ -21,7 +20,7 @@ def store_changes(store: EventStore, cells: Mapping[tuple[str, str], Any]) -> No
     if not cells:
         return
     with store.transaction(migrates=True) as connection:
-        connection.execute(_LOCK)  # So that numbers are in the order of the commits.
+        connection.execute(TAKE_LOCK)  # So that numbers are in the order of the commits.
         # Numbers follow the clock, so that a store that was restored does not give one again.
         now = time.time()
         post = {"number": max(connection.execute(_LAST).scalar_one() + 1, int(now * 1e6)), "received": now}

@@ -4,12 +4,26 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import sqlalchemy as sql
 from sqlalchemy.dialects import postgresql, sqlite
 
-from kithrec.storage.events.tables import EXPERIMENTS, LISTS
+from kithrec.storage.events.barring import erasures_of, is_erased_since
+from kithrec.storage.events.store import EventStore
+from kithrec.storage.events.tables import EXPERIMENTS, LISTS, TAKE_LOCK
+
+# All the rows are one JSON parameter. Row by row, the driver would wait for Python's lock each time, and on a busy
+# worker keep the store's for seconds.
+_PLACES = range(len(LISTS.c))
+_SQLITE_CELLS = ", ".join(f"json_extract(value, '$[{place}]')" for place in _PLACES)
+_POSTGRESQL_CELLS = ", ".join(f"(value ->> {place})::{'float8' if place == 1 else 'text'}" for place in _PLACES)
+_INSERT = {
+    "sqlite": f"INSERT OR IGNORE INTO {LISTS.name} SELECT {_SQLITE_CELLS} FROM json_each(?)",
+    "postgresql": f"INSERT INTO {LISTS.name} SELECT {_POSTGRESQL_CELLS} FROM jsonb_array_elements(%s::jsonb) "
+    "ON CONFLICT DO NOTHING",
+}
 
 
 class ServedList(NamedTuple):
@@ -36,8 +50,13 @@ class Experiment(NamedTuple):
     @property
     def id(self) -> str:
         """The same for the same split, on any host and with any model."""
-        shares = [f"{share:.9f}" for share in self.shares]
-        return hashlib.sha256(json.dumps([self.slot, self.variants, shares]).encode()).hexdigest()[:12]
+        return _digest_of(self)
+
+
+@lru_cache(1024)
+def _digest_of(experiment: Experiment) -> str:
+    shares = [f"{share:.9f}" for share in experiment.shares]
+    return hashlib.sha256(json.dumps([experiment.slot, experiment.variants, shares]).encode()).hexdigest()[:12]
 
 
 def new_list_id(served: float) -> str:
@@ -46,13 +65,8 @@ def new_list_id(served: float) -> str:
 
 
 def insert_lists(connection: sql.Connection, lists: Sequence[ServedList]) -> None:
-    """Insert the rows in bulk, by the driver's own quickest way."""
-    if connection.dialect.name == "sqlite":
-        connection.exec_driver_sql(f"INSERT INTO {LISTS.name} VALUES ({', '.join('?' * len(LISTS.c))})", list(lists))
-        return
-    with connection.connection.cursor() as cursor, cursor.copy(f"COPY {LISTS.name} FROM STDIN") as copy:
-        for row in lists:
-            copy.write_row(row)
+    """Insert the rows in bulk, but for any whose ID the store has."""
+    connection.exec_driver_sql(_INSERT[connection.dialect.name], (json.dumps(lists, ensure_ascii=False),))
 
 
 def insert_experiments(connection: sql.Connection, experiments: Iterable[Experiment], started: float) -> None:
@@ -62,3 +76,28 @@ def insert_experiments(connection: sql.Connection, experiments: Iterable[Experim
         variants = enumerate(zip(experiment.variants, experiment.shares, strict=True))
         rows = [(experiment.id, place, experiment.slot, name, share, started) for place, (name, share) in variants]
         connection.execute(insert.values(rows).on_conflict_do_nothing())
+
+
+def record(store: EventStore, lists: Sequence[ServedList], experiments: Iterable[Experiment]) -> None:
+    """Store the lists and their experiments in one commit, less what was erased while they waited. A repeat is safe."""
+    with store.transaction(migrates=True) as connection:
+        lock_giving_way(connection)
+        insert_experiments(connection, experiments, min(one.served for one in lists))
+        if erasures := erasures_of(connection, (id for one in lists for id in (one.user, one.visitor))):
+            lists = [
+                one._replace(visitor=None) if is_erased_since(one.visitor, one.served, erasures) else one
+                for one in lists
+                if not is_erased_since(one.user or one.visitor, one.served, erasures)
+            ]
+        insert_lists(connection, lists)
+
+
+def lock_giving_way(connection: sql.Connection) -> None:
+    """Take the writers' lock, in a way that holds up nobody while it waits.
+
+    A SQLite commit that waits for a long reader, such as a report, bars new readers. This waits before it begins.
+    """
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN EXCLUSIVE")
+    else:
+        connection.execute(TAKE_LOCK)

@@ -1,19 +1,23 @@
-"""Deleting old events that every given model has absorbed."""
+"""Deleting what is old: events that every given model has absorbed, served lists, and clicks that no model takes."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import sqlalchemy as sql
 
+from kithrec.data.kinds import CLICK
 from kithrec.storage.events.decoding import EventDecoder
+from kithrec.storage.events.lists import lock_giving_way, new_list_id
 from kithrec.storage.events.records import StoredEvent
 from kithrec.storage.events.store import EventStore
-from kithrec.storage.events.tables import EVENTS
+from kithrec.storage.events.tables import EVENTS, LISTS
 from kithrec.storage.events.users import StoredUsers
 from kithrec.training.state import FittedState
 
-_AT_ONCE = 900  # Events in one commit, so that posts never wait for long.
+_AT_ONCE = 900  # Rows in one commit, so that posts never wait for long.
+_WINDOW = 20_000  # Events that one search for old clicks reads.
 
 
 def prune(
@@ -21,7 +25,8 @@ def prune(
 ) -> Counter[str]:
     """Delete the events received `before` then that all the models have, and the `backup` too if there is one.
 
-    Return the counts of the old events: "pruned", and those that stay as "unabsorbed" or "unsaved".
+    Return the counts of the old events: "pruned", and those that stay as "unabsorbed", "unsaved" or "reported". The
+    last came after the oldest served list, so the report would be wrong without them.
     """
     _, last = store.position()
     accounts = StoredUsers(store).catch_up().accounts
@@ -38,15 +43,55 @@ def prune(
                 if state.items.find_one(one.item) < 0 or state.users.find_one(accounts.get(one.user, one.user)) < 0
             )
     counts: Counter[str] = Counter()
+    reported_from = _oldest_list(store)
     for events in _old_events(store, last, before):
         absorbed = [one for one in events if one.number <= through and one.number not in waiting]
         saved = absorbed if backup is None else _also_in(backup, absorbed)
-        counts.update(pruned=len(saved), unsaved=len(absorbed) - len(saved), unabsorbed=len(events) - len(absorbed))
-        for start in range(0, len(saved), _AT_ONCE):
-            numbers = [one.number for one in saved[start : start + _AT_ONCE]]
+        pruned = [one.number for one in saved if one.received < reported_from]
+        counts.update(pruned=len(pruned), reported=len(saved) - len(pruned))
+        counts.update(unsaved=len(absorbed) - len(saved), unabsorbed=len(events) - len(absorbed))
+        for start in range(0, len(pruned), _AT_ONCE):
+            numbers = pruned[start : start + _AT_ONCE]
             with store.transaction() as connection:
                 connection.execute(sql.delete(EVENTS).where(EVENTS.c.number.in_(numbers)))
     return counts
+
+
+def _oldest_list(store: EventStore) -> float:
+    """Return when the oldest recorded list was served, or infinity."""
+    with store.transaction() as connection:
+        if not sql.inspect(connection).has_table(LISTS.name):  # Version 1 has none.
+            return math.inf
+        served = connection.scalar(sql.select(LISTS.c.served).order_by(LISTS.c.list_id).limit(1))
+    return math.inf if served is None else float(served)
+
+
+def prune_some_lists(store: EventStore, before: float) -> int:
+    """Delete some of the oldest lists that were served `before` then, and return how many."""
+    if _oldest_list(store) >= before:
+        return 0
+    old = sql.select(LISTS.c.list_id).where(LISTS.c.list_id < new_list_id(before)).order_by(LISTS.c.list_id)
+    with store.transaction() as connection:
+        lock_giving_way(connection)
+        return connection.execute(sql.delete(LISTS).where(LISTS.c.list_id.in_(old.limit(_AT_ONCE)))).rowcount
+
+
+def prune_some_clicks(store: EventStore, before: float, after: int) -> int:
+    """Delete some clicks that were received `before` then, and return the number from which to search next.
+
+    The search begins past the number `after`, and returns that when it has come to newer events.
+    """
+    window = sql.select(EVENTS.c.number).where(EVENTS.c.number > after).order_by(EVENTS.c.number).limit(_WINDOW)
+    is_old = (EVENTS.c.received < before) & EVENTS.c.number.in_(window)
+    with store.transaction() as connection:
+        last = connection.scalar(sql.select(sql.func.max(EVENTS.c.number)).where(is_old)) or after
+        clicks = sql.select(EVENTS.c.number).where(is_old, EVENTS.c.kind == CLICK).order_by(EVENTS.c.number)
+        numbers = connection.scalars(clicks.limit(_AT_ONCE)).all()
+    if numbers:
+        with store.transaction() as connection:
+            lock_giving_way(connection)
+            connection.execute(sql.delete(EVENTS).where(EVENTS.c.number.in_(numbers)))
+    return int(numbers[-1] if len(numbers) == _AT_ONCE else last)
 
 
 def _old_events(store: EventStore, through: int, before: float) -> Iterator[list[StoredEvent]]:

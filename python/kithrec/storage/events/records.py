@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from kithrec._util.paths import PathLike, as_path
 
+DAYS_OF_LISTS = 90  # For which a server keeps the lists that it served, by default.
+
 
 class StoredEvent(NamedTuple):
     """An event as it was sent. Each model says what it means, so that a store outlives any one of them."""

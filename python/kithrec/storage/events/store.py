@@ -1,4 +1,4 @@
-"""The event store: two tables, in a SQLite file or in PostgreSQL.
+"""The event store, in a SQLite file or in PostgreSQL.
 
 A writer numbers its events from a counter, whose row it keeps locked until it commits. So numbers are in the order of
 the commits, whoever began first, and one number tells exactly which events a model or a worker has. Copies of a
@@ -187,7 +187,7 @@ class EventStore:
             keys = _parts(key for event in events if event.key is not None for key in (event.key, _reused_key(event)))
             found = (row for part in keys for row in connection.execute(_WITH_KEYS, {"keys": part}))
             earlier = {row.event_id: StoredEvent(*row) for row in found}
-            erasures = barring.erasures_of(connection, events)
+            erasures = barring.erasures_of(connection, (event.user for event in events))
             rows: list[dict[str, object]] = []
             for place, batch in enumerate(batches):
                 for event in batch:

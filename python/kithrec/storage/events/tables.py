@@ -36,6 +36,8 @@ EVENTS = sql.Table(  # In the order of StoredEvent's fields.
     sql.Column("revenue", sql.Double),  # Finite. It counts in the report, and in no model.
     sql.Index("kithrec_events_by_user", "user_id", "number"),
 )
+_BY_VISITOR = sql.Index("kithrec_events_by_visitor", EVENTS.c.visitor, postgresql_where=EVENTS.c.visitor.is_not(None))
+_BY_VISITOR.ddl_if(dialect="postgresql")  # As those of the lists are.
 # An erasure has a digest. A merge has a guest and an account.
 USER_CHANGES = sql.Table(
     "kithrec_user_changes",
@@ -89,9 +91,16 @@ EXPERIMENTS = sql.Table(
 # What each version added. A column goes at the end of its table and may be NULL, so that a reader needs no migration,
 # and a server of the older version that is still running can go on writing.
 ADDITIONS: dict[int, list[sql.Column[Any] | sql.Table | sql.Index]] = {
-    2: [USER_CHANGES, ITEMS, LISTS, EXPERIMENTS, *EVENTS.c["basket", "writer", "list_id", "visitor", "revenue"]],
+    2: [
+        *(USER_CHANGES, ITEMS, LISTS, EXPERIMENTS),
+        *EVENTS.c["basket", "writer", "list_id", "visitor", "revenue"],
+        _BY_VISITOR,
+    ],
 }
 SCHEMA_VERSION = max(ADDITIONS)
+
+# Writers take turns by this row's lock, which they keep until they commit.
+TAKE_LOCK = sql.update(STORE).values(last_number=STORE.c.last_number)
 
 
 def stored_version(connection: sql.Connection) -> int | None:

@@ -13,14 +13,13 @@ import sqlalchemy as sql
 from kithrec._util.messages import quoted
 from kithrec.data.user_changes import Erasures, digest_of, missing_from
 from kithrec.errors import InputError
-from kithrec.storage.events.barring import earliest_moment, in_parts
+from kithrec.storage.events.barring import earliest_moment, in_parts, is_erased_since
 from kithrec.storage.events.records import is_storable
 from kithrec.storage.events.store import EventStore
-from kithrec.storage.events.tables import EVENTS, STORE, USER_CHANGES
+from kithrec.storage.events.tables import EVENTS, LISTS, TAKE_LOCK, USER_CHANGES
 
 _CHANGE = USER_CHANGES.c
 _LAST = sql.select(sql.func.coalesce(sql.func.max(_CHANGE.number), 0))
-_TAKE_LOCK = sql.update(STORE).values(last_number=STORE.c.last_number)
 
 
 class MergeConflictError(InputError):
@@ -36,6 +35,7 @@ class StoredUsers:
         self.erased: dict[str, float] = {}
         self.accounts: dict[str, str] = {}  # By guest.
         self.guests: dict[str, tuple[str, ...]] = {}  # By account.
+        self.first_ids: dict[str, str] = {}  # By account: its first guest, or that one's, by which it is split.
         self.through = 0
 
     def catch_up(self) -> "StoredUsers":
@@ -61,6 +61,7 @@ class StoredUsers:
             else:
                 moved = (row.guest, *self.guests.get(row.guest, ()))
                 self.guests[row.account] = self.guests.get(row.account, ()) + moved
+                self.first_ids.setdefault(row.account, self.first_ids.get(row.guest, row.guest))
                 self.accounts.update(dict.fromkeys(moved, row.account))
                 self.guests.pop(row.guest, None)
             self.through = row.number
@@ -69,7 +70,7 @@ class StoredUsers:
 def merge(store: EventStore, guest: str, account: str, moment: float) -> None:
     """Record that the guest's events are the account's. A repeat changes nothing."""
     with store.transaction(migrates=True) as connection:
-        connection.execute(_TAKE_LOCK)
+        connection.execute(TAKE_LOCK)
         if (own := _account_of(connection, guest)) == (account := _account_of(connection, account)):
             return
         if own != guest:  # Following the chain would join two customers who only shared a browser.
@@ -95,7 +96,7 @@ def erase(store: EventStore, erasures: Erasures, users: Collection[str] = ()) ->
     for, which spares reading every ID. Call `store.wipe` afterwards.
     """
     with store.transaction(migrates=True) as connection:
-        connection.execute(_TAKE_LOCK)
+        connection.execute(TAKE_LOCK)
         last = connection.execute(_LAST).scalar_one()
         stored = connection.execute(sql.select(_CHANGE.digest, _CHANGE.moment).where(_CHANGE.digest.is_not(None)))
         known = {row.digest: row.moment for row in stored}
@@ -103,7 +104,12 @@ def erase(store: EventStore, erasures: Erasures, users: Collection[str] = ()) ->
             return 0, known
         guests = _unmerge(connection, new)
         if new.keys() - set(map(digest_of, named := {*users, *guests})):
-            named = set(connection.execute(sql.select(EVENTS.c.user_id).distinct()).scalars())
+            people = (
+                sql.select(one).where(one.is_not(None))
+                for table in (EVENTS, LISTS)
+                for one in table.c["user_id", "visitor"]
+            )
+            named = set(connection.execute(sql.union(*people)).scalars())
         theirs = [user for user in named if is_storable(user) and digest_of(user) in new]
         columns = (EVENTS.c[name] for name in ("number", "user_id", "time", "date", "received"))
         events = sql.select(*columns)
@@ -113,12 +119,28 @@ def erase(store: EventStore, erasures: Erasures, users: Collection[str] = ()) ->
         numbers = [row.number for row in found if earliest_moment(row) <= new[digest_of(row.user_id)]]
         for part in in_parts(numbers):
             connection.execute(sql.delete(EVENTS).where(EVENTS.c.number.in_(part)))
+        for part in in_parts(theirs):
+            _erase_lists_and_visitors(connection, part, new)
         new = missing_from(known, new)
         for part in in_parts(new):
             connection.execute(sql.delete(USER_CHANGES).where(_CHANGE.digest.in_(part)))
         rows = [{"number": last + n, "digest": digest, "moment": new[digest]} for n, digest in enumerate(new, 1)]
         connection.execute(sql.insert(USER_CHANGES), rows)
     return len(numbers), known | new
+
+
+def _erase_lists_and_visitors(connection: sql.Connection, users: list[str], erasures: Erasures) -> None:
+    """Delete the users' lists. Where one of them is only the visitor beside another user, blank that."""
+    for table, key, time in (LISTS, LISTS.c.list_id, LISTS.c.served), (EVENTS, EVENTS.c.number, EVENTS.c.received):
+        is_named = table.c.visitor.in_(users)
+        if table is LISTS:
+            is_named |= table.c.user_id.in_(users)
+        found = connection.execute(sql.select(key, time, *table.c["user_id", "visitor"]).where(is_named)).all()
+        own = [id for id, moment, user, visitor in found if is_erased_since(user or visitor, moment, erasures)]
+        for part in in_parts(own):
+            connection.execute(sql.delete(table).where(key.in_(part)))
+        for part in in_parts(id for id, moment, _, visitor in found if is_erased_since(visitor, moment, erasures)):
+            connection.execute(sql.update(table).where(key.in_(part)).values(visitor=None))
 
 
 def _unmerge(connection: sql.Connection, erasures: dict[str, float]) -> list[str]:

@@ -1,7 +1,7 @@
-"""The routes that start from an item: what goes with it, and who should hear of it."""
+"""The routes that say who should hear of an item."""
 
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import numpy as np
@@ -18,12 +18,11 @@ from kithrec.server import answers, schemas
 from kithrec.server.responses import Refusal, as_json, blamed_on
 from kithrec.server.served import ServedModel
 from kithrec.server.service import Service
-from kithrec.server.settings import LONGEST_ID, MOST_LISTED, MOST_RESULTS
+from kithrec.server.settings import LONGEST_ID, MOST_LISTED
 from kithrec.storage.events.records import StoredEvent
 
 _Id = Annotated[str, Query(max_length=LONGEST_ID, description="Its ID.")]
 
-_COMPANIONS = 5
 _AUDIENCE = 1000
 _MOST_USERS = 250_000  # Of a model with a sparse term, whose audience costs about as much as a list for everyone.
 _MOST_WAITING = 2
@@ -80,31 +79,14 @@ def _is_left_out(served: ServedModel, user: answers.User, items: Positions, body
     return bool(items[0] in excluded.indices)
 
 
-def add_item_routes(
-    app: FastAPI,
-    service: Service,
-    answered: Callable[..., Awaitable[Response]],
-    answering: Callable[[type], dict[str, Any]],
-) -> None:
-    """Add the routes. `answered` runs an answer on a thread, and `answering` declares a route's responses."""
+def add_audience_routes(app: FastAPI, service: Service, answering: Callable[[type], dict[str, Any]]) -> None:
+    """Add the routes. `answering` declares a route's responses."""
     limiter = CapacityLimiter(1)  # Audiences have a thread of their own, so that they hold up no list.
 
     async def audience_of(part: str, body: schemas.AudienceRequest) -> Response:
         if limiter.statistics().tasks_waiting >= _MOST_WAITING:
             raise Refusal.busy("This worker finds one audience at a time, and others are waiting.")
         return await to_thread.run_sync(_audience, service, part, body, limiter=limiter)
-
-    @app.get("/v1/bought-with", **answering(schemas.Similar))
-    async def bought_together(
-        item: _Id, n: Annotated[int, Query(ge=1, le=MOST_RESULTS, description="The most to give.")] = _COMPANIONS
-    ) -> Response:
-        """The items that go with one."""
-        return await answered(service.current.served, answers.bought_with, item, "query", schemas.RuledRequest(n=n))
-
-    @app.post("/v1/bought-with", **answering(schemas.Similar))
-    async def bought_together_with_rules(request: schemas.BoughtWithRequest) -> Response:
-        """The items that go with one, with any rule."""
-        return await answered(service.current.served, answers.bought_with, request.item, "body", request)
 
     @app.get("/v1/audience", **answering(Audience))
     async def audience(

@@ -1,0 +1,145 @@
+"""One worker's record of the lists that it served: queued by requests, stored in batches, and deleted when old."""
+
+import logging
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+
+from kithrec._util.messages import counted
+from kithrec.data.kinds import CLICK
+from kithrec.data.time_units import DAY
+from kithrec.errors import KithrecError
+from kithrec.server.feed import EventFeed
+from kithrec.server.metrics import Metrics
+from kithrec.server.models import Models
+from kithrec.storage.events import lists, pruning
+from kithrec.storage.events.lists import Experiment, ServedList
+from kithrec.storage.events.store import EventStore
+
+MOST_BYTES = 32 << 20  # Of the queue: some 50,000 lists of ten.
+_BATCH_BYTES = 2 << 20
+_BYTES_BESIDE_TEXTS = 500
+
+# Seconds between batches. After a slow one it is longer, which leaves the store to posted events most of the time.
+_LEAST_PAUSE = 0.4
+_LONGEST_PAUSE = 2.0
+_SECONDS_TO_FINISH = 5.0
+_PRUNE_EVERY = 600.0
+
+_log = logging.getLogger("kithrec")
+
+
+def _size(one: ServedList) -> int:
+    return _BYTES_BESIDE_TEXTS + len(one.items) + len(one.user or "") + len(one.visitor or "")
+
+
+class Recorder:
+    def __init__(self, store: EventStore, metrics: Metrics) -> None:
+        self._store = store
+        self._metrics = metrics
+        self._queue: deque[tuple[ServedList, Experiment | None]] = deque()  # Each stays until it is stored.
+        self._bytes = 0
+        self._lock = threading.Lock()  # For both. It is never held while the store is used.
+        self._flushing = threading.Lock()
+        self._stored_experiments: set[Experiment | None] = {None}
+        self._due = 0.0
+        self._fault = ""  # Why the last batch was not stored.
+        self._is_losing = False
+
+    def add(self, one: ServedList, experiment: Experiment | None) -> None:
+        """Queue a record, or count it as lost if the queue is full. It never waits."""
+        with self._lock:
+            if self._bytes < MOST_BYTES:
+                self._queue.append((one, experiment))
+                self._bytes += _size(one)
+                return
+        self._metrics.lists_lost.inc()
+        if not self._is_losing:
+            self._is_losing = True
+            self._log_loss("Lists are served and not recorded, until the store catches up.")
+
+    def flush_when_due(self) -> None:
+        if (started := time.monotonic()) >= self._due:
+            self._store_batch()
+            ended = time.monotonic()
+            is_behind = self._bytes > _BATCH_BYTES and not self._fault
+            self._due = ended + min(max(2 * (ended - started), 0 if is_behind else _LEAST_PAUSE), _LONGEST_PAUSE)
+        self._metrics.lists_waiting.set(len(self._queue))
+
+    def finish(self) -> None:
+        """Store all that waits, unless the store is away or hangs."""
+
+        def flush() -> None:
+            while self._store_batch():
+                pass
+
+        (thread := threading.Thread(target=flush, daemon=True)).start()
+        thread.join(_SECONDS_TO_FINISH)
+        if count := len(self._queue):
+            self._metrics.lists_lost.inc(count)
+            self._log_loss(f"Ending with {counted(count, 'list')} not recorded.")
+
+    def _store_batch(self) -> bool:
+        """Store the oldest records, and return whether there were any and the store took them."""
+        with self._flushing:
+            batch, experiments, size = self._oldest()
+            if not batch:
+                return False
+            try:
+                lists.record(self._store, batch, filter(None, experiments - self._stored_experiments))
+            except KithrecError as error:
+                self._fault = str(error)
+                self._stored_experiments = {None}  # The store that comes back may be another.
+                return False
+            self._fault = ""
+            self._stored_experiments |= experiments
+            with self._lock:
+                for _ in batch:
+                    self._queue.popleft()
+                self._bytes -= size
+            self._is_losing &= self._bytes > _BATCH_BYTES
+            self._metrics.lists_recorded.inc(len(batch))
+            return True
+
+    def _oldest(self) -> tuple[list[ServedList], set[Experiment | None], int]:
+        """Return one batch of records, their experiments and their size."""
+        batch = []
+        experiments = set()
+        size = 0
+        with self._lock:
+            for one, experiment in self._queue:
+                batch.append(one)
+                experiments.add(experiment)
+                if (size := size + _size(one)) >= _BATCH_BYTES:
+                    break
+        return batch, experiments, size
+
+    def _log_loss(self, message: str) -> None:
+        with suppress(OSError):  # The log may be on the store's full disk.
+            _log.error("%s %s", message, self._fault or f"{self._store.name} is too slow.")
+
+
+class Expiry:
+    """Deletes the lists that are too old, and the clicks of that age if no served model learns from clicks."""
+
+    def __init__(self, feed: EventFeed, models: Models, days: float) -> None:
+        self._feed = feed
+        self._models = models
+        self._seconds = days * DAY
+        self._searched = 0  # The number of the last event that was searched for old clicks.
+        self._due = 0.0
+
+    def prune_when_due(self) -> None:
+        """Delete one small batch. While there are more, the next call is due."""
+        if time.monotonic() < self._due or not self._feed.is_current(self._models.main.current.pending):
+            return
+        before = max(time.time() - self._seconds, 0)
+        searched = self._searched
+        with suppress(KithrecError):  # The feed logs a store that is away.
+            if pruning.prune_some_lists(self._feed.store, before):
+                return
+            if not any(model.served.decoder.takes(CLICK) for model in self._models.started()):
+                self._searched = pruning.prune_some_clicks(self._feed.store, before, searched)
+        if self._searched == searched:
+            self._due = time.monotonic() + min(_PRUNE_EVERY, self._seconds)
