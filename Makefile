@@ -62,7 +62,7 @@ build/sanitized: .venv/.group-build $(NATIVE) $(shell find python -name '*.py')
 		-Cbuild-dir=build/sanitize -Ccmake.define.KITHREC_SANITIZE=ON -Cinstall.strip=false
 
 # Speed is measured with nothing else running. Quality does not depend on the machine, and takes some hours.
-BENCHMARKS ?= rank one_list blend_speed large memory pipeline grid busy rbm cluster serving catalogue_speed daily_use scale exposure overheads
+BENCHMARKS ?= rank one_list blend_speed large memory pipeline grid busy rbm cluster serving catalogue_speed daily_use scale exposure overheads experiments
 quality: BENCHMARKS = quality families new_items places friends documents tuning
 bench quality: .venv/.kithrec .venv/.group-bench
 	$(BIN)/python -m compileall -q python

@@ -84,6 +84,7 @@ nav:
       - reference/flags.md
       - reference/server.md
       - reference/routes.md
+      - reference/report.md
       - reference/clusters.md
       - reference/adapter.md
       - reference/api.md

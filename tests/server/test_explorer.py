@@ -13,6 +13,8 @@ from playwright.sync_api import expect, sync_playwright
 
 import kithrec as kr
 from kithrec.server import overview
+from kithrec.storage.events.lists import Experiment
+from tests.experiments.records import filled, trial
 from tests.support import funnel_data, funnel_log
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
@@ -279,4 +281,18 @@ def test_kinds_of_any_name_are_shown_as_text(browser, serve):
         reasons = page.locator("#list .reason")
         expect(reasons.filter(has_text="Their own")).to_have_count(2)
         assert set(reasons.all_inner_texts()) == {"Popular", *(f"Their own: {word}" for word in words[:2])}
+        assert page.locator("img, body script").count() == 0
+
+
+def test_the_report_shows_figures_a_plot_and_the_verdict_with_names_as_text(serve, model, browser, tmp_path):
+    split = Experiment(HOSTILE[0], ("a", HOSTILE[1]), (0.5, 0.5))
+    store = filled(tmp_path / "events.sqlite", *trial((100, 200), split, kind=None), splits=[split])
+    with listening(serve(model, events=store)) as address, browser.new_page() as page:
+        page.goto(address)
+        page.get_by_role("link", name="Report").click()
+        expect(page.locator(".verdict")).to_contain_text(f'"{HOSTILE[1]}" is better than "a"')
+        expect(page.locator("#report h3")).to_have_text(HOSTILE[0])
+        expect(page.locator(".decides").last).to_contain_text("+0.1000")
+        expect(page.locator("#report svg polygon")).to_be_visible()
+        assert "NaN" not in page.inner_html("#report")
         assert page.locator("img, body script").count() == 0

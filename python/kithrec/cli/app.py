@@ -25,6 +25,7 @@ from kithrec.cli.commands.item_lists import audience, bought_with
 from kithrec.cli.commands.map import map
 from kithrec.cli.commands.recommend import recommend
 from kithrec.cli.commands.releases import accept, rollback
+from kithrec.cli.commands.report import report
 from kithrec.cli.commands.reproduce import reproduce
 from kithrec.cli.commands.serve import serve
 from kithrec.cli.commands.similar import similar
@@ -55,6 +56,7 @@ for command in (
     explain,
     update,
     serve,
+    report,
     rollback,
     accept,
     backup,

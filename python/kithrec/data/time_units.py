@@ -7,8 +7,9 @@ import numpy as np
 from kithrec._util.arrays import Array
 from kithrec.errors import InputError
 
-# The years 1990 to 2099 in each unit. The ranges lie far apart, so a number's size tells its unit.
-_EDGES = np.outer(1000.0 ** np.arange(4), [631_152_000, 4_102_444_800]).ravel()
+UNIX_SECONDS = 631_152_000, 4_102_444_800  # The years 1990 to 2099.
+# Those years in each unit. The ranges lie far apart, so a number's size tells its unit.
+_EDGES = np.outer(1000.0 ** np.arange(4), UNIX_SECONDS).ravel()
 _NAMES = "seconds", "milliseconds", "microseconds", "nanoseconds"
 _LEAST_SHARE = 0.9  # Of a column's times that lie in those ranges. A counter that passes through them has fewer.
 _SAMPLE = 1000

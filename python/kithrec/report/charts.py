@@ -9,6 +9,7 @@ from typing import Concatenate, ParamSpec
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import DateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
@@ -96,4 +97,17 @@ def histogram(axes: Axes, sizes: Array, x: str, y: str) -> None:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter("{x:,.0f}")
     axes.set(xlabel=x, ylabel=y)
+    axes.grid(axis="y")
+
+
+@_chart
+def band(axes: Axes, days: Sequence[str], middle: Sequence[float], low: Sequence[float], high: Sequence[float]) -> None:
+    """Draw a figure by day, with its interval and the line of zero."""
+    dates = np.array(days, "datetime64[D]")
+    axes.axhline(0, color="black", lw=0.8)
+    axes.fill_between(dates, low, high, color=COLOURS[0], alpha=0.18, lw=0)
+    axes.plot(dates, middle, color=COLOURS[0], lw=2)
+    axes.plot(dates[[-1, -1, -1]], [low[-1], middle[-1], high[-1]], "-o", color=COLOURS[0], ms=4, markevery=[1])
+    axes.set_xticks(dates[:: -(len(dates) // 5 + 1)])
+    axes.xaxis.set_major_formatter(DateFormatter("%d %b"))  # type: ignore[no-untyped-call]
     axes.grid(axis="y")

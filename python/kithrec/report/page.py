@@ -2,18 +2,17 @@
 
 from collections.abc import Iterator
 from functools import partial
-from importlib.resources import files
 from itertools import cycle
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, StrictUndefined
 
 from kithrec._util.messages import printable
 from kithrec._util.version import __version__
 from kithrec.data.catalog.names import ItemNames, names_of
 from kithrec.report import charts
 from kithrec.report.findings import Breakdown, Findings, Group
+from kithrec.report.templates import templates
 
 _SIGNIFICANT = 0.05
 _MEANINGS = {
@@ -105,11 +104,9 @@ def render(found: Findings, names: ItemNames) -> str:
     counts = np.sort(found.item_counts)[::-1]
     top_names = [printable(text) for text in names_of(names, found.top_items[0])]
 
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_plain
-    )
+    environment = templates()
     environment.filters |= {"percent": _percent, "count": "{:,.0f}".format, "named": partial(names_of, names)}
-    return environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8")).render(
+    return environment.get_template("page.html").render(
         found=found,
         verdict=list(_verdict(found)),
         friends_verdict=_friends_verdict(found),
@@ -128,8 +125,3 @@ def render(found: Findings, names: ItemNames) -> str:
         by_popularity=_breakdown(by_popularity, colours, "Users that the item had", f"recall@{found.metric.k}"),
         version=__version__,
     )
-
-
-def _plain(value: object) -> object:
-    """Strip from text, but not from markup, the characters that would reorder the page or could not be saved."""
-    return printable(value) if type(value) is str else value

@@ -16,6 +16,7 @@ from kithrec.server.intake import checked_events
 from kithrec.server.item_intake import add_item_intake
 from kithrec.server.list_routes import SlotName, add_list_routes
 from kithrec.server.overview import overview_of
+from kithrec.server.report_route import add_report_route
 from kithrec.server.responses import Refusal, as_json, with_warnings
 from kithrec.server.served import ServedModel
 from kithrec.server.service import Service
@@ -37,7 +38,16 @@ Shares = Annotated[int | None, Query(ge=1, le=MOST_RESULTS, description="The mos
 Words = Annotated[str, Query(max_length=LONGEST_SEARCH, description="Words, in any case and order.")]
 
 # More threads would only take turns at Python's lock, except that posts which wait together share a commit.
-_THREADS = {"answers": 2, "overviews": 1, "checks": 2, "reads": 2, "writes": 16, "erasures": 1, "items": 2}
+_THREADS = {
+    "answers": 2,
+    "overviews": 1,
+    "checks": 2,
+    "reads": 2,
+    "writes": 16,
+    "erasures": 1,
+    "items": 2,
+    "reports": 1,
+}
 
 
 def _answering(answer: type) -> dict[str, Any]:
@@ -91,6 +101,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
     add_audience_routes(app, service, _answering)
     add_user_routes(app, service, threads.run, _answering)
     add_item_intake(app, service, threads.run, _answering)
+    add_report_route(app, service, threads.run, _answering)
 
     @app.get("/v1/explanation", **_answering(schemas.Explanation))
     async def explanation(user: Id, item: Id, n: Shares = None) -> Response:

@@ -5,11 +5,12 @@ import { $, count } from "./dom.js";
 import * as list from "./list-view.js";
 import * as overview from "./overview-view.js";
 import * as product from "./product-view.js";
+import * as report from "./report-view.js";
 import * as slots from "./slots-view.js";
 import { search, showVisitor } from "./visitor.js";
 import { showWhy } from "./why.js";
 
-const VIEWS = { list, product, slots, overview };
+const VIEWS = { list, product, slots, overview, report };
 
 // What is behind the dialog. It is not made again when only the dialog opens or closes.
 let shown = {};

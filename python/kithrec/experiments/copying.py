@@ -1,0 +1,138 @@
+"""Copying what the report needs from a store into DuckDB, which spills to disk where it must.
+
+SQLite's readers hold up its writers, so each part is read in a short transaction of its own. The database packs each
+column of a part into one JSON array, so that Python never touches a row. IDs become 64-bit digests.
+"""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import sqlalchemy as sql
+
+from kithrec.data.kinds import CLICK, kind_key
+from kithrec.data.readers.kind_columns import is_plain_target
+from kithrec.data.time_units import UNIX_SECONDS
+from kithrec.storage.events.decoding import EventDecoder
+from kithrec.storage.events.store import EventStore
+from kithrec.storage.events.tables import EVENTS, LISTS, USER_CHANGES
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+_ROWS_AT_ONCE = 50_000
+_LONGEST_CHAIN = 64  # Each round halves every chain of merges.
+
+# DuckDB's own hash() collides on IDs that count up, and its md5_number_lower() is five times slower.
+_TABLES = """
+CREATE MACRO digest(id) AS (md5_number(id) & 18446744073709551615)::UBIGINT;
+CREATE SEQUENCE source_numbers MINVALUE 0;
+CREATE TABLE sources (slot TEXT, experiment TEXT, variant TEXT, source INTEGER);
+CREATE TABLE sent_lists (source INTEGER, list UBIGINT, served DOUBLE, sender UBIGINT);
+CREATE TABLE sent_events (
+    number BIGINT, sender UBIGINT, item UBIGINT, list UBIGINT, moment DOUBLE, step TINYINT, revenue DOUBLE
+);
+CREATE TABLE merges (guest UBIGINT, account UBIGINT);
+CREATE VIEW lists AS SELECT *, coalesce(account, sender) AS person FROM sent_lists LEFT JOIN merges ON sender = guest;
+CREATE VIEW events AS SELECT *, coalesce(account, sender) AS person FROM sent_events LEFT JOIN merges ON sender = guest;
+"""
+_ADD_LISTS = """
+INSERT INTO sources SELECT *, nextval('source_numbers')
+FROM (SELECT slot, experiment, variant FROM part EXCEPT SELECT slot, experiment, variant FROM sources);
+INSERT INTO sent_lists SELECT source, digest(list_id), served, digest(sender)
+FROM part JOIN sources ON part.slot IS NOT DISTINCT FROM sources.slot
+    AND part.experiment IS NOT DISTINCT FROM sources.experiment AND part.variant IS NOT DISTINCT FROM sources.variant
+"""
+# An event happened at its own time, if that is a date or a Unix time in any unit, and never after it was received.
+# Its step is 1 for a purchase, -1 for an undo, and 0 for any other.
+_ADD_EVENTS = """
+INSERT INTO sent_events
+SELECT number, digest(user_id), digest(item_id), digest(list_id),
+    least(received, coalesce(date, CASE WHEN $has_unix_times THEN CASE
+        WHEN time BETWEEN $first AND $last THEN time
+        WHEN time / 1e3 BETWEEN $first AND $last THEN time / 1e3
+        WHEN time / 1e6 BETWEEN $first AND $last THEN time / 1e6
+        WHEN time / 1e9 BETWEEN $first AND $last THEN time / 1e9 END END)),
+    CASE WHEN list_contains($undos::TEXT[], kind) THEN -1
+        WHEN value <= 0 OR value < $least_value THEN 0
+        WHEN kind IS NULL OR list_contains($targets::TEXT[], kind) THEN 1 ELSE 0 END,
+    revenue
+FROM part
+"""
+_FOLLOW_MERGES = "UPDATE merges SET account = later.account FROM merges AS later WHERE merges.account = later.guest"
+
+
+def copy_store(store: EventStore, decoder: EventDecoder, duck: "DuckDBPyConnection") -> None:
+    """Make the views `lists` and `events`, which give each row's person, and the lists' `sources`."""
+    duck.execute(_TABLES)
+    sender = sql.func.coalesce(LISTS.c.user_id, LISTS.c.visitor).label("sender")
+    columns = [*LISTS.c["list_id", "served", "slot", "experiment", "variant"], sender]
+    for _ in _parts(store, duck, columns):
+        duck.execute(_ADD_LISTS)
+    _copy_events(store, decoder, duck)
+    changes = USER_CHANGES.c
+    for _ in _parts(store, duck, list(changes["number", "guest", "account"]), changes.guest.is_not(None)):
+        duck.execute("INSERT INTO merges SELECT digest(guest), digest(account) FROM part")
+    for _ in range(_LONGEST_CHAIN):
+        if duck.execute(_FOLLOW_MERGES).fetchone() == (0,):
+            break
+
+
+def _copy_events(store: EventStore, decoder: EventDecoder, duck: "DuckDBPyConnection") -> None:
+    schema = decoder.schema
+    steps = _steps(decoder)
+    browsing = [CLICK, *(schema.kinds.others if schema.kinds else ())]
+    matters = sql.or_(EVENTS.c.list_id.is_not(None), EVENTS.c.kind.is_(None), EVENTS.c.kind.not_in(browsing))
+    names = "number", "user_id", "item_id", "kind", "list_id", "value", "time", "date", "received", "revenue"
+    settings = {
+        "has_unix_times": decoder.are_dates is None or decoder.per_second is not None,
+        "first": UNIX_SECONDS[0],
+        "last": UNIX_SECONDS[1],
+        "least_value": max(schema.min_value or 0, schema.dislike_below or 0),
+    }
+    for _ in _parts(store, duck, list(EVENTS.c[names]), matters):
+        kinds = [kind for (kind,) in duck.execute("SELECT DISTINCT kind FROM part").fetchall()]
+        targets, undos = ([kind for kind in kinds if steps.get(kind_key(kind)) == step] for step in (1, -1))
+        duck.execute(_ADD_EVENTS, settings | {"targets": targets, "undos": undos})
+
+
+def _steps(decoder: EventDecoder) -> dict[str, int]:
+    """Return 1 for the key of each kind that is a purchase, and -1 for each that takes one back."""
+    if (kinds := decoder.schema.kinds) is not None:
+        steps = dict.fromkeys(kinds.targets, 1) | dict.fromkeys(kinds.undos, -1)
+    else:  # A value_map names no target.
+        values = decoder.schema.value_map or {}
+        highest = [word for word in values if values[word] == max(values.values())]
+        steps = dict.fromkeys(list(filter(is_plain_target, values)) or highest, 1)
+    return {kind_key(word): step for word, step in steps.items() if kind_key(word) != CLICK}
+
+
+def _parts(
+    store: EventStore,
+    duck: "DuckDBPyConnection",
+    columns: Sequence[sql.ColumnElement[Any]],
+    *conditions: sql.ColumnElement[bool],
+) -> Iterator[None]:
+    """Put each part of a table in turn into DuckDB's table `part`. The first of the columns is the table's key."""
+    key = columns[0]
+    pack = sql.func.json_agg if store.file is None else sql.func.json_group_array
+    query = sql.select(*(sql.cast(pack(column), sql.Text) for column in columns)).where(*conditions)
+    unpacked = ", ".join(f"""unnest(from_json({one.name}::TEXT, '["{one.type}"]')) AS {one.name}""" for one in columns)
+
+    def fetch(rest: sql.ColumnElement[bool]) -> tuple[list[str | None], Any]:
+        """Return the first part of the `rest`, and the key at which the next begins."""
+        with store.transaction() as connection:
+            end = connection.scalar(sql.select(key).where(rest).order_by(key).offset(_ROWS_AT_ONCE).limit(1))
+            return list(connection.execute(query.where(rest, sql.true() if end is None else key < end)).one()), end
+
+    with ThreadPoolExecutor(1) as reader:  # It reads one part ahead.
+        arrays, end = fetch(sql.true())
+        while True:
+            following = None if end is None else reader.submit(fetch, key >= end)
+            duck.register("packed", pd.DataFrame([arrays], columns=[one.name for one in columns], dtype=object))
+            duck.execute(f"CREATE OR REPLACE TABLE part AS SELECT {unpacked} FROM packed")
+            yield
+            if following is None:
+                return
+            arrays, end = following.result()
