@@ -62,7 +62,7 @@ def test_ids_of_other_types():
     with refused("lost its last digits"):
         from_frame({"user": np.array([2.0**60]), "item": [1]})
     with refused("lists or records", TypeError):
-        interactions((1, [1, 2]))
+        interactions((1, {"id": 2}))
 
 
 def test_unused_categories_are_not_ids():

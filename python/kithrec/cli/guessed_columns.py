@@ -6,8 +6,7 @@ refuses is left out, so that a guess never stops a file from being read.
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -20,6 +19,7 @@ from kithrec.data.readers.columns import ColumnRequest, Preview, squeezed
 from kithrec.data.readers.dialect import Dialect
 from kithrec.data.readers.files import read_tables
 from kithrec.data.readers.kind_columns import is_plain_target
+from kithrec.data.readers.listing import DataFile
 from kithrec.data.readers.options import FileOptions, names_of
 from kithrec.data.readers.parsing import parse_times, stripped
 from kithrec.data.readers.row_filter import filter_rows
@@ -29,7 +29,6 @@ from kithrec.data.time_units import unix_unit
 from kithrec.errors import InputError
 
 _Data = TypeVar("_Data")
-_Files: TypeAlias = Iterable[tuple[Path, str]]  # Each with what messages call it.
 
 ROLES = "time", "kind", "basket"
 FIRST_ROWS = 50_000
@@ -109,7 +108,7 @@ def _blamed_role(message: str, taken: dict[str, str]) -> str | None:
     return next(iter(named or [role for role in taken if re.search(words[role], message)]), None)
 
 
-def guess_columns(files: _Files, options: Mapping[str, Any], is_alone: bool) -> dict[str, Guess]:
+def guess_columns(files: Iterable[DataFile], options: Mapping[str, Any], is_alone: bool) -> dict[str, Guess]:
     """Return, by role, the column that the first rows suggest, for each role that `options` leave open.
 
     `files` are taken only until one has rows. `is_alone` says that there is just one.
@@ -132,7 +131,7 @@ def guess_columns(files: _Files, options: Mapping[str, Any], is_alone: bool) -> 
     return {role: guess for role, guess in found.items() if guess is not None}
 
 
-def _first_rows(files: _Files, options: Mapping[str, Any], is_alone: bool) -> "_Sample | None":
+def _first_rows(files: Iterable[DataFile], options: Mapping[str, Any], is_alone: bool) -> "_Sample | None":
     """Return the first rows that are events, if the file has a plainly named column with no role yet."""
     kept = ["user", "item", "time", "where", "skip_missing", "ids", "decimal", *["date_format"] * ("where" in options)]
     schema = EventSchema(**{name: options[name] for name in kept if name in options})
@@ -142,7 +141,7 @@ def _first_rows(files: _Files, options: Mapping[str, Any], is_alone: bool) -> "_
     dialect = Dialect(**{name: options[name] for name in names_of(FileOptions) if name in options})
     with collected_warnings():  # The reader gives them again.
         wanted = [user._replace(preview=Preview(FIRST_ROWS, _ANY_NAME)), *wanted]
-        tables = (table for file, source in files for table in read_tables([file], wanted, dialect, source=source))
+        tables = (table for file in files for table in read_tables([file], wanted, dialect))
         if (first := next(tables, None)) is None or not first.layout.header or not first.others:
             return None
         passing = filter_rows(first, schema).table

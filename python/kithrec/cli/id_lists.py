@@ -17,6 +17,7 @@ from kithrec.data.ids import Ids, as_text, as_whole_number
 from kithrec.data.readers.columns import ColumnRequest, plainly_named
 from kithrec.data.readers.dialect import Dialect, format_by_suffix
 from kithrec.data.readers.files import read_tables
+from kithrec.data.readers.listing import DataFile
 from kithrec.data.readers.plain_text import opened
 from kithrec.errors import InputError
 from kithrec.ranking.denied_pairs import read_denied
@@ -177,7 +178,7 @@ class _IdFile(NamedTuple):
             (file := scratch / "rows.csv").write_text("\n".join(lines) + "\n", "utf-8")
             wanted = [ColumnRequest("first", self.noun, 0, "text", with_others=True)]
             try:
-                (table,) = read_tables([file], wanted, Dialect(header=False, skip_rows=0), source=self.source)
+                (table,) = read_tables([DataFile(file, self.source, {})], wanted, Dialect(header=False, skip_rows=0))
             except InputError:
                 if not self._has_known_cell(lines):
                     return [[line] for line in lines]

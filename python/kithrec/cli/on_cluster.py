@@ -56,11 +56,12 @@ def fit_on_cluster(
 def _guesses(files: list[str], options: dict[str, Any]) -> dict[str, Guess]:
     """Guess from the first file. Of a large Parquet file, this machine fetches only the first row groups."""
     places = expanded(files)
-    parts = (parts_of([place], Dialect(format=options.get("format")), 1, FIRST_ROWS)[0] for place in places)
+    parts = (parts_of([file.place], Dialect(format=options.get("format")), 1, FIRST_ROWS)[0] for file in places)
     with ExitStack() as held:
-        return guess_columns(
-            ((held.enter_context(part.as_file()), part.source) for part in parts), options, len(places) == 1
+        local = (
+            file._replace(place=held.enter_context(part.as_file())) for file, part in zip(places, parts, strict=True)
         )
+        return guess_columns(local, options, len(places) == 1)
 
 
 def _report(model: Model, dataset: ClusterDataset, output: str, plan: HoldoutPlan) -> None:

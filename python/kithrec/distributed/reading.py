@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import groupby, pairwise
 from operator import itemgetter
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,14 +23,15 @@ from kithrec.data.readers import assembly
 from kithrec.data.readers.columns import Layout, choose
 from kithrec.data.readers.dialect import Dialect
 from kithrec.data.readers.feature_tables import FeatureSource
+from kithrec.data.readers.fields import Fields
 from kithrec.data.readers.files import empty_input_error, read_tables
 from kithrec.data.readers.frames import read_frame
-from kithrec.data.readers.listing import expanded
+from kithrec.data.readers.listing import DataFile, expanded
 from kithrec.data.readers.options import ColumnOptions, FileOptions, ReadingOptions, names_of
 from kithrec.data.readers.parsing import parse_times
 from kithrec.data.readers.row_filter import FilteredRows, RowCounts, filter_rows
 from kithrec.data.readers.schema import EventSchema, options_for_update, wants_text
-from kithrec.data.readers.table import Table
+from kithrec.data.readers.table import Table, report_itemless
 from kithrec.data.repeats import without_overlaps
 from kithrec.data.sparse import SparseRows
 from kithrec.data.time_units import in_unit, unix_unit
@@ -55,6 +57,7 @@ class _Summary(NamedTuple):
     row_counts: RowCounts
     events: int
     kind_counts: Counter[str]
+    itemless: int
     warnings: list[str]
     file: str  # Shared by the pieces of one file, and by the partitions of a frame.
 
@@ -85,6 +88,7 @@ def _file_events(whole: Table, schema: EventSchema, warnings: list[str], file: s
         row_counts,
         events,
         rows.kind_counts(schema),
+        whole.itemless,
         warnings + more,
         file,
     )
@@ -93,10 +97,10 @@ def _file_events(whole: Table, schema: EventSchema, warnings: list[str], file: s
 
 
 def _read_file(
-    part: Part, schema: EventSchema, dialect: Dialect, first: tuple[str, Layout] | None
+    part: Part, whole: DataFile, schema: EventSchema, dialect: Dialect, first: tuple[str, Layout] | None
 ) -> _FileEvents | None:
     with collected_warnings() as warnings, part.as_file() as file:
-        tables = read_tables([file], schema.wanted(), dialect, first, part.source)
+        tables = read_tables([whole._replace(place=file, source=part.source)], schema.wanted(), dialect, first)
     return _file_events(tables[0], schema, warnings, str(part.file)) if tables else None
 
 
@@ -117,7 +121,8 @@ def _read_parts(
     if hasattr(data, "to_delayed") and hasattr(data, "columns"):
         if stated := dialect.stated():
             raise InputError(f"The options {listed(stated)} describe files. Leave them out.")
-        choose("The table", list(data.columns), schema.wanted())
+        if not any(map(Fields(data.columns, schema.wanted()).is_reached, data.columns)):  # Only rows show fields.
+            choose("The table", list(data.columns), schema.wanted())
         numbered = enumerate(cluster.partitions(data))
         parts = [cluster.submit(partial(_read_partition, number, schema), part) for number, part in numbered]
         empty = InputError("The table is empty. It needs a row for each pair.")
@@ -125,9 +130,12 @@ def _read_parts(
         files = expanded(data)
         parts = []
         first = None
-        inputs = parts_of(files, dialect, len(cluster.workers), min(_PART_ROWS, _most_events(cluster)))
+        places = [file.place.absolute() if isinstance(file.place, Path) else file.place for file in files]
+        by_place = dict(zip(places, files, strict=True))
+        inputs = parts_of(places, dialect, len(cluster.workers), min(_PART_ROWS, _most_events(cluster)))
         for part in inputs:
-            parts.append(cluster.submit(partial(_read_file, part, schema, dialect, first)))
+            whole = by_place[part.file]._replace(siblings=() if first else places)
+            parts.append(cluster.submit(partial(_read_file, part, whole, schema, dialect, first)))
             if first is None and (summary := cluster.result(cluster.submit(_summary, parts[-1]))) is not None:
                 first = summary.source, summary.layout
         empty = empty_input_error(files)
@@ -237,6 +245,7 @@ def read(
     first = summaries[0]
     events = sum(summary.events for summary in summaries)
     note(first.columns)
+    report_itemless(sum(summary.itemless for summary in summaries), first.layout.names["item"])
     row_counts = RowCounts.total([summary.row_counts for summary in summaries])
     row_counts.require_some(schema, first.source)
     row_counts.report(schema, first.source)

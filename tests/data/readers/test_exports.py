@@ -239,3 +239,12 @@ def test_arrows_uuids_are_spelled_as_uuids():
             "00-00000000000a",
             "00-000000000020",
         ]
+
+
+@pytest.mark.parametrize("top", [[], ["Sales in March"]])
+@pytest.mark.parametrize("margin", [[], [None, None]])
+def test_a_sheets_rows_count_as_on_screen_and_its_margin_is_no_column(workbook, top, margin):
+    path = workbook(Sales=[top, [], *([*margin, *row] for row in [("Account", "Part"), *PAIRS])])
+    assert triples(read(path, skip_rows=2, header=True)) == EXPECTED
+    if margin or not top:
+        assert triples(read(path, header=True)) == EXPECTED

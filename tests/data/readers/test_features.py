@@ -149,7 +149,7 @@ def test_doubts_are_warned_of(read_csv, contents, message):
     ],
 )
 def test_kinds_of_texts(cells, kind, expected):
-    assert read({"id": [1, 2, 3], "x": cells}) == {"x": (kind, expected)}
+    assert read({"id": [1, 2, 3], "x": cells})["x"] == (kind, expected)
 
 
 TYPED = {
@@ -186,7 +186,9 @@ def test_typed_columns_read_alike_from_every_source(form, tmp_path):
         "polars": pl.from_arrow(table),
         "pandas on arrow": table.to_pandas(types_mapper=pd.ArrowDtype),
     }[form]
-    assert read(given, decimal=",") == {name: (kind, expected) for name, (_, kind, expected) in TYPED.items()}
+    fields = {"struct.x": ("number", [1, 2, None]), "struct.y": ("category", ["k", None, None])}
+    fields["map.a"] = "number", [1, None, None]
+    assert read(given, decimal=",") == {name: (kind, cells) for name, (_, kind, cells) in TYPED.items()} | fields
 
 
 def test_json_lines(write):

@@ -100,7 +100,6 @@ class LogFlags(ReadingFlags):
         self, files: list[str], kinds: "Kinds | None" = None, accounts: Mapping[str, str] | None = None
     ) -> "Interactions":
         """Read the log. A column of kinds takes the roles of a model's `kinds`, unless flags give others."""
-        from kithrec._util.paths import shown
         from kithrec._util.remote import fetched
         from kithrec.cli.guessed_columns import guess_columns, read_with_guesses
         from kithrec.data.interactions import as_dataset, as_interactions, read_dataset
@@ -115,7 +114,7 @@ class LogFlags(ReadingFlags):
 
         places = expanded(files)
         with ExitStack() as held:  # The reader shares the copy of a URL.
-            local = ((held.enter_context(fetched(place)), shown(place)) for place in places)
+            local = (file._replace(place=held.enter_context(fetched(file.place))) for file in places)
             guesses = guess_columns(local, roles | options, len(places) == 1) if self["guess_columns"] else {}
             data = read_with_guesses(guesses, options, read)
         warn_of_returns(as_dataset(data))

@@ -1,13 +1,14 @@
 """How a CSV or TSV file is laid out. DuckDB's sniffer decides; this module reports what it may have got wrong."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kithrec._util.messages import counted, listed, option, quoted, warn
 from kithrec.data.readers.columns import ColumnRequest, are_named, choose, names_a_column, needs_several
 from kithrec.data.readers.dialect import Dialect
+from kithrec.data.readers.fields import Fields
+from kithrec.data.readers.listing import Partition
 from kithrec.data.readers.plain_text import PlainText
 from kithrec.data.readers.shape_checks import BASKETS
 from kithrec.errors import InputError
@@ -45,6 +46,8 @@ class FileReading(NamedTuple):
     wanted: list[ColumnRequest]
     dialect: Dialect
     scratch: Path
+    partition: Partition
+    known_keys: list[str]  # The names that other files of the table have, and so this one may lack.
 
 
 class Sniffer(FileReading):
@@ -54,7 +57,7 @@ class Sniffer(FileReading):
         dialect = self.dialect
         if dialect.format is None and _JSON.match("".join(text.head)):
             raise InputError(f"{self.source} looks like JSON. Pass {dialect.option('format', 'json')}.")
-        found = self._settle_header(self._find_even_layout(text))
+        found = self._settle_header(self._find_layout(text))
         if found.settings["header"] and dialect.skip_rows is None and not are_named(found.names, self.wanted):
             found = self._skip_title(found)
         if found.skipped and dialect.skip_rows is None:
@@ -66,58 +69,41 @@ class Sniffer(FileReading):
     def _run_sniffer(self, text: PlainText, settings: dict[str, Any]) -> Sniffed:
         settings = settings | text.arguments(self.scratch)
         arguments = "".join(f", {name} = ${name}" for name in settings if name != "file")
-        arguments += ", sample_size = -1" if text.has_escaped_quote else ""  # The one that settles it may be anywhere.
+        arguments += "" if "escape" in settings else ", sample_size = -1"  # The mark that settles it may be anywhere.
         call = f"sniff_csv($file, hive_partitioning = false{arguments})"
-        query = f"SELECT Delimiter, SkipRows, HasHeader, Columns FROM {call}"
-        separator, skipped, header, columns = self.connection.execute(query, settings).fetchall()[0]
-        settings |= {"delim": separator, "skip": skipped, "header": header}
+        query = f"SELECT Delimiter, Escape, SkipRows, HasHeader, Columns FROM {call}"
+        separator, escape, skipped, header, columns = self.connection.execute(query, settings).fetchall()[0]
+        escape = "\\" if escape == "\\" else self.dialect.quote
+        settings |= {"delim": separator, "escape": escape, "skip": skipped, "header": header}
         is_all_text = all(column["type"] == "VARCHAR" for column in columns)
         return Sniffed(text, settings, [column["name"] for column in columns], is_all_text)
 
-    def _settings_to_try(self, text: PlainText) -> Iterator[tuple[PlainText, dict[str, Any]]]:
-        """Yield the settings to try: the sniffer's own, and the layouts of this field that it passes over."""
+    def _find_layout(self, text: PlainText) -> Sniffed:
+        """Sniff the file. DuckDB passes over two separators of this field, :: and runs of spaces."""
         dialect = self.dialect
+        separator = dialect.separator
+        if separator is None and needs_several(self.wanted):
+            lines = [line for line in text.head[dialect.skip_rows :] if line.strip()]
+            has_usual = [bool(re.search("[,;|\t]", line)) for line in lines]
+            colons = {line.count("::") for line in lines}
+            if len(colons) == 1 and min(colons) > any(has_usual[:2]):
+                separator = "::"
+            elif not (any(has_usual[:2]) or all(has_usual[-2:])) and any(" " in line.strip() for line in lines[:2]):
+                separator = " "
+                text = text.single_spaced(self.scratch)
         header = True if dialect.header is None and _implies_header(self.wanted) else dialect.header
-        given = {"delim": dialect.separator, "header": header, "skip": dialect.skip_rows}
         # Left to the sniffer, comment and quote marks can swallow rows whose IDs begin with # or '.
-        usual: dict[str, Any] = {"comment": "", "quote": dialect.quote, "escape": dialect.quote}
-        usual |= {name: value for name, value in given.items() if value is not None}
-        is_open = dialect.separator is None and needs_several(self.wanted)
-        lines = [line for line in text.head[dialect.skip_rows :] if line.strip()]
-        has_usual_separator = any(re.search("[,;|\t]", line) for line in lines[:2])
-        colons = {line.count("::") for line in lines}
-        if is_open and len(colons) == 1 and min(colons) > has_usual_separator:
-            yield text, usual | {"delim": "::"}
-        yield text, usual
-        if text.has_escaped_quote:
-            yield text, usual | {"escape": "\\"}
-        if is_open and not has_usual_separator and any(" " in line.strip() for line in lines[:2]):
-            yield text.single_spaced(self.scratch), usual | {"delim": " "}
-
-    def _find_even_layout(self, text: PlainText) -> Sniffed:
-        """Return the first layout in which all rows have one width, or else all but some at the top."""
-        import duckdb
-
-        usable = []
-        failure = None
-        for way in self._settings_to_try(text):
-            try:
-                found = self._run_sniffer(*way)
-            except duckdb.InvalidInputException as error:
-                failure = failure or error
-                continue
-            if len(found.names) > 1 or not needs_several(self.wanted):
-                if not found.skipped or self.dialect.skip_rows is not None:
-                    return found
-                usable.append(found)
-        if usable:
-            return usable[0]
-        option = self.dialect.option
-        raise failure or InputError(
-            f"{self.source} does not split into even columns; it begins {quoted(''.join(text.head[:1]))}. Name its "
-            f"separator with {option('separator')} (which also finds any row with too few or too many fields), or "
-            f"skip a title with {option('skip_rows')}. {BASKETS}{other_formats(self.dialect)}"
-        )
+        given = {"comment": "", "quote": dialect.quote, "escape": None if text.has_escaped_quote else dialect.quote}
+        settings = {**given, "delim": separator, "header": header, "skip": dialect.skip_rows}
+        found = self._run_sniffer(text, {name: value for name, value in settings.items() if value is not None})
+        if len(found.names) == 1 and needs_several(self.wanted) and not self.partition:
+            option = dialect.option
+            raise InputError(
+                f"{self.source} does not split into even columns; it begins {quoted(''.join(text.head[:1]))}. Name its "
+                f"separator with {option('separator')} (which also finds any row with too few or too many fields), or "
+                f"skip a title with {option('skip_rows')}. {BASKETS}{other_formats(dialect)}"
+            )
+        return found
 
     def _settle_header(self, found: Sniffed) -> Sniffed:
         """Settle whether row 1 is a header, which the sniffer tells only by a type that the row does not share."""
@@ -157,7 +143,8 @@ class Sniffer(FileReading):
         wanted = self.wanted
         dialect = self.dialect
         names = found.names
-        if names_a_column(wanted) and not are_named(names, wanted) and any(map(_UNNAMED.fullmatch, names)):
+        is_absent = not are_named(names, wanted) and not any(map(Fields(names, wanted).is_reached, names))
+        if names_a_column(wanted) and is_absent and any(map(_UNNAMED.fullmatch, names)):
             try:
                 choose(source, names, wanted)
             except InputError as error:

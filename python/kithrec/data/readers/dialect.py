@@ -53,6 +53,9 @@ class Dialect(FileOptions):
             object.__setattr__(self, "sheet", Integer(0)(self.prefix + "sheet", self.sheet))
         Choice('"', "'", "")("quote", self.quote)
 
+    def format_of(self, file: Path) -> str:
+        return self.format or format_by_suffix(file) or "csv"
+
     def option(self, name: str, value: object = None) -> str:
         is_shared = self.prefix == "friend_" and name in ("encoding", "quote")
         if self.prefix.endswith("_feature_") and name != "sheet":  # The two tables of features share all the others.

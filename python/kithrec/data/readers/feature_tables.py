@@ -26,7 +26,7 @@ from kithrec.data.readers.columns import ColumnRequest
 from kithrec.data.readers.dialect import Dialect
 from kithrec.data.readers.feature_cells import KEY_NAME, Cells
 from kithrec.data.readers.files import read_files
-from kithrec.data.readers.frames import read_frame
+from kithrec.data.readers.frames import as_frame, read_frame
 from kithrec.data.readers.listing import expanded
 from kithrec.data.readers.options import Column, FeatureOptions, ReadingOptions
 from kithrec.data.readers.parsing import missing_ids, spelled
@@ -124,6 +124,7 @@ class FeatureSource:
         training = Dialect(**reading["dialect"]) if "dialect" in reading else None
         return replace(
             self,
+            given=self.given if is_paths(self.given) else as_frame(self.given, f"The table of {self.noun} features"),
             usual_decimal=reading.get("decimal", self.usual_decimal),
             dialect=replace(self.dialect, prefix=f"{self.noun}_feature_", training=training),
         )._read(known, trained, event_column)
@@ -155,7 +156,7 @@ class FeatureSource:
         """Return when a catalogue was written: the time of its oldest local file, or else now."""
         if self.noun != "item":
             return 0
-        files = expanded(self.given) if is_paths(self.given) else []
+        files = [file.place for file in expanded(self.given)] if is_paths(self.given) else []
         return min([time.time(), *(file.stat().st_mtime for file in files if isinstance(file, Path))])
 
     def _saved_options(self, styles: dict[str, Any]) -> dict[str, Any]:

@@ -1,76 +1,84 @@
 """Reading the files of one table, each as the first was read."""
 
 import hashlib
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from kithrec._util.arrays import Mask
 from kithrec._util.duckdb_connection import connect
 from kithrec._util.messages import collected_warnings, counted, listed, note, warn
 from kithrec._util.paths import PathLike, shown
-from kithrec._util.remote import fetched
+from kithrec._util.remote import Place, fetched
 from kithrec._util.scratch import scratch_folder
-from kithrec.data.readers.columns import ColumnRequest, Layout
+from kithrec.data.readers.columns import AbsentColumnError, ColumnRequest, Layout, Preview
 from kithrec.data.readers.delimited import FileReading
 from kithrec.data.readers.dialect import Dialect
-from kithrec.data.readers.listing import expanded
+from kithrec.data.readers.listing import DataFile, expanded
 from kithrec.data.readers.single_file import read_file
-from kithrec.data.readers.table import Categorical, Table
+from kithrec.data.readers.table import Categorical, Table, report_itemless
 from kithrec.errors import InputError
 
 
-def empty_input_error(files: Sequence[PathLike]) -> InputError:
-    return InputError(f"{shown(files[0]) if files else 'The list of files'} is empty. It needs rows of data.")
+def empty_input_error(files: Sequence[DataFile]) -> InputError:
+    return InputError(f"{files[0].source if files else 'The list of files'} is empty. It needs rows of data.")
 
 
 def read_files(paths: PathLike | Sequence[PathLike], wanted: list[ColumnRequest], dialect: Dialect) -> list[Table]:
     """Return a table for each file that has rows, and refuse if none has."""
     if not (tables := read_tables(files := expanded(paths), wanted, dialect)):
         raise empty_input_error(files)
+    are_json = all(dialect.format_of(Path(file.place.name)) == "json" for file in files)
+    keys = dict.fromkeys(name for table in tables for name in table.others if are_json or "." in name)
+    for table in tables:  # A key may be in only some of the files.
+        table.others.update({key: pd.Series([None] * table.n_rows) for key in keys if key not in table.others})
     return tables
 
 
 def read_tables(
-    files: Sequence[PathLike],
+    files: Sequence[DataFile],
     wanted: list[ColumnRequest],
     dialect: Dialect,
     first: tuple[str, Layout] | None = None,
-    source: str | None = None,
     take: Callable[[Table], None] | None = None,
 ) -> list[Table]:
-    """Read the files that have rows, under the name `source`, and like the `first` that was read before them.
+    """Read the files that have rows, like the `first` that was read before them.
 
     With `take`, the tables go to it in place of the list, and a long file comes in pieces.
     """
     tables: list[Table] = []
     blank = []
+    known_keys: list[str] = []
+    itemless: Counter[str] = Counter()
 
     def keep(table: Table) -> None:
-        (take or tables.append)(_without_repeated_headers(table, dialect))
+        itemless[table.names[wanted[:2][-1].role]] += table.itemless
+        if table.n_rows:
+            (take or tables.append)(_without_repeated_headers(table, dialect))
 
     with connect() as connection, scratch_folder() as scratch:
         for file in files:
             if first is not None and first[1].header:  # By name, in case the columns come in another order.
                 wanted = [request._replace(column=first[1].names[request.role]) for request in wanted]
-            with fetched(file) as local:
-                reading = FileReading(connection, source or shown(file), wanted, dialect, scratch)
-                table = (
-                    read_file(local, reading, take and keep)
-                    if dialect.training is None
-                    else _read_like_training_file(local, reading)
-                )
+                known_keys = list(first[1].names.values())
+            reading = FileReading(connection, file.source, wanted, dialect, scratch, file.partition, known_keys)
+            with fetched(file.place) as local:
+                table = _read_part(local, reading, file.siblings, take and keep)
                 if table is not None and take is None and {"user", "item"} <= table.names.keys():
-                    table = replace(table, digest=_digest(local, table, dialect))
+                    table = replace(table, digest=_digest(local, table, reading))
             if table is None:
-                blank.append(shown(file))
-            if table is None or not table.n_rows:
+                blank.append(file.source)
                 continue
-            first = first or (table.source, table.layout)
-            if table.layout.header != first[1].header:
+            if table.n_rows:
+                first = first or (table.source, table.layout)
+            if table.n_rows and first and table.layout.header != first[1].header:
                 with_header, without = (table.source, first[0])[:: 1 if table.layout.header else -1]
                 raise InputError(
                     f"{with_header} seems to have a header, and {without} none. "
@@ -79,14 +87,42 @@ def read_tables(
             keep(table)
     if blank and first is not None:
         warn(f"There is nothing in {listed(blank, 3)}. Check that the export finished.")
+    for name, count in itemless.items() if wanted[0].preview is None else ():
+        report_itemless(count, name)
     return tables
 
 
-def _digest(file: Path, table: Table, dialect: Dialect) -> str:
+def _read_part(
+    file: Path, reading: FileReading, siblings: Sequence[Place], take: Callable[[Table], None] | None
+) -> Table | None:
+    """Read one file of a table. A key that only its siblings have joins `known_keys`, and has nothing in it here."""
+    dialect = reading.dialect
+    try:
+        return read_file(file, reading, take) if dialect.training is None else _read_like_training_file(file, reading)
+    except AbsentColumnError as error:
+        request = next(request for request in reading.wanted if request.role == error.role)
+        name = str(request.column)
+        may_be_key = dialect.format_of(file) == "json" or (dialect.format_of(file) == "parquet" and "." in name)
+        if not may_be_key or name in reading.known_keys or len(siblings) < 2:
+            raise
+        look = request._replace(kind="text", with_others=False, preview=Preview(1, re.compile("")))
+        for sibling in siblings:
+            with fetched(sibling) as local, suppress(AbsentColumnError):
+                if read_file(local, reading._replace(wanted=[look], source=shown(sibling), partition={})) is not None:
+                    break
+        else:
+            raise
+    reading.known_keys.append(name)
+    return _read_part(file, reading, siblings, take)
+
+
+def _digest(file: Path, table: Table, reading: FileReading) -> str:
     with file.open("rb") as stream:
         digest = hashlib.file_digest(stream, "sha256")
     places = table.layout.positions
-    digest.update(repr((places["user"], places["item"], places.get("value"), table.n_rows, dialect.sheet)).encode())
+    read = places["user"], places["item"], places.get("value"), table.n_rows, reading.dialect.sheet
+    folders = [reading.partition[name] for name in table.names.values() if name in reading.partition]
+    digest.update(repr((*read, *folders)).encode())  # Two days' parts may have the same bytes.
     return digest.hexdigest()[:20]
 
 

@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from kithrec._util.messages import mid_sentence, note, quoted, warn
-from kithrec._util.paths import is_paths, shown
+from kithrec._util.paths import is_paths
 from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Ids
 from kithrec.data.kinds import MOST_KINDS, kind_key
 from kithrec.data.readers.assembly import assemble, new_files
 from kithrec.data.readers.columns import AbsentColumnError, ColumnRequest, position_of
 from kithrec.data.readers.files import empty_input_error, read_tables
-from kithrec.data.readers.frames import column_names, read_frame
+from kithrec.data.readers.frames import as_frame, column_names, read_frame
 from kithrec.data.readers.friends import FriendsSource
 from kithrec.data.readers.listing import expanded
 from kithrec.data.readers.schema import EventSchema, options_for_update
@@ -40,9 +40,10 @@ def read_later_events(
             raise empty_input_error(files)
         optional = {"time", "kind", "basket", "event_id"} - options.keys()
         schema, tables = _with_present_columns(schema, optional, lambda wanted: read_tables(files, wanted, dialect))
-        source = shown(files[0])
+        source = files[0].source
     else:
         source = "The table"
+        given = as_frame(given, source)
         names = column_names(given, source)
         schema = _for_columns(schema, names)
         schema, tables = _with_present_columns(

@@ -1,9 +1,11 @@
 """The files that a path, a glob or a folder of parts stands for."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
+from urllib.parse import unquote
 
 from kithrec._util.messages import listed
 from kithrec._util.paths import PathLike, as_path, folders_within, is_url, matches, readable, shown
@@ -11,37 +13,63 @@ from kithrec._util.remote import Place, Remote
 from kithrec.data.readers.dialect import suffix_of
 from kithrec.errors import FileError, InputError, MissingFileError
 
+Partition: TypeAlias = dict[str, str | None]  # The columns that folders such as day=2024-03-01 give a file.
+
 _NOT_DATA = "_", "."  # How Spark, Hive and Dask begin the names of markers, checksums and unfinished work.
 _VERSION_LOGS = "_delta_log", ".hoodie", "version-hint.text"
+_WILDCARD = re.compile(r"[*?\[]")
 
 
-def expanded(paths: PathLike | Sequence[PathLike]) -> list[Place]:
+class DataFile(NamedTuple):
+    """One file of a table."""
+
+    place: Place
+    source: str  # What messages call it.
+    partition: Partition
+    siblings: Sequence[Place] = ()  # All the table's files.
+
+
+def expanded(paths: PathLike | Sequence[PathLike]) -> list[DataFile]:
     """Return the files that `paths` stand for. A path that does not exist is tried as a glob."""
     given: Sequence[Any] = paths if isinstance(paths, list | tuple) else [paths]
-    files: list[Place] = []
-    for path in given:
-        if is_url(path):
-            files += _remote_parts(Remote.of(path))
-            continue
-        found = [Path(match) for match in matches(path)]
-        found = [match for match in found if match == as_path(path) or not _is_marker(match)] or found
-        parts = [part for match in found for part in (_files_in(match) if _is_folder(match) else [match])]
-        files += map(readable, dict.fromkeys(parts))  # A glob may match both a folder and the files in it.
-    return files
+    found = [pair for path in given for pair in (_remote_parts(Remote.of(path)) if is_url(path) else _parts(path))]
+    places = [place for place, _ in found]
+    return [DataFile(place, shown(place), _partition(folders), places) for place, folders in found]
 
 
-def _remote_parts(place: Remote) -> list[Remote]:
+def _partition(folders: Sequence[str]) -> Partition:
+    pairs = [[unquote(half) for half in folder.split("=", 1)] for folder in folders if "=" in folder[1:]]
+    return {name: None if value in ("", "__HIVE_DEFAULT_PARTITION__") else value for name, value in pairs}
+
+
+def _parts(path: PathLike) -> list[tuple[Place, Sequence[str]]]:
+    """Return each file with its folders, from the one that the path names, or from a glob's first wildcard."""
+    given = as_path(path)
+    found = [Path(match) for match in matches(path)]
+    found = [match for match in found if match == given or not _is_marker(match)] or found
+    parts = [part for match in found for part in (_files_in(match) if os.path.isdir(match) else [match])]  # noqa: PTH112
+    depth = len(given.parts) - 1 if found == [given] else _fixed_depth(given.parts)
+    # A glob may match both a folder and the files in it.
+    return [(readable(part), part.parts[depth:-1]) for part in dict.fromkeys(parts)]
+
+
+def _fixed_depth(names: Sequence[str]) -> int:
+    return next((depth for depth, name in enumerate(names) if _WILDCARD.search(name)), len(names) - 1)
+
+
+def _remote_parts(place: Remote) -> list[tuple[Place, Sequence[str]]]:
     if (found := place.files()) == [place]:
-        return found
-    fixed = re.split(r"[*?\[]", place.path)[0]
-    depth = fixed.count("/") + (fixed == place.path and not fixed.endswith("/"))
-    inner = [part.path.split("/")[depth:] for part in found]
-    if any(name in _VERSION_LOGS for names in inner for name in names):
-        raise _versioned_table_error(place)
-    parts = [
-        part for part, names in zip(found, inner, strict=True) if not any(name.startswith(_NOT_DATA) for name in names)
-    ]
-    if not (parts := [part for part in parts if not part.path.endswith("/")]):
+        return [(place, ())]
+    depth = _fixed_depth(place.path.rstrip("/").split("/"))
+    parts: list[tuple[Place, Sequence[str]]] = []
+    for part in found:
+        names = part.path.split("/")[depth:]
+        inner = names if _WILDCARD.search(place.path) else names[1:]
+        if any(name in _VERSION_LOGS for name in inner):
+            raise _versioned_table_error(place)
+        if names[-1] and not any(name.startswith(_NOT_DATA) for name in inner):
+            parts.append((part, names[:-1]))
+    if not parts:
         raise MissingFileError(f"{shown(place)} does not exist, or has no data in it. Check the URL.")
     return parts
 
@@ -51,13 +79,6 @@ def _versioned_table_error(folder: PathLike) -> InputError:
         f"{shown(folder)} is a table with a log of versions, and its files include deleted rows. "
         "Export it as plain Parquet."
     )
-
-
-def _is_folder(path: Path) -> bool:
-    try:
-        return path.is_dir()
-    except OSError:
-        return False  # `readable` names the cause.
 
 
 def _is_marker(path: Path) -> bool:

@@ -3,6 +3,7 @@
 import csv
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from kithrec._util.extras import require_extra
 from kithrec._util.messages import listed, quoted, warn
@@ -35,7 +36,7 @@ def sheet_as_csv(file: Path, source: str, dialect: Dialect, to: Path) -> Path:
                 names = [name for name in shown if load_sheet(name).height] or book.sheet_names[:1]
             else:
                 names = [_named(book.sheet_names, source, dialect)]
-            rows = load_sheet(names[0]).to_python()
+            rows = load_sheet(names[0]).to_python(skip_empty_area=False)
     except CalamineError as error:
         raise OSError(str(error)) from None
     if len(names) > 1:
@@ -44,8 +45,19 @@ def sheet_as_csv(file: Path, source: str, dialect: Dialect, to: Path) -> Path:
             f"Choose one with {dialect.option('sheet', names[0])}."
         )
     with to.open("w", encoding="utf-8", newline="") as copy:
-        csv.writer(copy, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerows(map(_cell, row) for row in rows)
+        csv.writer(copy, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerows(
+            map(_cell, row) for row in _without_margins(rows, dialect.skip_rows)
+        )
     return to
+
+
+def _without_margins(rows: list[list[Any]], skip_rows: int | None) -> list[list[Any]]:
+    """Cut the empty columns before the table. Empty rows above it become blank lines, and so keep its row numbers."""
+    filled = [[j for j, cell in enumerate(row) if cell != ""][:2] for row in rows[skip_rows:]]
+    starts = [row[0] for row in filled if len(row) > 1] or [row[0] for row in filled if row]  # A title is one cell.
+    left = min(starts, default=0)
+    top = next((number for number, row in enumerate(rows) if any(cell != "" for cell in row[left:])), len(rows))
+    return [[]] * top + [row[left:] for row in rows[top:]]
 
 
 def _named(names: list[str], source: str, dialect: Dialect) -> str:

@@ -1,7 +1,4 @@
-"""Reading columns of one CSV, Parquet, JSON or Excel file through DuckDB.
-
-File and column names reach SQL only as bound parameters; columns are selected by position.
-"""
+"""Reading columns of one CSV, Parquet, JSON or Excel file through DuckDB."""
 
 import re
 import zlib
@@ -9,20 +6,22 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from kithrec._util.arrays import Array
 from kithrec._util.duckdb_connection import is_interrupt, pattern_for
-from kithrec._util.messages import option, printable
+from kithrec._util.messages import printable
 from kithrec._util.threads import elementwise
 from kithrec.data.readers import delimited
-from kithrec.data.readers.columns import ColumnRequest, choose, other_positions
+from kithrec.data.readers.columns import ColumnRequest
 from kithrec.data.readers.delimited import FileReading, Sniffed, Sniffer
-from kithrec.data.readers.dialect import format_by_suffix, suffix_of
+from kithrec.data.readers.dialect import suffix_of
+from kithrec.data.readers.fields import Selection
 from kithrec.data.readers.plain_text import PlainText, is_gzip, transcoded, unpacked
+from kithrec.data.readers.scans import LIST_FAULT, Scan
 from kithrec.data.readers.shape_checks import SAMPLE_COLUMNS, SAMPLE_ROWS, check_shape, may_have_other_shape
 from kithrec.data.readers.sheets import sheet_as_csv
 from kithrec.data.readers.table import Categorical, Table, table_of
@@ -37,20 +36,6 @@ _NUMBER_TYPE = re.compile("U?(TINYINT|SMALLINT|INTEGER|BIGINT)|FLOAT|DOUBLE")
 _FEATURE_TYPE = re.compile(rf"{_NUMBER_TYPE.pattern}|BOOLEAN|(?!STRUCT|MAP).*\[\d*\]")  # Any other comes as text.
 
 
-class _Scan(NamedTuple):
-    """A call that reads a file, and the columns that it gives."""
-
-    function: str
-    arguments: dict[str, Any]
-    names: list[str]
-    types: list[str]
-    sniffed: Sniffed | None = None
-
-    def __str__(self) -> str:
-        arguments = "".join(f", {name} = ${name}" for name in self.arguments if name != "file")
-        return f"{self.function}($file, hive_partitioning = false{arguments})"
-
-
 def read_file(file: Path, reading: FileReading, take: Callable[[Table], None] | None = None) -> Table | None:
     """Return the wanted columns of a file, or None if it has nothing in it.
 
@@ -60,14 +45,18 @@ def read_file(file: Path, reading: FileReading, take: Callable[[Table], None] | 
 
     source = reading.source
     dialect = reading.dialect
-    kind = dialect.format or format_by_suffix(file) or "csv"
+    kind = dialect.format_of(file)
     if dialect.format is None and suffix_of(file) in _NOT_TABLES:
         raise InputError(f"{source} is a {suffix_of(file)} file. Unpack it or save it as CSV, Parquet or JSON Lines.")
     if dialect.sheet is not None and kind != "excel":
         raise InputError(f"{source} is read as {kind}, and has no sheets. Leave out {dialect.option('sheet')}.")
+    selection = None
     try:
-        scan = _scan(file, kind, reading) if file.stat().st_size else None
-        return None if scan is None else _read(scan, reading, take)
+        scan, sniffed = _open(file, kind, reading) if file.stat().st_size else (None, None)
+        if scan is None or (selection := _select(scan, reading)) is None:
+            return None
+        _load(scan, sniffed, selection, reading)
+        return _fetch_table(selection, sniffed is None or sniffed.settings["header"], reading, take)
     except KithrecError:
         raise
     except duckdb.OutOfMemoryException:
@@ -75,6 +64,10 @@ def read_file(file: Path, reading: FileReading, take: Callable[[Table], None] | 
     except (duckdb.Error, OSError, EOFError, zlib.error, UnicodeError) as error:
         if is_interrupt(error):
             raise KeyboardInterrupt from None
+        if (fault := LIST_FAULT.search(str(error))) and selection:
+            raise selection.list_error(source, reading.wanted, list(selection.steps)[int(fault[1])]) from None
+        if "maximum_object_size" in str(error):
+            raise InputError(f"{source} has a record of over 16 MB. Save it with one event a line.") from None
         cause = printable(str(error).partition("\n")[0][:200]).rstrip(".")
         general = InputError(
             f"Cannot read {source} as {kind}: {cause}. Check that it is whole.{delimited.other_formats(dialect)}"
@@ -82,11 +75,11 @@ def read_file(file: Path, reading: FileReading, take: Callable[[Table], None] | 
         raise (delimited.explain(str(error), source, dialect) if kind == "csv" else None) or general from None
 
 
-def _scan(file: Path, kind: str, reading: FileReading) -> _Scan | None:
-    connection, source, _, dialect, scratch = reading
+def _open(file: Path, kind: str, reading: FileReading) -> tuple[Scan | None, Sniffed | None]:
+    connection, source, wanted, dialect, scratch, partition, _ = reading
     if kind == "parquet":
         file = unpacked(file, scratch / "unpacked") if is_gzip(file) else file
-        return _describe_scan(connection, "read_parquet", {"file": pattern_for(file, scratch)})
+        return Scan(connection, "read_parquet", {"file": pattern_for(file, scratch)}), None
     if kind == "excel":
         file = sheet_as_csv(file, source, dialect, scratch / "sheet")
         dialect = replace(dialect, separator=",", quote='"', format="excel")
@@ -94,87 +87,97 @@ def _scan(file: Path, kind: str, reading: FileReading) -> _Scan | None:
         file = transcoded(file, source, dialect, scratch / "utf-8")
     text = PlainText.of(file, kind == "json", dialect.quote, scratch)
     if text.is_blank:
-        return None
+        return None, None
     if kind == "json":
-        arguments = text.arguments(scratch)
-        found = _describe_scan(
-            connection, "read_json", arguments | {"map_inference_threshold": -1, "field_appearance_threshold": 0}
-        )
-        if found.names == ["json"] and not connection.execute(f"FROM {found} LIMIT 1", found.arguments).fetchall():
-            return None
-        # DuckDB takes a dict of just "key" and "value" for a map, so there is one more column than the file has.
-        as_text = dict.fromkeys([*found.names, "_" * (max(map(len, found.names)) + 1)], "VARCHAR")
-        return found._replace(arguments=arguments | {"columns": as_text})
-    sniffed = Sniffer(*reading._replace(dialect=dialect)).sniff(text)
-    return _Scan("read_csv", sniffed.arguments(), sniffed.names, ["VARCHAR"] * len(sniffed.names), sniffed)
+        return Scan(connection, "read_json_objects", text.arguments(scratch) | {"format": "auto"}), None
+    # The name of a folder says nothing of whether its files have a header.
+    own = [w for w in wanted if str(w.column).casefold() not in map(str.casefold, partition)] or wanted
+    sniffed = Sniffer(*reading._replace(wanted=own, dialect=dialect)).sniff(text)
+    scan = Scan(connection, "read_csv", sniffed.arguments())
+    scan.names = sniffed.names
+    scan.may_hold_json = any(re.search(r'\{\s*\\?"', line) for line in text.head)
+    return scan, sniffed
 
 
-def _describe_scan(connection: "DuckDBPyConnection", function: str, arguments: dict[str, Any]) -> _Scan:
-    columns = connection.execute(f"DESCRIBE FROM {_Scan(function, arguments, [], [])}", arguments).fetchall()
-    return _Scan(function, arguments, [column[0] for column in columns], [column[1] for column in columns])
+def _select(scan: Scan, reading: FileReading) -> Selection | None:
+    """Choose the columns and fields. JSON with no records gives None."""
+    source = reading.source
+    wanted = reading.wanted
+    fields = scan.fields(wanted, reading.partition)
+    if not scan.names:
+        if scan.run(f"{scan.columns([0])} LIMIT 1").fetchall():
+            raise InputError(f"{source} holds no JSON records. Give an object for each row, with a key a field.")
+        return None
+    if not all(w.column is not None and fields.lacks(w.column) for w in wanted[:2]):  # Or it is another table.
+        fields.assume(name for name in reading.known_keys if scan.is_json or "." in name)
+    selection = fields.select(source)
+    if selection.is_by_place and may_have_other_shape(wanted, width := len(scan.names)):
+        sample = scan.columns(range(min(width, SAMPLE_COLUMNS)))
+        check_shape(source, scan.run(f"SELECT COLUMNS(*)::VARCHAR FROM ({sample}) LIMIT {SAMPLE_ROWS}").df())
+    return selection
 
 
-def _read(scan: _Scan, reading: FileReading, take: Callable[[Table], None] | None) -> Table:
-    connection, source, wanted, dialect, _ = reading
-    names = scan.names
-    sniffed = scan.sniffed
-    every = [f"#{j + 1}" for j in range(len(scan.names))]
-    positions, is_by_place = choose(source, names, wanted)
-    for request, j in zip(wanted, positions, strict=True):
-        if scan.types[j].endswith(("]", ")")) and not scan.types[j].startswith(("DECIMAL", "ENUM")):
-            raise InputError(
-                f"{source} holds lists or records where the {request.role} should be. "
-                f"Give one pair a row, or name another column with {option(request.option)}."
-            )
-    if is_by_place and may_have_other_shape(wanted, len(names)):
-        as_text = ", ".join(f"{column}::VARCHAR AS c{j}" for j, column in enumerate(every[:SAMPLE_COLUMNS]))
-        check_shape(
-            source, connection.execute(f"SELECT {as_text} FROM {scan} LIMIT {SAMPLE_ROWS}", scan.arguments).df()
-        )
-
-    selected = [f"{every[j]} AS c{place}" for place, j in enumerate(positions)]
-    rest = other_positions(names, wanted, positions)
-    selected += [
-        f"{every[j]}{'' if _FEATURE_TYPE.fullmatch(scan.types[j]) or sniffed else '::VARCHAR'} AS other{j}"
-        for j in rest
-    ]
-    if may_swallow := sniffed is not None and sniffed.text.has_quote:
+def _load(scan: Scan, sniffed: Sniffed | None, selection: Selection, reading: FileReading) -> None:
+    """Read the file into the table `chosen`."""
+    wanted = reading.wanted
+    nodes = {route: f"n{number}" for number, route in enumerate(selection.steps)}
+    routes = [selection.routes[j] for j in selection.positions]
+    selected = [f"{nodes[route]} AS wanted{place}" for place, route in enumerate(routes)]
+    for j in selection.others:
+        column, *keys = route = selection.routes[j]
+        is_typed = not keys and column < len(scan.types) and _FEATURE_TYPE.fullmatch(scan.types[column])
+        selected.append(f"{nodes[route] if keys else f'c{column}'}{'' if is_typed else '::VARCHAR'} AS other{j}")
+    selected += ["source_row"] * ("each" in selection.steps.values())
+    selected += [f"{nodes[selection.needed]} IS NULL AS has_no_item"] if selection.needed else []
+    every = [f"#{j + 1}" for j in range(len(scan.types))]
+    more = ""
+    if sniffed is not None and sniffed.text.has_quote:
         spanning = ", ".join(f"CASE WHEN contains({column}, chr(10)) THEN {column} END" for column in every)
-        selected.append(f"coalesce({spanning}) AS spanning")
+        more = f", coalesce({spanning}) AS spanning"
+        selected.append("spanning")
     # A spreadsheet saves a blank row as separators alone. In a single column of texts, it is an empty document.
-    skips_blanks = sniffed is not None and len(names) > 1
-    filled = " OR ".join(f"{column} IS NOT NULL" for column in every) if skips_blanks else "true"
+    filled = " OR ".join(f"{column} IS NOT NULL" for column in every) if sniffed and len(every) > 1 else "true"
+    ids = [route for w, route in zip(wanted, routes, strict=True) if w.kind == "label" and not w.is_condition]
+    id_keys = [route[-1] if len(route) > 1 else scan.names[route[0]] for route in ids if route[0] < len(scan.names)]
     limit = f" LIMIT {preview.rows}" if (preview := wanted[0].preview) else ""
-    connection.execute(
-        f"CREATE OR REPLACE TEMP TABLE chosen AS SELECT {', '.join(selected)} FROM {scan} WHERE {filled}{limit}",
-        scan.arguments,
-    )
-    if sniffed is not None and may_swallow:
-        fields = connection.execute(f"SELECT spanning FROM chosen WHERE spanning NOT NULL LIMIT {SAMPLE_ROWS}")
-        delimited.warn_of_swallowed_rows([field for (field,) in fields.fetchall()], sniffed, source, dialect)
-    stored = [kind for _, kind, *_ in connection.execute("DESCRIBE chosen").fetchall()]
+    query = scan.query(selection, id_keys, more, filled)
+    scan.run(f"CREATE OR REPLACE TEMP TABLE chosen AS SELECT {', '.join(selected)} FROM ({query}){limit}")
+    if sniffed is not None and more:
+        cells = scan.run(f"SELECT spanning FROM chosen WHERE spanning NOT NULL LIMIT {SAMPLE_ROWS}").fetchall()
+        delimited.warn_of_swallowed_rows([cell for (cell,) in cells], sniffed, reading.source, reading.dialect)
 
-    def fetched() -> Table:
-        columns = [_fetch(connection, f"c{place}", stored[place], request) for place, request in enumerate(wanted)]
-        others = {j: connection.execute(f"SELECT other{j} AS x FROM chosen").df()["x"] for j in rest}
-        header = sniffed is None or sniffed.settings["header"]
-        return table_of(source, names, header, wanted, positions, columns, others)
 
-    if take is None or (n_rows := connection.execute("SELECT count(*) FROM chosen").fetchall()[0][0]) <= _PIECE_ROWS:
-        return fetched()
+def _fetch_table(
+    selection: Selection, header: bool, reading: FileReading, take: Callable[[Table], None] | None
+) -> Table:
+    connection, source, wanted, *_ = reading
+    stored = {name: kind for name, kind, *_ in connection.execute("DESCRIBE chosen").fetchall()}
 
-    def piece(start: int) -> Table:
+    def number(query: str) -> int:
+        return int(connection.execute(query).fetchall()[0][0])
+
+    def fetched(rows: Array | None) -> Table:
+        itemless = number("DELETE FROM chosen WHERE has_no_item") if selection.needed else 0
+        if "source_row" in stored:
+            rows = np.asarray(connection.execute("SELECT source_row AS x FROM chosen").fetchnumpy()["x"])
+        columns = [_fetch(connection, f"wanted{j}", stored[f"wanted{j}"], request) for j, request in enumerate(wanted)]
+        others = {j: connection.execute(f"SELECT other{j} AS x FROM chosen").df()["x"] for j in selection.others}
+        table = table_of(source, selection.names, header, wanted, selection.positions, columns, others)
+        return replace(table, row_numbers=rows, itemless=itemless)
+
+    if take is None or (n_rows := number("SELECT count(*) FROM chosen")) <= _PIECE_ROWS:
+        return fetched(None)
+    connection.execute("ALTER TABLE chosen RENAME TO whole")
+    for start in range(0, n_rows, _PIECE_ROWS):
         stop = min(start + _PIECE_ROWS, n_rows)
         connection.execute(
-            f"CREATE OR REPLACE TEMP TABLE chosen AS FROM whole WHERE rowid >= {start} AND rowid < {stop}"
+            f"CREATE OR REPLACE TEMP TABLE chosen AS FROM whole WHERE rowid BETWEEN {start} AND {stop - 1}"
         )
-        return replace(fetched(), row_numbers=np.arange(start, stop))
-
-    connection.execute("ALTER TABLE chosen RENAME TO whole")
-    *earlier, last = range(0, n_rows, _PIECE_ROWS)
-    for start in earlier:
-        take(piece(start))
-    return piece(last)
+        piece = fetched(np.arange(start, stop))
+        if stop < n_rows:
+            take(piece)
+    connection.execute("DROP TABLE whole")
+    return piece
 
 
 def _fetch(

@@ -1,5 +1,6 @@
 """The chosen columns of a file or a data frame, as they were found there."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -8,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from kithrec._util.arrays import Array, Mask, distinct_values
-from kithrec._util.messages import counted, listed, quoted
+from kithrec._util.messages import counted, listed, note, option, quoted
 from kithrec.data.ids import as_text, numbered
 from kithrec.data.readers.columns import ColumnRequest, Layout
 from kithrec.errors import InputError, InputTypeError
+
+JSON_TEXT = re.compile(r"""\s*((\[\s*)?\{\s*["'][^"']*["']\s*:|\[\s*["'].*["']\s*\]$)""")  # Or as Python prints it.
 
 
 class Categorical(NamedTuple):
@@ -56,9 +59,10 @@ class Table:
     labels: dict[str, Categorical]
     plain: dict[str, "pd.Series[Any]"]
     unused: list[str]
-    row_numbers: Array | None = None  # In the source, from 0, once some rows were left out.
+    row_numbers: Array | None = None  # In the source, from 0, once rows were left out, or a list gave several.
     others: dict[str, "pd.Series[Any]"] = field(default_factory=dict)  # By name, where they were asked for.
     digest: str | None = None  # Of a file of events: its bytes, and which sheet and columns were read.
+    itemless: int = 0  # The nested events that gave no row, since they are about no item.
 
     @property
     def names(self) -> dict[str, str]:
@@ -106,7 +110,7 @@ def table_of(
     if len(by_name) < len(others):
         raise InputError(f"{source} has two columns of one name, among {listed(names)}. Rename one.")
     places = {request.role: j for request, j in zip(wanted, positions, strict=True)}
-    return Table(
+    table = Table(
         source,
         Layout({role: str(names[j]) for role, j in places.items()}, places, len(names), header),
         labels={w.role: Categorical.of(column) for w, column in zip(wanted, columns, strict=True) if w.kind == "label"},
@@ -114,3 +118,18 @@ def table_of(
         unused=[str(name) for j, name in enumerate(names) if j not in positions],
         others=by_name,
     )
+    for request in wanted[:2]:
+        ids = table.labels[request.role].distinct if request.kind == "label" and not request.is_condition else ()
+        for one in ids[:: len(ids) // 1000 + 1]:
+            if isinstance(one, str) and JSON_TEXT.match(one):
+                name = table.names[request.role]
+                raise InputError(
+                    f"{source} has a list or a record, {quoted(one)}, as the {request.role} in column {quoted(name)}. "
+                    f"If that is JSON, name a field of it, as in {option(request.option, name + '.id')}."
+                )
+    return table
+
+
+def report_itemless(count: int, name: str) -> None:
+    if count:
+        note(f"Left out {counted(count, 'record')} with nothing in {quoted(name)}.")
