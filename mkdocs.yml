@@ -73,6 +73,7 @@ nav:
   - Reference:
       - reference/glossary.md
       - reference/data.md
+      - reference/catalogue.md
       - reference/files.md
       - reference/datasets.md
       - reference/models.md

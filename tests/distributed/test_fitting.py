@@ -279,3 +279,12 @@ def test_overlapping_exports_count_once(client, tmp_path, options):
     log[30:].to_csv(second := tmp_path / "second.csv", index=False)
     model = kr.distributed.fit(kr.WMF(factors=2, epochs=1), [first, second], client, **options)
     assert triples(training_data(model)) == triples(kr.Interactions.from_frame(log, **options))
+
+
+def test_a_cluster_joins_other_spellings_to_the_catalogues_items(client, tmp_path):
+    (log := tmp_path / "log.csv").write_text("user,item\n1,tea\n1,TEA\n2,7\n2,Tea\n3,a1\n")
+    catalogue = {"id": ["TEA", "007", "a1", "A1"], "price": [1, 2, 3, 4]}
+    local = kr.WMF(factors=2, epochs=1).fit(kr.Interactions.read(log, item_features=catalogue))
+    model = kr.distributed.fit(kr.WMF(factors=2, epochs=1), log, client, item_features=catalogue)
+    assert model.item_ids_.tolist() == ["007", "A1", "TEA", "a1"]
+    assert_same_histories(model, local)

@@ -288,3 +288,21 @@ def test_every_worker_shows_a_change_and_a_kill_loses_none(launch):
     server.kill()
     server = launch(*command).ready()
     assert names() == ["dates"]
+
+
+def test_a_posted_child_changes_its_parents_stock_under_any_spelling():
+    fit(catalogue={"sku": ITEMS, "parent": [None, "tea", "tea", None, None, None], "stock": [None, 2, 0, 1, 1, 1]})
+    with serving() as server:
+        assert "tea" in listed(server, where=IN_STOCK)
+        assert server.post("items", items=[{"item": "JAM", "stock": 0}])["unknown"] == []
+        assert set(listed(server, where=IN_STOCK)) == {"figs", "rice", "salt"}
+        server.post("events", events=[{"user": "newcomer", "item": "Figs"}])
+        assert set(listed(server, user="newcomer", where=IN_STOCK)) == {"rice", "salt"}
+
+
+def test_a_post_of_one_variant_does_not_pass_for_its_product():
+    fit(catalogue={"id": [*ITEMS, "tea"], "size": [*"SSSSSS", "L"], "stock": 1 + np.arange(7)})
+    with serving() as server:
+        answer = server.client.post("/v1/items", json={"items": [{"item": "tea", "size": "S", "stock": 0}]})
+        assert (answer.status_code, "lacks 1 variant" in answer.text) == (422, True)
+        assert shown(server)["tea"] == 8

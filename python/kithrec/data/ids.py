@@ -186,10 +186,10 @@ class Ids:
 
     def compact(self) -> "Ids":
         """Return the same IDs with their index built, all in flat arrays, which processes can share."""
-        if self.are_text:
-            return _CompactIds(self)
-        self.find_one(0)
-        return self
+        compact = _CompactIds(self) if self.are_text else self
+        compact.find_one("")  # No ID is blank, so this builds the index of loose spellings.
+        compact.find_one(0)
+        return compact
 
     @cached_property
     def _by_text(self) -> "dict[str, int] | _TextIndex":

@@ -14,12 +14,12 @@ from kithrec.data.ids import as_whole_number
 from kithrec.errors import InputError, KithrecError
 from kithrec.server import schemas
 from kithrec.server.intake import find_spelling
-from kithrec.server.responses import Refusal, as_json
+from kithrec.server.responses import Refusal, as_json, blamed_on
 from kithrec.server.service import Service
 from kithrec.server.settings import LONGEST_ID, SECONDS_TO_STORE
 from kithrec.storage.events.items import store_changes
 from kithrec.storage.events.records import is_storable
-from kithrec.training.posted_items import RETIRED, column_of, plain_cells
+from kithrec.training.posted_items import RETIRED, column_of, plain_cells, require_whole_products
 from kithrec.training.state import FittedState
 
 _Place = list[str | int]  # In the body.
@@ -92,6 +92,8 @@ def checked_cells(state: FittedState[Any], request: schemas.ItemsRequest) -> dic
             part = {item: one for item, one in of_items.items() if (type(one[1]) in (int, float)) == is_number}
             values = _plain(catalogue, column, list(part.values())) if part else []
             cells |= {(item, column.name): value for item, value in zip(part, values, strict=True)}
+    with blamed_on("body", "items"):
+        require_whole_products(state, cells)
     return cells | {(_item(state, id, ["retired", at]), RETIRED): True for at, id in enumerate(request.retired)}
 
 

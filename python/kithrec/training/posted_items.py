@@ -5,7 +5,7 @@ update, a fresh fit or a rollback.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ import pandas as pd
 from kithrec._util.messages import collected_warnings, quoted, warn
 from kithrec.data.catalog.features import FeatureColumn, Features
 from kithrec.data.catalog.parents import with_parents
+from kithrec.data.catalog.repeated_rows import require_all_variants
 from kithrec.data.ids import Ids, as_whole_number
 from kithrec.data.readers.feature_cells import Cells
 from kithrec.data.readers.feature_tables import FeatureRows
@@ -48,6 +49,19 @@ def column_of(catalogue: Features, old: FeatureColumn, values: Sequence[Any]) ->
     if doubts or not old.can_take(column):
         raise InputError(f"A value does not fit the column {quoted(old.name)}.")
     return column
+
+
+def require_whole_products(state: FittedState[Any], cells: Mapping[tuple[str, str], Any]) -> None:
+    """Refuse cells, by item and column, that are those of only some of a product's variants."""
+    if (catalogue := state.item_features) is None:
+        return
+    for old in (one for one in catalogue.columns if catalogue.style(one.name).get("of_variants")):
+        sent = {state.items.find_one(item): value for (item, name), value in cells.items() if name == old.name}
+        if sent := {row: value for row, value in sent.items() if row >= 0}:
+            places = np.full(len(state.items), -1)
+            places[list(sent)] = np.arange(len(sent))
+            new = replace(catalogue, columns=(column_of(catalogue, old, list(sent.values())).take(places),))
+            require_all_variants(catalogue, new, {old.name: places >= 0}, state.items, "The post")
 
 
 def plain_cells(column: FeatureColumn) -> list[Any]:
@@ -99,15 +113,15 @@ def new_items(state: FittedState[Any], changes: Collection[ItemChange]) -> list[
 
 
 def changed_rows(state: FittedState[Any], changes: Iterable[ItemChange], new: Sequence[str]) -> FeatureRows | None:
-    """Return, for an update, the whole rows of the `new` items and of those that the changes alter; or None."""
+    """Return, for an update, the cells of the `new` items and those that the changes alter; or None."""
     if (old := state.item_features) is None:
         return None
     items = extended_ids(state.items, "item", np.array(new, object))
     rows = np.arange(len(items))
     old = old.take(np.where(rows < len(state.items), rows, -1))
     catalogue = with_changes(old, items, changes, old)
-    is_changed = np.logical_or.reduce([catalogue.dates(name) != old.dates(name) for name in old.kinds()])
-    if not len(rows := rows[is_changed]):
+    is_same = {name: catalogue.dates(name) == old.dates(name) for name in old.kinds()}
+    if not len(rows := rows[~np.logical_and.reduce(list(is_same.values()))]):
         return None
     ids = Categorical(np.arange(len(rows), dtype=np.int32), items.take(rows))
-    return FeatureRows(_SOURCE, "item", ids, catalogue.take(rows))
+    return FeatureRows(_SOURCE, "item", ids, catalogue.take(rows), {name: same[rows] for name, same in is_same.items()})

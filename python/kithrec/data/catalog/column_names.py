@@ -25,15 +25,15 @@ class ColumnName(NamedTuple):
         return list(filter(self.matches, names))
 
 
-_PARENT = "^(g |post |product )?(parent( product| item)?|(item|product) group(?= id))( id| sku| code)?$"
 _VARIANT = "variants?|variations?"
 
 ID = ColumnName("^(g |product |item |entity |post )?id$")
 SKU = ColumnName("sku|^(product|item|article) (code|no|number)$", "parent|related|upsell|crosssell|type")
 BARCODE = ColumnName("barcode|ean|upc|gtin|isbn|asin|mpn")
 HANDLE = ColumnName("^(url |product )?(handle|slug)$")
-PARENT = ColumnName(_PARENT)
-ITEM_KEY = ColumnName(f"{ID.words}|{SKU.words}|{BARCODE.words}|{HANDLE.words}|{_PARENT}|({_VARIANT}) id$")
+PARENT = ColumnName("^(post |product )?parent( product| item)?( id| sku| code)?$")
+GROUP = ColumnName(f"{PARENT.words}|(item|product) group id$")  # Unlike a parent, a group need have no row.
+ITEM_KEY = ColumnName(f"{ID.words}|{SKU.words}|{BARCODE.words}|{HANDLE.words}|{GROUP.words}|({_VARIANT}) id$")
 TITLE = ColumnName("^(g |product |item |post )?(title|name)$")
 PICTURE = ColumnName("images?|img|photos?|pictures?|thumbnail|url|link|src")
 VARIANT_LIST = ColumnName(f"^({_VARIANT}|skus|offers|children)$")

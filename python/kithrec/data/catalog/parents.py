@@ -29,7 +29,8 @@ def parent_rows(name: str, links: Array, keys: Mapping[str, Array]) -> Positions
             firsts = dict(zip(reversed(spellings), reversed(range(len(spellings))), strict=True))
             found[is_open] = [firsts.get(link.removeprefix("id:"), -1) for link in wanted[is_open]]
     rows = found[codes]
-    return np.where(rows == np.arange(len(rows)), -1, rows).astype(np.int32)
+    is_sibling = gather(rows, rows, -1) == rows  # A row that names itself is only the first of a group.
+    return np.where(is_sibling, -1, rows).astype(np.int32)
 
 
 def _texts(column: FeatureColumn) -> Array:

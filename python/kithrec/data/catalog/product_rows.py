@@ -71,7 +71,7 @@ def with_a_row_for_each_variant(table: ProductRows) -> ProductRows:
 def ids_in(columns: Columns, name: str) -> "pd.Series[Any]":
     """Return a column as IDs. In a column of groups, a product that is in none stands for itself."""
     own = names.SKU.among(columns) if "sku" in name.lower() else names.ID.among(columns)
-    if not (names.PARENT.matches(name) and own):
+    if not (names.GROUP.matches(name) and own):
         return columns[name]
     groups = _texts(columns[name])
     return pd.Series(np.where(np.isin(groups, ("", "0")), _texts(columns[own[0]]), groups), dtype=object)

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from kithrec._util.arrays import Array, Mask, Positions, gather
-from kithrec._util.messages import counted, listed, option, quoted
+from kithrec._util.messages import counted, listed, note, option, quoted
 from kithrec.data.catalog import column_names as names
 from kithrec.data.catalog.features import FeatureColumn, Features, LabelColumn, NumberColumn, as_tags
 from kithrec.data.catalog.stock import best_rows, is_price, joint_stock, last_rows, offered_rows, stock_levels
 from kithrec.data.catalog.truths import TRUTHS, are_truths
+from kithrec.data.ids import Ids
 from kithrec.data.readers.times import parse_dates
 from kithrec.data.sparse import SparseRows
 from kithrec.data.time_units import as_dates
@@ -52,7 +53,7 @@ def one_row_each(table: Features, owners: Positions, n_ids: int, absent: Mapping
 
 def _names_a_variant(table: Features, name: str) -> bool:
     """Whether a column is the key of variants. A bare "id" is, only where the table's IDs are of their groups."""
-    is_of_groups = names.PARENT.matches(table.id_name) or names.HANDLE.matches(table.id_name)
+    is_of_groups = names.GROUP.matches(table.id_name) or names.HANDLE.matches(table.id_name)
     return names.VARIANT_KEY.matches(name) or (is_of_groups and names.ID.matches(name))
 
 
@@ -135,7 +136,7 @@ class _Variants:
         return column.take(last_rows(in_order[column.present[in_order]], *groups))
 
 
-def require_all_variants(old: Features, new: Features, is_given: Mapping[str, Mask], ids: Array, source: str) -> None:
+def require_all_variants(old: Features, new: Features, is_given: Mapping[str, Mask], ids: Ids, source: str) -> None:
     """Refuse new rows that have only some of a product's variants, since the model keeps only their joint stock.
 
     Both tables have a row for each of `ids`, and `is_given` marks the cells that `new` sets.
@@ -149,10 +150,13 @@ def require_all_variants(old: Features, new: Features, is_given: Mapping[str, Ma
         if len(lacking) and is_kept.mean() < _SHARE_IN_AN_EXPORT:
             raise InputError(
                 f"{source} lacks {counted(len(lacking), 'variant')} of its products, such as "
-                f"{quoted(both.labels[had.indices[lacking[0]]])} of {quoted(ids[had.row_numbers()[lacking[0]]])}. "
-                "The model keeps only each product's joint stock and price, so give all of a product's variants, "
-                f"with a stock of 0 for one that is gone; or fit with {option('item_feature_id', name)}."
+                f"{quoted(both.labels[had.indices[lacking[0]]])} of {quoted(ids.take(had.row_numbers()[lacking])[0])}. "
+                "The model keeps only each product's joint stock and price. Give all of its variants, with a stock of "
+                f"0 for one that is gone, or its own figures with no {quoted(name)}. To make each variant an item, "
+                f"name their column with {option('item_feature_id')} in a fit."
             )
+        if len(lacking):
+            note(f"{source} was taken for a whole export, and drops {counted(len(lacking), 'variant')} that it lacks.")
 
 
 def _times(column: FeatureColumn) -> Array | None:

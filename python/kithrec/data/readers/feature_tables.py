@@ -64,7 +64,7 @@ class FeatureRows(NamedTuple):
         for name in is_given.keys() & self.absent.keys():
             is_given[name] = np.bincount(rows[~self.absent[name]] + 1, minlength=len(ids) + 1)[1:] > 0
         if old is not None:
-            require_all_variants(old, new, is_given, ids.values, self.source)
+            require_all_variants(old, new, is_given, ids, self.source)
             new = old.overlaid(new, np.arange(len(ids), dtype=np.int32), is_given)
         return with_parents(new, ids, is_given, old) if self.noun == "item" else new, counts > 0
 

@@ -110,7 +110,7 @@ class Catalogue(NamedTuple):
         term_counts = TermCounts.of(features)
         weights = likeness.column_weights(term_counts, neighbours, threads)
         describer, descriptions = term_counts.described(
-            likeness.equal_weights(len(features.columns)) if weights is None else weights, 1
+            likeness.plain_weights(features) if weights is None else weights, 1
         )
         if not (descriptions.present & (audiences > 0)).any():
             return None

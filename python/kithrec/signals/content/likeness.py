@@ -4,6 +4,7 @@ import numpy as np
 
 from kithrec._native import kernels
 from kithrec._util.arrays import Array, Floats, Positions
+from kithrec.data.catalog.features import FeatureColumn, Features, LabelColumn
 from kithrec.data.sparse import SparseRows
 from kithrec.ranking.queries import Queries
 from kithrec.ranking.scorer import Scorer
@@ -28,6 +29,19 @@ def equal_weights(count: int) -> Floats:
     return np.full(count, 1 / count, np.float32)
 
 
+def plain_weights(features: Features) -> Floats:
+    """Weigh alike the columns that may tell items apart: not addresses, nor those that have one value or none."""
+
+    def is_idle(column: FeatureColumn) -> bool:
+        if isinstance(column, LabelColumn) and column.kind == "category":
+            return len(column.labels) < 2 or column.labels[0].startswith(("http://", "https://"))
+        return not column.present.any()
+
+    idle = np.array(list(map(is_idle, features.columns)))
+    weights = ~idle | idle.all()
+    return np.asarray(weights / weights.sum(), np.float32)
+
+
 def column_weights(counted: TermCounts, neighbours: SparseRows, threads: int) -> Floats | None:
     """Weigh each column by how far its cosine tells the log's neighbours from other pairs, by logistic regression.
 
@@ -37,7 +51,7 @@ def column_weights(counted: TermCounts, neighbours: SparseRows, threads: int) ->
 
     count = len(counted.features.columns)
     if neighbours.nnz < _LEAST_PAIRS:
-        return equal_weights(count)
+        return plain_weights(counted.features)
     rng = np.random.default_rng(0)
     entries = rng.integers(neighbours.nnz, size=20 * _PAIRS)
     strengths = np.square(neighbours.values[entries], dtype=np.float64)
@@ -62,7 +76,7 @@ def column_weights(counted: TermCounts, neighbours: SparseRows, threads: int) ->
     weights = effects / np.maximum(spreads, 1e-9)
     if weights.any():
         return np.asarray(weights / weights.sum(), np.float32)
-    return None if len(entries) >= _PAIRS_TO_RULE_OUT else equal_weights(count)
+    return None if len(entries) >= _PAIRS_TO_RULE_OUT else plain_weights(counted.features)
 
 
 def _cosines(rows: SparseRows | Floats, first: Array, second: Array, threads: int) -> Array:
