@@ -235,7 +235,7 @@ NESTED = [
 ]
 
 
-@pytest.mark.parametrize("form", ["jsonl", "frame"])
+@pytest.mark.parametrize("form", ["jsonl", "parquet", "frame"])
 def test_a_product_may_hold_a_list_of_its_variants(fit, form, tmp_path):
     given = pd.DataFrame(NESTED)
     if form != "frame":
@@ -247,6 +247,19 @@ def test_a_product_may_hold_a_list_of_its_variants(fit, form, tmp_path):
     for options in ({}, {"item_feature_id": "variants.sku"}):
         model = fit(["a-m", "b"], given, **options)
         assert meeting(model, ("variants.qty", "==", 0), ("vendor", "==", "North")) == {"a-m"}
+
+
+def lines(*records):
+    return "\n".join(map(json.dumps, records))
+
+
+def test_a_json_update_changes_only_the_keys_that_it_has(fit, write):
+    products = [{"tags": ["a", "b"], "id": n, "price": 5, "stock": 2, "box": {"cm": 1, "kg": 1}} for n in range(3)]
+    model = fit([0, 1, 2], lines(*products), "products.jsonl")
+    changes = [{"id": 0, "price": 4}, {"id": 1, "stock": None, "box": {"cm": 2}}, {"id": 0, "stock": 0}]
+    model.update(item_features=write(lines(*changes, {"id": 2, "box": {"kg": 3}, "tags": []}), "changes.jsonl"))
+    table = model.item_features_.fillna(-1)[["price", "stock", "box.cm", "box.kg", "tags"]]
+    assert table.to_numpy().tolist() == [[4, 0, 1, 1, ["a", "b"]], [5, -1, 2, 1, ["a", "b"]], [5, 2, 1, 3, []]]
 
 
 def test_tags_are_alike_in_any_case(fit):

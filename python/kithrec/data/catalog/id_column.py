@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kithrec._util.arrays import Array, Positions, distinct_values
+from kithrec._util.arrays import Array
 from kithrec._util.messages import counted, note, option, quoted
 from kithrec.data.catalog import column_names as names
 from kithrec.data.catalog.features import folded
 from kithrec.data.catalog.product_rows import Columns, ids_in
-from kithrec.data.ids import Ids
+from kithrec.data.ids import Ids, as_text, loose_spelling
 from kithrec.data.readers.columns import plainly_named
 from kithrec.errors import InputError
 
@@ -20,10 +20,12 @@ _SAMPLE = 1000
 _AS_IN_THE_EVENTS, _FIRST_KEY, _KEY, _FIRST, _ROW_NUMBER, _OTHER = range(6)
 
 
-def _found(cells: "pd.Series[Any]", known: Ids) -> Positions:
-    """Return the positions of the `known` IDs that are among the cells."""
-    found = known.find(distinct_values(cells.astype("string"))[1])
-    return np.unique(found[found >= 0])
+def _spellings(cells: Any) -> set[str]:
+    return set(pd.Series(cells).dropna().astype(str).str.strip().unique())
+
+
+def _loosely(texts: set[str]) -> set[str]:
+    return {loose_spelling(text if text.isascii() else as_text(text)) for text in texts}
 
 
 def _rank(name: str, place: int, noun: str, event_column: str) -> int:
@@ -31,41 +33,36 @@ def _rank(name: str, place: int, noun: str, event_column: str) -> int:
         return _AS_IN_THE_EVENTS
     if plainly_named(noun, [name]) or (names.ITEM_KEY if noun == "item" else names.ID).matches(name):
         return _KEY if place else _FIRST_KEY
-    return _OTHER if place else _FIRST
+    return {-1: _ROW_NUMBER, 0: _FIRST}.get(place, _OTHER)
 
 
 def id_column(columns: Columns, known: Ids, noun: str, event_column: str, source: str, index: Any = None) -> str:
-    """Return the column of IDs. Refuse a frame whose unnamed `index` seems to have them."""
-    chosen = _likeliest(columns, known, noun, event_column, source)
-    is_key = _rank(chosen, 0, noun, event_column) < _FIRST
-    if not is_key and index is not None and 0 < len(_found(index, known)) >= len(_found(columns[chosen], known)):
-        raise InputError(f"{source} has IDs that seem to be in its index, which needs a name. Give it one.")
-    return chosen
-
-
-def _likeliest(columns: Columns, known: Ids, noun: str, event_column: str, source: str) -> str:
-    """Return the column that has the most of the `known` IDs.
+    """Return the column that has the most of the `known` IDs. Refuse a frame whose unnamed `index` has them.
 
     Quantities and other tables' keys match integers by chance, so there a column's name and place count too.
     """
     first = next(iter(columns))
-    start = int(_ROW_NUMBERS.fullmatch(first) is not None)
-    ranks = {name: _rank(name, max(j - start, 0), noun, event_column) for j, name in enumerate(columns)}
-    if start and len(columns) > 1:
-        ranks[first] = _ROW_NUMBER
-    lenient = known.lenient()
+    start = int(len(columns) > 1 and _ROW_NUMBERS.fullmatch(first) is not None)
+    ranks = {name: _rank(name, j - start, noun, event_column) for j, name in enumerate(columns)}
+    if [name for name in columns if ranks[name] < _OTHER] == [first] and index is None and not known.are_text:
+        return first
+    exact = set(known.texts(np.arange(len(known))))
+    loose = _loosely(exact)
 
-    def has_words(name: str) -> bool:
-        found = _found(columns[name].iloc[:_SAMPLE], lenient) if known.are_text else []
-        return not all(map(str.isdecimal, known.texts(found)))
+    def found(cells: Any) -> set[str]:
+        return loose & _loosely(_spellings(cells))
 
-    if len(candidates := [name for name in columns if ranks[name] < _OTHER or has_words(name)]) == 1:
-        return candidates[0]
-    counts = {name: len(_found(ids_in(columns, name), lenient)) for name in candidates}
+    def are_words(ids: set[str]) -> bool:
+        return not all(map(str.isdecimal, ids))
+
+    candidates = [name for name, one in columns.items() if ranks[name] < _OTHER or are_words(found(one[:_SAMPLE]))]
+    held = {name: found(ids_in(columns, name)) for name in candidates}
+    counts = {name: len(ids) for name, ids in held.items()}
     most = max(counts.values())
-    if known.are_text and any(has_words(name) for name in candidates if counts[name] == most):
-        tied = [name for name in candidates if counts[name] == most]
-        return min(tied, key=lambda name: (len(tied) > 1 and -len(_found(ids_in(columns, name), known)), ranks[name]))
+    if index is not None and ranks[first] > _KEY and 0 < len(found(index)) >= most:
+        raise InputError(f"{source} has IDs that seem to be in its index, which needs a name. Give it one.")
+    if tied := [name for name in candidates if counts[name] == most and are_words(held[name])]:
+        return min(tied, key=lambda name: (-len(exact & _spellings(columns[name])), ranks[name]))
     likely = [name for name in candidates if 2 * counts[name] >= most]
     chosen = min(likely, key=lambda name: (ranks[name], -counts[name]))
     for other in likely:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -51,6 +52,11 @@ def _records(cell: Any) -> list[dict[str, Any]]:
     return [one for one in cell if isinstance(one, dict)] if isinstance(cell, list | np.ndarray) else []
 
 
+def _fields(record: dict[str, Any], start: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in record.items():
+        yield from _fields(value, f"{start}{key}.") if isinstance(value, dict) else [(start + key, value)]
+
+
 def with_a_row_for_each_variant(table: ProductRows) -> ProductRows:
     """Spread a column that lists each product's variants as records. Their fields get names such as "variants.sku"."""
     for name in names.VARIANT_LIST.among(table.columns):
@@ -59,7 +65,7 @@ def with_a_row_for_each_variant(table: ProductRows) -> ProductRows:
     else:
         return table
     rows = np.repeat(np.arange(len(lists)), [len(records) or 1 for records in lists])
-    records = [record for records in lists for record in records or [{}]]
+    records = [dict(_fields(record)) for records in lists for record in records or [{}]]
     columns = {other: one.iloc[rows].reset_index(drop=True) for other, one in table.columns.items() if other != name}
     absent = {other: marks[rows] for other, marks in table.absent.items() if other != name}
     for key in dict.fromkeys(key for record in records for key in record):

@@ -134,6 +134,9 @@ class FeatureSource:
         source = tables[0].source
         rows = with_a_row_for_each_variant(_joined(tables, self.noun))
         id_name = self._id_name(tables[0], rows.columns, known, trained, event_column)
+        if self.id is None and id_name != tables[0].names[self.noun] and tables[0].row_numbers is not None:
+            # The first column had lists, which were spread over rows as if they were IDs.
+            return replace(self, id=id_name)._read(known, trained, event_column)
         self._check_header(tables[0], list(rows.columns), known)
         cells, absent = with_shared_fields(rows, id_name) if self.noun == "item" else rows
         ids = _without_marks(spelled(Categorical.of(cells.pop(id_name)), known), known)
@@ -290,7 +293,11 @@ def _joined(tables: list[Table], noun: str) -> ProductRows:
     labels = [table.labels[noun] for table in tables]
     ids = np.concatenate([gather(one.distinct.astype(object), one.codes, None) for one in labels])
     others = {name: pd.concat([one.others[name] for one in tables], ignore_index=True) for name in first.others}
-    return ProductRows({first.names[noun]: pd.Series(ids, dtype=object)} | others, {})
+    absent = {
+        name: np.concatenate([one.absent.get(name, np.zeros(one.n_rows, bool)) for one in tables])
+        for name in {name for one in tables for name in one.absent}
+    }
+    return ProductRows({first.names[noun]: pd.Series(ids, dtype=object)} | others, absent)
 
 
 def _without_marks(ids: Categorical, known: Ids) -> Categorical:

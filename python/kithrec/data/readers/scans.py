@@ -71,7 +71,7 @@ class Scan:
         if self.is_json and (own := [j for j in positions if j < len(self.names)]):
             values = self._values_at("record", [self.names[j] for j in own])
             records = f"SELECT {self._with_exact_ids('json', id_keys)} AS record FROM {source}"
-            source = f"(SELECT {values} AS cells FROM ({records}))"
+            source = f"(SELECT record, {values} AS cells FROM ({records}))"
             cells = {j: f"cells[{place}]" for place, j in enumerate(own, 1)}
         folders = dict(enumerate(self.partition.values(), len(self.names)))
         selected = (f"{cells.get(j) or self._bound(folders.get(j)) + '::VARCHAR'} AS c{j}" for j in positions)

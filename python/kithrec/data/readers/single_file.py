@@ -1,5 +1,6 @@
 """Reading columns of one CSV, Parquet, JSON or Excel file through DuckDB."""
 
+import json
 import re
 import zlib
 from collections.abc import Callable
@@ -11,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from kithrec._util.arrays import Array
+from kithrec._util.arrays import Array, Mask
 from kithrec._util.duckdb_connection import is_interrupt, pattern_for
 from kithrec._util.messages import printable
 from kithrec._util.threads import elementwise
+from kithrec.data.ids import as_text
 from kithrec.data.readers import delimited
 from kithrec.data.readers.columns import ColumnRequest
 from kithrec.data.readers.delimited import FileReading, Sniffed, Sniffer
@@ -33,7 +35,7 @@ if TYPE_CHECKING:
 _PIECE_ROWS = 500_000
 _NOT_TABLES = {".numbers", ".zip", ".bz2", ".xz", ".tar", ".npz", ".pkl", ".kith"}
 _NUMBER_TYPE = re.compile("U?(TINYINT|SMALLINT|INTEGER|BIGINT)|FLOAT|DOUBLE")
-_FEATURE_TYPE = re.compile(rf"{_NUMBER_TYPE.pattern}|BOOLEAN|(?!STRUCT|MAP).*\[\d*\]")  # Any other comes as text.
+_FEATURE_TYPE = re.compile(rf"{_NUMBER_TYPE.pattern}|BOOLEAN|(?!MAP).*\[\d*\]")  # Any other comes as text.
 
 
 def read_file(file: Path, reading: FileReading, take: Callable[[Table], None] | None = None) -> Table | None:
@@ -135,6 +137,9 @@ def _load(scan: Scan, sniffed: Sniffed | None, selection: Selection, reading: Fi
         spanning = ", ".join(f"CASE WHEN contains({column}, chr(10)) THEN {column} END" for column in every)
         more = f", coalesce({spanning}) AS spanning"
         selected.append("spanning")
+    elif scan.is_json and wanted[0].with_others:
+        more = ", json_structure(record)::VARCHAR AS shape"
+        selected.append("shape")
     # A spreadsheet saves a blank row as separators alone. In a single column of texts, it is an empty document.
     filled = " OR ".join(f"{column} IS NOT NULL" for column in every) if sniffed and len(every) > 1 else "true"
     ids = [route for w, route in zip(wanted, routes, strict=True) if w.kind == "label" and not w.is_condition]
@@ -163,7 +168,8 @@ def _fetch_table(
         columns = [_fetch(connection, f"wanted{j}", stored[f"wanted{j}"], request) for j, request in enumerate(wanted)]
         others = {j: connection.execute(f"SELECT other{j} AS x FROM chosen").df()["x"] for j in selection.others}
         table = table_of(source, selection.names, header, wanted, selection.positions, columns, others)
-        return replace(table, row_numbers=rows, itemless=itemless)
+        absent = _absent_keys(_fetch_labels(connection, "shape"), selection) if "shape" in stored else {}
+        return replace(table, row_numbers=rows, itemless=itemless, absent=absent)
 
     if take is None or (n_rows := number("SELECT count(*) FROM chosen")) <= _PIECE_ROWS:
         return fetched(None)
@@ -178,6 +184,18 @@ def _fetch_table(
             take(piece)
     connection.execute("DROP TABLE whole")
     return piece
+
+
+def _absent_keys(shapes: Categorical, selection: Selection) -> dict[str, Mask]:
+    """Mark the records that lack a key which others have, which is not the same as a null."""
+
+    def lacks(shape: Any, key: str, *below: str) -> bool:
+        return isinstance(shape, dict) and (key not in shape or (bool(below) and lacks(shape[key], *below)))
+
+    records = list(map(json.loads, shapes.distinct))
+    routes = {as_text(selection.names[j]): selection.routes[j] for j in selection.others}
+    marks = {name: [lacks(one, selection.names[j], *keys) for one in records] for name, (j, *keys) in routes.items()}
+    return {name: shapes.rows_with(np.array(some)) for name, some in marks.items() if any(some) and not all(some)}
 
 
 def _fetch(

@@ -61,6 +61,7 @@ class Table:
     unused: list[str]
     row_numbers: Array | None = None  # In the source, from 0, once rows were left out, or a list gave several.
     others: dict[str, "pd.Series[Any]"] = field(default_factory=dict)  # By name, where they were asked for.
+    absent: dict[str, Mask] = field(default_factory=dict)  # The JSON records without the key of one of `others`.
     digest: str | None = None  # Of a file of events: its bytes, and which sheet and columns were read.
     itemless: int = 0  # The nested events that gave no row, since they are about no item.
 
@@ -80,6 +81,7 @@ class Table:
             labels={role: column.select(keep) for role, column in self.labels.items()},
             plain={role: column[keep] for role, column in self.plain.items()},
             others={name: column[keep] for name, column in self.others.items()},
+            absent={name: marks[keep] for name, marks in self.absent.items()},
             row_numbers=np.flatnonzero(keep) if self.row_numbers is None else self.row_numbers[keep],
         )
 
