@@ -167,7 +167,7 @@ def test_names_and_parameters_are_kept(release):
 def test_commands_and_flags_are_kept(release):
     new = surface.command_flags()
     for command, flags in recorded(release, "flags").items():
-        if command == "compare":
+        if command in ("compare", "split"):
             flags["--by"]["default"] = "None"
         assert {name: new[command].get(name) for name in flags} == flags, command
         assert [name for name, own in new[command].items() if name not in flags and own["required"]] == [], command

@@ -178,7 +178,7 @@ def test_a_blank_token_is_an_error_unless_it_is_waived(model_file, monkeypatch, 
     ("arguments", "message"),
     [
         ("model.kith --port {taken}", "Choose another --host or --port"),
-        ("model.kith --port 0 --events mysql://me:Xq7@127.0.0.1/shop", "The address of the events is"),
+        ("model.kith --port 0 --events mysql://me:Xq7@127.0.0.1/shop", "The address of a database is"),
         ("model.kith --port 0 --events model.kith", "is not a store of events"),
         ("model.kith --port 0 --events missing/events", "no store of events"),
         ("missing.kith --port 0", "missing.kith"),

@@ -17,6 +17,7 @@ import pytest
 import sqlalchemy as sql
 
 import kithrec as kr
+from kithrec._util.database_addresses import parsed
 from kithrec.errors import EventStoreError
 from kithrec.server.pending import Pending
 from kithrec.storage.events import engines, tables
@@ -34,7 +35,7 @@ EVENTS_OF_VERSION_1 = [one._replace(basket=None) for one in KEPT_EVENTS]
 
 
 def execute(address, *statements):
-    engine = engines.engine_for(engines.parsed(address))
+    engine = engines.engine_for(parsed(address))
     with engine.begin() as connection:
         for statement in statements:
             connection.exec_driver_sql(statement)
@@ -65,7 +66,7 @@ def test_a_kept_store_of_each_schema_is_read_and_added_to(version, tmp_path):
 
 def layout(address):
     """Return the store's version, and the columns and indexes of each table."""
-    engine = engines.engine_for(engines.parsed(address))
+    engine = engines.engine_for(parsed(address))
     with engine.begin() as connection:
         found = sql.inspect(connection)
         parts = {name: (found.get_columns(name), found.get_indexes(name)) for name in found.get_table_names()}
@@ -393,7 +394,7 @@ def test_every_form_of_address_that_libpq_takes_names_the_same_store(postgres, t
     append(keywords, event("u", "d"))
     assert [one.item for one in stored(url)] == list("abcd")
     assert not list(tmp_path.iterdir())
-    assert engines.parsed("day=1/events.sqlite") == tmp_path / "day=1/events.sqlite"
+    assert parsed("day=1/events.sqlite") == tmp_path / "day=1/events.sqlite"
 
 
 def test_what_is_no_store_is_refused_and_left_as_it_was(tmp_path, write):
@@ -447,8 +448,8 @@ def test_a_file_may_have_any_name(tmp_path, prefix):
     ],
 )
 def test_a_bad_address_is_refused_without_being_repeated(text):
-    with pytest.raises(kr.InputError, match="The address of the events is") as caught:
-        engines.parsed(text)
+    with pytest.raises(kr.InputError, match="The address of a database is") as caught:
+        parsed(text)
     assert not shows_password(str(caught.value))
     assert caught.value.__context__ is None
 

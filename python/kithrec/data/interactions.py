@@ -19,14 +19,23 @@ from kithrec.data.ids import Id, Ids
 from kithrec.data.k_core import k_core
 from kithrec.data.matrices import axis_ids, is_sparse, read_matrix
 from kithrec.data.readers.assembly import assemble, with_features, with_friends
+from kithrec.data.readers.databases import queried, saved_query
 from kithrec.data.readers.dialect import Dialect
 from kithrec.data.readers.feature_tables import FeatureSource
 from kithrec.data.readers.files import read_files
 from kithrec.data.readers.frames import read_frame
 from kithrec.data.readers.friends import FriendsSource
 from kithrec.data.readers.kind_columns import BASKET_ZERO
-from kithrec.data.readers.options import Column, ColumnOptions, ReadingOptions, TableOptions, part_of, takes_options
-from kithrec.data.readers.schema import EventSchema, wants_text
+from kithrec.data.readers.options import (
+    Column,
+    ColumnOptions,
+    ReadingOptions,
+    TableOptions,
+    part_of,
+    takes_options,
+    with_default_databases,
+)
+from kithrec.data.readers.schema import EventSchema, options_for_update, wants_text
 from kithrec.errors import InputError, InputTypeError
 
 if TYPE_CHECKING:
@@ -80,12 +89,18 @@ class Interactions:
         Parameters
         ----------
         path
-            A file, a glob, a folder of parts, or a list of them.
+            A file, a glob, a folder of parts, or a list of them; or with `query`, a SQLite file or ``postgresql://...``.
         **options
             Those of :meth:`from_frame`, and those below, which describe the files.
 
         Other Parameters
         ----------------
+        query : str, optional
+            One SELECT, whose rows are streamed from the database. It can change nothing. A model remembers it for
+            updates, and never the address.
+        item_feature_query, user_feature_query : str, optional
+            The same for a table of features. Its database is the events', unless `item_features` or `user_features`
+            names another.
         format : str, optional
             "csv", "parquet", "json" or "excel". By default, what the file's suffix says, and otherwise "csv".
             "excel" needs the extra ``excel``.
@@ -120,7 +135,7 @@ class Interactions:
         >>> kr.Interactions.read("orders.csv", where=[("quantity", ">", 0)])
         Interactions(2 users, 1 item, 2 pairs)
         """
-        return cls._wrap(read_dataset(path, ReadingOptions(**options)))
+        return cls._wrap(read_dataset(path, ReadingOptions(**with_default_databases(options, path))))
 
     @classmethod
     @takes_options(TableOptions)
@@ -357,15 +372,20 @@ class Interactions:
 
 
 def read_dataset(
-    path: PathLike | Sequence[PathLike], given: ReadingOptions, accounts: Mapping[str, str] | None = None
+    path: Any, given: ReadingOptions, accounts: Mapping[str, str] | None = None, like: Mapping[str, Any] | None = None
 ) -> Dataset:
-    """Return what `Interactions.read` wraps. A guest's row in one file may repeat their account's in another."""
-    schema = EventSchema(**part_of(given, ColumnOptions))
-    dialect = Dialect.of(vars(given))
+    """Return what `Interactions.read` wraps. A guest's row in one file may repeat their account's in another.
+
+    `like` is a model's `reading`, whose layout and dialect are tried first.
+    """
+    own, own_dialect = options_for_update(like or {}, {})
+    schema = EventSchema(**part_of(given, ColumnOptions), layout=own.layout, day_first=own.day_first)
+    dialect = replace(Dialect.of(vars(given)), training=own_dialect.training)
     friends = FriendsSource.of_files(given)
     features = _feature_sources(given)
-    data = assemble(read_files(path, schema.wanted(), dialect), schema, dialect, friends, accounts=accounts)
-    return with_features(data, features)
+    with queried(path, given.query) as files:
+        data = assemble(read_files(files, schema.wanted(), dialect), schema, dialect, friends, accounts=accounts)
+    return with_features(replace(data, reading={**data.reading, **saved_query(files)}), features)
 
 
 def _feature_sources(options: TableOptions) -> list[FeatureSource]:

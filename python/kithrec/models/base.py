@@ -12,6 +12,7 @@ from kithrec._util.paths import PathLike
 from kithrec._util.pickles import exported, is_released, new_form, read_form, shallow_copy
 from kithrec.data.catalog.names import ItemNames, as_names
 from kithrec.data.ids import OneOrMoreIds
+from kithrec.data.readers.feature_tables import FeatureSource
 from kithrec.models import MODEL_MODULES
 from kithrec.models.erasure import save_without_erased
 from kithrec.models.internals import FitOptions, ModelBase, fit_model, update_model
@@ -182,6 +183,9 @@ class Model(ListMethods, ItemMethods, TextMethods):
         refit: bool = False,
         item_features: Any = None,
         user_features: Any = None,
+        query: str | None = None,
+        item_feature_query: str | None = None,
+        user_feature_query: str | None = None,
     ) -> Self:
         """Adds to the stored histories, and solves again only the users and items that this touches.
 
@@ -206,6 +210,9 @@ class Model(ListMethods, ItemMethods, TextMethods):
             A file or a table of IDs and some columns, which replace those columns of those IDs: new stock and prices,
             or new items and users. The IDs are in the column of the training table's name, or else the first.
             A file is read as the training table was; for one of another kind, pass a table.
+        query, item_feature_query, user_feature_query
+            The SELECT for each of those that is a database. By default, the one that gave the training data. Features
+            with only a query come from the database of `new_events`.
 
         Raises
         ------
@@ -221,7 +228,15 @@ class Model(ListMethods, ItemMethods, TextMethods):
         >>> model.update({"user": ["newcomer"], "item": ["jazz-001"]}).user_ids_[-1]
         'newcomer'
         """
-        request = UpdateRequest(new_events, friends, item_features, user_features, remove_users, remove_items)
+        if item_feature_query is not None:
+            given = new_events if item_features is None else item_features
+            item_features = FeatureSource("item", given, query=item_feature_query)
+        if user_feature_query is not None:
+            given = new_events if user_features is None else user_features
+            user_features = FeatureSource("user", given, query=user_feature_query)
+        request = UpdateRequest(
+            new_events, friends, item_features, user_features, remove_users, remove_items, query=query
+        )
         update_model(self, request, refit)
         return self
 

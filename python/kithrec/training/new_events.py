@@ -1,16 +1,20 @@
 """The events, links and IDs that an update brings, checked against the model's."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from kithrec._util.arrays import Array
 from kithrec._util.messages import counted, listed, note, option, quoted, warn
+from kithrec._util.paths import is_paths
 from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Ids, as_integers_if_whole, as_texts, as_whole_number, normalised, require_countable
 from kithrec.data.interactions import as_dataset, has_ids
 from kithrec.data.matrices import is_sparse
+from kithrec.data.readers.databases import queried, saved_query
 from kithrec.data.readers.friends import FriendsSource, link_ends
 from kithrec.data.readers.later_events import read_later_events
 from kithrec.errors import InputError, InputTypeError
@@ -22,8 +26,8 @@ def no_events(state: FittedState[Weights]) -> Dataset:
     return replace(state, histories=None, item_features=None, user_features=None).as_dataset()
 
 
-def as_new_events(state: FittedState[Weights], given: Any) -> Dataset:
-    if given is None:
+def as_new_events(state: FittedState[Weights], given: Any, query: str | None = None) -> Dataset:
+    if given is None and query is None:
         return no_events(state)
     if state.tokeniser is not None:
         if not (has_ids(given) and (documents := as_dataset(given)).is_text):
@@ -34,11 +38,53 @@ def as_new_events(state: FittedState[Weights], given: Any) -> Dataset:
                 f"The model already has a document {quoted(again[0])}. Give new documents new IDs with ids=; "
                 "to replace one, first remove it."
             )
-    if has_ids(given) or is_sparse(given):
+    if query is None and (has_ids(given) or is_sparse(given)):
         later = _unless_given_before(state, as_dataset(given, "new_events", state.users, state.items))
-        return _in_unit_of(state, state.in_own_kinds(later))
-    read = read_later_events(given, state.reading, {}, (state.users, state.items), state.files)
-    return no_events(state) if read is None else _in_unit_of(state, read)
+        return _only_growth(state, _in_unit_of(state, state.in_own_kinds(later)))
+    read = read_for_update(state, given, {"query": query})
+    return no_events(state) if read is None else _only_growth(state, _in_unit_of(state, read))
+
+
+def read_for_update(
+    state: FittedState[Any], given: Any, options: Mapping[str, Any], accounts: Mapping[str, str] | None = None
+) -> Dataset | None:
+    """Read files, a table or a database as the model's data was, except as `options` say; None if no row is new."""
+    with queried(given, options.get("query"), state.reading.get("query")) as files:
+        given = files if is_paths(given) else given
+        new = read_later_events(given, state.reading, options, (state.users, state.items), state.files, accounts)
+    return new and replace(new, reading={**new.reading, **saved_query(files)})
+
+
+def _only_growth(state: FittedState[Weights], new: Dataset) -> Dataset:
+    """Return what a query's rows add to the model's pairs, if they repeat its past and no time or ID can match them."""
+    if "query" not in new.reading or state.histories is None:
+        return new
+    log = state.histories.log
+    events = new.all_events()
+    if log is None and state.schema.aggregate != "sum":  # A repeat changes no maximum and no last value.
+        return new
+    if log is not None and any(
+        getattr(log, name) is not None and getattr(events, name) is not None for name in ("times", "event_ids")
+    ):
+        return new
+    had = state.as_dataset().rows_for(new.users.values, new.items)
+    pairs = new.rows if new.seen is None else new.rows.union(new.seen)
+    share = pairs.contains(had.row_numbers(), had.indices).sum() / state.histories.pairs.nnz
+    is_own = new.reading["query"] == state.reading.get("query")
+    remedy = f"Select only the new rows with {option('query')}, or fit a model with {option('event_id')}."
+    if share < 1 and not (is_own and share > 0.5):
+        if is_own and share:
+            warn(f"The model cannot tell which rows of its query it has had, and counts them all as new. {remedy}")
+        return new
+    if log is not None:
+        raise InputError(f"The query gives the model's own events again, with no times or IDs to match them. {remedy}")
+    old = had.values_at(events.users, events.items)
+    is_first = ~pd.MultiIndex.from_arrays([events.users, events.items]).duplicated()
+    values = events.column("values") - old * is_first
+    is_changed = (old == 0) | ~np.isclose(new.rows.values_at(events.users, events.items), old, rtol=1e-6, atol=0)
+    events = replace(events, values=values, is_low=events.column("is_low") & (values == 0)).select(is_changed)
+    note("The query gives the model's own events again, so each pair takes the value that it now has there.")
+    return replace(new.with_events(events), events=events, files=new.files)
 
 
 def _unless_given_before(state: FittedState[Weights], new: Dataset) -> Dataset:

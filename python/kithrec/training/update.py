@@ -41,6 +41,7 @@ class UpdateRequest(NamedTuple):
     remove_users: OneOrMoreIds | None = None
     remove_items: OneOrMoreIds | None = None
     accounts: Mapping[int, str] | None = None  # By the row of one of `remove_users`: who gets their events.
+    query: str | None = None  # If `new_events` is a database.
 
 
 class Change(NamedTuple):
@@ -80,7 +81,7 @@ class _Touched(NamedTuple):
 
 def change_data(old: FittedState[Weights], request: UpdateRequest, can_place_items: bool) -> Change:
     histories = old.require_histories("update")
-    events = as_new_events(old, request.new_events)
+    events = as_new_events(old, request.new_events, request.query)
     if not isinstance(request.new_events, Dataset):  # A command's are barred already, while posts have their dates.
         events = UserChanges(old.erased).applied_to(events)
     accounts = np.array(list((request.accounts or {}).values()), object)

@@ -1,6 +1,6 @@
 """kithrec evaluate"""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -8,10 +8,6 @@ from kithrec._util.outputs import is_model
 from kithrec._util.paths import as_path, readable, shown
 from kithrec.cli.flags.groups import ExcludeSeen, Files, text_option, with_flag_groups
 from kithrec.cli.flags.reading import LogFlags
-
-if TYPE_CHECKING:
-    from kithrec.data.dataset import Dataset
-    from kithrec.training.state import FittedState
 
 
 @with_flag_groups
@@ -39,6 +35,7 @@ def evaluate(
     reading: LogFlags,
 ) -> None:
     """Measure a model, or anyone's lists, on held-out data, beside the plain rules."""
+    from kithrec.cli.held_out import read_as_trained
     from kithrec.cli.output import write
     from kithrec.cli.reports import plain_rules, quality_table, show_carts, with_plain_rules
     from kithrec.data.readers.ranked_lists import read_lists
@@ -46,10 +43,12 @@ def evaluate(
     from kithrec.models.registry import load
 
     model = load(model_file) if _is_model_file(model_file) else None
-    state = None if model is None else state_of(model)
-    held_out = _read(files, reading, state)
+    trained = {} if model is None else state_of(model).reading
+    held_out = read_as_trained(files, reading, trained)
     paths = {"train": train, "exclude": exclude, "history": history}
-    options: dict[str, Any] = {name: _read([path], reading, state) for name, path in paths.items() if path}
+    options: dict[str, Any] = {
+        name: read_as_trained([path], reading, trained, name) for name, path in paths.items() if path
+    }
     if metrics:
         options["metrics"] = [name for text in metrics for name in text.split(",")]
 
@@ -66,23 +65,6 @@ def evaluate(
     if model is not None and history is None:
         show_carts(model, options["train"] if train else None, held_out)
     write([table])
-
-
-def _read(files: list[str], reading: LogFlags, state: "FittedState[Any] | None") -> "Dataset":
-    """Read events, with the model's columns of kinds and baskets where the files have them and no flag names others."""
-    from kithrec.data.interactions import as_dataset
-    from kithrec.data.kinds import Kinds
-    from kithrec.data.readers.columns import AbsentColumnError
-
-    trained = {} if state is None else state.reading
-    flags = {flag.name: reading[flag.name] for flag in reading.parameters}
-    own = {role: trained[role] for role in ("kind", "basket") if isinstance(trained.get(role), str) and not flags[role]}
-    while True:
-        try:
-            return as_dataset(LogFlags(**flags | own).read(files, Kinds.of(trained)))
-        except AbsentColumnError as error:
-            if own.pop(error.role, None) is None:
-                raise
 
 
 def _is_model_file(path: str) -> bool:

@@ -148,6 +148,7 @@ def fit(
     plan = HoldoutPlan(shares, by, exclude_seen, seed)
     if cluster.given():
         cluster.refuse({"--friends": reading["friends"], "--tune": tune})
+        cluster.refuse({"--query": reading["query"], "--user-feature-query": reading["user_feature_query"]})
         cluster.refuse({"--min-user-items": min_user_items, "--min-item-users": min_item_users})
         cluster.refuse(
             {"--recommendations": recommendations, "--events": events, "--user-features": reading["user_features"]}

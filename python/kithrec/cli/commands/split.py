@@ -24,11 +24,14 @@ def split(
     files: Files,
     *,
     by: Annotated[
-        str,
-        Option(metavar="user|time|last", help="A share of each user's items, the latest events, or each user's last."),
-    ] = "user",
+        str | None,
+        Option(
+            metavar="user|time|last",
+            help="A share of each user's items, the latest events, or each user's last. [default: time, if it can]",
+        ),
+    ] = None,
     test_size: Annotated[float | None, Option(metavar="SHARE", help="The share to hold out. [default: 0.2]")] = None,
-    cutoff: Annotated[str | None, Option(metavar="TIME", help="With --by time: the first moment held out.")] = None,
+    cutoff: Annotated[str | None, Option(metavar="TIME", help="The first moment held out, in a split by time.")] = None,
     train: Annotated[str, Option(metavar="FILE", help="Where to write the training part.")] = "train.csv",
     test: Annotated[str, Option(metavar="FILE", help="Where to write the held-out part.")] = "test.csv",
     seed: Annotated[int, Option(metavar="N", help="Seeds --by user.")] = 0,
@@ -36,15 +39,15 @@ def split(
     reading: LogFlags,
 ) -> None:
     """Split a log into a training file and a test file."""
-    from kithrec._util.limits import Choice, share
     from kithrec._util.limits import seed as checked_seed
+    from kithrec._util.limits import share
     from kithrec._util.table_files import check_destination, write_file
     from kithrec.data.interactions import as_dataset, as_interactions
-    from kithrec.evaluation.holdout import split_by
+    from kithrec.evaluation.holdout import checked_by, split_by
     from kithrec.evaluation.splits import by_time
 
     options = given_flags(test_size=test_size, cutoff=cutoff)
-    for name in options.keys() - _SPLIT_FLAGS[Choice(*_SPLIT_FLAGS)("--by", by)]:
+    for name in options.keys() - _SPLIT_FLAGS[checked_by("--by", by) or "time"]:
         raise InputError(f"--{name.replace('_', '-')} means nothing with --by {by}. Leave it out.")
     for path in (train, test):
         check_destination(path, [*files, *reading.other_files()])
@@ -55,7 +58,8 @@ def split(
     data = reading.read(files)
     if cutoff is None:
         size = share("test_size", options.get("test_size", 0.2))
-        holdout = split_by(by, as_dataset(data), size, checked_seed("--seed", seed))
+        holdout = split_by(by or _usual_split(as_dataset(data)), as_dataset(data), size, checked_seed("--seed", seed))
+        note(f"Held out {holdout.describe()}.")
         parts = as_interactions(holdout.train), as_interactions(holdout.held)
     else:
         parts = by_time(data, **options)
@@ -80,6 +84,17 @@ def split(
         f"Wrote {len(tables[0]):,} rows to {shown(train)} and {len(tables[1]):,} to {shown(test)}. "
         f"Read them with {flags}"
     )
+
+
+def _usual_split(data: "Dataset") -> str:
+    """Return "time" wherever the times can divide the log, since a random split trains on the future."""
+    from kithrec.evaluation.holdout import target_times
+
+    if data.times is not None and len(times := target_times(data)) and times[0] != times[-1]:
+        return "time"
+    cause = "no times (--time names their column)" if data.times is None else "only one time"
+    note(f"The log has {cause}, so the split is random, which flatters a model.")
+    return "user"
 
 
 def _has_own_values(data: "Dataset") -> bool:

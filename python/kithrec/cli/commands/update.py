@@ -59,7 +59,7 @@ def update(
     with locked(output):  # From before the loading, so that two updates of one file take turns.
         model = load(model_file)
         state = state_of(model)
-        _check_flags(state, reading)
+        _check_flags(state, reading, files)
         places = Places([output, model_file], [events])
         for name in forget_store or ():
             places.forget(name)
@@ -90,8 +90,8 @@ def update(
             remove_users=erased,
             remove_items=_ids_to_remove(remove_item, remove_items, "item", state.items, new and new.items),
             refit=refit,
-            item_features=reading.features("item", state),
-            user_features=reading.features("user", state),
+            item_features=reading.features("item", state, files),
+            user_features=reading.features("user", state, files),
         )
         if events is not None:
             absorb_items(model, events)
@@ -112,8 +112,10 @@ def _last_events(
     return stored or from_files
 
 
-def _check_flags(state: "FittedState[Any]", reading: ReadingFlags) -> None:
+def _check_flags(state: "FittedState[Any]", reading: ReadingFlags, files: list[str] | None) -> None:
     state.require_histories("update")
+    if reading["query"] is not None and (not files or state.tokeniser is not None):
+        raise InputError("--query selects new events. Name their database, which a model does not remember, as FILE.")
     if reading["aggregate"] not in (None, merged_by := state.reading.get("aggregate", "sum")):
         raise InputError(f"The model merges a repeated pair by --aggregate {merged_by}. Leave the flag out.")
     if reading["directed"] and state.graph is not None and not state.graph.directed:

@@ -11,7 +11,7 @@ from typer import Argument, Option
 from kithrec.data.readers.options import Flag
 
 Files: TypeAlias = Annotated[
-    list[str], Argument(metavar="FILE...", help="CSV, TSV, Parquet, JSON or Excel; a glob; or a folder of parts.")
+    list[str], Argument(metavar="FILE...", help="CSV, TSV, Parquet, JSON or Excel; a glob; a folder; or a database.")
 ]
 ModelFile: TypeAlias = Annotated[str, Argument(metavar="MODEL", help="A file that `kithrec fit` wrote.")]
 Length: TypeAlias = Annotated[int, Option("-n", metavar="N", min=1, help="The length of each list.")]

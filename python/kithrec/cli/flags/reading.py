@@ -12,12 +12,18 @@ from kithrec._util.messages import note, option, quoted, warn
 from kithrec.cli.flags.conditions import condition
 from kithrec.cli.flags.groups import FlagGroup, parameter, parameters_of
 from kithrec.cli.flags.settings import assignments
-from kithrec.data.readers.options import ColumnOptions, FileOptions, Flag, ReadingOptions, names_of
+from kithrec.data.readers.options import (
+    ColumnOptions,
+    FileOptions,
+    Flag,
+    ReadingOptions,
+    names_of,
+    with_default_databases,
+)
 
 if TYPE_CHECKING:
     from kithrec.data.dataset import Dataset
     from kithrec.data.interactions import Interactions
-    from kithrec.data.kinds import Kinds
     from kithrec.data.readers.feature_tables import FeatureSource
     from kithrec.data.readers.friends import FriendsSource
     from kithrec.training.state import FittedState
@@ -52,30 +58,34 @@ class ReadingFlags(FlagGroup):
 
     @property
     def has_features(self) -> bool:
-        return self["item_features"] is not None or self["user_features"] is not None
+        return any(self[f"{noun}_{name}"] for noun in ("item", "user") for name in ("features", "feature_query"))
 
     def other_files(self) -> list[str | None]:
         """Return the input files other than those of events."""
         return [self["friends"], self["item_features"], self["user_features"]]
 
-    def features(self, noun: Literal["user", "item"], state: "FittedState[Any]") -> "FeatureSource | None":
+    def features(
+        self, noun: Literal["user", "item"], state: "FittedState[Any]", files: list[str] | None
+    ) -> "FeatureSource | None":
         """Return the source of items' or users' features for an update, if a flag describes one."""
         from kithrec.data.readers.feature_tables import FeatureSource
 
         source = FeatureSource.of(
-            noun, ReadingOptions(**self.options()), self["decimal"] or state.reading.get("decimal", ".")
+            noun,
+            ReadingOptions(**with_default_databases(self.options(), files)),
+            self["decimal"] or state.reading.get("decimal", "."),
         )
-        return None if all(part is None for part in (source.given, source.id, source.kinds)) else source
+        return None if all(part is None for part in (source.given, source.id, source.kinds, source.query)) else source
 
     def read_later_events(
         self, files: list[str], state: "FittedState[Any]", accounts: Mapping[str, str] | None = None
     ) -> "Dataset | None":
         """Read new events, without friends, as the training data was read except where a flag says otherwise."""
-        from kithrec.data.readers.later_events import read_later_events
+        from kithrec.training.new_events import read_for_update
 
-        about_events = names_of(ColumnOptions) + names_of(FileOptions)
+        about_events = [*names_of(ColumnOptions), *names_of(FileOptions), "query"]
         options = {name: value for name, value in self.options().items() if name in about_events}
-        return read_later_events(files, state.reading, options, (state.users, state.items), state.files, accounts)
+        return read_for_update(state, files, options, accounts)
 
     def file_flags(self) -> FileFlags:
         return FileFlags(**{name: self[name] for name in names_of(FileOptions)})
@@ -96,21 +106,33 @@ class LogFlags(ReadingFlags):
     def options(self) -> dict[str, Any]:
         return {name: value for name, value in super().options().items() if name != "guess_columns"}
 
-    def read(
-        self, files: list[str], kinds: "Kinds | None" = None, accounts: Mapping[str, str] | None = None
+    def read(self, files: list[str], accounts: Mapping[str, str] | None = None) -> "Interactions":
+        """Read the log. A database is asked once, however often its rows are read."""
+        from kithrec.data.readers.databases import queried
+
+        with queried(files, self["query"]) as sources:
+            return self.read_with(sources, with_default_databases(self.options(), files), {}, accounts)
+
+    def read_with(
+        self,
+        files: list[Any],
+        options: dict[str, Any],
+        like: Mapping[str, Any],
+        accounts: Mapping[str, str] | None = None,
     ) -> "Interactions":
-        """Read the log. A column of kinds takes the roles of a model's `kinds`, unless flags give others."""
+        """Read by those `options`, and by the layout, dialect and roles of kinds of a model's reading, `like`."""
         from kithrec._util.remote import fetched
         from kithrec.cli.guessed_columns import guess_columns, read_with_guesses
         from kithrec.data.interactions import as_dataset, as_interactions, read_dataset
+        from kithrec.data.kinds import Kinds
         from kithrec.data.readers.listing import expanded
 
-        options = self.options()
+        kinds = Kinds.of(like)
         roles = {} if kinds is None else {"target": kinds.targets, "undo": kinds.undos}
 
         def read(chosen: dict[str, Any]) -> "Interactions":
             given = ReadingOptions(**(roles | chosen if "kind" in chosen else chosen))
-            return as_interactions(read_dataset(files, given, accounts))
+            return as_interactions(read_dataset(files, given, accounts, like))
 
         places = expanded(files)
         with ExitStack() as held:  # The reader shares the copy of a URL.

@@ -23,6 +23,7 @@ from kithrec.data.catalog.product_rows import Columns, ProductRows, with_a_row_f
 from kithrec.data.catalog.repeated_rows import one_row_each, require_all_variants
 from kithrec.data.ids import Ids
 from kithrec.data.readers.columns import ColumnRequest
+from kithrec.data.readers.databases import queried, saved_query
 from kithrec.data.readers.dialect import Dialect
 from kithrec.data.readers.feature_cells import KEY_NAME, Cells
 from kithrec.data.readers.files import read_files
@@ -96,6 +97,7 @@ class FeatureSource:
     decimal: str | None = None
     dialect: Dialect = field(default_factory=Dialect)
     usual_decimal: str = "."  # That of the events, or of the model's table, where `decimal` is not stated.
+    query: str | None = None
 
     @classmethod
     def of(cls, noun: Literal["user", "item"], options: FeatureOptions, decimal: str = ".") -> "FeatureSource":
@@ -109,12 +111,13 @@ class FeatureSource:
             options.feature_decimal and Choice(".", ",")("feature_decimal", options.feature_decimal),
             Dialect(**of_file, prefix=f"{noun}_feature_"),
             decimal,
+            getattr(options, f"{noun}_feature_query", None),
         )
 
     def read(self, known: Ids, trained: Features | None = None, event_column: str = "") -> FeatureRows | None:
         """Read the table, if any, for the `known` IDs, with the kinds and styles of the model's table, `trained`."""
         if self.given is None:
-            for name in ("id", "kinds"):
+            for name in ("id", "kinds", "query"):
                 if getattr(self, name) is not None:
                     raise InputError(
                         f"{self._option(name)} needs a table. Give one with {option(self.noun + '_features')}."
@@ -122,12 +125,13 @@ class FeatureSource:
             return None
         reading = trained.reading if trained else {}
         training = Dialect(**reading["dialect"]) if "dialect" in reading else None
-        return replace(
-            self,
-            given=self.given if is_paths(self.given) else as_frame(self.given, f"The table of {self.noun} features"),
-            usual_decimal=reading.get("decimal", self.usual_decimal),
-            dialect=replace(self.dialect, prefix=f"{self.noun}_feature_", training=training),
-        )._read(known, trained, event_column)
+        with queried(self.given, self.query, reading.get("query"), f"{self.noun}_feature_query") as files:
+            return replace(
+                self,
+                given=files if is_paths(self.given) else as_frame(self.given, f"The table of {self.noun} features"),
+                usual_decimal=reading.get("decimal", self.usual_decimal),
+                dialect=replace(self.dialect, prefix=f"{self.noun}_feature_", training=training),
+            )._read(known, trained, event_column)
 
     def _read(self, known: Ids, trained: Features | None, event_column: str) -> FeatureRows:
         tables = self._tables()
@@ -169,6 +173,7 @@ class FeatureSource:
             "styles": {name: style for name, style in styles.items() if style},
             "ignored": sorted(folded(name) for name, kind in (self.kinds or {}).items() if kind == "ignore"),
             "dialect": replace(self.dialect, header=None, skip_rows=None).stated(),
+            **saved_query(self.given if is_paths(self.given) else ()),
         }
         return {name: value for name, value in kept.items() if value}
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import unquote
 
+from kithrec._util.database_addresses import is_database
 from kithrec._util.messages import listed
 from kithrec._util.paths import PathLike, as_path, folders_within, is_url, matches, readable, shown
 from kithrec._util.remote import Place, Remote
@@ -27,11 +28,16 @@ class DataFile(NamedTuple):
     source: str  # What messages call it.
     partition: Partition
     siblings: Sequence[Place] = ()  # All the table's files.
+    query: str | None = None  # If it holds a query's rows: what a model may remember of that query.
 
 
 def expanded(paths: PathLike | Sequence[PathLike]) -> list[DataFile]:
     """Return the files that `paths` stand for. A path that does not exist is tried as a glob."""
     given: Sequence[Any] = paths if isinstance(paths, list | tuple) else [paths]
+    if any(isinstance(path, DataFile) for path in given):
+        return [file for path in given for file in ([path] if isinstance(path, DataFile) else expanded(path))]
+    if any(map(is_database, given)):
+        raise InputError("A database is read only for events and features, and not on a cluster. Export it to Parquet.")
     found = [pair for path in given for pair in (_remote_parts(Remote.of(path)) if is_url(path) else _parts(path))]
     places = [place for place, _ in found]
     return [DataFile(place, shown(place), _partition(folders), places) for place, folders in found]

@@ -117,6 +117,9 @@ class TableOptions(FeatureOptions, FriendOptions, ColumnOptions):
 class ReadingOptions(FileOptions, TableOptions):
     """The options of Interactions.read."""
 
+    query: str | None = _option(None, "SQL", "A SELECT, if FILE is a SQLite file or postgresql://...")
+    item_feature_query: str | None = _option(None, "SQL", "--query, for --item-features or else the events' database.")
+    user_feature_query: str | None = _option(None, "SQL", "--query, for --user-features or else the events' database.")
     friend_format: Format | None = _option(None, "FORMAT", "--format, for the friends file.")
     friend_sheet: str | int | None = _option(None, "NAME", "--sheet, for the friends file.")
     friend_separator: str | None = _option(None, "CHARACTER", "--separator, for the friends file alone.")
@@ -147,6 +150,13 @@ class ReadingOptions(FileOptions, TableOptions):
             "encoding": self.encoding,
             "quote": self.quote,
         }
+
+
+def with_default_databases(options: Mapping[str, Any], events: Any) -> dict[str, Any]:
+    """Return the options with the source of the `events` for each table of features that has only a query."""
+    first = next(iter(events), None) if isinstance(events, list | tuple) else events
+    nouns = (noun for noun in ("item", "user") if options.get(f"{noun}_feature_query") is not None)
+    return {**options, **{f"{noun}_features": first for noun in nouns if options.get(f"{noun}_features") is None}}
 
 
 def names_of(record: type) -> list[str]:

@@ -217,7 +217,7 @@ def _plain(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def options_for_update(reading: Mapping[str, Any], given: Mapping[str, Any]) -> tuple[EventSchema, Dialect]:
     """Return how to read later events: by the `given` options, and otherwise by a model's `reading`."""
-    options = {name: value for name, value in (dict(reading) | dict(given)).items() if name != "dialect"}
+    options = {name: value for name, value in (dict(reading) | dict(given)).items() if name not in ("dialect", "query")}
     options["layout"] = _layout(reading["layout"]) if "layout" in reading else None
     options["kinds"] = Kinds.of(reading)
     if reading and options["kinds"] is None and options.get("kind") is not None:

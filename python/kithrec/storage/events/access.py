@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kithrec._util.database_addresses import address_without_secrets, parsed, shown_address
 from kithrec._util.extras import require_extra
 from kithrec._util.paths import PathLike
 from kithrec.storage.events.records import default_store
@@ -29,11 +30,9 @@ def default_stores(model_files: Iterable[PathLike]) -> list[PathLike]:
 def public_address(address: PathLike) -> tuple[str, str]:
     """Return the store's name, and an address of it with no password. Both are the real path of a file."""
     require_extra("sqlalchemy", "serve", "A store of events")
-    from kithrec.storage.events import engines
-
-    if isinstance(location := engines.parsed(address), Path):
+    if isinstance(location := parsed(address), Path):
         return os.path.realpath(location), os.path.realpath(location)
-    return engines.shown_address(location), engines.address_without_secrets(location)
+    return shown_address(location), address_without_secrets(location)
 
 
 def stored_users(addresses: Iterable[PathLike]) -> set[str]:

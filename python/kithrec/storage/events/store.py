@@ -19,6 +19,7 @@ from typing import Any, Self
 import sqlalchemy as sql
 from sqlalchemy.exc import DBAPIError, OperationalError, SQLAlchemyError
 
+from kithrec._util.database_addresses import parsed, shown_address, without_secrets
 from kithrec._util.messages import note, printable, warn
 from kithrec._util.paths import PathLike
 from kithrec._util.version import UPGRADE_ADVICE
@@ -48,7 +49,7 @@ class EventStore:
     """A store at one address, for any thread. It connects when first needed; a failure is an EventStoreError."""
 
     def __init__(self, address: PathLike, *, creates: bool = False, file_mode: int = 0o600) -> None:
-        self._location = engines.parsed(address)
+        self._location = parsed(address)
         self._engine = engines.engine_for(self._location)
         self._creates = creates
         self._file_mode = file_mode
@@ -57,7 +58,7 @@ class EventStore:
         self._inode: int | None = None
         self._writer = ""
         self._written = 0, 0  # The process that last wrote through this object, and its last number.
-        self.name = printable(engines.shown_address(self._location))
+        self.name = printable(shown_address(self._location))
 
     def __enter__(self) -> Self:
         return self
@@ -93,7 +94,7 @@ class EventStore:
             ):
                 raise InputError(f"{self.name} is not a store of events. Check the path.") from None
             cause = str(error.orig if isinstance(error, DBAPIError) else error)
-            cause = printable(engines.without_secrets(cause, self._location).partition("\n")[0][:200]).rstrip(".")
+            cause = printable(without_secrets(cause, self._location).partition("\n")[0][:200]).rstrip(".")
             raise EventStoreError(f"Cannot use the events in {self.name}: {cause}.") from None
 
     def _require_same_file(self) -> None:
