@@ -41,6 +41,8 @@ class InputError(KithrecError, ValueError):
     factors must be a whole number from 1 to 2,048, not 0.
     """
 
+    role: str | None = None  # Where the fault is in one column of a table: its role, such as "time".
+
 
 class UnknownIdError(KithrecError, KeyError):
     """A user or an item that the model does not know. It is also a `KeyError`.

@@ -6,7 +6,7 @@ import pytest
 
 import kithrec as kr
 from kithrec.data.interactions import as_dataset
-from kithrec.distributed import cluster, reading
+from kithrec.distributed import cluster, parts, reading
 from kithrec.models.internals import state_of
 from tests.distributed.support import assert_same
 from tests.distributed.test_fitting import assert_same_histories
@@ -69,3 +69,26 @@ def test_a_cluster_holds_out_as_one_machine_does(client, funnel_files, by, split
 def test_a_target_that_no_file_has_is_refused(client, funnel_files):
     with refused('no event of the kind "paid"'):
         kr.distributed.fit(kr.WMF(), funnel_files, client, kind="kind", target="paid")
+
+
+def lines_of_orders():
+    """Sixty orders of three lines, with the status on the first. A third are guests', and a quarter were refunded."""
+    order, line = np.divmod(np.arange(180), 3)
+    status = pd.Series(np.where(order % 4, "paid", "refunded")).where(line == 0)
+    users = np.where(order % 3, 1000 + order, 0)
+    return pd.DataFrame({"order_id": order, "user": users, "item": (order + line) % 11, "status": status})
+
+
+def test_orders_that_row_groups_cut_are_read_whole(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "_LEAST_SPLIT_BYTES", 0)
+    lines_of_orders().to_parquet(tmp_path / "log.parquet", row_group_size=50)
+    options = {"basket": "order_id", "where": [("status", "==", "paid")]}
+    state = state_of(kr.distributed.fit(kr.WMF(factors=2, epochs=1), tmp_path / "log.parquet", client, **options))
+    assert (len(state.users), len(state.users.guests), state.histories.pairs.nnz) == (45, 15, 135)
+    assert state.reading["guests"] == ["0"]
+
+
+def test_an_order_in_two_partitions_is_refused(client):
+    frame = pytest.importorskip("dask.dataframe").from_pandas(lines_of_orders(), chunksize=50)
+    with pytest.raises(kr.InputError, match=r'"status".*two partitions'):
+        kr.distributed.fit(kr.WMF(), frame, client, where=[("status", "==", "paid")])

@@ -6,6 +6,8 @@ refuses is left out, so that a guess never stops a file from being read.
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,8 +17,17 @@ from kithrec._util.arrays import Array
 from kithrec._util.messages import collected_warnings, listed, note, option, quoted, warn
 from kithrec.data.events import as_numbers
 from kithrec.data.kinds import MOST_KINDS, kind_key
-from kithrec.data.readers.columns import ColumnRequest, Preview, squeezed
+from kithrec.data.readers.columns import (
+    ORDER_NAME,
+    ORDER_NOUNS,
+    VAGUE_KEY,
+    ColumnRequest,
+    Preview,
+    order_names,
+    squeezed,
+)
 from kithrec.data.readers.dialect import Dialect
+from kithrec.data.readers.event_tables import read_events
 from kithrec.data.readers.files import read_tables
 from kithrec.data.readers.kind_columns import is_plain_target
 from kithrec.data.readers.listing import DataFile
@@ -34,15 +45,15 @@ ROLES = "time", "kind", "basket"
 FIRST_ROWS = 50_000
 _EVENT = "event|action|interaction|activity|behaviou?r|transaction"
 _KEYS = "id", "uuid", "key"
-_BASKETS = "order", "basket", "invoice", "transaction", "receipt", "cart", "session", "visit"  # The best first.
 # These patterns read names as `squeezed` leaves them.
 _NAMES = {
     "time": re.compile(
-        rf"(({_EVENT}|order|invoice|purchase|review|rating|click|unix(review)?)?(date|time|datetime|timestamp|ts)"
-        "|(created|occurred|ordered|purchased)at)(utc|ms)?"
+        rf"(({_EVENT}|order|invoice|purchase|sale|review|rating|click|unix(review)?|collector|derived)?"
+        "(date|time|datetime|timestamp|tstamp|ts)"
+        "|(order)?(created|occurred|ordered|purchased|placed)(at|on|date)|date(created|ordered))(utc|gmt|ms)?"
     ),
     "kind": re.compile(rf"({_EVENT})(type|kind|name)|event|action|interaction|activity|behaviou?r|type|kind"),
-    "basket": re.compile(rf"(?:user)?({'|'.join(_BASKETS)})({'|'.join(_KEYS)}|no|num|number|)"),
+    "basket": re.compile(f"{ORDER_NAME.pattern}|{VAGUE_KEY.pattern}"),
 }
 _ANY_NAME = re.compile("|".join(pattern.pattern for pattern in _NAMES.values()))
 _VAGUE_NAMES = "type", "kind"  # As often the product's as the event's.
@@ -74,8 +85,7 @@ def read_with_guesses(
             data = read({**options, **taken})
             break
         except InputError as error:
-            blamed = _blamed_role(str(error), taken)
-            if blamed is None or _is_needed(blamed, options):
+            if (blamed := error.role) not in taken or _is_needed(blamed, options):
                 raise
             guesses[blamed] = Guess(taken[blamed], str(error))
     if taken:
@@ -99,13 +109,6 @@ def _is_needed(role: str, options: Mapping[str, Any]) -> bool:
     if role == "kind":
         return "target" in options or "undo" in options
     return role == "time" and "date_format" in options and "where" not in options
-
-
-def _blamed_role(message: str, taken: dict[str, str]) -> str | None:
-    """Return the role whose column an error names, or else one that it speaks of."""
-    words = {"time": r"\b(time|date)s?\b", "kind": r"\b(kind|target)s?\b", "basket": r"\bbaskets?\b"}
-    named = [role for role, column in taken.items() if f"column {quoted(column)}" in message]
-    return next(iter(named or [role for role in taken if re.search(words[role], message)]), None)
 
 
 def guess_columns(files: Iterable[DataFile], options: Mapping[str, Any], is_alone: bool) -> dict[str, Guess]:
@@ -133,18 +136,24 @@ def guess_columns(files: Iterable[DataFile], options: Mapping[str, Any], is_alon
 
 def _first_rows(files: Iterable[DataFile], options: Mapping[str, Any], is_alone: bool) -> "_Sample | None":
     """Return the first rows that are events, if the file has a plainly named column with no role yet."""
-    kept = ["user", "item", "time", "where", "skip_missing", "ids", "decimal", *["date_format"] * ("where" in options)]
+    kept = ["user", "item", "time", "where", "skip_missing", "guests", "ids", "decimal"]
+    kept += ["date_format"] * ("where" in options)
     schema = EventSchema(**{name: options[name] for name in kept if name in options})
-    user, *wanted = schema.wanted()
-    named = [role for role in ("value", "kind", "basket") if role in options]
-    wanted += [ColumnRequest(role, role, options[role], "text") for role in named]
+    named = [
+        ColumnRequest(role, role, options[role], "label") for role in ("value", "kind", "basket") if role in options
+    ]
     dialect = Dialect(**{name: options[name] for name in names_of(FileOptions) if name in options})
+
+    def read(file: DataFile, wanted: list[ColumnRequest]) -> list[Table]:
+        user = wanted[0]._replace(preview=Preview(FIRST_ROWS, _ANY_NAME))
+        return read_tables([file], [user, *wanted[1:], *named], dialect)
+
     with collected_warnings():  # The reader gives them again.
-        wanted = [user._replace(preview=Preview(FIRST_ROWS, _ANY_NAME)), *wanted]
-        tables = (table for file in files for table in read_tables([file], wanted, dialect))
-        if (first := next(tables, None)) is None or not first.layout.header or not first.others:
+        found = (read_events(partial(read, file), schema) for file in files)
+        schema, tables = next((pair for pair in found if pair[1]), (schema, []))
+        if not tables or not (first := tables[0]).layout.header or not first.others:
             return None
-        passing = filter_rows(first, schema).table
+        passing = filter_rows(first, replace(schema, skip_missing=True)).table
     return _Sample(passing if passing.n_rows else first, options, is_alone and first.n_rows < FIRST_ROWS)
 
 
@@ -229,10 +238,14 @@ class _Sample:
     def basket(self, names: list[str]) -> Guess | None:
         ranked = []
         for name in names:
-            noun, suffix = _NAMES["basket"].findall(squeezed(name))[0]
+            noun, suffix = (ORDER_NAME.findall(squeezed(name)) or [("order", "")])[0]
             rows = self._rows(name).drop_duplicates()
             owners = rows.drop_duplicates(["cell", "user"])
             joins_items = len(owners) < len(rows)
+            if not ORDER_NAME.fullmatch(squeezed(name)):  # Only its place and its cells say that it is an order's.
+                is_key = name in order_names(self._table.header) and rows["cell"].str.contains(r"\d").all()
+                if not (is_key and joins_items and owners["cell"].is_unique):
+                    continue
             fault = None
             if rows["cell"].nunique() < 2 and self._is_whole:
                 fault = "It tells no two baskets apart."
@@ -240,5 +253,5 @@ class _Sample:
                 fault = "Users share its values, as they would a rank or a count."
             elif suffix not in _KEYS and not joins_items and self._is_whole:
                 fault = "It joins no two items."
-            ranked.append((fault is not None, not joins_items and len(rows) > 0, _BASKETS.index(noun), name, fault))
-        return Guess(*min(ranked)[-2:])
+            ranked.append((fault is not None, not joins_items and len(rows) > 0, ORDER_NOUNS.index(noun), name, fault))
+        return Guess(*min(ranked)[-2:]) if ranked else None

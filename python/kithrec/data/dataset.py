@@ -124,7 +124,9 @@ class Dataset:
 
     def summary(self) -> str:
         nouns = ("document", "word", "pair") if self.is_text else ("user", "item", "pair")
-        parts = list(map(counted, (*self.shape, self.rows.nnz), nouns))
+        guests = len(self.users.guests)
+        parts = list(map(counted, (self.shape[0] - guests, self.shape[1], self.rows.nnz), nouns))
+        parts[1:1] = [counted(guests, "guest order")] * bool(guests)
         if self.graph is not None:
             links, directed = self.graph
             parts.append(counted(links.nnz, "directed link") if directed else counted(links.nnz // 2, "friendship"))

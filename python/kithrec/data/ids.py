@@ -21,6 +21,7 @@ Id: TypeAlias = int | str | np.integer[Any]
 OneOrMoreIds: TypeAlias = Id | Iterable[Id]
 
 MOST_IDS = 2**31 - 1
+_GUEST_SPAN = 2**48  # A guest's order has a row of its own, whose ID is below minus this, and above minus twice this.
 
 _PLAIN_INTEGER = re.compile("0|-?[1-9][0-9]{0,18}")
 _FLOAT_SPELLING = re.compile(r"(?:0|-?[1-9][0-9]{0,15})\.0+|-?[0-9]\.[0-9]{18}e\+[01][0-9]")  # Of pandas; of savetxt.
@@ -122,6 +123,11 @@ def loose_spelling(text: str) -> str:
     return (digits.lstrip("0") or "0") if digits.isdecimal() else text
 
 
+def guest_ids(baskets: Array) -> Array:
+    """Return the ID for the guest of each order. It has 15 digits, which a spreadsheet keeps, and it is stored."""
+    return -(_GUEST_SPAN + baskets % _GUEST_SPAN)
+
+
 def require_countable(count: int, noun: str) -> None:
     if count > MOST_IDS:
         raise TooLargeError(f"The data has {count:,} {noun}s, and the limit is {MOST_IDS:,}. Use a part of it.")
@@ -190,6 +196,20 @@ class Ids:
         compact.find_one("")  # No ID is blank, so this builds the index of loose spellings.
         compact.find_one(0)
         return compact
+
+    @cached_property
+    def guests(self) -> Array:
+        """The positions of the users who are only a guest's order. Models learn from them, and they get no lists."""
+        numbers = self.values
+        if self.are_text:
+            found = (as_integer(text) if len(text) == 16 and text[0] == "-" else 0 for text in numbers)
+            numbers = np.fromiter((number or 0 for number in found), np.int64, len(numbers))
+        are_hashes = numbers.min(initial=0) <= -2 * _GUEST_SPAN  # Some of those would fall in any range.
+        return np.flatnonzero((numbers <= -_GUEST_SPAN) & ~are_hashes)
+
+    def without_guests(self, rows: Array) -> Array:
+        """Return an array that has a row for each ID, less the rows of `guests`."""
+        return np.delete(rows, self.guests, axis=0) if len(self.guests) else rows
 
     @cached_property
     def _by_text(self) -> "dict[str, int] | _TextIndex":
@@ -296,6 +316,7 @@ class _CompactIds(Ids):
         self._by_text = _TextIndex(ids.values)
         self._by_float_spelling = ids._by_float_spelling
         self._retired = ids._retired
+        self.guests = ids.guests
 
     def __len__(self) -> int:
         return self._by_text.texts.offsets.size - 1

@@ -21,9 +21,10 @@ from kithrec.data.matrices import axis_ids, is_sparse, read_matrix
 from kithrec.data.readers.assembly import assemble, with_features, with_friends
 from kithrec.data.readers.databases import queried, saved_query
 from kithrec.data.readers.dialect import Dialect
+from kithrec.data.readers.event_tables import read_events
 from kithrec.data.readers.feature_tables import FeatureSource
 from kithrec.data.readers.files import read_files
-from kithrec.data.readers.frames import read_frame
+from kithrec.data.readers.frames import as_frame, read_frame
 from kithrec.data.readers.friends import FriendsSource
 from kithrec.data.readers.kind_columns import BASKET_ZERO
 from kithrec.data.readers.options import (
@@ -186,6 +187,9 @@ class Interactions:
             ``<``, ``<=``, ``>``, ``>=``, ``in`` and ``not in``. A blank cell passes ``!=`` and ``not in``.
         skip_missing : bool
             Whether to leave out, and count, the rows that lack a user, an item or a kind. Otherwise they are an error.
+        guests : optional
+            The user ID, or IDs, that stand for anyone who did not sign in; "" says that none does. By default they are
+            found, such as 0 among IDs that begin at 1000. Each guest's order gets a row, which is no model's user.
         friends : optional
             A file or a table with a row for each link, or a users × users sparse matrix in the order of `user_ids`.
         friend_columns : pair, optional
@@ -218,9 +222,10 @@ class Interactions:
         """
         given = TableOptions(**options)
         schema = EventSchema(**part_of(given, ColumnOptions))
-        table = read_frame(frame, schema.wanted(), "The table")
+        frame = as_frame(frame, "The table")
+        schema, tables = read_events(lambda wanted: [read_frame(frame, wanted, "The table")], schema)
         friends = FriendsSource(given.friends, given.friend_columns, given.directed)
-        return cls._wrap(with_features(assemble([table], schema, Dialect(), friends), _feature_sources(given)))
+        return cls._wrap(with_features(assemble(tables, schema, Dialect(), friends), _feature_sources(given)))
 
     @classmethod
     def from_matrix(
@@ -384,7 +389,8 @@ def read_dataset(
     friends = FriendsSource.of_files(given)
     features = _feature_sources(given)
     with queried(path, given.query) as files:
-        data = assemble(read_files(files, schema.wanted(), dialect), schema, dialect, friends, accounts=accounts)
+        schema, tables = read_events(lambda wanted: read_files(files, wanted, dialect), schema)
+    data = assemble(tables, schema, dialect, friends, accounts=accounts)
     return with_features(replace(data, reading={**data.reading, **saved_query(files)}), features)
 
 

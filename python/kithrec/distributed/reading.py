@@ -3,7 +3,7 @@
 import math
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby, pairwise
@@ -14,20 +14,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kithrec._util.arrays import Array
-from kithrec._util.messages import collected_warnings, counted, listed, note, option, warn
+from kithrec._util.messages import collected_warnings, counted, listed, note, option, quoted, warn
 from kithrec.data.dataset import Dataset
 from kithrec.data.events import Events
 from kithrec.data.histories import Histories
 from kithrec.data.ids import Ids
 from kithrec.data.readers import assembly
-from kithrec.data.readers.columns import Layout, choose
+from kithrec.data.readers.columns import Layout, about, choose
 from kithrec.data.readers.dialect import Dialect
+from kithrec.data.readers.event_tables import check_guessed, with_found_guests
 from kithrec.data.readers.feature_tables import FeatureSource
 from kithrec.data.readers.fields import Fields
 from kithrec.data.readers.files import empty_input_error, read_tables
 from kithrec.data.readers.frames import read_frame
+from kithrec.data.readers.guests import Census
 from kithrec.data.readers.listing import DataFile, expanded
 from kithrec.data.readers.options import ColumnOptions, FileOptions, ReadingOptions, names_of
+from kithrec.data.readers.orders import Reader, edge_orders, with_whole_lines
 from kithrec.data.readers.parsing import parse_times
 from kithrec.data.readers.row_filter import FilteredRows, RowCounts, filter_rows
 from kithrec.data.readers.schema import EventSchema, options_for_update, wants_text
@@ -60,6 +63,9 @@ class _Summary(NamedTuple):
     itemless: int
     warnings: list[str]
     file: str  # Shared by the pieces of one file, and by the partitions of a frame.
+    census: Census
+    outline: Table  # With no rows.
+    edge_orders: Sequence[object]
 
 
 class _FileEvents(NamedTuple):
@@ -70,14 +76,21 @@ class _FileEvents(NamedTuple):
     times: Array | None
 
 
-def _file_events(whole: Table, schema: EventSchema, warnings: list[str], file: str = "") -> _FileEvents:
-    with collected_warnings() as more:
+def _file_events(read: Reader, schema: EventSchema, is_first: bool, file: str = "") -> _FileEvents | None:
+    with collected_warnings() as warnings:
+        if not (tables := read(schema.wanted())) or not tables[0].n_rows:
+            return None
+        if is_first:
+            check_guessed(tables[0], schema)
+        census = Census.of(tables[0].labels["user"])
+        (whole,) = with_whole_lines(tables, schema, schema.wanted(), read)
         rows = filter_rows(whole, schema)
     table, values, _, row_counts = rows
     times = None
     day_first = schema.day_first
     if schema.time is not None and table.n_rows:
-        times, day_first = parse_times([table], "time", schema.date_format, day_first)
+        with about("time"):
+            times, day_first = parse_times([table], "time", schema.date_format, day_first)
     events = len(values) if schema.aggregate == "last" else row_counts.kept - row_counts.low - row_counts.zeros
     summary = _Summary(
         table.source,
@@ -89,24 +102,30 @@ def _file_events(whole: Table, schema: EventSchema, warnings: list[str], file: s
         events,
         rows.kind_counts(schema),
         whole.itemless,
-        warnings + more,
+        warnings,
         file,
+        census,
+        Table(table.source, table.layout, {}, {}, table.unused, spread=table.spread),
+        edge_orders(whole),
     )
-    labels = {role: column for role, column in table.labels.items() if role != "value" and "condition" not in role}
+    labels = {
+        role: column
+        for role, column in table.labels.items()
+        if role not in ("value", "order") and "condition" not in role
+    }
     return _FileEvents(summary, rows._replace(table=replace(table, labels=labels, plain={}, row_numbers=None)), times)
 
 
 def _read_file(
     part: Part, whole: DataFile, schema: EventSchema, dialect: Dialect, first: tuple[str, Layout] | None
 ) -> _FileEvents | None:
-    with collected_warnings() as warnings, part.as_file() as file:
-        tables = read_tables([whole._replace(place=file, source=part.source)], schema.wanted(), dialect, first)
-    return _file_events(tables[0], schema, warnings, str(part.file)) if tables else None
+    with part.as_file() as file:
+        read = partial(read_tables, [whole._replace(place=file, source=part.source)], dialect=dialect, first=first)
+        return _file_events(read, schema, first is None, str(part.file))
 
 
 def _read_partition(number: int, schema: EventSchema, frame: Any) -> _FileEvents | None:
-    table = read_frame(frame, schema.wanted(), f"Partition {number:,}")
-    return _file_events(table, schema, []) if table.n_rows else None
+    return _file_events(lambda wanted: [read_frame(frame, wanted, f"Partition {number:,}")], schema, number == 0)
 
 
 def _summary(part: _FileEvents | None) -> _Summary | None:
@@ -114,7 +133,7 @@ def _summary(part: _FileEvents | None) -> _Summary | None:
 
 
 def _read_parts(
-    cluster: Cluster, data: Any, schema: EventSchema, dialect: Dialect
+    cluster: Cluster, data: Any, schema: EventSchema, dialect: Dialect, may_split: bool
 ) -> tuple[list[tuple[Future, _Summary]], list[Part]]:
     """Return the future and the summary of each part that has rows, and all the files' parts."""
     inputs: list[Part] = []
@@ -133,6 +152,7 @@ def _read_parts(
         places = [file.place.absolute() if isinstance(file.place, Path) else file.place for file in files]
         by_place = dict(zip(places, files, strict=True))
         inputs = parts_of(places, dialect, len(cluster.workers), min(_PART_ROWS, _most_events(cluster)))
+        inputs = inputs if may_split else list(dict.fromkeys(Part(part.file, part.version) for part in inputs))
         for part in inputs:
             whole = by_place[part.file]._replace(siblings=() if first else places)
             parts.append(cluster.submit(partial(_read_file, part, whole, schema, dialect, first)))
@@ -145,6 +165,29 @@ def _read_parts(
     if not (filled := [pair for pair in zip(parts, summaries, strict=True) if pair[1] is not None]):
         raise empty
     return filled, inputs
+
+
+def _read_whole_orders(
+    cluster: Cluster, data: Any, schema: EventSchema, dialect: Dialect, users: Ids | None
+) -> tuple[EventSchema, list[tuple[Future, _Summary]], list[Part]]:
+    """Read the parts, and again if only all of them together show guests, or orders that were cut from their fields."""
+    filled, inputs = _read_parts(cluster, data, schema, dialect, True)
+    summaries = [summary for _, summary in filled]
+    found = with_found_guests(schema, (summary.census for summary in summaries), summaries[0].outline, users)
+    spread = [name for summary in summaries for name in summary.outline.spread]
+    cuts = (
+        one.edge_orders[1] is not None and (one.file, one.edge_orders[1]) == (other.file, other.edge_orders[0])
+        for one, other in pairwise(summaries)
+    )
+    if (is_cut := bool(spread) and any(cuts)) and not inputs:
+        raise InputError(
+            f"Column {quoted(spread[0])} is given once for each order, and an order lies in two partitions. "
+            "Keep each order in one partition, fill the column in, or pass the files."
+        )
+    if is_cut or found is not schema:
+        del filled
+        filled, inputs = _read_parts(cluster, data, found, dialect, not is_cut)
+    return found, filled, inputs
 
 
 def _most_events(cluster: Cluster) -> int:
@@ -237,7 +280,7 @@ def read(
     known: tuple[Ids, Ids] | None = None,
 ) -> ClusterDataset:
     """Read `data` into blocks on the workers. With `known` users and items, the rows and columns are those."""
-    filled, inputs = _read_parts(cluster, data, schema, dialect)
+    schema, filled, inputs = _read_whole_orders(cluster, data, schema, dialect, known[0] if known else None)
     summaries = [summary for _, summary in filled]
     parts = [part for part, summary in filled if summary.row_counts.kept]
     files = [summary.file for summary in summaries if summary.row_counts.kept]
@@ -247,14 +290,15 @@ def read(
     note(first.columns)
     report_itemless(sum(summary.itemless for summary in summaries), first.layout.names["item"])
     row_counts = RowCounts.total([summary.row_counts for summary in summaries])
-    row_counts.require_some(schema, first.source)
+    row_counts.require_some(schema, first.source, first.layout.names)
     row_counts.report(schema, first.source)
     is_first_of_kinds = schema.kinds is None
     schema = assembly.with_found_kinds(schema, (summary.kind_counts for summary in summaries), first.source)
     if len(orders := {summary.day_first for summary in summaries} - {None}) > 1:
-        raise InputError(
-            f"Some of the dates begin with the day, and some with the month. Pass {option('date_format')}."
-        )
+        with about("time"):
+            raise InputError(
+                f"Some of the dates begin with the day, and some with the month. Pass {option('date_format')}."
+            )
     day_first = next(iter(orders), None)
     for message in dict.fromkeys(message for summary in summaries for message in summary.warnings):
         warn(message)

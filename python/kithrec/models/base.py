@@ -69,7 +69,7 @@ class Model(ListMethods, ItemMethods, TextMethods):
             return card(repr(self), "It is not fitted yet.")
         params = self._algorithm.flattened(state.params)
         table = pd.DataFrame({"parameter": list(params), "value": list(map(quoted, params.values()))})
-        return card(repr(self), f"It knows {len(state.users):,} users and {len(state.items):,} items.", table)
+        return card(repr(self), f"It knows {len(self.user_ids_):,} users and {len(state.items):,} items.", table)
 
     @property
     def params_(self) -> dict[str, Any]:
@@ -79,7 +79,7 @@ class Model(ListMethods, ItemMethods, TextMethods):
     @property
     def user_ids_(self) -> Array:
         """The ID of each row of `user_embeddings_`."""
-        return self._state.users.values
+        return self._state.users.without_guests(self._state.users.values)
 
     @property
     def item_ids_(self) -> Array:
@@ -89,7 +89,7 @@ class Model(ListMethods, ItemMethods, TextMethods):
     @property
     def user_embeddings_(self) -> Floats:
         """float32, users × factors, read-only. A row of zeros marks a user who is ranked for by popularity."""
-        return read_only(self._state.user_vectors)
+        return read_only(self._state.users.without_guests(self._state.user_vectors))
 
     @property
     def item_embeddings_(self) -> Floats:
@@ -111,7 +111,8 @@ class Model(ListMethods, ItemMethods, TextMethods):
     def user_features_(self) -> pd.DataFrame | None:
         """The users' features, as a new table with a row for each of `user_ids_`; or None."""
         state = self._state
-        return None if state.user_features is None else state.user_features.to_frame("user", state.users.values)
+        table = None if state.user_features is None else state.user_features.to_frame("user", state.users.values)
+        return None if table is None else table.drop(index=table.index[state.users.guests])
 
     @property
     def validation_scores_(self) -> list[float]:

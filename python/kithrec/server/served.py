@@ -70,7 +70,7 @@ class ServedModel:
         else:
             column = name_column(state.item_features)
             shown = ids if column is None else [name or id for name, id in zip(column.cells(), ids, strict=True)]
-        everyone = np.arange(len(state.users))
+        everyone = state.users.without_guests(np.arange(len(state.users)))
         largest = np.abs(state.histories.pairs.values).max(initial=0) if state.histories else 0
         return cls(
             warmed(_compact(state)),
@@ -139,7 +139,7 @@ def _summary(state: FittedState[Any]) -> dict[str, Any]:
     return {
         "model": state.model_name,
         "fit_id": state.fit_id,
-        "users": len(state.users),
+        "users": len(state.users) - len(state.users.guests),
         "has_histories": state.histories is not None,
         "takes_texts": state.tokeniser is not None,
         "kinds": list(state.kinds.codes()) if state.kinds else [],

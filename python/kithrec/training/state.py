@@ -288,7 +288,9 @@ def audience_directions(state: FittedState[Weights], threads: int) -> Floats:
 
 
 def _index_of_users(state: FittedState[Weights], threads: int) -> CosineIndex:
-    return CosineIndex(state.user_vectors, ~state.has_no_vector)
+    is_listed = ~state.has_no_vector
+    is_listed[state.users.guests] = False
+    return CosineIndex(state.user_vectors, is_listed)
 
 
 def _index_of_items(state: FittedState[Weights], threads: int) -> CosineIndex:

@@ -50,7 +50,7 @@ class ReadingFlags(FlagGroup):
         for name in options.keys() & {"value_map", "item_feature_kinds", "user_feature_kinds"}:
             pairs = [pair for text in options[name] for pair in text.split(",")]
             options[name] = assignments("--" + name.replace("_", "-"), pairs)
-        for name in options.keys() & {"target", "undo"}:
+        for name in options.keys() & {"target", "undo", "guests"}:
             options[name] = [kind for text in options[name] for kind in text.split(",")]
         if "where" in options:
             options["where"] = [condition(text) for text in options["where"]]

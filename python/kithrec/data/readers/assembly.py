@@ -18,6 +18,7 @@ from kithrec.data.events import Events
 from kithrec.data.graph import check_match
 from kithrec.data.ids import Ids, as_integers_if_whole, as_whole_number, merge
 from kithrec.data.kind_values import conversion_counts, valued, with_suggested_values
+from kithrec.data.readers.columns import about
 from kithrec.data.readers.dialect import Dialect
 from kithrec.data.readers.feature_tables import FeatureSource
 from kithrec.data.readers.friends import FriendsSource, link_ends, require_rows
@@ -60,7 +61,7 @@ def merged_ids(
 def _note_strays(ids: Ids, noun: str) -> None:
     """Note a few texts among integers, which may be a row of totals or units, or a spreadsheet's error."""
     strays = list(islice((text for text in ids.values if as_whole_number(text) is None), _MOST_STRAYS + 1))
-    if len(strays) <= min(_MOST_STRAYS, len(ids) // 2):
+    if len(strays) <= min(_MOST_STRAYS, (len(ids) - len(ids.guests)) // 2):
         note(
             f"The {noun} IDs are all taken as text, because of {listed(list(map(quoted, strays)), 3)} among integers. "
             f"If that is no {noun}, remove its rows."
@@ -100,7 +101,7 @@ def assemble(
     kept = [filter_rows(table, schema, known) for table in files.values()]
     row_counts = RowCounts.total([part.row_counts for part in kept])
     if known is None:
-        row_counts.require_some(schema, source)
+        row_counts.require_some(schema, source, layout.names)
     row_counts.report(schema, source)
     is_first_of_kinds = schema.kind is not None and schema.kinds is None
     schema = with_found_kinds(schema, (part.kind_counts(schema) for part in kept), source)
@@ -124,7 +125,8 @@ def assemble(
     times = None
     day_first = schema.day_first
     if schema.time is not None and row_counts.kept:
-        times, day_first = parse_times(tables, "time", schema.date_format, day_first)
+        with about("time"):
+            times, day_first = parse_times(tables, "time", schema.date_format, day_first)
     numbered = zip(kept, user_rows[:split], _recoded(item_columns, item_positions), strict=True)
     as_read = Events.stacked([part.events(schema, owners, used) for part, owners, used in numbered])
     lengths = [table.n_rows for table in tables]
@@ -165,7 +167,8 @@ def with_found_kinds(schema: EventSchema, counts_of_parts: Iterable[Counter[str]
     counts: Counter[str] = Counter()
     for part in counts_of_parts:
         counts.update(part)
-    kinds = schema.roles.kinds(counts, source)
+    with about("kind"):
+        kinds = schema.roles.kinds(counts, source)
     note(f"The kinds of event are {kinds.describe()}.")
     return replace(schema, kinds=kinds)
 

@@ -1,12 +1,13 @@
 """Which column of a table plays which role."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from kithrec._util.messages import listed, mid_sentence, option, quoted, warn
+from kithrec._util.messages import listed, mid_sentence, option, quoted
 from kithrec.data.ids import as_text
 from kithrec.data.readers.options import Column
 from kithrec.errors import InputError, InputTypeError
@@ -20,6 +21,29 @@ _USUAL_NAMES = {
     "rank": re.compile("(?=.)(score|prediction|)(rank|position)?"),
     "name": re.compile("(?:item|product|article|movie|film|book|artist|track|song)?(name|title|description)()"),
 }
+# The other names that shops' tools give them, the best first. The last group of each role is often no ID at all.
+_EXPORTED_NAMES = {
+    "user": [
+        f"(customer|buyer)(user)?{_KEY}|customer(user|sk)",
+        f".*(customer|buyer|user)(id|sk)|(account|shopper){_KEY}",
+        ".*(userpseudo|anonymous|distinct|visitor)id",
+        "(customer|buyer|user|billing|contact|order)?e?mail(address)?(billing)?",
+    ],
+    "item": [
+        f".*(product|listing){_KEY}|productsk|itemsitemid",
+        "(?!.*parent).*sku(code|id)?",
+        "variantid|upc|ean|gtin|barcode",
+        "(line|order)?(items?|product)(name|title)",
+    ],
+}
+_TIME_OR_TYPE = (
+    ".*(date|time|timestamp|tstamp|status|quantity|qty|price|amount|total|currency)|(created|updated|paid)at"
+    "|(event|entity|action|record)?type|event(name)?|action"
+)
+ORDER_NOUNS = "order", "basket", "invoice", "transaction", "receipt", "sale", "cart", "session", "visit"  # Best first.
+ORDER_NAME = re.compile(f"(?:user|sales|ecommerce)?({'|'.join(ORDER_NOUNS)})(id|uuid|key|no|num|number|ref|name|)")
+VAGUE_KEY = re.compile("name|id|no|number|ref|reference|(increment|entity)id")
+_OF_A_SHOP = re.compile("total|billing|shipping|financial|payment|order|lineitem")
 
 
 class AbsentColumnError(InputError):
@@ -62,6 +86,21 @@ class ColumnRequest(NamedTuple):
         """Whether the column is read for a condition. It may have another role too."""
         return self.role.startswith("condition")
 
+    @property
+    def is_auxiliary(self) -> bool:
+        """Whether the column stays free for the roles: that of a condition, or one that may hold the orders' keys."""
+        return self.is_condition or self.role.startswith("order ")
+
+
+@contextmanager
+def about(role: str) -> Iterator[None]:
+    """Mark any error as one about the column of `role`, so that a caller who only guessed it can do without."""
+    try:
+        yield
+    except InputError as error:
+        error.role = role
+        raise
+
 
 def is_position(column: Column | None) -> bool:
     return isinstance(column, int | np.integer) or (isinstance(column, str) and column.isdecimal())
@@ -73,7 +112,7 @@ def needs_several(wanted: Sequence[ColumnRequest]) -> bool:
 
 def other_positions(names: Sequence[object], wanted: Sequence[ColumnRequest], positions: list[int]) -> list[int]:
     if (preview := wanted[0].preview) is not None:
-        taken = [j for request, j in zip(wanted, positions, strict=True) if not request.is_condition]
+        taken = [j for request, j in zip(wanted, positions, strict=True) if not request.is_auxiliary]
         return [j for j, name in enumerate(names) if j not in taken and preview.names.fullmatch(squeezed(name))]
     return [j for j in range(len(names)) if j not in positions] if wanted[0].with_others else []
 
@@ -122,6 +161,22 @@ def plainly_named(role: str, names: Sequence[object]) -> list[int]:
     return keys or [j for j, match in enumerate(found) if match]
 
 
+def likely_columns(role: str, names: Sequence[object]) -> list[list[int]]:
+    """Return the groups of columns whose names suggest `role`, the best first."""
+    plain = plainly_named(role, names)
+    words = list(map(squeezed, names))
+    groups = [[j for j, word in enumerate(words) if re.fullmatch(one, word)] for one in _EXPORTED_NAMES.get(role, ())]
+    return [group for group in ([plain, *groups] if len(plain) == 1 else [*groups[:-1], plain, *groups[-1:]]) if group]
+
+
+def order_names(names: Sequence[str]) -> list[str]:
+    """Return the likely names of an order's key, the best first. A shop's export may begin with a bare "Name"."""
+    found = [(name, match[1]) for name in names if (match := ORDER_NAME.fullmatch(squeezed(name)))]
+    ranked = sorted((ORDER_NOUNS.index(noun), j, name) for j, (name, noun) in enumerate(found))
+    is_vague = VAGUE_KEY.fullmatch(squeezed(names[0])) and any(_OF_A_SHOP.search(squeezed(name)) for name in names)
+    return [name for rank, _, name in ranked if rank < ORDER_NOUNS.index("cart")] + [names[0]] * bool(is_vague)
+
+
 def _by_name(names: Sequence[object], unnamed: list[ColumnRequest], free: list[int]) -> list[int] | None:
     """Return the unnamed roles' columns, if the training data's names or plain ones settle them all."""
     as_trained = [
@@ -140,10 +195,28 @@ def are_named(names: Sequence[object], wanted: Sequence[ColumnRequest]) -> bool:
     if names_a_column(wanted):
         return all(_matches(names, w.column) for w in wanted if w.column is not None and not is_position(w.column))
     unnamed = [request for request in wanted if request.column is None]
+    if len(unnamed) > 1 and all(likely_columns(request.role, names) for request in unnamed):
+        return True
     return bool(unnamed) and _by_name(names, unnamed, list(range(len(names)))) is not None
 
 
-def _by_place(source: str, names: Sequence[object], unnamed: list[ColumnRequest], free: list[int]) -> list[int]:
+def _is_in_doubt(role: str, names: Sequence[object], place: int, likely: list[list[int]]) -> bool:
+    """Whether the header gives any reason not to take the column at `place` for `role`."""
+    word = squeezed(names[place])
+    if plainly_named(role, [word]) or any(place in group for group in likely[:1]):
+        return False
+    is_of_orders = ORDER_NAME.fullmatch(word) or VAGUE_KEY.fullmatch(word)
+    if likely:  # A key of any name is better than an e-mail address or a title.
+        is_weak = role in _EXPORTED_NAMES and re.fullmatch(_EXPORTED_NAMES[role][-1], squeezed(names[likely[0][0]]))
+        return not (is_weak and word.endswith("id") and not is_of_orders)
+    if role not in _EXPORTED_NAMES or len(names) < 3:
+        return False
+    is_other = likely_columns("item" if role == "user" else "user", [word]) or re.fullmatch(_TIME_OR_TYPE, word)
+    return bool(is_other or (role == "item" and ORDER_NAME.fullmatch(word)))
+
+
+def _by_guess(source: str, names: Sequence[object], unnamed: list[ColumnRequest], free: list[int]) -> list[int]:
+    """Return the first free columns where the header leaves no doubt of them, and else those with likely names."""
     training = unnamed[0].training
     if training and training.width == len(names) and {training.positions[w.role] for w in unnamed} <= set(free):
         return [training.positions[request.role] for request in unnamed]
@@ -151,15 +224,25 @@ def _by_place(source: str, names: Sequence[object], unnamed: list[ColumnRequest]
         raise InputError(
             f"{source} has no column left for the {unnamed[len(free)].role}. Its columns are {listed(names)}."
         )
-    for request, taken in zip(unnamed, free, strict=False):
-        likelier = [j for j in plainly_named(request.role, names) if j in free]
-        if likelier and not plainly_named(request.role, [names[taken]]):
-            warn(
-                f"The {request.role} was taken from column {quoted(names[taken])} of {mid_sentence(source)}, "
-                f"though it has a column {quoted(names[likelier[0]])}. Name the columns with "
-                f"{' and '.join(dict.fromkeys(option(other.option) for other in unnamed))}."
-            )
-    return free[: len(unnamed)]
+    open_names = [name if j in free else "" for j, name in enumerate(names)]
+    likely = {request.role: likely_columns(request.role, open_names) for request in unnamed}
+    first = dict(zip(likely, free, strict=False))
+    best = {role: groups[0][0] for role, groups in likely.items() if groups and len(groups[0]) == 1}
+    doubted = [role for role, j in first.items() if _is_in_doubt(role, names, j, likely[role])]
+    has_named_place = any(plainly_named(role, [names[j]]) for role, j in first.items())
+    if not doubted and (has_named_place or len(best) < max(len(first), 2)):
+        return list(first.values())
+    best |= {role: j for role, j in first.items() if plainly_named(role, [names[j]])}
+    left = [j for j in free if j not in best.values()]
+    if len(left) == 1 or not likely.keys() <= _EXPORTED_NAMES.keys():
+        best |= dict(zip([role for role in likely if role not in best], left, strict=False))
+    if len(set(best.values())) == len(likely):
+        return [best[role] for role in likely]
+    role = next((role for role in likely if role not in best), unnamed[0].role)
+    rivals = [quoted(names[j]) for group in likely[role][:1] for j in group]
+    cause = f"It may be {' or '.join(rivals)}" if rivals else f"Its columns are {listed(names, 30)}"
+    options = " and ".join(dict.fromkeys(option(request.option) for request in unnamed))
+    raise InputError(f"{source} does not make plain which column has the {role}. {cause}. Name them with {options}.")
 
 
 def choose(source: str, names: Sequence[object], wanted: Sequence[ColumnRequest]) -> tuple[list[int], bool]:
@@ -172,11 +255,11 @@ def choose(source: str, names: Sequence[object], wanted: Sequence[ColumnRequest]
                     f"{source} has no one column for the {request.role}, among {listed(names)}. {request.if_unnamed}"
                 )
             places[request.role] = named[0]
-    taken = {places.get(request.role) for request in wanted if not request.is_condition}
+    taken = {places.get(request.role) for request in wanted if not request.is_auxiliary}
     unnamed = [request for request in wanted if request.role not in places]
     free = [j for j in range(len(names)) if j not in taken]
     by_name = _by_name(names, unnamed, free)
-    found = _by_place(source, names, unnamed, free) if by_name is None else by_name
+    found = _by_guess(source, names, unnamed, free) if by_name is None else by_name
     places |= {request.role: j for request, j in zip(unnamed, found, strict=True)}
     positions = [places[request.role] for request in wanted]
     if len(positions) > 1 and positions[0] == positions[1]:
@@ -184,4 +267,4 @@ def choose(source: str, names: Sequence[object], wanted: Sequence[ColumnRequest]
             f"The {wanted[0].role} and the {wanted[1].role} are both column {quoted(names[positions[0]])} "
             f"of {mid_sentence(source)}. Name two different columns."
         )
-    return positions, by_name is None
+    return positions, by_name is None and found == free[: len(found)]

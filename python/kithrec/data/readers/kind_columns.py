@@ -17,7 +17,7 @@ from kithrec.data.readers.table import Categorical
 from kithrec.errors import InputError
 
 _PLAIN_TARGET = re.compile("buys?|bought|purchase[sd]?|order(s|ed)?|transactions?")
-_NO_BASKET = {"", DUMPED_NULL, *NULL_WORDS}
+NO_BASKET = {"", DUMPED_NULL, *NULL_WORDS}
 
 
 def is_plain_target(word: object) -> bool:
@@ -109,7 +109,7 @@ BASKET_ZERO = _hashed("0")  # 0 itself means no basket.
 
 
 def _basket_number(basket: object) -> int:
-    if (text := as_text(basket)) in _NO_BASKET:
+    if (text := as_text(basket)) in NO_BASKET:
         return 0
     number = as_whole_number(text)
     return _hashed(text) if number is None else number or BASKET_ZERO

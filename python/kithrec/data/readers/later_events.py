@@ -1,7 +1,8 @@
 """Events that come after a model's training, read as its training data was."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from kithrec._util.messages import mid_sentence, note, quoted, warn
@@ -11,15 +12,15 @@ from kithrec.data.ids import Ids
 from kithrec.data.kinds import MOST_KINDS, kind_key
 from kithrec.data.readers.assembly import assemble, new_files
 from kithrec.data.readers.columns import AbsentColumnError, ColumnRequest, position_of
+from kithrec.data.readers.event_tables import read_events
 from kithrec.data.readers.files import empty_input_error, read_tables
 from kithrec.data.readers.frames import as_frame, column_names, read_frame
 from kithrec.data.readers.friends import FriendsSource
 from kithrec.data.readers.listing import expanded
+from kithrec.data.readers.orders import Reader
 from kithrec.data.readers.schema import EventSchema, options_for_update
 from kithrec.data.readers.table import Table
 from kithrec.errors import InputError, KithrecError
-
-_Reader = Callable[[list[ColumnRequest]], list[Table]]
 
 
 def read_later_events(
@@ -39,7 +40,7 @@ def read_later_events(
         if not (files := expanded(given)):
             raise empty_input_error(files)
         optional = {"time", "kind", "basket", "event_id"} - options.keys()
-        schema, tables = _with_present_columns(schema, optional, lambda wanted: read_tables(files, wanted, dialect))
+        schema, tables = _with_present_columns(schema, optional, partial(read_tables, files, dialect=dialect), known[0])
         source = files[0].source
     else:
         source = "The table"
@@ -50,6 +51,7 @@ def read_later_events(
             schema,
             {"kind", "basket", "event_id"} - options.keys(),
             lambda wanted: [read_frame(given, wanted, source)] if names else [],
+            known[0],
         )
     if not tables or not tables[0].n_rows:
         note(f"{source} has no rows, so there are no new events.")
@@ -58,10 +60,12 @@ def read_later_events(
     return assemble(tables, schema, dialect, FriendsSource(), known, accounts) if tables else None
 
 
-def _with_present_columns(schema: EventSchema, optional: set[str], read: _Reader) -> tuple[EventSchema, list[Table]]:
+def _with_present_columns(
+    schema: EventSchema, optional: set[str], read: Reader, users: Ids
+) -> tuple[EventSchema, list[Table]]:
     """Return the tables and the schema that fits them: `optional` roles may be absent, or named as by `to_frame`."""
     try:
-        return schema, read(schema.wanted())
+        return read_events(read, schema, users)
     except AbsentColumnError as error:
         shares_column = schema.kind is not None and schema.value == schema.kind
         role = "kind" if error.role == "value" and shares_column else error.role
@@ -72,7 +76,7 @@ def _with_present_columns(schema: EventSchema, optional: set[str], read: _Reader
         changes: dict[str, Any] = {role: column} | ({"value": column} if role == "kind" and shares_column else {})
         if role == "time" and not (column or schema.where):
             changes["date_format"] = None
-        schema, tables = _with_present_columns(replace(schema, **changes), optional, read)
+        schema, tables = _with_present_columns(replace(schema, **changes), optional, read, users)
         if any(_has_column(table.unused, absent) for table in tables):  # Only some of the files lack it.
             raise
     if tables and column is None and role == "kind":
@@ -84,7 +88,7 @@ def _with_present_columns(schema: EventSchema, optional: set[str], read: _Reader
     return schema, tables
 
 
-def _refuse_renamed_kinds(schema: EventSchema, table: Table, read: _Reader) -> None:
+def _refuse_renamed_kinds(schema: EventSchema, table: Table, read: Reader) -> None:
     """Refuse a table whose kinds are in a column of another name, since its views would be taken for purchases."""
     assert schema.kinds is not None
     keys = set(map(kind_key, schema.kinds.others + schema.kinds.undos))

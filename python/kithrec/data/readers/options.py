@@ -67,6 +67,9 @@ class ColumnOptions:
         'Keep the rows that meet it, as in "quantity>0" or "country in UK,FR". May be repeated.',
         list[str],
     )
+    guests: Any = _option(
+        None, "ID,...", "User IDs that stand for any guest, or '' for none. [default: found, as 0 or guest]", list[str]
+    )
     skip_missing: bool = _option(False, None, "Leave out rows with no user or no item.", bool, has_default=False)
 
 

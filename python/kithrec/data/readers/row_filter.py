@@ -6,16 +6,18 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from kithrec._util.arrays import Array, Floats, Mask, Positions
 from kithrec._util.messages import counted, mid_sentence, note, option, quoted, warn
 from kithrec.data.events import Events
-from kithrec.data.ids import Ids, as_whole_number, normalised
-from kithrec.data.kinds import TARGET, is_other, is_target, is_undo, kind_word
+from kithrec.data.ids import Ids, as_whole_number, guest_ids, normalised
+from kithrec.data.kinds import TARGET, UNDO, is_other, is_target, is_undo, kind_word
+from kithrec.data.readers.columns import about
 from kithrec.data.readers.conditions import Spelling, passing
+from kithrec.data.readers.guests import Census, is_null_word, rows_among, unknown_to
 from kithrec.data.readers.kind_columns import basket_numbers, kind_codes, require_few_kinds, word_counts
 from kithrec.data.readers.parsing import (
-    NULL_WORDS,
     check_value_map,
     map_values,
     missing_ids,
@@ -32,6 +34,8 @@ from kithrec.errors import InputError
 
 _ROUNDED = re.compile(r"\d[.,]\d+[eE]\+(1[1-9]|[2-9]\d)")
 
+_MOST_UNNAMED_LINES = 0.2  # More lines than this with no item suggest another column.
+
 
 class RowCounts(NamedTuple):
     rows: int  # All that were read.
@@ -40,6 +44,8 @@ class RowCounts(NamedTuple):
     low: int  # Below min_value.
     zeros: int
     dislikes: int
+    guests: int  # Kept, as the lines of guests' orders.
+    unmapped: int  # Of a type with the value 0, and left out early.
 
     @classmethod
     def total(cls, counts_of_parts: list["RowCounts"]) -> "RowCounts":
@@ -47,7 +53,7 @@ class RowCounts(NamedTuple):
 
     @property
     def kept(self) -> int:
-        return self.rows - self.failing - self.missing
+        return self.rows - self.failing - self.missing - self.unmapped
 
     def report(self, schema: EventSchema, source: str) -> None:
         if self.failing:
@@ -56,23 +62,29 @@ class RowCounts(NamedTuple):
         if self.missing:
             lacking = "no user or no item" if schema.kind is None else "no user, no item or no kind"
             note(f"Left out {counted(self.missing, 'row')} with {lacking}.")
+        if self.guests:
+            note(f"Took {counted(self.guests, 'row')} as guests' orders. Each is learned from, and gets no list.")
         if self.low:
             note(f"Left out {counted(self.low, 'row')} below {option('min_value', schema.min_value)}.")
         if schema.dislike_below is not None:
             threshold = option("dislike_below", schema.dislike_below)
             note(f"Took {counted(self.dislikes, 'row')} below {threshold} as dislikes.")
-        if 0 < self.zeros < self.kept:
+        if self.unmapped or 0 < self.zeros < self.kept:
             tell = warn if schema.value_map is None else note
-            rows = counted(self.zeros, "row")
+            rows = counted(self.zeros + self.unmapped, "row")
             tell(f"Left out {rows} of {mid_sentence(source)} with the value 0, which means no interaction.")
 
-    def require_some(self, schema: EventSchema, source: str) -> None:
+    def require_some(self, schema: EventSchema, source: str, names: dict[str, str]) -> None:
         if self.failing == self.rows:
             conditions = " and ".join(map(str, schema.where))
             raise InputError(f"No row of {mid_sentence(source)} meets {conditions}. Check {option('where')}.")
+        if self.unmapped and not self.kept:
+            raise InputError(f"No interaction is left of {mid_sentence(source)}: all its values come to zero.")
         if not self.kept:
             raise InputError(
-                f"No row of {mid_sentence(source)} that is left has both a user and an item. Check the columns."
+                f"No row of {mid_sentence(source)} that is left has both a user and an item. Check the columns "
+                f"{quoted(names['user'])} and {quoted(names['item'])}, or name others with {option('user')} and "
+                f"{option('item')}."
             )
 
 
@@ -110,41 +122,111 @@ def filter_rows(whole: Table, schema: EventSchema, known: tuple[Ids, Ids] | None
         spelling = Spelling(schema.decimal, schema.date_format if is_time else None, schema.day_first)
         table = table.select(passing(table, role, condition, spelling))
     n_passing = table.n_rows
-    for role, ids in zip(("user", "item"), known or (None, None), strict=True):
-        table = _with_ids(table, role, schema, ids)
+    users, items = known or (None, None)
+    table = _without_unmapped(table, schema, items)
+    n_mapped = table.n_rows
+    table, n_guests = _with_users(table, schema, users)
+    table = _with_items(table, schema, items)
     if schema.kind is not None:
-        table = _with_kinds(table, schema)
+        with about("kind"):
+            table = _with_kinds(table, schema)
     warn_of_lists_in_cells(table)
     values, low = _values(table, schema)
     n_low = 0 if low is None else int(low.sum())
     zeros = len(values) - int(np.count_nonzero(values)) - n_low
     dislikes = 0 if schema.dislike_below is None else int(np.count_nonzero(values < 0))
-    counts = RowCounts(whole.n_rows, whole.n_rows - n_passing, n_passing - table.n_rows, n_low, zeros, dislikes)
+    left_out = whole.n_rows - n_passing, n_mapped - table.n_rows
+    counts = RowCounts(whole.n_rows, *left_out, n_low, zeros, dislikes, n_guests, n_passing - n_mapped)
     return FilteredRows(table, values, low, counts)
 
 
-def _with_ids(table: Table, role: str, schema: EventSchema, known: Ids | None) -> Table:
+def _without_unmapped(table: Table, schema: EventSchema, known: Ids | None) -> Table:
+    """Leave out the rows of a type with the value 0 whose item has no other row, as a search or a page has none."""
+    types = [word for word, value in check_value_map(schema.value_map or {}).items() if not value]
+    if "value" not in table.labels or not (types := [word for word in types if schema.roles.role(word) != UNDO]):
+        return table
+    items = table.labels["item"]
+    is_zero = rows_among(table.labels["value"], types)
+    is_item = np.bincount(items.codes[~is_zero] + 1, minlength=len(items.distinct) + 1)[1:] > 0
+    if known is not None:
+        is_item |= known.find(items.distinct) >= 0
+    is_item |= schema.aggregate == "last" and known is None  # A zero may then cancel an event of another file.
+    return table.select(~is_zero | items.rows_with(is_item))
+
+
+def _spelled(table: Table, role: str, schema: EventSchema, known: Ids | None) -> tuple[Table, Mask | None]:
+    """Return the table with a column's IDs normalised, and the rows that have none."""
     labels = spelled(table.labels[role], known)
-    skip = option("skip_missing", True)
-    missing = missing_ids(labels)
-    if missing is not None and not schema.skip_missing:
-        raise refuse_missing(table, role, labels, missing, f"Fill it in, or leave such rows out with {skip}.")
     if labels.distinct.dtype == object and not wants_text(schema.ids):
         _warn_of_rounding(table, role, labels.distinct)
-        if (nulls := _null_words(labels, known)) is not None:
-            rows = labels.rows_with(nulls)
-            if schema.skip_missing:
-                missing = rows if missing is None else missing | rows
-            elif rows.sum() > 1:
-                fault = f"the {role} {quoted(labels.distinct[nulls][0])}"
-                remedy = f"If that means no {role}, pass {skip}; {option('ids', 'text')} confirms it as an ID."
-                warn(str(table.refuse(role, rows, fault, remedy)))
-    table = replace(table, labels=table.labels | {role: labels})
-    if missing is None:
-        return table
-    table = table.select(~missing)
+    return replace(table, labels=table.labels | {role: labels}), missing_ids(labels)
+
+
+def _without(table: Table, role: str, rows: Mask) -> Table:
+    """Leave out the rows whose ID is none, after which the other IDs may all be integers."""
+    table = table.select(~rows)
     labels = table.labels[role]
     return replace(table, labels=table.labels | {role: Categorical(labels.codes, normalised(labels.distinct))})
+
+
+def _refuse_blanks(table: Table, role: str, blank: Mask) -> InputError:
+    skip = option("skip_missing", True)
+    remedy = f"Fill it in, name another column with {option(role)}, or leave such rows out with {skip}."
+    return refuse_missing(table, role, table.labels[role], blank, remedy)
+
+
+def _warn_of_left_out(table: Table, role: str, rows: Mask, remedy: str) -> None:
+    labels = table.labels[role]
+    code = labels.codes[rows.argmax()]
+    fault = f"the {role} {quoted(str(labels.distinct[code]))}" if code >= 0 else f"no {role}"
+    remedy = f"Such rows were left out, which {option('skip_missing', True)} confirms. {remedy}"
+    warn(str(table.refuse(role, rows, fault, remedy)).rstrip())
+
+
+def _with_items(table: Table, schema: EventSchema, known: Ids | None) -> Table:
+    """Leave out the rows with no item. An order may have a few, for a tip or a fee, or one for its own fields."""
+    table, blank = _spelled(table, "item", schema, known)
+    items = table.labels["item"]
+    if blank is not None and not schema.skip_missing:
+        orders = table.labels["order"].codes if "order" in table.labels else np.full(len(blank), -1)
+        has_heads = (orders >= 0).all() and (np.bincount(orders[blank], minlength=orders.max() + 1) == 1).all()
+        if (orders[blank] < 0).any() or not (has_heads or blank.sum() <= max(_MOST_UNNAMED_LINES * len(blank), 1)):
+            raise _refuse_blanks(table, "item", blank)
+        _warn_of_left_out(table, "item", blank, "")
+    is_checked = items.distinct.dtype == object and not wants_text(schema.ids)
+    if words := unknown_to(known, Census.of(items).null_words() if is_checked else ()):
+        nulls = rows_among(items, words)
+        if not schema.skip_missing:
+            _warn_of_left_out(table, "item", nulls, f"If it is an ID, pass {option('ids', 'text')}.")
+        blank = nulls if blank is None else blank | nulls
+    return table if blank is None else _without(table, "item", blank)
+
+
+def _with_users(table: Table, schema: EventSchema, known: Ids | None) -> tuple[Table, int]:
+    """Give each guest's order a user of its own, and count their rows. A guest's row in no order is left out."""
+    table, blank = _spelled(table, "user", schema, known)
+    if blank is None and not schema.guests:
+        return table, 0
+    users = table.labels["user"]
+    blank = np.zeros(table.n_rows, bool) if blank is None else blank
+    is_guest = blank | rows_among(users, schema.guests or ())
+    orders = basket_numbers(table.labels["order"]) if "order" in table.labels else np.zeros(table.n_rows, np.int64)
+    is_lost = is_guest & (orders == 0)
+    if schema.skip_missing:
+        is_lost |= blank | rows_among(users, list(filter(is_null_word, schema.guests or ())))
+    elif (is_lost & blank).any():
+        raise _refuse_blanks(table, "user", is_lost & blank)
+    elif is_lost.any():
+        remedy = (
+            f"It stands for guests, whose orders count with {option('basket')}. If not, pass {option('guests', '')}."
+        )
+        _warn_of_left_out(table, "user", is_lost, remedy)
+    is_guest &= ~is_lost
+    places, ids = pd.factorize(guest_ids(orders[is_guest]))
+    codes = users.codes.copy()
+    codes[is_guest] = len(users.distinct) + places
+    users = Categorical(codes, np.concatenate([users.distinct, ids], dtype=users.distinct.dtype)).compacted()
+    return _without(replace(table, labels=table.labels | {"user": users}), "user", is_lost), len(places)
 
 
 def _with_kinds(table: Table, schema: EventSchema) -> Table:
@@ -159,22 +241,6 @@ def _with_kinds(table: Table, schema: EventSchema) -> Table:
         remedy = f"Fill it in, or leave such rows out with {option('skip_missing', True)}."
         raise table.refuse("kind", missing, "no kind", remedy)
     return table
-
-
-def _null_words(labels: Categorical, known: Ids | None) -> Mask | None:
-    """Return the IDs such as NULL that mean no ID: where the rest are numbers, or one is the commonest of all."""
-    words = set(NULL_WORDS)
-    nulls = np.fromiter((text in words for text in labels.distinct), bool, len(labels.distinct))
-    if known is not None:
-        nulls[nulls] = known.find(labels.distinct[nulls]) < 0
-    if not nulls.any():
-        return None
-    others = labels.distinct[~nulls & (labels.distinct != "")]
-    counts = labels.counts()
-    is_commonest = counts[nulls].max() > max(counts[~nulls].max(initial=0), 1)
-    return (
-        nulls if is_commonest or (len(others) and all(as_whole_number(other) is not None for other in others)) else None
-    )
 
 
 def _warn_of_rounding(table: Table, role: str, distinct: Array) -> None:

@@ -11,7 +11,7 @@ from kithrec._util.arrays import Array, Floats, Mask, Positions
 from kithrec._util.limits import Choice, Real, flag
 from kithrec._util.messages import option, quoted
 from kithrec.data.events import EventColumns, Events
-from kithrec.data.ids import as_id_array
+from kithrec.data.ids import as_id_array, as_texts
 from kithrec.data.kind_values import valued
 from kithrec.data.kinds import Kinds, is_other, is_undo, kind_key, kind_word
 from kithrec.data.readers.columns import ColumnRequest, Layout
@@ -54,6 +54,8 @@ class EventSchema(ColumnOptions):
         Choice(".", ",")("decimal", self.decimal)
         flag("skip_missing", self.skip_missing)
         object.__setattr__(self, "where", [] if self.where is None else checked_conditions(self.where))
+        if self.guests is not None:
+            object.__setattr__(self, "guests", list(filter(None, as_texts(as_id_array(self.guests)))))
         for name in ("min_value", "dislike_below"):
             if getattr(self, name) is not None:
                 Real(-LARGEST_VALUE, LARGEST_VALUE)(name, getattr(self, name))
@@ -198,7 +200,7 @@ class EventSchema(ColumnOptions):
         kept |= {"where": list(map(list, self.where)) or None, "skip_missing": bool(self.skip_missing) or None}
         if self.kinds is not None:
             kept |= {"kind": self.kind} | self.kinds.recorded()
-        kept |= {"layout": layout._asdict(), "dialect": dialect.stated() or None}
+        kept |= {"guests": self.guests, "layout": layout._asdict(), "dialect": dialect.stated() or None}
         return _plain(kept)
 
     def saved_time_options(self, day_first: bool | None) -> dict[str, Any]:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from kithrec._util.messages import option, quoted, warn
-from kithrec.data.readers.columns import ColumnRequest
+from kithrec._util.messages import listed, mid_sentence, option, quoted, warn
+from kithrec.data.readers.columns import ColumnRequest, likely_columns, squeezed
 from kithrec.data.readers.table import Table
 from kithrec.errors import InputError
 
@@ -17,6 +17,13 @@ BASKETS = "If each line is a basket, or a user and their list of items, give a r
 
 _MARKS = {"": "0", "false": "0", "no": "0", "na": "0", "nan": "0", "?": "0", "true": "1", "yes": "1", "x": "1"}
 _HIGHEST_RATING = 10
+_FEW_WORDS = 5
+_NOT_IDS = {
+    "e-mail addresses": r"[^@\s]+@[^@\s]+\.[a-z]+",
+    "dates": r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|\d\d?(?=:))([t ,]*\d*:\d\d.*)?",
+    "amounts": r"-?[$£€¥] ?[\d.,]+|-?[\d.,]+ ?[$£€¥]|-?\d{1,5}[.,]\d\d",
+    "types of event": r"(page.?)?view|click|buy|purchase|(add.?to.?)?cart|rate|track|page|user|item|paid|refunded",
+}
 
 
 def may_have_other_shape(wanted: Sequence[ColumnRequest], width: int) -> bool:
@@ -76,3 +83,53 @@ def warn_of_lists_in_cells(table: Table) -> None:
     if 2 * sum(len(list) > 1 for list in lists) > len(lists) and 3 * len(set(parts)) <= 2 * len(parts):
         example = next(cell for cell, pieces in zip(items, lists, strict=False) if len(pieces) > 1)
         warn(f"{table.source} has items such as {quoted(example)}, and each was taken as one item. {BASKETS}")
+
+
+def check_columns(table: Table, roles: Sequence[str]) -> None:
+    """Refuse a table if the columns that were guessed for `roles` hold something else than users or items.
+
+    A plain name is believed, unless another column has a likely one too.
+    """
+    for role in roles if table.layout.width > 2 else ():
+        name = table.names[role]
+        rivals = [table.unused[group[0]] for group in likely_columns(role, table.unused)]
+        is_named = bool(likely_columns(role, [name]))
+        if is_named and not (role == "item" and rivals):
+            continue
+        if fault := _key_fault(table, role) or (None if is_named else _cell_fault(table, role)):
+            other = f", such as {quoted(rivals[0])}" if rivals else ""
+            raise InputError(
+                f"Column {quoted(name)} of {mid_sentence(table.source)} seems to hold {fault}, and not {role}s. "
+                f"Name the columns with {option('user')} and {option('item')}{other}."
+            )
+
+
+def _key_fault(table: Table, role: str) -> str | None:
+    """Tell a column that numbers the rows, or each order's lines."""
+    codes, distinct = table.labels[role]
+    is_serial = distinct.dtype.kind == "i" and len(distinct) > 0 and np.ptp(distinct) < len(distinct)
+    is_line = squeezed(table.names[role]) in ("id", "item", "itemid") and (role == "item" or is_serial)
+    if len(distinct) == len(codes) >= (5 if is_line and is_serial else 20 if is_serial else 200):
+        return "the key of each row"
+    first = codes[:SAMPLE_ROWS]
+    if role == "item" and is_line and is_serial and len(first) >= 5 and distinct.min() == 1 and len(distinct) < 100:
+        numbers = distinct[first]
+        if ((numbers[1:] == 1) | (np.diff(numbers) == 1)).all() and (numbers == 1).sum() > 2:
+            return "the number of each line in its order"
+    return None
+
+
+def _cell_fault(table: Table, role: str) -> str | None:
+    codes, distinct = table.labels[role]
+    cells = [str(cell).strip().lower() for cell in distinct[:SAMPLE_ROWS]]
+    for fault, pattern in _NOT_IDS.items():
+        is_possible = role == "item" or "mail" not in fault
+        if is_possible and 2 * sum(bool(re.fullmatch(pattern, cell)) for cell in cells) > len(cells):
+            return fault
+    if len(cells) <= _FEW_WORDS and len(codes) >= 200 and not any(map(re.compile(r"\d").search, cells)):
+        return f"a few words ({listed(cells)})"
+    pairs = pd.DataFrame({side: table.labels[side].codes[:SAMPLE_ROWS] for side in ("user", "item")})
+    users = pairs["user"].nunique()
+    if role == "item" and len(pairs) - users >= 20 and len(pairs.drop_duplicates()) == users > _FEW_WORDS:
+        return f"one value for each {quoted(table.names['user'])}, as an order has one customer"
+    return None

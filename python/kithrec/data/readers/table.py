@@ -45,7 +45,11 @@ class Categorical(NamedTuple):
         return np.bincount(self.codes + 1, minlength=len(self.distinct) + 1)[1:]
 
     def select(self, keep: Mask) -> "Categorical":
-        codes = self.codes[keep]
+        return Categorical(self.codes[keep], self.distinct).compacted()
+
+    def compacted(self) -> "Categorical":
+        """Drop the distinct values that no row holds."""
+        codes = self.codes
         is_used = np.zeros(len(self.distinct) + 1, bool)
         is_used[codes] = True
         numbers = np.append(np.cumsum(is_used[:-1]) - 1, -1).astype(np.int32)
@@ -64,10 +68,18 @@ class Table:
     absent: dict[str, Mask] = field(default_factory=dict)  # The JSON records without the key of one of `others`.
     digest: str | None = None  # Of a file of events: its bytes, and which sheet and columns were read.
     itemless: int = 0  # The nested events that gave no row, since they are about no item.
+    spread: tuple[str, ...] = ()  # The columns that were given once for each order, and are now on all its lines.
 
     @property
     def names(self) -> dict[str, str]:
         return self.layout.names
+
+    @property
+    def header(self) -> list[str]:
+        """The names of all the source's columns, in order."""
+        taken = {self.layout.positions[role]: name for role, name in self.names.items()}
+        unused = iter(self.unused)
+        return [taken[j] if j in taken else next(unused, "") for j in range(self.layout.width)]
 
     @property
     def n_rows(self) -> int:
@@ -90,11 +102,14 @@ class Table:
         rows = np.flatnonzero(bad) if self.row_numbers is None else self.row_numbers[bad]
         others = f" (and in {counted(len(rows) - 1, 'other row')})" if len(rows) > 1 else ""
         where = f"column {quoted(self.names[role])}, data row {rows[0] + 1:,}{others}"
-        return InputError(f"{self.source} has {fault} in {where}. {remedy}")
+        error = InputError(f"{self.source} has {fault} in {where}. {remedy}")
+        error.role = role
+        return error
 
     def columns_taken(self) -> str:
         roles = {role: name for role, name in self.names.items() if not role.startswith("condition")}
         taken = ", ".join(f"{role} from {quoted(name)}" for role, name in roles.items())
+        taken += f"; gave all of an order's lines its {listed(self.spread)}" if self.spread else ""
         return f"{self.source}: took {taken}" + (f"; did not use {listed(self.unused)}." if self.unused else ".")
 
 

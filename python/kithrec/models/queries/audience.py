@@ -147,6 +147,7 @@ def _best_users(state: FittedState[Any], threads: int, items: Array, n: int, exc
     shape = len(items), len(state.users)
     floors = np.zeros(len(items), np.float32)  # What a user must beat, since ties go to the earlier one.
     found: list[tuple[Array, Array, Array]] = []
+    guests = state.users.guests
     count = 0
 
     def joined() -> SparseRows:
@@ -155,6 +156,7 @@ def _best_users(state: FittedState[Any], threads: int, items: Array, n: int, exc
 
     for start in range(0, shape[1], _BATCH_USERS):
         batch = rates.of(state.stored_users(np.arange(start, min(start + _BATCH_USERS, shape[1]), dtype=np.int32)))
+        batch[guests[slice(*guests.searchsorted([start, start + _BATCH_USERS]))] - start] = 0
         users, rows = (batch > floors).nonzero()
         found.append((rows.astype(np.int32), (start + users).astype(np.int32), batch[users, rows]))
         count += len(users)

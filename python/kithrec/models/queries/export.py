@@ -33,8 +33,8 @@ def export(
         )
     scorer = state.scorer
     arrays: dict[str, Array] = {
-        "user_ids": state.users.values,
-        "user_vectors": np.concatenate(user_vectors),
+        "user_ids": state.users.without_guests(state.users.values),
+        "user_vectors": state.users.without_guests(np.concatenate(user_vectors)),
         "item_ids": state.items.values,
         "item_vectors": np.column_stack([scorer.item_vectors, scorer.item_bias, scorer.popularity]),
         "fit_id": np.array(state.fit_id),

@@ -77,7 +77,7 @@ def _asked_users(state: FittedState[Any], users: OneOrMoreIds | None, request: L
     elif request.candidates is not None and request.candidates.users is not None:
         asked = request.candidates.users.values
     else:
-        asked = _followed_by(state.users.values, unknown_visitors(state.users, request))
+        asked = _followed_by(state.users.without_guests(state.users.values), unknown_visitors(state.users, request))
     request.require_tables_for(len(asked))
     if request.options["on_unknown"] == "raise":
         request.warn_of_strangers(state.users)
@@ -172,7 +172,8 @@ def similar(
 ) -> pd.DataFrame:
     request = ListRequest.of(state, n, options, SimilarOptions, threads)
     ids = state.users if side == "user" else state.items
-    rows = ids.require(ids.values if asked is None else as_id_array(asked), side)
+    everyone = ids.without_guests(ids.values) if side == "user" and asked is None else ids.values
+    rows = ids.require(everyone if asked is None else as_id_array(asked), side)
     found = Recommender(state, threads).similar(side, rows, ids.values[rows], request)
     return result_table(side, ids.values[rows], "similar", ids, found)
 

@@ -11,7 +11,8 @@ from kithrec.data.ids import Ids
 from kithrec.data.kinds import CLICK, kind_key
 from kithrec.data.readers.columns import Layout
 from kithrec.data.readers.conditions import Condition, Spelling, passing
-from kithrec.data.readers.parsing import DUMPED_NULL, NULL_WORDS
+from kithrec.data.readers.guests import NO_ID_WORDS, unknown_to
+from kithrec.data.readers.parsing import DUMPED_NULL
 from kithrec.data.readers.schema import EventSchema
 from kithrec.data.readers.table import Categorical, Table
 from kithrec.errors import InputError
@@ -32,13 +33,13 @@ class Admission(NamedTuple):
 
     @classmethod
     def of(cls, schema: EventSchema, reading: Mapping[str, Any], users: Ids, items: Ids) -> "Admission":
-        words = ["", DUMPED_NULL, *NULL_WORDS] if schema.skip_missing else [DUMPED_NULL]
-        sides = ("user", users), ("item", items)
+        words = [DUMPED_NULL, *NO_ID_WORDS * (schema.guests != []), *[""] * schema.skip_missing]
+        sides = ("user", users, ["anonymous"] if schema.guests is None else schema.guests), ("item", items, [])
         places = reading.get("layout", {}).get("positions", {})
         # The cells of a column of kinds come as the kind, even where value_map reads that column too.
         fields = {places[field]: field for field in _FIELDS if field in places}
         return cls(
-            frozenset((role, word) for role, ids in sides for word in words if ids.find_one(word) < 0),
+            frozenset((role, word) for role, ids, more in sides for word in unknown_to(ids, [*words, *more])),
             frozenset(schema.retired),
             tuple(
                 ("type" if field == "value" and schema.value_map else field, test.operator, tuple(test.values))
