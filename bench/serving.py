@@ -1,4 +1,4 @@
-"""`kithrec serve`: its speed beside implicit, the memory of several workers, and a long run of events."""
+"""`kithrec serve`: its speed beside implicit, the cost of recording, several workers' memory, and a long run."""
 
 import argparse
 import asyncio
@@ -8,11 +8,13 @@ import os
 import pickle
 import random
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, sleep
 
 import numpy as np
 import pandas as pd
+import psutil
 
 import kithrec as kr
 
@@ -68,6 +70,39 @@ def speed(folder: Path) -> None:
         with running(*_SERVE, folder / "model.kith") as server:
             rows.append(_measured(kind.__name__, server, len(users)))
     show("The top 10 on Gowalla from one worker, and the latency at half of that load", rows)
+
+
+def _rate_and_cost(server: Server, users: int, seconds: float) -> tuple[float, float]:
+    """Return requests a second, and the server's CPU seconds for each, with the storing of their records."""
+    process = psutil.Process(server.process.pid)
+    before = sum(process.cpu_times()[:2])
+    rate = asyncio.run(requests_a_second(server.port, lambda: _list_of(users), seconds))
+    sleep(1)  # For the last batch.
+    return rate, (sum(process.cpu_times()[:2]) - before) / (rate * seconds)
+
+
+def recording(folder: Path) -> None:
+    """A small model is the worst case, as its lists cost least. The two servers take turns, so that drift cancels."""
+    data = kr.datasets.synthetic(users=20_000, items=2_000, events=200_000, random_state=0)
+    kr.WMF(factors=32, epochs=2, random_state=0).fit(data, progress=False).save(folder / "model.kith")
+    with ExitStack() as stack:
+        servers = {
+            label: stack.enter_context(running(*_SERVE, folder / "model.kith", "--events", folder / label, *flags))
+            for label, flags in (("off", ["--no-record"]), ("on", []))
+        }
+        turns = [[_rate_and_cost(server, data.shape[0], 4) for server in servers.values()] for _ in range(8)]
+    rates, costs = np.median(turns[1:], axis=0).T
+    rows = [
+        {
+            "recording": label,
+            "requests/s": rate,
+            "of off": rate / rates[0],
+            "CPU µs": 1e6 * cost,
+            "off's CPU over it": costs[0] / cost,
+        }
+        for label, rate, cost in zip(servers, rates, costs, strict=True)
+    ]
+    show("The top 10 of 2,000 items from one worker, with a SQLite store", rows)
 
 
 async def _seconds_until_seen(port: int, user: int, item: str) -> float:
@@ -144,9 +179,9 @@ def soak(folder: Path) -> None:
 
 
 def main() -> None:
-    parts = {"speed": speed, "memory": memory, "soak": soak}
+    parts = {"speed": speed, "recording": recording, "memory": memory, "soak": soak}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["speed", "memory"], help=", ".join(parts))
+    parser.add_argument("parts", nargs="*", default=["speed", "recording", "memory"], help=", ".join(parts))
     for name in parser.parse_args().parts:
         with tempfile.TemporaryDirectory() as folder:
             parts[name](Path(folder))

@@ -23,7 +23,7 @@ EXAMPLE = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 _NOT_RUN = re.compile("pip |make |kithrec reproduce")
-_OF_THE_MACHINE = re.compile(r'in [\d.]+ s\b|threads=\d+|"(?:fit_id|version)":"\w+"')
+_OF_THE_MACHINE = re.compile(r'in [\d.]+ s\b|threads=\d+|"(?:fit_id|version|list_id)":"\w+"')
 _FRACTION = re.compile(r"(-?\d+\.\d*)")
 _PORT = "8000"
 

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import sqlalchemy as sql
 from sqlalchemy.dialects import postgresql, sqlite
 
+from kithrec.data.user_changes import Erasures
 from kithrec.storage.events.barring import erasures_of, is_erased_since
 from kithrec.storage.events.store import EventStore
-from kithrec.storage.events.tables import EXPERIMENTS, LISTS, TAKE_LOCK
+from kithrec.storage.events.tables import EVENTS, EXPERIMENTS, LISTS, TAKE_LOCK
 
 # All the rows are one JSON parameter. Row by row, the driver would wait for Python's lock each time, and on a busy
 # worker keep the store's for seconds.
@@ -84,12 +85,22 @@ def record(store: EventStore, lists: Sequence[ServedList], experiments: Iterable
         lock_giving_way(connection)
         insert_experiments(connection, experiments, min(one.served for one in lists))
         if erasures := erasures_of(connection, (id for one in lists for id in (one.user, one.visitor))):
-            lists = [
-                one._replace(visitor=None) if is_erased_since(one.visitor, one.served, erasures) else one
-                for one in lists
-                if not is_erased_since(one.user or one.visitor, one.served, erasures)
-            ]
+            lists = _without_erased(connection, lists, erasures)
         insert_lists(connection, lists)
+
+
+def _without_erased(connection: sql.Connection, lists: Sequence[ServedList], erasures: Erasures) -> list[ServedList]:
+    """Return the lists that no erasure came after. An erased ID is in none until a new event brings it back."""
+    ids = {id for one in lists for id in (one.user, one.visitor) if is_erased_since(id, 0, erasures)}
+    gone = {id for id in ids if not connection.scalar(sql.select(sql.exists().where(EVENTS.c.user_id == id)))}
+
+    def cleared(one: ServedList) -> ServedList:
+        if (one.user or one.visitor) in gone:
+            return one._replace(user=None, visitor=None, experiment=None)
+        is_visitor_erased = one.visitor in gone or is_erased_since(one.visitor, one.served, erasures)
+        return one._replace(visitor=None) if is_visitor_erased else one
+
+    return [cleared(one) for one in lists if not is_erased_since(one.user or one.visitor, one.served, erasures)]
 
 
 def lock_giving_way(connection: sql.Connection) -> None:
