@@ -76,7 +76,7 @@ aarch64() {
   "${apt[@]}" install --yes --download-only --no-install-recommends "$python" "lib$python-dev" libgomp1 libstdc++6
   for package in apt/archives/*.deb; do dpkg-deb --extract "$package" arm; done
   "$root/.venv/bin/pip" install --quiet --target site --only-binary :all: --platform manylinux_2_28_aarch64 \
-    --platform manylinux2014_aarch64 numpy scipy pandas pytest safetensors tqdm pooch
+    --platform manylinux2014_aarch64 narwhals numpy scipy pandas pytest safetensors tqdm pooch
   cp -r "$root/python/kithrec" site
   PATH="$root/.venv/bin:$PATH" cmake -S "$root" -B cross -G Ninja -DCMAKE_BUILD_TYPE=Release -DKITHREC_WERROR=ON \
     -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=$machine-g++ \

@@ -58,7 +58,10 @@ def read_session(path: str, state: FittedState[Any], users: Ids) -> list[str] | 
 
 
 def _is_table_format(path: str) -> bool:
-    return Path(path).is_dir() or format_by_suffix(Path(path)) in ("parquet", "excel")
+    """Return whether the path names what can only be a table: a folder, Parquet, a workbook or JSON records."""
+    if Path(path).is_dir() or (kind := format_by_suffix(Path(path))) in ("parquet", "excel"):
+        return True
+    return kind == "json" and "".join(_lines(path, "item", _HEAD_LINES)).lstrip("[ \t").startswith("{")
 
 
 def read_ids_to_erase(path: str, known: Ids, noun: str) -> list[str]:
@@ -97,7 +100,7 @@ def _lines(path: str, noun: str, most: int | None = None) -> list[str]:
 
 
 def _heads_pairs(path: str, state: FittedState[Any]) -> bool:
-    """Return whether an early line names a column of users and one of items, as a header or a JSON record does."""
+    """Return whether an early line names a column of users and one of items, as a header does."""
     rows = _header_rows(_lines(path, "item", _HEAD_LINES), state)
     return any(all(columns_named(role, row, state.reading) for role in ("user", "item")) for row in rows)
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import zlib
 from collections.abc import Callable
 from dataclasses import replace
@@ -22,7 +23,7 @@ from kithrec.data.readers.columns import ColumnRequest
 from kithrec.data.readers.delimited import FileReading, Sniffed, Sniffer
 from kithrec.data.readers.dialect import suffix_of
 from kithrec.data.readers.fields import Selection
-from kithrec.data.readers.plain_text import PlainText, is_gzip, transcoded, unpacked
+from kithrec.data.readers.plain_text import PlainText, is_gzip, opened, transcoded
 from kithrec.data.readers.scans import LIST_FAULT, Scan
 from kithrec.data.readers.shape_checks import SAMPLE_COLUMNS, SAMPLE_ROWS, check_shape, may_have_other_shape
 from kithrec.data.readers.sheets import sheet_as_csv
@@ -80,15 +81,16 @@ def read_file(file: Path, reading: FileReading, take: Callable[[Table], None] | 
 def _open(file: Path, kind: str, reading: FileReading) -> tuple[Scan | None, Sniffed | None]:
     connection, source, wanted, dialect, scratch, partition, _ = reading
     if kind == "parquet":
-        file = unpacked(file, scratch / "unpacked") if is_gzip(file) else file
+        if is_gzip(file):
+            with opened(file) as packed, (file := scratch / "unpacked").open("wb") as copy:
+                shutil.copyfileobj(packed, copy)
         return Scan(connection, "read_parquet", {"file": pattern_for(file, scratch)}), None
     if kind == "excel":
         file = sheet_as_csv(file, source, dialect, scratch / "sheet")
         dialect = replace(dialect, separator=",", quote='"', format="excel")
     elif dialect.encoding is not None:
         file = transcoded(file, source, dialect, scratch / "utf-8")
-    text = PlainText.of(file, kind == "json", dialect.quote, scratch)
-    if text.is_blank:
+    if (text := PlainText.of(file, kind == "json", dialect.quote, scratch)) is None:
         return None, None
     if kind == "json":
         return Scan(connection, "read_json_objects", text.arguments(scratch) | {"format": "auto"}), None

@@ -14,7 +14,8 @@ from kithrec.data.ids import as_text, numbered
 from kithrec.data.readers.columns import ColumnRequest, Layout
 from kithrec.errors import InputError, InputTypeError
 
-JSON_TEXT = re.compile(r"""\s*((\[\s*)?\{\s*["'][^"']*["']\s*:|\[\s*["'].*["']\s*\]$)""")  # Or as Python prints it.
+# A record, or a list of records, of texts or of several numbers, as JSON or Python writes it.
+JSON_TEXT = re.compile(r"""\s*((\[\s*)?\{\s*["'][^"']*["']\s*:|\[\s*(["'].*["']|\d+(,\s*\d+)+)\s*\]$)""")
 
 
 class Categorical(NamedTuple):
@@ -137,7 +138,7 @@ def table_of(
     )
     for request in wanted[:2]:
         ids = table.labels[request.role].distinct if request.kind == "label" and not request.is_condition else ()
-        for one in ids[:: len(ids) // 1000 + 1]:
+        for one in [*ids[:: len(ids) // 1000 + 1], *ids[-1:]]:
             if isinstance(one, str) and JSON_TEXT.match(one):
                 name = table.names[request.role]
                 raise InputError(
