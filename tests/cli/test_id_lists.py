@@ -23,12 +23,15 @@ CLEAR = [
     '"x"\n"1" 117\n"2" 142\n"3" 163\n',
     "ticket;customer;asked\n1;117;2025-01-01\n2;142;2025-01-02\n3;163;2025-01-02\n",
     "117,by letter\n142,by phone\n163,by letter\n",
+    "sep=,\nuser,asked\n117,May\n142,May\n163,June\n",
+    'user,note\n117,"by letter,\n5\n""urgent"""\n142,\n163,by phone\n',
     "117,142,163\n",
     "117 142 163",
     "[117, 142, 163]\n",
     "[\n  117,\n  142,\n  163\n]\n",
 ]
 AMBIGUOUS = ["0,117\n1,142\n2,163\n", "117,142\n163,170\n", "0,117\n", "a,b\n1,117\n2,142\n", "0 117\n1 142\n"]
+AMBIGUOUS += ["Leavers\n117,5\n142,7\n"]
 
 
 @pytest.fixture
@@ -176,3 +179,11 @@ def test_a_page_of_candidates_comes_back_whole(cli, write):
 )
 def test_a_flag_that_would_do_nothing_is_refused(cli, command):
     assert re.search("--on-unknown|--approximate|--for-text takes no", cli(command, 2).err)
+
+
+def test_nested_pairs_have_the_training_files_names(cli, write):
+    line = '{{"buyer": {{"id": {0}}}, "lines": [{{"sku": {1}}}]}}\n'.format
+    log = write("".join(line(n, n) for n in range(3)), "log.jsonl")
+    kr.Popularity().fit(kr.Interactions.read(log, user="buyer.id", item="lines.sku")).save("model.kith")
+    write(line(0, 1), "sent.jsonl")
+    assert lists_of(cli("recommend model.kith --user 0 --user 2 --deny sent.jsonl").out) == {0: {2}, 2: {0, 1}}

@@ -27,6 +27,8 @@ from kithrec.training.state import FittedState
 
 _SEPARATORS = "\t,;|"
 _SEPARATOR = re.compile(f"[{_SEPARATORS}]")
+# A line, or several where a quoted field spans them.
+_RECORD = re.compile(rf'(?:(?<![^{_SEPARATORS}\n])"(?:[^"]|"")*+"(?![^{_SEPARATORS}\n])|"|[^"\n]++)++')
 _INDEX_NAMES = "", "index", "unnamed: 0", "level_0"
 # Headers that settle whether a column of numbers holds users, which small numbers often do by chance.
 _NOT_USERS = re.compile("stock|price|cost|quantity|qty|^count|rank|score|rating|weight|size|year|categor|brand", re.I)
@@ -91,7 +93,7 @@ def _lines(path: str, noun: str, most: int | None = None) -> list[str]:
     file = readable(path)
     try:
         with opened(file, "rt", encoding="utf-8-sig") as stream:
-            lines = [line.rstrip("\n") for line in islice(stream, most)]
+            lines = _RECORD.findall("".join(islice(stream, most)))
     except (UnicodeError, OSError, EOFError, zlib.error):
         lines = ["\0"]
     if any("\0" in line for line in lines):
@@ -156,7 +158,9 @@ class _IdFile(NamedTuple):
         if has_plain_ids and self.erases and self.known.are_text:
             raise self._ambiguous(f"the line {quoted(rows[0])} may be one name, or a row of a table")
         table = self._split(rows)
-        if len(whole) == 1 and not has_plain_ids and " " not in whole[0]:  # R writes no name above its row names.
+        is_numbered = rows[0][0] == '"' or all(row[0] == str(number) for number, row in enumerate(table, 1))
+        is_name = len(whole) == 1 and not has_plain_ids and " " not in whole[0] and not self._is_header(table[0])
+        if is_name and is_numbered:  # R writes no name above its row names. Above other rows, one word is a title.
             table.insert(0, ["", whole.pop()])
         return whole + self._ids_in_table(table)
 

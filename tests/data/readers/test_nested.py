@@ -196,3 +196,16 @@ def test_two_days_with_the_same_rows_both_count(write, tmp_path):
     for day in (1, 2):
         write("user,item\n1,5\n", f"log/day=2024-03-0{day}/part.csv")
     assert triples(read(tmp_path / "log", time="day")) == {(1, 5): 2}
+
+
+def test_a_catalogues_update_keeps_a_key_that_one_of_its_files_lacks(write, tmp_path):
+    products = write("id,price,stock\n5,1,2\n6,3,4\n", "products.csv")
+    model = kr.Popularity().fit(read(write("user,item\n1,5\n2,6\n"), item_features=products))
+    write(as_lines([{"id": 5, "price": 7}]), "changes/1.json")
+    write(as_lines([{"id": 6, "stock": 8}]), "changes/2.json")
+    assert model.update(item_features=tmp_path / "changes").item_features_.to_numpy().tolist() == [[7, 2], [3, 8]]
+
+
+def test_a_late_list_is_no_id(write):
+    with refused('a list or a record, "\\[3, ?4\\]", as the item'):
+        read(write(as_lines([{"user": 1, "item": 2}] * 11_000 + [{"user": 1, "item": [3, 4]}]), "log.jsonl"))

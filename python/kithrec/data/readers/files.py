@@ -38,7 +38,9 @@ def read_files(paths: PathLike | Sequence[PathLike], wanted: list[ColumnRequest]
     are_json = all(dialect.format_of(Path(file.place.name)) == "json" for file in files)
     keys = dict.fromkeys(name for table in tables for name in table.others if are_json or "." in name)
     for table in tables:  # A key may be in only some of the files.
-        table.others.update({key: pd.Series([None] * table.n_rows) for key in keys if key not in table.others})
+        for key in [key for key in keys if key not in table.others]:
+            table.others[key] = pd.Series([None] * table.n_rows)
+            table.absent[key] = np.ones(table.n_rows, bool)
     return tables
 
 

@@ -62,7 +62,8 @@ class Scan:
         """Put the decimals at `keys` in quotes. Parsed, the IDs 71.10 and 71.1 would be one, and long ones rounded."""
         spelled = "|".join(re.escape(json.dumps(key, ensure_ascii=False)) for key in keys)
         pattern = rf"([{{,]\s*(?:{spelled})\s*:\s*)(-?\d+\.\d[\deE+-]*)"
-        return f"""regexp_replace({text}, {self._bound(pattern)}, '\\1"\\2"', 'g')""" if keys else text
+        quoted = f"""regexp_replace({text}, {self._bound(pattern)}, '\\1"\\2"', 'g')"""
+        return f"CASE WHEN contains({text}, '.') THEN {quoted} ELSE {text} END" if keys else text
 
     def columns(self, positions: Sequence[int], more: str = "", id_keys: Sequence[str] = ()) -> str:
         """Return a query of those columns, as c0, c1 and so on. `more` follows them, and may refer to any as #1."""

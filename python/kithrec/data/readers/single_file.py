@@ -71,7 +71,7 @@ def read_file(file: Path, reading: FileReading, take: Callable[[Table], None] | 
             raise selection.list_error(source, reading.wanted, list(selection.steps)[int(fault[1])]) from None
         if "maximum_object_size" in str(error):
             raise InputError(f"{source} has a record of over 16 MB. Save it with one event a line.") from None
-        cause = printable(str(error).partition("\n")[0][:200]).rstrip(".")
+        cause = printable(str(error).partition("\n")[0][:200]).rstrip(". ")
         general = InputError(
             f"Cannot read {source} as {kind}: {cause}. Check that it is whole.{delimited.other_formats(dialect)}"
         )
