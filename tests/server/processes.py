@@ -126,6 +126,7 @@ class Server:
         workers = self.workers()
         results = []
         for worker in workers:
+            until(lambda: not self.metric("lists_waiting"))  # One that is stopped as it stores them keeps the lock.
             with _suspended([other for other in workers if other != worker]):
                 results.append(job())
         return results

@@ -125,7 +125,7 @@ def test_every_route_refuses_a_parameter_that_it_does_not_take(local):
             assert fault(local.post(f"{route.path}?n=3", json={})) == ["query", "n"]
             faults = local.post(route.path, json={"category": "tea"}).json()["detail"]
             assert ["body", "category"] in [one["loc"] for one in faults]
-    assert fault(local.get("/v1/similar?item=jazz-001&user=a")) == ["query", "user"]
+    assert fault(local.get("/v1/similar?item=jazz-001&exclude_seen=true")) == ["query", "exclude_seen"]
     assert fault(local.request("GET", "/v1/recommendations?user=a", json={"deny": ["jazz-001"]})) == ["body"]
 
 

@@ -51,6 +51,8 @@ class Recorder:
         """Queue a record, or count it as lost if the queue is full. It never waits."""
         with self._lock:
             if self._bytes < MOST_BYTES:
+                if not self._queue:  # It is otherwise set at each tick, and must not say 0 meanwhile.
+                    self._metrics.lists_waiting.set(1)
                 self._queue.append((one, experiment))
                 self._bytes += _size(one)
                 return
@@ -65,7 +67,8 @@ class Recorder:
             ended = time.monotonic()
             is_behind = self._bytes > _BATCH_BYTES and not self._fault
             self._due = ended + min(max(2 * (ended - started), 0 if is_behind else _LEAST_PAUSE), _LONGEST_PAUSE)
-        self._metrics.lists_waiting.set(len(self._queue))
+        with self._lock:
+            self._metrics.lists_waiting.set(len(self._queue))
 
     def finish(self) -> None:
         """Store all that waits, unless the store is away or hangs."""
