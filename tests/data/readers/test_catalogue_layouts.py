@@ -230,7 +230,7 @@ def test_a_feed_serves_a_log_of_variants_or_of_their_groups(fit):
 
 
 NESTED = [
-    {"id": 1, "vendor": "North", "stock": 7, "variants": [{"sku": "a-s", "qty": 7}, {"sku": "a-m", "qty": 0}]},
+    {"variants": [{"sku": "a-s", "qty": 7}, {"sku": "a-m", "qty": 0}], "id": 1, "vendor": "North", "stock": 7},
     {"id": 2, "vendor": "South", "stock": 0, "variants": [{"sku": "b", "qty": 0}]},
 ]
 
@@ -247,6 +247,25 @@ def test_a_product_may_hold_a_list_of_its_variants(fit, form, tmp_path):
     for options in ({}, {"item_feature_id": "variants.sku"}):
         model = fit(["a-m", "b"], given, **options)
         assert meeting(model, ("variants.qty", "==", 0), ("vendor", "==", "North")) == {"a-m"}
+
+
+def test_products_may_be_wrapped_in_one_record(fit, write):
+    model = fit([1, 2], json.dumps({"products": NESTED}), "products.json")
+    assert meeting(model, ("products.variants.qty", ">", 0), ("products.stock", "==", 7)) == {1}
+    model.update(item_features=write(json.dumps({"products": [{"id": 1, "stock": 3}]}), "new.json"))
+    assert meeting(model, ("products.stock", "==", 3)) == {1}
+
+
+def test_an_update_needs_the_stock_of_each_variant_that_it_lists(fit):
+    with refused('"variants.qty" for only some'):
+        fit([1, 2], pd.DataFrame(NESTED)).update(
+            item_features={"id": [1], "variants": [[{"sku": "a-s"}, {"sku": "a-m", "qty": 0}]]}
+        )
+
+
+def test_numbers_that_fit_two_columns_alike_are_not_guessed(fit):
+    with refused('"variant_id".*"product_id".*item_feature_id'):
+        fit([1, 2], {"variant_id": [1, 2, 3], "product_id": [1, 1, 2], "stock": [0, 2, 0]})
 
 
 def lines(*records):

@@ -36,7 +36,7 @@ GROUP = ColumnName(f"{PARENT.words}|(item|product) group id$")  # Unlike a paren
 ITEM_KEY = ColumnName(f"{ID.words}|{SKU.words}|{BARCODE.words}|{HANDLE.words}|{GROUP.words}|({_VARIANT}) id$")
 TITLE = ColumnName("^(g |product |item |post )?(title|name)$")
 PICTURE = ColumnName("images?|img|photos?|pictures?|thumbnail|url|link|src")
-VARIANT_LIST = ColumnName(f"^({_VARIANT}|skus|offers|children)$")
+VARIANT_LIST = ColumnName(f"({_VARIANT}|skus|offers|children)$")
 VARIANT_KEY = ColumnName(f"{SKU.words}|({_VARIANT})( id| code| name| title)?$", SKU.unless)
 OPTION = ColumnName(
     r"options?( \d+)?( values?)?$|attribute \d+ values?"

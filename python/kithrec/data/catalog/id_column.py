@@ -28,6 +28,10 @@ def _loosely(texts: set[str]) -> set[str]:
     return {loose_spelling(text if text.isascii() else as_text(text)) for text in texts}
 
 
+def _are_alike(first: "pd.Series[Any]", second: "pd.Series[Any]") -> bool:
+    return bool((first.astype(str) == second.astype(str)).all())
+
+
 def _rank(name: str, place: int, noun: str, event_column: str) -> int:
     if event_column and (folded(name) == folded(event_column) or len(names.SKU.among([name, event_column])) == 2):
         return _AS_IN_THE_EVENTS
@@ -66,7 +70,9 @@ def id_column(columns: Columns, known: Ids, noun: str, event_column: str, source
     likely = [name for name in candidates if 2 * counts[name] >= most]
     chosen = min(likely, key=lambda name: (ranks[name], -counts[name]))
     for other in likely:
-        if ranks[chosen] != _AS_IN_THE_EVENTS and ranks[other] <= _KEY and counts[other] > counts[chosen]:
+        is_as_likely = counts[other] == counts[chosen] > 0 and plainly_named(noun, [chosen, other]) == [1]
+        is_rival = counts[other] > counts[chosen] or (is_as_likely and not _are_alike(columns[chosen], columns[other]))
+        if ranks[chosen] != _AS_IN_THE_EVENTS and ranks[other] <= _KEY and is_rival:
             raise InputError(
                 f"{source} has {counts[chosen]:,} of the {noun}s in its column {quoted(chosen)}, and {counts[other]:,} "
                 f"in {quoted(other)}. Name its column of IDs with {option(noun + '_feature_id')}."

@@ -21,7 +21,9 @@ from kithrec.errors import InputError
 _SHARE_IN_AN_EXPORT = 0.8  # A table with so many of the model's variants is whole, and the others are gone.
 
 
-def one_row_each(table: Features, owners: Positions, n_ids: int, absent: Mapping[str, Mask]) -> tuple[Features, str]:
+def one_row_each(
+    table: Features, owners: Positions, n_ids: int, absent: Mapping[str, Mask], is_update: bool
+) -> tuple[Features, str]:
     """Return a row for each ID, and a sentence on how. Row j of `table` is of the ID owners[j], or -1.
 
     `absent` marks, by column, the rows that say nothing of it.
@@ -38,7 +40,10 @@ def one_row_each(table: Features, owners: Positions, n_ids: int, absent: Mapping
     keys = [one for one in varying if _tells_variants_apart(table, one.name)]
     if keys or _has_continued_rows(table, given, owners, n_ids):
         rule = f"Its rows are variants, by {listed([quoted(key.name) for key in keys], 3)}" if keys else "Its rows join"
-        return _Variants(table, keys, owners, n_ids, time is not None).merged(rows, given, varying), f"{rule}."
+        variants = _Variants(table, keys, owners, n_ids, time is not None)
+        if is_update and keys:
+            variants.require_whole_stock(rows, given)
+        return variants.merged(rows, given, varying), f"{rule}."
     rule = f"The latest row of each, by {quoted(timed_by)}, stands" if timed_by else "The last row of each stands"
     columns: list[FeatureColumn] = []
     for column in table.columns:
@@ -85,7 +90,7 @@ class _Variants:
         self._owners = owners
         self._n_ids = n_ids
         self._is_timed = is_timed
-        self._is_nested = bool(names.VARIANT_LIST.among(key.name.rpartition(".")[0] for key in keys))
+        self._lists = tuple(names.VARIANT_LIST.among(key.name.rpartition(".")[0] for key in keys))
         # A row with no key, stock or price adds something such as a picture, and replaces no other.
         offers = [one for one in table.columns if is_price(one) or stock_levels(one) is not None]
         is_offer = np.logical_or.reduce([np.zeros(len(owners), bool), *(one.present for one in keys + offers)])
@@ -96,6 +101,17 @@ class _Variants:
     def _standing(self, rows: Array) -> Array:
         """Return the latest of each variant's `rows`, in their order."""
         return np.asarray(rows[~pd.Index(self._variants[rows]).duplicated(keep="last")])
+
+    def require_whole_stock(self, rows: Array, given: Mapping[str, Array]) -> None:
+        """Refuse records that give the stock of some of a product's variants, and leave out that of others."""
+        for column in self._table.columns:
+            if (own := given[column.name]) is not rows and stock_levels(column) is not None:
+                silent = rows[~np.isin(self._variants[rows], self._variants[own])]
+                if np.isin(self._owners[silent], self._owners[own]).any():
+                    raise InputError(
+                        f"The update has {quoted(column.name)} for only some of a product's variants, and the model "
+                        "keeps only their joint stock. Give it for all of them, or for none."
+                    )
 
     def merged(self, rows: Array, given: Mapping[str, Array], varying: list[FeatureColumn]) -> Features:
         table = self._table
@@ -115,7 +131,7 @@ class _Variants:
         name = column.name
         groups = self._owners, self._n_ids
         if (levels := stock_levels(column)) is not None:
-            if self._is_nested and "." not in name:  # The product's own, which each of its rows repeats.
+            if self._lists and not name.startswith(self._lists):  # The product's own, which each of its rows repeats.
                 return column.take(best_rows(rows, levels, *groups))
             return joint_stock(column, rows, *groups)
         if isinstance(column, NumberColumn) and is_price(column):

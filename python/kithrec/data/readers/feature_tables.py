@@ -57,7 +57,7 @@ class FeatureRows(NamedTuple):
         """Return `old` with a row of this table for each ID, and which it has. Its own are at `positions` in `ids`."""
         rows = np.append(positions, np.int32(-1))[self.ids.codes]
         counts = np.bincount(rows + 1, minlength=len(ids) + 1)[1:]
-        new, rule = one_row_each(self.features, rows, len(ids), self.absent)
+        new, rule = one_row_each(self.features, rows, len(ids), self.absent, old is not None)
         if repeated := int((counts > 1).sum()):
             note(f"{self.source} repeats {counted(repeated, self.noun)}. {rule}")
         note(f"{self.source}: took {self.noun} from {quoted(new.id_name)}; {_described(new, counts > 0)}.")
@@ -138,9 +138,6 @@ class FeatureSource:
         source = tables[0].source
         rows = with_a_row_for_each_variant(_joined(tables, self.noun))
         id_name = self._id_name(tables[0], rows.columns, known, trained, event_column)
-        if self.id is None and id_name != tables[0].names[self.noun] and tables[0].row_numbers is not None:
-            # The first column had lists, which were spread over rows as if they were IDs.
-            return replace(self, id=id_name)._read(known, trained, event_column)
         self._check_header(tables[0], list(rows.columns), known)
         cells, absent = with_shared_fields(rows, id_name) if self.noun == "item" else rows
         ids = _without_marks(spelled(Categorical.of(cells.pop(id_name)), known), known)
@@ -181,8 +178,7 @@ class FeatureSource:
         return option(f"{self.noun}_feature_{name}")
 
     def _tables(self) -> list[Table]:
-        is_read = self.id is not None and not VARIANT_LIST.matches(str(self.id).rpartition(".")[0])
-        column = self.id if is_read else 0
+        column = 0 if self.id is None or _is_of_variants(self.id) else self.id
         wanted = [ColumnRequest(self.noun, f"{self.noun}_feature_id", column, "label", with_others=True)]
         if is_paths(self.given):
             return read_files(self.given, wanted, self.dialect)
@@ -201,7 +197,7 @@ class FeatureSource:
         if names and (self.id is not None or trained):
             return names[0]
         if self.id is not None:
-            if VARIANT_LIST.matches(expected.rpartition(".")[0]):
+            if _is_of_variants(expected):
                 raise InputError(f"{table.source} has no column {quoted(self.id)}. Its columns are {listed(cells)}.")
             return next(iter(cells))
         index = self.given.index if isinstance(self.given, pd.DataFrame) else pd.RangeIndex(0)
@@ -287,6 +283,11 @@ class FeatureSource:
                 )
             stated[matches[0]] = _KIND(f"The kind of {quoted(given)}", kind)
         return stated
+
+
+def _is_of_variants(column: Column) -> bool:
+    """Whether a name such as "variants.sku" appears only once each variant has a row."""
+    return VARIANT_LIST.matches(str(column).rpartition(".")[0])
 
 
 def _joined(tables: list[Table], noun: str) -> ProductRows:

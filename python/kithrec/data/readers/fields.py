@@ -108,7 +108,10 @@ class Fields:
         offered = [
             (name, route)
             for name, route in zip(*self._with_names(), strict=True)
-            if route not in self._records or (keeps_columns and len(route) == 1) or str(name).casefold() in self._named
+            if route not in self._records
+            or (keeps_columns and len(route) == 1)
+            or str(name).casefold() in self._named
+            or (self._wanted[0].with_others and route in self._lists)
         ]
         return [name for name, _ in offered], [route for _, route in offered]
 
@@ -139,6 +142,10 @@ class Fields:
         return Selection(names, routes, positions, others, is_by_place, steps, needed)
 
     def _choose(self, source: str, names: list[Any], routes: list[Route]) -> tuple[list[int], bool]:
+        nested = {*self._records, *self._lists}
+        plain = [j for j, route in enumerate(routes) if route not in nested]
+        if self._wanted[0].with_others and self._wanted[0].column == 0 and plain:  # A key's place means nothing.
+            return plain[:1], False
         try:
             positions, is_by_place = choose(source, names, self._wanted)
         except AbsentColumnError as error:
