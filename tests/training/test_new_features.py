@@ -42,7 +42,7 @@ def test_features_may_come_with_the_events(model):
     ("columns", "message"),
     [
         ({"price": ["2 for 5"]}, '"2 for 5" in column "price"'),
-        ({"v": [[0.5, 1, 2]]}, 'has 3 numbers for "v", and the model has 2'),
+        ({"v": [[0.5, 1, 2]]}, 'column "v", data row 1, which is not 2 numbers long'),
         ({"price": [1], "Price": [2]}, "two columns of one name"),
         ({"sku": ["A1"], "price": [1]}, "item IDs are integers"),
     ],

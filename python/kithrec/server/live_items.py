@@ -15,10 +15,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from kithrec._util.messages import collected_warnings
+from kithrec.data.catalog.feature_rows import FeatureRows
 from kithrec.data.catalog.features import Features
 from kithrec.data.catalog.names import name_column
 from kithrec.data.packed_texts import PackedTexts
-from kithrec.data.readers.feature_tables import FeatureRows
 from kithrec.errors import KithrecError
 from kithrec.models.internals import algorithm_of
 from kithrec.models.registry import MODELS

@@ -8,10 +8,11 @@ import pandas as pd
 
 from kithrec._util.arrays import Array, Mask
 from kithrec._util.messages import counted, listed, mid_sentence, note, option, quoted, warn
+from kithrec.data.catalog.feature_rows import FeatureRows
 from kithrec.data.catalog.features import Features, folded
 from kithrec.data.catalog.id_column import joined_items
 from kithrec.data.ids import Ids, loose_spelling, normalised
-from kithrec.data.readers.feature_tables import FeatureRows, FeatureSource
+from kithrec.data.readers.feature_tables import FeatureSource
 from kithrec.errors import InputError
 
 _FEW_IDS = 4

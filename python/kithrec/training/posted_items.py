@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 
 from kithrec._util.messages import collected_warnings, quoted, warn
+from kithrec.data.catalog.feature_rows import FeatureRows
 from kithrec.data.catalog.features import FeatureColumn, Features
 from kithrec.data.catalog.parents import with_parents
 from kithrec.data.catalog.repeated_rows import require_all_variants
 from kithrec.data.ids import Ids, as_whole_number
 from kithrec.data.readers.feature_cells import Cells
-from kithrec.data.readers.feature_tables import FeatureRows
 from kithrec.data.readers.table import Categorical
 from kithrec.errors import InputError
 from kithrec.training.new_events import extended_ids
@@ -44,8 +44,6 @@ def column_of(catalogue: Features, old: FeatureColumn, values: Sequence[Any]) ->
     decimal = catalogue.reading.get("decimal", ".")
     with collected_warnings() as doubts:
         column = Cells(_SOURCE, old.name, series, decimal, "", old, catalogue.style(old.name)).column(old.kind)
-    if old.kind == "vector" and not column.present.any():
-        return old.take(np.full(len(values), -1))
     if doubts or not old.can_take(column):
         raise InputError(f"A value does not fit the column {quoted(old.name)}.")
     return column

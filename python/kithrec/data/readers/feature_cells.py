@@ -390,9 +390,10 @@ class Cells:
         lengths = np.array([-1 if row is None else len(row) for row in rows])
         if (lengths < 0).any():
             raise self._refuse(lengths < 0, "a list of finite numbers under 1e18")
-        length = int(lengths[np.argmax(lengths > 0)])
+        old = self.trained
+        length = old.values.shape[1] if isinstance(old, NumberColumn) else int(lengths[np.argmax(lengths > 0)])
         if (is_odd := (lengths != length) & (lengths > 0)).any():
-            raise self._refuse(is_odd, f"{counted(length, 'number')} long, like the first")
+            raise self._refuse(is_odd, f"{counted(length, 'number')} long, like the others")
         if length > MOST_VECTOR_LENGTH:
             raise self._refuse(lengths > 0, f"within the limit of {MOST_VECTOR_LENGTH:,} numbers", "Shorten it.")
         vectors = np.zeros((len(rows), length), np.float32)

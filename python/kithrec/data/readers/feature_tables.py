@@ -6,21 +6,20 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from kithrec._util.arrays import Array, Mask, Positions, gather
+from kithrec._util.arrays import gather
 from kithrec._util.limits import Choice
 from kithrec._util.messages import counted, listed, mid_sentence, note, option, quoted, warn
 from kithrec._util.paths import is_paths
 from kithrec.data.catalog.column_names import VARIANT_LIST
-from kithrec.data.catalog.features import KINDS, FeatureColumn, Features, NumberColumn, folded
+from kithrec.data.catalog.feature_rows import FeatureRows
+from kithrec.data.catalog.features import KINDS, FeatureColumn, Features, folded
 from kithrec.data.catalog.id_column import id_column
-from kithrec.data.catalog.parents import with_parents
 from kithrec.data.catalog.product_rows import Columns, ProductRows, with_a_row_for_each_variant, with_shared_fields
-from kithrec.data.catalog.repeated_rows import one_row_each, require_all_variants
 from kithrec.data.ids import Ids
 from kithrec.data.readers.columns import ColumnRequest
 from kithrec.data.readers.databases import queried, saved_query
@@ -39,51 +38,9 @@ MOST_COLUMNS = 500
 _KIND = Choice(*KINDS, "ignore")
 _UNNAMED = re.compile(r"column\d+|Unnamed: \d+|__index_level_\d+__|")
 _LATER_UNNAMED = re.compile(r"column0*[1-9]\d*")
-_MARK = re.compile(r"(?i)'|((grand|sub)\W?)?(totals?|totaal|totale|sum|summe|gesamt)(\W*$| \(.*)")
+_TOTAL = re.compile(r"(?i)((grand|sub)\W?)?(totals?|totaal|totale|sum|summe|gesamt)(\W*| \(.*)")
 _NUMBERED = re.compile(r"(.*?)[\W_]?\d+")
 _LEAST_IN_A_VECTOR = 8
-
-
-class FeatureRows(NamedTuple):
-    """A table of features with its rows as they came."""
-
-    source: str
-    noun: str
-    ids: Categorical
-    features: Features
-    absent: Mapping[str, Mask] = {}  # By column, the rows that say nothing of it.
-
-    def laid_over(self, old: Features | None, ids: Ids, positions: Positions) -> tuple[Features, Mask]:
-        """Return `old` with a row of this table for each ID, and which it has. Its own are at `positions` in `ids`."""
-        rows = np.append(positions, np.int32(-1))[self.ids.codes]
-        counts = np.bincount(rows + 1, minlength=len(ids) + 1)[1:]
-        new, rule = one_row_each(self.features, rows, len(ids), self.absent, old is not None)
-        if repeated := int((counts > 1).sum()):
-            note(f"{self.source} repeats {counted(repeated, self.noun)}. {rule}")
-        note(f"{self.source}: took {self.noun} from {quoted(new.id_name)}; {_described(new, counts > 0)}.")
-        is_given = dict.fromkeys(new.kinds(), counts > 0)
-        for name in is_given.keys() & self.absent.keys():
-            is_given[name] = np.bincount(rows[~self.absent[name]] + 1, minlength=len(ids) + 1)[1:] > 0
-        if old is not None:
-            require_all_variants(old, new, is_given, ids, self.source)
-            new = old.overlaid(new, np.arange(len(ids), dtype=np.int32), is_given)
-        return with_parents(new, ids, is_given, old) if self.noun == "item" else new, counts > 0
-
-    def check_match(self, ids: Ids, is_listed: Mask, is_known: Mask, known_as: str) -> None:
-        """Refuse a table that has none of the IDs marked `is_known`, which messages introduce by `known_as`."""
-        if not (is_listed & is_known).any():
-            raise InputError(
-                f"{self.source} matches none of the {self.noun}s: its column {quoted(self.features.id_name)} has IDs "
-                f"such as {quoted(ids.values[is_listed][0])}, and {known_as} {quoted(ids.values[is_known][0])}. "
-                f"Name its column of IDs with {option(self.noun + '_feature_id')}."
-            )
-        both, unused, lacking = map(
-            np.count_nonzero, (is_listed & is_known, is_listed & ~is_known, ~is_listed & is_known)
-        )
-        note(
-            f"{self.source} describes {counted(int(both), self.noun)} with events and {unused:,} without; "
-            f"{lacking:,} with events are not in it."
-        )
 
 
 @dataclass(frozen=True)
@@ -241,16 +198,17 @@ class FeatureSource:
             series = {
                 name: one for name, one in series.items() if name in stated or not _UNNAMED.fullmatch(name)
             } or series
-        columns: list[FeatureColumn] = []
-        styles = {}
         for name, members in _vector_groups([name for name in series if name not in stated]).items():
-            if (
-                vectors := _as_vectors([self._cells(source, member, series[member]) for member in members])
-            ) is not None:
-                columns.append(NumberColumn(name, "vector", vectors))
-                series = {other: one for other, one in series.items() if other not in members}
+            parts = [self._cells(source, member, series[member]) for member in members]
+            if all(part.kind() == "number" for part in parts):
+                matrix = np.nan_to_num(np.column_stack([part.column("number").cells() for part in parts]))
+                vectors = pd.Series(np.fromiter(matrix.clip(-1e17, 1e17), object))
+                series = {name: vectors} | {other: one for other, one in series.items() if other not in members}
+                stated[name] = "vector"
         if len(series) > MOST_COLUMNS:
             raise InputError(f"{source} has {len(series):,} features, and the limit is {MOST_COLUMNS}. Keep fewer.")
+        columns: list[FeatureColumn] = []
+        styles = {}
         for name, one in series.items():
             old = trained and trained.find(name)
             if old and stated.get(name, old.kind) not in (old.kind, "ignore"):
@@ -263,7 +221,7 @@ class FeatureSource:
             raise InputError(f"{self._option('kinds')} ignores every column of {mid_sentence(source)}. Keep one.")
         if len({column.name for column in columns}) < len(columns):
             raise InputError(f"{source} has two columns of one name, among {listed(list(series))}. Rename one.")
-        return tuple(_check_vector_length(source, column, trained) for column in columns), styles
+        return tuple(columns), styles
 
     def _cells(self, source: str, name: str, series: "pd.Series[Any]", trained: Features | None = None) -> Cells:
         style = {**(trained.style(name) if trained else {}), **({"decimal": self.decimal} if self.decimal else {})}
@@ -307,25 +265,16 @@ def _joined(tables: list[Table], noun: str) -> ProductRows:
 
 
 def _without_marks(ids: Categorical, known: Ids) -> Categorical:
-    """Drop what a spreadsheet adds to IDs: a row of totals, and the apostrophe that keeps a number as text."""
-    if ids.distinct.dtype != object:
+    """Drop what a spreadsheet adds to IDs: a last row of totals, and the apostrophe that keeps a number as text."""
+    if ids.distinct.dtype != object or not len(ids.distinct):
         return ids
-    texts = ids.distinct.copy()
-    for j, text in enumerate(texts):
-        if (found := _MARK.match(text)) and known.find_exactly(text) < 0:
-            texts[j] = text[found.end() :]
+    texts = np.array(
+        [text[1:] if text[:1] == "'" and known.find_exactly(text) < 0 else text for text in ids.distinct], object
+    )
+    last = ids.codes[ids.codes >= 0][-1]
+    if _TOTAL.fullmatch(texts[last]) and known.lenient().find_one(texts[last]) < 0:
+        texts[last] = ""
     return spelled(Categorical(ids.codes, texts))
-
-
-def _described(features: Features, is_listed: Mask) -> str:
-    filled = {column: int((is_listed & column.present).sum()) for column in features.columns}
-    parts = [
-        f"{quoted(column.name)} as {column.kind}" + (f" ({counted(gaps, 'gap')})" if gaps else "")
-        for column, count in filled.items()
-        if count and (gaps := int(is_listed.sum()) - count) >= 0
-    ]
-    empty = len(filled) - len(parts)
-    return ", ".join(parts + [counted(empty, "empty column")] * (empty > 0))
 
 
 def _has_text(column: "pd.Series[Any]", text: str) -> bool:
@@ -343,25 +292,3 @@ def _vector_groups(names: list[str]) -> dict[str, list[str]]:
         for name, members in groups.items()
         if len(members) >= _LEAST_IN_A_VECTOR and name not in names
     }
-
-
-def _as_vectors(group: list[Cells]) -> Array | None:
-    parts = [cells.column("number") for cells in group if cells.kind() == "number"]
-    if len(parts) < len(group):
-        return None
-    return np.asarray(np.nan_to_num(np.column_stack([part.cells() for part in parts])).clip(-1e18, 1e18), np.float32)
-
-
-def _check_vector_length(source: str, column: FeatureColumn, trained: Features | None) -> FeatureColumn:
-    old = trained and trained.find(column.name)
-    if not (old and isinstance(column, NumberColumn) and column.kind == "vector"):
-        return column
-    shape = old.values.shape[1:] if isinstance(old, NumberColumn) else ()
-    if shape and not column.values.size:
-        return NumberColumn(old.name, "vector", np.zeros((len(column.values), *shape), np.float32))
-    if shape != column.values.shape[1:]:
-        had = counted(shape[0], "number") if shape else old.kind
-        raise InputError(
-            f"{source} has {column.values.shape[1]:,} numbers for {quoted(old.name)}, and the model has {had}."
-        )
-    return NumberColumn(old.name, "vector", column.values)
