@@ -38,6 +38,7 @@ def server(serve):
     [
         ({"user": "NULL"}, "placeholder"),
         ({"user": ""}, "placeholder"),
+        ({"user": "undefined"}, "placeholder"),
         ({"item": "figs"}, "retired"),
         ({"item": "POSTAGE"}, "condition"),
         ({"user": 0}, "condition"),
@@ -59,3 +60,11 @@ def test_a_wrong_clock_loses_only_its_own_time(server, wrong):
     events = [{"user": 9, "item": "tea", "time": wrong}, {"user": 9, "item": "jam", "time": time.time() * 1000}]
     assert server.post("events", events=events) == {"stored": 2, "duplicates": 0, "wrong_times": 1}
     assert {row["item"] for row in server.get("history", user=9)["items"]} == {"tea", "jam"}
+
+
+def test_a_model_remembers_its_placeholder_for_guests_and_shows_no_guest_as_a_user(serve):
+    log = {"user": ["0", "0", "al", "bo", "cy"], "item": ["tea", "jam", "tea", "jam", "tea"], "order": [1, 1, 2, 3, 4]}
+    server = serve(kr.Popularity().fit(kr.Interactions.from_frame(log, basket="order")))
+    answer = server.post("events", events=[{"user": user, "item": "jam"} for user in (0, "null", "al")])
+    assert answer == {"stored": 1, "duplicates": 0, "left_out": 2, "reasons": {"placeholder": 2}}
+    assert server.get("users", search="")["users"] == ["al", "bo", "cy"]

@@ -385,6 +385,7 @@ def read_dataset(
     """
     own, own_dialect = options_for_update(like or {}, {})
     schema = EventSchema(**part_of(given, ColumnOptions), layout=own.layout, day_first=own.day_first)
+    schema = replace(schema, guests=own.guests) if schema.guests is None else schema
     dialect = replace(Dialect.of(vars(given)), training=own_dialect.training)
     friends = FriendsSource.of_files(given)
     features = _feature_sources(given)

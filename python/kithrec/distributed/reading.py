@@ -22,7 +22,7 @@ from kithrec.data.ids import Ids
 from kithrec.data.readers import assembly
 from kithrec.data.readers.columns import Layout, about, choose
 from kithrec.data.readers.dialect import Dialect
-from kithrec.data.readers.event_tables import check_guessed, with_found_guests
+from kithrec.data.readers.event_tables import better_columns, with_found_guests
 from kithrec.data.readers.feature_tables import FeatureSource
 from kithrec.data.readers.fields import Fields
 from kithrec.data.readers.files import empty_input_error, read_tables
@@ -80,8 +80,9 @@ def _file_events(read: Reader, schema: EventSchema, is_first: bool, file: str = 
     with collected_warnings() as warnings:
         if not (tables := read(schema.wanted())) or not tables[0].n_rows:
             return None
-        if is_first:
-            check_guessed(tables[0], schema)
+        for role, name in better_columns(tables, schema).items() if is_first else ():
+            empty = f"{tables[0].source} has no ID in column {quoted(tables[0].names[role])}"
+            raise InputError(f"{empty}. Name the {role}'s column, as in {option(role, name)}.")
         census = Census.of(tables[0].labels["user"])
         (whole,) = with_whole_lines(tables, schema, schema.wanted(), read)
         rows = filter_rows(whole, schema)

@@ -16,6 +16,7 @@ from kithrec.data.interactions import as_dataset, has_ids
 from kithrec.data.matrices import is_sparse
 from kithrec.data.readers.databases import queried, saved_query
 from kithrec.data.readers.friends import FriendsSource, link_ends
+from kithrec.data.readers.guests import unknown_to
 from kithrec.data.readers.later_events import read_later_events
 from kithrec.errors import InputError, InputTypeError
 from kithrec.training.state import FittedState
@@ -40,7 +41,7 @@ def as_new_events(state: FittedState[Weights], given: Any, query: str | None = N
             )
     if query is None and (has_ids(given) or is_sparse(given)):
         later = _unless_given_before(state, as_dataset(given, "new_events", state.users, state.items))
-        return _only_growth(state, _in_unit_of(state, state.in_own_kinds(later)))
+        return _only_growth(state, _in_unit_of(state, state.in_own_kinds(_without_placeholders(state, later))))
     read = read_for_update(state, given, {"query": query})
     return no_events(state) if read is None else _only_growth(state, _in_unit_of(state, read))
 
@@ -85,6 +86,17 @@ def _only_growth(state: FittedState[Weights], new: Dataset) -> Dataset:
     events = replace(events, values=values, is_low=events.column("is_low") & (values == 0)).select(is_changed)
     note("The query gives the model's own events again, so each pair takes the value that it now has there.")
     return replace(new.with_events(events), events=events, files=new.files)
+
+
+def _without_placeholders(state: FittedState[Weights], new: Dataset) -> Dataset:
+    """Leave out the model's placeholders for guests, which a few events that were read alone may not have shown."""
+    rows = new.users.find(np.array(unknown_to(state.users, state.schema.guests or ()), object))
+    if not len(rows := rows[rows >= 0]):
+        return new
+    named = option("guests", str(new.users.values[rows[0]]))
+    warn(f"Left out the events of a placeholder for guests. To learn from their orders, read them with {named}.")
+    is_kept = ~np.isin(np.arange(len(new.users)), rows)
+    return replace(new.select(is_kept, np.ones(len(new.items), bool)), files=new.files)
 
 
 def _unless_given_before(state: FittedState[Weights], new: Dataset) -> Dataset:

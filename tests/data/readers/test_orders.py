@@ -119,6 +119,13 @@ def test_a_lines_own_number_is_not_taken_for_the_product(read, name, cells):
         read(pd.DataFrame({name: cells, "customer": ROWS // 3, "product_name": ROWS % 7}))
 
 
+@pytest.mark.parametrize("nothing", [None, "NULL"])
+def test_a_likely_column_with_no_id_gives_way_to_the_next(read, nothing):
+    lines = {"user_id": nothing, "user_pseudo_id": ["a1", "b2"], "SKU": nothing, "Item Name": ["Tea", "Jam"]}
+    data = read(pd.DataFrame(lines).assign(order_id=[1, 2]))
+    assert (data.user_ids.tolist(), data.item_ids.tolist()) == (["a1", "b2"], ["Jam", "Tea"])
+
+
 # An order's own fields
 
 ARRANGEMENTS = {
@@ -261,6 +268,13 @@ def test_an_update_knows_the_placeholder_and_each_order_once(tmp_path):
     model = kr.load(tmp_path / "m.kith").update(pd.concat([lines.tail(2), later]))
     state = state_of(model)
     assert (len(model.user_ids_), len(state.users.guests), len(state.histories.log)) == (40, 31, 182)
+
+
+def test_data_that_was_read_alone_brings_no_placeholder_into_a_model():
+    model = kr.Popularity().fit(from_frame(shop(0)))
+    with pytest.warns(kr.KithrecWarning, match='placeholder.*guests="0"'):
+        model.update(from_frame({"user": [0, 5], "item": [50, 3]}))
+    assert set(model.user_ids_) == {5, *range(1000, 1040)}
 
 
 def test_an_update_spreads_the_fields_of_its_orders():

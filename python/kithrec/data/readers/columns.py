@@ -41,9 +41,11 @@ _TIME_OR_TYPE = (
     "|(event|entity|action|record)?type|event(name)?|action"
 )
 ORDER_NOUNS = "order", "basket", "invoice", "transaction", "receipt", "sale", "cart", "session", "visit"  # Best first.
-ORDER_NAME = re.compile(f"(?:user|sales|ecommerce)?({'|'.join(ORDER_NOUNS)})(id|uuid|key|no|num|number|ref|name|)")
+ORDER_NAME = re.compile(
+    f"(?:user|sales|ecommerce|properties|..(?=orderid))?({'|'.join(ORDER_NOUNS)})(id|uuid|key|no|num|number|ref|name|)"
+)
 VAGUE_KEY = re.compile("name|id|no|number|ref|reference|(increment|entity)id")
-_OF_A_SHOP = re.compile("total|billing|shipping|financial|payment|order|lineitem")
+_OF_A_SHOP = re.compile("total|status|billing|shipping|financial|payment|order|lineitem")
 
 
 class AbsentColumnError(InputError):

@@ -9,7 +9,7 @@ import numpy as np
 
 from kithrec._util.arrays import Mask
 from kithrec._util.messages import option
-from kithrec.data.ids import Ids, as_texts, as_whole_number
+from kithrec.data.ids import Ids, as_text, as_texts, as_whole_number
 from kithrec.data.readers.parsing import NULL_WORDS
 from kithrec.data.readers.table import Categorical
 from kithrec.errors import InputError
@@ -19,6 +19,9 @@ _NO_ID = frozenset(map(str.lower, NO_ID_WORDS))
 _GUEST = re.compile(r"\(?(guests?|anonymous|walk.?in)(.?(user|customer|checkout))?(@.*)?\)?|not (logged|signed) in")
 _MAY_BE_NAMES = {"unknown", "anon", "-", "gast", "invité", "invitado", *_NO_ID}
 _NUMBERS = {"0", "-1"}
+_SUSPECT = re.compile(
+    rf"\s*({_GUEST.pattern}|(0|-1)(\.0)?|{'|'.join(map(re.escape, sorted(_MAY_BE_NAMES)))})\s*", re.IGNORECASE
+)
 _CODE = re.compile(r"[\d@]")  # Numbers, keys and e-mail addresses have one, and words have none.
 _SAMPLED = 100
 _LEAST_SHARE = 0.02  # Of all rows, before an ID's count says anything.
@@ -36,7 +39,7 @@ class Census(NamedTuple):
         if distinct.dtype.kind in "iuf":
             is_suspect = (distinct == 0) | (distinct == -1)
         else:
-            is_suspect = np.fromiter((_is_suspect(str(one).strip().lower()) for one in distinct), bool, len(distinct))
+            is_suspect = np.fromiter(map(_SUSPECT.fullmatch, map(str, distinct)), bool, len(distinct))
         if not is_suspect.any():
             return cls(Counter(), len(column.codes))
         counts = column.counts()
@@ -53,7 +56,7 @@ class Census(NamedTuple):
         return cls(sum(counts, Counter[str]()), sum(rows))
 
     def others(self) -> dict[str, int]:
-        return {text: count for text, count in self.counts.items() if not _is_suspect(text.lower())}
+        return {text: count for text, count in self.counts.items() if not _SUSPECT.fullmatch(text)}
 
     def null_words(self) -> list[str]:
         """Return the words such as NULL that mean no ID here."""
@@ -72,7 +75,7 @@ class Census(NamedTuple):
         found = []
         for text, count in self.counts.items():
             word = text.lower()
-            if _number_text(word) in _NUMBERS:
+            if word.removesuffix(".0") in _NUMBERS:
                 is_guest = self._is_placeholder(text, has_orders, is_filtered, source)
             elif _GUEST.fullmatch(word):
                 is_guest = count > 1 or self._stands_out(text)
@@ -105,14 +108,6 @@ def is_null_word(text: str) -> bool:
     return text.lower() in _NO_ID
 
 
-def _number_text(text: str) -> str:
-    return text.removesuffix(".0")
-
-
-def _is_suspect(word: str) -> bool:
-    return word in _MAY_BE_NAMES or _number_text(word) in _NUMBERS or _GUEST.fullmatch(word) is not None
-
-
 def rows_among(column: Categorical, texts: Collection[str]) -> Mask:
     """Return the rows whose ID is one of `texts`, or is blank if "" is among them."""
     distinct = column.distinct
@@ -120,8 +115,9 @@ def rows_among(column: Categorical, texts: Collection[str]) -> Mask:
         marked = np.isin(distinct, [number for text in texts if (number := as_whole_number(text)) is not None])
     else:
         wanted = {*texts, *(f"{text}.0" for text in _NUMBERS.intersection(texts))}
-        marked = np.fromiter((text in wanted for text in as_texts(distinct)), bool, len(distinct))
-    return column.rows_with(marked, absent="" in texts)
+        cells = (cell.strip() if isinstance(cell, str) and cell.isascii() else as_text(cell) for cell in distinct)
+        marked = np.fromiter(map(wanted.__contains__, cells), bool, len(distinct))
+    return column.rows_with(marked, absent="" in texts) if marked.any() else (column.codes < 0) & ("" in texts)
 
 
 def unknown_to(known: Ids | None, texts: Iterable[str]) -> list[str]:

@@ -105,6 +105,7 @@ def _completed(table: Table, schema: EventSchema, key_names: list[str], more: di
     if not columns:
         return table
     given = {name: _continued(column, table) for name, column in columns.items()}
+    sure -= {name for name in given if name != basket and squeezed(name) == "id" and not _joins_lines(given[name])}
     own = {name: _unshared(keys, members) for name, keys in given.items()}
     name = min(own, key=lambda name: (not _joins_lines(given[name]), name not in sure, (own[name] < 0).sum()))
     if not _VISIT.search(squeezed(name)):  # A visit's events share no fields.

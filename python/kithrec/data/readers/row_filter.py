@@ -13,7 +13,7 @@ from kithrec._util.messages import counted, mid_sentence, note, option, quoted, 
 from kithrec.data.events import Events
 from kithrec.data.ids import Ids, as_whole_number, guest_ids, normalised
 from kithrec.data.kinds import TARGET, UNDO, is_other, is_target, is_undo, kind_word
-from kithrec.data.readers.columns import about
+from kithrec.data.readers.columns import about, likely_columns
 from kithrec.data.readers.conditions import Spelling, passing
 from kithrec.data.readers.guests import Census, is_null_word, rows_among, unknown_to
 from kithrec.data.readers.kind_columns import basket_numbers, kind_codes, require_few_kinds, word_counts
@@ -171,7 +171,8 @@ def _without(table: Table, role: str, rows: Mask) -> Table:
 
 def _refuse_blanks(table: Table, role: str, blank: Mask) -> InputError:
     skip = option("skip_missing", True)
-    remedy = f"Fill it in, name another column with {option(role)}, or leave such rows out with {skip}."
+    other = next((table.unused[group[0]] for group in likely_columns(role, table.unused)), None)
+    remedy = f"Fill it in, name another column with {option(role, other)}, or leave such rows out with {skip}."
     return refuse_missing(table, role, table.labels[role], blank, remedy)
 
 

@@ -34,7 +34,10 @@ class Admission(NamedTuple):
     @classmethod
     def of(cls, schema: EventSchema, reading: Mapping[str, Any], users: Ids, items: Ids) -> "Admission":
         words = [DUMPED_NULL, *NO_ID_WORDS * (schema.guests != []), *[""] * schema.skip_missing]
-        sides = ("user", users, ["anonymous"] if schema.guests is None else schema.guests), ("item", items, [])
+        sides = (
+            ("user", users, [] if schema.guests == [] else ["anonymous", *(schema.guests or ())]),
+            ("item", items, []),
+        )
         places = reading.get("layout", {}).get("positions", {})
         # The cells of a column of kinds come as the kind, even where value_map reads that column too.
         fields = {places[field]: field for field in _FIELDS if field in places}
