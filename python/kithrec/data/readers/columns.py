@@ -82,6 +82,7 @@ class ColumnRequest(NamedTuple):
     if_unnamed: str | None = None  # Where only a plain name will do for the column: the remedy if none has one.
     with_others: bool = False  # Whether every column that has no role is read too, as in a table of features.
     preview: Preview | None = None
+    is_again: bool = False  # Whether the table was read without it before, and so its notes were given.
 
     @property
     def is_condition(self) -> bool:

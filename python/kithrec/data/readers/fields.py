@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
-from heapq import nlargest
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -173,4 +172,4 @@ def _nearest(wanted: str, names: Sequence[object]) -> str:
     def likeness(name: str) -> tuple[bool, float]:
         return name.endswith(f".{wanted}"), SequenceMatcher(None, wanted, name).ratio()
 
-    return listed(nlargest(8, map(str, names), likeness))
+    return listed(sorted(map(str, names), key=likeness, reverse=True)[:8])

@@ -89,8 +89,8 @@ def read_tables(
             keep(table)
     if blank and first is not None:
         warn(f"There is nothing in {listed(blank, 3)}. Check that the export finished.")
-    for name, count in itemless.items() if wanted[0].preview is None else ():
-        report_itemless(count, name)
+    for name, count in itemless.items():
+        report_itemless(count, name, wanted)
     return tables
 
 

@@ -173,7 +173,7 @@ def read_frame(frame: Any, wanted: Sequence[ColumnRequest], source: str) -> Tabl
     chosen = [columns[routes[j]] for j in positions]
     features = {j: _as_feature(columns[routes[j]]) for j in others}
     table = table_of(source, names, True, wanted, positions, chosen, features)
-    report_itemless(itemless, names[positions[:2][-1]])
+    report_itemless(itemless, names[positions[:2][-1]], wanted)
     return replace(table, row_numbers=rows, itemless=itemless)
 
 

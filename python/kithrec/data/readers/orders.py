@@ -58,7 +58,8 @@ def with_whole_lines(
         ]
     try:
         with collected_warnings():  # They were given the first time.
-            again = read([*wanted, *(ColumnRequest(f"order {name}", "basket", name, "label") for name in names)])
+            more = [ColumnRequest(f"order {name}", "basket", name, "label", is_again=True) for name in names]
+            again = read([*wanted, *more])
     except InputError:  # Such a column holds lists or records.
         return [_completed(table, schema, keys, {}) for table in tables]
     # All the cells come from the second reading, since a query may give its rows in another order.

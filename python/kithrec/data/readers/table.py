@@ -148,6 +148,6 @@ def table_of(
     return table
 
 
-def report_itemless(count: int, name: str) -> None:
-    if count:
+def report_itemless(count: int, name: str, wanted: Sequence[ColumnRequest] = ()) -> None:
+    if count and not any(request.preview or request.is_again for request in wanted):
         note(f"Left out {counted(count, 'record')} with nothing in {quoted(name)}.")
