@@ -45,7 +45,7 @@ def test_a_later_catalogue_is_joined_unless_it_lists_both(model):
 
 
 def test_a_retired_item_is_not_taken_for_its_twin(model):
-    model.update(remove_items=["A1", "TEA"]).update({"user": [1, 1], "item": ["A1", "tea"]})
+    model.update(remove_items=["A1", "Tea"]).update({"user": [1, 1], "item": ["A1", "tea"]})
     assert model.recommend(1)["item"].tolist() == ["a1"]
     assert set(model.recommend_for()["item"]) == {"a1", "007"}
 

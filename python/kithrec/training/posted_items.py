@@ -114,7 +114,7 @@ def changed_rows(state: FittedState[Any], changes: Iterable[ItemChange], new: Se
     """Return, for an update, the cells of the `new` items and those that the changes alter; or None."""
     if (old := state.item_features) is None:
         return None
-    items = extended_ids(state.items, "item", np.array(new, object))
+    items = extended_ids(state.items, "item", np.array(new, object)).lenient(state.schema.retired)
     rows = np.arange(len(items))
     old = old.take(np.where(rows < len(state.items), rows, -1))
     catalogue = with_changes(old, items, changes, old)

@@ -114,7 +114,8 @@ def change_data(old: FittedState[Weights], request: UpdateRequest, can_place_ite
 
     named_users = _marked_for_removal(users, request.remove_users, "user")
     gone_users = named_users | _erased_strangers(old, users, np.append(numbers[0], users.find(accounts)))
-    gone_items = _marked_for_removal(items, request.remove_items, "item")
+    findable = items if old.item_features is None else items.lenient(old.schema.retired)
+    gone_items = _marked_for_removal(findable, request.remove_items, "item")
     user_features, described_users = of_users.applied(users, len(old.users))
     item_features, described_items = of_items.applied(items, len(old.items))
     if removes := gone_users.any() or gone_items.any():

@@ -144,6 +144,10 @@ def test_only_the_latest_row_of_each_variant_counts(fit, feed, stock):
     assert fit([1], {"id": [1, 1, 1]} | feed).item_features_["stock"][1] == stock
 
 
+def test_the_latest_picture_stands_in_a_feed_of_pictures(fit):
+    assert fit([1], {"id": [1, 1], "image": ["old.jpg", "new.jpg"]}).item_features_["image"][1] == "new.jpg"
+
+
 WOO = """\
 ID,Type,SKU,Name,Published,Tax class,In stock?,Stock,Low stock amount,Sale price,Regular price,Categories,Parent,\
 Attribute 1 name,Attribute 1 value(s)
@@ -193,6 +197,8 @@ def test_a_parent_may_list_its_children(fit):
     assert meeting(model, ("qty", ">", 0), ("is_in_stock", "==", 1)) == {"H", "H-M", "B"}
     assert meeting(model, ("categories", "==", "Default Category/Men")) == {"H", "H-S", "H-M"}
     assert model.item_features_["name"]["B"] == "Bag"
+    model.update(item_features={"sku": ["H-M", "C", "B"], "qty": [0, 1, 0], "variations": [None, None, "sku=C"]})
+    assert meeting(model, ("qty", ">", 0)) == {"B", "C"}
 
 
 BIGCOMMERCE = """\
@@ -296,6 +302,7 @@ def test_tags_are_alike_in_any_case(fit):
         ("Tags", ["Home, Garden", "Home, Garden|Tools", "Tools"], "Home, Garden", {0, 1}),
         ("Shop Tags", ["a, b", "c, d", "e"], "d", {1}),
         ("x", [*"abcdefghijkl", "a|b"], "b", {1, 12}),
+        ("age", [">65", "65", "kids"], "65", {1}),
         ("Category", ["Men > Hats", "Hats > Wool", "Hatstands"], "Hats", {1}),
         ("Category", ["Men > Hats", "Women>Hats > Wool", "Men"], "hats", {0, 1}),
         ("Category", ["Men > Hats", "Men > Hats > Wool", "Men"], "Men>Hats", {0, 1}),

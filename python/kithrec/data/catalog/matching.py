@@ -65,7 +65,8 @@ def _labels_under(column: LabelColumn, value: Any) -> list[Any]:
 
 
 def _levels(label: str, marks: str) -> tuple[str, ...]:
-    return tuple(" ".join(level.split()) for level in re.split(f"[{marks}]", label.casefold()))
+    levels = tuple(" ".join(level.split()) for level in re.split(f"[{marks}]", label.casefold()))
+    return levels if all(levels) else (label.casefold(),)  # ">65" is no path.
 
 
 def _label_index(column: LabelColumn, marks: str) -> dict[tuple[str, ...], list[str]]:

@@ -112,6 +112,7 @@ def with_shared_fields(table: ProductRows, id_name: str) -> ProductRows:
     columns[id_name] = _taken(ids, parents, has_no_id & (link is not None))
     if link is None and names.SKU.matches(id_name):
         columns["parent"] = pd.Series(gather(_texts(ids), parents, ""), dtype=object)
+        return ProductRows(columns, table.absent | {"parent": parents < 0})  # An update may lack a child's parent.
     return ProductRows(columns, table.absent)
 
 

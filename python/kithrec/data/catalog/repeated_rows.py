@@ -74,10 +74,13 @@ def _has_continued_rows(table: Features, given: Mapping[str, Array], owners: Pos
         filled = last_rows(rows[title.present[rows]], owners, n_ids)
         if ((filled >= 0) & (filled != last_rows(rows, owners, n_ids))).any():
             return True
-    filled_by_kind = np.zeros((2, len(owners)), bool)
+    is_pictured = np.zeros(len(owners), bool)
+    is_described = np.zeros(len(owners), bool)
     for column in table.columns:
-        filled_by_kind[int(names.PICTURE.matches(column.name))] |= column.present
-    return bool((filled_by_kind[1] & ~filled_by_kind[0]).any())
+        marks = is_pictured if names.PICTURE.matches(column.name) else is_described
+        marks |= column.present
+    has_whole_rows = len(set(map(len, given.values()))) == 1  # A JSON change may well be to a picture alone.
+    return has_whole_rows and bool(np.isin(owners[is_pictured & ~is_described], owners[is_described]).any())
 
 
 class _Variants:
