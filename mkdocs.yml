@@ -57,6 +57,7 @@ nav:
       - how-to/documents.md
       - how-to/serve.md
       - how-to/operate.md
+      - how-to/experiment.md
       - how-to/containers.md
       - how-to/cluster.md
       - how-to/implicit.md

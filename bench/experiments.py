@@ -32,7 +32,7 @@ class Shop(NamedTuple):
     """Users differ in how often they buy (gamma, shape 0.5) and in what they spend (log-normal, sigma 0.7)."""
 
     shares: tuple[float, ...] = (0.5, 0.5)
-    users: int = 60_000
+    users: int = 20_000
     days: int = 60
     arrival_days: int = 60  # After these, only those who came before return.
     prices: str = "log-normal"  # With sigma 1.2; or "Pareto", with index 1.5 and so no finite variance.
@@ -45,8 +45,8 @@ SHOPS = {
     "three variants": Shop((1 / 3,) * 3),
     "50/50, Pareto": Shop(prices="Pareto"),
     "90/10, Pareto": Shop((0.9, 0.1), prices="Pareto"),
-    "small, 90/10": Shop((0.9, 0.1), users=6000),
-    "the same users for a year": Shop(users=5000, days=365, arrival_days=1),
+    "small, 90/10": Shop((0.9, 0.1), users=2000),
+    "the same users for a year": Shop(users=2000, days=365, arrival_days=1),
 }
 
 
@@ -111,17 +111,15 @@ def error_rates(shop: Shop, gain: float, runs: int, seed: int = 0) -> dict[str, 
 
 
 def users_needed(runs: int) -> list[dict[str, Any]]:
-    """Forecast from a pilot, as the report does, and then run experiments of about that size with a gain of 5%."""
+    """Forecast from a pilot, as the report does, and then run experiments of that size with a gain of 5%."""
     rng = np.random.default_rng(0)
     pilot = Shop(users=200_000, days=28, arrival_days=28)
     pilots = [simulated(pilot, 0, rng)[0] for _ in range(20)]
     growth = np.median([growth_needed(sums.at(0).at(-1), sums.at(1).at(-1), 1) for sums in pilots])
-    rows = []
-    for part in (0.5, 1):
-        shop = pilot._replace(users=round(part * growth * pilot.users))
-        found = [(_courses(simulated(shop, 0.05, rng)[0]).low > 0).any() for _ in range(runs)]
-        rows.append({"of the forecast": part, "users": shop.users, "runs": runs, "found": np.mean(found)})
-    return rows
+    shop = pilot._replace(users=round(growth * pilot.users))
+    found = [(_courses(simulated(shop, 0.05, rng)[0]).low > 0).any() for _ in range(runs)]
+    purchases = growth * np.mean([sums.events[:, -1].sum() for sums in pilots])
+    return [{"users": shop.users, "purchases": round(purchases), "runs": runs, "found": np.mean(found)}]
 
 
 def fill(store: EventStore, lists: int) -> None:
@@ -155,6 +153,8 @@ def fill(store: EventStore, lists: int) -> None:
 
     items = '["' + '","'.join(f"item-{number}" for number in range(1000, 1010)) + '"]'
     statements = [
+        # These serve only erasures and lists, and would take most of the time of filling.
+        *(f"DROP INDEX IF EXISTS kithrec_{name}" for name in ("lists_by_user", "lists_by_visitor", "events_by_user")),
         f"""INSERT INTO kithrec_lists SELECT {hex_of.format("n")}, moment,
             CASE n % 3 WHEN 0 THEN 'home' WHEN 1 THEN 'cart' ELSE 'product' END,
             CASE WHEN n % 3 < 2 THEN CASE person / (1 + n % 3) % 2 WHEN 0 THEN 'a' ELSE 'b' END END,

@@ -21,6 +21,7 @@ from kithrec.storage.events.store import EventStore
 from tests.experiments.records import CART, DAY, HOME, OLD, START, event, filled, served, trial
 from tests.stores import PASSWORD, address, postgres  # noqa: F401
 
+NOON = START + DAY / 2
 LOG = pd.DataFrame({"user": "u", "item": ["p", "q", "q"], "kind": ["view", "buy", "return"], "value": [1, 5, 5]})
 
 
@@ -64,7 +65,7 @@ def random_site(rng):
         one = event(user, kind, round(rng.uniform(0, 19), 4), f"i{rng.integers(2)}")
         one["list_id"] = [cause["list_id"], "unknown", None, None][rng.integers(4)]
         one["revenue"] = rng.choice([None, round(rng.lognormal(2), 2)], p=[0.2, 0.8])
-        events.append(one | {"date": rng.choice([None, one["received"] + rng.integers(-9, 3) * 20_000])})
+        events.append(one | {"date": rng.choice([None, one["received"] + rng.integers(-9, 3) * 20_000.001])})
     return lists, events, merges
 
 
@@ -155,9 +156,9 @@ def test_every_figure_is_that_of_a_plain_count(model, address, monkeypatch):  # 
 @pytest.mark.parametrize(
     ("site", "sentence"),
     [
-        (trial((100, 200)), '"a" is better than "b", by about +100% in purchases per user.'),
-        (trial((200, 100), revenue=9.99), '"a" is worse than "b", by about -50% in revenue per user.'),
-        (trial((0, 100)), '"a" is better than "b", by about +0.1 in purchases per user.'),
+        (trial((100, 200)), '"a" is better than "b", by about 100% in purchases per user.'),
+        (trial((200, 100), revenue=9.99), '"a" is worse than "b", by about 50% in revenue per user.'),
+        (trial((0, 100)), '"a" is better than "b", by about 0.1 in purchases per user.'),
         (trial((100, 110)), "too early to tell: at today's traffic, finding a gain of 5% in purchases per user takes"),
         (trial((970, 970)), "too early to tell: any gain in purchases per user is under 5%."),
         (trial((100, 300), users=(1000, 1400)), "there is no verdict, since the split is not the one asked for."),
@@ -234,18 +235,22 @@ def test_an_earlier_experiment_is_named_and_never_pooled(model):
 @pytest.mark.parametrize(
     ("times", "sent", "counts"),
     [
-        (pd.date_range("2024-01-01", periods=3), {"date": START - 1}, False),
-        (pd.date_range("2024-01-01", periods=3), {"date": START - 1, "list_id": "1"}, True),
-        (pd.date_range("2024-01-01", periods=3), {"time": (START - 1) * 1e3}, False),
-        ([1.7e9, 1.7e9 + 1, 1.7e9 + 2], {"time": START - 1}, False),
-        ([1.7e9, 1.7e9 + 1, 1.7e9 + 2], {"time": (START + 1) * 1e9}, True),
+        (pd.date_range("2024-01-01", periods=3), {"date": NOON - 1}, False),
+        (pd.date_range("2024-01-01", periods=3), {"date": NOON - 1, "list_id": "1"}, True),
+        (pd.date_range("2024-01-01", periods=3), {"time": (NOON - 1) * 1e3}, False),
+        ([1.7e9, 1.7e9 + 1, 1.7e9 + 2], {"time": NOON - 1}, False),
+        ([1.7e9, 1.7e9 + 1, 1.7e9 + 2], {"time": (NOON + 1) * 1e9}, True),
+        ([1.7e9, 1.7e9 + 1, 1.7e9 + 2], {"time": NOON}, True),
+        ([1.7e9, 1.7e9 + 1, 1.7e9 + 2], {"date": START}, True),
+        ([1.7e9, 1.7e9 + 1, 1.7e9 + 2], {"date": START - DAY}, False),
         ([1, 2, 3], {"time": 4}, True),
-        ([1, 2, 3], {"time": START - 1}, True),
+        ([1, 2, 3], {"time": NOON - 1}, True),
     ],
 )
 def test_an_old_order_that_is_sent_late_does_not_count(tmp_path, times, sent, counts):
     model = saved(tmp_path, LOG[["user", "item"]].assign(time=times), time="time")
-    assert values(report(model, [served("1", "ann")], [event("ann", None, **sent)]))["purchases per user"] == counts
+    found = report(model, [served("1", "ann", served=NOON + 0.5)], [event("ann", None, **sent)])
+    assert values(found)["purchases per user"] == counts
 
 
 @pytest.mark.parametrize(

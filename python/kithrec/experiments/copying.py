@@ -27,6 +27,7 @@ _LONGEST_CHAIN = 64  # Each round halves every chain of merges.
 # DuckDB's own hash() collides on IDs that count up, and its md5_number_lower() is five times slower.
 _TABLES = """
 CREATE MACRO digest(id) AS (md5_number(id) & 18446744073709551615)::UBIGINT;
+CREATE MACRO end_of(time) AS time + CASE WHEN time % 86400 = 0 THEN 86399.999 WHEN time % 1 = 0 THEN 0.999 ELSE 0 END;
 CREATE SEQUENCE source_numbers MINVALUE 0;
 CREATE TABLE sources (slot TEXT, experiment TEXT, variant TEXT, source INTEGER);
 CREATE TABLE sent_lists (source INTEGER, list UBIGINT, served DOUBLE, sender UBIGINT);
@@ -45,15 +46,16 @@ FROM part JOIN sources ON part.slot IS NOT DISTINCT FROM sources.slot
     AND part.experiment IS NOT DISTINCT FROM sources.experiment AND part.variant IS NOT DISTINCT FROM sources.variant
 """
 # An event happened at its own time, if that is a date or a Unix time in any unit, and never after it was received.
+# A bare date or a whole second stands for its end, or an order would seem to come before the list that led to it.
 # Its step is 1 for a purchase, -1 for an undo, and 0 for any other.
 _ADD_EVENTS = """
 INSERT INTO sent_events
 SELECT number, digest(user_id), digest(item_id), digest(list_id),
-    least(received, coalesce(date, CASE WHEN $has_unix_times THEN CASE
+    least(received, end_of(coalesce(date, CASE WHEN $has_unix_times THEN CASE
         WHEN time BETWEEN $first AND $last THEN time
         WHEN time / 1e3 BETWEEN $first AND $last THEN time / 1e3
         WHEN time / 1e6 BETWEEN $first AND $last THEN time / 1e6
-        WHEN time / 1e9 BETWEEN $first AND $last THEN time / 1e9 END END)),
+        WHEN time / 1e9 BETWEEN $first AND $last THEN time / 1e9 END END))),
     CASE WHEN list_contains($undos::TEXT[], kind) THEN -1
         WHEN value <= 0 OR value < $least_value THEN 0
         WHEN kind IS NULL OR list_contains($targets::TEXT[], kind) THEN 1 ELSE 0 END,

@@ -3,6 +3,8 @@
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ import sqlalchemy as sql
 from kithrec._util.duckdb_connection import connect, using_memory
 from kithrec._util.messages import listed, quoted
 from kithrec.data.time_units import DAY
-from kithrec.errors import InputError
+from kithrec.errors import FileError, InputError
 from kithrec.experiments.copying import copy_store
 from kithrec.experiments.counting import CLICK_RATE, CREDIT_DAYS, PURCHASES, REVENUE, Counts, Place, count
 from kithrec.experiments.sequences import Difference, Sums, difference
@@ -96,14 +98,25 @@ def report_of(store: EventStore, decoder: EventDecoder, experiments: Collection[
     made = time.time()
     with store.transaction() as connection:
         has_lists = sql.inspect(connection).has_table(LISTS.name)
-    with using_memory(_MEMORY), connect() as duck:
-        duck.execute("SET preserve_insertion_order = false")
+    with _workspace() as duck:
         sources = []
         if has_lists:
             copy_store(store, decoder, duck)
             sources = list(map(_Source._make, duck.execute(_SOURCES).fetchall()))
         _require_known(experiments, sources)
         return Report(_slot_results(duck, sources, _shares(store), experiments) if sources else [], made)
+
+
+@contextmanager
+def _workspace() -> Iterator["DuckDBPyConnection"]:
+    with using_memory(_MEMORY), connect() as duck:
+        import duckdb
+
+        duck.execute("SET preserve_insertion_order = false")
+        try:
+            yield duck
+        except (duckdb.IOException, duckdb.OutOfMemoryException):
+            raise FileError("The report ran out of room for temporary files. Set TMPDIR to a larger disk.") from None
 
 
 def _require_known(experiments: Collection[str], sources: Sequence[_Source]) -> None:
@@ -133,7 +146,8 @@ def _slot_results(
     for source in sources:
         by_slot[source.slot].append(source)
     places = []
-    headings = []
+    variant_counts = []
+    awaiting_counts = []
     for cohort, (slot, every) in enumerate(by_slot.items()):
         unsplit = [source for source in every if source.variant is not None and source.experiment is None]
         own = [source for source in every if source not in unsplit] or unsplit
@@ -147,9 +161,11 @@ def _slot_results(
             if source.experiment == period.experiment
         ]
         periods.remove(period)
-        headings.append((slot, period, periods, shares[period.experiment], sum(source.lists for source in unsplit)))
-    counts = count(duck, places, [len(heading[3]) for heading in headings])
-    results = [SlotResult(*heading, of_slot) for heading, of_slot in zip(headings, counts, strict=True)]
+        variant_counts.append(len(variants))
+        unsplit_lists = sum(source.lists for source in unsplit)
+        awaiting_counts.append(partial(SlotResult, slot, period, periods, shares[period.experiment], unsplit_lists))
+    counts = count(duck, places, variant_counts)
+    results = [result(of_slot) for result, of_slot in zip(awaiting_counts, counts, strict=True)]
     return sorted(results, key=lambda result: (len(result.shares) > 1, result.slot or ""))
 
 

@@ -58,7 +58,9 @@ def _cells(variant: Any, measure: Any, users: Any, lists: Any, *figures: Any) ->
     def text(figure: float, sign: str = "+") -> str:
         if math.isnan(figure):
             return ""
-        return format(figure, sign + (".2%" if measure == CLICK_RATE else ",.2f" if "revenue" in measure else ",.4f"))
+        if measure == CLICK_RATE:  # A difference is in percentage points.
+            return f"{100 * figure:{sign}.2f}{' pts' if sign else '%'}"
+        return f"{figure:{sign},.{2 if 'revenue' in measure else 4}f}"
 
     value, difference, low, high = figures
     interval = "" if math.isnan(low) else f"{text(low)} to {text(high)}"
@@ -130,7 +132,10 @@ def _verdict(result: SlotResult, now: float) -> str:
 
     def amounts(places: list[int]) -> str:
         base = result.latest(measure, 0).value()
-        return " and ".join(f"{latest[p][0] / base:+.0%}" if base > 0 else f"{latest[p][0]:+.3g}" for p in places)
+        sizes = [abs(latest[place][0]) for place in places]
+        return " and ".join(
+            f"{100 * size / base:.{int(size < base / 10)}f}%" if base > 0 else f"{size:.3g}" for size in sizes
+        )
 
     if better:
         return f"{called(better, 'better')}, by about {amounts(better)} in {measure}"

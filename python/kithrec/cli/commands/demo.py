@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from kithrec.cli.commands.report import print_report, read_report, write_page
 from kithrec.cli.commands.serve import Port, run_server, tidy_on_sigterm
 
 if TYPE_CHECKING:
@@ -38,13 +39,18 @@ def demo(
     files: Annotated[
         str | None, Option(metavar="FOLDER", help="Write the manual's example files into a new folder instead.")
     ] = None,
+    report: Annotated[
+        str | None, Option(metavar="PAGE", help="Run an experiment on simulated visitors instead, and open its report.")
+    ] = None,
 ) -> None:
     """Train on generated data, and show what comes out. Needs no file and no network."""
     if files is not None:
         _write_files(files, seed)
+    if report is not None:
+        _report_experiment(report, seed)
     if serve:
         _serve_shop(seed, port)
-    if files is None and not serve:
+    if files is None and report is None and not serve:
         _show_lists(seed)
 
 
@@ -105,9 +111,43 @@ def _show_lists(seed: int) -> None:
     print("  kithrec recommend model.kith")
 
 
-def _serve_shop(seed: int, port: int) -> None:
+def _open_in_browser(url: str, seconds: float = 0) -> None:
     import webbrowser
 
+    if sys.stdout.isatty():
+        (thread := threading.Thread(target=webbrowser.open, args=(url,), daemon=True)).start()
+        thread.join(seconds)  # A text browser would block.
+
+
+def _report_experiment(page: str, seed: int) -> None:
+    from kithrec._util.messages import note
+    from kithrec._util.outputs import require_page_output, require_writable
+    from kithrec._util.paths import as_path, shown
+    from kithrec._util.scratch import scratch_folder
+    from kithrec.selection.comparison import require_page
+    from kithrec.server import require_server_extra
+
+    require_server_extra()
+    require_page()
+    require_writable(page)
+    require_page_output(page)
+    from kithrec.cli.demo_experiment import DAYS, VISITS, play_experiment
+    from kithrec.datasets.record_shop import record_shop
+    from kithrec.experiments.wording import in_words
+    from kithrec.storage.events.records import default_store
+
+    notice = f"These visitors are simulated: {VISITS:,} visits to a synthetic record shop, over {DAYS} days."
+    print(notice, end="\n\n", flush=True)
+    with tidy_on_sigterm(), scratch_folder() as folder:
+        model_file = play_experiment(folder, _shop(seed), record_shop(seed)[1], seed)
+        words = in_words(read_report(model_file, default_store(model_file), []))
+    write_page(words, page, notice)
+    print_report(words)
+    note(f"Wrote {shown(page)}.")
+    _open_in_browser(as_path(page).absolute().as_uri(), seconds=5)
+
+
+def _serve_shop(seed: int, port: int) -> None:
     from kithrec._util.scratch import scratch_folder
     from kithrec.models.blend.model import Blend
     from kithrec.server import require_server_extra
@@ -115,8 +155,7 @@ def _serve_shop(seed: int, port: int) -> None:
 
     def invite(url: str) -> None:
         print(f"This shop is synthetic. Explore it at {url} and end with Ctrl-C.", flush=True)
-        if sys.stdout.isatty():
-            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()  # A text browser would block.
+        _open_in_browser(url)
 
     require_server_extra()
     with tidy_on_sigterm(), scratch_folder() as folder:
