@@ -34,7 +34,7 @@ def _counted(served: ServedModel, slot: ServedSlot | None) -> answers.Answer:
         lists_of = partial(_of_items, served, slot)
     else:
         subjects = state.users
-        lists_of = partial(_of_users, served, slot.body if slot else schemas.ListRequest())
+        lists_of = partial(_of_users, served, slot.body if slot else schemas.ListRequest.model_validate({}))
     count = len(subjects)
     order = np.random.default_rng(0).permutation(np.arange(count, dtype=np.int32))
     counts = np.zeros(len(state.items), np.int64)

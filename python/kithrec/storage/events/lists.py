@@ -13,7 +13,9 @@ from sqlalchemy.dialects import postgresql, sqlite
 from kithrec.data.user_changes import Erasures
 from kithrec.storage.events.barring import erasures_of, is_erased_since
 from kithrec.storage.events.store import EventStore
-from kithrec.storage.events.tables import EVENTS, EXPERIMENTS, LISTS, TAKE_LOCK
+from kithrec.storage.events.tables import EVENTS, EXPERIMENTS, LISTS, TAKE_LOCK, USER_CHANGES
+
+_HAS_ERASURES = sql.select(sql.exists().where(USER_CHANGES.c.digest > ""))  # A range, which the index answers.
 
 # All the rows are one JSON parameter. Row by row, the driver would wait for Python's lock each time, and on a busy
 # worker keep the store's for seconds.
@@ -84,7 +86,8 @@ def record(store: EventStore, lists: Sequence[ServedList], experiments: Iterable
     with store.transaction(migrates=True) as connection:
         lock_giving_way(connection)
         insert_experiments(connection, experiments, min(one.served for one in lists))
-        if erasures := erasures_of(connection, (id for one in lists for id in (one.user, one.visitor))):
+        people = (id for one in lists for id in (one.user, one.visitor))
+        if connection.scalar(_HAS_ERASURES) and (erasures := erasures_of(connection, people)):
             lists = _without_erased(connection, lists, erasures)
         insert_lists(connection, lists)
 

@@ -132,9 +132,8 @@ def erase(store: EventStore, erasures: Erasures, users: Collection[str] = ()) ->
 def _erase_lists_and_visitors(connection: sql.Connection, users: list[str], erasures: Erasures) -> None:
     """Delete the users' lists. Where one of them is only the visitor beside another user, blank that."""
     for table, key, time in (LISTS, LISTS.c.list_id, LISTS.c.served), (EVENTS, EVENTS.c.number, EVENTS.c.received):
-        is_named = table.c.visitor.in_(users)
-        if table is LISTS:
-            is_named |= table.c.user_id.in_(users)
+        columns = table.c["user_id", "visitor"] if table is LISTS else [table.c.visitor]
+        is_named = sql.or_(*(column.in_(users) for column in columns))
         found = connection.execute(sql.select(key, time, *table.c["user_id", "visitor"]).where(is_named)).all()
         own = [id for id, moment, user, visitor in found if is_erased_since(user or visitor, moment, erasures)]
         for part in in_parts(own):
