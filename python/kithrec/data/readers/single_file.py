@@ -72,6 +72,7 @@ def read_file(file: Path, reading: FileReading, take: Callable[[Table], None] | 
         if "maximum_object_size" in str(error):
             raise InputError(f"{source} has a record of over 16 MB. Save it with one event a line.") from None
         cause = printable(str(error).partition("\n")[0][:200]).rstrip(". ")
+        cause = re.sub(r"at byte \d+ in line", "near line", cause)  # DuckDB may count a line of JSON too many.
         general = InputError(
             f"Cannot read {source} as {kind}: {cause}. Check that it is whole.{delimited.other_formats(dialect)}"
         )
