@@ -147,6 +147,8 @@ def test_a_list_of_ids_gives_a_row_each_once_named(write):
 def test_fields_are_guessed_by_name_and_never_by_place(write):
     records = [{"type": "view", "user": {"id": n}, "product": {"id": 10 + n, "price": 3}} for n in range(2)]
     assert set(triples(read(write(as_lines(records), "log.jsonl")))) == {(0, 10), (1, 11)}
+    orders = as_lines([{"customer": {"id": 1}, "line_items": [{"sku": "a"}, {"sku": "b"}]}])
+    assert set(triples(read(write(orders, "orders.jsonl")))) == {(1, "a"), (1, "b")}
     with refused("user=|item="):
         read(write(pd.DataFrame({"user": [1, 2], "item": [3, 4]}).to_json(), "columns.json"))
 

@@ -7,7 +7,14 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from kithrec._util.messages import listed, option, quoted
-from kithrec.data.readers.columns import AbsentColumnError, ColumnRequest, choose, is_position, other_positions
+from kithrec.data.readers.columns import (
+    AbsentColumnError,
+    ColumnRequest,
+    choose,
+    is_position,
+    likely_columns,
+    other_positions,
+)
 from kithrec.errors import InputError, InputTypeError
 
 Route: TypeAlias = tuple[Any, ...]  # A column's position, and then a key for each record on the way to the field.
@@ -154,7 +161,7 @@ class Fields:
             raise
         for request, j in zip(self._wanted, positions, strict=True):
             is_guess = request.column is None and is_by_place and (len(routes[j]) > 1 or routes[j] in self._lists)
-            if is_guess or routes[j] in self._records:
+            if (is_guess and not likely_columns(request.role, [names[j]])) or routes[j] in self._records:
                 fields = [name for name, route in zip(names, routes, strict=True) if len(route) > 1]
                 example = f", such as {_nearest(f'{names[j]}.id', fields)}" if fields else ""
                 raise InputTypeError(
