@@ -68,7 +68,7 @@ def test_neither_a_bestseller_nor_a_substitute_goes_with_an_item():
 
 
 def test_a_habit_of_one_user_is_one_vote():
-    orders = [(0, "tea,jam")] * 30 + [(1, "tea,cup"), (2, "tea,cup")] + [(user, "oats") for user in range(3, 300)]
+    orders = [(1, "tea,jam")] * 30 + [(0, "tea,cup"), (2, "tea,cup")] + [(user, "oats") for user in range(3, 300)]
     assert fitted(lines_of(*orders)).bought_with("tea")["other"].tolist() == ["cup", "jam"]
 
 

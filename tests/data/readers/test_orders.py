@@ -256,6 +256,12 @@ def test_a_very_busy_user_zero_must_be_settled(read):
     assert read(log, guests=0, skip_missing=True).shape == (40, 12)
 
 
+def test_a_busy_user_zero_with_a_small_share_of_the_orders_must_be_settled(read):
+    users = np.r_[np.zeros(30, int), np.arange(1, 300)]
+    with pytest.raises(kr.InputError, match="user 0 has 30 rows"):
+        read(pd.DataFrame({"user": users, "item": users % 7, "order_id": np.arange(len(users))}))
+
+
 def test_a_column_with_no_user_at_all_is_named(read):
     with pytest.raises(kr.InputError, match=r'"user_id".*user='):
         read(pd.DataFrame({"visit": [1, 2], "user_id": "NULL", "item": [5, 6]}), skip_missing=True)

@@ -24,6 +24,7 @@ _SUSPECT = re.compile(
 )
 _CODE = re.compile(r"[\d@]")  # Numbers, keys and e-mail addresses have one, and words have none.
 _SAMPLED = 100
+_CROWD_SHARE = 0.2  # No one customer has so many of a shop's lines.
 _LEAST_SHARE = 0.02  # Of all rows, before an ID's count says anything.
 
 
@@ -96,8 +97,10 @@ class Census(NamedTuple):
         excess = count / max(others.values()) if count >= _LEAST_SHARE * self.rows else 0
         if numbers[-1] > 1.2 * len(numbers):  # The users are not numbered 0, 1, 2...
             return excess > 1 if has_orders else excess > 3
-        if has_orders or excess <= 5 or count < 20 or len(numbers) < 10 or is_filtered:
-            return has_orders and excess > 3
+        if has_orders and excess > 3 and count >= _CROWD_SHARE * self.rows:
+            return True
+        if excess <= 5 or count < 20 or len(numbers) < 10 or is_filtered:
+            return False
         raise InputError(
             f"In {source}, user 0 has {count:,} rows, {excess:.0f} times as many as any other. If it stands for "
             f"guests, pass {option('guests', '0')}. If it is a real user, pass {option('guests', '')}."
