@@ -389,8 +389,9 @@ def read_dataset(
     dialect = replace(Dialect.of(vars(given)), training=own_dialect.training)
     friends = FriendsSource.of_files(given)
     features = _feature_sources(given)
+    merged = Ids(np.array(list(accounts or ()), object))  # Each is one person, whatever they are called.
     with queried(path, given.query) as files:
-        schema, tables = read_events(lambda wanted: read_files(files, wanted, dialect), schema)
+        schema, tables = read_events(lambda wanted: read_files(files, wanted, dialect), schema, merged)
     data = assemble(tables, schema, dialect, friends, accounts=accounts)
     return with_features(replace(data, reading={**data.reading, **saved_query(files)}), features)
 

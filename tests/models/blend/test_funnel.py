@@ -139,7 +139,7 @@ def test_a_log_without_kinds_or_baskets_has_none_of_their_signals():
 
 def test_one_users_habit_is_one_vote_for_a_tie():
     def tie(count):
-        habit = pd.DataFrame({"user": 0, "item": [20, 51] * count, "order": -1 - np.arange(2 * count) // 2})
+        habit = pd.DataFrame({"user": 1, "item": [20, 51] * count, "order": -1 - np.arange(2 * count) // 2})
         model = fitted(kr.Interactions.from_frame(pd.concat([orders(100), habit]), basket="order"))
         return state_of(model).weights.statistics.by_name["basket mates"].to_scipy()[20, 51]
 
