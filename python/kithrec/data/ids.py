@@ -125,7 +125,7 @@ def loose_spelling(text: str) -> str:
 
 def guest_ids(baskets: Array) -> Array:
     """Return the ID for the guest of each order. It has 15 digits, which a spreadsheet keeps, and it is stored."""
-    return -(_GUEST_SPAN + baskets % _GUEST_SPAN)
+    return np.asarray(-(_GUEST_SPAN + baskets % _GUEST_SPAN))
 
 
 def require_countable(count: int, noun: str) -> None:

@@ -34,15 +34,13 @@ class Admission(NamedTuple):
     @classmethod
     def of(cls, schema: EventSchema, reading: Mapping[str, Any], users: Ids, items: Ids) -> "Admission":
         words = [DUMPED_NULL, *NO_ID_WORDS * (schema.guests != []), *[""] * schema.skip_missing]
-        sides = (
-            ("user", users, [] if schema.guests == [] else ["anonymous", *(schema.guests or ())]),
-            ("item", items, []),
-        )
+        guests = [] if schema.guests == [] else ["anonymous", *(schema.guests or ())]
+        sides = ("user", users, words + guests), ("item", items, words)
         places = reading.get("layout", {}).get("positions", {})
         # The cells of a column of kinds come as the kind, even where value_map reads that column too.
         fields = {places[field]: field for field in _FIELDS if field in places}
         return cls(
-            frozenset((role, word) for role, ids, more in sides for word in unknown_to(ids, [*words, *more])),
+            frozenset((role, word) for role, ids, texts in sides for word in unknown_to(ids, texts)),
             frozenset(schema.retired),
             tuple(
                 ("type" if field == "value" and schema.value_map else field, test.operator, tuple(test.values))
