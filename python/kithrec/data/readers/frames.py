@@ -45,7 +45,7 @@ def _as_series(column: Any) -> "pd.Series[Any]":
         arrow = getattr(column.dtype, "pyarrow_dtype", None)
         if arrow is None or not (arrow.num_fields or hasattr(arrow, "extension_name")):  # Such as Arrow's uuid.
             return column
-        return pd.Series(np.fromiter(column.array.__arrow_array__().to_pylist(), object))  # type: ignore[attr-defined]
+        return _as_series(column.array.__arrow_array__().to_pylist())  # type: ignore[attr-defined]
     if hasattr(column, "__arrow_c_stream__"):
         return _from_narwhals(column)
     if isinstance(column, list | tuple) or np.ndim(column) == 2:

@@ -129,7 +129,7 @@ class Scan:
             children: dict[Route, list[Route]] = {}
             for route in (route for route in steps if len(route) == depth):
                 children.setdefault(route[:-1], []).append(route)
-            texts = {}
+            texts: dict[Route, str] = {}
             for parent, routes in children.items():
                 if parent:
                     values = self._values_at(f"n{numbers[parent]}", [route[-1] for route in routes])
