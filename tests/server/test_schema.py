@@ -38,7 +38,7 @@ def check(operation, response):
 @pytest.mark.parametrize("mode", GenerationMode)
 def test_requests_from_the_schema_get_answers_that_fit_it(server, schema, mode):
     operations = [result.ok() for result in schema.get_all_operations()]
-    assert len(operations) == 24
+    assert len(operations) == 25
     for operation in operations:
         if operation.method == "post" or list(operation.iter_parameters()):
 
