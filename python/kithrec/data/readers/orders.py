@@ -75,12 +75,12 @@ def with_whole_lines(
 
 
 def _fields(table: Table) -> Iterator[tuple[str, Any]]:
-    """Yield the columns that may belong to an order as a whole, by role, or for the `others` by name."""
+    """Yield the columns that may belong to an order as a whole, by role. One of the `others` is "other NAME"."""
     item = table.layout.positions["item"]
     for role, column in (table.labels | table.plain).items():
         if role != "event_id" and table.layout.positions[role] != item:
             yield role, column
-    yield from table.others.items()
+    yield from ((f"other {name}", column) for name, column in table.others.items())
 
 
 def _is_blank(column: "Categorical | pd.Series[Any]") -> Mask:
@@ -160,7 +160,7 @@ def _unshared(keys: Array, members: Array) -> Array:
 def _filled(table: Table, keys: Array, runs: Array, is_sure: bool, more: dict[str, Categorical]) -> Table:
     """Give each order's fields to all its lines. `runs` of one key stand in where exports overlap, or count again."""
     fields = dict(_fields(table))
-    names = {role: table.names.get(role, role) for role in fields}
+    names = {role: table.names.get(role, role.removeprefix("other ")) for role in fields}
     blanks = {names[role]: _is_blank(column) for role, column in fields.items()}
     blanks |= {name: _is_blank(column) for name, column in more.items()}
     cells = {name: ~blank for name, blank in blanks.items() if blank.any() and not _OF_LINE.search(squeezed(name))}
@@ -181,10 +181,9 @@ def _filled(table: Table, keys: Array, runs: Array, is_sure: bool, more: dict[st
             raise table.refuse(role, blanks[names[role]], "nothing", remedy)
         else:
             filled[role] = column.iloc[rows]
-    labels, plain, others = (
-        {role: filled.get(role, column) for role, column in part.items()}
-        for part in (table.labels, table.plain, table.others)
-    )
+    labels = {role: filled.get(role, column) for role, column in table.labels.items()}
+    plain = {role: filled.get(role, column) for role, column in table.plain.items()}
+    others = {name: filled.get(f"other {name}", column) for name, column in table.others.items()}
     spread = tuple(dict.fromkeys(names[role] for role in filled))
     return replace(table, labels=labels, plain=plain, others=others, spread=spread)
 
