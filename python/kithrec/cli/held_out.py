@@ -34,19 +34,15 @@ def read_as_trained(files: list[str], flags: LogFlags, trained: Mapping[str, Any
         given.pop("query", None)
     with queried(files, given.get("query"), trained.get("query")) as sources:
         own = _own_options(trained, given, keeps_period=role == "train")
-        attempts = [(own, trained)]
-        if header := _header_of_split(sources):  # Or of an export with the same names, spelled as the training data is.
-            own = _for_split(own, header)
-            attempts = [(own, trained), (_without(own, "decimal", "date_format"), _without(trained, "dialect"))]
-        elif "dialect" in trained:
-            attempts.append((own, _without(trained, "dialect")))
-        failures = []
-        for options, like in attempts:
-            try:
-                return _read_present(sources, flags, options, given, like)
-            except InputError as error:
-                failures.append(error)
-        raise failures[0]
+        if not (header := _header_of_split(sources)):
+            return _read_present(sources, flags, own, given, trained)
+        own = _for_split(own, header)
+        try:  # It may be an export with the same names, spelled as the training data is.
+            return _read_present(sources, flags, own, given, trained)
+        except InputError:
+            with suppress(InputError):
+                return _read_present(sources, flags, _without(own, "decimal", "date_format"), given, trained)
+            raise
 
 
 def _without(options: Mapping[str, Any], *names: str) -> dict[str, Any]:

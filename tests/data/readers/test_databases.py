@@ -92,6 +92,38 @@ def test_postgresql_keeps_uuids_long_numbers_and_arrays(postgres):  # noqa: F811
     assert model.recommend_for(where=[("tags", "==", "a, b")])["item"].tolist() == ["100000000000000000001"]
 
 
+def test_postgresql_gives_json_truth_values_and_binary_keys(postgres):  # noqa: F811
+    query = """SELECT '\\xfe01'::bytea AS who, paid, '[{"sku": "007", "n": 2.5}, {"sku": 7, "n": 1}]'::jsonb AS lines,
+        interval '1 day' AS wait, 'NaN'::float8 AS score, 'infinity'::timestamp AS until, 3::money AS fee
+        FROM unnest(ARRAY[true, false]) paid"""
+    names = {"user": "who", "item": "lines.sku", "value": "lines.n"}
+    data = read(postgres.new_database(), query=query, where=[("paid", "==", True)], **names)
+    assert data.to_frame()[["item", "value"]].to_numpy().tolist() == [["007", 2.5], ["7", 1]]
+    assert data.user_ids.tolist() == kr.Interactions.from_frame({"user": [b"\xfe\x01"], "item": [1]}).user_ids.tolist()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "compare {0} --query {1} --model popularity",
+        "fit {0} --query {1} --friends {0} -o new.kith",
+        "fit {0} --query {1} --names {0} -o new.kith",
+        "fit {0} --query {1} --item nothing -o new.kith",
+        "fit {0} --query {1} -o {0}",
+        "evaluate m.kith {0} --train {0}",
+        "recommend m.kith --deny {0}",
+        "update m.kith --remove-users {0} -o new.kith",
+        "embed {0} -o new.csv",
+        "info {0}",
+    ],
+)
+def test_no_command_shows_a_password(shop, command, capsys, caplog):
+    kr.Popularity().fit(read(shop, query=SALES)).save("m.kith")
+    with caplog.at_level("DEBUG"), caplog.at_level("DEBUG", "psycopg"):
+        run([word.format(shop, SALES) for word in command.split()])
+    assert not shows_password("".join(capsys.readouterr()) + caplog.text)
+
+
 def test_no_query_changes_anything(shop, tmp_path):
     before = set(tmp_path.iterdir())
     for query in (

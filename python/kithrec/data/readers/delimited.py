@@ -1,16 +1,18 @@
 """How a CSV or TSV file is laid out. DuckDB's sniffer decides; this module reports what it may have got wrong."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from kithrec._util.messages import counted, listed, option, quoted, warn
+from kithrec._util.messages import counted, listed, option, printable, quoted, warn
 from kithrec.data.readers.columns import ColumnRequest, are_named, choose, names_a_column, needs_several
 from kithrec.data.readers.dialect import Dialect
 from kithrec.data.readers.fields import Fields
 from kithrec.data.readers.listing import Partition
 from kithrec.data.readers.plain_text import PlainText
 from kithrec.data.readers.shape_checks import BASKETS
+from kithrec.data.readers.table import Table
 from kithrec.errors import InputError
 
 if TYPE_CHECKING:
@@ -48,6 +50,7 @@ class FileReading(NamedTuple):
     scratch: Path
     partition: Partition
     known_keys: list[str]  # The names that other files of the table have, and so this one may lack.
+    take: Callable[[Table], None] | None  # What takes the pieces of a long file, all but the last.
 
 
 class Sniffer(FileReading):
@@ -196,10 +199,10 @@ def other_formats(dialect: Dialect) -> str:
     return "" if dialect.format else f" If it is another kind of file, name that with {dialect.option('format')}."
 
 
-def explain(message: str, source: str, dialect: Dialect) -> InputError | None:
-    """Return a one-line error for DuckDB's long message about a CSV file, if its cause is a known one."""
+def explain(message: str, kind: str, source: str, dialect: Dialect) -> InputError:
+    """Return a one-line error for DuckDB's long message about a file of that `kind`."""
     line = f", line {int(found[1]):,}" if (found := re.search(r"Error on Line: (\d+)", message)) else ""
-    if "Invalid unicode" in message:
+    if kind == "csv" and "Invalid unicode" in message:
         return InputError(
             f"{source}{line} is not UTF-8 text. Name its encoding, such as {dialect.option('encoding', 'cp1252')} or "
             f"{dialect.option('encoding', 'utf-16')}. A gzipped file's name ends in .gz.{other_formats(dialect)}"
@@ -219,4 +222,8 @@ def explain(message: str, source: str, dialect: Dialect) -> InputError | None:
             f"({dialect.option('skip_rows')}), stray quotation marks ({dialect.option('quote', '')}) or a "
             f"spreadsheet's Unicode text ({dialect.option('encoding', 'utf-16')}). {BASKETS}{other_formats(dialect)}"
         )
-    return None
+    if "maximum_object_size" in message:
+        return InputError(f"{source} has a record of over 16 MB. Save it with one event a line.")
+    cause = printable(message.partition("\n")[0][:200]).rstrip(". ")
+    cause = re.sub(r"at byte \d+ in line", "near line", cause)  # DuckDB may count a line of JSON too many.
+    return InputError(f"Cannot read {source} as {kind}: {cause}. Check that it is whole.{other_formats(dialect)}")

@@ -3,11 +3,11 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -70,9 +70,11 @@ def read_tables(
             if first is not None and first[1].header:  # By name, in case the columns come in another order.
                 wanted = [request._replace(column=first[1].names[request.role]) for request in wanted]
                 known_keys = list(first[1].names.values())
-            reading = FileReading(connection, file.source, wanted, dialect, scratch, file.partition, known_keys)
+            reading = FileReading(
+                connection, file.source, wanted, dialect, scratch, file.partition, known_keys, take and keep
+            )
             with fetched(file.place) as local:
-                table = _read_part(local, reading, file.siblings, take and keep)
+                table = _read_part(local, reading, file.siblings)
                 if table is not None and take is None and {"user", "item"} <= table.names.keys():
                     table = replace(table, digest=_digest(local, table, reading))
             if table is None:
@@ -94,13 +96,13 @@ def read_tables(
     return tables
 
 
-def _read_part(
-    file: Path, reading: FileReading, siblings: Sequence[Place], take: Callable[[Table], None] | None
-) -> Table | None:
+def _read_part(file: Path, reading: FileReading, siblings: Sequence[Place]) -> Table | None:
     """Read one file of a table. A key that only its siblings have joins `known_keys`, and has nothing in it here."""
     dialect = reading.dialect
     try:
-        return read_file(file, reading, take) if dialect.training is None else _read_like_training_file(file, reading)
+        return (
+            _read_like_training_file(file, reading, dialect.training) if dialect.training else read_file(file, reading)
+        )
     except AbsentColumnError as error:
         request = next(request for request in reading.wanted if request.role == error.role)
         name = str(request.column)
@@ -115,7 +117,7 @@ def _read_part(
         else:
             raise
     reading.known_keys.append(name)
-    return _read_part(file, reading, siblings, take)
+    return _read_part(file, reading, siblings)
 
 
 def _digest(file: Path, table: Table, reading: FileReading) -> str:
@@ -128,35 +130,28 @@ def _digest(file: Path, table: Table, reading: FileReading) -> str:
     return digest.hexdigest()[:20]
 
 
-def _dialects_to_try(dialect: Dialect) -> Iterator[Dialect]:
-    """Yield the dialects to try: the training file's options under those given now, and then fewer of them.
+def _read_like_training_file(file: Path, reading: FileReading, training: Dialect) -> Table | None:
+    """Read by the training file's options under those given now, and failing that, by fewer of them.
 
     UTF-8 comes first, because most other encodings would read it without an error, as other letters.
     """
-    trained = {name: value for name, value in (dialect.training or dialect).stated().items() if name != "header"}
-    for kept in (trained, {name: value for name, value in trained.items() if name != "skip_rows"}, {}):
-        for encoding in (None, trained.get("encoding")):
-            options: dict[str, Any] = kept | {"encoding": encoding} | dialect.stated()
-            yield replace(dialect, **options)
-
-
-def _read_like_training_file(file: Path, reading: FileReading) -> Table | None:
     dialect = reading.dialect
-    failures = []
-    for way in dict.fromkeys(_dialects_to_try(dialect)):
+    trained = training.stated() | {"header": None}
+    options = product((trained, trained | {"skip_rows": None}, {}), (None, training.encoding))
+    failures: dict[str | None, InputError] = {}
+    for way in dict.fromkeys(replace(dialect, **kept | {"encoding": one} | dialect.stated()) for kept, one in options):
         try:
             with collected_warnings() as warnings:
                 table = read_file(file, attempt := reading._replace(dialect=way))
                 if way.skip_rows != dialect.skip_rows and not _had_title(table, file, attempt):
                     continue
         except InputError as error:
-            failures.append((way, error))
+            failures.setdefault(way.encoding, error)
             continue
         for message in warnings:
             warn(message)
         return table
-    trained_encoding = dialect.training and dialect.training.encoding
-    raise next((error for way, error in failures if way.encoding == trained_encoding), failures[0][1])
+    raise failures.get(training.encoding) or next(iter(failures.values()))
 
 
 def _had_title(table: Table | None, file: Path, reading: FileReading) -> bool:

@@ -3,10 +3,11 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from kithrec.data.readers.columns import ColumnRequest, are_named
-from kithrec.data.readers.fields import Fields, Route, Selection
+from kithrec.data.readers.fields import Fields, Route, Step
 from kithrec.data.readers.listing import Partition
 
 if TYPE_CHECKING:
@@ -17,7 +18,6 @@ _NESTED_TYPE = re.compile(r"^(STRUCT|MAP)|(VARCHAR|INT|INTEGER|UUID)\[\]$")  # N
 _BATCH_ROWS = 10_000
 # What each step makes of the text of a JSON value.
 _STEPS = {
-    "keep": "{x}",
     "each": "unnest(CASE WHEN {x} ^@ '[' THEN list_resize({x} ->> '$[*]', greatest(json_array_length({x}), 1)) "
     "ELSE [{x}] END)",
     "only": "CASE WHEN NOT {x} ^@ '[' THEN {x} WHEN json_array_length({x}) > 1 "
@@ -86,7 +86,8 @@ class Scan:
         def shapes(query: str) -> Iterator[list[Any]]:
             result = self.run(query)
             while rows := result.fetchmany(_BATCH_ROWS):
-                yield from ([json.loads(cell or "null") for cell in row] for row in dict.fromkeys(rows))
+                for row in dict.fromkeys(rows):  # DuckDB gives an empty list the shape ["NULL"].
+                    yield [json.loads((cell or "null").replace('["NULL"]', "[]")) for cell in row]
                 if fields.has_wanted() and (not unnamed or are_named(fields.names, unnamed)):
                     return
 
@@ -107,7 +108,7 @@ class Scan:
                 structures[j] = f"json_structure(to_json(c{j}))"
             elif self._is_text(j) and (self.may_hold_json or fields.is_reached(self.names[j])):
                 structures[j] = (
-                    f"json_structure(TRY_CAST(CASE WHEN c{j} LIKE '%{{%' OR c{j} = '[]' THEN c{j} END AS JSON))"
+                    f"json_structure(TRY_CAST(CASE WHEN c{j} LIKE '%{{%' OR c{j} ^@ '[' THEN c{j} END AS JSON))"
                 )
         if structures and not (self.is_json and fields.has_wanted()):
             for cells in shapes(f"SELECT {', '.join(structures.values())} FROM ({self.columns(list(structures))})"):
@@ -115,32 +116,33 @@ class Scan:
                     fields.add((j,), cell)
         return fields
 
-    def query(self, selection: Selection, id_keys: list[str], more: str, condition: str) -> str:
-        """Return a query with a column n0, n1 and so on for each step, of the file's rows that meet `condition`.
+    def query(
+        self, steps: dict[Route, Step], id_keys: list[str], more: str, condition: str
+    ) -> tuple[str, dict[Route, str]]:
+        """Return a query of the file's rows that meet `condition`, and the expression in it for each step's cells.
 
-        Each step reads its parent's column. One that gives several rows repeats the columns of the earlier ones.
+        Each step reads its parent's cells. One that gives several rows repeats the cells of the earlier ones.
         """
-        steps = selection.steps
-        numbers = {route: number for number, route in enumerate(steps)}
-        query = f"{self.columns([route[0] for route in steps if len(route) == 1], more, id_keys)} WHERE {condition}"
+        cells = {route: f"c{route[0]}" for route in steps if len(route) == 1}
+        query = f"{self.columns([j for (j,) in cells], more, id_keys)} WHERE {condition}"
         if "each" in steps.values():
             query = f"SELECT *, row_number() OVER () - 1 AS source_row FROM ({query})"
-        for depth in range(1, max(map(len, steps)) + 1):
-            children: dict[Route, list[Route]] = {}
-            for route in (route for route in steps if len(route) == depth):
-                children.setdefault(route[:-1], []).append(route)
-            texts: dict[Route, str] = {}
-            for parent, routes in children.items():
-                if parent:
-                    values = self._values_at(f"n{numbers[parent]}", [route[-1] for route in routes])
-                    query = f"SELECT *, {values} AS in{numbers[parent]} FROM ({query})"
-                    texts |= {route: f"in{numbers[parent]}[{place}]" for place, route in enumerate(routes, 1)}
-                    continue
-                for (j,) in routes:
-                    is_plain = steps[j,] == "keep"
-                    text = f"c{j}" if is_plain else self._with_exact_ids(self._as_json(j), id_keys * (not self.is_json))
-                    query = query if is_plain else f"SELECT *, {text} AS json{j} FROM ({query})"
-                    texts[j,] = text if is_plain else f"json{j}"
-            selected = (f"{_STEPS[steps[r]].format(x=x, step=numbers[r])} AS n{numbers[r]}" for r, x in texts.items())
-            query = f"SELECT *, {', '.join(selected)} FROM ({query})"
-        return query
+
+        numbers = {route: number for number, route in enumerate(steps)}
+
+        def added(name: str, expressions: dict[Route, str]) -> dict[Route, str]:
+            """Add columns, many at once, since DuckDB is slow to plan a deep query. Return their names."""
+            nonlocal query
+            query = f"SELECT *{''.join(f', {x} AS {name}{numbers[r]}' for r, x in expressions.items())} FROM ({query})"
+            return {route: f"{name}{numbers[route]}" for route in expressions}
+
+        for depth, group in groupby((route for route in steps if steps[route] != "keep"), len):
+            routes = list(group)
+            if depth == 1:
+                keys = [] if self.is_json else id_keys
+                cells |= added("json", {r: self._with_exact_ids(self._as_json(r[0]), keys) for r in routes})
+            cells |= added("member", {r: _STEPS[steps[r]].format(x=cells[r], step=numbers[r]) for r in routes})
+            inner = {parent: below for parent in routes if (below := [r[-1] for r in steps if r[:-1] == parent])}
+            for parent, values in added("values", {r: self._values_at(cells[r], inner[r]) for r in inner}).items():
+                cells |= {(*parent, key): f"{values}[{place}]" for place, key in enumerate(inner[parent], 1)}
+        return query, cells

@@ -4,8 +4,8 @@ import json
 import re
 import shutil
 import zlib
-from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,6 @@ import pandas as pd
 
 from kithrec._util.arrays import Array, Mask
 from kithrec._util.duckdb_connection import is_interrupt, pattern_for
-from kithrec._util.messages import printable
 from kithrec._util.threads import elementwise
 from kithrec.data.ids import as_text
 from kithrec.data.readers import delimited
@@ -34,16 +33,14 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 _PIECE_ROWS = 500_000
-_NOT_TABLES = {".numbers", ".zip", ".bz2", ".xz", ".tar", ".npz", ".pkl", ".kith"}
+_NOT_TABLES = {".numbers", ".zip", ".bz2", ".xz", ".zst", ".tar", ".avro", ".orc", ".xml", ".npz", ".pkl", ".kith"}
+_JSON_CELL = re.compile(r'[{[]\s*\\?"|"\[\d+, ?\d')
 _NUMBER_TYPE = re.compile("U?(TINYINT|SMALLINT|INTEGER|BIGINT)|FLOAT|DOUBLE")
 _FEATURE_TYPE = re.compile(rf"{_NUMBER_TYPE.pattern}|BOOLEAN|(?!MAP).*\[\d*\]")  # Any other comes as text.
 
 
-def read_file(file: Path, reading: FileReading, take: Callable[[Table], None] | None = None) -> Table | None:
-    """Return the wanted columns of a file, or None if it has nothing in it.
-
-    With `take`, that is only the last piece of a long file, and the earlier ones go to `take`.
-    """
+def read_file(file: Path, reading: FileReading) -> Table | None:
+    """Return the wanted columns of a file, or None if it has nothing in it."""
     import duckdb
 
     source = reading.source
@@ -59,7 +56,7 @@ def read_file(file: Path, reading: FileReading, take: Callable[[Table], None] | 
         if scan is None or (selection := _select(scan, reading)) is None:
             return None
         _load(scan, sniffed, selection, reading)
-        return _fetch_table(selection, sniffed is None or sniffed.settings["header"], reading, take)
+        return _fetch_table(selection, sniffed is None or sniffed.settings["header"], reading)
     except KithrecError:
         raise
     except duckdb.OutOfMemoryException:
@@ -69,18 +66,11 @@ def read_file(file: Path, reading: FileReading, take: Callable[[Table], None] | 
             raise KeyboardInterrupt from None
         if (fault := LIST_FAULT.search(str(error))) and selection:
             raise selection.list_error(source, reading.wanted, list(selection.steps)[int(fault[1])]) from None
-        if "maximum_object_size" in str(error):
-            raise InputError(f"{source} has a record of over 16 MB. Save it with one event a line.") from None
-        cause = printable(str(error).partition("\n")[0][:200]).rstrip(". ")
-        cause = re.sub(r"at byte \d+ in line", "near line", cause)  # DuckDB may count a line of JSON too many.
-        general = InputError(
-            f"Cannot read {source} as {kind}: {cause}. Check that it is whole.{delimited.other_formats(dialect)}"
-        )
-        raise (delimited.explain(str(error), source, dialect) if kind == "csv" else None) or general from None
+        raise delimited.explain(str(error), kind, source, dialect) from None
 
 
 def _open(file: Path, kind: str, reading: FileReading) -> tuple[Scan | None, Sniffed | None]:
-    connection, source, wanted, dialect, scratch, partition, _ = reading
+    connection, source, wanted, dialect, scratch, *_ = reading
     if kind == "parquet":
         if is_gzip(file):
             with opened(file) as packed, (file := scratch / "unpacked").open("wb") as copy:
@@ -96,11 +86,11 @@ def _open(file: Path, kind: str, reading: FileReading) -> tuple[Scan | None, Sni
     if kind == "json":
         return Scan(connection, "read_json_objects", text.arguments(scratch) | {"format": "auto"}), None
     # The name of a folder says nothing of whether its files have a header.
-    own = [w for w in wanted if str(w.column).casefold() not in map(str.casefold, partition)] or wanted
+    own = [w for w in wanted if str(w.column).casefold() not in map(str.casefold, reading.partition)] or wanted
     sniffed = Sniffer(*reading._replace(wanted=own, dialect=dialect)).sniff(text)
     scan = Scan(connection, "read_csv", sniffed.arguments())
     scan.names = sniffed.names
-    scan.may_hold_json = any(re.search(r'\{\s*\\?"', line) for line in text.head)
+    scan.may_hold_json = any(map(_JSON_CELL.search, text.head))
     return scan, sniffed
 
 
@@ -123,70 +113,65 @@ def _select(scan: Scan, reading: FileReading) -> Selection | None:
 
 
 def _load(scan: Scan, sniffed: Sniffed | None, selection: Selection, reading: FileReading) -> None:
-    """Read the file into the table `chosen`."""
+    """Read the file into the table `whole`."""
     wanted = reading.wanted
-    nodes = {route: f"n{number}" for number, route in enumerate(selection.steps)}
     routes = [selection.routes[j] for j in selection.positions]
-    selected = [f"{nodes[route]} AS wanted{place}" for place, route in enumerate(routes)]
-    for j in selection.others:
-        column, *keys = route = selection.routes[j]
-        is_typed = not keys and column < len(scan.types) and _FEATURE_TYPE.fullmatch(scan.types[column])
-        selected.append(f"{nodes[route] if keys else f'c{column}'}{'' if is_typed else '::VARCHAR'} AS other{j}")
-    selected += ["source_row"] * ("each" in selection.steps.values())
-    selected += [f"{nodes[selection.needed]} IS NULL AS has_no_item"] if selection.needed else []
     every = [f"#{j + 1}" for j in range(len(scan.types))]
-    more = ""
+    more = {}
     if sniffed is not None and sniffed.text.has_quote:
-        spanning = ", ".join(f"CASE WHEN contains({column}, chr(10)) THEN {column} END" for column in every)
-        more = f", coalesce({spanning}) AS spanning"
-        selected.append("spanning")
+        more["spanning"] = f"coalesce({', '.join(f'CASE WHEN contains({x}, chr(10)) THEN {x} END' for x in every)})"
     elif scan.is_json and wanted[0].with_others:
-        more = ", json_structure(record)::VARCHAR AS shape"
-        selected.append("shape")
+        more["shape"] = "json_structure(record)::VARCHAR"
     # A spreadsheet saves a blank row as separators alone. In a single column of texts, it is an empty document.
     filled = " OR ".join(f"{column} IS NOT NULL" for column in every) if sniffed and len(every) > 1 else "true"
-    ids = [route for w, route in zip(wanted, routes, strict=True) if w.kind == "label" and not w.is_condition]
-    id_keys = [route[-1] if len(route) > 1 else scan.names[route[0]] for route in ids if route[0] < len(scan.names)]
     limit = f" LIMIT {preview.rows}" if (preview := wanted[0].preview) else ""
-    query = scan.query(selection, id_keys, more, filled)
-    scan.run(f"CREATE OR REPLACE TEMP TABLE chosen AS SELECT {', '.join(selected)} FROM ({query}){limit}")
+
+    def load(id_keys: list[str]) -> None:
+        query, cells = scan.query(selection.steps, id_keys, "".join(f", {x} AS {n}" for n, x in more.items()), filled)
+        selected = [*more, *(f"{cells[route]} AS wanted{place}" for place, route in enumerate(routes))]
+        for j in selection.others:
+            column, *keys = route = selection.routes[j]
+            is_typed = not keys and column < len(scan.types) and _FEATURE_TYPE.fullmatch(scan.types[column])
+            selected.append(f"{cells[route] if keys else f'c{column}'}{'' if is_typed else '::VARCHAR'} AS other{j}")
+        selected += ["source_row"] * ("each" in selection.steps.values())
+        selected += [f"{cells[selection.needed]} IS NULL AS has_no_item"] if selection.needed else []
+        scan.run(f"CREATE OR REPLACE TEMP TABLE whole AS SELECT {', '.join(selected)} FROM ({query}){limit}")
+
+    ids = {j: route for j, route in enumerate(routes) if wanted[j].kind == "label" and not wanted[j].is_condition}
+    keys = [(scan.names[column], *below)[-1] for column, *below in ids.values() if column < len(scan.names)]
+    # Keeping the text of decimals takes as long as the parsing, so flat JSON is first read on the chance of none.
+    is_flat = scan.is_json and keys and "each" not in selection.steps.values()
+    load([] if is_flat else keys)
+    decimals = " OR ".join(f"(contains(wanted{j}, '.') AND TRY_CAST(wanted{j} AS DOUBLE) NOT NULL)" for j in ids)
+    if is_flat and scan.run(f"SELECT 1 FROM whole WHERE {decimals} LIMIT 1").fetchall():
+        load(keys)
     if sniffed is not None and more:
-        cells = scan.run(f"SELECT spanning FROM chosen WHERE spanning NOT NULL LIMIT {SAMPLE_ROWS}").fetchall()
+        cells = scan.run(f"SELECT spanning FROM whole WHERE spanning NOT NULL LIMIT {SAMPLE_ROWS}").fetchall()
         delimited.warn_of_swallowed_rows([cell for (cell,) in cells], sniffed, reading.source, reading.dialect)
 
 
-def _fetch_table(
-    selection: Selection, header: bool, reading: FileReading, take: Callable[[Table], None] | None
-) -> Table:
-    connection, source, wanted, *_ = reading
-    stored = {name: kind for name, kind, *_ in connection.execute("DESCRIBE chosen").fetchall()}
+def _fetch_table(selection: Selection, header: bool, reading: FileReading) -> Table:
+    """Return the table `whole`, or its last piece if the others have a taker. The view `chosen` shows each in turn."""
+    connection, source, wanted, *_, take = reading
+    stored = {name: kind for name, kind, *_ in connection.execute("DESCRIBE whole").fetchall()}
+    ((n_rows,),) = connection.execute("SELECT count(*) FROM whole").fetchall()
+    itemless = connection.execute("DELETE FROM whole WHERE has_no_item").fetchall()[0][0] if selection.needed else 0
 
-    def number(query: str) -> int:
-        return int(connection.execute(query).fetchall()[0][0])
-
-    def fetched(rows: Array | None) -> Table:
-        itemless = number("DELETE FROM chosen WHERE has_no_item") if selection.needed else 0
-        if "source_row" in stored:
-            rows = np.asarray(connection.execute("SELECT source_row AS x FROM chosen").fetchnumpy()["x"])
+    def fetched(condition: str, itemless: int) -> Table:
+        number = "source_row" if "source_row" in stored else "rowid"
+        connection.execute(f"CREATE OR REPLACE TEMP VIEW chosen AS SELECT *, {number} AS number FROM whole {condition}")
+        rows = _selected(connection, "number").to_numpy() if condition or "source_row" in stored else None
         columns = [_fetch(connection, f"wanted{j}", stored[f"wanted{j}"], request) for j, request in enumerate(wanted)]
-        others = {j: connection.execute(f"SELECT other{j} AS x FROM chosen").df()["x"] for j in selection.others}
+        others = {j: _selected(connection, f"other{j}") for j in selection.others}
         table = table_of(source, selection.names, header, wanted, selection.positions, columns, others)
         absent = _absent_keys(_fetch_labels(connection, "shape"), selection) if "shape" in stored else {}
         return replace(table, row_numbers=rows, itemless=itemless, absent=absent)
 
-    if take is None or (n_rows := number("SELECT count(*) FROM chosen")) <= _PIECE_ROWS:
-        return fetched(None)
-    connection.execute("ALTER TABLE chosen RENAME TO whole")
-    for start in range(0, n_rows, _PIECE_ROWS):
-        stop = min(start + _PIECE_ROWS, n_rows)
-        connection.execute(
-            f"CREATE OR REPLACE TEMP TABLE chosen AS FROM whole WHERE rowid BETWEEN {start} AND {stop - 1}"
-        )
-        piece = fetched(np.arange(start, stop))
-        if stop < n_rows:
-            take(piece)
-    connection.execute("DROP TABLE whole")
-    return piece
+    start = 0
+    while take is not None and start + _PIECE_ROWS < n_rows:
+        take(fetched(f"WHERE rowid BETWEEN {start} AND {start + _PIECE_ROWS - 1}", 0))
+        start += _PIECE_ROWS
+    return fetched(f"WHERE rowid >= {start}" if start else "", itemless)
 
 
 def _absent_keys(shapes: Categorical, selection: Selection) -> dict[str, Mask]:
@@ -201,17 +186,24 @@ def _absent_keys(shapes: Categorical, selection: Selection) -> dict[str, Mask]:
     return {name: shapes.rows_with(np.array(some)) for name, some in marks.items() if any(some) and not all(some)}
 
 
+def _selected(connection: "DuckDBPyConnection", expression: str) -> "pd.Series[Any]":
+    return connection.execute(f"SELECT {expression} AS x FROM chosen").df()["x"]
+
+
 def _fetch(
     connection: "DuckDBPyConnection", column: str, stored: str, request: ColumnRequest
 ) -> "Categorical | pd.Series[Any]":
-    def select(expression: str) -> "pd.Series[Any]":
-        return connection.execute(f"SELECT {expression} AS x FROM chosen").df()["x"]
+    select = partial(_selected, connection)
 
     def all_rows(condition: str) -> bool:
         return not connection.execute(f"SELECT 1 FROM chosen WHERE ({condition}) IS NOT TRUE LIMIT 1").fetchall()
 
     if _NUMBER_TYPE.fullmatch(stored) or (request.kind == "time" and stored.startswith(("TIMESTAMP", "DATE"))):
         return select(column)
+    if request.kind == "label" and stored.startswith(
+        "DECIMAL"
+    ):  # A warehouse pads whole numbers with zeros after the point.
+        column = rf"regexp_replace({column}::VARCHAR, '\.0+$', '')"
     # Columns of plain numbers are parsed here, for speed. Any other goes to Python as text, to be parsed or refused.
     if request.kind in ("label", "time") and all_rows(f"TRY_CAST({column} AS BIGINT)::VARCHAR = {column}::VARCHAR"):
         return select(f"{column}::BIGINT")

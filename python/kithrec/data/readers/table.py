@@ -137,15 +137,24 @@ def table_of(
         others=by_name,
     )
     for request in wanted[:2]:
-        ids = table.labels[request.role].distinct if request.kind == "label" and not request.is_condition else ()
-        for one in [*ids[:: len(ids) // 1000 + 1], *ids[-1:]]:
-            if isinstance(one, str) and JSON_TEXT.match(one):
-                name = table.names[request.role]
-                raise InputError(
-                    f"{source} has a list or a record, {quoted(one)}, as the {request.role} in column {quoted(name)}. "
-                    f"If that is JSON, name a field of it, as in {option(request.option, name + '.id')}."
-                )
+        if request.kind == "label" and not request.is_condition:
+            _refuse_records(table, request)
     return table
+
+
+def _refuse_records(table: Table, request: ColumnRequest) -> None:
+    """Refuse IDs that are the text of lists or records. A few names are in brackets too, but never all."""
+    ids = table.labels[request.role].distinct
+    texts = [one for one in [*ids[:: len(ids) // 1000 + 1], *ids[-1:]] if isinstance(one, str)]
+    are_bracketed = all(text[:1] + text[-1:] in ("[]", "{}") for text in texts)
+    for text in texts:
+        if JSON_TEXT.match(text) or (are_bracketed and re.search("[,=]", text)):  # As Athena and PostgreSQL print them.
+            name = table.names[request.role]
+            raise InputError(
+                f"{table.source} has a list or a record, {quoted(text)}, as the {request.role} in column "
+                f"{quoted(name)}. If that is JSON, name a field of it, as in {option(request.option, name + '.id')}. "
+                f"Otherwise export a row for each {request.role}."
+            )
 
 
 def report_itemless(count: int, name: str, wanted: Sequence[ColumnRequest] = ()) -> None:
