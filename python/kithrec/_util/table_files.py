@@ -86,7 +86,8 @@ def _escaped(cell: object) -> object:
     if not isinstance(cell, str):
         return cell
     text = UNPRINTABLE.sub(lambda found: found[0] if found[0] in "\t\n" else printable(found[0]), cell)
-    return "'" + text if text.startswith(("=", "+", "-", "@")) else text
+    is_number = re.fullmatch("-[1-9][0-9]{0,14}", text)  # Such as a guest's order. A spreadsheet keeps it as it is.
+    return "'" + text if text.startswith(("=", "+", "-", "@")) and not is_number else text
 
 
 def write_delimited(parts: Iterable[pd.DataFrame], stream: TextIO, separator: str, raw: bool) -> None:

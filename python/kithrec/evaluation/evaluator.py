@@ -216,6 +216,8 @@ def _score(
     items = ranker.items
     likes = test.targets()
     tested = np.flatnonzero(likes.lengths())
+    if history is None and len(members := np.setdiff1d(tested, test.users.guests, assume_unique=True)):
+        tested = members  # A guest's order gets no list, except from its own cart.
     user_ids = test.users.values[tested]
     likes = likes.take(tested)
     truth = likes.with_columns(items.find(test.items.values), len(items))

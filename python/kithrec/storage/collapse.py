@@ -27,12 +27,13 @@ class Census(NamedTuple):
 
     @classmethod
     def of_state(cls, state: FittedState[Any]) -> "Census":
-        counts = {"users": len(state.users), "items": len(state.items)}
+        users = _members(state.users)
+        counts = {"users": len(users), "items": len(state.items)}
         if state.histories is not None:
             counts["pairs"] = state.histories.pairs.nnz
             if state.histories.log is not None:
                 counts["events"] = len(state.histories.log)
-        return cls({"user": state.users, "item": state.items}, counts, state.removals)
+        return cls({"user": users, "item": state.items}, counts, state.removals)
 
     @classmethod
     def of_file(cls, path: PathLike) -> "Census":
@@ -41,10 +42,15 @@ class Census(NamedTuple):
             require_known_version(path, (file := ArraySlices(stream)).metadata)
             names = (name for name in file.shapes if name.startswith(("user_ids", "item_ids")))
             arrays = ArrayReader({name: file.rows(name) for name in names})
-            ids = {noun: arrays.ids(f"{noun}_ids") for noun in ("user", "item")}
+            ids = {"user": _members(arrays.ids("user_ids")), "item": arrays.ids("item_ids")}
             counts = {f"{noun}s": len(found) for noun, found in ids.items()}
             counts |= {what: file.shapes[name][0] for what, name in _COUNTED_ARRAYS.items() if name in file.shapes}
             return cls(ids, counts, read_removals(file.metadata))
+
+
+def _members(users: Ids) -> Ids:
+    """Return the users without guests' orders, which never come back, and would hide a loss of customers."""
+    return Ids(users.without_guests(users.values)) if len(users.guests) else users
 
 
 def shortfalls(old: Census, new: Census) -> dict[str, str]:

@@ -66,6 +66,8 @@ def split(
     if not parts[1].nnz:
         raise InputError("Nothing was held out, since each user keeps an item for training. Use more data.")
     tables = [part.to_frame() for part in parts]
+    if reading["value"] is None and set(tables[0]) == {"user", "item", "value"}:  # Counts, which then need no flag.
+        tables = [table.loc[table.index.repeat(table["value"].astype(int))].assign(value=1.0) for table in tables]
     kinds = as_dataset(data).kinds
     is_mapped = bool(kinds and reading["value_map"] and reading["value"] == reading["kind"])
     if is_mapped or not any(_has_own_values(as_dataset(part)) for part in parts):
