@@ -16,6 +16,7 @@ import pandas as pd
 from kithrec._util.arrays import Array
 from kithrec._util.messages import collected_warnings, listed, note, option, quoted, warn
 from kithrec.data.events import as_numbers
+from kithrec.data.ids import Ids
 from kithrec.data.kinds import MOST_KINDS, kind_key
 from kithrec.data.readers.columns import (
     ORDER_NAME,
@@ -29,7 +30,7 @@ from kithrec.data.readers.columns import (
 from kithrec.data.readers.dialect import Dialect
 from kithrec.data.readers.event_tables import read_events
 from kithrec.data.readers.files import read_tables
-from kithrec.data.readers.kind_columns import is_plain_target
+from kithrec.data.readers.kind_columns import OTHER_KIND, is_plain_target
 from kithrec.data.readers.listing import DataFile
 from kithrec.data.readers.options import FileOptions, names_of
 from kithrec.data.readers.parsing import parse_times, stripped
@@ -57,9 +58,6 @@ _NAMES = {
 }
 _ANY_NAME = re.compile("|".join(pattern.pattern for pattern in _NAMES.values()))
 _VAGUE_NAMES = "type", "kind"  # As often the product's as the event's.
-_OTHER_KIND = re.compile(
-    "(page|product)?view(s|ed|item)?|pv|click(s|ed)?|(add(ed)?to)?(cart|basket|wishlist)s?|impression|return|refund"
-)
 _HAS_TARGET = 3  # The highest likelihood of a column of kinds.
 _LEAST_REPEATS = 20  # Of items among users, before a column is said to describe the items.
 
@@ -111,14 +109,16 @@ def _is_needed(role: str, options: Mapping[str, Any]) -> bool:
     return role == "time" and "date_format" in options and "where" not in options
 
 
-def guess_columns(files: Iterable[DataFile], options: Mapping[str, Any], is_alone: bool) -> dict[str, Guess]:
+def guess_columns(
+    files: Iterable[DataFile], options: Mapping[str, Any], is_alone: bool, users: Ids | None = None
+) -> dict[str, Guess]:
     """Return, by role, the column that the first rows suggest, for each role that `options` leave open.
 
-    `files` are taken only until one has rows. `is_alone` says that there is just one.
+    `files` are taken only until one has rows. `is_alone` says that there is just one. `users` are a model's.
     """
     roles = [role for role in ROLES if role not in options]
     try:
-        sample = _first_rows(files, options, is_alone) if roles else None
+        sample = _first_rows(files, options, is_alone, users) if roles else None
     except InputError:
         if any(_is_needed(role, options) for role in roles):
             raise
@@ -134,9 +134,11 @@ def guess_columns(files: Iterable[DataFile], options: Mapping[str, Any], is_alon
     return {role: guess for role, guess in found.items() if guess is not None}
 
 
-def _first_rows(files: Iterable[DataFile], options: Mapping[str, Any], is_alone: bool) -> "_Sample | None":
+def _first_rows(
+    files: Iterable[DataFile], options: Mapping[str, Any], is_alone: bool, users: Ids | None
+) -> "_Sample | None":
     """Return the first rows that are events, if the file has a plainly named column with no role yet."""
-    kept = ["user", "item", "time", "where", "skip_missing", "guests", "ids", "decimal"]
+    kept = ["user", "item", "time", "where", "skip_missing", "guests", "order_fields", "ids", "decimal"]
     kept += ["date_format"] * ("where" in options)
     schema = EventSchema(**{name: options[name] for name in kept if name in options})
     named = [
@@ -149,11 +151,14 @@ def _first_rows(files: Iterable[DataFile], options: Mapping[str, Any], is_alone:
         return read_tables([file], [user, *wanted[1:], *named], dialect)
 
     with collected_warnings():  # The reader gives them again.
-        found = (read_events(partial(read, file), schema) for file in files)
+        found = (read_events(partial(read, file), schema, users) for file in files)
         schema, tables = next((pair for pair in found if pair[1]), (schema, []))
         if not tables or not (first := tables[0]).layout.header or not first.others:
             return None
-        passing = filter_rows(first, replace(schema, skip_missing=True)).table
+        try:
+            passing = filter_rows(first, schema).table
+        except InputError:  # A basket that is yet to be guessed may make guests' orders of the rows with no user.
+            passing = filter_rows(first, replace(schema, skip_missing=True)).table
     return _Sample(passing if passing.n_rows else first, options, is_alone and first.n_rows < FIRST_ROWS)
 
 
@@ -216,7 +221,7 @@ class _Sample:
                 return 0
             if any(kind_key(cell) in asked if asked else is_plain_target(cell) for cell in cells[name]):
                 return _HAS_TARGET
-            if any(_OTHER_KIND.fullmatch(squeezed(cell)) for cell in cells[name]):
+            if any(OTHER_KIND.fullmatch(squeezed(cell)) for cell in cells[name]):
                 return 2
             return int(squeezed(name) not in _VAGUE_NAMES)
 
@@ -247,11 +252,12 @@ class _Sample:
                 if not (is_key and joins_items and owners["cell"].is_unique):
                     continue
             fault = None
+            is_id = suffix in _KEYS or name == "basket"  # As `split` writes any key.
             if rows["cell"].nunique() < 2 and self._is_whole:
                 fault = "It tells no two baskets apart."
-            elif suffix not in _KEYS and owners["cell"].duplicated(keep=False).sum() > len(owners) / 2:
+            elif not is_id and owners["cell"].duplicated(keep=False).sum() > len(owners) / 2:
                 fault = "Users share its values, as they would a rank or a count."
-            elif suffix not in _KEYS and not joins_items and self._is_whole:
+            elif not is_id and not joins_items and self._is_whole:
                 fault = "It joins no two items."
             ranked.append((fault is not None, not joins_items and len(rows) > 0, ORDER_NOUNS.index(noun), name, fault))
         return Guess(*min(ranked)[-2:]) if ranked else None

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from kithrec._util.database_addresses import is_database
 from kithrec._util.messages import collected_warnings, listed, note, warn
 from kithrec.cli.flags.reading import LogFlags
 from kithrec.data.dataset import Dataset
+from kithrec.data.ids import Ids
 from kithrec.data.interactions import as_dataset
 from kithrec.data.readers.columns import AbsentColumnError, ColumnRequest, Preview, is_position, squeezed
 from kithrec.data.readers.conditions import Condition
@@ -18,6 +20,7 @@ from kithrec.data.readers.files import read_tables
 from kithrec.data.readers.listing import expanded
 from kithrec.data.readers.options import ColumnOptions, names_of
 from kithrec.errors import InputError
+from kithrec.training.state import FittedState
 
 _ROLES = "user", "item", "value", "time", "kind", "basket", "event_id"
 _OF_VALUES = "value_map", "min_value", "dislike_below"
@@ -27,21 +30,23 @@ _PERIOD_NAME = re.compile(
 )
 
 
-def read_as_trained(files: list[str], flags: LogFlags, trained: Mapping[str, Any], role: str = "test") -> Dataset:
-    """Read the files of one `role`: the test, or the flag that named them. `trained` is a model's `reading`."""
+def read_as_trained(files: list[str], flags: LogFlags, state: FittedState[Any] | None, role: str = "test") -> Dataset:
+    """Read the files of one `role`: the test, or the flag that named them. `state` is the model's, if there is one."""
+    trained = {} if state is None else state.reading
     given = flags.options()
     if role != "test" and not is_database(files[0]):
         given.pop("query", None)
     with queried(files, given.get("query"), trained.get("query")) as sources:
         own = _own_options(trained, given, keeps_period=role == "train")
+        read = partial(_read_present, sources, flags, given=given, like=trained, users=state and state.users)
         if not (header := _header_of_split(sources)):
-            return _read_present(sources, flags, own, given, trained)
+            return read(own)
         own = _for_split(own, header)
         try:  # It may be an export with the same names, spelled as the training data is.
-            return _read_present(sources, flags, own, given, trained)
+            return read(own)
         except InputError:
             with suppress(InputError):
-                return _read_present(sources, flags, _without(own, "decimal", "date_format"), given, trained)
+                return read(_without(own, "decimal", "date_format"))
             raise
 
 
@@ -99,7 +104,12 @@ def _for_split(own: dict[str, Any], header: list[str]) -> dict[str, Any]:
 
 
 def _read_present(
-    sources: list[Any], flags: LogFlags, own: dict[str, Any], given: dict[str, Any], like: Mapping[str, Any]
+    sources: list[Any],
+    flags: LogFlags,
+    own: dict[str, Any],
+    given: dict[str, Any],
+    like: Mapping[str, Any],
+    users: Ids | None,
 ) -> Dataset:
     """Read the files without those of the model's `own` options whose columns they lack."""
     own = _without(own, *given)
@@ -109,7 +119,8 @@ def _read_present(
         unused = [] if "value" in options else list(_OF_VALUES)
         unused += [] if "time" in options or options.get("where") else ["date_format"]
         try:
-            data = flags.read_with(sources, {k: v for k, v in _without(own, *unused).items() if v != []} | given, like)
+            kept = _without(own, *unused, *([] if own.get("where") else ["where"]))
+            data = flags.read_with(sources, kept | given, like, users=users)
             break
         except AbsentColumnError as error:
             if error.role.startswith("condition") and own.get("where"):

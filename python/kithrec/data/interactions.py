@@ -190,6 +190,9 @@ class Interactions:
         guests : optional
             The user ID, or IDs, that stand for anyone who did not sign in; "" says that none does. By default they are
             found, such as 0 among IDs that begin at 1000. Each guest's order gets a row, which is no model's user.
+        order_fields : optional
+            The columns that hold for a whole order though only its first line has them; "" says that none does.
+            It is needed only where the table leaves that in doubt.
         friends : optional
             A file or a table with a row for each link, or a users × users sparse matrix in the order of `user_ids`.
         friend_columns : pair, optional
@@ -377,11 +380,15 @@ class Interactions:
 
 
 def read_dataset(
-    path: Any, given: ReadingOptions, accounts: Mapping[str, str] | None = None, like: Mapping[str, Any] | None = None
+    path: Any,
+    given: ReadingOptions,
+    accounts: Mapping[str, str] | None = None,
+    like: Mapping[str, Any] | None = None,
+    users: Ids | None = None,
 ) -> Dataset:
     """Return what `Interactions.read` wraps. A guest's row in one file may repeat their account's in another.
 
-    `like` is a model's `reading`, whose layout and dialect are tried first.
+    `like` is a model's `reading`, whose layout and dialect are tried first. Its `users` are no placeholders.
     """
     own, own_dialect = options_for_update(like or {}, {})
     schema = EventSchema(**part_of(given, ColumnOptions), layout=own.layout, day_first=own.day_first)
@@ -391,7 +398,7 @@ def read_dataset(
     features = _feature_sources(given)
     merged = Ids(np.array(list(accounts or ()), object))  # Each is one person, whatever they are called.
     with queried(path, given.query) as files:
-        schema, tables = read_events(lambda wanted: read_files(files, wanted, dialect), schema, merged)
+        schema, tables = read_events(lambda wanted: read_files(files, wanted, dialect), schema, users or merged)
     data = assemble(tables, schema, dialect, friends, accounts=accounts)
     return with_features(replace(data, reading={**data.reading, **saved_query(files)}), features)
 

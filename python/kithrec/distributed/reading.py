@@ -22,15 +22,15 @@ from kithrec.data.ids import Ids
 from kithrec.data.readers import assembly
 from kithrec.data.readers.columns import Layout, about, choose
 from kithrec.data.readers.dialect import Dialect
-from kithrec.data.readers.event_tables import better_columns, with_found_guests
+from kithrec.data.readers.event_tables import better_columns
 from kithrec.data.readers.feature_tables import FeatureSource
 from kithrec.data.readers.fields import Fields
 from kithrec.data.readers.files import empty_input_error, read_tables
 from kithrec.data.readers.frames import read_frame
-from kithrec.data.readers.guests import Census
+from kithrec.data.readers.guests import Census, with_found_guests
 from kithrec.data.readers.listing import DataFile, expanded
 from kithrec.data.readers.options import ColumnOptions, FileOptions, ReadingOptions, names_of
-from kithrec.data.readers.orders import Reader, edge_orders, with_whole_lines
+from kithrec.data.readers.orders import Reader, edge_orders, require_key, with_whole_lines
 from kithrec.data.readers.parsing import parse_times
 from kithrec.data.readers.row_filter import FilteredRows, RowCounts, filter_rows
 from kithrec.data.readers.schema import EventSchema, options_for_update, wants_text
@@ -80,11 +80,12 @@ def _file_events(read: Reader, schema: EventSchema, is_first: bool, file: str = 
     with collected_warnings() as warnings:
         if not (tables := read(schema.wanted())) or not tables[0].n_rows:
             return None
-        for role, name in better_columns(tables, schema).items() if is_first else ():
+        for role, name in better_columns(tables, schema, read).items() if is_first else ():
             empty = f"{tables[0].source} has no ID in column {quoted(tables[0].names[role])}"
             raise InputError(f"{empty}. Name the {role}'s column, as in {option(role, name)}.")
         census = Census.of(tables[0].labels["user"])
-        (whole,) = with_whole_lines(tables, schema, schema.wanted(), read)
+        (whole,) = with_whole_lines(tables, schema, read)
+        require_key(whole, schema)
         rows = filter_rows(whole, schema)
     table, values, _, row_counts = rows
     times = None

@@ -163,10 +163,17 @@ def test_exports_that_overlap_keep_their_lines(read):
     assert set(data.to_frame()["value"]) == {2}
 
 
-@pytest.mark.parametrize("name", ["returned", "promo"])
-def test_a_lines_own_field_is_not_spread(read, name):
-    data = read(table().rename(columns={"returned": name}), where=[(name, "!=", "yes")])
-    assert ["jam", "rye"] in histories(data)
+def test_a_lines_own_field_is_not_spread(read):
+    assert ["jam", "rye"] in histories(read(table(), where=[("returned", "!=", "yes")]))
+
+
+def test_a_rare_field_that_may_be_the_orders_must_be_settled(read):
+    lines = table().rename(columns={"returned": "promo"})
+    where = [("promo", "!=", "yes")]
+    with pytest.raises(kr.InputError, match=r'first line alone in column "promo".*order_fields="promo"'):
+        read(lines, where=where)
+    assert ["jam", "rye"] in histories(read(lines, where=where, order_fields=""))
+    assert ["rye"] in histories(read(lines, where=where, order_fields="Promo"))
 
 
 def test_a_rare_field_of_an_order_is_spread_and_stays_in_it(read):
@@ -220,7 +227,7 @@ def shop(guest, first_member=1000):
 @pytest.mark.parametrize("first_member", [1, 1000])
 @pytest.mark.parametrize("guest", [0, -1, "Guest", "(not set)", "anonymous", "NULL", None])
 def test_guests_orders_are_baskets_and_no_users(read, guest, first_member):
-    data = read(shop(guest, first_member), basket="order_id")
+    data = read(shop(guest, first_member).assign(billing_city="Leeds"), basket="order_id")
     assert repr(data) == "Interactions(40 users, 30 guest orders, 14 items, 180 pairs)"
     model = kr.WMF(factors=2, epochs=2, random_state=0).fit(data)
     members = set(range(first_member, first_member + 40))
@@ -248,12 +255,13 @@ def test_user_zero_of_zero_based_data_is_real(read):
     assert read(log.assign(order_id=log.index)).user_ids.tolist() == list(range(60))
 
 
-def test_a_very_busy_user_zero_must_be_settled(read):
-    log = shop(0, first_member=1)[["user", "item"]]
+@pytest.mark.parametrize("columns", [["user", "item"], ["user", "item", "order_id"]])
+def test_a_very_busy_user_zero_must_be_settled(read, columns):
+    log = shop(0, first_member=1)[columns]
     with pytest.raises(kr.InputError, match=r'user 0 has 60 rows.*guests="0".*guests=""'):
         read(log)
     assert read(log, guests="").shape == (41, 14)
-    assert read(log, guests=0, skip_missing=True).shape == (40, 12)
+    assert len(kr.Popularity().fit(read(log, guests=0, skip_missing=True)).user_ids_) == 40
 
 
 def test_a_busy_user_zero_with_a_small_share_of_the_orders_must_be_settled(read):

@@ -43,7 +43,7 @@ def evaluate(
     from kithrec.models.registry import load
 
     model = load(model_file) if _is_model_file(model_file) else None
-    trained = {} if model is None else state_of(model).reading
+    trained = None if model is None else state_of(model)
     held_out = read_as_trained(files, reading, trained)
     paths = {"train": train, "exclude": exclude, "history": history}
     options: dict[str, Any] = {

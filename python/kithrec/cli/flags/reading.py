@@ -23,6 +23,7 @@ from kithrec.data.readers.options import (
 
 if TYPE_CHECKING:
     from kithrec.data.dataset import Dataset
+    from kithrec.data.ids import Ids
     from kithrec.data.interactions import Interactions
     from kithrec.data.readers.feature_tables import FeatureSource
     from kithrec.data.readers.friends import FriendsSource
@@ -50,7 +51,7 @@ class ReadingFlags(FlagGroup):
         for name in options.keys() & {"value_map", "item_feature_kinds", "user_feature_kinds"}:
             pairs = [pair for text in options[name] for pair in text.split(",")]
             options[name] = assignments("--" + name.replace("_", "-"), pairs)
-        for name in options.keys() & {"target", "undo", "guests"}:
+        for name in options.keys() & {"target", "undo", "guests", "order_fields"}:
             options[name] = [kind for text in options[name] for kind in text.split(",")]
         if "where" in options:
             options["where"] = [condition(text) for text in options["where"]]
@@ -119,6 +120,7 @@ class LogFlags(ReadingFlags):
         options: dict[str, Any],
         like: Mapping[str, Any],
         accounts: Mapping[str, str] | None = None,
+        users: "Ids | None" = None,
     ) -> "Interactions":
         """Read by those `options`, and by the layout, dialect and roles of kinds of a model's reading, `like`."""
         from kithrec._util.remote import fetched
@@ -132,12 +134,12 @@ class LogFlags(ReadingFlags):
 
         def read(chosen: dict[str, Any]) -> "Interactions":
             given = ReadingOptions(**(roles | chosen if "kind" in chosen else chosen))
-            return as_interactions(read_dataset(files, given, accounts, like))
+            return as_interactions(read_dataset(files, given, accounts, like, users))
 
         places = expanded(files)
         with ExitStack() as held:  # The reader shares the copy of a URL.
             local = (file._replace(place=held.enter_context(fetched(file.place))) for file in places)
-            guesses = guess_columns(local, roles | options, len(places) == 1) if self["guess_columns"] else {}
+            guesses = guess_columns(local, roles | options, len(places) == 1, users) if self["guess_columns"] else {}
             data = read_with_guesses(guesses, options, read)
         warn_of_returns(as_dataset(data))
         return data

@@ -42,7 +42,7 @@ _TIME_OR_TYPE = (
 )
 ORDER_NOUNS = "order", "basket", "invoice", "transaction", "receipt", "sale", "cart", "session", "visit"  # Best first.
 ORDER_NAME = re.compile(
-    f"(?:user|sales|ecommerce|properties|..(?=orderid))?({'|'.join(ORDER_NOUNS)})(id|uuid|key|no|num|number|ref|name|)"
+    f"(?:user|sales|ecommerce|properties|(?!first|last|prev|parent).+(?=order(?:id|number)))?({'|'.join(ORDER_NOUNS)})(id|uuid|key|no|num|number|ref|name|)"
 )
 VAGUE_KEY = re.compile("name|id|no|number|ref|reference|(increment|entity)id")
 _OF_A_SHOP = re.compile("total|status|billing|shipping|financial|payment|order|lineitem")
@@ -172,12 +172,16 @@ def likely_columns(role: str, names: Sequence[object]) -> list[list[int]]:
     return [group for group in ([plain, *groups] if len(plain) == 1 else [*groups[:-1], plain, *groups[-1:]]) if group]
 
 
+def order_noun(name: object) -> str | None:
+    """Return the one of ORDER_NOUNS whose key a column's name says that it is."""
+    return match[1] if (match := ORDER_NAME.fullmatch(squeezed(name))) else None
+
+
 def order_names(names: Sequence[str]) -> list[str]:
     """Return the likely names of an order's key, the best first. A shop's export may begin with a bare "Name"."""
-    found = [(name, match[1]) for name in names if (match := ORDER_NAME.fullmatch(squeezed(name)))]
-    ranked = sorted((ORDER_NOUNS.index(noun), j, name) for j, (name, noun) in enumerate(found))
+    nouns = ORDER_NOUNS[: ORDER_NOUNS.index("cart")]
     is_vague = VAGUE_KEY.fullmatch(squeezed(names[0])) and any(_OF_A_SHOP.search(squeezed(name)) for name in names)
-    return [name for rank, _, name in ranked if rank < ORDER_NOUNS.index("cart")] + [names[0]] * bool(is_vague)
+    return [name for noun in nouns for name in names if order_noun(name) == noun] + [names[0]] * bool(is_vague)
 
 
 def _by_name(names: Sequence[object], unnamed: list[ColumnRequest], free: list[int]) -> list[int] | None:

@@ -12,17 +12,20 @@ from kithrec._util.arrays import Array
 from kithrec._util.messages import listed, option, quoted
 from kithrec.data.ids import as_id_array, as_text, as_whole_number, normalised
 from kithrec.data.kinds import MOST_KINDS, OTHER, TARGET, UNDO, Kinds, kind_key, kind_word
-from kithrec.data.readers.parsing import DUMPED_NULL, NULL_WORDS
+from kithrec.data.readers.parsing import NO_ID
 from kithrec.data.readers.table import Categorical
 from kithrec.errors import InputError
 
-_PLAIN_TARGET = re.compile("buys?|bought|purchase[sd]?|order(s|ed)?|transactions?")
-NO_BASKET = {"", DUMPED_NULL, *NULL_WORDS}
+PLAIN_TARGET = re.compile("buys?|bought|purchase[sd]?|order(s|ed)?|transactions?")
+OTHER_KIND = re.compile(
+    "(page.?|product.?)?view(s|ed|.?item)?|pv|click(s|ed)?|(add(ed)?.?to.?)?(cart|basket|wishlist)s?"
+    "|impression|return|refund"
+)
 
 
 def is_plain_target(word: object) -> bool:
     """Whether a kind is plainly called buy, purchase, order or transaction."""
-    return _PLAIN_TARGET.fullmatch(kind_key(word)) is not None
+    return PLAIN_TARGET.fullmatch(kind_key(word)) is not None
 
 
 class KindRoles(NamedTuple):
@@ -109,7 +112,7 @@ BASKET_ZERO = _hashed("0")  # 0 itself means no basket.
 
 
 def _basket_number(basket: object) -> int:
-    if (text := as_text(basket)) in NO_BASKET:
+    if (text := as_text(basket)) in NO_ID:
         return 0
     number = as_whole_number(text)
     return _hashed(text) if number is None else number or BASKET_ZERO

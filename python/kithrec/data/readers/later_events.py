@@ -11,7 +11,7 @@ from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Ids
 from kithrec.data.kinds import MOST_KINDS, kind_key
 from kithrec.data.readers.assembly import assemble, new_files
-from kithrec.data.readers.columns import AbsentColumnError, ColumnRequest, position_of
+from kithrec.data.readers.columns import AbsentColumnError, ColumnRequest
 from kithrec.data.readers.event_tables import read_events
 from kithrec.data.readers.files import empty_input_error, read_tables
 from kithrec.data.readers.frames import as_frame, column_names, read_frame
@@ -36,23 +36,20 @@ def read_later_events(
     `reading`, `known` and the digests of the files `given_before` are the model's; `options` win.
     """
     schema, dialect = options_for_update(reading, options)
+    optional = {"time", "kind", "basket", "event_id"} - options.keys()
     if is_paths(given):
         if not (files := expanded(given)):
             raise empty_input_error(files)
-        optional = {"time", "kind", "basket", "event_id"} - options.keys()
-        schema, tables = _with_present_columns(schema, optional, partial(read_tables, files, dialect=dialect), known[0])
         source = files[0].source
+        read: Reader = partial(read_tables, files, dialect=dialect)
     else:
         source = "The table"
-        given = as_frame(given, source)
-        names = column_names(given, source)
-        schema = _for_columns(schema, names)
-        schema, tables = _with_present_columns(
-            schema,
-            {"kind", "basket", "event_id"} - options.keys(),
-            lambda wanted: [read_frame(given, wanted, source)] if names else [],
-            known[0],
-        )
+        names = column_names(frame := as_frame(given, source), source)
+        read = lambda wanted: [read_frame(frame, wanted, source)] if names else []  # noqa: E731
+        optional |= {"where"}  # A program may have chosen its events already.
+        if schema.aggregate == "last" and "time" not in names:  # Its times decide how they merge.
+            optional -= {"time"}
+    schema, tables = _with_present_columns(schema, optional, read, known[0])
     if not tables or not tables[0].n_rows:
         note(f"{source} has no rows, so there are no new events.")
         return None
@@ -69,16 +66,19 @@ def _with_present_columns(
     except AbsentColumnError as error:
         shares_column = schema.kind is not None and schema.value == schema.kind
         role = "kind" if error.role == "value" and shares_column else error.role
+        role = "where" if role in schema.conditions else role
         if role not in optional:
             raise
         absent = getattr(schema, role)
         column = role if role in error.names and absent != role else None
         changes: dict[str, Any] = {role: column} | ({"value": column} if role == "kind" and shares_column else {})
-        if role == "time" and not (column or schema.where):
+        if role == "where":
+            changes[role] = [test for name, test in schema.conditions.items() if name != error.role]
+        if changes.get("time", schema.time) is None and not changes.get("where", schema.where):
             changes["date_format"] = None
         schema, tables = _with_present_columns(replace(schema, **changes), optional, read, users)
-        if any(_has_column(table.unused, absent) for table in tables):  # Only some of the files lack it.
-            raise
+        if any(str(absent).casefold() in map(str.casefold, table.unused) for table in tables):
+            raise  # Only some of the files lack it.
     if tables and column is None and role == "kind":
         _refuse_renamed_kinds(schema, tables[0], read)
     if tables and column is None and role in ("time", "kind"):
@@ -103,37 +103,3 @@ def _refuse_renamed_kinds(schema: EventSchema, table: Table, read: Reader) -> No
                 f"{table.source} lacks the model's column of kinds, but has {quoted(min(found))} in column "
                 f'{quoted(name)}. If those are the kinds, name the column "kind"; otherwise remove it.'
             )
-
-
-def _has_column(names: list[str], column: object) -> bool:
-    return str(column).casefold() in map(str.casefold, names)
-
-
-def _for_columns(schema: EventSchema, names: list[Any]) -> EventSchema:
-    """Return the schema without the conditions, and the time, whose columns are not among `names`.
-
-    A program may have chosen its events already. It need not say when they happened, unless that decides how they
-    merge.
-    """
-    present = [request.role for request in schema.wanted() if _is_among(request, names)]
-    if schema.time not in (None, "time") and "time" not in present and "time" in names:
-        return _for_columns(replace(schema, time="time"), names)  # As `to_frame` names it.
-    kept = [condition for role, condition in schema.conditions.items() if role in present]
-    time = schema.time if "time" in present or schema.aggregate == "last" else None
-    if time is None and schema.time is not None and names:
-        has_other_columns = len(names) > len(present) + 2 + len(
-            {str(one) for one in (schema.value, schema.kind, schema.basket, schema.event_id) if one is not None}
-        )
-        tell = warn if has_other_columns else note
-        tell(f"The table has no column {quoted(schema.time)}, so its events count as the latest.")
-    return replace(schema, where=kept, time=time, date_format=schema.date_format if kept or time is not None else None)
-
-
-def _is_among(request: ColumnRequest, names: list[Any]) -> bool:
-    if not (request.is_condition or request.role == "time"):
-        return False
-    try:
-        position_of("", names, request)
-    except InputError:
-        return False
-    return True

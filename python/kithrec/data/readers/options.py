@@ -70,6 +70,9 @@ class ColumnOptions:
     guests: Any = _option(
         None, "ID,...", "User IDs that stand for any guest, or '' for none. [default: found, as 0 or guest]", list[str]
     )
+    order_fields: Any = _option(
+        None, "COLUMN,...", "Columns in doubt that hold for a whole order, or '' for none.", list[str]
+    )
     skip_missing: bool = _option(False, None, "Leave out rows with no user or no item.", bool, has_default=False)
 
 

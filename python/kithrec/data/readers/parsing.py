@@ -19,6 +19,8 @@ from kithrec.errors import InputError, InputTypeError
 
 DUMPED_NULL = "\\N"  # As PostgreSQL, MySQL and Hive write it.
 NULL_WORDS = ["NULL", "null", "Null", "(null)", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "None"]
+NULL_WORDS += ["undefined", "(not set)", "(none)", "00000000-0000-0000-0000-000000000000"]
+NO_ID = frozenset(["", DUMPED_NULL, *NULL_WORDS])
 
 _ROUNDED = r"[1-9](?:[.,]\d{1,5})?E\+(?:09|1\d)"
 _ROUNDING_REMEDY = "A spreadsheet rounded the times, and their order is lost. Export them again, with all their digits."

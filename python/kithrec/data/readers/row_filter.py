@@ -15,9 +15,10 @@ from kithrec.data.ids import Ids, as_whole_number, guest_ids, normalised
 from kithrec.data.kinds import TARGET, UNDO, is_other, is_target, is_undo, kind_word
 from kithrec.data.readers.columns import about, likely_columns
 from kithrec.data.readers.conditions import Spelling, passing
-from kithrec.data.readers.guests import Census, is_null_word, rows_among, unknown_to
+from kithrec.data.readers.guests import Census, rows_among, unknown_to
 from kithrec.data.readers.kind_columns import basket_numbers, kind_codes, require_few_kinds, word_counts
 from kithrec.data.readers.parsing import (
+    NULL_WORDS,
     check_value_map,
     map_values,
     missing_ids,
@@ -33,7 +34,7 @@ from kithrec.data.sparse import LARGEST_VALUE
 from kithrec.errors import InputError
 
 _ROUNDED = re.compile(r"\d[.,]\d+[eE]\+(1[1-9]|[2-9]\d)")
-
+_MAY_BE_ITEMS = {"NA", "None", "Null", "nan"}  # Words for null that are codes, bands and titles too.
 _MOST_UNNAMED_LINES = 0.2  # More lines than this with no item suggest another column.
 
 
@@ -194,12 +195,19 @@ def _with_items(table: Table, schema: EventSchema, known: Ids | None) -> Table:
         if (orders[blank] < 0).any() or not (has_heads or blank.sum() <= max(_MOST_UNNAMED_LINES * len(blank), 1)):
             raise _refuse_blanks(table, "item", blank)
         _warn_of_left_out(table, "item", blank, "")
-    is_checked = items.distinct.dtype == object and not wants_text(schema.ids)
-    if words := unknown_to(known, Census.of(items).null_words() if is_checked else ()):
-        nulls = rows_among(items, words)
-        if not schema.skip_missing:
-            _warn_of_left_out(table, "item", nulls, f"If it is an ID, pass {option('ids', 'text')}.")
-        blank = nulls if blank is None else blank | nulls
+    if items.distinct.dtype == object and not wants_text(schema.ids):
+        census = Census.of(items)
+        words = set(unknown_to(known, census.null_words()))
+        as_id = f"If it is an ID, pass {option('ids', 'text')}."
+        if not (schema.skip_missing or census.is_among_keys()) and (kept := words & _MAY_BE_ITEMS):
+            remedy = f"If that means no item, pass {option('skip_missing', True)}. {as_id}"
+            warn(str(table.refuse("item", rows_among(items, kept), f"the item {quoted(min(kept))}", remedy)))
+            words -= kept
+        if words:
+            nulls = rows_among(items, words)
+            blank = nulls if blank is None else blank | nulls
+            if not schema.skip_missing:
+                _warn_of_left_out(table, "item", nulls, as_id)
     return table if blank is None else _without(table, "item", blank)
 
 
@@ -214,7 +222,7 @@ def _with_users(table: Table, schema: EventSchema, known: Ids | None) -> tuple[T
     orders = basket_numbers(table.labels["order"]) if "order" in table.labels else np.zeros(table.n_rows, np.int64)
     is_lost = is_guest & (orders == 0)
     if schema.skip_missing:
-        is_lost |= blank | rows_among(users, list(filter(is_null_word, schema.guests or ())))
+        is_lost |= blank | rows_among(users, set(NULL_WORDS).intersection(schema.guests or ()))
     elif (is_lost & blank).any():
         raise _refuse_blanks(table, "user", is_lost & blank)
     elif is_lost.any():

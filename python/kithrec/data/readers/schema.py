@@ -54,8 +54,9 @@ class EventSchema(ColumnOptions):
         Choice(".", ",")("decimal", self.decimal)
         flag("skip_missing", self.skip_missing)
         object.__setattr__(self, "where", [] if self.where is None else checked_conditions(self.where))
-        if self.guests is not None:
-            object.__setattr__(self, "guests", list(filter(None, as_texts(as_id_array(self.guests)))))
+        for name in ("guests", "order_fields"):
+            if (given := getattr(self, name)) is not None:
+                object.__setattr__(self, name, list(dict.fromkeys(filter(None, as_texts(as_id_array(given))))))
         for name in ("min_value", "dislike_below"):
             if getattr(self, name) is not None:
                 Real(-LARGEST_VALUE, LARGEST_VALUE)(name, getattr(self, name))
@@ -200,7 +201,8 @@ class EventSchema(ColumnOptions):
         kept |= {"where": list(map(list, self.where)) or None, "skip_missing": bool(self.skip_missing) or None}
         if self.kinds is not None:
             kept |= {"kind": self.kind} | self.kinds.recorded()
-        kept |= {"guests": self.guests, "layout": layout._asdict(), "dialect": dialect.stated() or None}
+        kept |= {"guests": self.guests, "order_fields": self.order_fields}
+        kept |= {"layout": layout._asdict(), "dialect": dialect.stated() or None}
         return _plain(kept)
 
     def saved_time_options(self, day_first: bool | None) -> dict[str, Any]:

@@ -1,14 +1,15 @@
 """Tables that hold who used what in another shape than a row for each pair, and would be misread as one."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from kithrec._util.messages import listed, mid_sentence, option, quoted, warn
 from kithrec.data.readers.columns import ColumnRequest, likely_columns, squeezed
-from kithrec.data.readers.table import Table
+from kithrec.data.readers.kind_columns import OTHER_KIND, PLAIN_TARGET
+from kithrec.data.readers.table import Categorical, Table
 from kithrec.errors import InputError
 
 SAMPLE_ROWS = 2000
@@ -22,7 +23,7 @@ _NOT_IDS = {
     "e-mail addresses": r"[^@\s]+@[^@\s]+\.[a-z]+",
     "dates": r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|\d\d?(?=:))([t ,]*\d*:\d\d.*)?",
     "amounts": r"-?[$£€¥] ?[\d.,]+|-?[\d.,]+ ?[$£€¥]|-?\d{1,5}[.,]\d\d",
-    "types of event": r"(page.?)?view|click|buy|purchase|(add.?to.?)?cart|rate|track|page|user|item|paid|refunded",
+    "types of event": f"{PLAIN_TARGET.pattern}|{OTHER_KIND.pattern}|rate|track|page|user|item|paid|refunded",
 }
 
 
@@ -85,10 +86,10 @@ def warn_of_lists_in_cells(table: Table) -> None:
         warn(f"{table.source} has items such as {quoted(example)}, and each was taken as one item. {BASKETS}")
 
 
-def check_columns(table: Table, roles: Sequence[str]) -> None:
+def check_columns(table: Table, roles: Sequence[str], read: Callable[[ColumnRequest], Categorical]) -> None:
     """Refuse a table if the columns that were guessed for `roles` hold something else than users or items.
 
-    A plain name is believed, unless another column has a likely one too.
+    A plain name is believed, unless another column has a likely one too. `read` gives one more column.
     """
     for role in roles if table.layout.width > 2 else ():
         name = table.names[role]
@@ -96,12 +97,21 @@ def check_columns(table: Table, roles: Sequence[str]) -> None:
         is_named = bool(likely_columns(role, [name]))
         if is_named and not (role == "item" and rivals):
             continue
-        if fault := _key_fault(table, role) or (None if is_named else _cell_fault(table, role)):
+        fault = _key_fault(table, role)
+        if fault and not is_named and (not table.unused or _has_ratings_third(table, read)):
+            fault = None  # A test set may have one rating for each user.
+        if fault := fault or (None if is_named else _cell_fault(table, role)):
             other = f", such as {quoted(rivals[0])}" if rivals else ""
             raise InputError(
                 f"Column {quoted(name)} of {mid_sentence(table.source)} seems to hold {fault}, and not {role}s. "
                 f"Name the columns with {option('user')} and {option('item')}{other}."
             )
+
+
+def _has_ratings_third(table: Table, read: Callable[[ColumnRequest], Categorical]) -> bool:
+    """Whether the third column has ratings, and so cannot hold the items."""
+    cells = pd.Series(read(ColumnRequest("third", "value", 2, "label", is_again=True)).distinct)
+    return bool(pd.to_numeric(cells, errors="coerce").between(0, _HIGHEST_RATING).all())
 
 
 def _key_fault(table: Table, role: str) -> str | None:
@@ -123,7 +133,7 @@ def _cell_fault(table: Table, role: str) -> str | None:
     codes, distinct = table.labels[role]
     cells = [str(cell).strip().lower() for cell in distinct[:SAMPLE_ROWS]]
     for fault, pattern in _NOT_IDS.items():
-        is_possible = role == "item" or "mail" not in fault
+        is_possible = "mail" not in fault or not any("@" in str(one) for one in table.labels["user"].distinct[-20:])
         if is_possible and 2 * sum(bool(re.fullmatch(pattern, cell)) for cell in cells) > len(cells):
             return fault
     if len(cells) <= _FEW_WORDS and len(codes) >= 200 and not any(map(re.compile(r"\d").search, cells)):

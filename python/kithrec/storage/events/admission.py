@@ -11,8 +11,8 @@ from kithrec.data.ids import Ids
 from kithrec.data.kinds import CLICK, kind_key
 from kithrec.data.readers.columns import Layout
 from kithrec.data.readers.conditions import Condition, Spelling, passing
-from kithrec.data.readers.guests import NO_ID_WORDS, unknown_to
-from kithrec.data.readers.parsing import DUMPED_NULL
+from kithrec.data.readers.guests import unknown_to
+from kithrec.data.readers.parsing import DUMPED_NULL, NULL_WORDS
 from kithrec.data.readers.schema import EventSchema
 from kithrec.data.readers.table import Categorical, Table
 from kithrec.errors import InputError
@@ -33,7 +33,7 @@ class Admission(NamedTuple):
 
     @classmethod
     def of(cls, schema: EventSchema, reading: Mapping[str, Any], users: Ids, items: Ids) -> "Admission":
-        words = [DUMPED_NULL, *NO_ID_WORDS * (schema.guests != []), *[""] * schema.skip_missing]
+        words = [DUMPED_NULL, *NULL_WORDS * (schema.guests != []), *[""] * schema.skip_missing]
         guests = [] if schema.guests == [] else ["anonymous", *(schema.guests or ())]
         sides = ("user", users, words + guests), ("item", items, words)
         places = reading.get("layout", {}).get("positions", {})
