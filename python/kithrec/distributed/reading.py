@@ -52,19 +52,15 @@ _SAMPLED_EVENTS = 50_000
 
 
 class _Summary(NamedTuple):
-    source: str
-    columns: str
-    layout: Layout
+    outline: Table  # With no rows.
     day_first: bool | None
     time_unit: int | None
     row_counts: RowCounts
     events: int
     kind_counts: Counter[str]
-    itemless: int
     warnings: list[str]
     file: str  # Shared by the pieces of one file, and by the partitions of a frame.
     census: Census
-    outline: Table  # With no rows.
     edge_orders: Sequence[object]
 
 
@@ -95,19 +91,15 @@ def _file_events(read: Reader, schema: EventSchema, is_first: bool, file: str = 
             times, day_first = parse_times([table], "time", schema.date_format, day_first)
     events = len(values) if schema.aggregate == "last" else row_counts.kept - row_counts.low - row_counts.zeros
     summary = _Summary(
-        table.source,
-        table.columns_taken(),
-        table.layout,
+        Table(table.source, table.layout, {}, {}, table.unused, itemless=whole.itemless, spread=table.spread),
         day_first,
         unix_unit(times),
         row_counts,
         events,
         rows.kind_counts(schema),
-        whole.itemless,
         warnings,
         file,
         census,
-        Table(table.source, table.layout, {}, {}, table.unused, spread=table.spread),
         edge_orders(whole),
     )
     labels = {
@@ -159,7 +151,7 @@ def _read_parts(
             whole = by_place[part.file]._replace(siblings=() if first else places)
             parts.append(cluster.submit(partial(_read_file, part, whole, schema, dialect, first)))
             if first is None and (summary := cluster.result(cluster.submit(_summary, parts[-1]))) is not None:
-                first = summary.source, summary.layout
+                first = summary.outline.source, summary.outline.layout
         empty = empty_input_error(files)
     else:
         raise InputTypeError(f"A cluster reads files or a Dask DataFrame, not a {type(data).__name__}.")
@@ -287,12 +279,12 @@ def read(
     parts = [part for part, summary in filled if summary.row_counts.kept]
     files = [summary.file for summary in summaries if summary.row_counts.kept]
     del filled
-    first = summaries[0]
+    first = summaries[0].outline
     events = sum(summary.events for summary in summaries)
-    note(first.columns)
-    report_itemless(sum(summary.itemless for summary in summaries), first.layout.names["item"])
+    note(first.columns_taken())
+    report_itemless(sum(summary.outline.itemless for summary in summaries), first.names["item"])
     row_counts = RowCounts.total([summary.row_counts for summary in summaries])
-    row_counts.require_some(schema, first.source, first.layout.names)
+    row_counts.require_some(schema, first.source, first.names)
     row_counts.report(schema, first.source)
     is_first_of_kinds = schema.kinds is None
     schema = assembly.with_found_kinds(schema, (summary.kind_counts for summary in summaries), first.source)

@@ -7,14 +7,17 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from kithrec._util.messages import listed, option, quoted
+from kithrec.data.ids import as_text
 from kithrec.data.readers.columns import (
     AbsentColumnError,
     ColumnRequest,
+    Layout,
     choose,
     is_position,
     likely_columns,
     other_positions,
 )
+from kithrec.data.readers.table import Categorical, Table, refuse_records
 from kithrec.errors import InputError, InputTypeError
 
 Route: TypeAlias = tuple[Any, ...]  # A column's position, and then a key for each record on the way to the field.
@@ -28,22 +31,44 @@ _MOST_NESTED_FEATURES = 200  # More are the keys of a mapping, which its record'
 class Selection(NamedTuple):
     """The columns and fields to read from a table, and the steps that reach them."""
 
+    source: str
+    wanted: Sequence[ColumnRequest]
     names: list[Any]
     routes: list[Route]  # Of each name.
     positions: list[int]  # Among the names, of each wanted column.
     others: list[int]
     is_by_place: bool
-    steps: dict[Route, Step]  # Each comes after its parent.
+    steps: dict[Route, Step]  # The shallowest first.
     needed: Route | None  # An event with nothing there is about no item, and gives no row.
 
-    def list_error(self, source: str, wanted: Sequence[ColumnRequest], route: Route) -> InputError:
+    @property
+    def chosen(self) -> list[Route]:
+        return [self.routes[j] for j in self.positions]
+
+    def table(self, header: bool, columns: list[Any], others: dict[int, Any]) -> Table:
+        """Return the table of those contents: of the wanted columns in order, and of the others by position."""
+        source, wanted, names, _, positions, *_ = self
+        by_name = {as_text(names[j]): column for j, column in others.items()}
+        if len(by_name) < len(others):
+            raise InputError(f"{source} has two columns of one name, among {listed(names)}. Rename one.")
+        places = {request.role: j for request, j in zip(wanted, positions, strict=True)}
+        layout = Layout({role: str(names[j]) for role, j in places.items()}, places, len(names), header)
+        plain = dict(zip(places, columns, strict=True))
+        labels = {w.role: Categorical.of(plain.pop(w.role)) for w in wanted if w.kind == "label"}
+        unused = [str(name) for j, name in enumerate(names) if j not in positions]
+        table = Table(source, layout, labels, plain, unused, others=by_name)
+        for request in wanted[:2]:
+            if request.kind == "label" and not request.is_condition:
+                refuse_records(table, request)
+        return table
+
+    def list_error(self, route: Route) -> InputError:
         """Return the error for a list of several members at `route`, which is not the one that gives the rows."""
-        pairs = zip(wanted, self.positions, strict=True)
-        request, j = next(((w, j) for w, j in pairs if self.routes[j][: len(route)] == route), (wanted[0], 0))
+        pairs = zip(self.wanted, self.positions, strict=True)
+        request, j = next(((w, j) for w, j in pairs if self.routes[j][: len(route)] == route), (self.wanted[0], 0))
         return InputError(
-            f"{source} has {quoted(self.names[j])} in a list of several, and that is not the items' list, so its "
-            f"values cannot be paired with them. Name a field of the items' list, or of none, with "
-            f"{option(request.option)}."
+            f"{self.source} has {quoted(self.names[j])} in a list of several that is not the items' list, so they "
+            f"cannot be paired. Name a field of the items' list, or of none, with {option(request.option)}."
         )
 
 
@@ -145,7 +170,7 @@ class Fields:
             for route in sorted(reached, key=len)
         }
         needed = [item, *self._lists_on(item)][-1] if main == item and item[:1] in opened else None
-        return Selection(names, routes, positions, others, is_by_place, steps, needed)
+        return Selection(source, wanted, names, routes, positions, others, is_by_place, steps, needed)
 
     def _choose(self, source: str, names: list[Any], routes: list[Route]) -> tuple[list[int], bool]:
         nested = {*self._records, *self._lists}

@@ -1,7 +1,7 @@
 """Reading columns of data frames: pandas' and dicts as they are, and anyone else's through Narwhals."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -15,7 +15,7 @@ from kithrec._util.arrays import Array
 from kithrec.data.readers.columns import ColumnRequest
 from kithrec.data.readers.fields import LISTS, Fields, Route, Selection
 from kithrec.data.readers.shape_checks import SAMPLE_COLUMNS, SAMPLE_ROWS, check_shape, may_have_other_shape
-from kithrec.data.readers.table import JSON_TEXT, Table, report_itemless, table_of
+from kithrec.data.readers.table import JSON_TEXT, Table, report_itemless
 from kithrec.errors import InputError, InputTypeError
 
 _BATCH_ROWS = 10_000
@@ -121,14 +121,7 @@ def column_names(frame: Any, source: str) -> list[Any]:
     return _fields_of(as_frame(frame, source), []).names
 
 
-def _members(cells: Array) -> Iterator[Sequence[Any]]:
-    for cell in map(_parsed, cells):
-        yield [cell] if not isinstance(cell, LISTS) else list(cell) or [None]
-
-
-def _followed(
-    columns: dict[Route, "pd.Series[Any]"], selection: Selection, wanted: Sequence[ColumnRequest], source: str
-) -> tuple[dict[Route, Array], Array]:
+def _followed(columns: dict[Route, "pd.Series[Any]"], selection: Selection) -> tuple[dict[Route, Array], Array]:
     """Return the cells at each step into a column's records, and the frame's row that each comes from."""
     rows = np.arange(len(next(iter(columns.values()))))
     nodes: dict[Route, Array] = {}
@@ -139,10 +132,10 @@ def _followed(
         elif step != "keep":
             nodes[route] = columns[route].to_numpy(object)[rows]
         if step != "keep":
-            members = list(_members(nodes[route]))
+            members = [list(one) or [None] if isinstance(one, LISTS) else [one] for one in map(_parsed, nodes[route])]
             lengths = np.fromiter(map(len, members), np.int64)
             if step == "only" and (lengths > 1).any():
-                raise selection.list_error(source, wanted, route)
+                raise selection.list_error(route)
             rows = rows.repeat(lengths)
             nodes = {earlier: cells.repeat(lengths) for earlier, cells in nodes.items()}
             nodes[route] = np.fromiter(chain.from_iterable(members), object)
@@ -152,28 +145,27 @@ def _followed(
 def read_frame(frame: Any, wanted: Sequence[ColumnRequest], source: str) -> Table:
     frame = as_frame(frame, source)
     selection = (fields := _fields_of(frame, wanted)).select(source)
-    names, routes, positions, others, is_by_place, steps, needed = selection
-    columns = {route: _as_series(_column(frame, route[0])) for route in steps if len(route) == 1}
+    columns = {route: _as_series(_column(frame, route[0])) for route in selection.steps if len(route) == 1}
     if len({len(column) for column in columns.values()}) > 1:
         raise InputError(f"{source} has columns of different lengths. Give each a value for every row.")
-    if is_by_place and may_have_other_shape(wanted, width := len(fields.columns)):
+    if selection.is_by_place and may_have_other_shape(wanted, width := len(fields.columns)):
         sample = [_as_series(_column(frame, j)).iloc[:SAMPLE_ROWS] for j in range(min(width, SAMPLE_COLUMNS))]
         texts = [series.astype(object).map(_cell_text).reset_index(drop=True) for series in sample]
         check_shape(source, pd.concat(texts, axis=1, ignore_index=True))
     rows = None
     itemless = 0
-    if set(steps.values()) != {"keep"}:
-        nodes, rows = _followed(columns, selection, wanted, source)
-        kept = ~pd.isna(nodes[needed]) if needed else np.ones(len(rows), bool)
+    inner = {}
+    if set(selection.steps.values()) != {"keep"}:
+        nodes, rows = _followed(columns, selection)
+        kept = ~pd.isna(nodes[selection.needed]) if selection.needed else np.ones(len(rows), bool)
         rows = rows[kept]
         itemless = len(kept) - len(rows)
-        whole = {route: column.iloc[rows] for route, column in columns.items()}
-        columns = whole | {route: pd.Series(cells[kept], dtype=object) for route, cells in nodes.items()}
-        columns |= {routes[j]: whole[routes[j]] for j in others if routes[j] in whole}
-    chosen = [columns[routes[j]] for j in positions]
-    features = {j: _as_feature(columns[routes[j]]) for j in others}
-    table = table_of(source, names, True, wanted, positions, chosen, features)
-    report_itemless(itemless, names[positions[:2][-1]], wanted)
+        columns = {route: column.iloc[rows] for route, column in columns.items()}
+        inner = {route: pd.Series(cells[kept], dtype=object) for route, cells in nodes.items()}
+    whole = inner | columns  # As a feature, a column keeps its lists.
+    features = {j: _as_feature(whole[selection.routes[j]]) for j in selection.others}
+    table = selection.table(True, [(columns | inner)[route] for route in selection.chosen], features)
+    report_itemless(itemless, table.names[wanted[:2][-1].role], wanted)
     return replace(table, row_numbers=rows, itemless=itemless)
 
 

@@ -26,7 +26,7 @@ from kithrec.data.readers.plain_text import PlainText, is_gzip, opened, transcod
 from kithrec.data.readers.scans import LIST_FAULT, Scan
 from kithrec.data.readers.shape_checks import SAMPLE_COLUMNS, SAMPLE_ROWS, check_shape, may_have_other_shape
 from kithrec.data.readers.sheets import sheet_as_csv
-from kithrec.data.readers.table import Categorical, Table, table_of
+from kithrec.data.readers.table import Categorical, Table
 from kithrec.errors import InputError, KithrecError, TooLargeError
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def read_file(file: Path, reading: FileReading) -> Table | None:
         if is_interrupt(error):
             raise KeyboardInterrupt from None
         if (fault := LIST_FAULT.search(str(error))) and selection:
-            raise selection.list_error(source, reading.wanted, list(selection.steps)[int(fault[1])]) from None
+            raise selection.list_error(list(selection.steps)[int(fault[1])]) from None
         raise delimited.explain(str(error), kind, source, dialect) from None
 
 
@@ -115,7 +115,7 @@ def _select(scan: Scan, reading: FileReading) -> Selection | None:
 def _load(scan: Scan, sniffed: Sniffed | None, selection: Selection, reading: FileReading) -> None:
     """Read the file into the table `whole`."""
     wanted = reading.wanted
-    routes = [selection.routes[j] for j in selection.positions]
+    routes = selection.chosen
     every = [f"#{j + 1}" for j in range(len(scan.types))]
     more = {}
     if sniffed is not None and sniffed.text.has_quote:
@@ -152,7 +152,7 @@ def _load(scan: Scan, sniffed: Sniffed | None, selection: Selection, reading: Fi
 
 def _fetch_table(selection: Selection, header: bool, reading: FileReading) -> Table:
     """Return the table `whole`, or its last piece if the others have a taker. The view `chosen` shows each in turn."""
-    connection, source, wanted, *_, take = reading
+    connection, _, wanted, *_, take = reading
     stored = {name: kind for name, kind, *_ in connection.execute("DESCRIBE whole").fetchall()}
     ((n_rows,),) = connection.execute("SELECT count(*) FROM whole").fetchall()
     itemless = connection.execute("DELETE FROM whole WHERE has_no_item").fetchall()[0][0] if selection.needed else 0
@@ -163,7 +163,7 @@ def _fetch_table(selection: Selection, header: bool, reading: FileReading) -> Ta
         rows = _selected(connection, "number").to_numpy() if condition or "source_row" in stored else None
         columns = [_fetch(connection, f"wanted{j}", stored[f"wanted{j}"], request) for j, request in enumerate(wanted)]
         others = {j: _selected(connection, f"other{j}") for j in selection.others}
-        table = table_of(source, selection.names, header, wanted, selection.positions, columns, others)
+        table = selection.table(header, columns, others)
         absent = _absent_keys(_fetch_labels(connection, "shape"), selection) if "shape" in stored else {}
         return replace(table, row_numbers=rows, itemless=itemless, absent=absent)
 
@@ -200,9 +200,7 @@ def _fetch(
 
     if _NUMBER_TYPE.fullmatch(stored) or (request.kind == "time" and stored.startswith(("TIMESTAMP", "DATE"))):
         return select(column)
-    if request.kind == "label" and stored.startswith(
-        "DECIMAL"
-    ):  # A warehouse pads whole numbers with zeros after the point.
+    if request.kind == "label" and stored.startswith("DECIMAL"):  # A warehouse pads whole numbers with zeros.
         column = rf"regexp_replace({column}::VARCHAR, '\.0+$', '')"
     # Columns of plain numbers are parsed here, for speed. Any other goes to Python as text, to be parsed or refused.
     if request.kind in ("label", "time") and all_rows(f"TRY_CAST({column} AS BIGINT)::VARCHAR = {column}::VARCHAR"):

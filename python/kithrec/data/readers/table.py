@@ -10,7 +10,7 @@ import pandas as pd
 
 from kithrec._util.arrays import Array, Mask, distinct_values
 from kithrec._util.messages import counted, listed, note, option, quoted
-from kithrec.data.ids import as_text, numbered
+from kithrec.data.ids import numbered
 from kithrec.data.readers.columns import ColumnRequest, Layout
 from kithrec.errors import InputError, InputTypeError
 
@@ -114,35 +114,7 @@ class Table:
         return f"{self.source}: took {taken}" + (f"; did not use {listed(self.unused)}." if self.unused else ".")
 
 
-def table_of(
-    source: str,
-    names: Sequence[object],
-    header: bool,
-    wanted: Sequence[ColumnRequest],
-    positions: list[int],
-    columns: list[Any],
-    others: dict[int, "pd.Series[Any]"],
-) -> Table:
-    """Build a table from the contents of the wanted `columns`, which are at `positions` among `names`."""
-    by_name = {as_text(names[j]): column for j, column in others.items()}
-    if len(by_name) < len(others):
-        raise InputError(f"{source} has two columns of one name, among {listed(names)}. Rename one.")
-    places = {request.role: j for request, j in zip(wanted, positions, strict=True)}
-    table = Table(
-        source,
-        Layout({role: str(names[j]) for role, j in places.items()}, places, len(names), header),
-        labels={w.role: Categorical.of(column) for w, column in zip(wanted, columns, strict=True) if w.kind == "label"},
-        plain={w.role: column for w, column in zip(wanted, columns, strict=True) if w.kind != "label"},
-        unused=[str(name) for j, name in enumerate(names) if j not in positions],
-        others=by_name,
-    )
-    for request in wanted[:2]:
-        if request.kind == "label" and not request.is_condition:
-            _refuse_records(table, request)
-    return table
-
-
-def _refuse_records(table: Table, request: ColumnRequest) -> None:
+def refuse_records(table: Table, request: ColumnRequest) -> None:
     """Refuse IDs that are the text of lists or records. A few names are in brackets too, but never all."""
     ids = table.labels[request.role].distinct
     texts = [one for one in [*ids[:: len(ids) // 1000 + 1], *ids[-1:]] if isinstance(one, str)]
