@@ -300,9 +300,42 @@ def test_a_posted_child_changes_its_parents_stock_under_any_spelling():
         assert set(listed(server, user="newcomer", where=IN_STOCK)) == {"rice", "salt"}
 
 
-def test_a_post_of_one_variant_does_not_pass_for_its_product():
-    fit(catalogue={"id": [*ITEMS, "tea"], "size": [*"SSSSSS", "L"], "stock": 1 + np.arange(7)})
+def fit_sizes():
+    sizes = {"size": [*"SSSSSS", "L", "L"], "colour": ["red"] * 7 + ["blue"]}
+    fit(catalogue={"id": [*ITEMS, "tea", "tea"], **sizes, "stock": 1 + np.arange(8), "price": [*[9] * 7, 4]})
+
+
+def test_a_post_changes_one_variant_or_the_whole_product(address):
+    def tea(server, *rows):
+        if rows:
+            server.post("items", items=[{"item": "tea"} | row for row in rows])
+        return shown(server)["tea"], shown(server, "price")["tea"]
+
+    fit_sizes()
+    with serving(events=address) as server:
+        assert tea(server, {"size": "S", "stock": 0}, {"size": "L", "colour": "blue", "stock": 0}) == (7, 9)
+        assert "tea" not in listed(server, where=[*IN_STOCK, ["size", "==", "S"]])
+        answer = server.client.post("/v1/items", json={"items": [{"item": "tea", "size": "L", "stock": 0}]})
+        assert (answer.status_code, "fits several variants" in answer.text) == (422, True)
+        assert tea(server, {"stock": 0})[0] == 0
+        assert tea(server, {"size": "XL", "stock": 2, "price": 11}, {"size": "s", "stock": 1}) == (3, 9)
+    for _ in range(2):
+        with serving(events=address) as server:
+            assert tea(server) == (3, 9)
+        update("--events", address)
+        assert (saved()["tea"], saved("price")["tea"]) == (3, 9)
+    with serving(events=address) as server:
+        assert tea(server, {"size": "S", "stock": 0}) == (2, 11)
+
+
+@pytest.mark.parametrize("has_variants", [True, False])
+def test_several_posted_rows_of_an_item_join_as_in_a_file(has_variants):
+    if has_variants:
+        fit_sizes()
+    else:
+        fit(catalogue={"id": ITEMS, "size": ["S"] * 6, "stock": [1] * 6})
+    rows = [{"size": "S", "stock": 9}, {"size": "M", "stock": 3}, {"size": "S", "stock": 2}]
     with serving() as server:
-        answer = server.client.post("/v1/items", json={"items": [{"item": "tea", "size": "S", "stock": 0}]})
-        assert (answer.status_code, "lacks 1 variant" in answer.text) == (422, True)
-        assert shown(server)["tea"] == 8
+        server.post("items", items=[{"item": item} | row for item in ("jam", "dates") for row in rows])
+        assert (shown(server)["jam"], shown(server)["dates"]) == (5, 5)
+        assert set(listed(server, where=[["size", "==", "M"], ["stock", "==", 3]])) == {"jam", "dates"}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kithrec._util.pickles import as_plain
-from kithrec.data.catalog.features import Features, LabelColumn, NumberColumn
+from kithrec.data.catalog.features import Features, LabelColumn, NumberColumn, Variants
 from kithrec.data.dataset import Dataset
 from kithrec.data.events import Events
 from kithrec.data.graph import Graph
@@ -130,7 +130,8 @@ def _plain_features(features: Features | None) -> Plain | None:
         )
         for column in features.columns
     ]
-    return {"columns": columns, "id_name": features.id_name, "reading": dict(features.reading)}
+    variants = features.variants and (_plain_features(features.variants.table), features.variants.owners)
+    return {"columns": columns, "id_name": features.id_name, "reading": dict(features.reading), "variants": variants}
 
 
 def _features(plain: Plain | None) -> Features | None:
@@ -142,4 +143,6 @@ def _features(plain: Plain | None) -> Features | None:
         else LabelColumn(column["name"], column["kind"], _rows(column["members"]), Ids(column["labels"]))
         for column in plain["columns"]
     )
-    return Features(columns, plain["id_name"], plain["reading"])
+    table, owners = plain.get("variants") or (None, None)
+    variants = None if (own := _features(table)) is None else Variants(own, owners)
+    return Features(columns, plain["id_name"], plain["reading"], variants=variants)

@@ -14,7 +14,7 @@ from kithrec._util.arrays import Array, Mask, Positions, renumbering
 from kithrec._util.limits import Choice, Integer, Real, flag
 from kithrec._util.messages import counted, listed, option, quoted, warn
 from kithrec.data.catalog.features import Features
-from kithrec.data.catalog.matching import checked_caps, groups_of, meeting, require_few
+from kithrec.data.catalog.matching import checked_caps, groups_of, meeting_all, require_few
 from kithrec.data.ids import Ids
 from kithrec.data.readers.conditions import checked_conditions
 from kithrec.data.readers.table import Categorical
@@ -267,10 +267,10 @@ def _rules_and_campaign(state: Fitted, options: AllOptions, threads: int) -> tup
 
     def build() -> tuple[Rules, Campaign | None]:
         catalogue = cast(Features, state.item_features)
-        boosted = ((_meeting_all(catalogue, tests), factor) for tests, factor in boosts)
+        boosted = ((meeting_all(catalogue, tests), factor) for tests, factor in boosts)
         campaign = Campaign.of(state.scorer, state.items, boosted, pins) if boosts or pins else None
         rules = Rules(
-            _meeting_all(catalogue, conditions) if conditions else None,
+            meeting_all(catalogue, conditions) if conditions else None,
             _caps(catalogue, caps) if caps else None,
             diversity,
             state.item_directions(threads) if diversity else None,
@@ -281,10 +281,6 @@ def _rules_and_campaign(state: Fitted, options: AllOptions, threads: int) -> tup
     return cast(
         tuple[Rules, Campaign | None], _kept(state, Rules, repr((conditions, caps, diversity, boosts, pins)), build)
     )
-
-
-def _meeting_all(catalogue: Features, conditions: Any) -> Mask:
-    return reduce(np.logical_and, map(partial(meeting, catalogue), conditions))
 
 
 def _caps(catalogue: Features, caps: list[tuple[Any, int]]) -> Caps:
@@ -298,7 +294,7 @@ def _open_to_new_items(state: Fitted, options: AllOptions, items: Ids) -> Mask:
     is_open = np.ones(len(items), bool)
     if (conditions := options["where"]) and (catalogue := state.item_features):
         gap_first = np.arange(-1, len(state.items))
-        is_open &= _kept(state, Rules, repr(conditions), lambda: _meeting_all(catalogue.take(gap_first), conditions)[0])
+        is_open &= _kept(state, Rules, repr(conditions), lambda: meeting_all(catalogue.take(gap_first), conditions)[0])
     for given, is_wanted in ((options["allow"], True), (options["deny"], False), (options["cart"], False)):
         if isinstance(given, np.ndarray):
             is_open &= np.isin(np.arange(len(items)), items.find(given)) == is_wanted

@@ -19,7 +19,7 @@ from kithrec.server.service import Service
 from kithrec.server.settings import LONGEST_ID, SECONDS_TO_STORE
 from kithrec.storage.events.items import store_changes
 from kithrec.storage.events.records import is_storable
-from kithrec.training.posted_items import RETIRED, column_of, plain_cells, require_whole_products
+from kithrec.training.posted_items import RETIRED, column_of, plain_cells, posted_fields, require_clear_variants
 from kithrec.training.state import FittedState
 
 _Place = list[str | int]  # In the body.
@@ -60,22 +60,24 @@ def add_item_intake(
 
 
 def checked_cells(state: FittedState[Any], request: schemas.ItemsRequest) -> dict[tuple[str, str], Any]:
-    """Return the value of each item and field. Of two rows of one item, the later stands."""
+    """Return the value of each item and field. Of two rows of one item or variant, the later stands."""
     if state.tokeniser is not None:
         raise Refusal(422, "body", "items", "A model of documents has no catalogue.")
     catalogue = state.item_features
     cells: dict[tuple[str, str], Any] = {}
-    sent: dict[FeatureColumn, dict[str, tuple[_Place, Any]]] = defaultdict(dict)
+    sent: dict[FeatureColumn, dict[int, tuple[_Place, Any]]] = defaultdict(dict)
+    rows: list[tuple[str, dict[str, Any]]] = []
     for number, given in enumerate(request.items):
         row = dict(given)
         key = next((name for name in row if catalogue and folded(name) == folded(catalogue.id_name)), "item")
         item = _item(state, row.pop(key, None), ["items", number, key])
+        rows.append((item, {}))
         if not row:
             raise Refusal(422, "body", ["items", number], "It has only an ID. Send a column too, or retired.")
         for name, value in row.items():
             place: _Place = ["items", number, name]
             if catalogue and (column := catalogue.find(name)):
-                sent[column][item] = place, value
+                sent[column][number] = place, value
             elif name == "retired":
                 if not isinstance(value, bool):
                     raise Refusal(422, "body", place, "It must be true or false.")
@@ -85,15 +87,17 @@ def checked_cells(state: FittedState[Any], request: schemas.ItemsRequest) -> dic
                     raise Refusal(422, "body", place, f"It names another item than {quoted(key)} does.")
             else:
                 _require_ignored(catalogue, name, place)
-    for column, of_items in sent.items():
+    for column, of_rows in sent.items():
         assert catalogue is not None
         # Text is read apart, since it may have the decimal comma of the catalogue's file, which a number has not.
         for is_number in (True, False):
-            part = {item: one for item, one in of_items.items() if (type(one[1]) in (int, float)) == is_number}
-            values = _plain(catalogue, column, list(part.values())) if part else []
-            cells |= {(item, column.name): value for item, value in zip(part, values, strict=True)}
+            part = {at: one for at, one in of_rows.items() if (type(one[1]) in (int, float)) == is_number}
+            for at, value in zip(part, _plain(catalogue, column, list(part.values())) if part else [], strict=True):
+                rows[at][1][column.name] = value
+    for (item, row), fields in zip(rows, posted_fields(catalogue, rows) if catalogue else (), strict=False):
+        cells |= {(item, field): row[name] for name, field in fields.items()}
     with blamed_on("body", "items"):
-        require_whole_products(state, cells)
+        require_clear_variants(state, cells)
     return cells | {(_item(state, id, ["retired", at]), RETIRED): True for at, id in enumerate(request.retired)}
 
 

@@ -1,12 +1,13 @@
 """A table of features as a file's flat arrays and a description, and back again with checks."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from kithrec._util.array_files import DamageError
 from kithrec._util.arrays import Array
-from kithrec.data.catalog.features import LABEL_KINDS, FeatureColumn, Features, LabelColumn, NumberColumn
+from kithrec.data.catalog.features import LABEL_KINDS, FeatureColumn, Features, LabelColumn, NumberColumn, Variants
 from kithrec.data.ids import Ids
 from kithrec.data.readers.dialect import Dialect
 from kithrec.storage.stored_arrays import ArrayReader, arrays_of_ids, arrays_of_rows
@@ -15,7 +16,9 @@ _STYLES = {"separator": ("|", ";", ",", ""), "decimal": (".", ","), "day_first":
 
 
 def description_of(features: Features) -> dict[str, Any]:
-    described = {"id": features.id_name, "kinds": features.kinds(), "reading": dict(features.reading)}
+    described: dict[str, Any] = {"id": features.id_name, "kinds": features.kinds(), "reading": dict(features.reading)}
+    if features.variants is not None:
+        described["variants"] = description_of(replace(features.variants.table, reading={}))
     return described | {"read_at": features.read_at} if features.read_at else described
 
 
@@ -29,6 +32,8 @@ def arrays_of_features(name: str, features: Features) -> dict[str, Array]:
         else:
             arrays |= arrays_of_rows(f"{name}.{place}", column.members, has_values=False)
             arrays |= arrays_of_ids(f"{name}.{place}", column.label_ids)
+    if (variants := features.variants) is not None:
+        arrays |= arrays_of_features(f"{name}.variants", variants.table) | {f"{name}.variants.items": variants.owners}
     return arrays
 
 
@@ -40,7 +45,16 @@ def read_features(arrays: ArrayReader, name: str, description: Any, n_rows: int)
     keys = {column: f"{name}.{j}.changed_at" for j, column in enumerate(kinds)}
     changed_at = {column: arrays.take(key, np.float64, n_rows) for column, key in keys.items() if key in arrays.unread}
     reading = _checked_reading(dict(description.get("reading", {})))
-    return Features(tuple(columns), str(description["id"]), reading, float(description.get("read_at", 0)), changed_at)
+    table = Features(tuple(columns), str(description["id"]), reading, float(description.get("read_at", 0)), changed_at)
+    if "variants" not in description:
+        return table
+    owners = arrays.take(f"{name}.variants.items", np.int32, None)
+    if not len(owners) or (np.diff(owners, prepend=0, append=n_rows - 1) < 0).any():
+        raise DamageError(f"{name}.variants.items is out of bounds or out of order")
+    own = read_features(arrays, f"{name}.variants", description["variants"], len(owners))
+    if not own.kinds().keys() <= kinds.keys():
+        raise DamageError(f"{name}.variants has a column that the items lack")
+    return replace(table, variants=Variants(own, owners))
 
 
 def _checked_reading(reading: dict[str, Any]) -> dict[str, Any]:

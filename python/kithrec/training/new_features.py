@@ -8,7 +8,7 @@ import pandas as pd
 
 from kithrec._util.arrays import Array, Mask
 from kithrec._util.messages import counted, listed, mid_sentence, note, option, quoted, warn
-from kithrec.data.catalog.feature_rows import FeatureRows
+from kithrec.data.catalog.feature_rows import FeatureRows, changed
 from kithrec.data.catalog.features import Features, folded
 from kithrec.data.catalog.id_column import joined_items
 from kithrec.data.ids import Ids, loose_spelling, normalised
@@ -19,6 +19,7 @@ _FEW_IDS = 4
 
 
 class NewFeatures(NamedTuple):
+    noun: str
     old: Features | None
     table: FeatureRows | None  # As it was given.
     of_events: tuple[Features, Array] | None  # Those that came with an Interactions, and its IDs.
@@ -28,13 +29,13 @@ class NewFeatures(NamedTuple):
         cls, noun: Literal["user", "item"], given: Any, known: Ids, old: Features | None, of_events: Any
     ) -> "NewFeatures":
         if isinstance(given, FeatureRows):
-            return cls(old, given, of_events)
+            return cls(noun, old, given, of_events)
         source = given if isinstance(given, FeatureSource) else FeatureSource(noun, given)
         table = source.read(known, old)
         if noun == "item" and of_events is not None:
             of_events = of_events[0], _in_model_spelling(of_events[1], known)
         if table is None:
-            return cls(old, None, of_events)
+            return cls(noun, old, None, of_events)
         if noun == "item":
             table = table._replace(ids=table.ids._replace(distinct=_in_model_spelling(table.ids.distinct, known)))
         key = table.features.id_name
@@ -49,7 +50,7 @@ class NewFeatures(NamedTuple):
                 f"{table.source} has only new {noun}s: its column {quoted(key)} has IDs such as "
                 f"{quoted(table.ids.distinct[0])}, and the model has {quoted(known.values[0])}. Check the column."
             )
-        return cls(old, table, of_events)
+        return cls(noun, old, table, of_events)
 
     def ids(self) -> list[Array]:
         groups = [] if self.table is None else [self.table.ids.distinct]
@@ -65,9 +66,8 @@ class NewFeatures(NamedTuple):
             new, their_ids = self.of_events
             rows = np.full(len(ids) + 1, -1, np.int32)
             rows[np.where(new.present, ids.find(their_ids), -1)] = np.arange(len(their_ids))
-            features = (
-                new.take(rows[:-1]) if features is None else features.overlaid(_conformed(features, new), rows[:-1])
-            )
+            new = new if features is None else _conformed(features, new)
+            features = changed(features, new.placed(rows[:-1]), ids, self.noun)
             is_given |= rows[:-1] >= 0
         if (table := self.table) is not None:
             positions = ids.find(table.ids.distinct)
@@ -99,4 +99,5 @@ def _in_model_spelling(given: Array, known: Ids) -> Array:
 def _conformed(old: Features, new: Features) -> Features:
     """Return a table that was read without the model, under the names and kinds that the model has for its columns."""
     shared = [one for one in new.arranged_as(old).columns if new.find(one.name)]
-    return replace(new, columns=(*shared, *(one for one in new.columns if not old.find(one.name))))
+    variants = new.variants and new.variants._replace(table=_conformed(old, new.variants.table))
+    return replace(new, columns=(*shared, *(one for one in new.columns if not old.find(one.name))), variants=variants)

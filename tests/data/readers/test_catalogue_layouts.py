@@ -1,6 +1,7 @@
 """Catalogues as shops' own tools export them: variants, parents, paths and tags."""
 
 import json
+import pickle
 
 import pandas as pd
 import pytest
@@ -108,22 +109,76 @@ def test_the_column_with_the_logs_items_is_taken_and_kept(fit, write, notes):
     assert meeting(model, (QUANTITY, ">", 0), ("Vendor", "==", "South")) == {"0044"}
 
 
-def test_an_update_needs_all_of_a_products_variants(fit, write):
+@pytest.mark.parametrize(
+    ("feed", "stock", "price"),
+    [
+        ({"Handle": ["shirt"], "Variant SKU": ["SH-M"], QUANTITY: [0]}, 1, 32),
+        ({"Variant SKU": ["sh-s", "none"], QUANTITY: [2, 9]}, 6, 9),
+        ({"Handle": ["shirt"] * 3, "Option1 Value": ["M", "XL", "M"], QUANTITY: [9, 2, 0]}, 3, 32),
+        ({"Handle": ["shirt"], "Variant SKU": ["SH-M"], "Option1 Value": ["Medium"], QUANTITY: [5]}, 6, 30),
+        ({"Handle": ["shirt"], "Variant SKU": ["SH-L"], "Variant Price": [20]}, 4, 20),
+        ({"Handle": ["shirt"], QUANTITY: [0]}, 0, 30),
+        ({"Handle": ["shirt"], "Variant SKU": [None], QUANTITY: [10], "Variant Price": [7]}, 10, 7),
+        (shopify_csv(SHOPIFY_ROWS[0]), 4, 30),
+        (shopify_csv(variant("shirt", "L", "SH-L", 0, "32.00")), 3, 30),
+        (shopify_csv(*SHOPIFY_ROWS[:1], *SHOPIFY_ROWS[2:]), 1, 32),
+    ],
+    ids=range(10),
+)
+def test_an_update_changes_the_variants_that_it_names(fit, write, tmp_path, feed, stock, price):
+    fit(HANDLES, SHOPIFY).save(tmp_path / "m.kith")
+    model = kr.load(tmp_path / "m.kith")
+    for _ in range(2):
+        table = model.update(item_features=write(feed, "new.csv") if isinstance(feed, str) else feed).item_features_
+        assert table[QUANTITY].to_dict() == {"boot": 0, "shirt": stock, "tea": 5}
+        assert (table["Variant Price"]["shirt"], table["Vendor"]["shirt"]) == (price, "North")
+
+
+def test_a_products_own_stock_reaches_its_variants(fit):
+    model = fit(HANDLES, SHOPIFY).update(item_features={"Handle": ["shirt", "boot"], QUANTITY: [8, 6]})
+    model.update(item_features={"Variant SKU": ["SH-L", "38"], QUANTITY: [0, 0]}, remove_items=["tea"])
+    assert model.item_features_[QUANTITY].to_dict() == {"boot": 3, "shirt": 6}
+
+
+def test_the_catalogue_of_a_model_changes_nothing_in_it(fit):
     model = fit(HANDLES, SHOPIFY)
-    with refused('lacks 2 variants.*of "shirt"'):
-        model.update(item_features={"Handle": ["shirt"], "Variant SKU": ["SH-S"], QUANTITY: [0]})
-    with refused('by "Variant SKU", and the model by "Handle"'):
-        model.update(item_features={"Variant SKU": ["SH-S"], QUANTITY: [0]})
-    model.update(item_features={"Handle": ["boot"] * 2, "Variant SKU": ["'0038", "'0044"], QUANTITY: [2, 0]})
-    assert meeting(model, (QUANTITY, ">", 0)) == set(HANDLES)
-    model.update(item_features=write(shopify_csv(*SHOPIFY_ROWS[:1], *SHOPIFY_ROWS[2:]), "all.csv"))
-    assert model.item_features_[QUANTITY].to_dict() == {"boot": 0, "shirt": 1, "tea": 5}
+    before = model.item_features_
+    pd.testing.assert_frame_equal(model.update(item_features=before[["Variant SKU", QUANTITY]]).item_features_, before)
+
+
+def test_variants_may_come_with_pickled_events(fit):
+    def events(skus, stock):
+        catalogue = {"id": ["a"] * len(skus), "sku": skus, "stock": stock}
+        return pickle.loads(
+            pickle.dumps(kr.Interactions.from_frame({"user": [1], "item": ["a"]}, item_features=catalogue))
+        )
+
+    model = kr.Popularity().fit(events(["s", "m", "l"], [1, 2, 4])).update(item_features={"id": ["b"], "stock": [1]})
+    assert model.update(events(["s"], [0])).item_features_["stock"]["a"] == 6
+    assert model.update(events(["s", "m"], [8, 0])).item_features_["stock"]["a"] == 12
+
+
+def test_keys_that_fit_several_variants_are_refused(fit):
+    model = fit([1], {"id": [1, 1], "sku": ["a", "a"], "warehouse": ["north", "south"], "stock": [1, 2]})
+    with refused('"sku=a" fits several variants.*warehouse'):
+        model.update(item_features={"id": [1], "sku": ["a"], "stock": [0]})
+
+
+def test_one_variant_meets_the_conditions_where_one_is_on_an_option(fit):
+    model = fit(HANDLES, SHOPIFY)
+    assert meeting(model, ("Option1 Value", "==", "S"), (QUANTITY, ">", 0)) == set()
+    assert meeting(model, ("option1 value", "in", ["S", "L"]), (QUANTITY, "!=", 0), ("Variant Price", ">", 31)) == {
+        "shirt"
+    }
+    assert meeting(model, ("Option1 Value", "!=", "S"), (QUANTITY, ">", 0)) == {"tea"}
+    assert meeting(model, (QUANTITY, ">", 3), ("Variant Price", ">", 20)) == {"shirt"}
 
 
 def test_variants_may_first_come_in_an_update(fit):
     model = fit(["a", "b"], {"id": ["a", "b"], "size": [38, 40], "stock": [0, 1]})
     model.update(item_features={"id": ["a", "a"], "size": [38, 44], "stock": [1, 0]})
-    assert meeting(model, ("size", ">", 39), ("stock", ">", 0)) == {"a", "b"}
+    assert meeting(model, ("size", ">", 39)) == {"a", "b"}
+    assert meeting(model, ("size", ">", 39), ("stock", ">", 0)) == {"b"}
     assert meeting(model, ("size", "==", 38)) == {"a"}
 
 
@@ -262,11 +317,53 @@ def test_products_may_be_wrapped_in_one_record(fit, write):
     assert meeting(model, ("products.stock", "==", 3)) == {1}
 
 
-def test_an_update_needs_the_stock_of_each_variant_that_it_lists(fit):
-    with refused('"variants.qty" for only some'):
-        fit([1, 2], pd.DataFrame(NESTED)).update(
-            item_features={"id": [1], "variants": [[{"sku": "a-s"}, {"sku": "a-m", "qty": 0}]]}
-        )
+@pytest.mark.parametrize("variants", [[{"sku": "a-s"}, {"sku": "a-m", "qty": 2}], [{"sku": "a-m", "qty": 2}]])
+def test_a_nested_variant_keeps_what_an_update_leaves_out(fit, variants):
+    model = fit([1, 2], pd.DataFrame(NESTED)).update(item_features={"id": [1], "variants": [variants]})
+    assert model.item_features_["variants.qty"].to_dict() == {1: 9, 2: 0}
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"parent": [2, 3, 1], "stock": [0, 5, None], "brand": ["x", None, "y"]},
+        {"parent_id": [7, 1, 1], "stock": [0, 5, None], "brand": ["x", None, "y"]},
+        {"parent": ["Nestle", None, "Mars"], "stock": [0, 5, None]},
+        {"sku": ["a", "b", "c"], "size": [38, 40, None], "stock": [0, 5, None]},
+        {"type": ["product", "product", "video"], "price": [1, None, 3]},
+        {"type": ["Product", "Service", "Variant"], "price": [1, None, None]},
+        {"title": ["A > B", "AC/DC", None], "handle": ["a", "b", "c"], "brand": ["x", "y", None]},
+        {"sku": ["a", "b", "c"], "children": ["b", None, None], "title": ["A", "B", "C"]},
+        {"children": ["yes", "no", None], "offers": ["2 for 1", None, None], "sku": ["x", "y", "z"]},
+        {"summary": ["Soft, warm", "Light, dry", "Red, big"], "city": ["Portland, OR", "Austin, TX", "Reno, NV"]},
+        {"category": ["Food, Drink", "TV/Audio", "Toys"], "stock": [1, 2, 3]},
+    ],
+    ids=lambda columns: "-".join(columns),
+)
+def test_a_tidy_catalogue_that_only_looks_like_an_export_is_read_as_it_is(fit, columns):
+    given = pd.DataFrame({"id": [1, 2, 3]} | columns).set_index("id")
+    table = fit([1, 2, 3], given.to_csv()).item_features_
+    assert [table[name].isna().tolist() for name in table] == [given[name].isna().tolist() for name in given]
+    for name in set(given) - {"parent_id"}:
+        assert table[name].dropna().tolist() == given[name].dropna().tolist()
+
+
+@pytest.mark.parametrize("ids", [["a1", "A1", "b"], ["007", "7", "8"]], ids=str)
+def test_two_listed_ids_that_are_nearly_alike_stay_two(fit, ids):
+    model = fit(ids, "id,price\n" + "".join(f"{id},{n}\n" for n, id in enumerate(ids)))
+    model.update(item_features={"id": ids[1:2], "price": [9]})
+    assert model.item_features_["price"].to_dict() == dict(zip(ids, [0, 9, 2], strict=True))
+
+
+def test_a_title_is_no_path_and_other_categories_keep_their_case(fit):
+    columns = {"title": ["A > B", "A", "AC/DC"], "brand": ["Acme", "acme", "B>C"], "size": ["S/M", "S", "M"]}
+    model = fit([1, 2, 3], {"id": [1, 2, 3]} | columns)
+    assert [meeting(model, (name, "==", cells[1])) for name, cells in columns.items()] == [{2}] * 3
+
+
+def test_a_user_has_no_variants():
+    feed = {"id": [1, 1], "size": ["S", "M"]}
+    assert kr.Interactions.from_frame({"user": [1], "item": [1]}, user_features=feed).user_features["size"][1] == "M"
 
 
 def test_numbers_that_fit_two_columns_alike_are_not_guessed(fit):

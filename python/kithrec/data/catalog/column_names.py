@@ -6,9 +6,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 
-@lru_cache(maxsize=1000)
-def _words(name: str) -> str:
-    return " ".join(re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+@lru_cache(maxsize=10_000)
+def _matches(name: str, wanted: str, unless: str) -> bool:
+    words = " ".join(re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    return bool(re.search(rf"\b({wanted})\b", words)) and not re.search(rf"\b({unless})\b", words)
 
 
 class ColumnName(NamedTuple):
@@ -18,8 +19,7 @@ class ColumnName(NamedTuple):
     unless: str = "(?!)"
 
     def matches(self, name: str) -> bool:
-        words = _words(name)
-        return bool(re.search(rf"\b({self.words})\b", words)) and not re.search(rf"\b({self.unless})\b", words)
+        return _matches(name, *self)
 
     def among(self, names: Iterable[str]) -> list[str]:
         return list(filter(self.matches, names))

@@ -1,6 +1,6 @@
 """A table of features with its rows as they came, and how they become the rows of a model's items or users."""
 
-from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,8 @@ from kithrec._util.arrays import Mask, Positions
 from kithrec._util.messages import counted, note, option, quoted
 from kithrec.data.catalog.features import Features
 from kithrec.data.catalog.parents import with_parents
-from kithrec.data.catalog.repeated_rows import one_row_each, require_all_variants
+from kithrec.data.catalog.repeated_rows import one_row_each
+from kithrec.data.catalog.variant_rows import with_variants
 from kithrec.data.ids import Ids
 from kithrec.data.readers.table import Categorical
 from kithrec.errors import InputError
@@ -20,23 +21,18 @@ class FeatureRows(NamedTuple):
     noun: str
     ids: Categorical
     features: Features
-    absent: Mapping[str, Mask] = {}  # By column, the rows that say nothing of it.
 
     def laid_over(self, old: Features | None, ids: Ids, positions: Positions) -> tuple[Features, Mask]:
         """Return `old` with a row of this table for each ID, and which it has. Its own are at `positions` in `ids`."""
         rows = np.append(positions, np.int32(-1))[self.ids.codes]
         counts = np.bincount(rows + 1, minlength=len(ids) + 1)[1:]
-        new, rule = one_row_each(self.features, rows, len(ids), self.absent, old is not None)
+        new, rule = one_row_each(self.features, rows, len(ids), self.noun)
         if repeated := int((counts > 1).sum()):
             note(f"{self.source} repeats {counted(repeated, self.noun)}. {rule}")
-        note(f"{self.source}: took {self.noun} from {quoted(new.id_name)}; {_described(new, counts > 0)}.")
-        is_given = dict.fromkeys(new.kinds(), counts > 0)
-        for name in is_given.keys() & self.absent.keys():
-            is_given[name] = np.bincount(rows[~self.absent[name]] + 1, minlength=len(ids) + 1)[1:] > 0
-        if old is not None:
-            require_all_variants(old, new, is_given, ids, self.source)
-            new = old.overlaid(new, np.arange(len(ids), dtype=np.int32), is_given)
-        return with_parents(new, ids, is_given, old) if self.noun == "item" else new, counts > 0
+        table = changed(old, new, ids, self.noun)
+        taken = table.only(table.require(name) for name in new.kinds())
+        note(f"{self.source}: took {self.noun} from {quoted(new.id_name)}; {_described(taken, counts > 0)}.")
+        return table, counts > 0
 
     def check_match(self, ids: Ids, is_listed: Mask, is_known: Mask, known_as: str) -> None:
         """Refuse a table that has none of the IDs marked `is_known`, which messages introduce by `known_as`."""
@@ -53,6 +49,12 @@ class FeatureRows(NamedTuple):
             f"{self.source} describes {counted(int(both), self.noun)} with events and {unused:,} without; "
             f"{lacking:,} with events are not in it."
         )
+
+
+def changed(old: Features | None, new: Features, ids: Ids, noun: str = "item") -> Features:
+    """Return `old` with the changes in `new`, and what follows for variants and parents. Both have the rows `ids`."""
+    table = replace(new, absent={}) if old is None else old.overlaid(new)
+    return with_parents(with_variants(table, old, new), ids, new, old) if noun == "item" else table
 
 
 def _described(features: Features, is_listed: Mask) -> str:

@@ -1,9 +1,9 @@
 """What is known of each item or user besides their events: a table with a row for each, in the model's order."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, TypeAlias, cast
+from typing import Any, Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -120,11 +120,17 @@ def as_tags(column: FeatureColumn) -> LabelColumn:
     return LabelColumn.of(column.name, "tags", rows, texts[codes], len(column.values))
 
 
+def first_labels(column: FeatureColumn) -> Array:
+    """Return each row's value as text, with "" for a gap."""
+    tags = as_tags(column)
+    return gather(tags.labels, tags.codes, "")
+
+
 def with_cells(old: FeatureColumn, new: FeatureColumn, new_rows: Array) -> FeatureColumn:
     """Return `old` with row j taking row new_rows[j] of `new`, unless that is -1. Variants can make it one of tags."""
     above: Any = as_tags(old) if new.kind == "tags" else old
     rows = np.where(new_rows >= 0, new_rows + len(new_rows), np.arange(len(new_rows)))
-    return cast(FeatureColumn, above.stacked(new).take(rows))
+    return cast(FeatureColumn, above.stacked(as_tags(new) if old.kind == "tags" else new).take(rows))
 
 
 def with_truths_of(old: FeatureColumn, new: FeatureColumn) -> FeatureColumn:
@@ -159,6 +165,21 @@ def folded(name: object) -> str:
     return as_text(name).casefold()
 
 
+class Variants(NamedTuple):
+    """A row for each variant of a catalogue's products, with its keys, stock, price and whatever else differs."""
+
+    table: "Features"
+    owners: Positions  # The row of each one's product, in ascending order.
+
+    def take(self, rows: Array) -> "Variants | None":
+        """Return the variants of the given products, if they have any."""
+        stops = self.owners.searchsorted(rows, "right")
+        counts = stops - self.owners.searchsorted(rows)
+        owners = np.repeat(np.arange(len(rows), dtype=np.int32), counts)
+        taken = np.arange(len(owners)) + (stops - np.cumsum(counts))[owners]
+        return Variants(self.table.take(taken), owners) if len(owners) else None
+
+
 @dataclass(frozen=True, eq=False)
 class Features:
     columns: tuple[FeatureColumn, ...]  # At least one. An update adds its new ones at the end.
@@ -167,6 +188,8 @@ class Features:
     # In seconds from 1970, or 0 where unknown. They decide between a table and a change that was posted to a server.
     read_at: float = 0.0  # The date of the first table.
     changed_at: Mapping[str, Array] = field(default_factory=dict)  # Each cell's, in a column that has changed since.
+    variants: Variants | None = None
+    absent: Mapping[str, Mask] = field(default_factory=dict)  # In a table of changes: the cells that it leaves alone.
 
     def find(self, name: object) -> FeatureColumn | None:
         exact = [column for column in self.columns if column.name == name]
@@ -178,21 +201,31 @@ class Features:
             raise InputError(f"The {table} has no column {quoted(name)}. Its columns are {listed(names, 30)}.")
         return column
 
+    @cached_property
+    def n_rows(self) -> int:
+        return len(self.columns[0].present)
+
     @property
     def present(self) -> Mask:
         """The rows that have anything."""
-        return np.asarray(np.logical_or.reduce([column.present for column in self.columns]))
+        return self.filled(self.columns)
 
-    def take(self, rows: Array) -> "Features":
-        """Return the given rows, in that order; -1 gives one of gaps."""
-        changed_at = {name: gather(dates, rows, self.read_at) for name, dates in self.changed_at.items()}
-        return replace(self, columns=tuple(column.take(rows) for column in self.columns), changed_at=changed_at)
+    @property
+    def listed(self) -> Mask:
+        """The rows that a table of changes says anything of."""
+        return np.asarray(np.any([self.given(column.name) for column in self.columns], axis=0))
+
+    def filled(self, columns: Iterable[FeatureColumn]) -> Mask:
+        """Return the rows that have a value in any of the columns."""
+        return np.asarray(np.any([np.zeros(self.n_rows, bool), *(column.present for column in columns)], axis=0))
+
+    def given(self, name: str) -> Mask:
+        """Return the rows whose cell in that column is set or cleared by a table of changes."""
+        return ~self.absent[name] if name in self.absent else np.full(self.n_rows, name in self.kinds())
 
     def dates(self, name: str) -> Array:
         """Return the date of each cell of a column."""
-        if name in self.changed_at:
-            return self.changed_at[name]
-        return np.full(len(self.columns[0].present), self.read_at)
+        return self.changed_at[name] if name in self.changed_at else np.full(self.n_rows, self.read_at)
 
     def style(self, name: str) -> Mapping[str, Any]:
         """Return how a column's cells were written: its "separator" of tags, its "decimal" mark, or "day_first".
@@ -201,29 +234,65 @@ class Features:
         """
         return dict(self.reading.get("styles", {}).get(name, {}))
 
-    def overlaid(self, new: "Features", new_rows: Positions, is_given: Mapping[str, Mask] | None = None) -> "Features":
-        """Return the table with row j taking the columns of `new` from its row new_rows[j], unless that is -1.
+    def take(self, rows: Array) -> "Features":
+        """Return the given rows, in that order; -1 gives one of gaps."""
+        return replace(
+            self,
+            columns=tuple(column.take(rows) for column in self.columns),
+            changed_at={name: gather(dates, rows, self.read_at) for name, dates in self.changed_at.items()},
+            variants=self.variants and self.variants.take(rows),
+            absent={name: gather(marks, rows, True) for name, marks in self.absent.items()},
+        )
 
-        With `is_given`, only the cells that it marks change.
-        """
-        columns = {column.name: column for column in self.columns}
+    def placed(self, rows: Array | dict[str, Array]) -> "Features":
+        """Return the given rows, or other rows for each column, as a table of changes in which -1 changes nothing."""
+        of = rows if isinstance(rows, dict) else dict.fromkeys(self.kinds(), rows)
+        return replace(
+            self,
+            columns=tuple(column.take(of[column.name]) for column in self.columns),
+            changed_at={name: gather(dates, of[name], self.read_at) for name, dates in self.changed_at.items()},
+            variants=None if isinstance(rows, dict) else self.variants and self.variants.take(rows),
+            absent={name: ~gather(self.given(name), of[name], False) for name in of},
+        )
+
+    def only(self, columns: Iterable[FeatureColumn]) -> "Features":
+        """Return a table of these columns alone, with no variants."""
+        kept = {column.name: column for column in columns}
+        changed_at = {name: dates for name, dates in self.changed_at.items() if name in kept}
+        absent = {name: marks for name, marks in self.absent.items() if name in kept}
+        return replace(self, columns=tuple(kept.values()), changed_at=changed_at, variants=None, absent=absent)
+
+    def with_columns(self, columns: Iterable[FeatureColumn]) -> "Features":
+        """Return the table with these columns in place of their namesakes, or else at its end."""
+        old = {column.name: column for column in self.columns}
+        new = {column.name: column for column in columns}
+        styles = {
+            name: {"of_variants": True} for name in old.keys() & new if new[name].kind == "tags" != old[name].kind
+        }
+        reading = {**self.reading, "styles": self.reading.get("styles", {}) | styles} if styles else self.reading
+        return replace(self, columns=tuple((old | new).values()), reading=reading)
+
+    def overlaid(self, new: "Features") -> "Features":
+        """Return the table with the cells that are given in `new`, which has the same rows."""
+        old = {column.name: column for column in self.columns}
+        columns = []
         changed_at = dict(self.changed_at)
         for column in new.columns:
             name = column.name
-            rows = new_rows if is_given is None else np.where(is_given[name], new_rows, -1)
+            rows = np.where(new.given(name), np.arange(self.n_rows), -1)
             if new.read_at or name in new.changed_at:
-                changed_at[name] = np.where(rows >= 0, new.dates(name)[rows], self.dates(name))
-            columns[name] = with_cells(columns[name], column, rows) if name in columns else column.take(rows)
+                changed_at[name] = np.where(rows >= 0, new.dates(name), self.dates(name))
+            columns.append(with_cells(old[name], column, rows) if name in old else column.take(rows))
         reading = {**new.reading, **self.reading}
         if "ignored" in new.reading:
             reading["ignored"] = sorted({*reading["ignored"], *new.reading["ignored"]})
-        if styles := {name: style for name in columns if (style := {**new.style(name), **self.style(name)})}:
+        if styles := {name: style for name in old | new.kinds() if (style := {**new.style(name), **self.style(name)})}:
             reading["styles"] = styles
-        return replace(self, columns=tuple(columns.values()), reading=reading, changed_at=changed_at)
+        return replace(self, reading=reading, changed_at=changed_at).with_columns(columns)
 
     def arranged_as(self, trained: "Features") -> "Features":
         """Return the columns of `trained`, in its order and its kinds. Those that this table lacks are all gaps."""
-        nowhere = np.full(len(self.columns[0].present), -1)
+        nowhere = np.full(self.n_rows, -1)
         columns = []
         for old in trained.columns:
             if (new := self.find(old.name)) is None or not new.present.any():
@@ -242,7 +311,7 @@ class Features:
                     f"The new data has {quoted(new.name)} as {new.kind}, and the model as {old.kind}. State that."
                 )
             columns.append(replace(new, name=old.name, kind=old.kind))
-        return replace(trained, columns=tuple(columns), changed_at={})
+        return replace(trained, columns=tuple(columns), changed_at={}, variants=None)
 
     def digest(self) -> str:
         return checksum(*(array for column in self.columns for array in column.arrays()))

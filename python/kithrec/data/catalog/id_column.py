@@ -9,8 +9,9 @@ import pandas as pd
 from kithrec._util.arrays import Array
 from kithrec._util.messages import counted, note, option, quoted
 from kithrec.data.catalog import column_names as names
-from kithrec.data.catalog.features import folded
+from kithrec.data.catalog.features import Variants, first_labels, folded
 from kithrec.data.catalog.product_rows import Columns, ids_in
+from kithrec.data.catalog.variant_keys import names_a_variant
 from kithrec.data.ids import Ids, as_text, loose_spelling
 from kithrec.data.readers.columns import plainly_named
 from kithrec.errors import InputError
@@ -78,6 +79,17 @@ def id_column(columns: Columns, known: Ids, noun: str, event_column: str, source
                 f"in {quoted(other)}. Name its column of IDs with {option(noun + '_feature_id')}."
             )
     return chosen
+
+
+def products_of_skus(columns: Columns, variants: Variants, known: Ids) -> "pd.Series[Any] | None":
+    """Return the product of each row of a feed that names only variants, by SKUs that no other product has."""
+    for name, cells in columns.items():
+        if (key := variants.table.find(name)) and names_a_variant(variants.table, key.name):
+            pairs = pd.DataFrame({"sku": map(loose_spelling, first_labels(key)), "id": known.texts(variants.owners)})
+            products = pairs[key.present].drop_duplicates().drop_duplicates("sku", keep=False).set_index("sku")["id"]
+            if (ids := cells.map(lambda sku: loose_spelling(str(sku).strip())).map(products)).notna().any():
+                return ids.astype(object)
+    return None
 
 
 def joined_items(given: Array, catalogue: Ids) -> Array:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from typing import Any
@@ -17,6 +17,7 @@ from kithrec._util.messages import listed, note, option, quoted
 from kithrec.data.catalog.column_names import CATEGORY
 from kithrec.data.catalog.features import FeatureColumn, Features, LabelColumn
 from kithrec.data.catalog.truths import TRUTHS, are_truths
+from kithrec.data.catalog.variant_keys import key_columns
 from kithrec.data.readers.amounts import looks_like_amount
 from kithrec.data.readers.columns import Layout
 from kithrec.data.readers.conditions import ORDERS, Condition, Spelling, as_number, is_date, passing
@@ -32,7 +33,24 @@ _MOST_LEVELS = 10
 _INDEXES: WeakKeyDictionary[LabelColumn, dict[tuple[str, ...], list[str]]] = WeakKeyDictionary()
 
 
-def meeting(catalogue: Features, condition: Condition) -> Mask:
+def meeting_all(catalogue: Features, conditions: Sequence[Condition]) -> Mask:
+    """Return the items that meet every condition. Where one asks for an option, a single variant must meet them."""
+    met = [_meeting(catalogue, condition) for condition in conditions]
+    if (variants := catalogue.variants) is not None:
+        table = catalogue.only(variants.table.columns)
+        columns = [table.find(condition.column) for condition in conditions]
+        keys = key_columns(table)
+        # On an option, != keeps out the products that have it at all.
+        joint = [j for j, one in enumerate(columns) if one and not (one in keys and conditions[j].is_negated)]
+        if len(joint) > 1 and any(columns[j] in keys for j in joint):
+            fits = np.all([_meeting(table, conditions[j]) for j in joint], axis=0)
+            for j in joint:
+                met[j][variants.owners] = False
+                met[j][variants.owners[fits]] = True
+    return np.asarray(np.all(met, axis=0))
+
+
+def _meeting(catalogue: Features, condition: Condition) -> Mask:
     """Return the items that meet the condition. On tags, == means "has"; != takes all the others, gaps too."""
     column = catalogue.require(condition.column)
     is_of_variants = catalogue.style(column.name).get("of_variants")  # Then a size may be over 40.
@@ -56,27 +74,28 @@ def meeting(catalogue: Features, condition: Condition) -> Mask:
 
 def _labels_under(column: LabelColumn, value: Any) -> list[Any]:
     """Return the labels that a value stands for: a tag in any case, and a category with those below it."""
-    marks = ">/" if CATEGORY.matches(column.name) else ">"
-    if not isinstance(value, str) or not value or (column.kind == "text" and marks == ">"):
+    if not isinstance(value, str) or not value or (column.kind == "text" and not CATEGORY.matches(column.name)):
         return [value]
     if (index := _INDEXES.get(column)) is None:
-        index = _INDEXES[column] = _label_index(column, marks)
-    return index.get(_levels(value, marks), [value])
+        index = _INDEXES[column] = _label_index(column)
+    return index.get(_levels(column, value), [value])
 
 
-def _levels(label: str, marks: str) -> tuple[str, ...]:
-    levels = tuple(" ".join(level.split()) for level in re.split(f"[{marks}]", label.casefold()))
-    return levels if all(levels) else (label.casefold(),)  # ">65" is no path.
+def _levels(column: LabelColumn, label: str) -> tuple[str, ...]:
+    is_category = CATEGORY.matches(column.name)
+    label = label.casefold() if is_category or column.kind == "tags" else label
+    levels = tuple(" ".join(level.split()) for level in re.split("[>/]" if is_category else ">", label))
+    return levels if all(levels) else (label,)  # ">65" is no path.
 
 
-def _label_index(column: LabelColumn, marks: str) -> dict[tuple[str, ...], list[str]]:
+def _label_index(column: LabelColumn) -> dict[tuple[str, ...], list[str]]:
     """Return the labels under each path. A path may begin below the top, unless it is also one from the top."""
-    paths = {label: _levels(label, marks) for label in column.labels}
-    if column.kind != "tags" and marks == ">" and all(len(path) == 1 for path in paths.values()):
+    if column.kind != "tags" and not CATEGORY.matches(column.name) and ">" not in "".join(column.labels):
         return {}
     from_top = defaultdict(list)
     from_below = defaultdict(list)
-    for label, path in paths.items():
+    for label in column.labels:
+        path = _levels(column, label)
         for start, stop in combinations(range(min(len(path), _MOST_LEVELS) + 1), 2):
             (from_below if start else from_top)[path[start:stop]].append(label)
     return {**from_below, **from_top}

@@ -1,15 +1,14 @@
 """Variants that are items of their own, and name their parent: what each takes from the other."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from kithrec._util.arrays import Array, Mask, Positions, gather
 from kithrec.data.catalog import column_names as names
-from kithrec.data.catalog.features import FeatureColumn, Features, NumberColumn, as_tags, with_cells
-from kithrec.data.catalog.stock import best_rows, is_price, joint_stock, offered_rows, stock_levels
+from kithrec.data.catalog.features import FeatureColumn, Features, first_labels, with_cells
+from kithrec.data.catalog.joint_values import Groups, is_offer, stock_levels
 from kithrec.data.ids import Ids, as_texts, loose_spelling
 
 
@@ -29,44 +28,40 @@ def parent_rows(name: str, links: Array, keys: Mapping[str, Array]) -> Positions
             firsts = dict(zip(reversed(spellings), reversed(range(len(spellings))), strict=True))
             found[is_open] = [firsts.get(link.removeprefix("id:"), -1) for link in wanted[is_open]]
     rows = found[codes]
-    is_sibling = gather(rows, rows, -1) == rows  # A row that names itself is only the first of a group.
-    return np.where(is_sibling, -1, rows).astype(np.int32)
+    # Links that reach no row without one are to something else, such as a category, or to the first of a group.
+    is_top = np.isin(distinct, ("", "0"))[codes]
+    is_parent = is_top | gather(is_top, rows, False)
+    return np.where(gather(is_parent, rows, False) & ~is_top, rows, -1).astype(np.int32)
 
 
-def _texts(column: FeatureColumn) -> Array:
-    tags = as_tags(column)
-    return gather(tags.labels, tags.codes, "")
-
-
-def with_parents(table: Features, ids: Ids, is_given: Mapping[str, Mask], before: Features | None) -> Features:
+def with_parents(table: Features, ids: Ids, new: Features, before: Features | None) -> Features:
     """Return the table with each child's gaps filled from its parent, and each parent's stock from its children.
 
-    `is_given` marks the cells that have just been set, in the table that was `before`.
+    `new` has the cells that have just been set, in the table that was `before`.
     """
     link = next((one for one in table.columns if names.PARENT.matches(one.name) and one.kind != "vector"), None)
     if link is None:
         return table
     others = [one for one in table.columns if names.ID.matches(one.name) or names.SKU.matches(one.name)]
-    keys = {table.id_name: as_texts(ids.values)} | {one.name: _texts(one) for one in others if one.kind != "vector"}
-    parents = parent_rows(link.name, _texts(link), keys)
-    nowhere = np.zeros(len(ids), bool)
-    given = {name: is_given.get(name, nowhere) for name in table.kinds()}
-    columns = [
-        one
-        if names.ITEM_KEY.matches(one.name)
-        else _inherited(one, parents, given[one.name], before and before.find(one.name))
+    keys = {one.name: first_labels(one) for one in others if one.kind != "vector"}
+    parents = parent_rows(link.name, first_labels(link), {table.id_name: as_texts(ids.values)} | keys)
+    table = table.with_columns(
+        _inherited(one, parents, new.given(one.name), before and before.find(one.name))
         for one in table.columns
-    ]
-    table = replace(table, columns=tuple(columns))
-    offered = offered_rows(table, np.flatnonzero(parents >= 0), parents, len(ids))
-    return replace(table, columns=tuple(_rolled_up(one, parents, given[one.name], offered) for one in columns))
+        if not names.ITEM_KEY.matches(one.name)
+    )
+    children = Groups(np.flatnonzero(parents >= 0), parents, len(ids))
+    offered = children.offered(table)
+    return table.with_columns(
+        _rolled_up(one, children, offered, new.given(one.name)) for one in table.columns if is_offer(one)
+    )
 
 
 def _inherited(column: FeatureColumn, parents: Positions, is_given: Mask, old: FeatureColumn | None) -> FeatureColumn:
     """Fill the children's gaps, and change with a parent those cells that were the same as its own."""
     is_stock = stock_levels(column) is not None
     # A parent's earlier stock or price may have come from its children, and no child takes a sibling's.
-    is_own = column.present & is_given if is_stock or is_price(column) else column.present
+    is_own = column.present & is_given if is_offer(column) else column.present
     takes = gather(is_own, parents, False) & ~column.present
     left = np.flatnonzero(gather(is_own & is_given, parents, False) & ~is_given)
     if old is not None and old.kind != "vector" and len(left):
@@ -77,16 +72,9 @@ def _inherited(column: FeatureColumn, parents: Positions, is_given: Mask, old: F
     return column.take(np.where(takes, parents, np.arange(len(parents)))) if takes.any() else column
 
 
-def _rolled_up(column: FeatureColumn, parents: Positions, is_given: Mask, offered: Array) -> FeatureColumn:
+def _rolled_up(column: FeatureColumn, children: Groups, offered: Groups, is_given: Mask) -> FeatureColumn:
     """Give the parents that have no stock or price of their own those of their children, where any has changed."""
-    children = np.flatnonzero(parents >= 0)
-    has_news = is_given | (np.bincount(parents[children], is_given[children], len(parents)) > 0)
-    if (levels := stock_levels(column)) is not None:
-        joint = joint_stock(column, children, parents, len(parents))
-        takes = has_news & ~(is_given & (levels > 0))
-    elif isinstance(column, NumberColumn) and is_price(column):
-        joint = column.take(best_rows(offered, -column.values, parents, len(parents)))
-        takes = has_news & ~(is_given & column.present)
-    else:
-        return column
-    return with_cells(column, joint, np.where(takes & joint.present, np.arange(len(parents)), -1))
+    joint = children.joint(column, offered)
+    has_own = is_given & (column.present if (levels := stock_levels(column)) is None else levels > 0)
+    takes = (is_given | children.any(is_given)) & ~has_own & joint.present
+    return with_cells(column, joint, np.where(takes, np.arange(len(takes)), -1))

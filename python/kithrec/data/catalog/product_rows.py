@@ -10,8 +10,8 @@ import pandas as pd
 
 from kithrec._util.arrays import Array, Mask, Positions, distinct_values, gather
 from kithrec.data.catalog import column_names as names
+from kithrec.data.catalog.joint_values import Groups
 from kithrec.data.catalog.parents import parent_rows
-from kithrec.data.catalog.stock import last_rows
 from kithrec.data.ids import as_texts
 
 Columns: TypeAlias = "dict[str, pd.Series[Any]]"
@@ -128,7 +128,7 @@ def _filled_from_first_rows(table: ProductRows, id_name: str) -> ProductRows:
         return table
     products, distinct = pd.factorize(np.where((texts := _texts(columns[handle])) == "", None, texts))
     titled = np.flatnonzero(~is_later & (products >= 0))
-    firsts = gather(last_rows(titled[::-1], products, len(distinct)), products, -1)
+    firsts = gather(Groups(titled[::-1], products, len(distinct)).last(), products, -1)
     is_later &= (firsts >= 0) | names.HANDLE.matches(handle)
     absent = dict(table.absent)
     for name, cells in table.columns.items():
@@ -147,6 +147,8 @@ def _parents_by_type(columns: Columns) -> tuple[Positions, Mask] | None:
         is_product = (types == "product").to_numpy()
         is_variant = types.isin(("variant", "sku")).to_numpy()
         is_part = types.isin(("image", "video", "rule")).to_numpy()
+        for other in names.TITLE.among(columns) + names.PRICE.among(columns):  # A video may also be for sale.
+            is_part = is_part & (_is_blank(columns[other]) | (types == "rule").to_numpy())
         if is_product[0] and not is_product.all() and (is_product | is_variant | is_part).all():
             above = np.maximum.accumulate(np.where(is_product, np.arange(len(types)), 0))
             return np.where(is_variant, above, -1).astype(np.int32), is_part

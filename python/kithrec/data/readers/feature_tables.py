@@ -18,7 +18,7 @@ from kithrec._util.paths import is_paths
 from kithrec.data.catalog.column_names import VARIANT_LIST
 from kithrec.data.catalog.feature_rows import FeatureRows
 from kithrec.data.catalog.features import KINDS, FeatureColumn, Features, folded
-from kithrec.data.catalog.id_column import id_column
+from kithrec.data.catalog.id_column import id_column, products_of_skus
 from kithrec.data.catalog.product_rows import Columns, ProductRows, with_a_row_for_each_variant, with_shared_fields
 from kithrec.data.ids import Ids
 from kithrec.data.readers.columns import ColumnRequest
@@ -96,6 +96,10 @@ class FeatureSource:
         rows = with_a_row_for_each_variant(_joined(tables, self.noun))
         id_name = self._id_name(tables[0], rows.columns, known, trained, event_column)
         self._check_header(tables[0], list(rows.columns), known)
+        variants = trained.variants if trained and trained.find(id_name) else None  # Then it lacks the model's IDs.
+        if variants and (products := products_of_skus(rows.columns, variants, known)) is not None:
+            id_name = variants.table.id_name
+            rows.columns[id_name] = products
         cells, absent = with_shared_fields(rows, id_name) if self.noun == "item" else rows
         ids = _without_marks(spelled(Categorical.of(cells.pop(id_name)), known), known)
         if (missing := missing_ids(ids)) is not None:
@@ -107,11 +111,11 @@ class FeatureSource:
         columns, styles = self._columns(source, cells, tables[0].layout.header, trained)
         features = Features(columns, id_name, self._saved_options(styles), self._date())
         absent = {column.name: marks for name, marks in absent.items() if (column := features.find(name))}
+        features = replace(features, absent={name: marks for name, marks in absent.items() if marks.any()})
         if missing is not None:
             ids = spelled(ids.select(~missing), known)
             features = features.take(np.flatnonzero(~missing))
-            absent = {name: marks[~missing] for name, marks in absent.items()}
-        return FeatureRows(source, self.noun, ids, features, absent)
+        return FeatureRows(source, self.noun, ids, features)
 
     def _date(self) -> float:
         """Return when a catalogue was written: the time of its oldest local file, or else now."""
