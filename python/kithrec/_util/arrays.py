@@ -40,7 +40,7 @@ def distinct_values(column: Any) -> tuple[Array, Array]:
 
     codes, distinct = pd.factorize(column)
     distinct = np.asarray(distinct)
-    if distinct.dtype == object and any(isinstance(value, str) and "\0" in value for value in distinct):
+    if distinct.dtype == object and "\0" in "".join([one for one in distinct if isinstance(one, str)]):
         # With a value that is not text among them, it compares Python's objects.
         codes, distinct = pd.factorize(np.append(np.asarray(column, object), np.array([None], object)))
         return codes[:-1], distinct

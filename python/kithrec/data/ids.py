@@ -40,10 +40,10 @@ def _spelled_bytes(value: bytes) -> str:
 
 def as_text(value: object) -> str:
     """The one spelling of an ID: trimmed and in NFC, with 7, 7.0 and "7" alike. A missing ID is ""."""
-    if isinstance(value, bytes | bytearray | memoryview):
-        value = _spelled_bytes(bytes(value))
     if isinstance(value, str):
         return unicodedata.normalize("NFC", value.strip())
+    if isinstance(value, bytes | bytearray | memoryview):
+        return as_text(_spelled_bytes(bytes(value)))
     if isinstance(value, float | np.floating):
         if value != value:
             return ""

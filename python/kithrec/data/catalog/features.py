@@ -128,6 +128,8 @@ def first_labels(column: FeatureColumn) -> Array:
 
 def with_cells(old: FeatureColumn, new: FeatureColumn, new_rows: Array) -> FeatureColumn:
     """Return `old` with row j taking row new_rows[j] of `new`, unless that is -1. Variants can make it one of tags."""
+    if new.kind in (old.kind, "tags") and (new_rows >= 0)[old.present].all():  # Then no labels need merging.
+        return replace(new.take(new_rows), name=old.name)
     above: Any = as_tags(old) if new.kind == "tags" else old
     rows = np.where(new_rows >= 0, new_rows + len(new_rows), np.arange(len(new_rows)))
     return cast(FeatureColumn, above.stacked(as_tags(new) if old.kind == "tags" else new).take(rows))

@@ -22,7 +22,7 @@ _AS_IN_THE_EVENTS, _FIRST_KEY, _KEY, _FIRST, _ROW_NUMBER, _OTHER = range(6)
 
 
 def _spellings(cells: Any) -> set[str]:
-    return set(pd.Series(cells).dropna().astype(str).str.strip().unique())
+    return {text.strip() for text in pd.Series(cells).dropna().astype(str).unique().tolist()}
 
 
 def _loosely(texts: set[str]) -> set[str]:

@@ -1,6 +1,7 @@
 """A product's stock, price and other values, from those of its variants or children."""
 
 import re
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from kithrec._util.arrays import Array, Mask, gather
 from kithrec.data.catalog.column_names import PICTURE, PLACE, PRICE, SOLD_OUT, STOCK
 from kithrec.data.catalog.features import FeatureColumn, Features, LabelColumn, NumberColumn, as_tags
 from kithrec.data.catalog.truths import TRUTHS, are_truths
+from kithrec.data.sparse import SparseRows
 
 # Each may end an address, as in https://schema.org/InStock.
 _IN_STOCK = re.compile(r"(?i)(.*/)?(in.?stock|available|low.?stock|limited.?(stock|availability))")
@@ -135,7 +137,8 @@ class Groups(NamedTuple):
         tags = as_tags(column)
         members = tags.members.take(self.rows)
         owners = self.owners[self.rows][members.row_numbers()]
-        return LabelColumn.of(column.name, "tags", owners, tags.labels[members.indices], self.n_groups)
+        united = SparseRows.from_triplets(owners, members.indices, None, (self.n_groups, len(tags.labels)), "max")
+        return replace(tags, members=united).take(np.arange(self.n_groups))
 
 
 def _codes(column: FeatureColumn) -> Array:

@@ -1,9 +1,8 @@
 """Turning the cells of one column of features into a column of some kind, which is stated or inferred."""
 
 import datetime
-import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -17,9 +16,8 @@ from kithrec._util.messages import counted, option, quoted, warn
 from kithrec.data.catalog.column_names import CATEGORY, TAGS
 from kithrec.data.catalog.features import FeatureColumn, Kind, LabelColumn, NumberColumn, with_truths_of
 from kithrec.data.catalog.truths import TRUTHS
-from kithrec.data.ids import as_text
 from kithrec.data.readers.amounts import Amounts, is_word, looks_like_amount, parse_amounts
-from kithrec.data.readers.parsing import DUMPED_NULL
+from kithrec.data.readers.cell_values import NESTED, as_vector, is_bracketed, tags_in, tags_in_text, text_of
 from kithrec.data.readers.times import day_comes_first, in_utc, parse_dates, without_zones
 from kithrec.errors import InputError
 
@@ -28,68 +26,19 @@ MOST_VECTOR_LENGTH = 4096
 _SAMPLE = 2000  # Distinct cells, from which the shape of a column's texts is judged.
 _LIST_SAMPLE = 100
 _FEW_WORDS = 2  # An update with more, and with no number or date beside them, has the wrong column.
-_GAPS = {"", DUMPED_NULL, "NULL", "null", "NaN", "nan", "<NA>", "#N/A", "[]"}
 _NUMBER_GAPS = {"na", "n/a", "none", "(null)", "-", "?"}  # Of dates too. Elsewhere they may be a country or a brand.
 KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|code|sku|isbn|ean|upc|zip))$|[a-z](Id|ID|Code)$")
 _TEXT_NAME = re.compile(r"(?i)((item|product)[\W_]?)?(name|title|description|text|abstract|summary)")
 _NOT_A_QUANTITY = re.compile(r"[+-]?(0\d+|\d{16,})")  # As a float, it would lose its zeros or its last digits.
 _MARKED_NUMBER = re.compile(r"^(?=.*[.,])\D*(\d{1,3}([.,\s]\d{3})+|\d+(?=[.,]))([.,]\d+)?\D*$")
 _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d|(\d\d?[/.-]\d\d?[/.-]|\d\d?[ -][A-Za-z]+[ -]|[A-Za-z]+ \d\d?, )\d{4}")
-_LIST_MEMBER = re.compile(r"""(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)')(:?)|([^,\s\[\]{}][^,\[\]{}]*)""")
 _SEPARATOR = re.compile("[|;,]")
-_LISTS = list, tuple, set, frozenset, np.ndarray
-_NESTED = dict, *_LISTS
 _EXPECTED_DATE = "a date whose day and month are plain, such as 2024-03-01"
-
-
-def _text_of(cell: object) -> str:
-    if isinstance(cell, bool | np.bool_):
-        return str(cell).lower()
-    if isinstance(cell, float | np.floating) and not abs(float(cell)) < 2**24:  # `as_text` guards IDs against these.
-        return "" if cell != cell else f"{cell:.15g}"
-    text = "" if cell is pd.NA or cell is pd.NaT or cell is np.ma.masked else as_text(cell)
-    return "" if text in _GAPS else text
 
 
 def _is_number_gap(text: str) -> bool:
     """Whether the text stands for no number or date, as "n/a" and a spreadsheet's "#DIV/0!" do."""
     return text.lower() in _NUMBER_GAPS or (text[0] == "#" and text[-1] in "!?")
-
-
-def _is_bracketed(text: str) -> bool:
-    """Whether the text is one list or record, which "[New] Tea [500 g]" is not."""
-    return text[0] + text[-1] in ("[]", "{}") and (text[1] in "[{\"'" or not re.search(r"[\]}]", text[:-1]))
-
-
-def _tags_in_text(text: str) -> Iterator[str]:
-    """Yield the tags in the text of a list or a record, as JSON, Python, DuckDB or PostgreSQL writes it."""
-    key = ""
-    for double, single, colon, bare in _LIST_MEMBER.findall(text):
-        member = _text_of(re.sub(r"\\(u[\da-fA-F]{4}(?:\\ud[c-f]..)?|.)", _unescaped, double + single + bare))
-        if colon:
-            key = f"{member}="
-        elif member and bare != "None":
-            yield key + member
-
-
-def _unescaped(found: re.Match[str]) -> str:
-    try:
-        return str(json.loads(f'"{found[0]}"'))
-    except ValueError:
-        return found[1]
-
-
-def _tags_in(cell: Any, key: str = "") -> Iterator[str]:
-    """Yield what is in a list, however deep. A record's fields come as "colour=red"."""
-    if isinstance(cell, dict):
-        for name, member in cell.items():
-            yield from _tags_in(member, f"{name}=")
-    elif isinstance(cell, _LISTS) and cell is not np.ma.masked:
-        for member in cell:
-            is_entry = isinstance(member, tuple) and len(member) == 2  # Of a map, as Arrow gives it.
-            yield from _tags_in(member[1], f"{member[0]}=") if is_entry else _tags_in(member, key)
-    elif text := _text_of(cell):
-        yield key + text
 
 
 def _spelled_dates(dates: Array) -> Array:
@@ -110,7 +59,7 @@ class Cells:
 
     @cached_property
     def _holds_lists(self) -> bool:
-        return self.series.dtype == object and any(isinstance(cell, _NESTED) for cell in self.series)
+        return self.series.dtype == object and any(isinstance(cell, NESTED) for cell in self.series)
 
     @cached_property
     def _texts(self) -> tuple[Positions, Array]:
@@ -120,7 +69,7 @@ class Cells:
         codes, distinct = distinct_values(in_utc(series) if is_in_utc else series)
         if series.dtype.kind == "M":
             distinct = pd.Series(distinct).astype(str).to_numpy(object)
-        spelled = np.fromiter((_text_of(cell) or None for cell in distinct), object, len(distinct))
+        spelled = np.fromiter((text_of(cell) or None for cell in distinct), object, len(distinct))
         if all(text is None or text.lower() in ("true", "false") for text in spelled):
             spelled = np.fromiter((text and text.lower() for text in spelled), object, len(spelled))
         numbers, texts = distinct_values(spelled)
@@ -151,8 +100,8 @@ class Cells:
 
     def kind(self) -> Kind:
         if self._holds_lists:
-            nested = [cell for cell in self.series if isinstance(cell, _NESTED)][:_LIST_SAMPLE]
-            return self._kind_of_lists([list(_tags_in(cell)) for cell in nested])
+            nested = [cell for cell in self.series if isinstance(cell, NESTED)][:_LIST_SAMPLE]
+            return self._kind_of_lists([list(tags_in(cell)) for cell in nested])
         if self.series.isna().all() or (self.series.dtype.kind not in "iuf" and not self._sample):
             return "tags" if TAGS.matches(self.name) else "category"
         if self.series.dtype.kind in "iuf":
@@ -161,7 +110,7 @@ class Cells:
         sample = self._sample
         if KEY_NAME.search(self.name):
             return "category"
-        if all(map(_is_bracketed, sample)) or np.mean([text[:2] + text[-2:] == '[""]' for text in sample]) > 0.1:
+        if all(map(is_bracketed, sample)) or np.mean([text[:2] + text[-2:] == '[""]' for text in sample]) > 0.1:
             is_record = any(text[0] == "{" and ":" in text for text in sample)
             lists = [re.split(r"[,\s]+", text[1:-1].strip()) for text in sample[:_LIST_SAMPLE]]
             return "tags" if is_record else self._kind_of_lists(lists)
@@ -299,7 +248,7 @@ class Cells:
         if self.known_style.get("separator") or "of_variants" in self.known_style:
             return str(self.known_style.get("separator", ""))
         old_tags = "".join(self.trained.labels) if isinstance(self.trained, LabelColumn) else ""
-        plain = [text for text in self._texts[1] if _SEPARATOR.search(text) and not _is_bracketed(text)]
+        plain = [text for text in self._texts[1] if _SEPARATOR.search(text) and not is_bracketed(text)]
         texts = {*self._sample, *plain[:: len(plain) // _SAMPLE + 1]}
 
         def variety(mark: str) -> tuple[float, int]:
@@ -341,7 +290,7 @@ class Cells:
         if kind == "tags":
             return self._tags()
         if self._holds_lists:
-            raise self._refuse(np.array([isinstance(cell, _NESTED) for cell in self.series]), f"one {kind}")
+            raise self._refuse(np.array([isinstance(cell, NESTED) for cell in self.series]), f"one {kind}")
         if kind == "number":
             return NumberColumn(self.name, "number", self._numbers())
         codes, texts = self._texts
@@ -374,19 +323,17 @@ class Cells:
 
     def _tags(self) -> LabelColumn:
         if self._holds_lists:
-            lists = [list(_tags_in(cell)) for cell in self.series]
+            lists = [list(tags_in(cell)) for cell in self.series]
             codes = np.arange(len(lists), dtype=np.int32)
         else:
             codes, texts = self._texts
-            lists = [
-                list(_tags_in_text(text) if _is_bracketed(text) else _tags_in(self._split(text))) for text in texts
-            ]
+            lists = [list(tags_in_text(text) if is_bracketed(text) else tags_in(self._split(text))) for text in texts]
         tags = np.fromiter(chain.from_iterable(lists), object)
         owners = np.repeat(np.arange(len(lists)), list(map(len, lists)))
         return LabelColumn.of(self.name, "tags", owners, tags, len(lists)).take(codes)
 
     def _vectors(self) -> Array:
-        rows = list(map(_as_vector, self.series))
+        rows = list(map(as_vector, self.series))
         lengths = np.array([-1 if row is None else len(row) for row in rows])
         if (lengths < 0).any():
             raise self._refuse(lengths < 0, "a list of finite numbers under 1e18")
@@ -399,18 +346,3 @@ class Cells:
         vectors = np.zeros((len(rows), length), np.float32)
         vectors[lengths > 0] = [row for row in rows if row is not None and len(row)] or 0
         return vectors
-
-
-def _as_vector(cell: Any) -> Array | None:
-    """Return the cell as a vector, which is empty for a gap, or None if it is no vector."""
-    if isinstance(cell, dict):
-        cell = list(cell.values())
-    elif not isinstance(cell, _LISTS):
-        cell = _text_of(cell).strip("[]{}").replace(",", " ").split()
-    try:
-        vector = np.ma.filled(np.ma.asarray(cell, np.float64), np.nan) if np.ma.isMA(cell) else np.asarray(cell, float)
-    except (TypeError, ValueError):
-        return None
-    if vector.ndim == 1 and np.isnan(vector).all():
-        return vector[:0]
-    return vector.astype(np.float32) if vector.ndim == 1 and (np.abs(vector) < 1e18).all() else None
