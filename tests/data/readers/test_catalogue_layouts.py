@@ -271,6 +271,7 @@ def test_a_column_may_say_which_rows_are_variants_of_the_one_above(fit, items, s
     model = fit(items, BIGCOMMERCE)
     assert meeting(model, ("Current Stock", ">", 0)) == stocked
     assert meeting(model, ("Price", "==", 25), ("Categories", "==", "Kitchen")) >= stocked
+    assert len(meeting(model, ("Categories", "==", "Bath"))) == 1
 
 
 FEED = """\

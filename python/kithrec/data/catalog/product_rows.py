@@ -88,7 +88,8 @@ def with_shared_fields(table: ProductRows, id_name: str) -> ProductRows:
 
     Where it does, they name it in a column of parents.
     """
-    table = _filled_from_first_rows(table, id_name)
+    if (by_type := _parents_by_type(table.columns)) is None:  # Else a variant may have the ID of another product.
+        table = _filled_from_first_rows(table, id_name)
     columns = dict(table.columns)
     ids = columns[id_name] = ids_in(columns, id_name)
     link = next((name for name in names.PARENT.among(columns) if name != id_name), None)
@@ -97,8 +98,8 @@ def with_shared_fields(table: ProductRows, id_name: str) -> ProductRows:
         parents = parent_rows(link, _texts(columns[link]), keys)
         for name in names.STOCK.among(columns):  # A variant that draws on its parent's stock says just that.
             columns[name] = columns[name].mask(_texts(columns[name]) == "parent")
-    elif (found := _parents_by_type(columns)) is not None:
-        parents, is_part = found
+    elif by_type is not None:
+        parents, is_part = by_type
         if not names.SKU.matches(id_name):  # Variants are then numbered apart from products, and would collide.
             ids = _taken(ids, parents, parents >= 0)
         ids = ids.astype(object).mask(is_part)
