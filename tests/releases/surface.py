@@ -3,6 +3,7 @@
 import dataclasses
 import importlib
 import inspect
+import shutil
 import tempfile
 
 import typer
@@ -81,7 +82,10 @@ def command_flags():
 
 def routes(model_file):
     """The server's routes, with the fields of each one's query, and the fields of each body by its schema's name."""
-    with tempfile.TemporaryDirectory() as scratch, serving(model_file, f"{scratch}/events.sqlite") as client:
+    with (  # A server writes beside its model, so it gets a copy.
+        tempfile.TemporaryDirectory() as scratch,
+        serving(shutil.copy(model_file, scratch), f"{scratch}/events.sqlite") as client,
+    ):
         schema = client.get("/openapi.json").json()
     found = {
         f"{method.upper()} {path}": {own["name"]: own.get("required", False) for own in route.get("parameters", [])}
