@@ -182,6 +182,35 @@ def test_an_erasure_by_digest_alone_finds_someone_with_only_lists(address):
     assert rows(address) == [kept]
 
 
+def test_a_command_erases_a_visitor_who_has_only_lists(folder, address):
+    record(address, a_list(visitor="cookie"), a_list(visitor="biscuit"), kept := a_list("1"))
+    (folder / "gone.txt").write_text("biscuit\n2\n")
+    for flags in ["--remove-user", "cookie"], ["--remove-users", "gone.txt"]:
+        assert run(["update", "model.kith", "--events", address, *flags, "-o", "model.kith"]) == 0
+    assert rows(address) == [kept]
+
+
+def test_an_id_that_comes_with_another_revenue_or_list_is_no_retry(folder):
+    line = {"user": 1, "item": "item-5", "id": "order-1"}
+    lines = [line | {"revenue": 10}, line | {"revenue": 12}, line | {"revenue": 14}]
+    clicks = [line | {"id": "c", "kind": "click", "list_id": name} for name in "xy"]
+    with serving("events.sqlite") as client:
+        assert post(client, "events", events=[*lines, *clicks])["stored"] == 5
+        assert post(client, "events", events=[*lines, *clicks, line])["stored"] == 0
+
+
+@pytest.mark.parametrize("placeholder", ["anonymous", "undefined", "(not set)"])
+def test_a_placeholder_gives_way_to_the_visitor_and_is_never_merged(folder, placeholder):
+    guest = {"user": placeholder, "visitor": "cookie"}
+    with serving("events.sqlite") as client:
+        post(client, "recommendations", slot="home", **guest)
+        post(client, "events", events=[{"item": "item-1", **guest}])
+        for merge in {"from": placeholder, "into": 1}, {"from": "cookie", "into": placeholder}:
+            assert client.post("/v1/users/merge", json=merge).status_code == 422
+    assert [(row.user_id, row.visitor) for row in rows("events.sqlite")] == [(None, "cookie")]
+    assert [one.user for one in stored("events.sqlite")] == ["cookie"]
+
+
 def test_a_locked_store_delays_no_list_and_losses_are_counted(folder, monkeypatch, caplog):
     monkeypatch.setattr(recorder, "MOST_BYTES", 1000)
     with serving("events.sqlite") as client, closing(sqlite3.connect("events.sqlite")) as report:
@@ -198,17 +227,14 @@ def test_a_locked_store_delays_no_list_and_losses_are_counted(folder, monkeypatc
     assert caplog.text.count("not recorded") == 1
 
 
-def test_a_server_deletes_old_lists_and_clicks(folder, address, monkeypatch):
+def test_a_server_deletes_old_lists_and_no_event(folder, address, monkeypatch):
     monkeypatch.setattr(pruning, "_AT_ONCE", 2)
-    monkeypatch.setattr(pruning, "_WINDOW", 4)
     old = time.time() - 91 * DAY
     record(address, *(a_list("1", served=old) for _ in range(3)), recent := a_list("1", served=old + 2 * DAY))
-    kinds = "click", "click", "click", None, None, "click"
-    append(address, *(event(1, "item-1", kind=kind, received=old) for kind in kinds))
-    append(address, event(1, "item-1", kind="click", received=recent.served))
+    append(address, event(1, "item-1", kind="click", received=old))
     with serving(address):
-        until(lambda: [one.number for one in stored(address)] == [4, 5, 7])
-    assert rows(address) == [recent]
+        until(lambda: rows(address) == [recent])
+    assert len(stored(address)) == 1
 
 
 def test_pruning_spares_what_the_report_needs_and_a_backup_has_it_all(folder, address, capsys):

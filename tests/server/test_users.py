@@ -1,5 +1,6 @@
 """Erasures and merges, by commands and over HTTP. Two applications on one store stand for two workers."""
 
+import os
 import shutil
 import tempfile
 from contextlib import ExitStack
@@ -10,8 +11,10 @@ import pytest
 from fastapi.testclient import TestClient
 
 import kithrec as kr
+from kithrec._util.file_locks import release, take_lock
 from kithrec.cli.app import run
 from kithrec.data.user_changes import digest_of
+from kithrec.storage.events import store
 from kithrec.storage.kept import kept_copies
 from tests import stores
 from tests.stores import PASSWORD, append, event, shows_password, stored, until
@@ -94,8 +97,8 @@ def cli(capsys, tmp_path, monkeypatch):
 def start(cli):
     with ExitStack() as stack:
 
-        def start(events=None, path="model.kith"):
-            client = TestClient(kr.server.create_app(path, events=events), base_url="http://127.0.0.1")
+        def start(events=None, path="model.kith", **options):
+            client = TestClient(kr.server.create_app(path, events=events, **options), base_url="http://127.0.0.1")
             return Worker(stack.enter_context(client))
 
         yield start
@@ -280,3 +283,77 @@ def test_refusals(start):
     Path("model.kith.erasures").write_text("{")
     with pytest.raises(kr.InputError, match="damaged"):
         kr.load("model.kith").save("model.kith")
+
+
+def test_a_retry_with_no_time_does_not_bring_back_an_erased_user(address, start):
+    worker = start(address)
+    for _ in range(2):
+        worker.send(GONE, "figs", id="order-1")
+        worker.send(GONE, "rice", id="order-1")
+        worker.erase(GONE).raise_for_status()
+    worker.send(GONE, "rice", id="order-1")
+    assert stored(address) == []
+    worker.send(GONE, "figs", id="order-2")
+    assert worker.history(GONE).keys() == {"figs"}
+
+
+def test_a_server_leaves_the_rewriting_of_a_large_store_to_the_next_save(cli, start, monkeypatch):
+    def wipe(self, **options):
+        wiped.append(real_wipe(self, **options))
+        return wiped[-1]
+
+    wiped = []
+    real_wipe = store.EventStore.wipe
+    monkeypatch.setattr(store, "_QUICK_TO_REWRITE", 0)
+    monkeypatch.setattr(store.EventStore, "wipe", wipe)
+    worker = start()
+    worker.send(GONE, "figs")
+    worker.erase(GONE).raise_for_status()
+    assert stored("model.kith.events.sqlite") == []
+    assert not any(wiped)
+    for _ in range(2):
+        cli(f"{UPDATE} --events model.kith.events.sqlite")
+    assert sum(wiped) == 1
+
+
+@pytest.fixture
+def with_variant(cli, start):
+    """A server whose variant is a plain rule, fitted on one more user."""
+    Path("rules").mkdir()
+    cli(f"fit {export('more.csv', [*ROWS, ('old-timer', *ROWS[0][1:])])} --model popularity -o rules/best.kith")
+    Path("slots.toml").write_text('[home.variants.a]\n[home.variants.b]\nmodel = "rules/best.kith"')
+    return start(slots="slots.toml")
+
+
+def test_an_erasure_reaches_a_variants_file_and_its_copies(cli, with_variant):
+    def version():
+        body = {"slot": "home", "preview": "b"}
+        return with_variant.client.post("/v1/recommendations", json=body).json()["version"]
+
+    before = version()
+    cli(f"{UPDATE} --remove-user {GONE} --remove-user old-timer")
+    assert len(kr.load("rules/best.kith").user_ids_) == len(USERS) - 1
+    until(lambda: version() != before)
+    assert files_with(GONE, "old-timer") == []
+    cli("fit exports/more.csv --model popularity -o rules/best.kith")
+    assert files_with(GONE, "old-timer") == []
+
+
+@pytest.mark.usefixtures("with_variant")
+def test_an_erasure_waits_for_no_other_models_update(cli):
+    take_lock(descriptor := os.open("rules/best.kith", os.O_RDWR), wait=True)
+    assert "best.kith until the next save" in cli(f"{UPDATE} --remove-user {GONE}")
+    release(descriptor)
+    cli(f"{UPDATE} --events model.kith.events.sqlite")
+    assert GONE not in kr.load("rules/best.kith").user_ids_
+
+
+def test_pruning_spares_what_a_variants_model_lacks(cli, with_variant):
+    events = "--events model.kith.events.sqlite"
+    with_variant.send("user-0", "tea")
+    for file in "model.kith", "rules/best.kith":
+        assert len(stored("model.kith.events.sqlite")) == 1
+        for _ in range(3):  # So that no kept copy lacks it.
+            cli(f"update {file} {events} -o {file}")
+        assert ("best.kith" in cli("prune model.kith --older-than 0 --only-copy")) == (file == "model.kith")
+    assert stored("model.kith.events.sqlite") == []

@@ -36,13 +36,15 @@ def release(descriptor: int) -> None:
     os.close(descriptor)
 
 
-def _locked_descriptor(place: str, name: str, quietly: bool) -> int | None:
+def _locked_descriptor(place: str, name: str, quietly: bool, wait: bool) -> int | None:
     """Open and lock the file, if it can. A writer replaces it, so one who waited has the old one and tries again."""
     while os.path.isfile(place):  # noqa: PTH113  Path.is_file raises on a name that is too long.
         descriptor = None
         try:
             descriptor = os.open(place, os.O_RDWR)  # NFS locks a file only if it is open for writing.
             if not take_lock(descriptor, wait=False):
+                if not wait:
+                    raise BlockingIOError("Another process is writing it.")
                 if not quietly:
                     note(f"Waiting for another process to finish with {name}.")
                 take_lock(descriptor, wait=True)
@@ -50,6 +52,8 @@ def _locked_descriptor(place: str, name: str, quietly: bool) -> int | None:
                 kept = descriptor
                 descriptor = None
                 return kept
+        except BlockingIOError:
+            raise
         except OSError as error:
             if error.errno in (errno.ESTALE, errno.ENOENT):  # The first is how NFS says that it was replaced.
                 continue
@@ -63,10 +67,13 @@ def _locked_descriptor(place: str, name: str, quietly: bool) -> int | None:
 
 
 @contextmanager
-def locked(path: PathLike, quietly: bool = False) -> Iterator[None]:
-    """Keeps other writers of an existing file waiting. A block may lock the same file again inside."""
+def locked(path: PathLike, quietly: bool = False, wait: bool = True) -> Iterator[None]:
+    """Keeps other writers of an existing file waiting. A block may lock the same file again inside.
+
+    Without `wait`, it raises BlockingIOError if another has the lock.
+    """
     place = os.path.realpath(as_path(without_file_scheme(path)))
-    descriptor = None if place in _held.get() else _locked_descriptor(place, shown(path), quietly)
+    descriptor = None if place in _held.get() else _locked_descriptor(place, shown(path), quietly, wait)
     token = _held.set(_held.get() | {place})
     try:
         yield

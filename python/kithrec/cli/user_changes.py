@@ -1,6 +1,7 @@
 """How fit and update honour erasures and merges, and find the users whom update is asked to erase."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 from kithrec._util.paths import readable
@@ -10,6 +11,8 @@ from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Ids, as_id_array, as_text, merge
 from kithrec.data.user_changes import UserChanges, digest_of
 from kithrec.errors import KithrecError
+from kithrec.models.internals import state_of
+from kithrec.models.loading import load_model
 from kithrec.storage.erasures import Places
 from kithrec.storage.events.access import stored_users
 from kithrec.training.state import FittedState
@@ -31,7 +34,7 @@ def users_to_erase(
     places: Places,
     changes: UserChanges,
 ) -> tuple[list[str] | None, list[str]]:
-    """Return the users whom the model or the new events have, and those known only to a store or as erased.
+    """Return the users whom the model or the new events have, and those known only elsewhere or as erased.
 
     A guest who was merged stands for their account.
     """
@@ -44,10 +47,13 @@ def users_to_erase(
     ]
     elsewhere = {as_text(word) for word in words if digest_of(word) in state.erased}
     elsewhere |= {*changes.merged, *changes.merged.values()}
+    for file in places.other_models():
+        with suppress(KithrecError, OSError):  # The save warns of it.
+            elsewhere |= set(map(as_text, state_of(load_model(file)).users.values.tolist()))
     is_any_away = False
     for store in places.stores():
         try:
-            elsewhere |= stored_users([store.address])
+            elsewhere |= stored_users(store.address)
         except KithrecError:
             is_any_away = True
     others = Ids(as_id_array(sorted(user for user in elsewhere if known.find_one(user) < 0)).astype(object))

@@ -1,4 +1,4 @@
-"""Saving a model so that no erased user is left in its file, its stores, its kept copies or its servers' files."""
+"""Saving a model so that no erased user is left in its file, its stores, its copies or its variants' files."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -11,7 +11,7 @@ from kithrec._util.messages import warn
 from kithrec._util.outputs import require_model_output
 from kithrec._util.paths import PathLike, shown
 from kithrec.data.user_changes import Erasures, UserChanges, missing_from, united
-from kithrec.errors import InputError
+from kithrec.errors import InputError, KithrecError
 from kithrec.models.internals import (
     ModelBase,
     change_state,
@@ -46,11 +46,11 @@ def record_applied(model: ModelBase, erasures: Erasures) -> None:
     change_state(model, lambda state: replace(state, erased=erasures))
 
 
-def places_of(model: ModelBase, path: PathLike, stores: Iterable[PathLike | None] = ()) -> Places:
-    """Return the places of `path`, and those of the file that the model came from if that has any."""
+def places_of(model: ModelBase, paths: Iterable[PathLike], stores: Iterable[PathLike | None] = ()) -> Places:
+    """Return the places of the `paths`, and those of the file that the model came from if that has any."""
     origins = [origin.path] if (origin := origin_of(model)) else []
     has_any = any(map(Path.exists, erasure_files(origins))) or default_stores(origins)
-    return Places([path, *(origins if has_any else ())], stores)
+    return Places([*paths, *(origins if has_any else ())], stores)
 
 
 def save_without_erased(
@@ -59,7 +59,8 @@ def save_without_erased(
     """Save the model. A store that cannot be reached is an error only after all else is done."""
     require_model_output(path)
     with locked(path):
-        places = places_of(model, path, stores)
+        others = Places([path]).other_models()
+        places = places_of(model, [path, *others], stores)
         if not (erasures := united(known_erasures(places.models), erasures_of(model))):
             save_model(model, path, histories, force)
             return
@@ -75,6 +76,7 @@ def save_without_erased(
         else:
             apply_user_changes(model, UserChanges(erasures))
             save_model(model, path, histories, force)
+        _erase_from_other_models(others, erasures)
         _erase_from_copies(places, erasures)  # A server may have kept the old file meanwhile.
         places.clear_temporary_files()
     require_reached(faults)
@@ -99,6 +101,17 @@ def _erase_from_copies(places: Places, erasures: Erasures) -> None:
         except InputError as error:
             copy.unlink()
             warn(f"Removed the kept copy {shown(copy)}, since erased users cannot be taken out of it. {error}")
+
+
+def _erase_from_other_models(files: Iterable[Path], erasures: Erasures) -> None:
+    """It waits for no lock, since the holder may be waiting for this model's."""
+    for file in files:
+        try:
+            if file.exists() and missing_from(applied_erasures(file), erasures):
+                with locked(file, wait=False):
+                    _erase_from_file(file, erasures)
+        except (KithrecError, OSError) as error:
+            warn(f"Erased users stay in {shown(file)} until the next save of either model. {error}")
 
 
 def _erase_from_file(file: Path, erasures: Erasures) -> None:

@@ -46,7 +46,7 @@ def create_app(
     record
         Whether to record each list in the store, for ``kithrec report``.
     keep_lists
-        The days after which those records are deleted, with the clicks that only the report reads.
+        The days after which those records are deleted.
 
     Returns
     -------

@@ -74,7 +74,8 @@ def person_named(served: ServedModel, given: object) -> str | None:
     if given is None:
         return None
     row, text = find_spelling(served.state.users, given)
-    return text if (row >= 0 or text not in _NOBODY) and is_storable(text) else None
+    is_placeholder = row < 0 and (text in _NOBODY or ("user", text) in served.decoder.admission.placeholders)
+    return text if is_storable(text) and not is_placeholder else None
 
 
 def _with_user(served: ServedModel, event: Event, place: int) -> Event:

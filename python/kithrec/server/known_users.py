@@ -58,7 +58,7 @@ class KnownUsers:
             self._announced = places.files
             for file, snapshots in self.models.items():
                 try:
-                    Places([file], [self._address]).remember(snapshots)
+                    Places([file], [self._address]).remember(snapshots, self.models)
                 except OSError as error:
                     _log.warning(
                         "%s Until it can be written, give --events to every command that erases a user.", error
@@ -77,8 +77,9 @@ class KnownUsers:
         """Apply the erasures that the store lacks: it was away when they came, or was restored from a backup."""
         if self.erased is not self._cleared[0] or self._stored.erased is not self._cleared[1]:
             seen = self.erased, self._stored.erased
-            if missing_from(seen[1], seen[0]) and stored.erase(self._store, seen[0])[0]:
-                self._store.wipe()
+            if missing_from(seen[1], seen[0]):
+                stored.erase(self._store, seen[0])
+                self._store.wipe(only_if_quick=True)
             self._cleared = seen
 
     def _learn(self, erasures: Erasures) -> None:

@@ -7,12 +7,9 @@ from collections import deque
 from contextlib import suppress
 
 from kithrec._util.messages import counted
-from kithrec.data.kinds import CLICK
 from kithrec.data.time_units import DAY
 from kithrec.errors import KithrecError
-from kithrec.server.feed import EventFeed
 from kithrec.server.metrics import Metrics
-from kithrec.server.models import Models
 from kithrec.storage.events import lists, pruning
 from kithrec.storage.events.lists import Experiment, ServedList
 from kithrec.storage.events.store import EventStore
@@ -124,25 +121,18 @@ class Recorder:
 
 
 class Expiry:
-    """Deletes the lists that are too old, and the clicks of that age if no served model learns from clicks."""
+    """Deletes the lists that are too old. It deletes no event, not even a click: a later fit may learn from it."""
 
-    def __init__(self, feed: EventFeed, models: Models, days: float) -> None:
-        self._feed = feed
-        self._models = models
+    def __init__(self, store: EventStore, days: float) -> None:
+        self._store = store
         self._seconds = days * DAY
-        self._searched = 0  # The number of the last event that was searched for old clicks.
         self._due = 0.0
 
     def prune_when_due(self) -> None:
         """Delete one small batch. While there are more, the next call is due."""
-        if time.monotonic() < self._due or not self._feed.is_current(self._models.main.current.pending):
+        if time.monotonic() < self._due:
             return
-        before = max(time.time() - self._seconds, 0)
-        searched = self._searched
         with suppress(KithrecError):  # The feed logs a store that is away.
-            if pruning.prune_some_lists(self._feed.store, before):
+            if pruning.prune_some_lists(self._store, max(time.time() - self._seconds, 0)):
                 return
-            if not any(model.served.decoder.takes(CLICK) for model in self._models.started()):
-                self._searched = pruning.prune_some_clicks(self._feed.store, before, searched)
-        if self._searched == searched:
-            self._due = time.monotonic() + min(_PRUNE_EVERY, self._seconds)
+        self._due = time.monotonic() + min(_PRUNE_EVERY, self._seconds)

@@ -37,7 +37,7 @@ class Service:
         self.model = self.models.main
         self.slots = SlotsInService(settings.slots_file, self.models, self.metrics)
         self.recorder = Recorder(self.feed.store, self.metrics) if settings.record else None
-        self._expiry = Expiry(self.feed, self.models, settings.keep_lists)
+        self._expiry = Expiry(self.feed.store, settings.keep_lists)
         self.is_started = False
         self._starting = threading.Lock()
         self._tidy = weakref.finalize(self, _tidy, os.getpid(), self.model.snapshots, self.feed.store)

@@ -7,9 +7,10 @@ from typing import Annotated, Any
 from fastapi import FastAPI, Query, Response
 from pydantic import BaseModel, Field
 
+from kithrec._util.messages import quoted
 from kithrec.errors import KithrecError
 from kithrec.server import schemas
-from kithrec.server.intake import find_spelling
+from kithrec.server.intake import find_spelling, person_named
 from kithrec.server.responses import Refusal, as_json
 from kithrec.server.service import Service
 from kithrec.server.settings import LONGEST_ID, SECONDS_TO_STORE
@@ -69,7 +70,11 @@ def add_user_routes(
         """Gives a guest's events, past and future, to an account, and answers once that is durable."""
         guest = spelling(request.guest, "body", "from")
         account = spelling(request.into, "body", "into")
-        state = service.model.current.served.state
+        served = service.model.served
+        for field, id in ("from", guest), ("into", account):
+            if person_named(served, id) is None:  # Every guest who was sent under it would get that person's lists.
+                raise Refusal(422, "body", field, f"{quoted(id)} is a placeholder, which names nobody. Send an ID.")
+        state = served.state
         if state.tokeniser is not None or state.histories is None:
             raise Refusal(422, "body", "from", "A model of documents, or one without histories, has none to merge.")
         await stored("writes", partial(users.merge, guest, account), SECONDS_TO_STORE)

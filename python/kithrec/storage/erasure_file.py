@@ -28,6 +28,7 @@ class ErasureFile:
     # By each store's name: its "address", and the "revision" that it is known to have been cleared through.
     stores: dict[str, dict[str, Any]] = field(default_factory=dict)
     snapshots: list[str] = field(default_factory=list)  # Servers' temporary folders.
+    served_with: list[str] = field(default_factory=list)  # Other model files, by their paths from this file's folder.
 
     @classmethod
     def read(cls, path: Path) -> "ErasureFile":

@@ -45,8 +45,9 @@ class Places:
         self.files = erasure_files(self.models)
         self._given = [os.fspath(address) for address in given if address is not None]
 
-    def remember(self, snapshots: Path | None = None) -> None:
-        """Write down the given stores, and a server's folder of snapshots, for later erasures."""
+    def remember(self, snapshots: Path | None = None, served_with: Iterable[PathLike] = ()) -> None:
+        """Write down the given stores, and a server's folder of snapshots and other models, for later erasures."""
+        others = [model for model in model_names(served_with) if model not in self.models]
         for file in self.files:
             with editing(file) as contents:
                 for address in self._given:
@@ -54,14 +55,23 @@ class Places:
                     contents.stores.setdefault(name, {"revision": 0})["address"] = public
                 if snapshots is not None and str(snapshots) not in contents.snapshots:
                     contents.snapshots.append(str(snapshots))
+                paths = {os.path.relpath(model, file.parent) for model in others}
+                contents.served_with = sorted(paths.union(contents.served_with))
+
+    def other_models(self) -> list[Path]:
+        """Return the files that a server has served together with these, as its own model or as a variant's."""
+        named = (file.parent / path for file in self.files for path in ErasureFile.read(file).served_with)
+        others = (model for model in model_names(named) if model not in self.models)
+        return [model for model in others if any(map(Path.exists, erasure_files([model])))]
 
     def forget(self, wanted: str) -> None:
-        names = [store.name for store in self.stores()]
+        together = Places([*self.models, *self.other_models()], self._given)
+        names = [store.name for store in together.stores()]
         if (name := wanted if wanted in names else public_address(wanted)[0]) not in names:
             raise InputError(
                 f"The model remembers no store {quoted(name)}. It has {listed(names) if names else 'none'}."
             )
-        for file in filter(Path.exists, self.files):
+        for file in filter(Path.exists, together.files):
             with editing(file) as contents:
                 contents.stores = {key: one for key, one in contents.stores.items() if _whole(key, file) != name}
         note(f"Forgot the store {shown(name)}. Erasures no longer reach it.")
@@ -100,7 +110,10 @@ class Places:
                     contents.add(erasures)
 
     def clear_stores(self, users: Collection[str] = ()) -> list[str]:
-        """Bring the recorded erasures to each store that is behind, and return the errors of those out of reach."""
+        """Bring the recorded erasures to each store that is behind, and return the errors of those out of reach.
+
+        A server names the `users` of a request, and leaves a large file to the next save, which may take its time.
+        """
         faults: dict[str, str] = {}
         cleared: dict[str, Erasures] = {}
         while True:  # A store may add guests to an erasure, whom the others must then lose too.
@@ -115,7 +128,7 @@ class Places:
                 return list(faults.values())
             for store in behind:
                 try:
-                    theirs = _clear(store, erasures, users)
+                    theirs, is_wiped = _clear(store, erasures, users)
                 except KithrecError as error:
                     faults[store.name] = _unreachable(store, error)
                     continue
@@ -124,9 +137,10 @@ class Places:
                 for file, seen in read.items():
                     with editing(file) as contents:
                         key, public = _entry(store.address, file)
-                        entry = contents.stores.setdefault(key, {"address": public})
-                        is_whole = not missing_from(theirs, contents.erased)
-                        entry["revision"] = contents.revision if is_whole else seen.revision
+                        entry = contents.stores.setdefault(key, {"address": public, "revision": 0})
+                        if is_wiped:
+                            is_whole = not missing_from(theirs, contents.erased)
+                            entry["revision"] = contents.revision if is_whole else seen.revision
 
     def clear_temporary_files(self) -> None:
         """Remove servers' snapshots of earlier models, and what killed commands left. A mapped one lives on."""
@@ -168,15 +182,16 @@ def _lacks(store: Store, erasures: Erasures) -> bool:
     return False
 
 
-def _clear(store: Store, erasures: Erasures, users: Collection[str]) -> Erasures:
+def _clear(store: Store, erasures: Erasures, users: Collection[str]) -> tuple[Erasures, bool]:
+    """Return all the store's erasures, and whether it was wiped too."""
     with opened(store.address) as open_store:
         from kithrec.storage.events.users import erase
 
         count, theirs = erase(open_store, erasures, users)
-        open_store.wipe()  # Even with none to delete now: whoever deleted them may have been killed before this.
         if count:
             note(f"Erased {counted(count, 'stored event')} from {open_store.name}.")
-        return theirs
+        # Even with none to delete now: whoever deleted them may have been killed before this.
+        return theirs, open_store.wipe(only_if_quick=bool(users))
 
 
 def _unreachable(store: Store, error: Exception) -> str:

@@ -45,9 +45,7 @@ def serve(
         str | None, text_option("FILE", "A TOML file that names the site's lists. It is reloaded too.")
     ] = None,
     no_record: Annotated[bool, Option("--no-record", help="Keep no record of lists for `kithrec report`.")] = False,
-    keep_lists: Annotated[
-        float, Option(metavar="DAYS", help="When those records go, with the clicks that only the report reads.")
-    ] = DAYS_OF_LISTS,
+    keep_lists: Annotated[float, Option(metavar="DAYS", help="How long those records are kept.")] = DAYS_OF_LISTS,
     force: Force = False,
     *,
     naming: NameFlags,

@@ -59,6 +59,7 @@ def prune(
     require_extra("sqlalchemy", "serve", "A store of events")
     from kithrec.models.internals import state_of
     from kithrec.models.registry import load
+    from kithrec.storage.erasures import Places
     from kithrec.storage.events import pruning
     from kithrec.storage.events.access import opened
     from kithrec.storage.events.records import default_store
@@ -69,6 +70,8 @@ def prune(
             "The store may be the only copy of its events, and a fresh fit would lack those that are pruned. Give "
             "either --backup FILE, from `kithrec backup`, or --only-copy."
         )
+    others = [str(file) for file in Places(model_files).other_models() if file.exists()]
+    model_files = [*model_files, *others]
     copies = [copy for file in model_files for releases in Releases.of_file(file) for copy in releases.copies()]
     with ExitStack() as stack:
         store = stack.enter_context(opened(default_store(model_files[0]) if events is None else events))
@@ -84,6 +87,8 @@ def prune(
     note(f"Pruned {counted(counts['pruned'], 'event')} from {store.name}.")
     if counts["unabsorbed"]:
         note(f"Kept {counted(counts['unabsorbed'], 'old event')} that a model, or a rollback of it, would lack.")
+        if others:
+            note(f"That includes {', '.join(map(shown, others))}, of the same server. Update or delete each.")
     if counts["unsaved"]:
         note(f"Kept {counted(counts['unsaved'], 'old event')} that the backup lacks.")
     if counts["reported"]:

@@ -35,9 +35,9 @@ def public_address(address: PathLike) -> tuple[str, str]:
     return shown_address(location), address_without_secrets(location)
 
 
-def stored_users(addresses: Iterable[PathLike]) -> set[str]:
-    users: set[str] = set()
-    for address in addresses:
-        with opened(address) as store:
-            users.update(store.users_between(0, store.position()[1]))
-    return users
+def stored_users(address: PathLike) -> set[str]:
+    """Return everyone who has an event or a served list."""
+    with opened(address) as store:
+        from kithrec.storage.events.lists import people_in
+
+        return people_in(store).union(store.users_between(0, store.position()[1]))

@@ -1,5 +1,6 @@
 """Which stored events an erasure bars."""
 
+import hashlib
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -10,7 +11,7 @@ import sqlalchemy as sql
 from kithrec.data.time_units import as_dates, in_seconds
 from kithrec.data.user_changes import Erasures, digest_of
 from kithrec.storage.events.records import StoredEvent
-from kithrec.storage.events.tables import USER_CHANGES
+from kithrec.storage.events.tables import ERASED_EVENTS, USER_CHANGES
 
 _CHANGE = USER_CHANGES.c
 _AT_ONCE = 900  # Parameters of a statement.
@@ -27,6 +28,18 @@ def earliest_moment(event: StoredEvent | sql.Row[Any]) -> float:
 def is_barred(event: StoredEvent, erasures: Erasures) -> bool:
     moment = erasures.get(digest_of(event.user)) if erasures else None
     return moment is not None and earliest_moment(event) <= moment
+
+
+def event_digest(key: str, user: str, item: str) -> str:
+    """Return what is remembered of an erased event. It is stored, so it must never change."""
+    return hashlib.sha256(ascii([key, user, item]).encode()).hexdigest()[:24]
+
+
+def is_retry_of_erased(connection: sql.Connection, event: StoredEvent, erasures: Erasures) -> bool:
+    if event.key is None or not is_erased_since(event.user, 0, erasures):
+        return False
+    is_it = ERASED_EVENTS.c.digest == event_digest(event.key, event.user, event.item)
+    return bool(connection.scalar(sql.select(sql.exists().where(is_it))))
 
 
 def is_erased_since(user: str | None, moment: float, erasures: Erasures) -> bool:

@@ -106,6 +106,19 @@ def _without_erased(connection: sql.Connection, lists: Sequence[ServedList], era
     return [cleared(one) for one in lists if not is_erased_since(one.user or one.visitor, one.served, erasures)]
 
 
+def people_in(store: EventStore) -> set[str]:
+    """Return every user and visitor that a list names."""
+    people: set[str] = set()
+    with store.transaction() as connection:
+        if not sql.inspect(connection).has_table(LISTS.name):  # Version 1 has none.
+            return people
+    for within in store.ranges(LISTS.c.list_id):
+        with store.transaction() as connection:
+            both = (sql.select(one).where(within, one.is_not(None)) for one in LISTS.c["user_id", "visitor"])
+            people.update(connection.scalars(sql.union(*both)).all())
+    return people
+
+
 def lock_giving_way(connection: sql.Connection) -> None:
     """Take the writers' lock, in a way that holds up nobody while it waits.
 

@@ -1,4 +1,4 @@
-"""Deleting what is old: events that every given model has absorbed, served lists, and clicks that no model takes."""
+"""Deleting what is old: events that every given model has absorbed, and served lists."""
 
 import math
 from collections import Counter
@@ -7,7 +7,6 @@ from typing import Any
 
 import sqlalchemy as sql
 
-from kithrec.data.kinds import CLICK
 from kithrec.storage.events.decoding import EventDecoder
 from kithrec.storage.events.lists import lock_giving_way, new_list_id
 from kithrec.storage.events.records import StoredEvent
@@ -17,7 +16,6 @@ from kithrec.storage.events.users import StoredUsers
 from kithrec.training.state import FittedState
 
 _AT_ONCE = 900  # Rows in one commit, so that posts never wait for long.
-_WINDOW = 20_000  # Events that one search for old clicks reads.
 
 
 def prune(
@@ -74,24 +72,6 @@ def prune_some_lists(store: EventStore, before: float) -> int:
     with store.transaction() as connection:
         lock_giving_way(connection)
         return connection.execute(sql.delete(LISTS).where(LISTS.c.list_id.in_(old.limit(_AT_ONCE)))).rowcount
-
-
-def prune_some_clicks(store: EventStore, before: float, after: int) -> int:
-    """Delete some clicks that were received `before` then, and return the number from which to search next.
-
-    The search begins past the number `after`, and returns that when it has come to newer events.
-    """
-    window = sql.select(EVENTS.c.number).where(EVENTS.c.number > after).order_by(EVENTS.c.number).limit(_WINDOW)
-    is_old = (EVENTS.c.received < before) & EVENTS.c.number.in_(window)
-    with store.transaction() as connection:
-        last = connection.scalar(sql.select(sql.func.max(EVENTS.c.number)).where(is_old)) or after
-        clicks = sql.select(EVENTS.c.number).where(is_old, EVENTS.c.kind == CLICK).order_by(EVENTS.c.number)
-        numbers = connection.scalars(clicks.limit(_AT_ONCE)).all()
-    if numbers:
-        with store.transaction() as connection:
-            lock_giving_way(connection)
-            connection.execute(sql.delete(EVENTS).where(EVENTS.c.number.in_(numbers)))
-    return int(numbers[-1] if len(numbers) == _AT_ONCE else last)
 
 
 def _old_events(store: EventStore, through: int, before: float) -> Iterator[list[StoredEvent]]:

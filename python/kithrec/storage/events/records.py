@@ -33,7 +33,13 @@ class StoredEvent(NamedTuple):
         return self.user, self.item, self.value, self.kind, self.time, self.date, self.basket
 
     def is_retry_of(self, earlier: "StoredEvent") -> bool:
-        """Return whether it repeats the content of an event with its ID. With no time, it contradicts none."""
+        """Return whether it repeats the content of an event with its ID. With no time, it contradicts none.
+
+        A list or a revenue counts only where both have one.
+        """
+        pairs = (self.list_id, earlier.list_id), (self.revenue, earlier.revenue)
+        if any(None not in pair and pair[0] != pair[1] for pair in pairs):
+            return False
         is_untimed = self.time is None and self.date is None
         return self.content == (earlier._replace(time=None, date=None) if is_untimed else earlier).content
 

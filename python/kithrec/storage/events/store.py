@@ -9,7 +9,7 @@ import hashlib
 import os
 import secrets
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from operator import itemgetter
@@ -30,7 +30,7 @@ from kithrec.storage.events.tables import EVENTS, SCHEMA_VERSION, STORE
 
 _ROWS_AT_ONCE = 10_000
 _REUSED = "\x1f"  # In the column of IDs, between one that came again with other content and that content's digest.
-_MOST_PARAMETERS = 999  # Of a statement, in SQLite before 3.32.
+_QUICK_TO_REWRITE = 64 << 20  # Bytes.
 
 _NUMBER = EVENTS.c.number
 _IS_BETWEEN = sql.and_(sql.bindparam("after") < _NUMBER, sql.bindparam("through") >= _NUMBER)
@@ -185,14 +185,15 @@ class EventStore:
             last = max(reserved - len(events), (absorbed or {}).get(identity, 0))
             if self._written[0] != os.getpid() or self._written[1] > last:  # A fork, or a store that was restored.
                 self._writer = secrets.token_hex(6)
-            keys = _parts(key for event in events if event.key is not None for key in (event.key, _reused_key(event)))
-            found = (row for part in keys for row in connection.execute(_WITH_KEYS, {"keys": part}))
+            keys = (key for event in events if event.key is not None for key in (event.key, _reused_key(event)))
+            parts = barring.in_parts(filter(is_storable, keys))
+            found = (row for part in parts for row in connection.execute(_WITH_KEYS, {"keys": part}))
             earlier = {row.event_id: StoredEvent(*row) for row in found}
             erasures = barring.erasures_of(connection, (event.user for event in events))
             rows: list[dict[str, object]] = []
             for place, batch in enumerate(batches):
                 for event in batch:
-                    if barring.is_barred(event, erasures):
+                    if barring.is_barred(event, erasures) or barring.is_retry_of_erased(connection, event, erasures):
                         continue
                     if (key := event.key) is not None:
                         reused = _reused_key(event)
@@ -237,10 +238,27 @@ class EventStore:
             events = _events(connection.execute(query.limit(most), {"user": user, "after": after, "through": through}))
         return events[::-1]
 
-    def wipe(self) -> None:
-        """Clear the copies of deleted rows that SQLite leaves in the gaps of pages, and in a -wal file."""
+    def ranges(self, key: sql.ColumnElement[Any], rows: int = 50_000) -> Iterator[sql.ColumnElement[bool]]:
+        """Yield conditions that cut a table into parts by its key. One long read would hold up SQLite's writers."""
+        rest: sql.ColumnElement[bool] = sql.true()
+        while True:
+            with self.transaction() as connection:
+                end = connection.scalar(sql.select(key).where(rest).order_by(key).offset(rows).limit(1))
+            if end is None:
+                yield rest
+                return
+            yield rest & (key < end)
+            rest = key >= end
+
+    def wipe(self, only_if_quick: bool = False) -> bool:
+        """Clear the copies of deleted rows that SQLite leaves in the gaps of pages, and in a -wal file.
+
+        That rewrites the file, and no event can be stored meanwhile. Return False if it was put off for that reason.
+        """
         if self.file is None:
-            return
+            return True
+        if only_if_quick and self.file.stat().st_size > _QUICK_TO_REWRITE:
+            return False
         try:
             with self.transaction() as connection:
                 connection.exec_driver_sql("VACUUM")
@@ -248,24 +266,23 @@ class EventStore:
                     raise OSError("another program is reading them")
         except EventStoreError as error:
             warn(f"{error} The erased events are deleted, but their bytes may remain until the file has a VACUUM.")
+        return True
 
 
 def _events(rows: sql.Result[Any]) -> list[StoredEvent]:
     names = list(rows.keys())
     fields = itemgetter(*(names.index(column.name) for column in EVENTS.c if column.name in names))
     events = (StoredEvent(*fields(row)) for row in rows.all())
-    return [
-        one._replace(key=one.key.rpartition(_REUSED)[0]) if one.key and _REUSED in one.key else one for one in events
-    ]
+    return [one._replace(key=sent_key(one.key)) if one.key and _REUSED in one.key else one for one in events]
+
+
+def sent_key(stored: str) -> str:
+    """Return an event's ID as it was sent."""
+    return stored.rpartition(_REUSED)[0] or stored
 
 
 def _reused_key(event: StoredEvent) -> str:
     """Return what the column of IDs, which is unique, holds for an event whose ID another has taken."""
     content = [float(field) if isinstance(field, int) else field for field in event.content]
+    content += [field for field in (event.list_id, event.revenue) if field is not None]
     return f"{event.key}{_REUSED}{hashlib.sha256(ascii(content).encode()).hexdigest()[:20]}"
-
-
-def _parts(keys: Iterable[str]) -> list[list[str]]:
-    """The keys that a store can hold, in lists that each fit one statement."""
-    texts = list(filter(is_storable, keys))
-    return [texts[start : start + _MOST_PARAMETERS] for start in range(0, len(texts), _MOST_PARAMETERS)]

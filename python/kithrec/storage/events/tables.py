@@ -48,6 +48,8 @@ USER_CHANGES = sql.Table(
     sql.Column("guest", sql.Text, unique=True),
     sql.Column("account", sql.Text),
 )
+# A digest of the ID, user and item of each erased event that had an ID. A retry with no time would seem to be new.
+ERASED_EVENTS = sql.Table("kithrec_erased_events", _TABLES, sql.Column("digest", sql.Text, primary_key=True))
 ITEMS = sql.Table(  # In the order of ItemChange's fields.
     "kithrec_items",
     _TABLES,
@@ -71,7 +73,7 @@ LISTS = sql.Table(  # In the order of ServedList's fields.
     sql.Column("user_id", sql.Text),
     sql.Column("visitor", sql.Text),
     sql.Column("items", sql.Text, nullable=False),  # A JSON array of IDs as text, in order. Empty for the site's own.
-    # For erasures. In SQLite one rewrites the whole file anyway, so there an index would only slow the inserts.
+    # For erasures. In SQLite an index would slow every insert, so there an erasure reads the table in parts.
     sql.Index("kithrec_lists_by_user", "user_id").ddl_if(dialect="postgresql"),
     sql.Index("kithrec_lists_by_visitor", "visitor").ddl_if(dialect="postgresql"),
     sqlite_with_rowid=False,
@@ -92,7 +94,7 @@ EXPERIMENTS = sql.Table(
 # and a server of the older version that is still running can go on writing.
 ADDITIONS: dict[int, list[sql.Column[Any] | sql.Table | sql.Index]] = {
     2: [
-        *(USER_CHANGES, ITEMS, LISTS, EXPERIMENTS),
+        *(USER_CHANGES, ERASED_EVENTS, ITEMS, LISTS, EXPERIMENTS),
         *EVENTS.c["basket", "writer", "list_id", "visitor", "revenue"],
         _BY_VISITOR,
     ],

@@ -5,7 +5,7 @@ Events keep the user that they were sent with, and a reader gives a guest's to t
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import sqlalchemy as sql
@@ -13,10 +13,11 @@ import sqlalchemy as sql
 from kithrec._util.messages import quoted
 from kithrec.data.user_changes import Erasures, digest_of, missing_from
 from kithrec.errors import InputError
-from kithrec.storage.events.barring import earliest_moment, in_parts, is_erased_since
+from kithrec.storage.events.barring import earliest_moment, event_digest, in_parts, is_erased_since
+from kithrec.storage.events.lists import people_in
 from kithrec.storage.events.records import is_storable
-from kithrec.storage.events.store import EventStore
-from kithrec.storage.events.tables import EVENTS, LISTS, TAKE_LOCK, USER_CHANGES
+from kithrec.storage.events.store import EventStore, sent_key
+from kithrec.storage.events.tables import ERASED_EVENTS, EVENTS, LISTS, TAKE_LOCK, USER_CHANGES
 
 _CHANGE = USER_CHANGES.c
 _LAST = sql.select(sql.func.coalesce(sql.func.max(_CHANGE.number), 0))
@@ -90,56 +91,82 @@ def _account_of(connection: sql.Connection, user: str) -> str:
 
 
 def erase(store: EventStore, erasures: Erasures, users: Collection[str] = ()) -> tuple[int, Erasures]:
-    """Apply the erasures that the store lacks, in one commit, to each user and to all who are merged with them.
+    """Apply the erasures that the store lacks to each user, and to all who are merged with them.
 
     Returns the count of events deleted, and all the store's erasures. `users` may name those whom the digests stand
     for, which spares reading every ID. Call `store.wipe` afterwards.
+
+    Events go in the commit that records the erasure. Lists may be millions, so they go afterwards, without the writers'
+    lock; a call with no `users` finishes that for any that was killed.
     """
     with store.transaction(migrates=True) as connection:
         connection.execute(TAKE_LOCK)
-        last = connection.execute(_LAST).scalar_one()
+        last = connection.execute(_LAST).scalar_one()  # Before merges are deleted, so that no number comes twice.
         stored = connection.execute(sql.select(_CHANGE.digest, _CHANGE.moment).where(_CHANGE.digest.is_not(None)))
         known = {row.digest: row.moment for row in stored}
-        if not (new := missing_from(known, erasures)):
-            return 0, known
-        guests = _unmerge(connection, new)
-        if new.keys() - set(map(digest_of, named := {*users, *guests})):
-            people = (
-                sql.select(one).where(one.is_not(None))
-                for table in (EVENTS, LISTS)
-                for one in table.c["user_id", "visitor"]
-            )
-            named = set(connection.execute(sql.union(*people)).scalars())
-        theirs = [user for user in named if is_storable(user) and digest_of(user) in new]
-        columns = (EVENTS.c[name] for name in ("number", "user_id", "time", "date", "received"))
-        events = sql.select(*columns)
-        found = (
-            row for part in in_parts(theirs) for row in connection.execute(events.where(EVENTS.c.user_id.in_(part)))
-        )
-        numbers = [row.number for row in found if earliest_moment(row) <= new[digest_of(row.user_id)]]
-        for part in in_parts(numbers):
-            connection.execute(sql.delete(EVENTS).where(EVENTS.c.number.in_(part)))
-        for part in in_parts(theirs):
-            _erase_lists_and_visitors(connection, part, new)
+        new = missing_from(known, erasures)
+        named = {*users, *(_unmerge(connection, new) if new else ())}
+        are_all_named = new.keys() <= set(map(digest_of, named))
+        count = _erase_events(connection, _erased_among(named if are_all_named else _senders(connection), new), new)
         new = missing_from(known, new)
         for part in in_parts(new):
             connection.execute(sql.delete(USER_CHANGES).where(_CHANGE.digest.in_(part)))
-        rows = [{"number": last + n, "digest": digest, "moment": new[digest]} for n, digest in enumerate(new, 1)]
-        connection.execute(sql.insert(USER_CHANGES), rows)
-    return len(numbers), known | new
+        if rows := [{"number": last + n, "digest": one, "moment": new[one]} for n, one in enumerate(new, 1)]:
+            connection.execute(sql.insert(USER_CHANGES), rows)
+    known |= new
+    theirs = _erased_among(named, new) if users and are_all_named else _erased_among(people_in(store), known)
+    _erase_lists(store, theirs, known)
+    return count, known
 
 
-def _erase_lists_and_visitors(connection: sql.Connection, users: list[str], erasures: Erasures) -> None:
-    """Delete the users' lists. Where one of them is only the visitor beside another user, blank that."""
-    for table, key, time in (LISTS, LISTS.c.list_id, LISTS.c.served), (EVENTS, EVENTS.c.number, EVENTS.c.received):
-        columns = table.c["user_id", "visitor"] if table is LISTS else [table.c.visitor]
-        is_named = sql.or_(*(column.in_(users) for column in columns))
-        found = connection.execute(sql.select(key, time, *table.c["user_id", "visitor"]).where(is_named)).all()
-        own = [id for id, moment, user, visitor in found if is_erased_since(user or visitor, moment, erasures)]
-        for part in in_parts(own):
-            connection.execute(sql.delete(table).where(key.in_(part)))
-        for part in in_parts(id for id, moment, _, visitor in found if is_erased_since(visitor, moment, erasures)):
-            connection.execute(sql.update(table).where(key.in_(part)).values(visitor=None))
+def _senders(connection: sql.Connection) -> Sequence[str]:
+    both = (sql.select(one).where(one.is_not(None)) for one in EVENTS.c["user_id", "visitor"])
+    return connection.scalars(sql.union(*both)).all()
+
+
+def _erased_among(users: Iterable[str], erasures: Erasures) -> list[str]:
+    return [user for user in users if is_storable(user) and digest_of(user) in erasures]
+
+
+def _erase_events(connection: sql.Connection, users: list[str], erasures: Erasures) -> int:
+    """Delete the users' events and return their count. Where one is only the visitor beside a user, blank that."""
+    events = sql.select(*EVENTS.c["number", "event_id", "user_id", "item_id", "time", "date", "received"])
+    found = (row for part in in_parts(users) for row in connection.execute(events.where(EVENTS.c.user_id.in_(part))))
+    barred = [row for row in found if earliest_moment(row) <= erasures[digest_of(row.user_id)]]
+    for part in in_parts(row.number for row in barred):
+        connection.execute(sql.delete(EVENTS).where(EVENTS.c.number.in_(part)))
+    digests = {event_digest(sent_key(row.event_id), row.user_id, row.item_id) for row in barred if row.event_id}
+    for part in in_parts(digests):
+        connection.execute(sql.delete(ERASED_EVENTS).where(ERASED_EVENTS.c.digest.in_(part)))
+        connection.execute(sql.insert(ERASED_EVENTS), [{"digest": digest} for digest in part])
+    for part in in_parts(users):
+        visits = sql.select(*EVENTS.c["number", "visitor", "received"]).where(EVENTS.c.visitor.in_(part))
+        _blank_visitors(connection, EVENTS.c.number, connection.execute(visits).all(), erasures)
+    return len(barred)
+
+
+def _erase_lists(store: EventStore, users: list[str], erasures: Erasures) -> None:
+    """Delete the users' lists. Where one is only the visitor beside a user, blank that."""
+    lists = sql.select(*LISTS.c["list_id", "visitor", "served", "user_id"])
+    for part in in_parts(users):
+        is_named = LISTS.c.user_id.in_(part) | LISTS.c.visitor.in_(part)
+        for within in store.ranges(LISTS.c.list_id) if store.file else [sql.true()]:  # PostgreSQL has indexes.
+            with store.transaction() as connection:
+                found = connection.execute(lists.where(within, is_named)).all()
+                own = (
+                    one.list_id for one in found if is_erased_since(one.user_id or one.visitor, one.served, erasures)
+                )
+                for ids in in_parts(own):
+                    connection.execute(sql.delete(LISTS).where(LISTS.c.list_id.in_(ids)))
+                _blank_visitors(connection, LISTS.c.list_id, found, erasures)
+
+
+def _blank_visitors(
+    connection: sql.Connection, key: sql.Column[Any], rows: Sequence[sql.Row[Any]], erasures: Erasures
+) -> None:
+    """Each of the `rows` begins with its key, its visitor and its time."""
+    for part in in_parts(id for id, visitor, moment, *_ in rows if is_erased_since(visitor, moment, erasures)):
+        connection.execute(sql.update(key.table).where(key.in_(part)).values(visitor=None))
 
 
 def _unmerge(connection: sql.Connection, erasures: dict[str, float]) -> list[str]:
