@@ -294,7 +294,7 @@ def test_no_lock_is_held_between_parts(model, monkeypatch):
 
     monkeypatch.setattr(EventStore, "transaction", after_a_write)
     assert read_report(model, file, ()).table()["users"].tolist() == [1000] * 6
-    assert len(writes) == 4 + 4  # The parts of the lists; the check of the tables, events, merges and experiments.
+    assert len(writes) == 2 * (4 + 1 + 1) + 2  # Two for each part of the lists, events and merges; tables; experiments.
 
 
 def test_no_password_is_shown(model, postgres, capsys):  # noqa: F811
@@ -304,3 +304,37 @@ def test_no_password_is_shown(model, postgres, capsys):  # noqa: F811
     said = "".join(capsys.readouterr()) + Path(f"{model}.html").read_text("utf-8")
     assert PASSWORD not in said
     assert where.split(":")[2].partition("@")[0] not in said
+
+
+def test_a_refund_is_revenue_and_no_purchase(tmp_path):
+    sales = [event("u", None, revenue=30), event("u", None, 2, revenue=-10), event("u", None, 3, value=-1, revenue=-5)]
+    found = values(report(saved(tmp_path, LOG[["user", "item"]]), [served("1", "u")], sales))
+    assert (found["purchases per user"], found["revenue per user"]) == (1, 15)
+
+
+def test_a_return_takes_back_the_purchase_and_not_a_discount(model):
+    sales = [event("u", revenue=30), event("u", day=2, revenue=-10), event("u", "return", 3), event("u", day=4)]
+    found = values(report(model, [served("1", "u")], sales))
+    assert (found["purchases per user"], found["revenue per user"]) == (1, -10)
+
+
+def test_a_click_is_the_goal_of_a_model_that_has_no_other(tmp_path):
+    model = saved(tmp_path, LOG.assign(kind=["view", "click", "click"]), kind="kind", target="click")
+    clicks = [event("u", "click", list_id="1"), event("u", "click"), event("u", "view")]
+    found = values(report(model, [served("1", "u")], clicks))
+    assert (found["purchases per user"], found["credited purchases per user"]) == (2, 1)
+
+
+def test_a_purchase_counts_for_its_visitor_until_its_user_has_a_list(model):
+    lists = [served("1", None, visitor="cookie"), served("2", "account", 2, place=1)]
+    sales = [event("account", day=day, visitor="cookie", revenue=day) for day in (1, 3)]
+    table = report(model, lists, sales).table()
+    assert table[table["measure"] == "revenue per user"]["value"].tolist() == [1, 3]
+
+
+def test_an_experiment_ends_when_one_variant_gets_everyone(model):
+    lists = [served("1", "u"), served("2", "u", 1, place=1, experiment=None)]
+    found = report(model, lists, [event("u", day=9)])
+    assert found.table()[["variant", "users", "lists"]].drop_duplicates().to_numpy().tolist() == [["a", 1, 1]]
+    assert "no user or visitor" not in str(in_words(found))
+    assert values(read_report(model, f"{model}.events.sqlite", [HOME.id]))["purchases per user"] == 0

@@ -6,6 +6,7 @@ column of a part into one JSON array, so that Python never touches a row. IDs be
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -29,10 +30,11 @@ _TABLES = """
 CREATE MACRO digest(id) AS (md5_number(id) & 18446744073709551615)::UBIGINT;
 CREATE MACRO end_of(time) AS time + CASE WHEN time % 86400 = 0 THEN 86399.999 WHEN time % 1 = 0 THEN 0.999 ELSE 0 END;
 CREATE SEQUENCE source_numbers MINVALUE 0;
-CREATE TABLE sources (slot TEXT, experiment TEXT, variant TEXT, source INTEGER);
+CREATE TABLE sources (slot TEXT, experiment TEXT, variant TEXT, has_sender BOOLEAN, source INTEGER);
 CREATE TABLE sent_lists (source INTEGER, list UBIGINT, served DOUBLE, sender UBIGINT);
 CREATE TABLE sent_events (
-    number BIGINT, sender UBIGINT, item UBIGINT, list UBIGINT, moment DOUBLE, step TINYINT, revenue DOUBLE
+    number BIGINT, sender UBIGINT, item UBIGINT, list UBIGINT, moment DOUBLE, step TINYINT, revenue DOUBLE,
+    visitor UBIGINT
 );
 CREATE TABLE merges (guest UBIGINT, account UBIGINT);
 CREATE VIEW lists AS SELECT *, coalesce(account, sender) AS person FROM sent_lists LEFT JOIN merges ON sender = guest;
@@ -40,14 +42,15 @@ CREATE VIEW events AS SELECT *, coalesce(account, sender) AS person FROM sent_ev
 """
 _ADD_LISTS = """
 INSERT INTO sources SELECT *, nextval('source_numbers')
-FROM (SELECT slot, experiment, variant FROM part EXCEPT SELECT slot, experiment, variant FROM sources);
+FROM (SELECT slot, experiment, variant, sender IS NOT NULL FROM part EXCEPT SELECT * EXCLUDE (source) FROM sources);
 INSERT INTO sent_lists SELECT source, digest(list_id), served, digest(sender)
 FROM part JOIN sources ON part.slot IS NOT DISTINCT FROM sources.slot
     AND part.experiment IS NOT DISTINCT FROM sources.experiment AND part.variant IS NOT DISTINCT FROM sources.variant
+    AND has_sender = (sender IS NOT NULL)
 """
 # An event happened at its own time, if that is a date or a Unix time in any unit, and never after it was received.
 # A bare date or a whole second stands for its end, or an order would seem to come before the list that led to it.
-# Its step is 1 for a purchase, -1 for an undo, and 0 for any other.
+# Its step is 1 for a purchase, -1 for an undo, 2 for a refund or a discount, which is only revenue, and else 0.
 _ADD_EVENTS = """
 INSERT INTO sent_events
 SELECT number, digest(user_id), digest(item_id), digest(list_id),
@@ -57,9 +60,10 @@ SELECT number, digest(user_id), digest(item_id), digest(list_id),
         WHEN time / 1e6 BETWEEN $first AND $last THEN time / 1e6
         WHEN time / 1e9 BETWEEN $first AND $last THEN time / 1e9 END END))),
     CASE WHEN list_contains($undos::TEXT[], kind) THEN -1
-        WHEN value <= 0 OR value < $least_value THEN 0
-        WHEN kind IS NULL OR list_contains($targets::TEXT[], kind) THEN 1 ELSE 0 END,
-    revenue
+        WHEN kind IS NOT NULL AND NOT list_contains($targets::TEXT[], kind) THEN 0
+        WHEN revenue < 0 THEN 2
+        WHEN value <= 0 OR value < $least_value THEN 0 ELSE 1 END,
+    revenue, CASE WHEN visitor <> user_id THEN digest(visitor) END
 FROM part
 """
 _FOLLOW_MERGES = "UPDATE merges SET account = later.account FROM merges AS later WHERE merges.account = later.guest"
@@ -84,9 +88,9 @@ def copy_store(store: EventStore, decoder: EventDecoder, duck: "DuckDBPyConnecti
 def _copy_events(store: EventStore, decoder: EventDecoder, duck: "DuckDBPyConnection") -> None:
     schema = decoder.schema
     steps = _steps(decoder)
-    browsing = [CLICK, *(schema.kinds.others if schema.kinds else ())]
+    browsing = [*([] if CLICK in steps else [CLICK]), *(schema.kinds.others if schema.kinds else ())]
     matters = sql.or_(EVENTS.c.list_id.is_not(None), EVENTS.c.kind.is_(None), EVENTS.c.kind.not_in(browsing))
-    names = "number", "user_id", "item_id", "kind", "list_id", "value", "time", "date", "received", "revenue"
+    names = "number", "user_id", "item_id", "kind", "list_id", "value", "time", "date", "received", "revenue", "visitor"
     settings = {
         "has_unix_times": decoder.are_dates is None or decoder.per_second is not None,
         "first": UNIX_SECONDS[0],
@@ -100,9 +104,14 @@ def _copy_events(store: EventStore, decoder: EventDecoder, duck: "DuckDBPyConnec
 
 
 def _steps(decoder: EventDecoder) -> dict[str, int]:
-    """Return 1 for the key of each kind that is a purchase, and -1 for each that takes one back."""
+    """Return 1 for the key of each kind that is a purchase, and -1 for each that takes one back.
+
+    A click is one only where lists are to lead to nothing else.
+    """
     if (kinds := decoder.schema.kinds) is not None:
         steps = dict.fromkeys(kinds.targets, 1) | dict.fromkeys(kinds.undos, -1)
+        if list(map(kind_key, kinds.targets)) == [CLICK]:
+            return {kind_key(word): step for word, step in steps.items()}
     else:  # A value_map names no target.
         values = decoder.schema.value_map or {}
         highest = [word for word in values if values[word] == max(values.values())]
@@ -117,24 +126,20 @@ def _parts(
     *conditions: sql.ColumnElement[bool],
 ) -> Iterator[None]:
     """Put each part of a table in turn into DuckDB's table `part`. The first of the columns is the table's key."""
-    key = columns[0]
     pack = sql.func.json_agg if store.file is None else sql.func.json_group_array
     query = sql.select(*(sql.cast(pack(column), sql.Text) for column in columns)).where(*conditions)
     unpacked = ", ".join(f"""unnest(from_json({one.name}::TEXT, '["{one.type}"]')) AS {one.name}""" for one in columns)
 
-    def fetch(rest: sql.ColumnElement[bool]) -> tuple[list[str | None], Any]:
-        """Return the first part of the `rest`, and the key at which the next begins."""
+    def fetch(within: sql.ColumnElement[bool]) -> list[str | None]:
         with store.transaction() as connection:
-            end = connection.scalar(sql.select(key).where(rest).order_by(key).offset(_ROWS_AT_ONCE).limit(1))
-            return list(connection.execute(query.where(rest, sql.true() if end is None else key < end)).one()), end
+            return list(connection.execute(query.where(within)).one())
 
+    parts = map(fetch, store.ranges(columns[0], _ROWS_AT_ONCE))
     with ThreadPoolExecutor(1) as reader:  # It reads one part ahead.
-        arrays, end = fetch(sql.true())
-        while True:
-            following = None if end is None else reader.submit(fetch, key >= end)
+        read_next = partial(reader.submit, lambda: next(parts, None))
+        following = read_next()
+        while (arrays := following.result()) is not None:
+            following = read_next()
             duck.register("packed", pd.DataFrame([arrays], columns=[one.name for one in columns], dtype=object))
             duck.execute(f"CREATE OR REPLACE TABLE part AS SELECT {unpacked} FROM packed")
             yield
-            if following is None:
-                return
-            arrays, end = following.result()

@@ -31,40 +31,46 @@ SELECT cohort, person, min(served) AS joined, arg_min(place, served) AS place, c
 FROM lists JOIN places USING (source) GROUP BY cohort, person
 """
 # Purchases push and undos pop, so an undo is the next event of its pair at its purchase's level.
+# A purchase counts for its visitor where its user had had no list, as when a guest opens an account at the checkout.
 _PURCHASES = f"""
 CREATE TABLE named AS SELECT list, served, source, person FROM lists SEMI JOIN sent_events USING (list);
 CREATE TABLE purchases AS
 WITH timed AS (
-    SELECT number, events.person, item, step, revenue, named.list, greatest(moment, served) AS moment
+    SELECT number, events.person, visitor, item, step, revenue, named.list, greatest(moment, served) AS moment
     FROM events LEFT JOIN named USING (list) WHERE step <> 0 OR named.list IS NOT NULL
 ), stacked AS (
-    SELECT *, sum(step) OVER so_far + (step < 0)::INTEGER AS level,
+    SELECT *, CASE WHEN step <> 2 THEN sum(step % 2) OVER so_far + (step < 0)::INTEGER END AS level,
         last_value(CASE WHEN step = 0 THEN list END IGNORE NULLS) OVER so_far AS clicked_list,
         last_value(CASE WHEN step = 0 THEN moment END IGNORE NULLS) OVER so_far AS clicked
     FROM timed SEMI JOIN (SELECT person, item FROM timed WHERE step > 0) USING (person, item)
     WINDOW so_far AS (PARTITION BY person, item ORDER BY moment, number ROWS UNBOUNDED PRECEDING)
 )
-SELECT person, moment, revenue,
+SELECT number, person, visitor, moment, revenue, step % 2 AS purchase,
     coalesce(list, CASE WHEN moment - clicked <= {CREDIT_DAYS * DAY} THEN clicked_list END) AS list,
-    lead(moment) OVER (PARTITION BY person, item, level ORDER BY moment, number) AS returned
+    CASE WHEN step = 1 THEN lead(moment) OVER (PARTITION BY person, item, level ORDER BY moment, number) END AS returned
 FROM stacked WHERE step <> 0 QUALIFY step > 0;
 
 CREATE TABLE clicked AS
 SELECT list, served, cohort, people.person, people.place, lists FROM named JOIN places USING (source)
 JOIN people USING (cohort) WHERE people.person = named.person;
 CREATE TABLE credited AS
-SELECT cohort, clicked.person, place, lists, moment, returned, revenue FROM purchases JOIN clicked USING (list);
+SELECT cohort, clicked.person, place, lists, moment, returned, revenue, purchase
+FROM purchases JOIN clicked USING (list);
 CREATE TABLE bought AS
-SELECT cohort, person, place, lists, moment, returned, revenue
-FROM purchases JOIN people USING (person) JOIN (SELECT DISTINCT cohort, until FROM places) USING (cohort)
+WITH buyers AS (
+    SELECT *, person AS buyer FROM purchases UNION ALL SELECT *, visitor FROM purchases WHERE visitor IS NOT NULL
+)
+SELECT cohort, people.person, place, lists, moment, returned, revenue, purchase
+FROM buyers JOIN people ON buyer = people.person JOIN (SELECT DISTINCT cohort, until FROM places) USING (cohort)
 WHERE moment BETWEEN joined AND until
+QUALIFY row_number() OVER (PARTITION BY cohort, number ORDER BY buyer <> buyers.person) = 1
 """
 # What each measure adds up: a table, and the amount of one of its rows.
 _AMOUNTS = {
     CLICK_RATE: ("(SELECT *, served AS moment, NULL::DOUBLE AS returned FROM clicked)", "1.0"),
-    PURCHASES: ("bought", "1.0"),
+    PURCHASES: ("bought", "purchase"),
     REVENUE: ("bought", "revenue"),
-    CREDITED_PURCHASES: ("credited", "1.0"),
+    CREDITED_PURCHASES: ("credited", "purchase"),
     CREDITED_REVENUE: ("credited", "revenue"),
 }
 # Each day's change in the sums. A person's square changes by y² − (y − change)².

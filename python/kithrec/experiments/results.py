@@ -38,6 +38,7 @@ class _Source(NamedTuple):
     slot: str | None
     experiment: str | None
     variant: str | None
+    has_sender: bool
     number: int
     first: float
     last: float
@@ -129,7 +130,7 @@ def _require_known(experiments: Collection[str], sources: Sequence[_Source]) -> 
 
 def _shares(store: EventStore) -> dict[str | None, dict[str | None, float]]:
     """Return each experiment's shares by variant, from the control."""
-    shares: dict[str | None, dict[str | None, float]] = defaultdict(dict, {None: {None: 1.0}})
+    shares: dict[str | None, dict[str | None, float]] = defaultdict(dict)
     with store.transaction() as connection:
         for row in connection.execute(sql.select(EXPERIMENTS).order_by(EXPERIMENTS.c.place)):
             shares[row.experiment][row.variant] = row.share
@@ -149,21 +150,20 @@ def _slot_results(
     variant_counts = []
     awaiting_counts = []
     for cohort, (slot, every) in enumerate(by_slot.items()):
-        unsplit = [source for source in every if source.variant is not None and source.experiment is None]
+        unsplit = [source for source in every if source.variant is not None and not source.has_sender]
         own = [source for source in every if source not in unsplit] or unsplit
         periods = _periods(own)
         period = next((one for one in periods if one.experiment in chosen), periods[0])
         until = np.inf if period is periods[0] else period.last + CREDIT_DAYS * DAY
-        variants = list(shares[period.experiment])
-        places += [
-            Place(source.number, cohort, variants.index(source.experiment and source.variant), until)
-            for source in own
-            if source.experiment == period.experiment
-        ]
+        counted = [source for source in own if source.experiment == period.experiment]
+        names = {source.variant for source in counted}
+        split = shares.get(period.experiment) or {names.pop() if len(names) == 1 else None: 1.0}
+        order = {variant: place for place, variant in enumerate(split)}
+        places += [Place(source.number, cohort, order.get(source.variant, 0), until) for source in counted]
         periods.remove(period)
-        variant_counts.append(len(variants))
-        unsplit_lists = sum(source.lists for source in unsplit)
-        awaiting_counts.append(partial(SlotResult, slot, period, periods, shares[period.experiment], unsplit_lists))
+        variant_counts.append(len(split))
+        unsplit_lists = 0 if own is unsplit else sum(source.lists for source in unsplit)
+        awaiting_counts.append(partial(SlotResult, slot, period, periods, split, unsplit_lists))
     counts = count(duck, places, variant_counts)
     results = [result(of_slot) for result, of_slot in zip(awaiting_counts, counts, strict=True)]
     return sorted(results, key=lambda result: (len(result.shares) > 1, result.slot or ""))

@@ -90,7 +90,7 @@ def _notes(result: SlotResult) -> Iterator[str]:
     elif counts.unnamed_lists:
         yield f"Only the click rate has the {counted(counts.unnamed_lists, 'list')} with no user or visitor."
     for other in result.other_periods[:_MOST_PERIODS]:
-        name = "the lists with no variants" if other.experiment is None else f"experiment {other.experiment}"
+        name = "the lists with no experiment" if other.experiment is None else f"experiment {other.experiment}"
         yield f"Not counted: {name}, served {_dates(other)}."
     if (more := len(result.other_periods) - _MOST_PERIODS) > 0:
         yield f"Not counted: {counted(more, 'earlier experiment')}."
