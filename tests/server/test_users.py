@@ -349,11 +349,13 @@ def test_an_erasure_waits_for_no_other_models_update(cli):
 
 
 def test_pruning_spares_what_a_variants_model_lacks(cli, with_variant):
-    events = "--events model.kith.events.sqlite"
-    with_variant.send("user-0", "tea")
-    for file in "model.kith", "rules/best.kith":
-        assert len(stored("model.kith.events.sqlite")) == 1
-        for _ in range(3):  # So that no kept copy lacks it.
-            cli(f"update {file} {events} -o {file}")
-        assert ("best.kith" in cli("prune model.kith --older-than 0 --only-copy")) == (file == "model.kith")
-    assert stored("model.kith.events.sqlite") == []
+    def prune_after_updates_of(file):
+        for item in ITEMS[:3]:  # So that every kept copy has the first event.
+            with_variant.send("user-0", item)
+            cli(f"update {file} --events model.kith.events.sqlite -o {file}")
+        return cli("prune model.kith --older-than 0 --only-copy")
+
+    assert "best.kith" in prune_after_updates_of("model.kith")
+    assert [one.number for one in stored("model.kith.events.sqlite")] == [1, 2, 3]
+    prune_after_updates_of("rules/best.kith")
+    assert [one.number for one in stored("model.kith.events.sqlite")] == [2, 3, 4, 5, 6]

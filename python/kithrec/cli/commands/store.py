@@ -88,7 +88,7 @@ def prune(
     if counts["unabsorbed"]:
         note(f"Kept {counted(counts['unabsorbed'], 'old event')} that a model, or a rollback of it, would lack.")
         if others:
-            note(f"That includes {', '.join(map(shown, others))}, of the same server. Update or delete each.")
+            note(f"The same server has had {', '.join(map(shown, others))}. Update each too, or delete it.")
     if counts["unsaved"]:
         note(f"Kept {counted(counts['unsaved'], 'old event')} that the backup lacks.")
     if counts["reported"]:

@@ -14,7 +14,7 @@ from kithrec.storage.events.records import StoredEvent
 from kithrec.storage.events.tables import ERASED_EVENTS, USER_CHANGES
 
 _CHANGE = USER_CHANGES.c
-_AT_ONCE = 900  # Parameters of a statement.
+_AT_ONCE = 450  # A statement may have them twice, and SQLite before 3.32 takes 999 parameters.
 
 
 def earliest_moment(event: StoredEvent | sql.Row[Any]) -> float:
