@@ -143,6 +143,6 @@ def _features(plain: Plain | None) -> Features | None:
         else LabelColumn(column["name"], column["kind"], _rows(column["members"]), Ids(column["labels"]))
         for column in plain["columns"]
     )
-    table, owners = plain.get("variants") or (None, None)
+    table, owners = plain.get("variants") or (None, np.zeros(0, np.int32))
     variants = None if (own := _features(table)) is None else Variants(own, owners)
     return Features(columns, plain["id_name"], plain["reading"], variants=variants)

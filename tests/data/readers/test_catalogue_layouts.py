@@ -158,6 +158,12 @@ def test_variants_may_come_with_pickled_events(fit):
     assert model.update(events(["s", "m"], [8, 0])).item_features_["stock"]["a"] == 12
 
 
+def test_options_may_be_written_as_tags(fit):
+    model = fit([1], {"id": [1, 1], "options": ["Size|S", "Size|L"], "stock": [1, 2]})
+    assert model.item_features_["stock"][1] == 3
+    assert model.update(item_features={"id": [1], "options": ["Size|L"], "stock": [0]}).item_features_["stock"][1] == 1
+
+
 def test_keys_that_fit_several_variants_are_refused(fit):
     model = fit([1], {"id": [1, 1], "sku": ["a", "a"], "warehouse": ["north", "south"], "stock": [1, 2]})
     with refused('"sku=a" fits several variants.*warehouse'):

@@ -95,7 +95,7 @@ def products_of_skus(columns: Columns, variants: Variants, known: Ids) -> "pd.Se
 def joined_items(given: Array, catalogue: Ids) -> Array:
     """Return the `given` IDs in the catalogue's spelling, and say how many had another case or other leading zeros."""
     spelled = catalogue.respelled(given)
-    changed = np.flatnonzero(spelled != given.astype(object)) if spelled.dtype == object else []
+    changed = np.flatnonzero(spelled != given.astype(spelled.dtype))
     if joined := [j for j in changed if catalogue.find_exactly(given[j]) < 0 and spelled[j] != str(given[j])]:
         note(
             f"Joined {counted(len(joined), 'item ID')} to one that differs only by case or leading zeros, such as "

@@ -95,7 +95,7 @@ class Groups(NamedTuple):
         """Whether the rows of some group have different values. A place's gap is a value: that of the main shop."""
         if column.kind == "vector":
             return False
-        values = _codes(column) + PLACE.matches(column.name)
+        values = value_codes(column) + PLACE.matches(column.name)
         filled = self.where(values >= 0)
         return bool((values[filled.rows] != values[filled.last()[self.owners[filled.rows]]]).any())
 
@@ -141,7 +141,7 @@ class Groups(NamedTuple):
         return replace(tags, members=united).take(np.arange(self.n_groups))
 
 
-def _codes(column: FeatureColumn) -> Array:
+def value_codes(column: FeatureColumn) -> Array:
     """Return a number for each row's value, or -1 for a gap."""
     if isinstance(column, NumberColumn):
         return pd.factorize(column.values)[0]

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import combinations
 from typing import Any
@@ -33,7 +33,7 @@ _MOST_LEVELS = 10
 _INDEXES: WeakKeyDictionary[LabelColumn, dict[tuple[str, ...], list[str]]] = WeakKeyDictionary()
 
 
-def meeting_all(catalogue: Features, conditions: Sequence[Condition]) -> Mask:
+def meeting_all(catalogue: Features, conditions: Any) -> Mask:
     """Return the items that meet every condition. Where one asks for an option, a single variant must meet them."""
     met = [_meeting(catalogue, condition) for condition in conditions]
     if (variants := catalogue.variants) is not None:
@@ -92,8 +92,8 @@ def _label_index(column: LabelColumn) -> dict[tuple[str, ...], list[str]]:
     """Return the labels under each path. A path may begin below the top, unless it is also one from the top."""
     if column.kind != "tags" and not CATEGORY.matches(column.name) and ">" not in "".join(column.labels):
         return {}
-    from_top = defaultdict(list)
-    from_below = defaultdict(list)
+    from_top: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    from_below: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for label in column.labels:
         path = _levels(column, label)
         for start, stop in combinations(range(min(len(path), _MOST_LEVELS) + 1), 2):

@@ -46,7 +46,7 @@ def with_parents(table: Features, ids: Ids, new: Features, before: Features | No
     keys = {one.name: first_labels(one) for one in others if one.kind != "vector"}
     parents = parent_rows(link.name, first_labels(link), {table.id_name: as_texts(ids.values)} | keys)
     table = table.with_columns(
-        _inherited(one, parents, new.given(one.name), before and before.find(one.name))
+        _inherited(one, parents, new.given(one.name), before.find(one.name) if before else None)
         for one in table.columns
         if not names.ITEM_KEY.matches(one.name)
     )

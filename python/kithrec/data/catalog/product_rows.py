@@ -127,7 +127,7 @@ def _filled_from_first_rows(table: ProductRows, id_name: str) -> ProductRows:
     is_later = _is_blank(columns[title]) & ~table.absent.get(title, np.False_)
     if not is_later.any():
         return table
-    products, distinct = pd.factorize(np.where((texts := _texts(columns[handle])) == "", None, texts))
+    products, distinct = pd.factorize(pd.Series(_texts(columns[handle])).mask(_is_blank(columns[handle])))
     titled = np.flatnonzero(~is_later & (products >= 0))
     firsts = gather(Groups(titled[::-1], products, len(distinct)).last(), products, -1)
     is_later &= (firsts >= 0) | names.HANDLE.matches(handle)
@@ -144,7 +144,7 @@ def _filled_from_first_rows(table: ProductRows, id_name: str) -> ProductRows:
 def _parents_by_type(columns: Columns) -> tuple[Positions, Mask] | None:
     """Return the product above each row that a column calls a variant, and mark the rows of pictures and the like."""
     for name in _ROW_TYPE.among(columns):
-        types = pd.Series(_texts(columns[name])).str.lower()
+        types = pd.Series(_texts(columns[name]), dtype=str).str.lower()
         is_product = (types == "product").to_numpy()
         is_variant = types.isin(("variant", "sku")).to_numpy()
         is_part = types.isin(("image", "video", "rule")).to_numpy()

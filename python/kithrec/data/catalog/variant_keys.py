@@ -1,14 +1,16 @@
 """The columns that tell a product's variants apart, and which of the model's variants a new row is."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from kithrec._util.arrays import Array, gather
+from kithrec._util.arrays import Array
 from kithrec._util.messages import listed, quoted
 from kithrec.data.catalog import column_names as names
 from kithrec.data.catalog.features import FeatureColumn, Features, Variants, as_tags, first_labels
+from kithrec.data.catalog.joint_values import value_codes
 from kithrec.data.ids import loose_spelling
 from kithrec.errors import InputError
 
@@ -35,8 +37,9 @@ def numbered_variants(owners: Array, keys: Iterable[FeatureColumn]) -> Array:
     numbers = pd.factorize(owners)[0].astype(np.int64)
     for key in map(as_tags, keys):
         spelling = str.casefold if names.OPTION.matches(key.name) else loose_spelling  # Sizes 0 and 00 differ.
-        codes = pd.factorize(np.array(list(map(spelling, key.labels)), object))[0]
-        numbers = pd.factorize((numbers << 32) + gather(codes, key.codes, -1))[0].astype(np.int64)
+        codes, distinct = pd.factorize(np.array(list(map(spelling, key.labels)), object))
+        loose = replace(key, members=key.members.with_columns(codes.astype(np.int32), len(distinct)))
+        numbers = pd.factorize((numbers << 32) + value_codes(loose))[0].astype(np.int64)
     return numbers
 
 
@@ -50,10 +53,10 @@ def find_variants(known: Variants, new: Variants) -> Array:
     }
     skus = [name for name in keys if names_a_variant(known.table, name)]
     options = [name for name in keys if name not in skus]
-    has = {name: key.present[len(rows) :] for name, key in keys.items()}
-    ways = [(list(keys), np.True_), *(([sku, *names.PLACE.among(options)], has[sku]) for sku in skus)]
+    ways = [(list(keys), np.ones(len(new.owners), bool))]
+    ways += [([sku, *names.PLACE.among(options)], new.table.require(sku).present) for sku in skus]
     if options:
-        ways.append((options, ~np.any([has[sku] for sku in skus], axis=0)))
+        ways.append((options, ~new.table.filled(map(new.table.require, skus))))
     found = np.full(len(new.owners), -1)
     for way, applies in ways:
         if not (is_open := applies & (found < 0)).any():

@@ -13,7 +13,7 @@ from kithrec.data.catalog.variant_keys import find_variants, key_columns
 
 def with_variants(table: Features, old: Features | None, new: Features) -> Features:
     """Return `table`, which is `new` laid over `old`, with the variants of both and the values that they give it."""
-    known = old and old.variants
+    known = old.variants if old else None
     if (fresh := _named_variants(new, known)) is None and known is None:
         return table
     is_named = np.bincount(fresh.owners if fresh else np.zeros(0, int), minlength=table.n_rows) > 0
@@ -29,7 +29,7 @@ def with_variants(table: Features, old: Features | None, new: Features) -> Featu
     if old is None or known is None:
         variants = fresh._replace(table=replace(fresh.table, absent={}))
     else:
-        is_export = new.kinds().keys() >= old.kinds().keys() and (new.listed | ~old.present).all()
+        is_export = new.kinds().keys() >= old.kinds().keys() and bool((new.listed | ~old.present).all())
         variants = _merged(known, fresh, is_named, is_export)
     groups = Groups(np.flatnonzero(is_named[variants.owners]), variants.owners, table.n_rows)
     offered = groups.offered(variants.table)
@@ -51,9 +51,13 @@ def _named_variants(new: Features, known: Variants | None) -> Variants | None:
         alike = shared.only(one for one in shared.columns if not listed.table.find(one.name)).take(listed.owners)
         absent = {**alike.absent, **listed.table.absent}
         return listed._replace(table=replace(listed.table.with_columns(alike.columns), absent=absent))
-    keys = [column for key in key_columns(known.table) if (column := shared.find(key.name))]
-    counts = [as_tags(key).members.lengths() * new.given(key.name) for key in keys]
-    owners = np.flatnonzero(np.max(counts, axis=0) == 1) if keys else np.zeros(0, int)
+    is_keyed = np.zeros(new.n_rows, bool)
+    is_of_several = np.zeros(new.n_rows, bool)  # As in the model's own table, where a product lists its SKUs.
+    for key in (one for one in key_columns(known.table) if shared.find(one.name)):
+        counts = as_tags(shared.require(key.name)).members.lengths() * new.given(key.name)
+        is_keyed |= counts > 0
+        is_of_several |= counts > as_tags(key).members.lengths().max(initial=1)
+    owners = np.flatnonzero(is_keyed & ~is_of_several)
     return Variants(shared.take(owners), owners.astype(np.int32)) if len(owners) else None
 
 
