@@ -29,8 +29,7 @@ def with_variants(table: Features, old: Features | None, new: Features) -> Featu
     if old is None or known is None:
         variants = fresh._replace(table=replace(fresh.table, absent={}))
     else:
-        is_export = new.kinds().keys() >= old.kinds().keys() and bool((new.listed | ~old.present).all())
-        variants = _merged(known, fresh, is_named, is_export)
+        variants = _merged(known, fresh, is_named, _is_export(new, old))
     groups = Groups(np.flatnonzero(is_named[variants.owners]), variants.owners, table.n_rows)
     offered = groups.offered(variants.table)
     columns = []
@@ -40,6 +39,12 @@ def with_variants(table: Features, old: Features | None, new: Features) -> Featu
             with_cells(table.require(column.name), joint, np.where(joint.present, np.arange(table.n_rows), -1))
         )
     return replace(table.with_columns(columns), variants=variants)
+
+
+def _is_export(new: Features, old: Features) -> bool:
+    """Whether a table has all of the model's products and columns, and several rows for some product."""
+    has_all = new.kinds().keys() >= old.kinds().keys() and (new.listed | ~old.present).all()
+    return bool(has_all) and new.variants is not None
 
 
 def _named_variants(new: Features, known: Variants | None) -> Variants | None:
@@ -94,9 +99,7 @@ def _merged(known: Variants, fresh: Variants, is_named: Mask, is_export: bool) -
     found[found < 0] = np.arange(n_known, len(owners))
     is_lacking = is_named[owners] & (np.bincount(found, minlength=len(owners)) == 0)
     if is_export and is_lacking.any():
-        note(
-            f"The table has every product and column, so {counted(int(is_lacking.sum()), 'variant')} that it lacks go."
-        )
+        note(f"Dropped {counted(int(is_lacking.sum()), 'variant')} that the table lacks, as it is a whole export.")
     kept = np.flatnonzero(~(is_lacking & is_export))
     kept = kept[np.argsort(owners[kept], kind="stable")]
     places = np.full(len(owners), -1)
