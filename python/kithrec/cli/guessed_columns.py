@@ -25,6 +25,7 @@ from kithrec.data.readers.columns import (
     ColumnRequest,
     Preview,
     order_names,
+    order_noun,
     squeezed,
 )
 from kithrec.data.readers.dialect import Dialect
@@ -247,7 +248,7 @@ class _Sample:
             rows = self._rows(name).drop_duplicates()
             owners = rows.drop_duplicates(["cell", "user"])
             joins_items = len(owners) < len(rows)
-            if not ORDER_NAME.fullmatch(squeezed(name)):  # Only its place and its cells say that it is an order's.
+            if not order_noun(name):  # Only its place and its cells say that it is an order's.
                 is_key = name in order_names(self._table.header) and rows["cell"].str.contains(r"\d").all()
                 if not (is_key and joins_items and owners["cell"].is_unique):
                     continue

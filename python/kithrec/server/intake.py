@@ -10,7 +10,7 @@ from typing import NamedTuple
 from kithrec._util.messages import listed, quoted
 from kithrec.data.ids import Ids, as_text, as_whole_number
 from kithrec.data.kinds import CLICK, MOST_KINDS, kind_key
-from kithrec.data.readers.parsing import DUMPED_NULL, NULL_WORDS
+from kithrec.data.readers.parsing import NO_ID
 from kithrec.data.readers.schema import NO_KINDS
 from kithrec.data.time_units import DAY, unix_unit
 from kithrec.server.responses import Refusal
@@ -20,7 +20,6 @@ from kithrec.storage.events.records import StoredEvent, is_storable
 
 _FIRST_YEAR = 1700  # Any of the training data's units of time can hold it.
 _LATEST_NUMBER = 1e19
-_NOBODY = frozenset(["", "undefined", DUMPED_NULL, *NULL_WORDS])  # What code sends for a guest when it has no ID.
 
 
 class _FieldError(Exception):
@@ -74,7 +73,7 @@ def person_named(served: ServedModel, given: object) -> str | None:
     if given is None:
         return None
     row, text = find_spelling(served.state.users, given)
-    is_placeholder = row < 0 and (text in _NOBODY or ("user", text) in served.decoder.admission.placeholders)
+    is_placeholder = row < 0 and (text in NO_ID or ("user", text) in served.decoder.admission.placeholders)
     return text if is_storable(text) and not is_placeholder else None
 
 

@@ -36,7 +36,7 @@ _EXPORTED_NAMES = {
         "(line|order)?(items?|product)(name|title)",
     ],
 }
-_TIME_OR_TYPE = (
+_TIME_OR_TYPE = re.compile(
     ".*(date|time|timestamp|tstamp|status|quantity|qty|price|amount|total|currency)|(created|updated|paid)at"
     "|(event|entity|action|record)?type|event(name)?|action"
 )
@@ -207,19 +207,18 @@ def are_named(names: Sequence[object], wanted: Sequence[ColumnRequest]) -> bool:
     return bool(unnamed) and _by_name(names, unnamed, list(range(len(names)))) is not None
 
 
-def _is_in_doubt(role: str, names: Sequence[object], place: int, likely: list[list[int]]) -> bool:
-    """Whether the header gives any reason not to take the column at `place` for `role`."""
+def _suits_its_place(role: str, names: Sequence[object], place: int, likely: list[list[int]]) -> bool:
+    """Whether the header gives no reason against taking the column at `place` for `role`."""
     word = squeezed(names[place])
-    if plainly_named(role, [word]) or any(place in group for group in likely[:1]):
-        return False
-    is_of_orders = ORDER_NAME.fullmatch(word) or VAGUE_KEY.fullmatch(word)
-    if likely:  # A key of any name is better than an e-mail address or a title.
-        is_weak = role in _EXPORTED_NAMES and re.fullmatch(_EXPORTED_NAMES[role][-1], squeezed(names[likely[0][0]]))
-        return not (is_weak and word.endswith("id") and not is_of_orders)
-    if role not in _EXPORTED_NAMES or len(names) < 3:
-        return False
-    is_other = likely_columns("item" if role == "user" else "user", [word]) or re.fullmatch(_TIME_OR_TYPE, word)
-    return bool(is_other or (role == "item" and ORDER_NAME.fullmatch(word)))
+    if plainly_named(role, [word]) or (likely and place in likely[0]):
+        return True
+    if role not in _EXPORTED_NAMES:
+        return not likely
+    if likely:  # A key of any name but an order's is better than an e-mail address or a title.
+        is_weak = re.fullmatch(_EXPORTED_NAMES[role][-1], squeezed(names[likely[0][0]])) is not None
+        return is_weak and word.endswith("id") and not (order_noun(word) or VAGUE_KEY.fullmatch(word))
+    is_other = likely_columns("item" if role == "user" else "user", [word]) or _TIME_OR_TYPE.fullmatch(word)
+    return len(names) < 3 or not (is_other or (role == "item" and order_noun(word)))
 
 
 def _by_guess(source: str, names: Sequence[object], unnamed: list[ColumnRequest], free: list[int]) -> list[int]:
@@ -234,12 +233,10 @@ def _by_guess(source: str, names: Sequence[object], unnamed: list[ColumnRequest]
     open_names = [name if j in free else "" for j, name in enumerate(names)]
     likely = {request.role: likely_columns(request.role, open_names) for request in unnamed}
     first = dict(zip(likely, free, strict=False))
-    best = {role: groups[0][0] for role, groups in likely.items() if groups and len(groups[0]) == 1}
-    doubted = [role for role, j in first.items() if _is_in_doubt(role, names, j, likely[role])]
-    has_named_place = any(plainly_named(role, [names[j]]) for role, j in first.items())
-    if not doubted and (has_named_place or len(best) < max(len(first), 2)):
+    plain = {role: j for role, j in first.items() if plainly_named(role, [names[j]])}
+    best = {role: groups[0][0] for role, groups in likely.items() if groups and len(groups[0]) == 1} | plain
+    if (plain or len(best) < 2) and all(_suits_its_place(role, names, j, likely[role]) for role, j in first.items()):
         return list(first.values())
-    best |= {role: j for role, j in first.items() if plainly_named(role, [names[j]])}
     left = [j for j in free if j not in best.values()]
     if len(left) == 1 or not likely.keys() <= _EXPORTED_NAMES.keys():
         best |= dict(zip([role for role in likely if role not in best], left, strict=False))

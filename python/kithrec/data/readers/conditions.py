@@ -20,7 +20,7 @@ from kithrec.data.catalog.truths import TRUTHS, are_truths
 from kithrec.data.ids import as_text, as_whole_number
 from kithrec.data.readers.amounts import has_unit, is_word, parse_amounts
 from kithrec.data.readers.options import Column
-from kithrec.data.readers.parsing import DUMPED_NULL, comma_remedy, parse_times, stripped, to_numbers
+from kithrec.data.readers.parsing import DUMPED_NULL, NULL_WORDS, comma_remedy, parse_times, stripped, to_numbers
 from kithrec.data.readers.table import Table
 from kithrec.data.readers.times import parse_dates, without_zones
 from kithrec.data.time_units import as_dates, in_one_unit, in_unit, joined_times, unix_unit
@@ -34,8 +34,6 @@ _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d.*)?")
 _DAY_LENGTH = len("2024-03-01")
 # With each digit as 0. Texts that all have one of these forms sort as what they stand for: A100, 09:30 and 2024-W05.
 _SORTABLE = re.compile(r"[^\W\d]+-?0+|00:00(:00)?|0000-[A-Z]?00?")
-_NULLS = ["", DUMPED_NULL]
-_NULL_NUMBERS = ["null", "na", "n/a", "nan", "none"]
 
 
 class Condition(NamedTuple):
@@ -148,7 +146,7 @@ class _DistinctCells:
         self.present = np.array(cells.notna())
         if not self._is_numeric:
             self._texts = stripped(cells).str.normalize("NFC").str.replace("\xa0", " ").fillna("")
-            self.present &= ~self._texts.isin(_NULLS).to_numpy()
+            self.present &= ~self._texts.isin(["", DUMPED_NULL]).to_numpy()
 
     def among(self, values: list[_Value]) -> Mask:
         found = np.zeros(len(self._cells), bool)
@@ -226,7 +224,8 @@ class _DistinctCells:
 
     @cached_property
     def _is_null_word(self) -> Mask:
-        return self._spelled.str.lower().isin(_NULL_NUMBERS).to_numpy() if not self._is_numeric else ~self.present
+        words = [word.lower() for word in NULL_WORDS if word[0] != "#"]  # A spreadsheet's error gets a warning.
+        return ~self.present if self._is_numeric else self._spelled.str.lower().isin(words).to_numpy()
 
     @cached_property
     def _numbers(self) -> "pd.Series[Any]":

@@ -29,6 +29,10 @@ _CHANCE = 1e-3
 _MOST_READ = 3  # Of the columns that may be keys, and of those that may show the layout.
 
 
+def _says(name: str, *patterns: re.Pattern[str]) -> bool:
+    return any(pattern.search(squeezed(name)) for pattern in patterns)
+
+
 def with_whole_lines(tables: list[Table], schema: EventSchema, read: Reader) -> list[Table]:
     """Return the tables with each order's fields on all of its lines, and with the orders' keys as the label "order".
 
@@ -42,7 +46,7 @@ def with_whole_lines(tables: list[Table], schema: EventSchema, read: Reader) -> 
     columns = (column for table in tables for column in _columns(table).values())
     if not (keys or "basket" in first.names) or not (schema.guests or any(_is_blank(one).any() for one in columns)):
         return tables
-    names = keys + [name for name in unused if schema.where and _ON_EVERY_ORDER.search(squeezed(name))][:_MOST_READ]
+    names = keys + [name for name in unused if schema.where and _says(name, _ON_EVERY_ORDER)][:_MOST_READ]
     if set(names) <= first.others.keys():
         return [_whole(one, schema, keys, {name: Categorical.of(one.others[name]) for name in names}) for one in tables]
     more = {name: ColumnRequest(f"order {name}", "basket", name, "label", is_again=True) for name in names}
@@ -93,7 +97,7 @@ def _whole(table: Table, schema: EventSchema, key_names: list[str], more: dict[s
         return name == basket or (is_named and is_numbered)
 
     name = min(own, key=lambda name: (not joins_lines[name], not is_sure(name), (own[name] < 0).sum()))
-    if not _VISIT.search(squeezed(name)):  # A visit's events share no fields.
+    if not _says(name, _VISIT):  # A visit's events share no fields.
         # Runs of one key stand in for orders where exports overlap, or count their orders again.
         is_start = np.diff(given[name], prepend=-2) != 0
         is_start[1:] |= (members[1:] != members[:-1]) & (members[1:] >= 0) & (own[name][1:] < 0)
@@ -183,7 +187,7 @@ def _once_an_order(blanks: dict[str, Mask], orders: Array, marks_lines: bool) ->
     orders = orders[inside]
     sizes = np.bincount(orders)
     cells = {name: ~blank[inside] for name, blank in blanks.items()}
-    is_tidy = any(filled.all() and _ON_EVERY_ORDER.search(squeezed(name)) for name, filled in cells.items())
+    is_tidy = any(filled.all() and _says(name, _ON_EVERY_ORDER) for name, filled in cells.items())
     counts = {name: np.bincount(orders[cell], minlength=len(sizes)) for name, cell in cells.items() if not cell.all()}
     telling = {name: (sizes > 1) & (count > 0) for name, count in counts.items()}
     once = [name for name, some in telling.items() if some.any() and (counts[name][some] == 1).mean() >= _MOST]
@@ -192,24 +196,17 @@ def _once_an_order(blanks: dict[str, Mask], orders: Array, marks_lines: bool) ->
     def is_within(name: str, lines: list[Mask]) -> bool:
         return any(not (cells[name] & ~marked).any() for marked in lines)
 
-    def says(pattern: re.Pattern[str], name: str) -> bool:
-        return pattern.search(squeezed(name)) is not None
-
-    found = {
-        name: not says(_OF_LINE, name)
-        for name in once
-        if (counts[name][sizes > 0] > 0).mean() >= _MOST
-        and (
-            is_within(name, edges)
-            or (not says(_OF_LINE, name) and (says(_OF_ORDER, name) or says(_ON_EVERY_ORDER, name)))
-        )
-    }
+    found = {}
+    for name in once:
+        is_named = _says(name, _OF_ORDER, _ON_EVERY_ORDER) and not _says(name, _OF_LINE)
+        if (counts[name][sizes > 0] > 0).mean() >= _MOST and (is_named or is_within(name, edges)):
+            found[name] = not _says(name, _OF_LINE)
     heads = [cells[name] for name, is_plain in found.items() if is_plain]
     for name in (name for name in once if name not in found and is_within(name, heads or edges)):
-        if np.log(sizes[telling[name]]).sum() > -np.log(_CHANCE):
-            found[name] = not says(_OF_LINE, name)
-        elif not says(_OF_LINE, name) and (heads or not is_tidy):
-            found[name] = bool(heads) and (marks_lines or says(_OF_ORDER, name))
+        if np.log(sizes[telling[name]]).sum() > -np.log(_CHANCE):  # Each order's cell had that many lines to fall on.
+            found[name] = not _says(name, _OF_LINE)
+        elif not _says(name, _OF_LINE) and (heads or not is_tidy):
+            found[name] = bool(heads) and (marks_lines or _says(name, _OF_ORDER))
     return found
 
 
@@ -234,7 +231,7 @@ def require_key(table: Table, schema: EventSchema) -> None:
             continue
         users = table.labels["user"].codes
         starts = (np.diff(users, prepend=-1) != 0) & (users >= 0)
-        most_chance = 0.1 if _ON_EVERY_ORDER.search(squeezed(name)) else _CHANCE
+        most_chance = 0.1 if _says(name, _ON_EVERY_ORDER) else _CHANCE
         if not blank[starts].any() and (1 - blank.mean()) ** starts.sum() < most_chance:
             remedy = (
                 f"It may be given on each order's first line alone. If so, name the orders' column with "

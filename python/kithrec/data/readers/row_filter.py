@@ -50,7 +50,7 @@ class RowCounts(NamedTuple):
 
     @classmethod
     def total(cls, counts_of_parts: list["RowCounts"]) -> "RowCounts":
-        return cls(*(sum(row_counts[j] for row_counts in counts_of_parts) for j in range(len(cls._fields))))
+        return cls(*map(sum, zip(*counts_of_parts, strict=True)))
 
     @property
     def kept(self) -> int:
