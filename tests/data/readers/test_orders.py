@@ -174,6 +174,8 @@ def test_a_rare_field_that_may_be_the_orders_must_be_settled(read):
         read(lines, where=where)
     assert ["jam", "rye"] in histories(read(lines, where=where, order_fields=""))
     assert ["rye"] in histories(read(lines, where=where, order_fields="Promo"))
+    with pytest.raises(kr.InputError, match='no column "prommo"'):
+        read(lines, where=where, order_fields="prommo")
 
 
 def test_a_rare_field_of_an_order_is_spread_and_stays_in_it(read):

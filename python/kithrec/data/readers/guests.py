@@ -20,7 +20,7 @@ from kithrec.errors import InputError
 _GUEST = re.compile(
     r"\(?(guests?|anonymous|walk.?in)(.?(user|customer|checkout))?(@.*)?\)?|not (logged|signed) in", re.IGNORECASE
 )
-_MAY_BE_NAMES = re.compile("unknown|anon|-|gast|invité|invitado", re.IGNORECASE)
+_MAY_BE_NAMES = re.compile("none|null|undefined|unknown|anon|-|gast|invité|invitado", re.IGNORECASE)
 _NUMBERS = "0", "-1"
 _SUSPECT = re.compile(
     rf"\s*((?i:{_GUEST.pattern}|{_MAY_BE_NAMES.pattern})|(0|-1)(\.0)?|{'|'.join(map(re.escape, NULL_WORDS))})\s*"

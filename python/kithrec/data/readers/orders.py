@@ -10,7 +10,7 @@ import pandas as pd
 
 from kithrec._util.arrays import Array, Mask
 from kithrec._util.messages import collected_warnings, option
-from kithrec.data.readers.columns import ColumnRequest, order_names, order_noun, squeezed
+from kithrec.data.readers.columns import ColumnRequest, order_names, order_noun, position_of, squeezed
 from kithrec.data.readers.guests import rows_among
 from kithrec.data.readers.parsing import DUMPED_NULL, NO_ID
 from kithrec.data.readers.schema import EventSchema
@@ -40,6 +40,8 @@ def with_whole_lines(tables: list[Table], schema: EventSchema, read: Reader) -> 
     hold them. For conditions, a first column of any name may be the key, and a total or a status shows the layout.
     """
     first = tables[0]
+    for name in (schema.order_fields or ()) if schema.layout is None else ():  # A later file may lack the model's.
+        position_of(first.source, first.header, ColumnRequest("order field", "order_fields", name, "label"))
     unused = [name for name in first.unused if all(table.unused.count(name) == 1 for table in tables)]
     keys = [name for name in order_names(first.header) if name in unused][:_MOST_READ]
     keys += [name for name in first.header[:1] if schema.where and name in unused and name not in keys]
