@@ -38,7 +38,8 @@ def read_as_trained(files: list[str], flags: LogFlags, state: FittedState[Any] |
         given.pop("query", None)
     with queried(files, given.get("query"), trained.get("query")) as sources:
         own = _own_options(trained, given, keeps_period=role == "train")
-        read = partial(_read_present, sources, flags, given=given, like=trained, users=state and state.users)
+        users = None if state is None else state.users
+        read = partial(_read_present, sources, flags, given=given, like=trained, users=users)
         if not (header := _header_of_split(sources)):
             return read(own)
         own = _for_split(own, header)

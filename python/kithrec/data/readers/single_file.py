@@ -142,8 +142,8 @@ def _load(scan: Scan, sniffed: Sniffed | None, selection: Selection, reading: Fi
     # Keeping the text of decimals takes as long as the parsing, so flat JSON is first read on the chance of none.
     is_flat = scan.is_json and keys and "each" not in selection.steps.values()
     load([] if is_flat else keys)
-    decimals = " OR ".join(f"(contains(wanted{j}, '.') AND TRY_CAST(wanted{j} AS DOUBLE) NOT NULL)" for j in ids)
-    if is_flat and scan.run(f"SELECT 1 FROM whole WHERE {decimals} LIMIT 1").fetchall():
+    decimals = ", ".join(f"CASE WHEN contains(wanted{j}, '.') THEN TRY_CAST(wanted{j} AS DOUBLE) END" for j in ids)
+    if is_flat and scan.run(f"SELECT 1 FROM whole WHERE coalesce({decimals}) NOT NULL LIMIT 1").fetchall():
         load(keys)
     if sniffed is not None and more:
         cells = scan.run(f"SELECT spanning FROM whole WHERE spanning NOT NULL LIMIT {SAMPLE_ROWS}").fetchall()
