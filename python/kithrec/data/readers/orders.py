@@ -151,7 +151,7 @@ def _filled(
     marks_lines = squeezed(names["item"]).startswith("line")
     stated = [*map(squeezed, schema.order_fields or ())]
     spread = {name: keys for name in blanks if squeezed(name) in stated}
-    doubted = {}
+    doubted: dict[str, Array] = {}
     for orders in runs, keys:
         for name, is_plain in _once_an_order(blanks, orders, marks_lines).items():
             (spread if is_plain or squeezed(name) in stated else doubted)[name] = orders
