@@ -73,7 +73,8 @@ CatalogueTuple build_catalogue(const py::array& items, const py::array& bias, in
 
 py::tuple top_n(const py::array& queries, const CatalogueTuple& catalogue, const py::tuple& excluded,
                 const std::optional<py::array>& allowed, Index n, int threads, const std::optional<py::tuple>& sparse,
-                const std::optional<py::array>& groups, Index most_per_group) {
+                const std::optional<py::array>& groups, Index most_per_group,
+                const std::optional<py::array>& give_up_at) {
   const auto& [item_vectors, bias, panels, terms, order] = catalogue;
   const ConstMatrix vectors = finite_vectors(queries, "queries", threads);
   const Index items = bias.size();
@@ -89,7 +90,9 @@ py::tuple top_n(const py::array& queries, const CatalogueTuple& catalogue, const
   const rank::Filter filter{csr(excluded, "excluded", vectors.rows, items),
                             allowed ? vector<const bool>(*allowed, "allowed", items) : nullptr,
                             groups ? vector<const Column>(*groups, "groups", items) : nullptr, most_per_group};
-  const rank::Queries terms_of_queries{vectors, sparse_term(sparse, vectors.rows, items, threads)};
+  const rank::Queries terms_of_queries{
+      vectors, sparse_term(sparse, vectors.rows, items, threads),
+      give_up_at ? vector<const float>(*give_up_at, "give_up_at", vectors.rows) : nullptr};
 
   py::array_t<Column> best({vectors.rows, n});
   py::array_t<Column> counts(vectors.rows);
@@ -133,7 +136,7 @@ py::array_t<Column> select_from_pools(const py::tuple& pools, const py::tuple& g
 void register_rank(py::module_& module) {
   module.def("build_catalogue", &build_catalogue, "items"_a, "bias"_a, "threads"_a, "subset"_a = py::none());
   module.def("top_n", &top_n, "queries"_a, "catalogue"_a, "excluded"_a, "allowed"_a, "n"_a, "threads"_a,
-             "sparse"_a = py::none(), "groups"_a = py::none(), "most_per_group"_a = 0);
+             "sparse"_a = py::none(), "groups"_a = py::none(), "most_per_group"_a = 0, "give_up_at"_a = py::none());
   module.def("select", &select_from_pools, "pools"_a, "groups"_a, "limits"_a, "vectors"_a, "diversity"_a, "n"_a,
              "threads"_a);
   module.def("score_pairs", &score_pairs, "queries"_a, "items"_a, "bias"_a, "query_rows"_a, "item_rows"_a, "threads"_a,

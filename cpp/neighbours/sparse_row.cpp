@@ -21,7 +21,9 @@ Index count_at_least(const std::int32_t* keys, Index size, std::int32_t threshol
   return count;
 }
 
-// Sorts by the high half, a byte at a time. Comparisons would mispredict on every other one.
+}  // namespace
+
+// It goes a byte at a time. Comparisons would mispredict on every other one.
 void sort_by_column(std::uint64_t* entries, Index size, std::vector<std::uint64_t>& spare) {
   constexpr Index kLeastForRadix = 48;
   if (size < kLeastForRadix) return std::sort(entries, entries + size);
@@ -38,8 +40,6 @@ void sort_by_column(std::uint64_t* entries, Index size, std::vector<std::uint64_
   }
   if (from != entries) std::copy_n(from, size, entries);
 }
-
-}  // namespace
 
 void Entries::resize(Index count) {
   size = count;
@@ -149,10 +149,7 @@ void RowBlocks::append(Index row, const Entries& entries) {
   const Index start = std::ssize(block);
   if (start == 0) block.reserve(entries.size * std::min(grain_, rows()));
   block.resize(start + entries.size);
-  for (Index j = 0; j < entries.size; ++j) {
-    block[start + j] =
-        static_cast<std::uint64_t>(entries.columns[j]) << 32 | std::bit_cast<std::uint32_t>(entries.values[j]);
-  }
+  for (Index j = 0; j < entries.size; ++j) block[start + j] = packed(entries.columns[j], entries.values[j]);
   lengths_[row] = entries.size;
 }
 
@@ -167,8 +164,8 @@ void RowBlocks::move_to(CsrBuffers out, const Team& team) {
     const Index first = out.indptr[begin];
     for (Index r = begin; r < end; ++r) sort_by_column(block.data() + (out.indptr[r] - first), lengths_[r], spare);
     for (Index j = 0; j < std::ssize(block); ++j) {
-      out.indices[first + j] = static_cast<Column>(block[j] >> 32);
-      out.values[first + j] = std::bit_cast<float>(static_cast<std::uint32_t>(block[j]));
+      out.indices[first + j] = column_of(block[j]);
+      out.values[first + j] = value_of(block[j]);
     }
   });
 }

@@ -76,6 +76,10 @@ inline void byte_products(const RoundedQuery* queries, const std::uint8_t* panel
         const __m256i four = _mm256_set1_epi32(queries[q].quad(k));
         sums[q][0] = _mm256_add_epi16(sums[q][0], _mm256_maddubs_epi16(low, four));
         sums[q][1] = _mm256_add_epi16(sums[q][1], _mm256_maddubs_epi16(high, four));
+#ifdef __GNUC__
+        // Or GCC 12 makes all the products first, and has no registers left for the sums.
+        __asm__ volatile("" : "+x"(sums[q][0]), "+x"(sums[q][1]));
+#endif
       }
     }
     for (int q = 0; q < count; ++q) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/simd.hpp"
+#include "neighbours/sparse_row.hpp"
 #include "rank/byte_products.hpp"
 
 namespace kithrec::rank {
@@ -14,7 +15,11 @@ namespace {
 
 using namespace simd;
 
-constexpr int kTileQueries = 6;  // Twelve registers of sums leave four for operands.
+constexpr int kTileQueries = 6;    // Twelve registers of sums leave four for operands.
+constexpr Index kBlockPanels = 8;  // They stay in cache while all of a task's queries pass over them.
+constexpr Index kBlockItems = kBlockPanels * kPanelItems;
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr float kNoTerms[kPanelItems] = {};
 
 float score(const float* query, const float* item, Index factors, float bias) {
   Packet even = zero();
@@ -55,9 +60,14 @@ EIGEN_ALWAYS_INLINE bool is_among(std::span<const Column> sorted, Column item) {
 class Search;
 
 struct Shortlisted {
-  Search* search;
   Column item;
   float bound;
+  float sparse;  // Its sparse term.
+};
+
+struct Waiting {
+  Search* search;
+  Shortlisted one;
 };
 
 // One query's best items so far, as a heap with the worst on top.
@@ -66,13 +76,17 @@ struct Shortlisted {
 // takes the place of the worst of its group if that group is full, and otherwise of the worst of all.
 class Search {
  public:
-  Search(const Queries& queries, Index query, const Catalogue& catalogue, const Filter& filter, Index n)
+  // With each item's place in the catalogue as `positions`, the sparse term is added to the bounds as the scan goes.
+  // Otherwise its items are scored in full, and first, so that the scan starts with a high threshold.
+  Search(const Queries& queries, Index query, const Catalogue& catalogue, const Filter& filter, Index n,
+         const Column* positions, std::vector<std::uint64_t>& spare)
       : catalogue_(catalogue),
         vector_(queries.vectors.row(query)),
-        support_(support_of(queries, query)),
         excluded_(filter.excluded.row(query)),
         filter_(filter),
-        n_(n) {
+        n_(n),
+        is_rough_(queries.give_up_at),
+        give_up_at_(is_rough_ ? queries.give_up_at[query] : kInfinity) {
     whole_.resize(catalogue.panels.cols / kPanelItems);
     const Rounding rounding = round_to_bytes(vector_, queries.vectors.cols, kMostQueryPair, whole_.data());
     norm_ = rounding.norm;
@@ -85,13 +99,40 @@ class Search {
     // In units of the two scales, (q + e)·(y + f) = q·y + e·(y + f) + q·f; and floats may err by K·ε of the norms.
     const double item_error = catalogue.size ? catalogue.terms.row(0)[Catalogue::kMostError] : 0;
     const double margin = kNorm * (rounding.error + item_error + kNorm * float_error());
-    margin_ = 1 + static_cast<std::int32_t>(margin > 0 ? std::min(margin, 1e6) : 0);
+    margin_ = is_rough_ ? 0 : 1 + static_cast<std::int32_t>(margin > 0 ? std::min(margin, 1e6) : 0);
     best_.reserve(n);
     if (filter.groups) {
       floors_.resize(kSlots);
       members_.resize(kSlots);
     }
-    if (!support_.empty()) offer_support(queries.sparse.values + queries.sparse.indptr[query]);
+    const auto support = support_of(queries, query);
+    ahead_.reserve(positions ? support.size() : 0);
+    auto excluded = excluded_.begin();
+    for (std::size_t j = 0; j < support.size(); ++j) {
+      while (excluded != excluded_.end() && *excluded < support[j]) ++excluded;
+      const bool is_open = (excluded == excluded_.end() || *excluded != support[j]) && is_allowed(support[j]);
+      const float term = queries.sparse.values[queries.sparse.indptr[query] + j];
+      if (positions && positions[support[j]] >= 0) {
+        ahead_.push_back(neighbours::packed(positions[support[j]], term));
+      } else if (is_open) {  // A user's own items are often most of the row.
+        deferred_.push_back({support[j], kInfinity, term});
+      }
+    }
+    neighbours::sort_by_column(ahead_.data(), std::ssize(ahead_), spare);
+    offer_deferred();
+    deferred_.shrink_to_fit();
+    if (!positions) scored_ = support;
+  }
+
+  // Whether the scan needs only the panels in which the dense term can reach the list.
+  bool may_skip_panels() const { return !is_rough_ && ahead_.empty(); }
+
+  // Writes the sparse terms of the block that starts at `first`, where `out` is all zeros.
+  EIGEN_ALWAYS_INLINE void take_sparse_terms(Index first, float* out) {
+    std::size_t next = next_;
+    for (; next < ahead_.size() && neighbours::column_of(ahead_[next]) < first + kBlockItems; ++next)
+      out[neighbours::column_of(ahead_[next]) - first] = neighbours::value_of(ahead_[next]);
+    next_ = next;
   }
 
   RoundedQuery rounded() const { return {whole_.data(), offset_, margin_}; }
@@ -99,7 +140,8 @@ class Search {
   // Cauchy–Schwarz: no score from `panel` on passes |q|·norm + bias.
   bool can_improve(Index panel) const {
     const float* terms = catalogue_.terms.row(panel);
-    return norm_ * terms[Catalogue::kMostNorm] * (1 + float_error()) + terms[Catalogue::kMostBias] >= threshold_;
+    return threshold_ <= give_up_at_ &&
+           norm_ * terms[Catalogue::kMostNorm] * (1 + float_error()) + terms[Catalogue::kMostBias] >= threshold_;
   }
 
   // Multiplies with a panel one part at a time, the last first, and gives up once no item can reach the list whatever
@@ -122,45 +164,63 @@ class Search {
       for (Index j = 0; j < kPanelItems; ++j) products[j] += of_part[0][j];
       const double needed = threshold_ - most_before[part] - 1e-6 * (std::abs(threshold_) + most_before[part]);
       float bounds[kPanelItems];
-      if (part > 0 && needed > -3e38 && !reaching(panel, products, static_cast<float>(needed), bounds)) return false;
+      if (part > 0 && needed > -3e38 && !reaching(panel, products, kNoTerms, static_cast<float>(needed), bounds))
+        return false;
     }
     return true;
   }
 
   // Writes the bound of each of a panel's scores, and returns a bit for each that is at least `least`.
-  EIGEN_ALWAYS_INLINE std::uint32_t reaching(Index panel, const std::int32_t* products, float least,
-                                             float* bounds) const {
+  EIGEN_ALWAYS_INLINE std::uint32_t reaching(Index panel, const std::int32_t* products, const float* sparse,
+                                             float least, float* bounds) const {
     const float* terms = catalogue_.terms.row(panel);
     std::uint32_t lanes = 0;
     for (Index j = 0; j < kPanelItems; j += kLanes) {
       const Packet most = mul(load_as_floats(products + j), broadcast(scale_));
-      const Packet bound = madd(most, load(terms + Catalogue::kScales + j), load(terms + Catalogue::kBiases + j));
+      const Packet dense = madd(most, load(terms + Catalogue::kScales + j), load(terms + Catalogue::kBiases + j));
+      const Packet bound = add(dense, load(sparse + j));
       store(bounds + j, bound);
       lanes |= lanes_at_least(bound, least) << j;
     }
     return lanes;
   }
 
-  // Adds to `waiting` the panel's items whose bounds reach the list, and asks for their vectors.
-  EIGEN_ALWAYS_INLINE void shortlist(Index panel, const std::int32_t* products, Shortlisted*& waiting) {
+  // Takes up the panel's items whose bounds reach the list. Those that will probably enter go to `waiting`.
+  EIGEN_ALWAYS_INLINE void shortlist(Index panel, const std::int32_t* products, const float* sparse,
+                                     Waiting*& waiting) {
     float bounds[kPanelItems];
-    for (std::uint32_t lanes = reaching(panel, products, threshold_, bounds); lanes; lanes &= lanes - 1) {
+    for (std::uint32_t lanes = reaching(panel, products, sparse, threshold_, bounds); lanes; lanes &= lanes - 1) {
       const int lane = std::countr_zero(lanes);
       if (panel * kPanelItems + lane >= catalogue_.size) break;
-      const Column item = catalogue_.order[panel * kPanelItems + lane];
-      if (!is_allowed(item)) continue;
-      prefetch(catalogue_.vectors.row(item), catalogue_.vectors.cols);
-      *waiting++ = {this, item, bounds[lane]};
+      const Shortlisted one{catalogue_.order[panel * kPanelItems + lane], bounds[lane], sparse[lane]};
+      if (!is_allowed(one.item)) continue;
+      const float margin =
+          static_cast<float>(margin_) * scale_ * catalogue_.terms.row(panel)[Catalogue::kScales + lane];
+      if (is_rough_) {
+        offer(one, true);
+      } else if (one.bound - margin < threshold_) {
+        defer(one);
+      } else {
+        prefetch_vector(one.item);
+        *waiting++ = {this, one};
+      }
     }
   }
 
-  EIGEN_DONT_INLINE void offer(Column item, float bound) {
-    if (bound < threshold_ || is_under_floor(group_of(item), bound) || is_among(support_, item)) return;
-    const Candidate candidate{dense_score(item), item, group_of(item)};
+  EIGEN_DONT_INLINE void offer(const Shortlisted& one, bool by_bound = false) {
+    const auto [item, bound, sparse] = one;
+    if (bound < threshold_ || is_under_floor(group_of(item), bound) || is_among(scored_, item)) return;
+    const Candidate candidate{by_bound ? bound : dense_score(item) + sparse, item, group_of(item)};
     if (would_enter(candidate)) insert(candidate);
   }
 
-  void write(const Ranking& out, Index query) {
+  void finish(const Ranking& out, Index query) {
+    for (; next_ < ahead_.size() && threshold_ <= give_up_at_; ++next_) {  // The scan ended before these.
+      const Column item = catalogue_.order[neighbours::column_of(ahead_[next_])];
+      if (is_allowed(item)) deferred_.push_back({item, kInfinity, neighbours::value_of(ahead_[next_])});
+    }
+    offer_deferred();
+    if (threshold_ > give_up_at_) best_.clear();
     std::sort_heap(best_.begin(), best_.end());
     out.counts[query] = static_cast<Column>(best_.size());
     best_.resize(n_, {0, -1});
@@ -226,23 +286,36 @@ class Search {
     if (std::ssize(best_) == n_) threshold_ = best_.front().score;
   }
 
-  // These come first, so that the dense search starts with a high threshold.
-  void offer_support(const float* values) {
+  EIGEN_ALWAYS_INLINE void prefetch_vector(Column item) const {
+    prefetch(catalogue_.vectors.row(item), catalogue_.vectors.cols);
+  }
+
+  // Most of these fall short of the threshold that the search ends with.
+  EIGEN_ALWAYS_INLINE void defer(const Shortlisted& one) {
+    constexpr std::size_t kMostDeferred = 1024;
+    deferred_.push_back(one);
+    if (deferred_.size() < kMostDeferred) return;
+    drop_hopeless();
+    if (deferred_.size() > kMostDeferred / 2) offer_deferred();
+  }
+
+  void drop_hopeless() {
+    std::size_t kept = 0;
+    for (const Shortlisted& one : deferred_) {
+      deferred_[kept] = one;
+      kept += !(one.bound < threshold_);
+    }
+    deferred_.resize(kept);
+  }
+
+  void offer_deferred() {
+    drop_hopeless();
     constexpr std::size_t kAhead = 6;
-    std::vector<Column> open;  // Places in the support. A user's own items are often most of it, and excluded.
-    open.reserve(support_.size());
-    auto excluded = excluded_.begin();
-    for (std::size_t j = 0; j < support_.size(); ++j) {
-      while (excluded != excluded_.end() && *excluded < support_[j]) ++excluded;
-      if ((excluded == excluded_.end() || *excluded != support_[j]) && is_allowed(support_[j]))
-        open.push_back(static_cast<Column>(j));
+    for (std::size_t j = 0; j < deferred_.size(); ++j) {
+      prefetch_vector(deferred_[std::min(j + kAhead, deferred_.size() - 1)].item);
+      offer(deferred_[j]);
     }
-    for (std::size_t j = 0; j < open.size(); ++j) {
-      const Column item = support_[open[j]];
-      prefetch(catalogue_.vectors.row(support_[open[std::min(j + kAhead, open.size() - 1)]]), catalogue_.vectors.cols);
-      const Candidate candidate{dense_score(item) + values[open[j]], item, group_of(item)};
-      if (would_enter(candidate)) insert(candidate);
-    }
+    deferred_.clear();
   }
 
   // Puts a candidate in the place of the worst.
@@ -259,10 +332,15 @@ class Search {
 
   const Catalogue& catalogue_;
   const float* vector_;
-  std::span<const Column> support_;  // The items of the query's sparse row.
   std::span<const Column> excluded_;
   const Filter& filter_;
   Index n_;
+  bool is_rough_;
+  float give_up_at_;
+  std::span<const Column> scored_;    // The items that the scan must pass over.
+  std::vector<std::uint64_t> ahead_;  // The sparse row, by its items' positions.
+  std::size_t next_ = 0;              // The first of them that the scan has not met.
+  std::vector<Shortlisted> deferred_;
   double norm_;
   Index n_parts_;
   std::array<float, kParts> part_norms_;
@@ -270,7 +348,7 @@ class Search {
   float scale_;
   std::int32_t margin_;
   std::int32_t offset_;
-  float threshold_ = -std::numeric_limits<float>::infinity();
+  float threshold_ = -kInfinity;
   std::vector<std::int8_t> whole_;
   std::vector<Candidate> best_;
 
@@ -289,33 +367,45 @@ template <int count>
 void scan(Search* const* searches, const Catalogue& catalogue, Index begin, Index end) {
   [[maybe_unused]] RoundedQuery queries[count];
   for (int q = 0; q < count; ++q) queries[q] = searches[q]->rounded();
-  Shortlisted shortlist[count * kPanelItems];
-  Shortlisted* waiting = shortlist;
+  alignas(64) float sparse[count][kBlockItems] = {};
+  for (int q = 0; q < count; ++q) searches[q]->take_sparse_terms(begin * kPanelItems, sparse[q]);
+  Waiting shortlist[count * kPanelItems];
+  Waiting* waiting = shortlist;
   const auto offer_waiting = [&] {
-    for (const Shortlisted* one = shortlist; one < waiting; ++one) one->search->offer(one->item, one->bound);
+    for (const Waiting* first = shortlist; first < waiting; ++first) first->search->offer(first->one);
     waiting = shortlist;
   };
   for (Index panel = begin; panel < end; ++panel) {
     alignas(64) Products<count> products;
-    if constexpr (count == 1) {
+    if (count == 1 && searches[0]->may_skip_panels()) {
       if (!searches[0]->multiply_in_parts(panel, products[0])) continue;
     } else {
       const Index quads = catalogue.panels.cols / (kQuad * kPanelItems);
       byte_products<count>(queries, catalogue.panels.row(panel), quads, products);
     }
     offer_waiting();  // Their vectors have come meanwhile.
-    for (int q = 0; q < count; ++q) searches[q]->shortlist(panel, products[q], waiting);
+    for (int q = 0; q < count; ++q)
+      searches[q]->shortlist(panel, products[q], sparse[q] + (panel - begin) * kPanelItems, waiting);
   }
   offer_waiting();
+}
+
+// Each item's place in the catalogue, or -1 for one that is left out. It is empty where the sparse terms are
+// better scored in full: with short vectors, or few queries.
+std::vector<Column> positions_for(const Queries& queries, const Catalogue& catalogue) {
+  constexpr Index kLeastFactors = 48;
+  if (!queries.sparse.indptr || catalogue.vectors.cols < kLeastFactors) return {};
+  if (queries.vectors.rows < kTileQueries && !queries.give_up_at) return {};
+  std::vector<Column> positions(catalogue.vectors.rows, -1);
+  for (Index j = 0; j < catalogue.size; ++j) positions[catalogue.order[j]] = static_cast<Column>(j);
+  return positions;
 }
 
 }  // namespace
 
 void top_n(const Queries& queries, const Catalogue& catalogue, const Filter& filter, const Ranking& out,
            const Team& team) {
-  // A block of panels stays in cache while all of a task's queries pass over it. A task is at most a few billion
-  // multiply-adds, so that an interrupt is seen soon.
-  constexpr Index kBlockPanels = 8;
+  // A task is at most a few billion multiply-adds, so that an interrupt is seen soon.
   constexpr Index kLeastTiles = 8;  // With fewer, reading the panels takes longer than the arithmetic.
   constexpr Index kTaskWork = Index{1} << 32;
   const Index panels = catalogue.panels.rows;
@@ -323,13 +413,16 @@ void top_n(const Queries& queries, const Catalogue& catalogue, const Filter& fil
   const Index tiles = std::min(kTaskWork / (kTileQueries * (panels * catalogue.panels.cols + 4096 * out.items.cols)),
                                std::max(ceil_div(each, 4), std::min(each, kLeastTiles)));
   const Index grain = kTileQueries * std::clamp<Index>(tiles, 1, 64);
+  const std::vector<Column> positions = positions_for(queries, catalogue);
 
   parallel_for(team, queries.vectors.rows, grain, [&](Index begin, Index end, int) {
     std::vector<Search> searches;
     std::vector<Search*> active;
+    std::vector<std::uint64_t> spare;
     searches.reserve(end - begin);
     for (Index q = begin; q < end; ++q)
-      active.push_back(&searches.emplace_back(queries, q, catalogue, filter, out.items.cols));
+      active.push_back(&searches.emplace_back(queries, q, catalogue, filter, out.items.cols,
+                                              positions.empty() ? nullptr : positions.data(), spare));
 
     for (Index first = 0; first < panels && !active.empty(); first += kBlockPanels) {
       std::erase_if(active, [&](const Search* search) { return !search->can_improve(first); });
@@ -339,7 +432,7 @@ void top_n(const Queries& queries, const Catalogue& catalogue, const Filter& fil
         scan<kTileQueries>(&active[q], catalogue, first, last);
       for (; q < std::ssize(active); ++q) scan<1>(&active[q], catalogue, first, last);
     }
-    for (Index q = begin; q < end; ++q) searches[q - begin].write(out, q);
+    for (Index q = begin; q < end; ++q) searches[q - begin].finish(out, q);
   });
 }
 

@@ -1,7 +1,7 @@
 // Exact top-N by score(q, i) = vector_q · item_i + bias_i + sparse(q, i), without a queries × items array.
 //
-// The items of a query's sparse row are scored in full. For the others, rounded vectors give an upper bound on each
-// score, and only an item whose bound reaches the query's list is scored in floats.
+// Rounded vectors give an estimate of each score and an upper bound. An item is scored in floats at once if its
+// estimate reaches the query's list, and at the end if only its bound still does.
 #pragma once
 
 #include "core/parallel.hpp"
@@ -13,6 +13,9 @@ namespace kithrec::rank {
 struct Queries {
   ConstMatrix vectors;
   Csr sparse = {};  // Queries × items, with sorted rows. A null indptr means that there is no sparse term.
+  // If given, the search is a rough one: the estimates stand for the scores, and a query gets no list once a full one
+  // has passed its score here.
+  const float* give_up_at = nullptr;
 };
 
 struct Filter {

@@ -76,6 +76,7 @@ def top_n(
     sparse: _Csr | None = None,
     groups: Positions | None = None,
     most_per_group: int = 0,
+    give_up_at: Floats | None = None,
 ) -> tuple[Positions, Floats, Positions]: ...
 def select(
     pools: _Csr, groups: _Csr, limits: Positions, vectors: Floats, diversity: float, n: int, threads: int

@@ -2,15 +2,18 @@
 
 import numpy as np
 
+from kithrec._native import kernels
+from kithrec._native.search_index import Index
 from kithrec._util.arrays import Array, Floats, Mask, Positions, renumbering
 from kithrec.data.sparse import SparseRows
 from kithrec.models.blend.softmax import Candidates
 from kithrec.ranking.queries import Queries
-from kithrec.ranking.scorer import Scorer
+from kithrec.ranking.results import TopN
 from kithrec.signals.signal_set import SignalSet, SignalValues
 from kithrec.signals.similarities import highest
 
 _RANDOM = 25
+_USERS_AT_ONCE = 2000
 _NO_OPTION = -1e4
 
 
@@ -80,7 +83,7 @@ def add_outside_option(candidates: Candidates, others: SparseRows, targets: Spar
 
 
 class CandidateSearch:
-    """Finds users' best items among some, for any weights. Only the `searched` ones are scored in full."""
+    """Finds roughly users' best items among some, for any weights. Only the `searched` ones are scored in full."""
 
     def __init__(self, signal_set: SignalSet, among: Mask, searched: Positions, threads: int) -> None:
         self._signal_set = signal_set
@@ -90,25 +93,41 @@ class CandidateSearch:
         self._is_unsearched = among & (self._places < 0)
         self._threads = threads
 
-    def best(self, values: SignalValues, weights: Floats, n: int, users: Array | None = None) -> SparseRows:
+    def best(
+        self, values: SignalValues, weights: Floats, n: int, users: Array | None = None, stakes: Floats | None = None
+    ) -> SparseRows:
         """Return about `n` new items for each of `users`, by default all. `weights` are everyone × signals.
 
-        The better an item, the higher its value.
+        The better an item, the higher its value. A user gets none if `n` items beat their score in `stakes`.
         """
         users = np.arange(len(weights)) if users is None else users
+        stakes = np.full(len(weights), np.inf, np.float32) if stakes is None else stakes
         typical = weights.mean(axis=0)
-        vectors, by_popularity, sparse = values.queries(weights, typical, users)
+        index = kernels.build_catalogue(self._vectors, self._signal_set.bias(typical)[self._searched], self._threads)
+        found = []
+        for rows in np.array_split(users, len(users) // _USERS_AT_ONCE + 1):
+            queries = values.queries(weights, typical, rows)
+            found.append(self._of_queries(queries, index, values.likes.take(rows), n, stakes[rows]))
+        return SparseRows.empty(*values.likes.shape).with_rows(users, SparseRows.stacked(found), len(weights))
+
+    def _of_queries(self, queries: Queries, index: Index, likes: SparseRows, n: int, stakes: Floats) -> SparseRows:
+        vectors, _, sparse = queries
         assert sparse is not None
-        likes = values.likes.take(users)
-        bias = self._signal_set.bias(typical)[self._searched]
-        queries = Queries(vectors, by_popularity, sparse.with_columns(self._places, len(bias)))
-        excluded = likes.with_columns(self._places, len(bias))
-        found = Scorer(self._vectors, bias, bias).top_n(queries, n, excluded, None, self._threads).flattened()
-        shape = values.likes.shape
-        best = SparseRows.from_triplets(users[found.queries], self._searched[found.items], 1 / found.ranks, shape)
+        size = len(self._searched)
+        terms, excluded = (one.with_columns(self._places, size) for one in (sparse, likes))
+        lists = TopN(*kernels.top_n(vectors, index, excluded, None, min(n, size), self._threads, terms, None, 0, stakes))
+        found = lists.flattened()
+        best = SparseRows.from_triplets(found.queries, self._searched[found.items], 1 / found.ranks, likes.shape)
         if not self._is_unsearched.any():
             return best
-        reached = highest(without(sparse.where(self._is_unsearched[sparse.indices]), likes), n // 2, self._threads)
-        return best.plus(
-            SparseRows.from_triplets(users[reached.row_numbers()], reached.indices, np.full(reached.nnz, 4 / n), shape)
-        )
+        is_open = self._is_unsearched[sparse.indices] & np.repeat(lists.counts > 0, sparse.lengths())
+        reached = highest(without(sparse.where(is_open), likes), n // 2, self._threads)
+        return best.plus(reached.with_values(np.full(reached.nnz, 4 / n)))
+
+    def stakes(self, values: SignalValues, weights: Floats, targets: SparseRows) -> Floats:
+        """Return the score that each user's list must reach down to, for one of their `targets` to be in it."""
+        scores = scores_of(candidates_of(values, targets, targets), weights)
+        scores[self._is_unsearched[targets.indices]] = np.inf  # A sparse signal may reach it.
+        stakes = np.full(targets.n_rows, -np.inf, np.float32)
+        np.maximum.at(stakes, targets.row_numbers(), scores)
+        return stakes

@@ -152,6 +152,7 @@ class _Learner:
         self._contexts = contexts
         self._new_items = new_items
         self._is_used = signal_set.sources.statistics.audiences > 0
+        self._is_new = np.zeros_like(self._is_used) if new_items is None else new_items.is_new
         self._search = each.CandidateSearch(self._signals, self._is_used, _searched_items(self._signals), threads)
         self._threads = threads
 
@@ -187,16 +188,26 @@ class _Learner:
 
         new_targets = each.without(targets, values.likes)
         random = each.random_items(values.likes, self._is_used)
+
+        def searched(n: int, offered: SparseRows, among: Array | None = None) -> SparseRows:
+            # An example counts only if a target is a candidate, so most searches can be given up early.
+            stakes = self._search.stakes(values, by_user(), new_targets)
+            owners = targets.row_numbers()
+            counts_anyway = offered.contains(owners, targets.indices) | values.likes.contains(owners, targets.indices)
+            stakes[owners[counts_anyway | self._is_new[targets.indices]]] = np.inf
+            return self._search.best(values, by_user(), n, among, stakes)
+
         # Searching is most of the work. So a few users find the first weights, and tell whether to search again.
         few = np.arange(targets.n_rows)[:: targets.n_rows // _FEW_USERS + 1]
-        pairs = self._search.best(values, by_user(), _FIRST_BEST, few)
+        pairs = searched(_FIRST_BEST, random, few)
         pairs = pairs.union(random.where(np.repeat(pairs.lengths() > 0, random.lengths())))
         fit(NEW, *each.with_targets(values, pairs, new_targets), prior[NEW])
+        pairs = pairs.union(random)
         for done in range(_MOST_ROUNDS):
-            best = self._search.best(values, by_user(), _BEST if done else _FIRST_BEST)
-            pairs = pairs.union(best).union(random)
+            best = searched(_BEST if done else _FIRST_BEST, pairs)
+            pairs = pairs.union(best)
             fit(NEW, *each.with_targets(values, pairs, new_targets), prior[NEW])
-            tried = self._search.best(values, by_user(), _BEST, few)
+            tried = self._search.best(values, by_user(), _BEST, few[best.lengths()[few] > 0])
             if pairs.contains(tried.row_numbers(), tried.indices).sum() >= _ENOUGH * tried.nnz:
                 break
         best = highest(best, _BEST, self._threads)

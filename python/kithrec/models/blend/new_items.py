@@ -55,7 +55,7 @@ class NewItemLearner:
         self._columns = [j for j, signal in enumerate(signal_set.signals) if signal.applies_to == "unused"]
         self._level = [signal.name for signal in signal_set.signals].index("unused")
         self._signals = signal_set.only(self._columns)
-        self._is_new = is_new
+        self.is_new = is_new
         is_searched = is_new & (np.random.default_rng(0).random(len(is_new)) * is_new.sum() < _MOST_SEARCHED)
         self._search = each.CandidateSearch(
             self._signals, is_new, np.flatnonzero(is_searched).astype(np.int32), threads
@@ -67,7 +67,7 @@ class NewItemLearner:
 
         The examples are all their users in the past, who are several times as many as the held-out part has.
         """
-        is_new = self._is_new
+        is_new = self.is_new
         rows = holdout.past.all_users()
         theirs = rows.history.where(is_new[rows.history.indices] & (rows.history.values > 0))
         users = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(theirs.lengths()))[:MOST_EXAMPLES])
@@ -100,7 +100,7 @@ class NewItemLearner:
         values = SignalValues(self._signals, users, self._threads)
         by_user = weights_at(context, weights[:, self._columns])
         pairs = self._search.best(values, by_user, _BEST_BESIDE_USED)
-        used = used.where(~self._is_new[used.indices])
+        used = used.where(~self.is_new[used.indices])
         if not (has_both := (pairs.lengths() > 0) & (used.lengths() > 0)).any():
             return weights
         candidates = each.candidates_of(values, pairs, targets)
