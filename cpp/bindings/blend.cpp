@@ -9,7 +9,7 @@ py::tuple softmax_derivatives(const py::array& indptr, const py::array& features
                               const py::array& targets, const py::array& weights, const py::array& factors,
                               int threads) {
   constexpr Index kMostSignals = 256;
-  const auto values = matrix<const float>(features, "features");
+  const auto values = matrix<const blend::Half>(features, "features");
   const auto by_user = matrix<const float>(weights, "weights", kAnySize, values.cols);
   const auto of_hessians = matrix<const float>(factors, "factors", by_user.rows);
   require(of_hessians.cols <= kMostSignals, "factors", "be few");

@@ -3,6 +3,7 @@
 #include <pybind11/stl.h>
 
 #include "bindings/sparse_rows.hpp"
+#include "blend/halves.hpp"
 #include "blend/reasons.hpp"
 
 namespace kithrec::bindings {
@@ -235,26 +236,36 @@ class SignalValues {
     });
   }
 
-  void at(const py::tuple& pairs, const py::array& values, int threads) const {
+  // Writes the values of the signals `columns` for each pair, and then zeros.
+  void at(const py::tuple& pairs, const py::array& columns, const py::array& values, int threads) const {
     const Csr wanted = csr(pairs, "pairs", rows(), set_.items);
-    const auto out = matrix<float>(values, "out", wanted.size());
-    require(out.cols >= set_.size(), "out", "have a column for each signal");
+    const std::span<const Column> signals(indices(columns, "columns", set_.size()), columns.size());
+    const auto out = matrix<blend::Half>(values, "out", wanted.size());
+    require(out.cols >= std::ssize(signals), "out", "have a column for each signal");
     run(threads, [&](const Team& team) {
       blend::for_each_user(set_, rows(), rows_per_task(wanted), team, [&](Index r, Scratch& scratch) {
-        users_[r].values(wanted.row(r), out.slice(wanted.indptr[r], wanted.indptr[r + 1]), scratch);
+        const auto items = wanted.row(r);
+        if (items.empty()) return;
+        std::vector<float> floats(items.size() * set_.size());
+        const Matrix all{floats.data(), std::ssize(items), set_.size(), set_.size()};
+        users_[r].values(items, all, scratch);
+        for (Index p = 0; p < all.rows; ++p) {
+          blend::Half* row = out.row(wanted.indptr[r] + p);
+          const auto half = [&](Column signal) { return blend::to_half(all.row(p)[signal]); };
+          std::fill(std::ranges::transform(signals, row, half).out, row + out.cols, blend::Half{0});
+        }
       });
     });
   }
 
-  py::tuple queries(const py::array& users, const py::array& weights, const py::array& in_bias, int threads) const {
-    const Column* asked = indices(users, "users", rows());
-    const auto by_user = matrix<const float>(weights, "weights", users.size(), set_.size());
+  py::tuple queries(const py::array& weights, const py::array& in_bias, int threads) const {
+    const auto by_user = matrix<const float>(weights, "weights", rows(), set_.size());
     const float* biased = vector<const float>(in_bias, "in_bias", set_.size());
     const auto [vectors, sparse] =
         signals_.each_query(by_user.rows, grain_, threads, [&](Index r, float* out, Scratch& scratch) {
           std::vector<float> by_class(signals_.n_weights());
           for (Index j = 0; j < std::ssize(by_class); ++j) by_class[j] = by_user.row(r)[j % set_.size()];
-          users_[asked[r]].query(by_class.data(), biased, out, scratch);
+          users_[r].query(by_class.data(), biased, out, scratch);
         });
     return py::make_tuple(vectors, sparse);
   }
@@ -286,8 +297,8 @@ void register_signals(py::module_& module) {
   py::class_<SignalValues>(module, "SignalValues", py::module_local())
       .def(py::init<const Signals&, const BatchTuple&, int>(), "signals"_a, "users"_a, "threads"_a,
            py::keep_alive<1, 2>())
-      .def("at", &SignalValues::at, "pairs"_a, "out"_a, "threads"_a)
-      .def("queries", &SignalValues::queries, "users"_a, "weights"_a, "in_bias"_a, "threads"_a);
+      .def("at", &SignalValues::at, "pairs"_a, "columns"_a, "out"_a, "threads"_a)
+      .def("queries", &SignalValues::queries, "weights"_a, "in_bias"_a, "threads"_a);
 }
 
 }  // namespace kithrec::bindings

@@ -46,6 +46,15 @@ void SignalSet::add(Signal signal, Weighting weighting) {
   } else {
     signal.column = signal.shape == Signal::kItem ? n_item_signals++ : n_products++;
   }
+  if (signal.shape == Signal::kProduct) {
+    const auto has_room = [&](const std::vector<Index>& group) {
+      const Csr& ties = signals[group[0]].related;
+      return std::ssize(group) < TieSums::kSignals && ties.indptr == signal.related.indptr &&
+             ties.values == signal.related.values;
+    };
+    const auto group = std::ranges::find_if(products, has_room);
+    (group == products.end() ? products.emplace_back() : *group).push_back(size());
+  }
   signals.push_back(signal);
 }
 
@@ -81,31 +90,29 @@ void User::multiply(Scratch& scratch) {
   neighbours::Entries& entries = scratch.entries;
   TieSums& sums = scratch.sums;
   const Index n_likes = std::ssize(likes);
-  const Signal* summed = nullptr;
-  of_likes_.reserve(set_->n_products * n_likes);
-  starts_ = {0};
-  for (const Signal& signal : set_->signals) {
-    if (signal.shape != Signal::kProduct) continue;
-    const bool has_ties = signal.related.indptr;
-    if (has_ties && !(summed && summed->related.values == signal.related.values &&
-                      summed->related.indptr == signal.related.indptr && summed->weighting == signal.weighting)) {
-      sums.multiply(likes, counts(signal), signal.related);
-      summed = &signal;
-    }
-    entries.resize(n_likes);
-    for (Index j = 0; j < n_likes; ++j)
-      entries.values[j] = has_ties ? sums.of_likes[j][signal.is_squared] : counts(signal)[j];
-    take_logarithms(entries, signal.scale);
-    of_likes_.insert(of_likes_.end(), entries.values.begin(), entries.values.begin() + n_likes);
+  of_likes_.resize(set_->n_products * n_likes);
+  spans_.resize(set_->n_products);
+  for (const std::vector<Index>& group : set_->products) {
+    const Csr& ties = set_->signals[group[0]].related;
+    TieSums::Terms terms[TieSums::kSignals];
+    for (std::size_t s = 0; s < group.size(); ++s)
+      terms[s] = {counts(set_->signals[group[s]]), set_->signals[group[s]].is_squared};
+    if (ties.indptr) sums.multiply(likes, {terms, group.size()}, ties);
+    for (Index s = 0; s < std::ssize(group); ++s) {
+      const Signal& signal = set_->signals[group[s]];
+      entries.resize(n_likes);
+      for (Index j = 0; j < n_likes; ++j) entries.values[j] = ties.indptr ? sums.of_likes[j][s] : terms[s].counts[j];
+      take_logarithms(entries, signal.scale);
+      std::copy_n(entries.values.begin(), n_likes, of_likes_.begin() + signal.column * n_likes);
+      if (!ties.indptr) continue;
 
-    entries.resize(has_ties ? std::ssize(sums.others) : 0);
-    std::copy_n(sums.others.begin(), entries.size, entries.columns.begin());
-    for (Index j = 0; j < entries.size; ++j) entries.values[j] = sums.of_others[j][signal.is_squared];
-    entries.keep_highest(set_->most_new);
-    take_logarithms(entries, signal.scale);
-    reached_.insert(reached_.end(), entries.columns.begin(), entries.columns.begin() + entries.size);
-    of_reached_.insert(of_reached_.end(), entries.values.begin(), entries.values.begin() + entries.size);
-    starts_.push_back(std::ssize(reached_));
+      sums.write_others(s, entries);
+      entries.keep_highest(set_->most_new);
+      take_logarithms(entries, signal.scale);
+      spans_[signal.column] = {std::ssize(reached_), std::ssize(reached_) + entries.size};
+      reached_.insert(reached_.end(), entries.columns.begin(), entries.columns.begin() + entries.size);
+      of_reached_.insert(of_reached_.end(), entries.values.begin(), entries.values.begin() + entries.size);
+    }
   }
   reached_.shrink_to_fit();  // Learning keeps thousands of users.
   of_reached_.shrink_to_fit();
@@ -140,21 +147,26 @@ float User::dense_value(const Signal& signal, Column item) const {
 }
 
 void User::values(std::span<const Column> items, Matrix out, Scratch& scratch) const {
-  for (Index p = 0; p < std::ssize(items); ++p) {
-    for (const ScaledRows& block : set_->blocks)
-      simd::prefetch(block.vectors.row(items[std::min(p + 2, std::ssize(items) - 1)]), set_->factors);
-    for (Index s = 0; s < set_->size(); ++s)
-      out.row(p)[s] = set_->signals[s].shape == Signal::kProduct ? 0 : dense_value(set_->signals[s], items[p]);
-  }
   scratch.mark(items);
+  std::vector<float> of_slots(items.size() + 1);  // The first takes the other items' values, which spares a branch.
+  // One signal at a time, so that the reads of many items overlap.
   for (Index s = 0; s < set_->size(); ++s) {
-    if (set_->signals[s].shape != Signal::kProduct) continue;
-    const Index product = set_->signals[s].column;
-    const auto place = [&](Column item, float value) {
-      if (scratch.slots[item] >= 0) out.row(scratch.slots[item])[s] = value;
-    };
-    for (std::size_t j = 0; j < likes.size(); ++j) place(likes[j], of_likes_[product * likes.size() + j]);
-    for (Index j = starts_[product]; j < starts_[product + 1]; ++j) place(reached_[j], of_reached_[j]);
+    const Signal& signal = set_->signals[s];
+    const Index count = std::ssize(items);
+    if (signal.shape == Signal::kProduct) {
+      std::ranges::fill(of_slots, 0.0f);
+      const auto place = [&](Column item, float value) { of_slots[scratch.slots[item] + 1] = value; };
+      for (std::size_t j = 0; j < likes.size(); ++j) place(likes[j], of_likes_[signal.column * likes.size() + j]);
+      for (auto [j, end] = spans_[signal.column]; j < end; ++j) place(reached_[j], of_reached_[j]);
+      for (Index p = 0; p < count; ++p) out.row(p)[s] = of_slots[p + 1];
+    } else if (signal.shape == Signal::kItem) {
+      for (Index p = 0; p < count; ++p) out.row(p)[s] = set_->item_values.row(items[p])[signal.column];
+    } else {
+      for (Index p = 0; p < count; ++p) {
+        simd::prefetch(set_->blocks[signal.block].vectors.row(items[std::min(p + 4, count - 1)]), set_->factors);
+        out.row(p)[s] = dense_value(signal, items[p]);
+      }
+    }
   }
   scratch.unmark(items);
 }
@@ -178,9 +190,8 @@ void User::query(const float* weights, const float* in_bias, float* vector, Scra
       query[n_blocks * factors + signal.column] = (of_new - in_bias[s]) / set.item_scale;
       gains.row(n_blocks * factors + signal.column) = gain;
     } else if (signal.shape == Signal::kProduct) {
-      const Index first = starts_[signal.column];
-      const Index count = of_new == 0 ? 0 : starts_[signal.column + 1] - first;
-      scratch.total.add(reached_.data() + first, of_reached_.data() + first, count, of_new);
+      const auto [first, end] = spans_[signal.column];
+      scratch.total.add(reached_.data() + first, of_reached_.data() + first, of_new == 0 ? 0 : end - first, of_new);
       const float* values = of_likes_.data() + signal.column * n_likes;
       for (Index j = 0; j < n_likes; ++j)
         own[j] += (is_browsed[j] ? by_class[Mixture::kBrowsed] : by_class[Mixture::kOwn]) * values[j];

@@ -45,7 +45,8 @@ struct SignalSet {
   float item_scale;
   std::vector<std::vector<ScaledRows>> steps;  // Each is a sum.
   std::vector<Signal> signals = {};
-  std::vector<Index> directions = {};  // For each distinct one, the first signal that has it.
+  std::vector<Index> directions = {};             // For each distinct one, the first signal that has it.
+  std::vector<std::vector<Index>> products = {};  // The signals that are products, in groups that read the same ties.
   Index n_item_signals = 0;
   Index n_products = 0;
 
@@ -127,9 +128,9 @@ class User : public History {
 
   const SignalSet* set_ = nullptr;
   bool has_only_profile_ = false;
-  std::vector<float> directions_;  // Directions × factors.
-  std::vector<float> of_likes_;    // Products × likes.
-  std::vector<Index> starts_;      // Of each product's new items, in the next two.
+  std::vector<float> directions_;               // Directions × factors.
+  std::vector<float> of_likes_;                 // Products × likes.
+  std::vector<std::pair<Index, Index>> spans_;  // Of each product's new items, in the next two.
   std::vector<Column> reached_;
   std::vector<float> of_reached_;
 };

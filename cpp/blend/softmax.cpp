@@ -43,9 +43,12 @@ class Softmax {
   // Returns the loss.
   double differentiate(Index user, const float* weights, float* gradient) {
     const Index first = candidates_.indptr[user];
-    features_ = candidates_.features.slice(first, candidates_.indptr[user + 1]);
     const float* targets = candidates_.targets + first;
-    const Index count = features_.rows;
+    Index count = candidates_.indptr[user + 1] - first;
+    if (std::all_of(targets, targets + count, [](float target) { return target == 0; })) count = 0;
+    floats_.resize(count * width_);
+    for (Index j = 0; j < count; ++j) from_halves(candidates_.features.row(first + j), width_, &floats_[j * width_]);
+    features_ = {floats_.data(), count, width_, width_};
     std::fill_n(gradient, width_, 0.0f);
     std::ranges::fill(mean_, 0.0f);
 
@@ -89,7 +92,8 @@ class Softmax {
  private:
   const Candidates& candidates_;
   Index width_;
-  ConstMatrix features_{};
+  std::vector<float> floats_;
+  ConstMatrix features_{};  // The user's, in `floats_`.
   std::vector<float> shares_;
   std::vector<float> mean_;
   std::vector<float> spread_;

@@ -4,14 +4,15 @@
 // the loss is −Σ t log p, its gradient Σ (T·p − t) f, and its Hessian T times the covariance of f under p.
 #pragma once
 
+#include "blend/halves.hpp"
 #include "core/parallel.hpp"
 #include "core/views.hpp"
 
 namespace kithrec::blend {
 
 struct Candidates {
-  const Index* indptr;   // Where each user's candidates start.
-  ConstMatrix features;  // Candidates × signals, padded to a multiple of kFactorMultiple.
+  const Index* indptr;         // Where each user's candidates start.
+  Dense<const Half> features;  // Candidates × signals, padded to a multiple of kFactorMultiple.
   const float* offsets;
   const float* targets;
 };

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/entry.hpp"
 #include "core/simd.hpp"
 
 namespace kithrec {
@@ -13,8 +14,6 @@ namespace {
 
 constexpr Index kValuesPerTask = Index{1} << 16;
 constexpr Index kScatterAhead = 16;
-
-using Entry = std::pair<Column, float>;
 
 // A stable counting sort by `keys`. It writes where each bucket starts to `indptr`, and calls move(begin, end, cursor)
 // for ranges of entries, where entry j belongs at cursor[keys[j]]++. Each thread takes one run of the entries and
@@ -48,19 +47,22 @@ void counting_sort(const Column* keys, Index size, Index buckets, Index* indptr,
 }
 
 // Sorts and merges `entries` into the given arrays, and returns how many are left.
-Index merge_row(std::vector<Entry>& entries, Aggregate aggregate, Column* indices, float* values) {
+Index merge_row(std::vector<Entry>& entries, Aggregate aggregate, std::vector<Entry>& spare, Column* indices,
+                float* values) {
   if (aggregate == Aggregate::kLast) {
-    std::ranges::stable_sort(entries, {}, &Entry::first);
-  } else if (!std::ranges::is_sorted(entries)) {
-    std::ranges::sort(entries);  // By value too: the last of a run is its maximum, and a sum has one order.
+    std::ranges::stable_sort(entries, {}, column_of);
+  } else if (!std::ranges::is_sorted(entries, {}, column_of)) {
+    sort_by_column(entries.data(), std::ssize(entries), spare);
   }
   Index kept = 0;
-  for (auto entry = entries.begin(); entry != entries.end();) {
-    const Column column = entry->first;
+  for (auto first = entries.begin(), end = first; first != entries.end(); first = end) {
+    const Column column = column_of(*first);
+    while (end != entries.end() && column_of(*end) == column) ++end;
+    // By value too: the last of a run is its maximum, and a sum has one order.
+    if (end - first > 1 && aggregate != Aggregate::kLast) std::ranges::sort(first, end, {}, value_of);
     double merged = 0;
-    for (; entry != entries.end() && entry->first == column; ++entry) {
-      merged = aggregate == Aggregate::kSum ? merged + entry->second : entry->second;
-    }
+    for (auto entry = first; entry != end; ++entry)
+      merged = aggregate == Aggregate::kSum ? merged + value_of(*entry) : value_of(*entry);
     if (static_cast<float>(merged) == 0) continue;
     indices[kept] = column;
     values[kept++] = static_cast<float>(merged);
@@ -75,6 +77,7 @@ void merge_rows(Index rows, Aggregate aggregate, CsrBuffers out, const Team& tea
   parallel_for(team, rows, 256, [&](Index begin, Index end, int) {
     fill(begin, end);
     std::vector<Entry> entries;
+    std::vector<Entry> spare;
     for (Index r = begin; r < end; ++r) {
       Column* indices = out.indices + out.indptr[r];
       float* values = out.values + out.indptr[r];
@@ -84,8 +87,8 @@ void merge_rows(Index rows, Aggregate aggregate, CsrBuffers out, const Team& tea
       for (Index j = 1; j < kept[r]; ++j) faults |= indices[j - 1] >= indices[j];
       if (!faults) continue;
       entries.clear();
-      for (Index j = 0; j < kept[r]; ++j) entries.emplace_back(indices[j], values[j]);
-      kept[r] = merge_row(entries, aggregate, indices, values);
+      for (Index j = 0; j < kept[r]; ++j) entries.push_back(entry_of(indices[j], values[j]));
+      kept[r] = merge_row(entries, aggregate, spare, indices, values);
     }
   });
 

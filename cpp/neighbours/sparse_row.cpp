@@ -23,24 +23,6 @@ Index count_at_least(const std::int32_t* keys, Index size, std::int32_t threshol
 
 }  // namespace
 
-// It goes a byte at a time. Comparisons would mispredict on every other one.
-void sort_by_column(std::uint64_t* entries, Index size, std::vector<std::uint64_t>& spare) {
-  constexpr Index kLeastForRadix = 48;
-  if (size < kLeastForRadix) return std::sort(entries, entries + size);
-  if (std::ssize(spare) < size) spare.resize(size);
-  const std::uint64_t highest = *std::max_element(entries, entries + size);
-  std::uint64_t* from = entries;
-  std::uint64_t* to = spare.data();
-  for (int shift = 32; shift < 64 && highest >> shift; shift += 8) {
-    std::uint32_t starts[256] = {};
-    for (Index j = 0; j < size; ++j) ++starts[from[j] >> shift & 255];
-    std::exclusive_scan(starts, starts + 256, starts, std::uint32_t{0});
-    for (Index j = 0; j < size; ++j) to[starts[from[j] >> shift & 255]++] = from[j];
-    std::swap(from, to);
-  }
-  if (from != entries) std::copy_n(from, size, entries);
-}
-
 void Entries::resize(Index count) {
   size = count;
   if (std::ssize(values) < count + simd::kLanes) {  // A register may be loaded from the last entry.
@@ -149,7 +131,7 @@ void RowBlocks::append(Index row, const Entries& entries) {
   const Index start = std::ssize(block);
   if (start == 0) block.reserve(entries.size * std::min(grain_, rows()));
   block.resize(start + entries.size);
-  for (Index j = 0; j < entries.size; ++j) block[start + j] = packed(entries.columns[j], entries.values[j]);
+  for (Index j = 0; j < entries.size; ++j) block[start + j] = entry_of(entries.columns[j], entries.values[j]);
   lengths_[row] = entries.size;
 }
 
@@ -159,8 +141,8 @@ void RowBlocks::move_to(CsrBuffers out, const Team& team) {
   out.indptr[0] = 0;
   std::partial_sum(lengths_.begin(), lengths_.end(), out.indptr + 1);
   parallel_for(team, rows(), grain_, [&](Index begin, Index end, int) {
-    std::vector<std::uint64_t> block = std::move(blocks_[begin / grain_]);
-    std::vector<std::uint64_t> spare;
+    std::vector<Entry> block = std::move(blocks_[begin / grain_]);
+    std::vector<Entry> spare;
     const Index first = out.indptr[begin];
     for (Index r = begin; r < end; ++r) sort_by_column(block.data() + (out.indptr[r] - first), lengths_[r], spare);
     for (Index j = 0; j < std::ssize(block); ++j) {

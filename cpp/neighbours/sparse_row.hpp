@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/entry.hpp"
 #include "core/parallel.hpp"
 #include "core/views.hpp"
 
@@ -72,15 +73,6 @@ class RowSums {
   Index size_ = 0;
 };
 
-// An entry in one word: its column in the high half, and its value's bits in the low.
-inline std::uint64_t packed(Column column, float value) {
-  return static_cast<std::uint64_t>(column) << 32 | std::bit_cast<std::uint32_t>(value);
-}
-inline Column column_of(std::uint64_t entry) { return static_cast<Column>(entry >> 32); }
-inline float value_of(std::uint64_t entry) { return std::bit_cast<float>(static_cast<std::uint32_t>(entry)); }
-
-void sort_by_column(std::uint64_t* entries, Index size, std::vector<std::uint64_t>& spare);
-
 // Rows whose lengths are not known in advance. Each block of rows is filled by one thread, in order.
 class RowBlocks {
  public:
@@ -97,7 +89,7 @@ class RowBlocks {
  private:
   Index grain_;
   std::vector<Index> lengths_;
-  std::vector<std::vector<std::uint64_t>> blocks_;  // Packed.
+  std::vector<std::vector<Entry>> blocks_;
 };
 
 // The rows that fill(row, entries, sums...) leaves in `entries`. It gets one or two RowSums, to leave drained.

@@ -6,8 +6,8 @@
 #include <numeric>
 #include <vector>
 
+#include "core/entry.hpp"
 #include "core/simd.hpp"
-#include "neighbours/sparse_row.hpp"
 #include "rank/byte_products.hpp"
 
 namespace kithrec::rank {
@@ -79,7 +79,7 @@ class Search {
   // With each item's place in the catalogue as `positions`, the sparse term is added to the bounds as the scan goes.
   // Otherwise its items are scored in full, and first, so that the scan starts with a high threshold.
   Search(const Queries& queries, Index query, const Catalogue& catalogue, const Filter& filter, Index n,
-         const Column* positions, std::vector<std::uint64_t>& spare)
+         const Column* positions, std::vector<Entry>& spare)
       : catalogue_(catalogue),
         vector_(queries.vectors.row(query)),
         excluded_(filter.excluded.row(query)),
@@ -113,12 +113,12 @@ class Search {
       const bool is_open = (excluded == excluded_.end() || *excluded != support[j]) && is_allowed(support[j]);
       const float term = queries.sparse.values[queries.sparse.indptr[query] + j];
       if (positions && positions[support[j]] >= 0) {
-        ahead_.push_back(neighbours::packed(positions[support[j]], term));
+        ahead_.push_back(entry_of(positions[support[j]], term));
       } else if (is_open) {  // A user's own items are often most of the row.
         deferred_.push_back({support[j], kInfinity, term});
       }
     }
-    neighbours::sort_by_column(ahead_.data(), std::ssize(ahead_), spare);
+    sort_by_column(ahead_.data(), std::ssize(ahead_), spare);
     offer_deferred();
     deferred_.shrink_to_fit();
     if (!positions) scored_ = support;
@@ -130,8 +130,8 @@ class Search {
   // Writes the sparse terms of the block that starts at `first`, where `out` is all zeros.
   EIGEN_ALWAYS_INLINE void take_sparse_terms(Index first, float* out) {
     std::size_t next = next_;
-    for (; next < ahead_.size() && neighbours::column_of(ahead_[next]) < first + kBlockItems; ++next)
-      out[neighbours::column_of(ahead_[next]) - first] = neighbours::value_of(ahead_[next]);
+    for (; next < ahead_.size() && column_of(ahead_[next]) < first + kBlockItems; ++next)
+      out[column_of(ahead_[next]) - first] = value_of(ahead_[next]);
     next_ = next;
   }
 
@@ -216,8 +216,8 @@ class Search {
 
   void finish(const Ranking& out, Index query) {
     for (; next_ < ahead_.size() && threshold_ <= give_up_at_; ++next_) {  // The scan ended before these.
-      const Column item = catalogue_.order[neighbours::column_of(ahead_[next_])];
-      if (is_allowed(item)) deferred_.push_back({item, kInfinity, neighbours::value_of(ahead_[next_])});
+      const Column item = catalogue_.order[column_of(ahead_[next_])];
+      if (is_allowed(item)) deferred_.push_back({item, kInfinity, value_of(ahead_[next_])});
     }
     offer_deferred();
     if (threshold_ > give_up_at_) best_.clear();
@@ -337,9 +337,9 @@ class Search {
   Index n_;
   bool is_rough_;
   float give_up_at_;
-  std::span<const Column> scored_;    // The items that the scan must pass over.
-  std::vector<std::uint64_t> ahead_;  // The sparse row, by its items' positions.
-  std::size_t next_ = 0;              // The first of them that the scan has not met.
+  std::span<const Column> scored_;  // The items that the scan must pass over.
+  std::vector<Entry> ahead_;        // The sparse row, by its items' positions.
+  std::size_t next_ = 0;            // The first of them that the scan has not met.
   std::vector<Shortlisted> deferred_;
   double norm_;
   Index n_parts_;
@@ -418,7 +418,7 @@ void top_n(const Queries& queries, const Catalogue& catalogue, const Filter& fil
   parallel_for(team, queries.vectors.rows, grain, [&](Index begin, Index end, int) {
     std::vector<Search> searches;
     std::vector<Search*> active;
-    std::vector<std::uint64_t> spare;
+    std::vector<Entry> spare;
     searches.reserve(end - begin);
     for (Index q = begin; q < end; ++q)
       active.push_back(&searches.emplace_back(queries, q, catalogue, filter, out.items.cols,

@@ -65,11 +65,10 @@ def calls_of_signals():
         "Signals.queries": (signals, batch, mixture, ones, 2),
         "Signals.explain": (signals, batch, mixture, 3, 4),
         "Signals.reasons": (signals, batch, mixture, *lists, *rules, 2),
-        "SignalValues.at": (signals, batch, as_csr(np.eye(6, 9)), np.zeros((6, 32), np.float32), 2),
+        "SignalValues.at": (signals, batch, as_csr(np.eye(6, 9)), lists[1], np.zeros((6, 32), np.uint16), 2),
         "SignalValues.queries": (
             signals,
             batch,
-            np.arange(6, dtype=np.int32),
             np.ones((6, len(ones)), np.float32),
             ones,
             2,

@@ -12,7 +12,7 @@ def random_candidates(rng, counts, width):
     total = sum(counts)
     return {
         "indptr": np.cumsum([0, *counts], dtype=np.int64),
-        "features": rng.normal(size=(total, width)).astype(np.float32),
+        "features": rng.normal(size=(total, width)).astype(np.float16).view(np.uint16),
         "offsets": rng.normal(size=total).astype(np.float32),
         "targets": rng.choice(np.float32([0, 0, 0.25, 1]), total),
         "weights": rng.normal(0, width**-0.5, (len(counts), width)).astype(np.float32),
@@ -22,8 +22,8 @@ def random_candidates(rng, counts, width):
 
 def each_user(case):
     for user, (first, end) in enumerate(pairwise(case["indptr"])):
-        own = [case[name][first:end] for name in ("features", "offsets", "targets")]
-        yield *own, case["weights"][user].astype(float)
+        features, *others = (case[name][first:end] for name in ("features", "offsets", "targets"))
+        yield features.view(np.float16).astype(float), *others, case["weights"][user].astype(float)
 
 
 @pytest.mark.parametrize("multiples", [1, 2, 3, 7])
@@ -69,7 +69,13 @@ def test_scores_far_apart_or_far_from_zero_do_not_overflow(kernels, level):
     offsets = np.float32([500, 0, -500]) + np.float32(level)
     weights = np.zeros_like(features[:1])
     found = kernels.softmax_derivatives(
-        np.int64([0, 3]), features, offsets, np.float32([0, 0, 2]), weights, np.ones((1, 1), "f4"), 1
+        np.int64([0, 3]),
+        np.float16(features).view(np.uint16),
+        offsets,
+        np.float32([0, 0, 2]),
+        weights,
+        np.ones((1, 1), "f4"),
+        1,
     )
     assert_array_equal(found[0], [2000])
     assert_allclose(found[1][0], 2 * (features[0] - features[2]), atol=1e-20)

@@ -144,15 +144,14 @@ def test_kept_values_serve_for_any_items_and_weights(kernels, case, rng):
     values = kernels.SignalValues(signals, as_batch(users), 2)
     wanted = np.array([reference.values(model, user).T for user in users])
     is_asked = rng.random(wanted.shape[:2]) < 0.5
-    values.at(as_csr(is_asked), out := np.zeros((is_asked.sum(), 32), np.float32), 2)
-    assert_allclose(out[:, :SIGNALS], wanted[is_asked], atol=1e-4)
+    columns = rng.permutation(SIGNALS)[3:].astype(np.int32)
+    out = np.ones((is_asked.sum(), 32), np.float16)
+    values.at(as_csr(is_asked), columns, out.view(np.uint16), 2)
+    assert_allclose(out[:, : len(columns)], wanted[is_asked][:, columns], rtol=2**-11, atol=1e-4)
+    assert not out[:, len(columns) :].any()
     weights = rng.normal(size=(len(users), SIGNALS)).astype(np.float32)
-    found = scores_of(
-        model,
-        *values.queries(asked := rng.permutation(len(users)).astype(np.int32), weights, weights[0], 2),
-        weights[0],
-    )
-    assert_allclose(found, np.einsum("uis,us->ui", wanted[asked], weights), atol=1e-3)
+    found = scores_of(model, *values.queries(weights, weights[0], 2), weights[0])
+    assert_allclose(found, np.einsum("uis,us->ui", wanted, weights), atol=1e-3)
     assert_allclose(signals.contexts(as_batch(users), 2), [reference.context(model, user) for user in users], atol=1e-4)
 
 

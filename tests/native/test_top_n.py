@@ -84,3 +84,49 @@ def test_a_lone_query_that_skips_parts_of_the_vectors_loses_no_item(kernels, rng
     nothing = np.zeros((5, 3000), bool)
     found, _, _ = kernels.top_n(queries, kernels.build_catalogue(items, bias, 2), as_csr(nothing), None, 10, 1)
     assert found.tolist() == rank.top_n(exact, nothing, 10)
+
+
+def sparse_case(rng, n_queries=31, n_items=3000, factors=64):
+    """Most norms are small, so that the scan can end before it has met every sparse term."""
+    queries = rng.normal(size=(n_queries, factors)).astype(np.float32)
+    items = (rng.normal(size=(n_items, factors)) * rng.choice([0.01, 1], (n_items, 1))).astype(np.float32)
+    bias = rng.normal(size=n_items).astype(np.float32)
+    sparse = as_csr(rng.normal(0, 15, (n_queries, n_items)) * (rng.random((n_queries, n_items)) < 0.1))
+    return queries, items, bias, sparse, rng.random((n_queries, n_items)) < 0.2
+
+
+def every_score(kernels, queries, items, bias, sparse):
+    pairs = np.indices((len(queries), len(items)), np.int32).reshape(2, -1)
+    return kernels.score_pairs(queries, items, bias, *pairs, 1, sparse).reshape(len(queries), -1)
+
+
+@pytest.mark.parametrize("n", [1, 20, 2000])
+@pytest.mark.parametrize("is_subset", [False, True])
+def test_sparse_terms_that_join_the_bounds_lose_no_item(kernels, rng, n, is_subset):
+    """An item of a sparse row is a candidate even where the index leaves it out."""
+    queries, items, bias, sparse, excluded = sparse_case(rng)
+    allowed = rng.random(len(items)) < 0.9
+    is_indexed = rng.random(len(items)) < (0.7 if is_subset else 1)
+    catalogue = kernels.build_catalogue(items, bias, 1, np.flatnonzero(is_indexed).astype(np.int32))
+    found, scores, counts = kernels.top_n(queries, catalogue, as_csr(excluded), allowed, n, 2, sparse)
+    exact = every_score(kernels, queries, items, bias, sparse)
+    is_reached = is_indexed | (every_score(kernels, 0 * queries, items, 0 * bias, sparse) != 0)
+    for query, wanted in enumerate(rank.top_n(exact, excluded | ~allowed | ~is_reached, n)):
+        assert found[query, : counts[query]].tolist() == wanted
+        assert_array_equal(scores[query, : len(wanted)], exact[query, wanted])
+
+
+@pytest.mark.parametrize("factors", [8, 64])
+def test_a_rough_search_finds_nearly_the_best_and_gives_up_on_a_full_list(kernels, rng, factors):
+    queries, items, bias, sparse, excluded = sparse_case(rng, factors=factors)
+    exact = every_score(kernels, queries, items, bias, sparse)
+    ordered = np.array(rank.top_n(exact, excluded, 60))
+    places = np.resize([5, 59], len(queries))  # Within a list of 30, or well past it.
+    give_up_at = exact[np.arange(len(queries)), ordered[np.arange(len(queries)), places]]
+    arguments = queries, kernels.build_catalogue(items, bias, 1), as_csr(excluded), None, 30
+    found, scores, counts = kernels.top_n(*arguments, 1, sparse, give_up_at=give_up_at)
+    assert_array_equal(counts, np.where(places == 5, 30, 0))
+    for query in np.flatnonzero(counts):
+        assert len(set(found[query]) & set(ordered[query, :30])) >= 28
+        assert scores[query] == pytest.approx(exact[query, found[query]], abs=1)
+    assert_array_equal(scores, kernels.top_n(*arguments, 3, sparse, give_up_at=give_up_at)[1])

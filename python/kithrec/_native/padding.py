@@ -24,6 +24,11 @@ def padded(n_rows: int, factors: int) -> Floats:
     return Layout(factors).zeros(n_rows)
 
 
+def padded_halves(n_rows: int, columns: int) -> Array:
+    """Zeros in half precision, as wide as `padded` makes them. The kernels take their bits, as uint16."""
+    return np.zeros((n_rows, Layout(columns).width), np.float16)
+
+
 def padded_copy(vectors: Floats) -> Floats:
     def fill(rows: slice) -> None:
         copy[rows, : vectors.shape[1]] = vectors[rows]

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kithrec._native import kernels
-from kithrec._native.padding import padded
-from kithrec._util.arrays import Array, Floats, Mask, gather
+from kithrec._native.padding import padded_halves
+from kithrec._util.arrays import Array, Floats, Mask, Positions, gather
 from kithrec._util.resources import thread_count
 from kithrec.data.events import as_numbers, require_same_kind_of_times
 from kithrec.data.sparse import SparseRows
@@ -27,7 +27,7 @@ _WEIGHTINGS = "like", "place", "age", "basket", "cart", "overlap"
 
 _MOST_PER_PRODUCT = 200  # Of the items that a user has not had.
 _ITEM_SIGNAL_SIZE = 0.2  # Beside a vector's length. The search rounds them together, so neither may swamp the other.
-_SCALING_USERS = 1000
+_SCALING_USERS = 400
 _NEWCOMER_AGE = 0.005  # As a share of the span, where times are plain numbers.
 _NEWCOMER_SECONDS = 2 * 86_400
 
@@ -46,6 +46,9 @@ class EncodedUsers(NamedTuple):
         vectors = gather(sources.base.user_vectors, users) if vectors is None else vectors
         return cls(batch, vectors, gather(sources.profiles.profiles, users))
 
+    def take(self, rows: Array) -> "EncodedUsers":
+        return EncodedUsers(self.batch.take(rows), self.vectors[rows], self.profiles[rows])
+
 
 @dataclass(frozen=True, eq=False)
 class SignalSet:
@@ -56,18 +59,18 @@ class SignalSet:
     extreme_weights: Floats | None = None
 
     @classmethod
-    def measured(cls, sources: Sources, signals: Sequence[Signal], everyone: UserBatch, threads: int) -> "SignalSet":
-        """Make the set, with scales that are measured on some of `everyone`."""
+    def measured(
+        cls, sources: Sources, signals: Sequence[Signal], everyone: UserBatch, threads: int, like: Floats | None = None
+    ) -> "SignalSet":
+        """Make the set, with scales that are measured on some of `everyone`. The products' may be given in `like`."""
         active = np.flatnonzero(everyone.history.likes().lengths())
         sample = EncodedUsers.of(everyone.take(active[:: len(active) // _SCALING_USERS + 1]), sources)
         of_base = 1 / _base_lead(sources, sample, threads)
-        scales = [
-            signal.sharpness / _mean_sum(sources, signal, sample, threads)
-            if isinstance(signal, ProductSignal)
-            else (of_base if signal.is_in_base_units else 1)
-            for signal in signals
-        ]
-        return cls(sources, tuple(signals), np.array(scales, np.float32))
+        scales = np.array([of_base if signal.is_in_base_units else 1 for signal in signals], np.float32)
+        for j, signal in enumerate(signals):
+            if isinstance(signal, ProductSignal):
+                scales[j] = signal.sharpness / _mean_sum(sources, signal, sample, threads) if like is None else like[j]
+        return cls(sources, tuple(signals), scales)
 
     def only(self, columns: Sequence[int]) -> "SignalSet":
         return SignalSet(self.sources, tuple(self.signals[j] for j in columns), self.scales[list(columns)])
@@ -198,22 +201,19 @@ class SignalValues:
     """The signals of some users, worked out once so that many weights and items can be tried."""
 
     def __init__(self, signal_set: SignalSet, users: EncodedUsers, threads: int) -> None:
-        self.signal_set = signal_set
         self.likes = users.batch.history.likes()
         self._threads = threads
         self._kernel = kernels.SignalValues(signal_set.kernel, signal_set.for_kernel(users), threads)
 
-    def at(self, pairs: SparseRows) -> Floats:
-        """Return pairs × signals, padded."""
-        out = padded(pairs.nnz, len(self.signal_set.signals))
-        self._kernel.at(pairs, out, self._threads)
+    def at(self, pairs: SparseRows, columns: Positions) -> Array:
+        """Return pairs × the signals of `columns`, padded and in half precision."""
+        out = padded_halves(pairs.nnz, len(columns))
+        self._kernel.at(pairs, columns, out.view(np.uint16), self._threads)
         return out
 
-    def queries(self, weights: Floats, in_bias: Floats, users: Array) -> Queries:
-        """Make the queries of `users` from their rows of `weights`, for a search whose bias has those `in_bias`."""
-        vectors, sparse = self._kernel.queries(
-            users.astype(np.int32), np.ascontiguousarray(weights[users]), in_bias, self._threads
-        )
+    def queries(self, weights: Floats, in_bias: Floats) -> Queries:
+        """Make the users' queries from their rows of `weights`, for a search whose bias has those `in_bias`."""
+        vectors, sparse = self._kernel.queries(np.ascontiguousarray(weights), in_bias, self._threads)
         return Queries(vectors, np.zeros(len(vectors), bool), SparseRows(*sparse, self.likes.n_columns))
 
 
@@ -224,7 +224,7 @@ def _mean_sum(sources: Sources, signal: ProductSignal, sample: EncodedUsers, thr
     if signal.reads_cart:  # The last few items stand for one.
         signal = replace(signal, by="place", half_life=2)
     values = SignalValues(SignalSet(sources, (signal,), one), sample, threads)
-    found = values.queries(np.ones((len(sample.vectors), 1), np.float32), one, np.arange(len(sample.vectors))).sparse
+    found = values.queries(np.ones((len(sample.vectors), 1), np.float32), one).sparse
     assert found is not None
     return max(float(np.expm1(found.values).mean(dtype=np.float64)), 1e-12) if found.nnz else 1
 

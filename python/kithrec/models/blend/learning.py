@@ -1,46 +1,26 @@
-"""Learning the mixture from the holdout: which candidates each example ranks, and how the sets of weights combine."""
+"""Learning the mixture from the holdout: which examples teach each set of weights, and how the sets combine."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
-from kithrec._util.arrays import Array, Floats, Positions
-from kithrec.data.sparse import SparseRows
-from kithrec.models.blend import candidates as each
+from kithrec._util.arrays import Array, Floats
 from kithrec.models.blend.examples import Examples
 from kithrec.models.blend.holdout import BlendHoldout
+from kithrec.models.blend.learner import Learner
 from kithrec.models.blend.mixture import (
     ABSENCE,
-    BROWSED,
-    CLASSES,
-    HIGH,
     LIST,
-    LOW,
     NEW,
     OWN,
     TYPICAL,
     Mixture,
-    weights_at,
 )
 from kithrec.models.blend.new_items import NewItemLearner
-from kithrec.models.blend.softmax import USUAL_RIDGE, Candidates, Ridge, fit_weights
 from kithrec.ranking.user_batch import UserBatch
-from kithrec.signals.habit import own_events
-from kithrec.signals.signal_set import EncodedUsers, SignalSet, SignalValues
-from kithrec.signals.similarities import highest
-from kithrec.signals.sources import Sources
+from kithrec.signals.signal_set import EncodedUsers, SignalSet
 
-_FIRST_BEST = 100
-_BEST = 50
-_SEARCHED_NUMBERS = 10_000_000  # In the vectors of the items among which the best are sought.
 _FEW_SESSIONS = 4000
-_FEW_USERS = 1500
-_MOST_ROUNDS = 4
-_ENOUGH = 0.9  # Of the best items, the share that must have been candidates already.
-# Their usual weights make a plain rule that is hard to beat with little data. It holds for their level too.
-_BROWSED_RIDGE = Ridge(30.0, 0.6)
-_MOST_OWN = 200
 _EVENTS_OF_A_SESSION = 4
 _EVENTS_OF_A_LIST = 12
 _MOST_EVENTS_EACH = 50
@@ -80,7 +60,7 @@ def learn_mixture(
     if len(of_carts):
         is_of_cart = ~contexts.any(axis=0)
         contexts[:, is_of_cart] = np.quantile(of_carts[:, is_of_cart], [0.01, 0.5, 0.99], axis=0)
-    learner = _Learner(signal_set, contexts, new_items, disabled_signals, threads)
+    learner = Learner(signal_set, contexts, new_items, disabled_signals, threads)
     if new_items is not None:
         usual[[NEW, OWN]] = new_items.with_order(holdout, contexts, usual[NEW])
 
@@ -126,120 +106,3 @@ def _share_of_lists(lists: Examples, horizon: float) -> float:
         return 1
     events = targets.row_sums().clip(max=_MOST_EVENTS_EACH).mean()
     return min(max(math.log(events / _EVENTS_OF_A_SESSION, _EVENTS_OF_A_LIST / _EVENTS_OF_A_SESSION), 0), 1)
-
-
-class _Learner:
-    """Fits one set of weights. The loss is that of a target given that it is a candidate, since only the top matters.
-
-    Nothing stops such weights from lifting items that were no candidates. So the items that they rank best join the
-    candidates, and they are fitted again, until few are new.
-    """
-
-    def __init__(
-        self,
-        signal_set: SignalSet,
-        contexts: Floats,
-        new_items: NewItemLearner | None,
-        disabled_signals: list[int],
-        threads: int,
-    ) -> None:
-        self._columns = [
-            j
-            for j, signal in enumerate(signal_set.signals)
-            if signal.applies_to == "used" and j not in disabled_signals
-        ]
-        self._signals = signal_set.only(self._columns)
-        self._contexts = contexts
-        self._new_items = new_items
-        self._is_used = signal_set.sources.statistics.audiences > 0
-        self._is_new = np.zeros_like(self._is_used) if new_items is None else new_items.is_new
-        self._search = each.CandidateSearch(self._signals, self._is_used, _searched_items(self._signals), threads)
-        self._threads = threads
-
-    def learn(self, users: EncodedUsers, context: Floats, targets: SparseRows, prior: Floats) -> tuple[Floats, Floats]:
-        """Return weights like `prior`, which is classes × contexts × signals, and each class's covariance.
-
-        Of the unused items' signals, it learns only the one that sets their level beside the used ones.
-        """
-        weights = prior.copy()
-        covariances = np.zeros((CLASSES, prior.shape[2], prior.shape[2]), np.float32)
-        if not targets.n_rows:
-            return weights, covariances
-        columns = self._columns
-        sources = self._signals.sources
-        values = SignalValues(self._signals, users, self._threads)
-        context = context.clip(self._contexts[LOW], self._contexts[HIGH])
-
-        def fit(items: int, candidates: Candidates, users: Array, towards: Floats) -> None:
-            weights[items][:, columns], covariances[items][np.ix_(columns, columns)] = fit_weights(
-                candidates,
-                context[users],
-                towards[:, columns],
-                weights[items][:, columns],
-                self._threads,
-                _BROWSED_RIDGE if items == BROWSED else USUAL_RIDGE,
-            )
-
-        def by_user(items: int = NEW) -> Floats:
-            return weights_at(context, weights[items][:, columns])
-
-        def scored(pairs: SparseRows, items: int) -> SparseRows:
-            return pairs.with_values(each.scores_of(each.candidates_of(values, pairs, targets), by_user(items)))
-
-        new_targets = each.without(targets, values.likes)
-        random = each.random_items(values.likes, self._is_used)
-
-        def searched(n: int, offered: SparseRows, among: Array | None = None) -> SparseRows:
-            # An example counts only if a target is a candidate, so most searches can be given up early.
-            stakes = self._search.stakes(values, by_user(), new_targets)
-            owners = targets.row_numbers()
-            counts_anyway = offered.contains(owners, targets.indices) | values.likes.contains(owners, targets.indices)
-            stakes[owners[counts_anyway | self._is_new[targets.indices]]] = np.inf
-            return self._search.best(values, by_user(), n, among, stakes)
-
-        # Searching is most of the work. So a few users find the first weights, and tell whether to search again.
-        few = np.arange(targets.n_rows)[:: targets.n_rows // _FEW_USERS + 1]
-        pairs = searched(_FIRST_BEST, random, few)
-        pairs = pairs.union(random.where(np.repeat(pairs.lengths() > 0, random.lengths())))
-        fit(NEW, *each.with_targets(values, pairs, new_targets), prior[NEW])
-        pairs = pairs.union(random)
-        for done in range(_MOST_ROUNDS):
-            best = searched(_BEST if done else _FIRST_BEST, pairs)
-            pairs = pairs.union(best)
-            fit(NEW, *each.with_targets(values, pairs, new_targets), prior[NEW])
-            tried = self._search.best(values, by_user(), _BEST, few[best.lengths()[few] > 0])
-            if pairs.contains(tried.row_numbers(), tried.indices).sum() >= _ENOUGH * tried.nnz:
-                break
-        best = highest(best, _BEST, self._threads)
-        has_own = "had before" in [signal.name for signal in self._signals.signals] and values.likes.nnz
-        if has_own or self._new_items is not None:
-            best = scored(best, NEW)
-        if self._new_items is not None:
-            weights[NEW] = self._new_items.with_level(users, context, new_targets, best, weights[NEW])
-        weights[OWN] += weights[NEW] - prior[NEW]
-        for items, own in _own_items(users.batch, sources, self._threads) if has_own else ():
-            fit(items, *each.with_targets(values, own, targets, best), weights[items])
-            if items == BROWSED:
-                best = best.plus(scored(own, BROWSED))
-        return weights, covariances
-
-
-def _own_items(users: UserBatch, sources: Sources, threads: int) -> Iterator[tuple[int, SparseRows]]:
-    """Yield the users' likeliest browsed items, if they have any, and then their own. None is in the cart."""
-    own = own_events(users, sources.clock, 1)
-    own = own.where(~sources.is_unused[own.indices])
-    own = own if users.cart is None else each.without(own, users.cart)
-    if (browsed := users.browsed()) is not None and browsed.nnz:
-        is_browsed = browsed.contains(own.row_numbers(), own.indices)
-        yield BROWSED, highest(own.where(is_browsed), _MOST_OWN, threads)
-        own = own.where(~is_browsed)
-    yield OWN, highest(own, _MOST_OWN, threads)
-
-
-def _searched_items(signal_set: SignalSet) -> Positions:
-    """Choose the used items, or of a large catalogue the most used and a sample. Sparse signals reach the rest."""
-    audiences = signal_set.sources.statistics.audiences
-    most = _SEARCHED_NUMBERS // signal_set.search_vectors(slice(0)).shape[1]
-    used = np.argsort(-audiences, kind="stable")[: np.count_nonzero(audiences)]
-    head, tail = np.split(used, [most * 3 // 4])
-    return np.sort(np.concatenate([head, np.random.default_rng(0).permutation(tail)[: most // 4]])).astype(np.int32)

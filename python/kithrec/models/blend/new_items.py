@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from kithrec._native.padding import padded_copy
+from kithrec._native.padding import padded_halves
 from kithrec._util.arrays import Floats, Mask
 from kithrec.data.sparse import SparseRows
 from kithrec.models.blend import candidates as each
 from kithrec.models.blend.examples import Examples
 from kithrec.models.blend.holdout import MOST_EXAMPLES, BlendHoldout
 from kithrec.models.blend.mixture import HIGH, LOW, weights_at
-from kithrec.models.blend.softmax import fit_weights
+from kithrec.models.blend.softmax import Candidates, fit_weights
 from kithrec.signals.content.novelty import ArrivalRate
 from kithrec.signals.signal_set import EncodedUsers, SignalSet, SignalValues
 
@@ -85,9 +85,8 @@ class NewItemLearner:
             each.random_items(values.likes, is_new)
         )
         weights = prior.copy()
-        weights[:, self._columns] = fit_weights(
-            each.candidates_of(values, pairs, targets), context, own, own, self._threads
-        )[0]
+        candidates = self._offer(values, pairs).candidates(context, targets)
+        weights[:, self._columns] = fit_weights([candidates], own, own, self._threads)[0]
         return weights
 
     def with_level(
@@ -103,13 +102,17 @@ class NewItemLearner:
         used = used.where(~self.is_new[used.indices])
         if not (has_both := (pairs.lengths() > 0) & (used.lengths() > 0)).any():
             return weights
-        candidates = each.candidates_of(values, pairs, targets)
-        scores = each.scores_of(candidates, by_user)
+        scores = self._offer(values, pairs).scored(by_user).values
         gaps = each.total_scores(used.indptr, used.values) - each.total_scores(pairs.indptr, scores)
         start = np.zeros((len(weights), 1), np.float32)
         start[0] = np.median(gaps[has_both]) + math.log(_USUAL_ODDS)
-        candidates = candidates._replace(features=padded_copy(np.ones((pairs.nnz, 1), np.float32)), offsets=scores)
+        ones = padded_halves(pairs.nnz, 1)
+        ones[:, 0] = 1
+        candidates = Candidates(context, pairs.indptr, ones, scores, each.target_shares(targets, pairs))
         candidates = each.add_outside_option(candidates, used, targets)
         weights = weights.copy()
-        weights[:, [self._level]] += fit_weights(candidates, context, start, start, self._threads)[0]
+        weights[:, [self._level]] += fit_weights([candidates], start, start, self._threads)[0]
         return weights
+
+    def _offer(self, values: SignalValues, pairs: SparseRows) -> each.Offer:
+        return each.Offer.of(values, pairs, np.arange(len(self._columns), dtype=np.int32))

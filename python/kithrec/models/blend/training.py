@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from kithrec._util.arrays import Array
+from kithrec._util.arrays import Array, Floats
 from kithrec._util.limits import Limit, Real
 from kithrec._util.messages import note, option
 from kithrec.data.dataset import Dataset
@@ -214,8 +214,10 @@ class _BlendTrainer(Trainer[BlendWeights]):
             self._trainers[_OF_PAST].restore({name.removeprefix(_OF_PAST): arrays[name] for name in names})
 
     def weights(self, in_a_hurry: bool) -> BlendWeights:
-        mixture = None if self._holdout is None or in_a_hurry else self._learned_mixture(self._holdout)
-        signal_set = self._signal_set(self._base, self._statistics, self._data, in_a_hurry)
+        mixture = scales = None
+        if self._holdout is not None and not in_a_hurry:
+            mixture, scales = self._learned_mixture(self._holdout)
+        signal_set = self._signal_set(self._base, self._statistics, self._data, in_a_hurry, scales)
         sources = signal_set.sources
         content = sources.content
         if content.is_present:
@@ -238,7 +240,8 @@ class _BlendTrainer(Trainer[BlendWeights]):
             mixture=mixture or Mixture.usual(signal_set.signals),
         )
 
-    def _learned_mixture(self, holdout: BlendHoldout) -> Mixture:
+    def _learned_mixture(self, holdout: BlendHoldout) -> tuple[Mixture, Floats]:
+        """Return the mixture, and the scales of the signals for which it was learned."""
         signal_set = self._signal_set(self._trainers[_OF_PAST], self._past_statistics, holdout.past, False)
         new_items = None
         if self._is_hidden is not None:
@@ -252,10 +255,16 @@ class _BlendTrainer(Trainer[BlendWeights]):
             for column, signal in enumerate(signal_set.signals)
             if has_useless_features and Needs.ITEM_FEATURES in signal.needs and signal.applies_to == "used"
         ]
-        return learn_mixture(signal_set, holdout, new_items, self.params["horizon"], disabled_signals, self._threads)
+        mixture = learn_mixture(signal_set, holdout, new_items, self.params["horizon"], disabled_signals, self._threads)
+        return mixture, signal_set.scales
 
     def _signal_set(
-        self, trainer: Trainer[Any], statistics: Statistics, data: TrainingData, in_a_hurry: bool
+        self,
+        trainer: Trainer[Any],
+        statistics: Statistics,
+        data: TrainingData,
+        in_a_hurry: bool,
+        like: Floats | None = None,
     ) -> SignalSet:
         """Make the signals of all the data or of the past. In a hurry, nothing is learned from features."""
         base = trainer.weights(in_a_hurry)
@@ -269,4 +278,4 @@ class _BlendTrainer(Trainer[BlendWeights]):
             fit = self._people.profiles if data is self._data else self._people.profiles_of_strangers
             profiles = fit(base.user_vectors, data.rows.likes().lengths(), self._threads)
         sources = Sources(base, statistics, content, profiles)
-        return SignalSet.measured(sources, with_sources(self._signals, sources), data.all_users(), self._threads)
+        return SignalSet.measured(sources, with_sources(self._signals, sources), data.all_users(), self._threads, like)
