@@ -35,10 +35,11 @@ void ExposureStep(benchmark::State& state) {
   const RandomMatrix pull(kRows, k);
   const std::vector<float> row_odds(kRows, 1);
   const std::vector<float> column_odds(kItems, 0.05f);
-  std::vector<double> exposed(kRows);
+  const std::vector<float> weights(kItems, 1);
+  std::vector<double> shortfall(kRows);
   for (auto _ : state) {
-    als::exposure_step({likes.view, rows.view, fixed.view, row_odds.data(), column_odds.data(), 1}, pull.view,
-                       exposed.data(), team_of(state));
+    als::exposure_step({likes.view, rows.view, fixed.view, row_odds.data(), column_odds.data(), weights.data(), 1},
+                       pull.view, shortfall.data(), team_of(state));
   }
   report_flops(state, 4 * kRows * kItems * k);
 }

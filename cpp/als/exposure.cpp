@@ -39,10 +39,10 @@ class Tile {
     product<true>({y.row(first), 1, y.stride, cells, as_rows(pull_.data(), y.cols)});
   }
 
-  void write(Matrix pull, double* exposed) const {
+  void write(Matrix pull, double* shortfall) const {
     for (Index r = 0; r < count_; ++r) {
       for (Index k = 0; k < pull.cols; ++k) pull.row(begin_ + r)[k] = pull_[k].row[r];
-      exposed[begin_ + r] = exposed_[r];
+      shortfall[begin_ + r] = shortfall_[r];
     }
   }
 
@@ -58,20 +58,21 @@ class Tile {
     }
     const Packet one = broadcast(1);
     const Packet half_precision = broadcast(problem_.precision / 2);
-    Lanes exposed{};
+    Lanes shortfall{};
     for (Index c = 0; c < count; ++c) {
       const Packet column_odds = broadcast(problem_.column_odds[first + c]);
+      const Packet weight = broadcast(problem_.column_weights[first + c]);
       for (Index lane = 0; lane < kTileRows; lane += kLanes) {
         const Packet s = load(cells_[c].row + lane);
         const Packet o = mul(load(cell_odds_[c].row + lane), column_odds);
         const Packet oe = mul(o, exp_minus(mul(mul(s, s), half_precision)));
-        // p(0) − p(s) = (o − o·e) / ((o + 1)(o·e + 1)), which shares its one division with p(s).
-        const Packet inverse = div(one, mul(add(o, one), add(oe, one)));
-        store(cells_[c].row + lane, mul(mul(Eigen::internal::psub(o, oe), inverse), s));
-        store(exposed.row + lane, madd(mul(oe, add(o, one)), inverse, load(exposed.row + lane)));
+        // p(0) − p(s) = (o − o·e) / ((o + 1)(o·e + 1))
+        const Packet gap = div(mul(Eigen::internal::psub(o, oe), weight), mul(add(o, one), add(oe, one)));
+        store(cells_[c].row + lane, mul(gap, s));
+        store(shortfall.row + lane, add(gap, load(shortfall.row + lane)));
       }
     }
-    for (Index r = 0; r < kTileRows; ++r) exposed_[r] += exposed.row[r];
+    for (Index r = 0; r < kTileRows; ++r) shortfall_[r] += shortfall.row[r];
   }
 
   const Exposure& problem_;
@@ -84,18 +85,18 @@ class Tile {
   std::array<Lanes, kTileColumns> cell_odds_;
   Lanes odds_{};
   std::array<Index, kTileRows> next_like_{};
-  std::array<double, kTileRows> exposed_{};
+  std::array<double, kTileRows> shortfall_{};
 };
 
 }  // namespace
 
-void exposure_step(const Exposure& problem, Matrix pull, double* exposed, const Team& team) {
+void exposure_step(const Exposure& problem, Matrix pull, double* shortfall, const Team& team) {
   parallel_for(team, pull.rows, kTileRows, [&](Index begin, Index end, int) {
     Tile tile(problem, begin, end);
     for (Index first = 0; first < problem.fixed.rows; first += kTileColumns) {
       tile.add_columns(first, std::min(kTileColumns, problem.fixed.rows - first));
     }
-    tile.write(pull, exposed);
+    tile.write(pull, shortfall);
   });
 }
 

@@ -15,12 +15,13 @@ struct Exposure {
   ConstMatrix fixed;  // Y
   const float* row_odds;
   const float* column_odds;
+  const float* column_weights;  // w: how many columns each one stands for.
   float precision;
 };
 
 // For each row, over the pairs that are not stored:
-//   pull = Σ (p(0) − p(s))·s·y,  exposed = Σ p(s).
+//   pull = Σ w·(p(0) − p(s))·s·y,  shortfall = Σ w·(p(0) − p(s)).
 // It visits every pair, in tiles that stay in the cache, and keeps none of them.
-void exposure_step(const Exposure& problem, Matrix pull, double* exposed, const Team& team);
+void exposure_step(const Exposure& problem, Matrix pull, double* shortfall, const Team& team);
 
 }  // namespace kithrec::als

@@ -25,8 +25,9 @@ void solve_rows(const py::tuple& confidence, const py::array& fixed, const py::a
 }
 
 py::array_t<double> exposure_step(const py::tuple& likes, const py::array& rows, const py::array& fixed,
-                                  const py::array& row_odds, const py::array& column_odds, float precision,
-                                  const py::array& pull, int threads) {
+                                  const py::array& row_odds, const py::array& column_odds,
+                                  const py::array& column_weights, float precision, const py::array& pull,
+                                  int threads) {
   const Csr stored = csr(likes, "likes");
   const auto x = matrix<const float>(rows, "rows", stored.rows);
   const als::Exposure problem{stored,
@@ -34,12 +35,13 @@ py::array_t<double> exposure_step(const py::tuple& likes, const py::array& rows,
                               matrix<const float>(fixed, "fixed", stored.cols, x.cols),
                               vector<const float>(row_odds, "row_odds", stored.rows),
                               vector<const float>(column_odds, "column_odds", stored.cols),
+                              vector<const float>(column_weights, "column_weights", stored.cols),
                               precision};
   const auto to = matrix<float>(pull, "pull", x.rows, x.cols);
-  py::array_t<double> exposed(x.rows);
-  double* exposed_out = exposed.mutable_data();
-  run(threads, [&](const Team& team) { als::exposure_step(problem, to, exposed_out, team); });
-  return exposed;
+  py::array_t<double> shortfall(x.rows);
+  double* shortfall_out = shortfall.mutable_data();
+  run(threads, [&](const Team& team) { als::exposure_step(problem, to, shortfall_out, team); });
+  return shortfall;
 }
 
 }  // namespace
@@ -49,7 +51,7 @@ void register_als(py::module_& module) {
   module.def("solve_rows", &solve_rows, "confidence"_a, "fixed"_a, "gram"_a, "ridge"_a, "solution"_a, "steps"_a,
              "tolerance"_a, "relaxation"_a, "threads"_a, "pull"_a = py::none());
   module.def("exposure_step", &exposure_step, "likes"_a, "rows"_a, "fixed"_a, "row_odds"_a, "column_odds"_a,
-             "precision"_a, "pull"_a, "threads"_a);
+             "column_weights"_a, "precision"_a, "pull"_a, "threads"_a);
 }
 
 }  // namespace kithrec::bindings

@@ -16,13 +16,14 @@ def test_the_tiled_step_is_the_dense_one(kernels, rng, shape, prior_on_rows, pre
     prior = rng.uniform(1e-4, 0.99, (rows, 1) if prior_on_rows else (1, columns))
     odds = (prior / (1 - prior) * expomf.density_at_zero(0, precision)).astype(np.float32).ravel()
     sides = (odds, np.ones(columns, np.float32)) if prior_on_rows else (np.ones(rows, np.float32), odds)
+    weights = rng.uniform(1, 3, columns).astype(np.float32)
     pull = np.full_like(x, np.nan)
     again = np.empty_like(x)
-    exposed = kernels.exposure_step(as_csr(likes), x, y, *sides, precision, pull, 1)
+    shortfall = kernels.exposure_step(as_csr(likes), x, y, *sides, weights, precision, pull, 1)
 
     scores = x.astype(float) @ y.T
     at_zero, at_score = (expomf.posterior(likes, s, prior, precision) for s in (0 * scores, scores))
-    assert_allclose(pull, ((at_zero - at_score) * scores) @ y, rtol=1e-4, atol=1e-4)
-    assert_allclose(exposed, (at_score * ~likes).sum(axis=1), rtol=1e-4, atol=1e-6)
-    assert_array_equal(kernels.exposure_step(as_csr(likes), x, y, *sides, precision, again, 5), exposed)
+    assert_allclose(pull, (weights * (at_zero - at_score) * scores) @ y, rtol=1e-4, atol=1e-4)
+    assert_allclose(shortfall, (at_zero - at_score) @ weights, rtol=1e-4, atol=1e-6)
+    assert_array_equal(kernels.exposure_step(as_csr(likes), x, y, *sides, weights, precision, again, 5), shortfall)
     assert_array_equal(again, pull)

@@ -35,3 +35,13 @@ def epoch(likes, users, items, prior, precision, ridge, beta=None):
     if beta is not None:
         prior = (beta[0] + exposed.sum(axis=0) - 1) / (sum(beta) + len(users) - 2)
     return users, items, prior
+
+
+def sampled_pull(likes, users, items, prior, precision, weights, floor=1e-3):
+    """Σ (p⁰ − p)·s·y from the items with a weight, times Ĝ⁻¹G, where G = Σ p⁰·y yᵀ and Ĝ is its weighted sum."""
+    scores = users @ items.T
+    gap = posterior(likes, 0 * scores, prior, precision) - posterior(likes, scores, prior, precision)
+    neutral = posterior(False, 0, prior, precision)
+    whole, estimate = ((items.T * neutral * each) @ items for each in (1, weights))
+    ridge = floor * np.trace(whole) / len(whole) * np.eye(len(whole))
+    return (weights * gap * scores) @ items @ np.linalg.solve(estimate + ridge, whole + ridge)

@@ -179,6 +179,7 @@ def test_commands_and_flags_are_kept(release):
 def test_a_parameter_that_a_release_lacked_keeps_the_old_behaviour(path):
     model = LOADERS[path.suffix](path)
     assert (model.get_params()["ranking"], model.params_["ranking"]) == ("preference", "preference")
+    assert model.params_["sample_size"] == 2**31 - 1  # It folds users in against every item.
 
 
 @each_release

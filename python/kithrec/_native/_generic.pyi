@@ -61,6 +61,7 @@ def exposure_step(
     fixed: Floats,
     row_odds: Floats,
     column_odds: Floats,
+    column_weights: Floats,
     precision: float,
     pull: Floats,
     threads: int,

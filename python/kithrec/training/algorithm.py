@@ -127,7 +127,7 @@ class Algorithm(ABC, Generic[_Weights]):
         return point
 
     def estimated_seconds(self, rows: SparseRows, given: Params) -> float:
-        """Estimate the time of a fit that visits users × items; else 0. `given` has the parameters that are set."""
+        """Estimate the time of a fit's dense passes, or 0 with none. `given` has the parameters that are set."""
         return 0
 
 

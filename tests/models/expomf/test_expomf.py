@@ -98,4 +98,4 @@ def test_it_sees_likes_alone_as_ones(small):
 @pytest.mark.filterwarnings("error")  # Or the fit would go on.
 def test_a_run_of_hours_says_so_first():
     with pytest.raises(kr.KithrecWarning, match=r"500,000 × 500,000 pairs.*about 15\.8 hours"):
-        kr.ExpoMF(factors=4, epochs=81, threads=1).fit(sp.eye_array(500_000))
+        kr.ExpoMF(factors=4, epochs=81, sample_size=500_000, threads=1).fit(sp.eye_array(500_000))

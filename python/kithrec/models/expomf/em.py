@@ -8,7 +8,8 @@ near 0. So the row instead takes the step that is exact for the matrix with p⁰
     (Σ_stored y yᵀ + Σ_others p⁰·y yᵀ + λI) x' = Σ_stored y + Σ_others (p⁰ − p)(x·y) y.
 
 That cannot lower the posterior, and it has the same fixed points. The left side is WMF's, which the sparse solver
-takes, and the last sum is one pass of the tiled E-step.
+takes. The last sum is small, and the tiled E-step estimates it from a sample of the columns, so that an epoch's time
+follows users + items + likes. The two guarantees are exact where the sample holds every column.
 """
 
 from typing import NamedTuple
@@ -29,6 +30,7 @@ from kithrec.models.als.solver import (
     rotated,
     solve,
 )
+from kithrec.models.expomf.sample import ColumnSample, Sampling
 
 FOLD_IN_ROUNDS = 3
 
@@ -56,21 +58,21 @@ class UserSolver(NamedTuple):
     rotation: Floats
     prior: Prior
     ridge: float
+    sample: ColumnSample
 
     @classmethod
-    def of(cls, items: Floats, prior: Prior, ridge: float, threads: int) -> "UserSolver":
+    def of(cls, items: Floats, prior: Prior, ridge: float, sampling: Sampling, threads: int) -> "UserSolver":
         weighted = items * np.sqrt(prior.posterior(), dtype=np.float32)[:, None]
-        return cls(*diagonalised(items, kernels.gram(weighted, threads), threads), prior, ridge)
+        fixed, rotation = diagonalised(items, kernels.gram(weighted, threads), threads)
+        sample = ColumnSample.of(fixed.vectors[:, : len(rotation)], prior.odds, fixed.spectrum, sampling, threads)
+        return cls(fixed, rotation, prior, ridge, sample)
 
     def step(self, likes: SparseRows, users: Floats, options: SolverOptions, threads: int) -> None:
         """Take one EM step in place on padded `users`, which are in the rotated basis."""
-        factors = len(self.rotation)
         pull = np.zeros_like(users)
         if users.any():
-            x = users[:, :factors]
-            y = self.items.vectors[:, :factors]
             ones = np.ones(len(users), np.float32)
-            kernels.exposure_step(likes, x, y, ones, *self.prior, pull[:, :factors], threads)
+            pull, _ = self.sample.e_step(likes, users, ones, self.prior.precision, threads)
         # The solver gives a stored pair the weight c − 1 = 1 − p⁰ and the target c, so the pull takes c − 1 back.
         surplus = (1 - self.prior.posterior())[likes.indices]
         taken_back = np.empty_like(users)
@@ -95,19 +97,21 @@ class UserSolver(NamedTuple):
         y = self.items.vectors[:, :factors]
         used = y[liked].astype(np.float64)
         system = np.diag(self.items.spectrum[:factors] + self.ridge) + (used.T * (1 - neutral[liked])) @ used
+        kept, sampled, odds, weights, calibration = self.sample
+        prior = self.prior._replace(odds=odds)
+        weights = np.where(np.isin(np.flatnonzero(kept), liked), 0, weights)
 
         def pull(gap: Array, vector: Array) -> Array:
-            return np.asarray((gap * (y @ vector.astype(np.float32).T).T).astype(np.float32) @ y)
+            return np.asarray((gap * (sampled @ vector.astype(np.float32).T).T).astype(np.float32) @ sampled)
 
         gaps = []
         x = np.linalg.solve(system, used.sum(axis=0))
         for _ in range(FOLD_IN_ROUNDS - 1):
-            gaps.append(neutral - self.prior.posterior(y @ x.astype(np.float32)))
-            gaps[-1][liked] = 0
-            x = np.linalg.solve(system, used.sum(axis=0) + pull(gaps[-1], x))
+            gaps.append(weights * (prior.posterior() - prior.posterior(sampled @ x.astype(np.float32))))
+            x = np.linalg.solve(system, used.sum(axis=0) + pull(gaps[-1], x) @ calibration)
         terms = [np.linalg.solve(system, y[items].T).T]
         for gap in reversed(gaps):
-            terms.append(np.linalg.solve(system, pull(gap, terms[-1]).T).T)
+            terms.append(np.linalg.solve(system, pull(gap, terms[-1] @ calibration.T).T).T)
         return np.asarray(np.sum(terms, axis=0) @ used.T)
 
 
@@ -118,28 +122,28 @@ class ItemSolver(NamedTuple):
     rotation: Floats
     prior: Prior
     ridge: float
+    sample: ColumnSample
 
     @classmethod
-    def of(cls, users: Floats, prior: Prior, ridge: float, threads: int) -> "ItemSolver":
-        return cls(*diagonalised(users, kernels.gram(users, threads), threads), prior, ridge)
+    def of(cls, users: Floats, prior: Prior, ridge: float, sampling: Sampling, threads: int) -> "ItemSolver":
+        fixed, rotation = diagonalised(users, kernels.gram(users, threads), threads)
+        odds = np.ones(len(users), np.float32)  # The prior is the items'. To the sample, these odds are a p⁰ of ½.
+        sample = ColumnSample.of(fixed.vectors[:, : len(rotation)], odds, fixed.spectrum / 2, sampling, threads)
+        return cls(fixed, rotation, prior, ridge, sample)
 
     def step(self, by_item: SparseRows, items: Floats, options: SolverOptions, threads: int) -> Array:
         """Take one EM step in place on padded, rotated `items`. Return each one's Σ_u p before the step."""
-        factors = len(self.rotation)
-        pull = np.zeros_like(items)
-        odds, precision = self.prior
-        y = items[:, :factors]
-        x = self.users.vectors[:, :factors]
-        ones = np.ones(by_item.n_columns, np.float32)
-        exposed = kernels.exposure_step(by_item, y, x, odds, ones, precision, pull[:, :factors], threads)
+        neutral = self.prior.posterior()
+        pull, shortfall = self.sample.e_step(by_item, items, *self.prior, threads)
         # An item's p⁰ is the same for every user. Divided by it, the item's equation is WMF's with c = 1 / p⁰.
-        confidence = (1 / self.prior.posterior()).astype(np.float32)
+        confidence = (1 / neutral).astype(np.float32)
         pull *= confidence[:, None]
         problem = LeastSquaresProblem(
             by_item.with_values(np.repeat(confidence, by_item.lengths())), np.float32(self.ridge) * confidence
         )
         solve(problem, self.users, items, options, threads, pull)
-        return np.asarray(exposed + by_item.lengths())
+        stored = by_item.lengths()
+        return np.asarray(stored + np.maximum(neutral * (by_item.n_columns - stored) - shortfall, 0))
 
     def refine(self, by_item: SparseRows, items: Floats, threads: int) -> Floats:
         y = rotated(items, self.rotation, threads)
@@ -149,16 +153,23 @@ class ItemSolver(NamedTuple):
 
 
 def epoch(
-    likes: SparseRows, by_item: SparseRows, users: Floats, items: Floats, prior: Prior, ridge: float, threads: int
+    likes: SparseRows,
+    by_item: SparseRows,
+    users: Floats,
+    items: Floats,
+    prior: Prior,
+    ridge: float,
+    sampling: Sampling,
+    threads: int,
 ) -> tuple[Floats, Floats, Array]:
     """Return new users, new items, and each item's Σ_u p. Raises FloatingPointError on overflow."""
     factors = items.shape[1]
     options = TRAINING if users.any() else TRAINING._replace(relaxation=1.0)
-    solver = UserSolver.of(items, prior, ridge, threads)
+    solver = UserSolver.of(items, prior, ridge, sampling, threads)
     x = rotated(users, solver.rotation, threads)
     solver.step(likes, x, options, threads)
 
-    item_solver = ItemSolver.of(x[:, :factors], prior, ridge, threads)
+    item_solver = ItemSolver.of(x[:, :factors], prior, ridge, sampling, threads)
     y = rotated(solver.items.vectors, item_solver.rotation, threads)
     exposed = item_solver.step(by_item, y, options, threads)
     if not np.isfinite(y).all():

@@ -19,7 +19,6 @@ class ExpoMF(Model):
     A user meets item i with probability μ_i, and only then likes it or not: ``a ~ Bernoulli(μ_i)``, and
     ``y ~ N(θ_u·β_i, 1 / λ_y)`` if ``a = 1``, else ``y = 0``. So an absent pair counts as far as the user probably met
     the item, and the better the item would suit them, the less probable that is. It sees likes alone, as ones.
-    **An epoch takes time in proportion to users × items**; a fit that would take hours says so first.
 
     Parameters
     ----------
@@ -36,6 +35,9 @@ class ExpoMF(Model):
     ranking
         Whether a score is the "preference" θ·β, or the expected "click" μ·θ·β, for which an item's vector is μβ.
         By default it is the click under the prior "frequency", and otherwise the preference.
+    sample_size
+        How many items a user's E-step visits, and how many users an item's: 1,024 by default, and never fewer
+        than 8 for each factor. Where there are no more than that, the E-step is exact.
     factors, epochs, threads, random_state
         As for :class:`WMF`.
 
@@ -59,6 +61,7 @@ class ExpoMF(Model):
         precision: float | None = None,
         regularization: float | None = None,
         ranking: Literal["preference", "click"] | None = None,
+        sample_size: int | None = None,
         epochs: int | None = None,
         threads: int | None = None,
         random_state: RandomState = None,

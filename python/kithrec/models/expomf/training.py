@@ -6,14 +6,15 @@ import numpy as np
 
 from kithrec._native.padding import Layout
 from kithrec._util.arrays import Array, Floats
-from kithrec._util.limits import Choice, Limit, Real
+from kithrec._util.limits import Choice, Integer, Limit, Real
 from kithrec._util.messages import warn
 from kithrec._util.resources import require_memory
 from kithrec.data.sparse import SparseRows
 from kithrec.models.als.defaults import Defaults
 from kithrec.models.als.solver import align_with_previous, spectral_start
 from kithrec.models.common.rules_of_thumb import dense_seconds, rounded
-from kithrec.models.expomf.em import FOLD_IN_ROUNDS, ItemSolver, UserSolver, epoch
+from kithrec.models.expomf.em import FOLD_IN_ROUNDS, ItemSolver, epoch
+from kithrec.models.expomf.sample import Sampling
 from kithrec.models.expomf.weights import (
     LEAST_EXPOSURE,
     MOST_EXPOSURE,
@@ -21,15 +22,23 @@ from kithrec.models.expomf.weights import (
     clipped_exposure,
     prior_and_ridge,
     ranking_vectors,
+    user_solver,
 )
 from kithrec.training.algorithm import Iterative, Problem, Trainer, with_defaults
 from kithrec.training.search_space import Choices, LogRange, Range, factor_range
 from kithrec.training.update import Change
 from kithrec.training.weights import Params
 
-_DEFAULTS: dict[str, Any] = {"epochs": 6, "prior": "constant", "precision": 1.0, "prior_strength": 1.0}
+_DEFAULTS: dict[str, Any] = {
+    "epochs": 6,
+    "prior": "constant",
+    "precision": 1.0,
+    "prior_strength": 1.0,
+    "sample_size": 1024,
+}
 _PRIORS = "constant", "frequency", "learned"
 _LONG_FIT_SECONDS = 1800
+_EVERY_COLUMN = 2**31 - 1
 
 
 class ExposureEm(Iterative[ExposureWeights]):
@@ -41,8 +50,9 @@ class ExposureEm(Iterative[ExposureWeights]):
         "precision": Real(1e-3, 1e3),
         "regularization": Real(1e-9, 1e12),
         "ranking": Choice("preference", "click"),
+        "sample_size": Integer(1, _EVERY_COLUMN),
     }
-    added_params: ClassVar[Params] = {"ranking": "preference"}
+    added_params: ClassVar[Params] = {"ranking": "preference", "sample_size": _EVERY_COLUMN}
     divergence_remedy = "Use more regularization, or a larger mean_exposure."
     places_new_items = True
 
@@ -58,10 +68,11 @@ class ExposureEm(Iterative[ExposureWeights]):
         weights.exposure[change.new_items] = _first_exposure(likes.column_counts(), params)[change.new_items]
         prior, ridge = prior_and_ridge(weights.exposure, params)
         by_user = likes.take(change.users)
-        users[change.users] = UserSolver.of(items, prior, ridge, threads).encode(by_user, threads)
-        solver = ItemSolver.of(users, prior._replace(odds=prior.odds[change.items]), ridge, threads)
+        users[change.users] = user_solver(items, weights.exposure, params, threads).encode(by_user, threads)
+        sampling = Sampling.of(params)
+        solver = ItemSolver.of(users, prior._replace(odds=prior.odds[change.items]), ridge, sampling, threads)
         items[change.items] = solver.refine(likes.columns_as_rows(change.items), items[change.items], threads)
-        users[change.users] = UserSolver.of(items, prior, ridge, threads).encode(by_user, threads)
+        users[change.users] = user_solver(items, weights.exposure, params, threads).encode(by_user, threads)
         weights.item_vectors[change.items] = ranking_vectors(
             items[change.items], weights.exposure[change.items], params
         )
@@ -91,14 +102,19 @@ def _first_exposure(counts: Array, params: Params) -> Floats:
 
 
 def _seconds(shape: tuple[int, int], params: Params) -> float:
-    return dense_seconds(shape, params["factors"], 2 * params["epochs"] + FOLD_IN_ROUNDS - 2, params["threads"])
+    """Estimate the time of a fit's E-steps. A step from users of zeros needs none."""
+    users, items = shape
+    size = Sampling.of(params).size
+    factors, epochs, threads = (params[name] for name in ("factors", "epochs", "threads"))
+    for_users = dense_seconds((users, min(items, size)), factors, epochs + FOLD_IN_ROUNDS - 2, threads)
+    return for_users + dense_seconds((items, min(users, size)), factors, epochs, threads)
 
 
 def _warn_if_long(shape: tuple[int, int], params: Params) -> None:
     if (seconds := _seconds(shape, params)) > _LONG_FIT_SECONDS:
         warn(
-            f"ExpoMF visits all {shape[0]:,} × {shape[1]:,} pairs in each epoch, and will take about "
-            f"{seconds / 3600:,.1f} hours. Filter the data, or use WMF, whose time follows the stored pairs."
+            f"ExpoMF on {shape[0]:,} × {shape[1]:,} pairs will take about {seconds / 3600:,.1f} hours. "
+            "Use a smaller sample_size, filter the data, or use WMF."
         )
 
 
@@ -154,7 +170,11 @@ class _ExposureTrainer(Trainer[ExposureWeights]):
         params = self.params
         users, items, exposure, epochs = self._state
         prior, ridge = prior_and_ridge(exposure, params)
-        users, items, exposed = epoch(self._likes, self._by_item, users, items, prior, ridge, params["threads"])
+        # A new sample for each epoch, so that the factors cannot adapt to one sample's errors.
+        sampling = Sampling.of(params, seed=epochs + 1)
+        users, items, exposed = epoch(
+            self._likes, self._by_item, users, items, prior, ridge, sampling, params["threads"]
+        )
         if params["prior"] == "learned":  # The mode of Beta(1 + s·U·m, 1 + s·U·(1 − m)) after Σ p successes in U.
             strength = params["prior_strength"]
             exposure = clipped_exposure((strength * params["mean_exposure"] + exposed / len(users)) / (strength + 1))
@@ -174,7 +194,7 @@ class _ExposureTrainer(Trainer[ExposureWeights]):
         if self._warm_start is not None:
             users, items = align_with_previous(users, items, *self._warm_start)
         if not in_a_hurry:
-            users = UserSolver.of(items, *prior_and_ridge(exposure, self.params), threads).encode(self._likes, threads)
+            users = user_solver(items, exposure, self.params, threads).encode(self._likes, threads)
         return ExposureWeights(
             params=self.params,
             user_vectors=users,

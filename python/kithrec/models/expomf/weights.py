@@ -6,6 +6,7 @@ import numpy as np
 
 from kithrec._util.arrays import Array, Floats
 from kithrec.models.expomf.em import Prior, UserSolver
+from kithrec.models.expomf.sample import Sampling
 from kithrec.ranking.shares import Pairs, Shares
 from kithrec.ranking.user_batch import UserBatch
 from kithrec.training.array_specs import ITEMS, DenseSpec, Specs
@@ -21,6 +22,11 @@ def clipped_exposure(exposure: Array) -> Floats:
 
 def prior_and_ridge(exposure: Floats, params: Params) -> tuple[Prior, float]:
     return Prior.of(exposure, params["precision"]), params["regularization"] / params["precision"]
+
+
+def user_solver(items: Floats, exposure: Floats, params: Params, threads: int) -> UserSolver:
+    """Return the solver that folds users in. Its sample has a fixed seed, so a history always gives one vector."""
+    return UserSolver.of(items, *prior_and_ridge(exposure, params), Sampling.of(params), threads)
 
 
 def ranking_vectors(preferences: Floats, exposure: Floats, params: Params) -> Floats:
@@ -58,4 +64,4 @@ class ExposureWeights(Factors):
 
 
 def _user_solver(weights: ExposureWeights, threads: int) -> UserSolver:
-    return UserSolver.of(weights.preference_vectors(), *prior_and_ridge(weights.exposure, weights.params), threads)
+    return user_solver(weights.preference_vectors(), weights.exposure, weights.params, threads)
