@@ -103,6 +103,7 @@ def parts(words: int, posts: int, seed: int, preparation: str) -> list[Corpus]:
 def _fitted(job: Job, fit: Corpus, stopping: Corpus) -> Model:
     model = MODELS[job["model"]]()
     settings = {"factors": FACTORS, "epochs": job["epochs"], "random_state": job["seed"], "threads": 1}
+    settings["sample_size"] = max(fit.shape)  # The paper's EM is exact.
     model.set_params(**{name: value for name, value in settings.items() if name in model.get_params()} | job["params"])
     return model.fit(fit, validation=stopping, metric="ndcg@100", patience=2, progress=False)
 
