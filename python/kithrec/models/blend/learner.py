@@ -115,10 +115,8 @@ class Learner:
         batches = self._learn_new(map(everyone.take, rows), weights)
 
         classes = [items for items in (BROWSED, OWN) if items in batches[0].offers]
-        if not classes and self._new_items is None:
-            weights.found[OWN] += weights.found[NEW] - prior[NEW]
-            return weights.found, weights.covariances
-        best = [highest(weights.scored(batch, NEW), _BEST, self._threads) for batch in batches]
+        has_rivals = bool(classes) or self._new_items is not None
+        best = [highest(weights.scored(batch, NEW), _BEST, self._threads) for batch in batches if has_rivals]
         if self._new_items is not None:
             used = everyone.take(np.concatenate(rows[: len(batches)]))
             weights.found[NEW] = self._new_items.with_level(
@@ -135,12 +133,12 @@ class Learner:
     def _learn_new(self, batches: Iterable[_Batch], weights: _Weights) -> list[_Batch]:
         """Fit the new items' weights, and return as many of the batches as that took, with their offers."""
         done: list[_Batch] = []
-        examples = fitted = 0
+        examples = fitted = 0  # Those with a target among their candidates: now, and at the last fit.
         for batch in batches:
             if done and examples >= 2 * fitted:
                 weights.fit(NEW, done)
                 fitted = examples
-            self._make_offers(batch, weights, _MOST_ROUNDS * (not done))
+            self._make_offers(batch, weights, rounds=0 if done else _MOST_ROUNDS)
             done.append(batch)
             examples += int(np.count_nonzero(batch.candidates(NEW).has_target()))
             fitted = fitted or examples
