@@ -22,7 +22,7 @@ _SEARCHED = 100  # For each example.
 _BEST = 50
 _SEARCHED_NUMBERS = 10_000_000  # In the vectors of the items among which the best are sought.
 _BATCH_EXAMPLES = 1500
-_ENOUGH_EXAMPLES = 4000  # With a new item among their candidates as a target.
+_ENOUGH_HITS = 8000  # Targets among the candidates that are new items.
 _MOST_ROUNDS = 4
 _ENOUGH = 0.9  # Of the best items, the share that must have been candidates already.
 # Their usual weights make a plain rule that is hard to beat with little data. It holds for their level too.
@@ -133,16 +133,16 @@ class Learner:
     def _learn_new(self, batches: Iterable[_Batch], weights: _Weights) -> list[_Batch]:
         """Fit the new items' weights, and return as many of the batches as that took, with their offers."""
         done: list[_Batch] = []
-        examples = fitted = 0  # Those with a target among their candidates: now, and at the last fit.
+        hits = fitted = 0  # The second is their number at the last fit.
         for batch in batches:
-            if done and examples >= 2 * fitted:
+            if done and hits >= 2 * fitted:
                 weights.fit(NEW, done)
-                fitted = examples
+                fitted = hits
             self._make_offers(batch, weights, rounds=0 if done else _MOST_ROUNDS)
             done.append(batch)
-            examples += int(np.count_nonzero(batch.candidates(NEW).has_target()))
-            fitted = fitted or examples
-            if examples >= _ENOUGH_EXAMPLES:
+            hits += int(np.count_nonzero(batch.candidates(NEW).targets))
+            fitted = fitted or hits
+            if hits >= _ENOUGH_HITS:
                 break
         weights.fit(NEW, done)
         return done
