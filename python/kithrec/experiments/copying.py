@@ -6,7 +6,6 @@ column of a part into one JSON array, so that Python never touches a row. IDs be
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -136,10 +135,9 @@ def _parts(
 
     parts = map(fetch, store.ranges(columns[0], _ROWS_AT_ONCE))
     with ThreadPoolExecutor(1) as reader:  # It reads one part ahead.
-        read_next = partial(reader.submit, lambda: next(parts, None))
-        following = read_next()
+        following = reader.submit(lambda: next(parts, None))
         while (arrays := following.result()) is not None:
-            following = read_next()
+            following = reader.submit(lambda: next(parts, None))
             duck.register("packed", pd.DataFrame([arrays], columns=[one.name for one in columns], dtype=object))
             duck.execute(f"CREATE OR REPLACE TABLE part AS SELECT {unpacked} FROM packed")
             yield

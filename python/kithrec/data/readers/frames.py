@@ -50,7 +50,7 @@ def _as_series(column: Any) -> "pd.Series[Any]":
         return _from_narwhals(column)
     if isinstance(column, list | tuple) or np.ndim(column) == 2:
         return pd.Series(np.fromiter(column, object))  # NumPy would turn [1, 2.5] or [1, "a"] into one type.
-    return pd.Series(np.asarray(column), copy=False)
+    return pd.Series(np.atleast_1d(column), copy=False)
 
 
 def _from_narwhals(given: Any) -> "pd.Series[Any]":
@@ -96,7 +96,8 @@ def _fields_of(frame: Any, wanted: Sequence[ColumnRequest]) -> Fields:
     fields = Fields(frame if isinstance(frame, Mapping) else frame.columns, wanted)
     for j in fields.usable_columns():
         column = _column(frame, j)
-        if getattr(getattr(column, "dtype", None), "kind", "O") in "biufM" or not hasattr(column, "__getitem__"):
+        is_flat = isinstance(column, str | bytes) or getattr(getattr(column, "dtype", None), "kind", "O") in "biufM"
+        if is_flat or not hasattr(column, "__getitem__"):
             continue
         rows = getattr(column, "iloc", column)
         for start in range(0, len(column), _BATCH_ROWS):
