@@ -281,3 +281,11 @@ def test_a_rating_at_the_threshold_is_a_like():
     assert triples(interactions((1, 1, 3.3), (1, 2, 3.2), dislike_below=3.3)) == {(1, 1): np.float32(3.3), (1, 2): -1}
     with refused("needs a value column"):
         interactions((1, 1), dislike_below=3)
+
+
+@pytest.mark.parametrize("value", ["S", 5])
+def test_a_lone_value_in_a_dict_is_no_column(value):
+    events = {"user": [1, 2], "item": [1, 2]}
+    assert kr.Interactions.from_frame(events | {"size": value}).shape == (2, 2)
+    with pytest.raises(kr.InputError, match="different lengths"):
+        kr.Interactions.from_frame(events, item_features={"id": [1, 2], "size": value})
