@@ -1,4 +1,4 @@
-"""The speed of Blend and its parts on Gowalla beside implicit and irspack, and how Blend's fit grows."""
+"""The speed of Blend and its parts beside implicit and irspack, and how Blend's fit grows."""
 
 import argparse
 import warnings
@@ -15,13 +15,17 @@ from .libraries import Problem, implicit_model
 from .measuring import alternating, in_new_process, measured, show
 from .tasks import task
 
+FACTORS = 128
 NEIGHBOURS = 200
 
 
-def against_peers(repeats: int) -> None:
-    train = task("gowalla").train
-    blend = kr.Blend(threads=2, random_state=0).fit(train, progress=False)
-    problem = Problem.derived(train.matrix, blend.params_["factors"], 2)
+def against_peers(name: str, repeats: int) -> None:
+    def fit() -> kr.Model:
+        return kr.Blend(factors=FACTORS, threads=2, random_state=0).fit(train, progress=False)
+
+    train = task(name).train
+    blend = fit()
+    problem = Problem.derived(train.matrix, FACTORS, 2)
     likes = problem.likes
     doubles = likes.astype(np.float64)
     theirs = implicit_model(problem, 15)
@@ -34,7 +38,7 @@ def against_peers(repeats: int) -> None:
 
     races = {
         "Blend's fit": {
-            "kithrec": lambda: kr.Blend(threads=2, random_state=0).fit(train, progress=False),
+            "kithrec": fit,
             "implicit, 15 epochs of ALS": lambda: implicit_model(problem, 15).fit(likes, False),
         },
         "Everyone's top 20": {"kithrec": lambda: blend.recommend(n=20)}
@@ -47,7 +51,8 @@ def against_peers(repeats: int) -> None:
     }
     for title, jobs in races.items():
         seconds = alternating(jobs, repeats, warm_up=False)
-        show(title, [{"job": job, "seconds": own, "ratio": own / seconds["kithrec"]} for job, own in seconds.items()])
+        ratios = [{"job": job, "seconds": own, "ratio": own / seconds["kithrec"]} for job, own in seconds.items()]
+        show(f"{title}, on {name}", ratios)
 
 
 def ease() -> dict[str, float]:
@@ -58,7 +63,9 @@ def ease() -> dict[str, float]:
 
 def growth(events: int, times: bool) -> dict[str, float]:
     data = kr.datasets.synthetic(users=events // 50, items=events // 100, events=events, times=times, random_state=0)
-    _, seconds, megabytes = measured(lambda: kr.Blend(factors=128, threads=2, random_state=0).fit(data, progress=False))
+    _, seconds, megabytes = measured(
+        lambda: kr.Blend(factors=FACTORS, threads=2, random_state=0).fit(data, progress=False)
+    )
     return {"events": events, "times": times, "seconds": seconds, "MB": megabytes}
 
 
@@ -68,7 +75,8 @@ def main() -> None:
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "Method expects CSR")
     with threadpool_limits(1, "blas"):
-        against_peers(options.repeats)
+        for name in "gowalla", "beauty", "shop":
+            against_peers(name, options.repeats)
     show("EASE with no settings", [in_new_process(ease)])
     sizes = [(events, times) for times in (False, True) for events in (500_000, 5_000_000)]
     show("Blend's fit on generated data", [in_new_process(growth, *size) for size in sizes])
