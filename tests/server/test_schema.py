@@ -89,8 +89,8 @@ def test_odd_values_for_the_models_own_ids_and_columns(server, schema):
         check(schema["/v1/recommendations"]["POST"], server.client.post("/v1/recommendations", json=request))
         check(schema["/v1/events"]["POST"], server.client.post("/v1/events", json={"events": [event]}))
         for path in ("/v1/recommendations", "/v1/history", "/v1/explanation", "/v1/similar"):
-            required = [one.name for one in schema[path]["GET"].iter_parameters() if one.is_required]
-            response = server.client.get(path, params={name: event[name] for name in required})
+            ids = [one.name for one in schema[path]["GET"].iter_parameters() if one.name in ("user", "item")]
+            response = server.client.get(path, params={name: event[name] for name in ids})
             assert response.is_success, response.text
             check(schema[path]["GET"], response)
 
