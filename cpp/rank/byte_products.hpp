@@ -8,7 +8,14 @@
 #include <immintrin.h>
 #endif
 
+#include "core/simd.hpp"
 #include "rank/catalogue.hpp"
+
+#ifdef __GNUC__
+#define KITHREC_UNROLL _Pragma("GCC unroll 16")
+#else
+#define KITHREC_UNROLL
+#endif
 
 namespace kithrec::rank {
 
@@ -38,12 +45,12 @@ template <int count>
 [[gnu::target("avx512vnni")]] void vnni_products(const RoundedQuery* queries, const std::uint8_t* panel, Index quads,
                                                  Products<count>& out) {
   __m512i sums[count][2];
-#pragma GCC unroll 8
+  KITHREC_UNROLL
   for (int q = 0; q < count; ++q) sums[q][0] = sums[q][1] = _mm512_set1_epi32(queries[q].offset + queries[q].margin);
   for (Index k = 0; k < quads; ++k, panel += kQuad * kPanelItems) {
     const __m512i low = _mm512_loadu_si512(panel);
     const __m512i high = _mm512_loadu_si512(panel + 64);
-#pragma GCC unroll 8
+    KITHREC_UNROLL
     for (int q = 0; q < count; ++q) {
       const __m512i four = _mm512_set1_epi32(queries[q].quad(k));
       // Given the intrinsic, GCC 12 copies each sum to another register and back.
@@ -51,11 +58,41 @@ template <int count>
       __asm__("vpdpbusd %2, %1, %0" : "+v"(sums[q][1]) : "v"(high), "v"(four));
     }
   }
-#pragma GCC unroll 8
+  KITHREC_UNROLL
   for (int q = 0; q < count; ++q) {
     _mm512_storeu_si512(out[q], sums[q][0]);
     _mm512_storeu_si512(out[q] + 16, sums[q][1]);
   }
+}
+#endif
+
+#ifdef __AVX2__
+// The sums in 16 bits for half a panel. Inlined, or given the intrinsics, GCC 12 keeps most of them in memory.
+template <int count>
+EIGEN_DONT_INLINE void half_products(const RoundedQuery* queries, const std::uint8_t* half, Index quads,
+                                     __m256i (&out)[count][2]) {
+  __m256i sums[count][2];
+  KITHREC_UNROLL
+  for (int q = 0; q < count; ++q) sums[q][0] = sums[q][1] = _mm256_setzero_si256();
+  for (Index k = 0; k < quads; ++k, half += kQuad * kPanelItems) {
+    const auto* from = reinterpret_cast<const __m256i*>(half);
+    const __m256i bytes[] = {_mm256_loadu_si256(from), _mm256_loadu_si256(from + 1)};
+    KITHREC_UNROLL
+    for (int j = 0; j < 2 * count; ++j) {
+      const __m256i four = _mm256_set1_epi32(queries[j / 2].quad(k));
+      __m256i& sum = sums[j / 2][j % 2];
+#ifdef __GNUC__
+      __m256i pairs;
+      __asm__ volatile("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0"
+                       : "+x"(sum), "=&x"(pairs)
+                       : "x"(bytes[j % 2]), "x"(four));
+#else
+      sum = _mm256_add_epi16(sum, _mm256_maddubs_epi16(bytes[j % 2], four));
+#endif
+    }
+  }
+  KITHREC_UNROLL
+  for (int j = 0; j < 2 * count; ++j) out[j / 2][j % 2] = sums[j / 2][j % 2];
 }
 #endif
 
@@ -67,21 +104,8 @@ inline void byte_products(const RoundedQuery* queries, const std::uint8_t* panel
 #endif
 #ifdef __AVX2__
   for (Index first = 0; first < kPanelItems; first += 16) {
-    __m256i sums[count][2] = {};
-    for (Index k = 0; k < quads; ++k) {
-      const auto* bytes = reinterpret_cast<const __m256i*>(panel + (k * kPanelItems + first) * kQuad);
-      const __m256i low = _mm256_loadu_si256(bytes);
-      const __m256i high = _mm256_loadu_si256(bytes + 1);
-      for (int q = 0; q < count; ++q) {
-        const __m256i four = _mm256_set1_epi32(queries[q].quad(k));
-        sums[q][0] = _mm256_add_epi16(sums[q][0], _mm256_maddubs_epi16(low, four));
-        sums[q][1] = _mm256_add_epi16(sums[q][1], _mm256_maddubs_epi16(high, four));
-#ifdef __GNUC__
-        // Or GCC 12 makes all the products first, and has no registers left for the sums.
-        __asm__ volatile("" : "+x"(sums[q][0]), "+x"(sums[q][1]));
-#endif
-      }
-    }
+    __m256i sums[count][2];
+    half_products<count>(queries, panel + first * kQuad, quads, sums);
     for (int q = 0; q < count; ++q) {
       for (int half = 0; half < 2; ++half) {
         const __m256i both = _mm256_madd_epi16(sums[q][half], _mm256_set1_epi16(1));

@@ -72,8 +72,8 @@ def copy_store(store: EventStore, decoder: EventDecoder, duck: "DuckDBPyConnecti
     """Make the views `lists` and `events`, which give each row's person, and the lists' `sources`."""
     duck.execute(_TABLES)
     sender = sql.func.coalesce(LISTS.c.user_id, LISTS.c.visitor).label("sender")
-    columns = [*LISTS.c["list_id", "served", "slot", "experiment", "variant"], sender]
-    for _ in _parts(store, duck, columns):
+    source = list(LISTS.c["slot", "experiment", "variant"])
+    for _ in _parts(store, duck, [*LISTS.c["list_id", "served"], sender], repeated=source):
         duck.execute(_ADD_LISTS)
     _copy_events(store, decoder, duck)
     changes = USER_CHANGES.c
@@ -123,21 +123,28 @@ def _parts(
     duck: "DuckDBPyConnection",
     columns: Sequence[sql.ColumnElement[Any]],
     *conditions: sql.ColumnElement[bool],
+    repeated: Sequence[sql.ColumnElement[str]] = (),
 ) -> Iterator[None]:
-    """Put each part of a table in turn into DuckDB's table `part`. The first of the columns is the table's key."""
-    pack = sql.func.json_agg if store.file is None else sql.func.json_group_array
-    query = sql.select(*(sql.cast(pack(column), sql.Text) for column in columns)).where(*conditions)
-    unpacked = ", ".join(f"""unnest(from_json({one.name}::TEXT, '["{one.type}"]')) AS {one.name}""" for one in columns)
+    """Put each part of a table in turn into DuckDB's table `part`. The first of the columns is the table's key.
 
-    def fetch(within: sql.ColumnElement[bool]) -> list[str | None]:
+    The `repeated` columns have few values, which are sent once for all the rows that share them.
+    """
+    pack = sql.func.json_agg if store.file is None else sql.func.json_group_array
+    packed = (sql.cast(pack(column), sql.Text) for column in columns)
+    query = sql.select(*packed, *repeated).where(*conditions).group_by(*repeated)
+    names = [one.name for one in (*columns, *repeated)]
+    unpacked = [f"""unnest(from_json({one.name}::TEXT, '["{one.type}"]')) AS {one.name}""" for one in columns]
+    unpacked += [f"{one.name}::TEXT AS {one.name}" for one in repeated]
+
+    def fetch(within: sql.ColumnElement[bool]) -> pd.DataFrame:
         with store.transaction() as connection:
-            return list(connection.execute(query.where(within)).one())
+            return pd.DataFrame(list(map(tuple, connection.execute(query.where(within)))), columns=names, dtype=object)
 
     parts = map(fetch, store.ranges(columns[0], _ROWS_AT_ONCE))
     with ThreadPoolExecutor(1) as reader:  # It reads one part ahead.
         following = reader.submit(lambda: next(parts, None))
         while (arrays := following.result()) is not None:
             following = reader.submit(lambda: next(parts, None))
-            duck.register("packed", pd.DataFrame([arrays], columns=[one.name for one in columns], dtype=object))
-            duck.execute(f"CREATE OR REPLACE TABLE part AS SELECT {unpacked} FROM packed")
+            duck.register("packed", arrays)
+            duck.execute(f"CREATE OR REPLACE TABLE part AS SELECT {', '.join(unpacked)} FROM packed")
             yield
