@@ -127,8 +127,11 @@ def _parts(
 ) -> Iterator[None]:
     """Put each part of a table in turn into DuckDB's table `part`. The first of the columns is the table's key.
 
-    The `repeated` columns have few values, which are sent once for all the rows that share them.
+    The `repeated` columns have few values, which PostgreSQL sends once for all the rows that share them.
     """
+    if store.file is not None:  # SQLite would sort to group them, which costs more than it saves.
+        columns = [*columns, *repeated]
+        repeated = ()
     pack = sql.func.json_agg if store.file is None else sql.func.json_group_array
     packed = (sql.cast(pack(column), sql.Text) for column in columns)
     query = sql.select(*packed, *repeated).where(*conditions).group_by(*repeated)
