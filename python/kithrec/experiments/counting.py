@@ -102,7 +102,7 @@ FROM people WHERE person IS NULL
 
 
 class Place(NamedTuple):
-    """Where the lists of one source count."""
+    """The slot and variant under which the report counts the lists of one row of `sources`."""
 
     source: int
     cohort: int

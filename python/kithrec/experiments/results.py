@@ -20,7 +20,7 @@ from kithrec.experiments.counting import CLICK_RATE, CREDIT_DAYS, PURCHASES, REV
 from kithrec.experiments.sequences import Difference, Sums, difference
 from kithrec.storage.events.decoding import EventDecoder
 from kithrec.storage.events.store import EventStore
-from kithrec.storage.events.tables import EXPERIMENTS, LISTS
+from kithrec.storage.events.tables import EXPERIMENTS, has_lists
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -98,10 +98,10 @@ def report_of(store: EventStore, decoder: EventDecoder, experiments: Collection[
     """Read the store, and report each slot's latest experiment, or the one of its that `experiments` names."""
     made = time.time()
     with store.transaction() as connection:
-        has_lists = sql.inspect(connection).has_table(LISTS.name)
+        is_recorded = has_lists(connection)
     with _workspace() as duck:
         sources = []
-        if has_lists:
+        if is_recorded:
             copy_store(store, decoder, duck)
             sources = list(map(_Source._make, duck.execute(_SOURCES).fetchall()))
         _require_known(experiments, sources)

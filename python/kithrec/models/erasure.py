@@ -104,7 +104,10 @@ def _erase_from_copies(places: Places, erasures: Erasures) -> None:
 
 
 def _erase_from_other_models(files: Iterable[Path], erasures: Erasures) -> None:
-    """It waits for no lock, since the holder may be waiting for this model's."""
+    """Erase users from the files of models served beside this one, and warn of any that cannot be written now.
+
+    It waits for no lock, since the holder may be waiting for this model's.
+    """
     for file in files:
         try:
             if file.exists() and missing_from(applied_erasures(file), erasures):

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Any
 
 from fastapi import FastAPI, Response
@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from kithrec._util.resources import using_threads
 from kithrec.errors import KithrecError
+from kithrec.server.askers import Run
 from kithrec.server.responses import Refusal, as_json
 from kithrec.server.service import Service
 
@@ -62,9 +63,7 @@ class _LatestReport:
             return self._words
 
 
-def add_report_route(
-    app: FastAPI, service: Service, run: Callable[..., Awaitable[Any]], answering: Callable[[type], dict[str, Any]]
-) -> None:
+def add_report_route(app: FastAPI, service: Service, run: Run, answering: Callable[[type], dict[str, Any]]) -> None:
     """Add the route. `run` runs a job on a thread of some kind, and `answering` declares a route's responses."""
     latest = _LatestReport(service)
 

@@ -60,7 +60,8 @@ def _joined(
     # A row with a stock and an empty key is a variant too, such as the main shop among warehouses.
     is_beside_keys = np.any([table.given(key.name) for key in keys], axis=0) & groups.any(has_key)[groups.owners]
     is_variant = has_key | (has_offer & is_beside_keys)
-    numbers = numbered_variants(groups.owners, key_columns(table))
+    every_key = key_columns(table)
+    numbers = numbered_variants(groups.owners, every_key)
     # Any other row adds something such as a picture, and replaces none.
     is_replaced = np.zeros(len(numbers), bool)
     replaceable = groups.where(has_key | has_offer).rows
@@ -70,7 +71,7 @@ def _joined(
 
     lists = tuple(names.VARIANT_LIST.among(key.name.rpartition(".")[0] for key in keys))
     offers = [one for one in table.columns if is_offer(one) and one.name.startswith(lists or "")]
-    own = [one for one in table.columns if one in key_columns(table) + offers or of_variants.disagrees(one)]
+    own = [one for one in table.columns if one in every_key + offers or of_variants.disagrees(one)]
     in_order = groups._replace(rows=np.append(groups.rows, standing.rows[:: 1 if is_timed else -1]))
     columns = tuple(
         standing.joint(one)

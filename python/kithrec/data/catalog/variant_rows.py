@@ -32,9 +32,10 @@ def with_variants(table: Features, old: Features | None, new: Features) -> Featu
         variants = _merged(known, fresh, is_named, _is_export(new, old))
     groups = Groups(np.flatnonzero(is_named[variants.owners]), variants.owners, table.n_rows)
     offered = groups.offered(variants.table)
+    keys = key_columns(variants.table)
     columns = []
     for column in (one for one in variants.table.columns if fresh.table.find(one.name) or is_price(one)):
-        joint = groups.joint(column, offered, column in key_columns(variants.table))
+        joint = groups.joint(column, offered, column in keys)
         columns.append(
             with_cells(table.require(column.name), joint, np.where(joint.present, np.arange(table.n_rows), -1))
         )

@@ -13,7 +13,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from kithrec.data.user_changes import Erasures
 from kithrec.storage.events.barring import erasures_of, is_erased_since
 from kithrec.storage.events.store import EventStore
-from kithrec.storage.events.tables import EVENTS, EXPERIMENTS, LISTS, TAKE_LOCK, USER_CHANGES
+from kithrec.storage.events.tables import EVENTS, EXPERIMENTS, LISTS, TAKE_LOCK, USER_CHANGES, has_lists
 
 _HAS_ERASURES = sql.select(sql.exists().where(USER_CHANGES.c.digest > ""))  # A range, which the index answers.
 
@@ -110,7 +110,7 @@ def people_in(store: EventStore) -> set[str]:
     """Return every user and visitor that a list names."""
     people: set[str] = set()
     with store.transaction() as connection:
-        if not sql.inspect(connection).has_table(LISTS.name):  # Version 1 has none.
+        if not has_lists(connection):
             return people
     for within in store.ranges(LISTS.c.list_id):
         with store.transaction() as connection:

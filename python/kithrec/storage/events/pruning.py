@@ -11,7 +11,7 @@ from kithrec.storage.events.decoding import EventDecoder
 from kithrec.storage.events.lists import lock_giving_way, new_list_id
 from kithrec.storage.events.records import StoredEvent
 from kithrec.storage.events.store import EventStore
-from kithrec.storage.events.tables import EVENTS, LISTS
+from kithrec.storage.events.tables import EVENTS, LISTS, has_lists
 from kithrec.storage.events.users import StoredUsers
 from kithrec.training.state import FittedState
 
@@ -58,7 +58,7 @@ def prune(
 def _oldest_list(store: EventStore) -> float:
     """Return when the oldest recorded list was served, or infinity."""
     with store.transaction() as connection:
-        if not sql.inspect(connection).has_table(LISTS.name):  # Version 1 has none.
+        if not has_lists(connection):
             return math.inf
         served = connection.scalar(sql.select(LISTS.c.served).order_by(LISTS.c.list_id).limit(1))
     return math.inf if served is None else float(served)

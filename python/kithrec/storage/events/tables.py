@@ -109,6 +109,11 @@ def stored_version(connection: sql.Connection) -> int | None:
     return connection.execute(sql.select(STORE.c.schema_version)).scalar()
 
 
+def has_lists(connection: sql.Connection) -> bool:
+    """Return whether the store has a table of served lists, which version 1 lacks."""
+    return sql.inspect(connection).has_table(LISTS.name)
+
+
 def create(connection: sql.Connection) -> None:
     """Make the tables, whole or not at all, and once, though several servers may start together."""
     _lock(connection)

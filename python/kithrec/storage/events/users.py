@@ -164,7 +164,7 @@ def _erase_lists(store: EventStore, users: list[str], erasures: Erasures) -> Non
 def _blank_visitors(
     connection: sql.Connection, key: sql.Column[Any], rows: Sequence[Sequence[Any]], erasures: Erasures
 ) -> None:
-    """Each of the `rows` begins with its key, its visitor and its time."""
+    """Clear the visitor of each row whose visitor was erased. A row begins with its key, its visitor and its time."""
     for part in in_parts(id for id, visitor, moment, *_ in rows if is_erased_since(visitor, moment, erasures)):
         connection.execute(sql.update(key.table).where(key.in_(part)).values(visitor=None))
 
