@@ -84,16 +84,6 @@ def count_statistics(signals: Sequence[Signal], users: Users, params: Params, ne
     )
 
 
-def with_ties_renewed(old: Statistics, new: Statistics, items: Positions) -> Statistics:
-    """Complete `new`, whose matrices have only the rows of `items`, with the other rows of `old`."""
-    ties = {
-        name: old.by_name[name].with_rows(items, rows, rows.n_columns)
-        for name, rows in new.by_name.items()
-        if isinstance(rows, SparseRows)
-    }
-    return new._replace(by_name={**new.by_name, **ties})
-
-
 def _count(signals: dict[str, Counted], params: Params, newcomer_half_life: float, users: UserBlock) -> _Counts:
     by_name = {
         name: _checked_counts(signal, signal.count(users, params), users.n_items) for name, signal in signals.items()

@@ -9,7 +9,7 @@ import numpy as np
 
 from kithrec._util.arrays import Array, Floats
 from kithrec._util.limits import Limit, Real
-from kithrec._util.messages import note, option
+from kithrec._util.messages import note
 from kithrec.data.dataset import Dataset
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError, KithrecWarning
@@ -19,6 +19,7 @@ from kithrec.models.blend.holdout import BlendHoldout, usual_horizon
 from kithrec.models.blend.learning import learn_mixture
 from kithrec.models.blend.mixture import Mixture
 from kithrec.models.blend.new_items import NewItemLearner, arrival_rate, hidden_items
+from kithrec.models.blend.updating import updated
 from kithrec.models.blend.weights import BlendWeights, vectors_of
 from kithrec.models.neighbours.weights import NEIGHBOURS, require_memory_for_neighbours
 from kithrec.signals import neighbours
@@ -27,7 +28,7 @@ from kithrec.signals.content.items import Catalogue, Content
 from kithrec.signals.content.novelty import ArrivalRate
 from kithrec.signals.content.profiles import People, Profiles
 from kithrec.signals.content.terms import Describer
-from kithrec.signals.counting import LocalUsers, Users, count_statistics, with_ties_renewed
+from kithrec.signals.counting import Users, count_statistics
 from kithrec.signals.signal_set import SignalSet
 from kithrec.signals.sources import Sources
 from kithrec.signals.statistics import Statistics
@@ -38,7 +39,7 @@ from kithrec.training.data import TrainingData
 from kithrec.training.problem import with_previous_choices
 from kithrec.training.search_space import LinearRange, LogRange, Range
 from kithrec.training.update import Change
-from kithrec.training.weights import Factors, Params, require_bounded
+from kithrec.training.weights import Params, require_bounded
 
 _DEFAULTS = {"history_discount": 0.5}
 _NEIGHBOURS = 50, 200
@@ -87,28 +88,7 @@ class Blending(Iterative[BlendWeights]):
         return _BlendTrainer(replace(problem, params=params), backend)
 
     def update(self, weights: BlendWeights, change: Change, threads: int) -> BlendWeights:
-        """Renew the base model and the statistics. The changed users' items get new ties, so a new item gets in."""
-        data = change.data
-        if not change.has_only_features:
-            base = _updated_base(weights, change, threads)
-            theirs = data.rows.take(change.users).indices
-            items = np.union1d(change.items, theirs).astype(np.int32)
-            weights = weights.realigned(change.old_user_rows, change.old_item_rows).with_base(base)
-            counted = _statistics(weights.signals, data, LocalUsers.of(data, items), weights.params)
-            weights = replace(weights, statistics=with_ties_renewed(weights.statistics, counted, items))
-        audiences = weights.statistics.audiences
-        is_new = (audiences == 0) | (change.old_item_rows < 0)
-        content = weights.content.with_items(
-            weights.item_describer, data, change.described_items, audiences, is_new, threads
-        )
-        profiles = weights.profiles.with_users(
-            weights.user_describer, data.user_features, change.described_users, threads
-        )
-        if len(change.described_items) and not content.is_present:
-            note(f"Rules read the new features at once, and Blend after {option('refit', True)}.")
-        if content is weights.content and profiles is weights.profiles:
-            return weights
-        return replace(weights, content=content, profiles=profiles)
+        return updated(weights, change, threads)
 
     def flattened(self, params: Params) -> Params:
         inner = {name: value for name, value in (params.get("base") or {}).items() if name != "model"}
@@ -130,15 +110,6 @@ class Blending(Iterative[BlendWeights]):
         if "base" not in checked:
             return 0
         return 2 * base_algorithm(checked["base"]).estimated_seconds(rows, checked["base"] | checked)
-
-
-def _updated_base(weights: BlendWeights, change: Change, threads: int) -> Factors:
-    """Update the base model. One that cannot place new items need not place those that only have features."""
-    algorithm = base_algorithm(weights.params["base"])
-    if not algorithm.places_new_items:
-        change = change._replace(new_items=change.new_items[np.isin(change.new_items, change.items)])
-    base: Factors = algorithm.update(weights.base, change, threads)
-    return base
 
 
 def _statistics(signals: Sequence[Signal], data: TrainingData, users: Users, params: Params) -> Statistics:
