@@ -150,4 +150,5 @@ class ClusterBackend(LocalBackend):
             carts=holdout.carts and holdout.carts.with_targets(is_candidate),
             is_candidate=is_candidate,
         )
-        return holdout, ClusterBackend(histories, None, self._sample, self._store)
+        # The past's fit is short and is in no checkpoint, so it writes no shards.
+        return holdout, ClusterBackend(histories, None, self._sample, None)

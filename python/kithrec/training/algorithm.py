@@ -171,6 +171,13 @@ class Trainer(ABC, Generic[_Factors]):
         `in_a_hurry` leaves out any work that would delay the answer to Ctrl-C.
         """
 
+    def prepare(self) -> Iterator[None]:
+        """Do the long work that comes first and that no checkpoint keeps, unless it is done.
+
+        Yield after each part that takes as long as an epoch.
+        """
+        return iter(())
+
     @property
     def pretraining_epochs_left(self) -> int:
         return 0
@@ -184,7 +191,9 @@ class Iterative(Algorithm[_Factors]):
     """Learns vectors over epochs, under the shared loop. An update solves only the users and items that it touches."""
 
     divergence_remedy: ClassVar[str]
-    last_step: ClassVar[str | None] = None  # For the progress bar, where long work follows the last epoch.
+    other_work: ClassVar[str | None] = None  # For the progress bar, where much is done before or after the epochs.
+    # So many epochs come close enough to any longer fit to stand in for it. None where no number does.
+    rough_epochs: ClassVar[int | None] = None
     places_new_items: ClassVar[bool] = False
 
     @abstractmethod

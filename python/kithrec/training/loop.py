@@ -91,34 +91,46 @@ class EpochLoop:
         hooks = self._hooks
         last = self.params["epochs"] if epochs is None else epochs
         total = trainer.pretraining_epochs_left + last
-        pace = _Pace(total - trainer.epochs_done, hooks.deadline)
-        try:
-            with self._progress_bar(total) as bar:
-                for _ in trainer.pretrain():
-                    self._save(is_last=False)
-                    bar.update()
-                    pace.step()
-                while not self._is_over(last):
-                    with self._naming_divergence(trainer.epochs_done + 1):
-                        trainer.run_epoch()
-                    if hooks.validation is not None:
-                        self._validate(hooks.validation)
-                        bar.set_postfix({hooks.validation.metric: f"{self._scores[-1]:.4f}"}, refresh=False)
-                    self._save(self._is_over(last))
-                    bar.update()
-                    if hooks.after_epoch and hooks.after_epoch(self._with_scores(self._state()), trainer.epochs_done):
-                        break
-                    pace.step()
-                if (last_step := self._algorithm.last_step) is not None:
-                    bar.set_postfix_str(last_step)
-                state = self._best or self._state()
-                if last_step is not None:
-                    bar.set_postfix_str("")
-            return self._with_scores(state)
-        except KeyboardInterrupt:
-            if trainer.epochs_done and hooks.on_interrupt is not None:
-                hooks.on_interrupt(self._with_scores(self._best or self._state(in_a_hurry=True)))
-            raise
+        with self._progress_bar(total) as bar:
+            with self._showing_other_work(bar), self._naming_divergence(epoch=1):
+                pace = _Pace(total - trainer.epochs_done, hooks.deadline)
+                for _ in trainer.prepare():
+                    pace.extra_step()
+            try:
+                self._run_epochs(last, _Pace(total - trainer.epochs_done, hooks.deadline), bar)
+                with self._showing_other_work(bar):
+                    return self._with_scores(self._best or self._state())
+            except KeyboardInterrupt:
+                if trainer.epochs_done and hooks.on_interrupt is not None:
+                    hooks.on_interrupt(self._with_scores(self._best or self._state(in_a_hurry=True)))
+                raise
+
+    def _run_epochs(self, last: int, pace: "_Pace", bar: Any) -> None:
+        trainer = self._trainer
+        hooks = self._hooks
+        for _ in trainer.pretrain():
+            self._save(is_last=False)
+            bar.update()
+            pace.step()
+        while not self._is_over(last):
+            with self._naming_divergence(trainer.epochs_done + 1):
+                trainer.run_epoch()
+            if hooks.validation is not None:
+                self._validate(hooks.validation)
+                bar.set_postfix({hooks.validation.metric: f"{self._scores[-1]:.4f}"}, refresh=False)
+            self._save(self._is_over(last))
+            bar.update()
+            if hooks.after_epoch and hooks.after_epoch(self._with_scores(self._state()), trainer.epochs_done):
+                break
+            pace.step()
+
+    @contextmanager
+    def _showing_other_work(self, bar: Any) -> Iterator[None]:
+        if (work := self._algorithm.other_work) is not None:
+            bar.set_postfix_str(work)
+        yield
+        if work is not None:
+            bar.set_postfix_str("")
 
     def _progress_bar(self, total: int) -> Any:
         progress = self._hooks.progress
@@ -128,7 +140,7 @@ class EpochLoop:
             initial=self._trainer.epochs_done,
             desc=self._algorithm.name,
             unit="epoch",
-            delay=0 if progress or self._algorithm.last_step else A_WHILE,
+            delay=0 if progress or self._algorithm.other_work else A_WHILE,
         )
 
     @contextmanager
@@ -194,6 +206,11 @@ class _Pace:
         self._deadline = deadline
         self._done = 0
         self._started = monotonic()
+
+    def extra_step(self) -> None:
+        """Count a step that was not among those foreseen."""
+        self._steps += 1
+        self.step()
 
     def step(self) -> None:
         self._done += 1

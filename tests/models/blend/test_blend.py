@@ -1,4 +1,5 @@
 import copy
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -7,8 +8,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kithrec as kr
 from kithrec.data.interactions import as_dataset
+from kithrec.models.als.training import AlsTrainer
+from kithrec.models.blend import training
 from kithrec.models.blend.holdout import hold_out
-from kithrec.models.internals import algorithm_of
+from kithrec.models.internals import algorithm_of, state_of
 from tests.reference.rank import top_n
 from tests.support import refused
 
@@ -151,6 +154,52 @@ def test_a_timed_fit_resumes_from_its_checkpoint(walker, walks, tmp_path):
     kr.Blend(factors=16, epochs=2, random_state=0).fit(walks, checkpoint=tmp_path / "state")
     resumed = kr.Blend(factors=16, random_state=0).fit(walks, checkpoint=tmp_path / "state")
     assert resumed.fit_id_ == walker.fit_id_
+
+
+@pytest.mark.parametrize(("base", "times"), [("WMF", 1), ("SocialWMF", 1), ("RBM", 3)])
+def test_the_weights_are_learned_again_for_each_epoch_only_where_the_base_needs_it(base, times, small, monkeypatch):
+    learn = training.learn_mixture
+    calls = []
+    monkeypatch.setattr(training, "learn_mixture", lambda *arguments: calls.append(1) or learn(*arguments))
+    kr.Blend(base=base, factors=4, epochs=3, random_state=0).fit(small, callback=lambda *_: None)
+    assert len(calls) == times
+
+
+def test_the_past_is_freed_before_all_the_data_is_counted(walks, monkeypatch):
+    learn = training.learn_mixture
+    count = training.count_statistics
+    of_past = []
+    alive = []
+
+    def learn_and_watch(signal_set, holdout, *rest):
+        sources = signal_set.sources
+        arrays = sources.base.item_vectors, sources.statistics.by_name["neighbours"].values, holdout.past.rows.values
+        of_past.extend(map(weakref.ref, arrays))
+        return learn(signal_set, holdout, *rest)
+
+    def look_and_count(*arguments):
+        alive.append([array() is not None for array in of_past])
+        return count(*arguments)
+
+    monkeypatch.setattr(training, "learn_mixture", learn_and_watch)
+    monkeypatch.setattr(training, "count_statistics", look_and_count)
+    kr.Blend(factors=4, random_state=0).fit(walks)
+    assert alive == [[], [False] * 3]
+
+
+def test_an_interrupted_fit_keeps_the_learned_weights(walker, walks, monkeypatch):
+    run_epoch = AlsTrainer.run_epoch
+
+    def interrupt(trainer):
+        if trainer.epochs_done == 5:
+            raise KeyboardInterrupt
+        run_epoch(trainer)
+
+    monkeypatch.setattr(AlsTrainer, "run_epoch", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        (model := kr.Blend(factors=16, epochs=9, random_state=0)).fit(walks)
+    assert model.params_["epochs"] == 5
+    assert_array_equal(*(state_of(one).weights.mixture.weights for one in (model, walker)))
 
 
 @pytest.mark.parametrize("horizon", [0, 0.1])

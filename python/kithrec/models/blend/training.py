@@ -1,15 +1,16 @@
-"""Training Blend: its base model twice in step, on all the data and on the holdout's past, and then the mixture."""
+"""Training Blend: the mixture from a fit to the holdout's past, and the base model on all the data."""
 
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from kithrec._util.arrays import Array, Floats
+from kithrec._util.arrays import Array, Floats, Mask
 from kithrec._util.limits import Limit, Real
 from kithrec._util.messages import note
+from kithrec._util.resources import release_freed_memory
 from kithrec.data.dataset import Dataset
 from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError, KithrecWarning
@@ -24,6 +25,7 @@ from kithrec.models.blend.weights import BlendWeights, vectors_of
 from kithrec.models.neighbours.weights import NEIGHBOURS, require_memory_for_neighbours
 from kithrec.signals import neighbours
 from kithrec.signals.base import Needs, Signal
+from kithrec.signals.blocks import UserBlock
 from kithrec.signals.content.items import Catalogue, Content
 from kithrec.signals.content.novelty import ArrivalRate
 from kithrec.signals.content.profiles import People, Profiles
@@ -39,7 +41,7 @@ from kithrec.training.data import TrainingData
 from kithrec.training.problem import with_previous_choices
 from kithrec.training.search_space import LinearRange, LogRange, Range
 from kithrec.training.update import Change
-from kithrec.training.weights import Params, require_bounded
+from kithrec.training.weights import Factors, Params, require_bounded
 
 _DEFAULTS = {"history_discount": 0.5}
 _NEIGHBOURS = 50, 200
@@ -57,7 +59,7 @@ class Blending(Iterative[BlendWeights]):
     }
     places_new_items = True  # Those with events, if the base model does.
     divergence_remedy = "Leave more of the base model's parameters unset."
-    last_step = "weighing the signals"
+    other_work = "weighing the signals"
 
     def checked(self, params: Params) -> Params:
         """Check the parameters. Those that the base model shares become Blend's, unless it has its own."""
@@ -128,34 +130,88 @@ def _base_problem(problem: Problem[BlendWeights], algorithm: Iterative[Any]) -> 
     return Problem(data, with_previous_choices(algorithm, params, previous.base.params), previous.base)
 
 
+def _audiences(users: UserBlock) -> Array:
+    return users.likes.column_counts()
+
+
+class _Past(NamedTuple):
+    """What the mixture is learned from, besides the base model's fit to the holdout's past."""
+
+    holdout: BlendHoldout
+    statistics: Statistics
+    is_hidden: Mask | None  # The items that stand for new ones. Only with features.
+
+
+class _Learned(NamedTuple):
+    """All that a model keeps from the holdout."""
+
+    mixture: Mixture
+    signals: tuple[Signal, ...]
+    scales: Floats  # Of the signals, as they were when the mixture was learned.
+    arrival_rate: ArrivalRate
+
+
 class _BlendTrainer(Trainer[BlendWeights]):
+    """Fits the base model to all the data, and to the holdout's past for the mixture's sake.
+
+    Where the base has `rough_epochs`, the past's fit takes that many. The mixture is then learned once, before the
+    first epoch, and the past is freed before all the data is counted. Any other base's two fits go in step.
+    """
+
+    _statistics: Statistics
+
     def __init__(self, problem: Problem[BlendWeights], backend: LocalBackend) -> None:
         algorithm = base_algorithm(problem.params["base"])
         data = self._data = problem.data
         self._threads = problem.threads
+        self._rough_epochs = algorithm.rough_epochs
         self._base = backend.start(algorithm, _base_problem(problem, algorithm))
         self._trainers = {"": self._base}
         self.params = with_base_params(problem.params, self._base.params)
-        features = data.item_features
-        signals = self._signals = available_signals(data)
-        self._statistics = self._past_statistics = _statistics(signals, data, backend.users(data), self.params)
-        self._holdout: BlendHoldout | None
-        self._holdout, of_past = backend.hold_out(data, self.params) or (None, backend)
-        if self._holdout is None:
-            note("There is too little data to learn the weights of Blend's signals, so it uses fixed ones.")
-        else:
-            # This fit never starts warm, since an earlier one has seen what is held out.
-            past = self._holdout.past
-            self._past_statistics = _statistics(signals, past, of_past.users(past), self.params)
-            with warnings.catch_warnings(action="ignore", category=KithrecWarning):  # The other fit gives the same.
-                self._trainers[_OF_PAST] = of_past.start(algorithm, Problem(past, self._base.params))
-        ties = self._past_statistics.by_name[neighbours.NEIGHBOURS]
-        self._catalogue = Catalogue.of(features, self._statistics.audiences, ties, self._threads)
+        self._signals = available_signals(data)
+        self._uncounted: Users | None = backend.users(data)
         self._people = People.of(data.user_features)
-        self._is_hidden = None
-        if self._holdout is not None and self._catalogue is not None:
-            is_described = self._catalogue.descriptions.present
-            self._is_hidden = hidden_items(self._holdout, is_described, self.params["random_state"])
+        self._learned: _Learned | None = None
+        self._past: _Past | None = None
+        holdout, of_past = backend.hold_out(data, self.params) or (None, backend)
+        if holdout is None:
+            note("There is too little data to learn the weights of Blend's signals, so it uses fixed ones.")
+            self._count()
+            self._catalogue = self._described_items(self._statistics, backend)
+            return
+        past = holdout.past
+        statistics = _statistics(self._signals, past, of_past.users(past), self.params)
+        self._catalogue = self._described_items(statistics, backend)
+        is_hidden = None
+        if self._catalogue is not None:
+            is_hidden = hidden_items(holdout, self._catalogue.descriptions.present, self.params["random_state"])
+        self._past = _Past(holdout, statistics, is_hidden)
+        # This fit never starts warm, since an earlier one has seen what is held out.
+        with warnings.catch_warnings(action="ignore", category=KithrecWarning):  # The other fit gives the same.
+            self._trainers[_OF_PAST] = of_past.start(algorithm, Problem(past, self._base.params))
+
+    def _described_items(self, statistics: Statistics, backend: LocalBackend) -> Catalogue | None:
+        """Describe the items by the columns that tell the neighbours in `statistics`."""
+        if (features := self._data.item_features) is None:
+            return None
+        audiences = np.asarray(sum(backend.users(self._data).by_block(_audiences)), np.float32)
+        return Catalogue.of(features, audiences, statistics.by_name[neighbours.NEIGHBOURS], self._threads)
+
+    def _count(self) -> None:
+        """Count the statistics of all the data, unless that is done."""
+        if self._uncounted is not None:
+            self._statistics = _statistics(self._signals, self._data, self._uncounted, self.params)
+            self._uncounted = None
+
+    def prepare(self) -> Iterator[None]:
+        if self._past is not None and self._rough_epochs is not None:
+            for _ in range(self._rough_epochs):
+                self._trainers[_OF_PAST].run_epoch()
+                yield
+            self._learned = self._learn(self._past, self._trainers.pop(_OF_PAST).weights(False))
+            self._past = None
+            release_freed_memory()
+        self._count()
 
     @property
     def epochs_done(self) -> int:
@@ -180,21 +236,23 @@ class _BlendTrainer(Trainer[BlendWeights]):
 
     def restore(self, arrays: dict[str, Array]) -> None:
         self._base.restore({name: array for name, array in arrays.items() if not name.startswith(_OF_PAST)})
-        if _OF_PAST in self._trainers:
+        if self._past is not None and self._rough_epochs is None:
             names = [name for name in arrays if name.startswith(_OF_PAST)]
             self._trainers[_OF_PAST].restore({name.removeprefix(_OF_PAST): arrays[name] for name in names})
 
     def weights(self, in_a_hurry: bool) -> BlendWeights:
-        mixture = scales = None
-        if self._holdout is not None and not in_a_hurry:
-            mixture, scales = self._learned_mixture(self._holdout)
-        signal_set = self._signal_set(self._base, self._statistics, self._data, in_a_hurry, scales)
-        sources = signal_set.sources
+        learned = self._learned
+        if self._past is not None and not in_a_hurry:
+            learned = self._learn(self._past, self._trainers[_OF_PAST].weights(False))
+        sources = self._sources(self._base.weights(in_a_hurry), None, in_a_hurry)
+        signals = with_sources(self._signals, sources)
+        if learned is not None and learned.signals != signals:  # In a hurry, those of features are missing.
+            learned = None
+        scales = learned.scales if learned else None
+        signal_set = SignalSet.measured(sources, signals, self._data.all_users(), self._threads, scales)
         content = sources.content
         if content.is_present:
-            rate = ArrivalRate()
-            if self._holdout is not None and self._is_hidden is not None:
-                rate = arrival_rate(self._holdout, self._is_hidden, self.params["horizon"] or usual_horizon(self._data))
+            rate = learned.arrival_rate if learned else ArrivalRate()
             content = content.with_novelty(self._statistics.audiences, rate)
         people = self._people if sources.profiles.is_present else None
         return BlendWeights(
@@ -208,16 +266,20 @@ class _BlendTrainer(Trainer[BlendWeights]):
             user_describer=people.describer if people else Describer.empty(),
             signals=signal_set.signals,
             scales=signal_set.scales,
-            mixture=mixture or Mixture.usual(signal_set.signals),
+            mixture=learned.mixture if learned else Mixture.usual(signal_set.signals),
         )
 
-    def _learned_mixture(self, holdout: BlendHoldout) -> tuple[Mixture, Floats]:
-        """Return the mixture, and the scales of the signals for which it was learned."""
-        signal_set = self._signal_set(self._trainers[_OF_PAST], self._past_statistics, holdout.past, False)
+    def _learn(self, past: _Past, base: Factors) -> _Learned:
+        """Learn the mixture, where `base` was fitted to the past."""
+        holdout, statistics, is_hidden = past
+        sources = self._sources(base, past, False)
+        signals = with_sources(self._signals, sources)
+        signal_set = SignalSet.measured(sources, signals, holdout.past.all_users(), self._threads)
         new_items = None
-        if self._is_hidden is not None:
-            statistics = self._past_statistics._replace(audiences=self._past_statistics.audiences * ~self._is_hidden)
-            hiding = replace(signal_set.sources, statistics=statistics)
+        rate = ArrivalRate()
+        if is_hidden is not None:
+            rate = arrival_rate(holdout, is_hidden, self.params["horizon"] or usual_horizon(self._data))
+            hiding = replace(sources, statistics=statistics._replace(audiences=statistics.audiences * ~is_hidden))
             if (is_new := hiding.is_unused & holdout.is_candidate).any():
                 new_items = NewItemLearner(replace(signal_set, sources=hiding), is_new, self._threads)
         has_useless_features = self._catalogue is not None and not self._catalogue.is_telling
@@ -227,26 +289,19 @@ class _BlendTrainer(Trainer[BlendWeights]):
             if has_useless_features and Needs.ITEM_FEATURES in signal.needs and signal.applies_to == "used"
         ]
         mixture = learn_mixture(signal_set, holdout, new_items, self.params["horizon"], disabled_signals, self._threads)
-        return mixture, signal_set.scales
+        return _Learned(mixture, signal_set.signals, signal_set.scales, rate)
 
-    def _signal_set(
-        self,
-        trainer: Trainer[Any],
-        statistics: Statistics,
-        data: TrainingData,
-        in_a_hurry: bool,
-        like: Floats | None = None,
-    ) -> SignalSet:
-        """Make the signals of all the data or of the past. In a hurry, nothing is learned from features."""
-        base = trainer.weights(in_a_hurry)
+    def _sources(self, base: Factors, past: _Past | None, in_a_hurry: bool) -> Sources:
+        """Gather the sources of the `past`, or else of all the data. In a hurry, nothing is learned from features."""
         require_bounded(base.user_vectors, base.item_vectors, base.item_bias)
+        data = past.holdout.past if past else self._data
+        statistics = past.statistics if past else self._statistics
         content = Content.empty(len(data.items))
         profiles = Profiles.empty(len(data.users))
         if self._catalogue is not None and not in_a_hurry:
-            shown = 1 if data is self._data or self._is_hidden is None else ~self._is_hidden
+            shown = 1 if past is None or past.is_hidden is None else ~past.is_hidden
             content = self._catalogue.content(base.item_vectors, statistics.audiences * shown, self._threads)
         if self._people is not None and not in_a_hurry:
-            fit = self._people.profiles if data is self._data else self._people.profiles_of_strangers
+            fit = self._people.profiles_of_strangers if past else self._people.profiles
             profiles = fit(base.user_vectors, data.rows.likes().lengths(), self._threads)
-        sources = Sources(base, statistics, content, profiles)
-        return SignalSet.measured(sources, with_sources(self._signals, sources), data.all_users(), self._threads, like)
+        return Sources(base, statistics, content, profiles)

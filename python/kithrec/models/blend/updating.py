@@ -31,9 +31,7 @@ def updated(weights: BlendWeights, change: Change, threads: int) -> BlendWeights
     content = weights.content.with_items(
         weights.item_describer, data, change.described_items, audiences, is_new, threads
     )
-    profiles = weights.profiles.with_users(
-        weights.user_describer, data.user_features, change.described_users, threads
-    )
+    profiles = weights.profiles.with_users(weights.user_describer, data.user_features, change.described_users, threads)
     if len(change.described_items) and not content.is_present:
         note(f"Rules read the new features at once, and Blend after {option('refit', True)}.")
     if content is weights.content and profiles is weights.profiles:
