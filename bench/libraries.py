@@ -1,10 +1,12 @@
-"""One objective, as kithrec, implicit and irspack each spell it."""
+"""One objective, as kithrec, implicit, irspack and rusket each spell it."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
+import rusket
 import scipy.sparse as sp
 from implicit.cpu.als import AlternatingLeastSquares
 from irspack.recommenders.ials import IALSRecommender
@@ -88,12 +90,36 @@ def _irspack(problem: Problem, epochs: int, watch: Watch | None = None, **settin
     return model.get_user_embedding(), model.get_item_embedding()
 
 
-FITS: dict[str, Callable[..., Factors]] = {"kithrec": _kithrec, "implicit": _implicit, "irspack": _irspack}
+def _rusket(problem: Problem, epochs: int, watch: None = None, **settings: Any) -> Factors:
+    # It has no setting for threads. Rayon reads this once, when the process first needs its pool.
+    if (threads := os.environ.setdefault("RAYON_NUM_THREADS", str(problem.threads))) != str(problem.threads):
+        raise SystemExit(f"rusket has {threads} threads in this process, and the problem asks for {problem.threads}.")
+    model = rusket.ALS(
+        problem.factors, problem.ridge, problem.alpha, epochs, problem.seed + 1, use_cuda=False, **settings
+    )
+    model.fit(problem.likes)
+    return model.user_factors, model.item_factors
+
+
+FITS: dict[str, Callable[..., Factors]] = {
+    "kithrec": _kithrec,
+    "implicit": _implicit,
+    "irspack": _irspack,
+    "rusket": _rusket,
+}
+WITHOUT_CALLBACK = {"rusket"}  # They take no `watch`, so each number of epochs is a fit of its own.
 
 # Each peer is timed in whichever of these is fastest for it. The first is its default.
 SET_UPS: dict[str, list[dict[str, Any]]] = {
     "implicit": [{}, {"cg_steps": 2}, {"cg_steps": 5}],
     "irspack": [{}, {"max_cg_steps": 2}, {"max_cg_steps": 5}, {"init_std": 1}, {"solver_type": "IALSPP"}],
+    "rusket": [
+        {},
+        {"cg_iters": 3},
+        {"cg_iters": 3, "anderson_m": 2},
+        {"cg_iters": 2, "anderson_m": 2},
+        {"use_eals": True},
+    ],
 }
 
 
