@@ -1,5 +1,6 @@
 """score(q, i) = vectors[q] · item_vectors[i] + item_bias[i] + sparse[q, i], for a query q and an item i."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -55,6 +56,13 @@ class Scorer:
         """Return a scorer with other terms for the items, which builds no index of its own."""
         return Scorer(self.item_vectors, item_bias, popularity, self.subset, origin=self.origin or self)
 
+    def with_items(self, items: Array, vectors: Floats, bias: Floats, popularity: Floats) -> "Scorer":
+        """Return a scorer with other terms for a few `items`, old or new. It shares this one's index of the rest."""
+        item_bias = np.pad(self.item_bias, (0, len(popularity) - self.n_items))
+        item_bias[items] = bias
+        patched = as_patched(self, "item_vectors").with_rows(items, vectors).settled()
+        return Scorer(patched.deferred(), item_bias, popularity, lasting=Cache(self.lasting))
+
     @property
     def n_items(self) -> int:
         return len(self.item_bias)
@@ -72,10 +80,10 @@ class Scorer:
         vectors, by_popularity, sparse = queries
         n = self.list_length(len(vectors), n, allowed)
         if not (popular := np.count_nonzero(by_popularity)):
-            if _index_of_vectors not in self._indexes and sparse is None and cap is None:
+            if _index_of_vectors not in self._indexes and cap is None:
                 parts = as_patched(self, "item_vectors").parts
                 if len(parts.rows):
-                    return self._patched_top_n(parts, vectors, n, excluded, allowed, threads)
+                    return self._patched_top_n(parts, queries, n, excluded, allowed, threads)
             index = self._indexes.get_or_build(_index_of_vectors, self, threads)
             return TopN(*kernels.top_n(vectors, index, excluded, allowed, n, threads, sparse, *cap or ()))
         if popular == len(vectors):
@@ -89,24 +97,30 @@ class Scorer:
         return found
 
     def _patched_top_n(
-        self, parts: Parts, vectors: Floats, n: int, excluded: SparseRows, allowed: Mask | None, threads: int
+        self, parts: Parts, queries: Queries, n: int, excluded: SparseRows, allowed: Mask | None, threads: int
     ) -> TopN:
         """Merge two searches: of the old index without the patched items, and of those alone."""
         base, rows, values = parts
-        is_open = np.ones(self.n_items, bool) if allowed is None else allowed.copy()
-        is_open_in_patch = is_open[rows]
-        is_open[rows] = False
-        of_base = excluded.where(excluded.indices < len(base))._replace(n_columns=len(base))
-        index = _lasting_index(self, base, threads)
-        old = TopN(*kernels.top_n(vectors, index, of_base, is_open[: len(base)], min(n, len(base)), threads))
+        vectors, _, sparse = queries
+        is_patched = np.zeros(self.n_items, bool)
+        is_patched[rows] = True
 
-        of_patch = excluded.where(np.isin(excluded.indices, rows))
-        of_patch = of_patch._replace(
-            indices=np.searchsorted(rows, of_patch.indices).astype(np.int32), n_columns=len(rows)
-        )
-        if (index := self._indexes.get(Parts)) is None:  # type: ignore[assignment]
+        def of_base(pairs: SparseRows) -> SparseRows:
+            return pairs.where(pairs.indices < len(base))._replace(n_columns=len(base))
+
+        def of_patch(pairs: SparseRows) -> SparseRows:
+            pairs = pairs.where(is_patched[pairs.indices])
+            return pairs._replace(indices=np.searchsorted(rows, pairs.indices).astype(np.int32), n_columns=len(rows))
+
+        def search(index: Index, is_open: Mask, cut: Callable[[SparseRows], SparseRows]) -> TopN:
+            length = min(n, len(is_open))
+            return TopN(*kernels.top_n(vectors, index, cut(excluded), is_open, length, threads, sparse and cut(sparse)))
+
+        is_open = np.ones(self.n_items, bool) if allowed is None else allowed
+        old = search(_lasting_index(self, base, threads), (is_open & ~is_patched)[: len(base)], of_base)
+        if (index := self._indexes.get(Parts)) is None:
             index = self._indexes[Parts] = kernels.build_catalogue(values, self.item_bias[rows], threads)
-        new = TopN(*kernels.top_n(vectors, index, of_patch, is_open_in_patch, min(n, len(rows)), threads))
+        new = search(index, is_open[rows], of_patch)
         return old.merged(new._replace(items=np.where(new.items >= 0, rows[new.items], -1).astype(np.int32)), n)
 
     def list_length(self, count: int, n: int, allowed: Mask | None) -> int:
@@ -157,4 +171,4 @@ def _lasting_index(scorer: Scorer, vectors: Floats, threads: int) -> Index:
 def _index_of_popularity(scorer: Scorer, threads: int) -> Index:
     if (origin := scorer.origin) is not None:
         return with_bias(origin._indexes.get_or_build(_index_of_popularity, origin, threads), scorer.popularity)
-    return kernels.build_catalogue(scorer.item_vectors[:, :0], scorer.popularity, threads, scorer.subset)
+    return kernels.build_catalogue(np.empty((scorer.n_items, 0), np.float32), scorer.popularity, threads, scorer.subset)

@@ -92,7 +92,7 @@ class Counted(Signal, ABC):
 
     @abstractmethod
     def count(self, users: UserBlock, params: Params) -> Array:
-        """Count something over one block, as a number or a row of them for each item. `params` are Blend's."""
+        """Count over one block: for each item a number, or a row of them, of 0 or more. `params` are Blend's."""
 
     def merge(self, first: Array, second: Array) -> Array:
         """Join the counts of two blocks."""
@@ -108,7 +108,7 @@ class ItemSignal(Signal, ABC):
 
     @abstractmethod
     def values(self, sources: Sources) -> Array:
-        """Return each item's value, of about unit size."""
+        """Return each item's value, of about unit size. It may read other items only through `sources.norm`."""
 
 
 class CountedItemSignal(Counted, ItemSignal):

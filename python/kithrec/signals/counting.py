@@ -74,7 +74,7 @@ def count_statistics(signals: Sequence[Signal], users: Users, params: Params, ne
     runs = list(users.by_items(partial(_rows, products, {name: counts[name] for name in products}, params)))
     ties = runs[0] if len(runs) == 1 else {name: SparseRows.stacked([run[name] for run in runs]) for name in products}
     values = {
-        name: _checked_values(signal, signal.summarise(counts[name], audiences), len(audiences))
+        name: checked_values(signal, signal.summarise(counts[name], audiences), len(audiences))
         for name, signal in counted.items()
         if isinstance(signal, CountedItemSignal)
     }
@@ -105,7 +105,7 @@ def _rows(
 ) -> dict[str, SparseRows]:
     shape = users.n_items if items is None else len(items), users.n_items
     return {
-        name: _checked_ties(signal, signal.rows(users, items, counts[name], params, thread_count()), shape)
+        name: checked_ties(signal, signal.rows(users, items, counts[name], params, thread_count()), shape)
         for name, signal in signals.items()
     }
 
@@ -120,7 +120,7 @@ def _checked_counts(signal: Signal, counts: object, n_items: int) -> Array:
     return counts
 
 
-def _checked_values(signal: Signal, values: object, n_items: int) -> Floats:
+def checked_values(signal: Signal, values: object, n_items: int) -> Floats:
     """Refuse what a model file could not hold, since otherwise only `load` would tell."""
     if not isinstance(values, np.ndarray) or values.shape != (n_items,):
         raise signal.mistake(f"summarise must return an array of shape ({n_items},), not {_described(values)}")
@@ -133,7 +133,7 @@ def _checked_values(signal: Signal, values: object, n_items: int) -> Floats:
     return stored
 
 
-def _checked_ties(signal: Signal, ties: object, shape: tuple[int, int]) -> SparseRows:
+def checked_ties(signal: Signal, ties: object, shape: tuple[int, int]) -> SparseRows:
     """Refuse what a model file could not hold, or the kernels would misread."""
     if not isinstance(ties, SparseRows) or ties.shape != shape:
         raise signal.mistake(

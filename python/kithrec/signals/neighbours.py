@@ -43,5 +43,5 @@ class Crowding(ItemSignal):
 
     def values(self, sources: Sources) -> Array:
         ties = np.abs(sources.statistics.by_name[NEIGHBOURS].row_sums())
-        usual = ties.sum() / max(np.count_nonzero(ties), 1) or 1
+        usual = sources.norm(self.name, lambda: ties.sum() / max(np.count_nonzero(ties), 1) or 1)
         return np.asarray(np.log(np.where(ties > 0, ties / usual, 1) + _LEAST_CROWDING))

@@ -18,12 +18,17 @@ from kithrec.ranking.queries import Queries
 from kithrec.ranking.user_batch import UserBatch
 from kithrec.signals.base import ItemSignal, ProductSignal, Signal, VectorSignal
 from kithrec.signals.shrinkage import shrunk
-from kithrec.signals.sources import ScaledRows, Sources
+from kithrec.signals.sources import USUAL_LENGTH, ScaledRows, Sources
+from kithrec.training.array_specs import Axis, DenseSpec, Specs
 
 # The next three follow the enums in cpp/blend.
 FIXED_REASONS = "other", "seen before", "similar to", "friend", "popular", "new", "trending"
 _SHAPES = {"item": 0, "product": 1, "vector": 2, "unit vector": 3, "profile": 4, "placed": 5, "described": 5}
 _WEIGHTINGS = "like", "place", "age", "basket", "cart", "overlap"
+
+_SHRINKAGE = "search.shrinkage"  # The names of norms.
+_PRESENCE = "search.presence"
+_CLASSES = "used", "unused", "all"
 
 _MOST_PER_PRODUCT = 200  # Of the items that a user has not had.
 _ITEM_SIGNAL_SIZE = 0.2  # Beside a vector's length. The search rounds them together, so neither may swamp the other.
@@ -90,11 +95,33 @@ class SignalSet:
         if self.extreme_weights is not None:
             is_used = ~self.sources.is_unused
             audiences = self.sources.statistics.audiences[is_used]
-            values[is_used] = shrunk(values[is_used], audiences, self.extreme_weights[:, self.item_columns])
+            weights = self.extreme_weights[:, self.item_columns]
+            held = self.sources.held(_SHRINKAGE)
+            values[is_used], self.sources.norms[_SHRINKAGE] = shrunk(values[is_used], audiences, weights, held)
         return values
 
     def _applies(self, signal: Signal) -> Mask:
         return np.asarray((self.sources.is_unused == (signal.applies_to == "unused")) | (signal.applies_to == "all"))
+
+    @cached_property
+    def _presence(self) -> Array:
+        """For each of _CLASSES, 1 if there are such items. It settles which blocks the search has."""
+        is_unused = self.sources.is_unused
+        held = self.sources.held(_PRESENCE)
+        return np.array([not is_unused.all(), is_unused.any(), 1], np.float64) if held is None else held
+
+    def norms(self) -> dict[str, Array]:
+        """Return all that an item's part of the search takes from other items."""
+        self.search_vectors(slice(0))  # It asks for each.
+        return self.sources.norms | {_PRESENCE: self._presence}
+
+    @staticmethod
+    def norm_specs(signals: Sequence[Signal]) -> Specs:
+        specs = {signal.name: DenseSpec((1,), 1e-100, 1e30) for signal in signals if isinstance(signal, ItemSignal)}
+        specs[USUAL_LENGTH] = DenseSpec((1,), 1e-13, 1e16)
+        specs[_SHRINKAGE] = DenseSpec((Axis(_SHRINKAGE),), -1e30, 1e30)
+        specs[_PRESENCE] = DenseSpec((len(_CLASSES),), -1, 2)
+        return {name: spec._replace(dtype=np.float64, is_optional=True) for name, spec in specs.items()}
 
     @cached_property
     def _blocks(self) -> tuple[list[ScaledRows], dict[int, int]]:
@@ -105,7 +132,7 @@ class SignalSet:
         targets = {j: one.targets(self.sources) for j, one in enumerate(self.signals) if isinstance(one, VectorSignal)}
         for column, rows in targets.items():
             signal = self.signals[column]
-            if self._applies(signal).any() or not blocks:
+            if self._presence[_CLASSES.index(signal.applies_to)] or not blocks:
                 of_signals[column] = places.setdefault((id(rows), signal.applies_to), len(blocks))
                 if of_signals[column] == len(blocks):
                     blocks.append(rows._replace(scales=rows.scales * self.sources.usual_length * self._applies(signal)))

@@ -5,7 +5,7 @@ from typing import Literal
 from kithrec._util.arrays import Array
 from kithrec.signals.base import ItemSignal, Needs, VectorSignal
 from kithrec.signals.sources import ScaledRows, Sources
-from kithrec.signals.statistics import relative_logarithm
+from kithrec.signals.statistics import relative_logarithm, usual_value
 
 
 class Taste(VectorSignal):
@@ -39,4 +39,4 @@ class BaseBias(ItemSignal):
 
 class VectorLength(ItemSignal):
     def values(self, sources: Sources) -> Array:
-        return relative_logarithm(sources.lengths)
+        return relative_logarithm(sources.lengths, sources.norm(self.name, lambda: usual_value(sources.lengths)))

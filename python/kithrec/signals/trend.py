@@ -7,7 +7,7 @@ from kithrec.data.clock import Clock, decay
 from kithrec.signals.base import CountedItemSignal, ItemSignal, Needs
 from kithrec.signals.blocks import UserBlock
 from kithrec.signals.sources import Sources
-from kithrec.signals.statistics import relative_logarithm
+from kithrec.signals.statistics import relative_logarithm, usual_value
 from kithrec.training.data import TrainingData
 from kithrec.training.weights import Params
 
@@ -20,13 +20,14 @@ _GUARDED_ITEMS = 10
 
 class Popularity(ItemSignal):
     def values(self, sources: Sources) -> Array:
-        return relative_logarithm(sources.statistics.audiences)
+        users = sources.statistics.audiences
+        return relative_logarithm(users, sources.norm(self.name, lambda: usual_value(users)))
 
 
 class Rarity(ItemSignal):
     def values(self, sources: Sources) -> Array:
         users = sources.statistics.audiences.clip(min=1)
-        return np.asarray(np.log(users.mean(dtype=np.float64) / users))
+        return np.asarray(np.log(sources.norm(self.name, lambda: users.mean(dtype=np.float64)) / users))
 
 
 class Trend(CountedItemSignal):

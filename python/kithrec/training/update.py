@@ -58,6 +58,7 @@ class Change(NamedTuple):
     described_users: Positions  # Those whose features were given.
     described_items: Positions
     has_only_features: bool  # Whether nothing else changed.
+    old_histories: Histories  # Before the update, and numbered as they then were.
 
     @property
     def removes(self) -> bool:
@@ -154,6 +155,7 @@ def change_data(old: FittedState[Weights], request: UpdateRequest, can_place_ite
         described_users=_marked_numbers(described_users, gone_users).astype(np.int32),
         described_items=_marked_numbers(described_items, gone_items).astype(np.int32),
         has_only_features=bool(is_described and not has_other_changes),
+        old_histories=old.require_histories("update"),
     )
 
 

@@ -7,8 +7,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from kithrec._util.arrays import Floats, Positions
+from kithrec._util.patched import as_patched
 from kithrec.data.catalog.features import Features
 from kithrec.data.clock import Clock
+from kithrec.data.sparse import SparseRows
 from kithrec.errors import InputError
 from kithrec.models.blend.bases import base_algorithm, fitted_base_params
 from kithrec.models.blend.mixture import CLASSES, CONTEXTS, LARGEST_WEIGHT, MOMENTS, PURPOSES, Mixture
@@ -24,7 +26,7 @@ from kithrec.signals.content.profiles import Profiles
 from kithrec.signals.content.terms import Describer
 from kithrec.signals.signal_set import EncodedUsers, SignalSet
 from kithrec.signals.sources import Sources
-from kithrec.signals.statistics import Statistics
+from kithrec.signals.statistics import Backlog, Statistics
 from kithrec.signals.table import every_signal, with_sources
 from kithrec.training.array_specs import ITEMS, DenseSpec, SparseSpec, Specs
 from kithrec.training.weights import Factors, Params
@@ -44,6 +46,17 @@ _OF_SIGNAL = {
 }
 _ITEM_VALUES = DenseSpec((ITEMS,), -LARGEST_STATISTIC, LARGEST_STATISTIC, is_optional=True)
 _TIES = SparseSpec(ITEMS, ITEMS, 0, LARGEST_STATISTIC, is_optional=True)  # Those of a fit are a few at most.
+_BACKLOG = {
+    "backlog.pairs": DenseSpec((1,), -1, 1e18, np.float64, is_optional=True),
+    "backlog.waiting": DenseSpec((ITEMS,), -1, 2, is_optional=True),
+}
+_NORM = "backlog.norm."  # Begins their names.
+
+# After a small update, each batch's queries come from a catalogue of its own, until those have cost as much as joining
+# the patches to the whole one does. The costs are in items of the whole.
+_ALLOWANCE = "allowance"  # In the cache: what is left.
+_COST_OF_BATCH = 3000
+_COST_OF_PAIR = 200
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -76,11 +89,16 @@ class BlendWeights(Factors):
             if isinstance(signal, Counted):
                 is_matrix = isinstance(signal, CountedProductSignal)
                 specs[f"statistic.{signal.statistic_name}"] = _TIES if is_matrix else _ITEM_VALUES
-        return specs | {"contexts": DenseSpec((3, CONTEXTS), -100, 100)}
+        specs |= {_NORM + name: spec for name, spec in SignalSet.norm_specs(every_signal()).items()}
+        return specs | _BACKLOG | {"contexts": DenseSpec((3, CONTEXTS), -100, 100)}
 
     def arrays(self) -> dict[str, Any]:
         arrays = self.base.arrays() | {name: getattr(self.statistics, name) for name in Statistics.specs()}
-        arrays |= {f"statistic.{name}": array for name, array in self.statistics.by_name.items()}
+        arrays |= {f"statistic.{name}": array for name, array in self.statistics.whole().by_name.items()}
+        if (backlog := self.statistics.backlog) is not None:
+            arrays["backlog.pairs"] = np.array([backlog.pairs], np.float64)
+            arrays["backlog.waiting"] = backlog.is_waiting.astype(np.float32)
+            arrays |= {_NORM + name: norm for name, norm in backlog.norms.items()}
         for field, (_, prefix) in _PARTS.items():
             arrays |= {prefix + name: array for name, array in getattr(self, field)._asdict().items()}
         for part, array in zip(
@@ -105,7 +123,9 @@ class BlendWeights(Factors):
             if projection.shape not in ((0, 0), (len(describer.vocabulary) + len(describer.centres), width)):
                 raise InputError("its features' arrays do not fit each other")
 
-        statistics = Statistics(**{name: arrays[name] for name in Statistics.specs()}, by_name={})
+        statistics = Statistics(
+            **{name: arrays[name] for name in Statistics.specs()}, by_name={}, backlog=_backlog(arrays)
+        )
         available = with_sources(every_signal(), Sources(base, statistics, parts["content"], parts["profiles"]))
         signals = tuple(signal for signal in available if f"signal.{signal.name}.weights" in arrays)
         counted = [signal.statistic_name for signal in signals if isinstance(signal, Counted)]
@@ -151,7 +171,23 @@ class BlendWeights(Factors):
         return EncodedUsers(rows, self.encode(rows, threads), self.profiles.of_rows(self.user_describer, rows))
 
     def scorer(self, popularity: Floats) -> Scorer:
-        return self.scoring.scorer()
+        return self.cache.get_or_build(_scorer, self, 1)
+
+    def take_over_search(self, old: "BlendWeights", items: Positions) -> None:
+        """Reuse what the weights before a small update have built for their lists. It changed only `items`."""
+        self.cache[_ALLOWANCE] = len(self.item_bias)
+        if (scorer := old.cache.get(_scorer)) is not None and len(items):
+            scoring, _, numbers = self._scoring_around(items)
+            few = scoring.scorer()
+            rows = numbers[items]
+            terms = few.item_vectors[rows], few.item_bias[rows], self.statistics.newcomer_scores
+            self.cache[_scorer] = scorer.with_items(items, *terms)
+        elif scorer is not None:
+            self.cache[_scorer] = scorer
+
+    def _scoring_around(self, items: Positions) -> tuple[BlendScoring, Positions, Positions]:
+        sources, kept, numbers = Sources(self.base, self.statistics, self.content, self.profiles).around(items)
+        return _scoring_of(self, sources), kept, numbers
 
     def own_clock(self) -> Clock | None:
         return Clock.from_array(self.statistics.clock)
@@ -163,7 +199,29 @@ class BlendWeights(Factors):
         return self.scoring.queries(self._encoded(rows, False, threads), threads)
 
     def queries_of_histories(self, rows: UserBatch, threads: int) -> Queries:
+        if _scoring not in self.cache:
+            left = self.cache.get(_ALLOWANCE, 0) - _COST_OF_BATCH - _COST_OF_PAIR * rows.history.nnz
+            if left > 0:
+                self.cache[_ALLOWANCE] = left
+                return self._queries_among_few(rows, threads)
         return self.scoring.queries(self._encoded(rows, True, threads), threads)
+
+    def _queries_among_few(self, rows: UserBatch, threads: int) -> Queries:
+        """Make stored users' queries from only the items that they reach, with the whole catalogue's bits."""
+        own = np.append(rows.history.indices, 0)  # They include the cart's. No catalogue is empty.
+        scoring, kept, numbers = self._scoring_around(np.union1d(own, own if rows.log is None else rows.log.items))
+
+        def renumbered(pairs: SparseRows, new_numbers: Positions, n_items: int) -> SparseRows:
+            return SparseRows(pairs.indptr, new_numbers[pairs.indices], pairs.values, n_items)
+
+        few = rows._replace(
+            history=renumbered(rows.history, numbers, len(kept)),
+            cart=rows.cart and renumbered(rows.cart, numbers, len(kept)),
+            log=None if rows.log is None else rows.log.with_items(numbers),
+        )
+        vectors = as_patched(self, "user_vectors").take(rows.user_numbers)
+        queries = scoring.queries(EncodedUsers.of(few, scoring.sources, vectors), threads)
+        return queries._replace(sparse=queries.sparse and renumbered(queries.sparse, kept, len(numbers)))
 
     def exact_shares(self, pairs: Pairs, threads: int) -> dict[str, Shares]:
         return self.scoring.shares(self._encoded(pairs.rows, pairs.are_stored, threads), pairs, threads)
@@ -179,11 +237,25 @@ class BlendWeights(Factors):
 
 
 def vectors_of(base: Factors) -> dict[str, Any]:
-    return {"user_vectors": base.user_vectors, "item_vectors": base.item_vectors, "item_bias": base.item_bias}
+    """Return the fields that a Blend shares with its base, without joining their patches."""
+    return {name: vars(base)[name] for name in ("user_vectors", "item_vectors")} | {"item_bias": base.item_bias}
+
+
+def _backlog(arrays: Mapping[str, Any]) -> Backlog | None:
+    if not any(name.startswith("backlog.") for name in arrays):
+        return None
+    norms = {name.removeprefix(_NORM): norm for name, norm in arrays.items() if name.startswith(_NORM)}
+    return Backlog(int(arrays["backlog.pairs"].item()), arrays["backlog.waiting"] > 0, norms)
+
+
+def _scorer(weights: BlendWeights, threads: int) -> Scorer:
+    return weights.scoring.scorer()
 
 
 def _scoring(weights: BlendWeights, threads: int) -> BlendScoring:
-    sources = Sources(weights.base, weights.statistics, weights.content, weights.profiles)
-    return BlendScoring(
-        SignalSet(sources, weights.signals, weights.scales, weights.mixture.extremes()), weights.mixture
-    )
+    return _scoring_of(weights, Sources(weights.base, weights.statistics.whole(), weights.content, weights.profiles))
+
+
+def _scoring_of(weights: BlendWeights, sources: Sources) -> BlendScoring:
+    signal_set = SignalSet(sources, weights.signals, weights.scales, weights.mixture.extremes())
+    return BlendScoring(signal_set, weights.mixture)
