@@ -76,6 +76,8 @@ def memory_limit() -> int | None:
 
 def release_freed_memory() -> None:
     """Give freed arrays back to the system. glibc keeps those of up to 32 MB, which would count in a later peak."""
+    if (arrow := sys.modules.get("pyarrow")) is not None:  # It has a pool of its own, which pandas' texts go through.
+        arrow.default_memory_pool().release_unused()
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
 

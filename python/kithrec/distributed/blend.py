@@ -150,5 +150,4 @@ class ClusterBackend(LocalBackend):
             carts=holdout.carts and holdout.carts.with_targets(is_candidate),
             is_candidate=is_candidate,
         )
-        # The past's fit is short and is in no checkpoint, so it writes no shards.
-        return holdout, ClusterBackend(histories, None, self._sample, None)
+        return holdout, ClusterBackend(histories, None, self._sample, self._store)

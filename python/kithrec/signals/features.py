@@ -43,7 +43,7 @@ class SimilarFeatures(ProductSignal):
         if (key := (SimilarFeatures, self.applies_to)) not in sources.cache:
             ties = sources.content.feature_neighbours
             ties = ties.where(sources.is_unused[ties.indices] == (self.applies_to == "unused"))
-            sources.cache[key] = ties.with_values(ties.values * np.sqrt(ties.values))
+            sources.cache[key] = ties.mapped(lambda block: block.values * np.sqrt(block.values))
         found: SparseRows = sources.cache[key]
         return found
 

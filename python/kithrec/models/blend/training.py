@@ -46,6 +46,7 @@ from kithrec.training.weights import Factors, Params, require_bounded
 _DEFAULTS = {"history_discount": 0.5}
 _NEIGHBOURS = 50, 200
 _NEIGHBOUR_ENTRIES = 50_000_000  # Past 250,000 items, each has fewer by default.
+_MANY_ITEMS = 100_000  # From here on, what one step has freed is given back to the system before the next.
 _OF_PAST = "past/"  # Begins the names of its arrays in a checkpoint.
 
 
@@ -165,6 +166,7 @@ class _BlendTrainer(Trainer[BlendWeights]):
         data = self._data = problem.data
         self._threads = problem.threads
         self._rough_epochs = algorithm.rough_epochs
+        self._release()
         self._base = backend.start(algorithm, _base_problem(problem, algorithm))
         self._trainers = {"": self._base}
         self.params = with_base_params(problem.params, self._base.params)
@@ -181,6 +183,7 @@ class _BlendTrainer(Trainer[BlendWeights]):
             return
         past = holdout.past
         statistics = _statistics(self._signals, past, of_past.users(past), self.params)
+        self._release()
         self._catalogue = self._described_items(statistics, backend)
         is_hidden = None
         if self._catalogue is not None:
@@ -197,6 +200,10 @@ class _BlendTrainer(Trainer[BlendWeights]):
         audiences = np.asarray(sum(backend.users(self._data).by_block(_audiences)), np.float32)
         return Catalogue.of(features, audiences, statistics.by_name[neighbours.NEIGHBOURS], self._threads)
 
+    def _release(self) -> None:
+        if len(self._data.items) >= _MANY_ITEMS:
+            release_freed_memory()
+
     def _count(self) -> None:
         """Count the statistics of all the data, unless that is done."""
         if self._uncounted is not None:
@@ -210,8 +217,9 @@ class _BlendTrainer(Trainer[BlendWeights]):
                 yield
             self._learned = self._learn(self._past, self._trainers.pop(_OF_PAST).weights(False))
             self._past = None
-            release_freed_memory()
+            self._release()
         self._count()
+        self._release()
 
     @property
     def epochs_done(self) -> int:
@@ -288,6 +296,7 @@ class _BlendTrainer(Trainer[BlendWeights]):
             for column, signal in enumerate(signal_set.signals)
             if has_useless_features and Needs.ITEM_FEATURES in signal.needs and signal.applies_to == "used"
         ]
+        self._release()
         mixture = learn_mixture(signal_set, holdout, new_items, self.params["horizon"], disabled_signals, self._threads)
         return _Learned(mixture, signal_set.signals, signal_set.scales, rate)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kithrec._util.arrays import Array, Floats, Mask, Positions, unit_rows
+from kithrec._util.resources import release_freed_memory
 from kithrec.data.catalog.features import Features
 from kithrec.data.sparse import SparseRows
 from kithrec.signals.content import likeness
@@ -18,6 +19,7 @@ _HALF_CONFIDENCE_COUNT = 3  # With so many users, an item's vector counts half i
 _POPULARITY_SCALE = 0.25  # It puts the logarithm of an audience on the scale of a unit vector.
 _PRESENCE_MARK = 1e-9
 _LARGEST = 1e6
+_MANY_NUMBERS = 1 << 24  # In the predictions. Room is made for so many.
 
 
 class Content(NamedTuple):
@@ -126,8 +128,13 @@ class Catalogue(NamedTuple):
         """Fit the projection, and leave novelty unset. An item with no audience teaches nothing, so can be hidden."""
         confidence = audiences / (audiences + _HALF_CONFIDENCE_COUNT)
         rows = learning_rows(self.descriptions, confidence)
-        targets = np.column_stack([unit_rows(item_vectors[rows]), _POPULARITY_SCALE * np.log1p(audiences[rows])])
-        projection = fit_projection(self.descriptions.take(rows), targets.astype(np.float32), confidence[rows], threads)
+        targets = np.empty((len(rows), item_vectors.shape[1] + 1), np.float32)
+        targets[:, :-1] = unit_rows(item_vectors[rows])
+        targets[:, -1] = _POPULARITY_SCALE * np.log1p(audiences[rows])
+        projection = fit_projection(self.descriptions.take(rows), targets, confidence[rows], threads)
+        if item_vectors.size >= _MANY_NUMBERS:
+            del targets
+            release_freed_memory()
         predictions = _predictions(self.descriptions, projection, threads)
         none = Content.empty(len(audiences))
         return Content(self.postings, self.neighbours, projection, predictions, none.novelty, none.arrival_rate)
