@@ -100,6 +100,17 @@ def test_lists_need_nothing_whole_and_are_those_of_the_file(fitted, monkeypatch,
     assert model.explain(int(user), int(item), n=None)["share"].sum() == pytest.approx(score, abs=1e-3)
 
 
+@pytest.mark.parametrize("kind", [kr.MF, kr.SocialWMF, kr.ExpoMF, kr.RBM])
+def test_other_bases_change_only_the_items_that_the_search_renews(kind):
+    log = LOGS["times"]().to_frame()
+    friends = {"friends": pd.DataFrame({"a": range(299), "b": range(1, 300)})} if kind is kr.SocialWMF else {}
+    model = kr.Blend(base=kind(factors=8, epochs=2), random_state=0)
+    model.fit(kr.Interactions.from_frame(log, time="time", **friends))
+    one_by_one(model, [(user, item) for user, item in PAIRS if item != NEW_ITEM or kind is not kr.RBM])
+    found = model.recommend(USERS, n=500)
+    assert_frame_equal(pickle.loads(pickle.dumps(model)).recommend(USERS, n=500), found, check_exact=True)
+
+
 def test_a_loaded_model_goes_on_as_the_live_one_does(fitted, tmp_path):
     model = one_by_one(copy.deepcopy(fitted), PAIRS[:4])
     model.save(tmp_path / "m.kith")
