@@ -16,7 +16,7 @@ SANITIZED = LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-
 	ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 \
 	PYTHONPATH=build/sanitized:$(wildcard .venv/lib/python*/site-packages) $(BIN)/python -S
 
-.PHONY: demo test test-quick lint docs examples format sanitize fuzz packages bench quality bench-kernels clean
+.PHONY: demo test test-quick lint docs examples format sanitize fuzz packages bench bench-long quality bench-kernels clean
 
 demo: .venv/.kithrec
 	$(BIN)/kithrec demo
@@ -61,13 +61,12 @@ build/sanitized: .venv/.group-build $(NATIVE) $(shell find python -name '*.py')
 	$(BIN)/python -m pip install --quiet --no-build-isolation --no-deps --target $@ . \
 		-Cbuild-dir=build/sanitize -Ccmake.define.KITHREC_SANITIZE=ON -Cinstall.strip=false
 
-# Speed is measured with nothing else running. Quality does not depend on the machine, and takes some hours.
-BENCHMARKS ?= rank one_list blend_speed large memory pipeline grid busy rbm cluster serving catalogue_speed daily_use scale exposure overheads experiments
-quality: BENCHMARKS = quality families new_items places friends documents tuning
-bench quality: .venv/.kithrec .venv/.group-bench
+# Run them with nothing else running. BENCHMARKS picks parts, and `python -m bench --help` has the ARGS.
+bench-long: LONG = --long
+quality: BENCHMARKS = quality tuned families new-items words bought-with audiences friends documents
+bench bench-long quality: .venv/.kithrec .venv/.group-bench
 	$(BIN)/python -m compileall -q python
-	failed=; for name in $(BENCHMARKS); do $(BIN)/python -m bench.$$name || failed="$$failed $$name"; done; \
-		test -z "$$failed" || { echo "Failed:$$failed"; exit 1; }
+	$(BIN)/python -m bench $(BENCHMARKS) $(LONG) $(ARGS)
 
 # Needs Google Benchmark, such as Debian's libbenchmark-dev. ISA is generic, avx2 or avx512.
 ISA ?= avx2

@@ -96,6 +96,7 @@ nav:
       - reference/platforms.md
   - Measurements:
       - benchmarks.md
+      - long-runs.md
       - The social study: [social-study.md, social-study/results.md]
       - The document study: [document-study.md, document-study/results.md]
   - contributing.md

@@ -1,1 +1,1 @@
-"""Benchmarks against other libraries. docs/benchmarks.md has the commands, the method and the results."""
+"""The benchmarks. `python -m bench` runs them, and docs/benchmarks.md has the method and the results."""

@@ -1,86 +1,58 @@
-"""The speed of Blend and its parts beside implicit and irspack, and how Blend's fit grows."""
+"""Blend's fit and its lists for everyone, beside implicit's plain ALS."""
 
-import argparse
 import warnings
 from functools import partial
+from typing import Any
 
 import numpy as np
-from implicit.nearest_neighbours import CosineRecommender
-from irspack import CosineKNNRecommender
 from threadpoolctl import threadpool_limits
 
 import kithrec as kr
 
 from .libraries import Problem, implicit_model
-from .measuring import alternating, in_new_process, measured, show
+from .measuring import THREADS, alternating
+from .results import Cells, Row
 from .tasks import task
 
 FACTORS = 128
-NEIGHBOURS = 200
+PEER_EPOCHS = 15
+LENGTH = 20
+REPEATS = 3
+_TITLES = {"beauty": "Beauty, with times", "shop": "Shop, with times", "gowalla": "Gowalla"}
 
 
-def against_peers(name: str, repeats: int) -> None:
-    def fit() -> kr.Model:
-        return kr.Blend(factors=FACTORS, threads=2, random_state=0).fit(train, progress=False)
-
+def _race(name: str) -> list[Row]:
     train = task(name).train
-    blend = fit()
-    problem = Problem.derived(train.matrix, FACTORS, 2)
-    likes = problem.likes
-    doubles = likes.astype(np.float64)
-    theirs = implicit_model(problem, 15)
-    theirs.fit(likes, False)
-    rows = np.arange(likes.shape[0])
+    problem = Problem.derived(train.matrix, FACTORS, THREADS)
+    users = np.arange(problem.likes.shape[0])
+    latest: dict[str, Any] = {}
+
+    def fit() -> None:
+        latest["Blend"] = kr.Blend(factors=FACTORS, threads=THREADS, random_state=0).fit(train, progress=False)
+
+    def their_fit() -> None:
+        latest["implicit"] = implicit_model(problem, PEER_EPOCHS)
+        latest["implicit"].fit(problem.likes, False)
 
     def their_lists(blas_threads: int) -> None:
         with threadpool_limits(blas_threads, "blas"):
-            theirs.recommend(rows, likes, N=20)
+            latest["implicit"].recommend(users, problem.likes, N=LENGTH)
 
-    races = {
-        "Blend's fit": {
-            "kithrec": fit,
-            "implicit, 15 epochs of ALS": lambda: implicit_model(problem, 15).fit(likes, False),
-        },
-        "Everyone's top 20": {"kithrec": lambda: blend.recommend(n=20)}
-        | {f"implicit, {count} BLAS threads": partial(their_lists, count) for count in (1, 2)},
-        "ItemKNN's fit": {
-            "kithrec": lambda: kr.ItemKNN(neighbours=NEIGHBOURS, threads=2).fit(train),
-            "implicit": lambda: CosineRecommender(NEIGHBOURS, num_threads=2).fit(doubles, False),
-            "irspack": lambda: CosineKNNRecommender(doubles, normalize=True, top_k=NEIGHBOURS, n_threads=2).learn(),
-        },
-    }
-    for title, jobs in races.items():
-        seconds = alternating(jobs, repeats, warm_up=False)
-        ratios = [{"job": job, "seconds": own, "ratio": own / seconds["kithrec"]} for job, own in seconds.items()]
-        show(f"{title}, on {name}", ratios)
+    def row(job: str, own: float, theirs: float) -> Row:
+        return {"Data": _TITLES[name], "Job": job, "Seconds": own, "implicit's": theirs, "Times as fast": theirs / own}
+
+    with threadpool_limits(1, "blas"):  # As implicit asks.
+        fits = alternating({"Blend": fit, "implicit": their_fit}, REPEATS, warm_up=False)
+        models = {"Blend's lists": latest["Blend"]}
+        if name == "gowalla":
+            models["WMF's lists"] = kr.WMF(factors=FACTORS, threads=THREADS, random_state=0).fit(train, progress=False)
+        peers = {f"{count} BLAS threads": partial(their_lists, count) for count in (1, THREADS)}
+        own = {job: partial(model.recommend, n=LENGTH) for job, model in models.items()}
+        lists = alternating(own | peers, REPEATS, warm_up=False)
+    quicker = min(lists[job] for job in peers)
+    return [row("Blend's fit", fits["Blend"], fits["implicit"]), *(row(job, lists[job], quicker) for job in own)]
 
 
-def ease() -> dict[str, float]:
-    job = task("gowalla")
-    model, seconds, megabytes = measured(lambda: kr.EASE(threads=2).fit(job.train))
-    return job.score(model) | {"seconds": seconds, "MB": megabytes}
-
-
-def growth(events: int, times: bool) -> dict[str, float]:
-    data = kr.datasets.synthetic(users=events // 50, items=events // 100, events=events, times=times, random_state=0)
-    _, seconds, megabytes = measured(
-        lambda: kr.Blend(factors=FACTORS, threads=2, random_state=0).fit(data, progress=False)
-    )
-    return {"events": events, "times": times, "seconds": seconds, "MB": megabytes}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=3)
-    options = parser.parse_args()
+def against_implicit() -> Cells:
     warnings.filterwarnings("ignore", "Method expects CSR")
-    with threadpool_limits(1, "blas"):
-        for name in "gowalla", "beauty", "shop":
-            against_peers(name, options.repeats)
-    show("EASE with no settings", [in_new_process(ease)])
-    sizes = [(events, times) for times in (False, True) for events in (500_000, 5_000_000)]
-    show("Blend's fit on generated data", [in_new_process(growth, *size) for size in sizes])
-
-
-if __name__ == "__main__":
-    main()
+    return {name: partial(_race, name) for name in _TITLES}

@@ -9,12 +9,14 @@ import pandas as pd
 import kithrec as kr
 from kithrec.datasets.sources import SOURCES
 
+from .measuring import IS_VALIDATION, shrunk
+
 
 @cache
 def events(name: str) -> pd.DataFrame:
     load = {"citeulike": kr.datasets.citeulike, "beauty": kr.datasets.amazon_beauty}.get(name)
     load = load or {"movielens": kr.datasets.movielens, "grocer": kr.datasets.complete_journey}[name]
-    return load().to_frame().drop(columns="value")
+    return shrunk(load()).to_frame().drop(columns="value")
 
 
 def beside(source: str, name: str) -> Any:
@@ -53,7 +55,7 @@ class NewItems(NamedTuple):
     new: Any  # The IDs of the items that lost all their events.
 
 
-def new_items(name: str, validation: bool = False, old_share: float = 0, seed: int = 0) -> NewItems:
+def new_items(name: str, validation: bool = IS_VALIDATION, old_share: float = 0, seed: int = 0) -> NewItems:
     """Every fifth item loses its events, and the others a random `old_share` of theirs.
 
     The twin for validation does the same to another fifth, in the training part.

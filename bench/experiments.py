@@ -1,29 +1,18 @@
-"""Whether the report's verdicts can be trusted, and how long it takes.
+"""Whether the report's verdicts can be trusted, and how much traffic they need."""
 
-python -m bench.experiments winners coverage users
-python -m bench.experiments size --lists 10000000 [--events postgresql://.../EMPTY_DATABASE]
-"""
-
-import argparse
-import os
-import subprocess
-import sys
-import tempfile
-import time
-from pathlib import Path
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import sqlalchemy as sql
 
-import kithrec as kr
-from bench.measuring import show
 from kithrec._util.arrays import Array
 from kithrec.experiments.sequences import Difference, Sums, difference, growth_needed, is_split_wrong
-from kithrec.storage.events.lists import Experiment, insert_experiments
-from kithrec.storage.events.store import EventStore
 
+from .measuring import sized
+from .results import Cells, Row
+
+RUNS = sized(1000, 10)
 _FIRST_DAY_RATE = 0.04  # Purchases of the average user, on the day of their first list,
 _LATER_RATE = 0.004  # and on each later day.
 
@@ -42,11 +31,11 @@ SHOPS = {
     "50/50": Shop(),
     "90/10": Shop((0.9, 0.1)),
     "10/90": Shop((0.1, 0.9)),
-    "three variants": Shop((1 / 3,) * 3),
-    "50/50, Pareto": Shop(prices="Pareto"),
-    "90/10, Pareto": Shop((0.9, 0.1), prices="Pareto"),
-    "small, 90/10": Shop((0.9, 0.1), users=2000),
-    "the same users for a year": Shop(users=2000, days=365, arrival_days=1),
+    "Three variants": Shop((1 / 3,) * 3),
+    "50/50, Pareto prices": Shop(prices="Pareto"),
+    "90/10, Pareto prices": Shop((0.9, 0.1), prices="Pareto"),
+    "90/10, 2,000 users": Shop((0.9, 0.1), users=2000),
+    "The same 2,000 for a year": Shop(users=2000, days=365, arrival_days=1),
 }
 
 
@@ -110,106 +99,32 @@ def error_rates(shop: Shop, gain: float, runs: int, seed: int = 0) -> dict[str, 
     return {str(name): float(share) for name, share in pd.DataFrame(outcomes).mean().items()}
 
 
-def users_needed(runs: int) -> list[dict[str, Any]]:
+def _users_needed() -> Row:
     """Forecast from a pilot, as the report does, and then run experiments of that size with a gain of 5%."""
     rng = np.random.default_rng(0)
     pilot = Shop(users=200_000, days=28, arrival_days=28)
     pilots = [simulated(pilot, 0, rng)[0] for _ in range(20)]
     growth = np.median([growth_needed(sums.at(0).at(-1), sums.at(1).at(-1), 1) for sums in pilots])
     shop = pilot._replace(users=round(growth * pilot.users))
-    found = [(_courses(simulated(shop, 0.05, rng)[0]).low > 0).any() for _ in range(runs)]
+    found = [(_courses(simulated(shop, 0.05, rng)[0]).low > 0).any() for _ in range(RUNS // 10)]
     purchases = growth * np.mean([sums.events[:, -1].sum() for sums in pilots])
-    return [{"users": shop.users, "purchases": round(purchases), "runs": runs, "found": np.mean(found)}]
+    return {"Users": shop.users, "Purchases": round(purchases), "Experiments that found it": f"{np.mean(found):.0%}"}
 
 
-def fill(store: EventStore, lists: int) -> None:
-    """Write 30 days of lists in three slots, of which two have variants, for a fifth as many people.
-
-    A tenth of the lists are a guest's, and half of the guests are merged. There is an event for every 5 lists:
-    of 20, 8 are clicks, 7 views, 4 orders and 1 a return.
-    """
-    people = lists // 5
-    start = time.time() - 30 * 86_400
-    splits = [Experiment(slot, ("a", "b"), (0.5, 0.5)) for slot in ("home", "cart")]
-    hex_of = (
-        "printf('%011x%020x', {0}, {0} * 48271)"
-        if store.file
-        else "lpad(to_hex({0}), 11, '0') || lpad(to_hex({0} * 48271), 20, '0')"
-    )
-
-    def numbers(count: int) -> str:
-        if store.file:
-            return (
-                f"(WITH RECURSIVE c(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM c LIMIT {count}) SELECT i FROM c) AS c"
-            )
-        return f"generate_series(0::bigint, {count - 1}) AS i"
-
-    def drawn(count: int, list_number: str) -> str:
-        return (
-            f"(SELECT i, n, {start} + n * {30 * 86_400 / lists} AS moment, "
-            f"(n * 48271 % 2147483647) * (n % 1009 + 16807) % 2147483647 % {people} AS person "
-            f"FROM (SELECT i, {list_number} AS n FROM {numbers(count)}) AS numbered) AS drawn"
-        )
-
-    items = '["' + '","'.join(f"item-{number}" for number in range(1000, 1010)) + '"]'
-    statements = [
-        # These serve only erasures and lists, and would take most of the time of filling.
-        *(f"DROP INDEX IF EXISTS kithrec_{name}" for name in ("lists_by_user", "lists_by_visitor", "events_by_user")),
-        f"""INSERT INTO kithrec_lists SELECT {hex_of.format("n")}, moment,
-            CASE n % 3 WHEN 0 THEN 'home' WHEN 1 THEN 'cart' ELSE 'product' END,
-            CASE WHEN n % 3 < 2 THEN CASE person / (1 + n % 3) % 2 WHEN 0 THEN 'a' ELSE 'b' END END,
-            CASE n % 3 WHEN 0 THEN '{splits[0].id}' WHEN 1 THEN '{splits[1].id}' END, '0123456789ab',
-            CASE WHEN n % 10 > 0 THEN 'customer-' || person END, 'visitor-' || person, '{items}'
-            FROM {drawn(lists, "i")}""",
-        f"""INSERT INTO kithrec_events (number, user_id, item_id, kind, received, list_id, revenue)
-            SELECT i + 1, 'customer-' || person, 'item-' || (n % 1000),
-            CASE WHEN i % 20 < 8 THEN 'click' WHEN i % 20 < 15 THEN 'view' WHEN i % 20 < 19 THEN 'order'
-            ELSE 'return' END, moment + i % 20, CASE WHEN i % 20 < 8 THEN {hex_of.format("n")} END,
-            CASE WHEN i % 20 BETWEEN 15 AND 18 THEN 5 + i % 97 END
-            FROM {drawn(lists // 5, "i / 20 * 100 + (i % 20 - i % 20 / 19) % 12 * 7")}""",
-        f"""INSERT INTO kithrec_user_changes (number, moment, guest, account)
-            SELECT i + 1, {start}, 'visitor-' || i, 'customer-' || i FROM {numbers(people // 2)}""",
-        "ANALYZE",
-    ]
-    with store.transaction() as connection:
-        insert_experiments(connection, splits, start)
-        for statement in statements:
-            connection.execute(sql.text(statement))
+def traffic() -> Cells:
+    return {"5%": _users_needed}
 
 
-def report_cost(lists: int, events: str | None) -> dict[str, Any]:
-    """Fill a store, and run the command on it. The CPU time and the memory are the command's, and not PostgreSQL's."""
-    with tempfile.TemporaryDirectory() as folder:
-        kinds = ["view", "order", "return"]
-        log = pd.DataFrame({"user": "a", "item": ["x", "y", "y"], "kind": kinds})
-        kr.Popularity().fit(kr.Interactions.from_frame(log, kind="kind", undo="return")).save(f"{folder}/model.kith")
-        with EventStore(address := events or f"{folder}/events.sqlite", creates=True) as store:
-            fill(store, lists)
-        command = ["report", f"{folder}/model.kith", "--events", address, "-o", str(Path(folder, "report.html"))]
-        started = time.perf_counter()
-        with subprocess.Popen([sys.executable, "-m", "kithrec", *command]) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-        seconds = {"seconds": time.perf_counter() - started, "CPU seconds": usage.ru_utime + usage.ru_stime}
-    return {"store": "SQLite" if store.file else "PostgreSQL", "lists": lists, **seconds, "MB": usage.ru_maxrss / 1024}
+def _verdict_rates(name: str) -> Row:
+    same = error_rates(SHOPS[name], 0, RUNS)
+    return {
+        "Split": name,
+        "Ever a false winner": f"{same['interval misses']:.1%}",
+        "By a daily z-test": f"{same['a daily z-test misses']:.0%}",
+        "A gain of 20% is always covered": f"{1 - error_rates(SHOPS[name], 0.2, RUNS)['interval misses']:.1%}",
+        "details": same,
+    }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["winners", "coverage", "users", "size"])
-    parser.add_argument("--runs", type=int, default=1000)
-    parser.add_argument("--lists", type=int, default=10_000_000)
-    parser.add_argument("--events", help="An empty database, which is left full. By default, a temporary SQLite file.")
-    options = parser.parse_args()
-    for part, gain in (("winners", 0.0), ("coverage", 0.2)):
-        if part in options.parts:
-            rows = [{"shop": name} | error_rates(shop, gain, options.runs) for name, shop in SHOPS.items()]
-            show(f"{options.runs} experiments with a true gain of {gain:.0%}, and a look every day", rows)
-    if "users" in options.parts:
-        show("Finding a gain of 5% in 28 days", users_needed(options.runs // 10))
-    if "size" in options.parts:
-        show("kithrec report", [report_cost(options.lists, options.events)])
-
-
-if __name__ == "__main__":
-    main()
+def verdicts() -> Cells:
+    return {name: partial(_verdict_rates, name) for name in SHOPS}

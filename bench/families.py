@@ -1,8 +1,6 @@
-"""What each family of Blend's signals earns, found by holding its weights at 0; and what kinds of event cost."""
+"""What each family of Blend's signals earns, found by holding its weights at 0."""
 
-import argparse
-import warnings
-from time import process_time
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -14,8 +12,9 @@ from kithrec.models.internals import state_of
 from kithrec.signals.base import Signal
 from kithrec.signals.signal_set import SignalSet
 
-from .measuring import in_new_process, measured, show
-from .tasks import NAMES, task
+from .quality import TITLES
+from .results import Cells, Row
+from .tasks import task
 
 FAMILIES = "funnel", "cart", "habit", "sequence", "trend", "neighbours", "taste"
 
@@ -42,44 +41,15 @@ def fitted_without(family: str | None, name: str) -> kr.Blend:
         return kr.Blend(random_state=0, **task(name).settings).fit(task(name).train, progress=False)
 
 
-def measure(name: str) -> dict[str, object]:
+def _measure(name: str) -> Row:
     def score(model: kr.Blend) -> float:
         return next(iter(task(name).score(model).values()))
 
     whole = fitted_without(None, name)
     present = set(map(family_of, state_of(whole).weights.signals)) - ({"cart"} if task(name).carts is None else set())
-    without = {family: score(fitted_without(family, name)) if family in present else None for family in FAMILIES}
-    return {"task": name, "all": score(whole)} | without
+    without = {own.title(): score(fitted_without(own, name)) if own in present else None for own in FAMILIES}
+    return {"Data": TITLES[name][0], "All": score(whole)} | without
 
 
-def cost_of_kinds(name: str, with_kinds: bool) -> dict[str, object]:
-    """Time one thread's fit and lists, on the same events with their kinds or all as one."""
-    events = task(name).train.to_frame().drop(columns="value")
-    data = kr.Interactions.from_frame(
-        events, kind="kind" if with_kinds else None, time="time" if "time" in events else None
-    )
-    started = process_time()
-    model, _, megabytes = measured(lambda: kr.Blend(threads=1, random_state=0).fit(data, progress=False))
-    fitted = process_time()
-    model.recommend()
-    return {
-        "task": name,
-        "kinds": with_kinds,
-        "fit": fitted - started,
-        "MB": megabytes,
-        "lists": process_time() - fitted,
-    }
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    usual = ["taobao", "tmall", "shop-cart", "tafeng", "ml-1m"]
-    parser.add_argument("--tasks", choices=NAMES, nargs="+", default=usual)
-    warnings.simplefilter("ignore", kr.KithrecWarning)
-    show("Without each family of signals", [measure(name) for name in parser.parse_args().tasks])
-    cases = [(name, with_kinds) for name in ("taobao", "tmall") for with_kinds in (False, True)]
-    show("The cost of kinds, in seconds of processor time", [in_new_process(cost_of_kinds, *case) for case in cases])
-
-
-if __name__ == "__main__":
-    main()
+def families() -> Cells:
+    return {name: partial(_measure, name) for name in ("taobao", "tmall", "shop-cart", "tafeng", "ml-1m")}

@@ -1,69 +1,67 @@
-"""Timing, peak memory and the data sets that the benchmarks share."""
+"""Timing, peak memory, and the tiny sizes of `--quick`."""
 
-import multiprocessing
+import os
 import re
 from collections.abc import Callable, Mapping
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import median
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import pandas as pd
+import numpy as np
 
 import kithrec as kr
+from kithrec._util.arrays import Array
+from kithrec.data.interactions import as_dataset, as_interactions
 
 T = TypeVar("T")
 
-DATA_SETS: dict[str, Callable[[], kr.Interactions]] = {
-    "lastfm": kr.datasets.lastfm,
-    "lastfm-counts": lambda: kr.datasets.lastfm(values=True),
-    "delicious": kr.datasets.delicious,
-    "filmtrust": kr.datasets.filmtrust,
-    "yelp": kr.datasets.yelp,
-}
-DATA_NAMES = [*DATA_SETS, "gowalla"]
+THREADS = 2
+_MODES = os.environ.get("KITHREC_BENCH_MODES", "").split()  # The runner sets it for each part's processes.
+IS_QUICK = "quick" in _MODES
+IS_VALIDATION = "validation" in _MODES
+QUICK_USERS = 200
 
 
-def split(name: str, seed: int = 0) -> tuple[kr.Interactions, kr.Interactions]:
-    """Gowalla's published split, and 80/20 by user for the rest."""
-    return kr.datasets.gowalla() if name == "gowalla" else kr.split.per_user(DATA_SETS[name](), random_state=seed)
+def sized(full: T, quick: T) -> T:
+    return quick if IS_QUICK else full
+
+
+SEEDS = range(sized(5, 1))
+
+
+def restricted(data: kr.Interactions, users: Array, items: Array | None = None) -> kr.Interactions:
+    """Return the data of these users, and of these items or else of those that they have."""
+    is_kept = np.isin(data.user_ids, users)
+    items = data.item_ids[data.matrix[np.flatnonzero(is_kept)].indices] if items is None else items
+    return as_interactions(as_dataset(data).select(is_kept, np.isin(data.item_ids, items)).revalued(), data)
+
+
+def shrunk(data: kr.Interactions) -> kr.Interactions:
+    """Return the data, or under `--quick` that of its first users."""
+    return restricted(data, data.user_ids[:QUICK_USERS]) if IS_QUICK else data
 
 
 def megabytes(field: str) -> float:
     return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
+def timed(job: Callable[[], T]) -> tuple[T, float]:
+    started = perf_counter()
+    return job(), perf_counter() - started
+
+
 def measured(job: Callable[[], T]) -> tuple[T, float, float]:
-    """The result, the seconds, and the peak megabytes above those in use before. Needs Linux."""
+    """Return the result, the seconds, and the peak megabytes above those in use before. Needs Linux."""
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     before = megabytes("VmRSS")
-    started = perf_counter()
-    result = job()
-    return result, perf_counter() - started, megabytes("VmHWM") - before
+    return *timed(job), megabytes("VmHWM") - before
 
 
-def in_new_process(function: Callable[..., T], *arguments: Any) -> T:
-    """So that no library inherits another's thread pool or freed memory."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
-
-
-def alternating(
-    jobs: Mapping[str, Callable[[], object]],
-    repeats: int,
-    warm_up: bool = True,
-    clock: Callable[[], float] = perf_counter,
-) -> dict[str, float]:
-    """The median seconds of each job, run in turn."""
+def alternating(jobs: Mapping[str, Callable[[], object]], repeats: int, warm_up: bool = True) -> dict[str, float]:
+    """Return the median seconds of each job, run in turn."""
     seconds: dict[str, list[float]] = {name: [] for name in jobs}
-    for _ in range(repeats + warm_up):
+    for _ in range(sized(repeats, 1) + warm_up):
         for name, job in jobs.items():
-            started = clock()
-            job()
-            seconds[name].append(clock() - started)
+            seconds[name].append(timed(job)[1])
     return {name: median(runs[warm_up:]) for name, runs in seconds.items()}
-
-
-def show(title: str, rows: list[dict[str, Any]] | pd.DataFrame) -> None:
-    print(f"\n{title}\n{pd.DataFrame(rows).to_string(index=False, float_format='{:.4g}'.format)}", flush=True)

@@ -1,7 +1,7 @@
-"""Blend with features: new items, titles, useless features, and new users; and LightFM beside it."""
+"""Blend with an item's words: for new items beside LightFM, and for old ones."""
 
-import argparse
 import itertools
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -10,12 +10,14 @@ import pandas as pd
 
 import kithrec as kr
 
-from .catalogues import NewItems, beside, catalogue, new_items, recall, with_features
-from .measuring import show
+from .catalogues import NewItems, catalogue, new_items, recall, with_features
+from .measuring import SEEDS, sized
+from .results import Cells, Row
 from .tasks import task
 
-_LIGHTFM_GRID = list(itertools.product((64, 200), (0.02, 0.05)))
-_LIGHTFM_EPOCHS = 5, 10, 20, 40
+_LIGHTFM_GRID = list(itertools.product(sized((64, 200), (4,)), (0.02, 0.05)))
+_LIGHTFM_EPOCHS = sized((5, 10, 20, 40), (1,))
+_TITLES = {"citeulike": "CiteULike", "beauty": "Beauty"}
 
 
 def _fitted(frame: pd.DataFrame, seed: int = 0, **features: Any) -> tuple[kr.Blend, float]:
@@ -24,61 +26,13 @@ def _fitted(frame: pd.DataFrame, seed: int = 0, **features: Any) -> tuple[kr.Ble
     return model, perf_counter() - started
 
 
-def among_new(seeds: range) -> None:
-    rows = []
-    for name in ("citeulike", "beauty"):
-        split = new_items(name)
-        runs = []
-        for seed in seeds:
-            model, seconds = _fitted(split.train, seed, item_features=catalogue(name))
-            runs.append(
-                (recall(model.recommend(split.held["user"].unique(), 20, allow=split.new), split.held), seconds)
-            )
-        rows.append({"data": name, "recall@20": np.mean(runs, axis=0)[0], "seconds": np.mean(runs, axis=0)[1]})
-    show("New items among themselves", rows)
-
-
-def among_all(seeds: range) -> None:
-    rows = []
-    for name, seed in itertools.product(("citeulike", "beauty"), seeds):
-        split = new_items(name, old_share=0.2, seed=seed)
-        users = split.held["user"].unique()
-        lists = _fitted(split.train, seed, item_features=catalogue(name))[0].recommend(users, 20)
-        rows.append(
-            {
-                "data": name,
-                "share of events": split.held["item"].isin(split.new).mean(),
-                "share of lists": lists["item"].isin(split.new).mean(),
-                "recall@20": recall(lists, split.held),
-                "without features": recall(_fitted(split.train, seed)[0].recommend(users, 20), split.held),
-            }
-        )
-    show("New items among all", pd.DataFrame(rows).groupby("data", as_index=False).mean())
-
-
-def old_items(seeds: range) -> None:
-    rows = []
-    for name, source in (("beauty-next", "beauty"), ("citeulike", "citeulike")):
-        for seed in seeds if name == "citeulike" else seeds[:1]:
-            split = task(name, seed=seed)
-            real = catalogue(source)[catalogue(source)["item"].isin(split.train.item_ids)]
-            shuffled = real.assign(item=np.random.default_rng(seed).permutation(real["item"]))
-            for label, table in (("none", None), ("real", real), ("shuffled", shuffled)):
-                model = _fitted(split.train.to_frame(), seed, item_features=table)[0]
-                rows.append({"task": name, "features": label} | split.score(model))
-    show("Old items", pd.DataFrame(rows).groupby(["task", "features"], as_index=False).mean())
-
-
-def new_users(seeds: range) -> None:
-    split = task("grocer")
-    households = pd.read_parquet(beside("complete_journey", "demographics.parquet"))
-    new = households["household_id"][households["household_id"] % 3 == 1]
-    train, test = (part.to_frame() for part in (split.train, split.test))
-    data = with_features(train[~train["user"].isin(new)], user_features=households)
-    test = test[test["user"].isin(new)]
-    models = kr.Popularity(), kr.Trending(), kr.Blend(random_state=0)
-    scores = {type(one).__name__: recall(one.fit(data).recommend(test["user"].unique(), 20), test) for one in models}
-    show("Recall@20 of a third of the grocer's described households, with no events", [scores])
+def _blend_on_new(name: str) -> tuple[float, float]:
+    split = new_items(name)
+    runs = []
+    for seed in SEEDS:
+        model, seconds = _fitted(split.train, seed, item_features=catalogue(name))
+        runs.append((recall(model.recommend(split.held["user"].unique(), 20, allow=split.new), split.held), seconds))
+    return tuple(np.mean(runs, axis=0))
 
 
 def _lightfm_recalls(
@@ -120,41 +74,40 @@ def _lightfm_recalls(
     return found
 
 
-def lightfm(seeds: range) -> None:
-    rows = []
-    for name in ("citeulike", "beauty"):
-        tried = {
-            (factors, rate, epochs): score
-            for factors, rate in _LIGHTFM_GRID
-            for epochs, (score, _) in _lightfm_recalls(
-                name, new_items(name, True), factors, rate, _LIGHTFM_EPOCHS[-1]
-            ).items()
-        }
-        factors, rate, epochs = max(tried, key=tried.__getitem__)
-        found = _lightfm_recalls(name, new_items(name), factors, rate, epochs)
-        score, seconds = found[max(found)]
-        rows.append(
-            {
-                "data": name,
-                "factors": factors,
-                "rate": rate,
-                "epochs": max(found),
-                "recall@20": score,
-                "seconds": seconds,
-            }
-        )
-    show("LightFM (WARP), tuned on validation: new items among themselves", rows)
+def _lightfm_on_new(name: str) -> tuple[float, float]:
+    twin = new_items(name, validation=True)
+    tried = {
+        (factors, rate, epochs): score
+        for factors, rate in _LIGHTFM_GRID
+        for epochs, (score, _) in _lightfm_recalls(name, twin, factors, rate, _LIGHTFM_EPOCHS[-1]).items()
+    }
+    found = _lightfm_recalls(name, new_items(name), *max(tried, key=tried.__getitem__))
+    return found[max(found)]
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (among_new, among_all, old_items, new_users, lightfm)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
-    parser.add_argument("--seeds", type=int, default=5)
-    arguments = parser.parse_args()
-    for name in arguments.parts:
-        parts[name](range(arguments.seeds))
+def among_new() -> Cells:
+    methods = {"Blend": _blend_on_new, "LightFM": _lightfm_on_new}
+
+    def row(name: str, model: str) -> Row:
+        score, seconds = methods[model](name)
+        return {"Data": _TITLES[name], "Model": model, "Recall@20": score, "Fit, s": seconds}
+
+    return {f"{name}, {model}": partial(row, name, model) for name in _TITLES for model in methods}
 
 
-if __name__ == "__main__":
-    main()
+def _with_words(name: str, source: str, seeds: range) -> Row:
+    scores: dict[str, list[float]] = {"No words": [], "Their own": [], "Shuffled": []}
+    for seed in seeds:
+        job = task(name, seed=seed)
+        real = catalogue(source)[catalogue(source)["item"].isin(job.train.item_ids)]
+        shuffled = real.assign(item=np.random.default_rng(seed).permutation(real["item"]))
+        for own, table in zip(scores.values(), (None, real, shuffled), strict=True):
+            own.append(job.score(_fitted(job.train.to_frame(), seed, item_features=table)[0])["recall"])
+    return {"Data": _TITLES[source]} | {words: np.mean(own) for words, own in scores.items()}
+
+
+def old_items() -> Cells:
+    return {
+        "citeulike": partial(_with_words, "citeulike", "citeulike", SEEDS),
+        "beauty": partial(_with_words, "beauty-next", "beauty", SEEDS[:1]),
+    }

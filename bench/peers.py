@@ -1,10 +1,9 @@
-"""Quality against the time to fit, beside irspack's and RecTools' models. It redraws the README's plot.
+"""Quality against the time to fit, beside irspack's and RecTools' models.
 
 Every model has one thread, and is timed by the processor's clock. Blend has no settings. Each peer has the best of a
-grid on validation data, and only its last fit is timed.
+grid on validation data, and only its last fit is timed. RECTOOLS_PYTHON names a Python that has rectools[torch].
 """
 
-import argparse
 import json
 import os
 import subprocess
@@ -21,20 +20,14 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from irspack import IALSRecommender, RP3betaRecommender
-from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
 import kithrec as kr
 
-from .measuring import show
+from .results import Cells, Row
 from .tasks import Task, task
 
-RESULTS = Path(__file__).parents[1] / "docs/quality.json"
-TITLES = {
-    "shop": "A shop's next 30 days, Recall@20",
-    "beauty-next": "Beauty's next item, hit rate@10",
-    "gowalla": "Gowalla's published split, Recall@20",
-}
+TASKS = "shop", "beauty-next", "gowalla"
 SASREC = {"n_factors": 64, "n_heads": 2, "session_max_len": 12, "dropout_rate": 0.4, "lr": 0.002, "loss": "softmax"}
 RECTOOLS_ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
@@ -42,7 +35,6 @@ RECTOOLS_ENVIRONMENT = {
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(2**33),
 }
-COLOURS = {"kithrec": "#0072b2", "irspack": "#d55e00", "RecTools": "#009e73"}
 
 Result = tuple[dict[str, float], float, dict[str, Any]]  # The scores, the seconds and the settings.
 
@@ -115,7 +107,7 @@ def cases(rectools_python: str) -> dict[tuple[str, str, str], Callable[[str], Re
         ("irspack", "RP3beta"): partial(irspack, RP3betaRecommender, walks),
         ("irspack", "iALS"): partial(irspack, IALSRecommender, squares),
     }
-    found = {(name, *key): run for name in TITLES for key, run in runs.items()}
+    found = {(name, *key): run for name in TASKS for key, run in runs.items()}
     theirs = partial(rectools, rectools_python)
     return found | {
         # Its inverse is dense, which only the shop's catalogue is small enough for.
@@ -124,51 +116,12 @@ def cases(rectools_python: str) -> dict[tuple[str, str, str], Callable[[str], Re
     }
 
 
-def draw(table: pd.DataFrame) -> None:
-    figure = Figure(figsize=(10, 3.3), layout="constrained")
-    for axes, (name, title) in zip(figure.subplots(1, len(TITLES)), TITLES.items(), strict=True):
-        rows = table[table["task"] == name]
-        for library, colour in COLOURS.items():
-            own = rows[rows["library"] == library]
-            axes.scatter(own["seconds"], own["recall"], color=colour, label=library * (name == "shop"))
-        lower = rows.set_index("model")["recall"].filter(["WMF", "RP3beta"]).idxmin()  # Those two lie close together.
-        for model, seconds, recall in rows[["model", "seconds", "recall"]].to_numpy():
-            place = (6, -3) if model == "iALS" else (0, -13 if model == lower else 6)
-            side = "left" if model == "iALS" else "center"
-            style = {"weight": "bold" if model == "Blend" else "normal", "size": 9, "ha": side}
-            axes.annotate(model, (seconds, recall), place, textcoords="offset points", **style)
-        axes.set(xscale="log", xlabel="Seconds to fit, on one core")
-        axes.set_title(title, size=10)
-        axes.xaxis.set_major_formatter("{x:,g}")
-        axes.margins(x=0.2, y=0.18)
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside right center", frameon=False)
-    figure.savefig(RESULTS.with_suffix(".png"), dpi=110)
+def _row(name: str, library: str, model: str, run: Callable[[str], Result]) -> Row:
+    with threadpool_limits(1, "blas"):
+        scores, seconds, settings = run(name)
+    return {"task": name, "library": library, "model": model, **scores, "seconds": seconds, "settings": settings}
 
 
-def _saved() -> dict[tuple[str, ...], dict[str, Any]]:
-    rows = json.loads(RESULTS.read_text()) if RESULTS.exists() else []
-    return {(row["task"], row["library"], row["model"]): row for row in rows}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rectools", default=sys.executable, help="a Python that has rectools[torch]")
-    parser.add_argument("--models", nargs="*", help="run only these, and keep the other results")
-    parser.add_argument("--tasks", choices=TITLES, nargs="+", default=TITLES)
-    options = parser.parse_args()
-    for key, run in cases(options.rectools).items():
-        if key[0] in options.tasks and (options.models is None or key[2] in options.models):
-            with threadpool_limits(1, "blas"):
-                scores, seconds, settings = run(key[0])
-            row = dict(zip(("task", "library", "model"), key, strict=True))
-            figures = {name: round(value, 4) for name, value in (scores | {"seconds": seconds}).items()}
-            rows = _saved() | {key: row | figures | {"settings": settings}}
-            RESULTS.write_text("[\n" + ",\n".join(json.dumps(rows[own]) for own in sorted(rows)) + "\n]\n")
-    table = pd.DataFrame(list(_saved().values()))
-    show("Quality and time", table)
-    draw(table)
-
-
-if __name__ == "__main__":
-    main()
+def peers() -> Cells:
+    runs = cases(os.environ.get("RECTOOLS_PYTHON", sys.executable))
+    return {f"{key[0]}, {key[2]}": partial(_row, *key, run) for key, run in runs.items()}

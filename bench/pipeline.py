@@ -12,11 +12,13 @@ import kithrec as kr
 
 from .equal_loss import Plan, epochs_to_loss, race
 from .libraries import SET_UPS, Problem
-from .measuring import in_new_process, show
+from .measuring import sized
+from .processes import in_new_process
+from .results import Cells, Row
 
-ROWS = 10_000_000
+ROWS = sized(10_000_000, 20_000)
 FACTORS = 64
-REPEATS = 3
+REPEATS = sized(3, 1)
 
 # Arrow's parser and categories are the quickest way that pandas has.
 PEER = """
@@ -39,7 +41,9 @@ np.savez(path + ".ids.npz", users=users.to_numpy(str), items=items.to_numpy(str)
 
 
 def prepare(path: Path) -> tuple[float, float, dict[str, Plan]]:
-    data = kr.datasets.synthetic(users=200_000, items=50_000, events=ROWS * 5 // 4, names=True, random_state=0)
+    data = kr.datasets.synthetic(
+        users=ROWS // 50, items=sized(50_000, 1000), events=ROWS * sized(5, 40) // 4, names=True, random_state=0
+    )
     data.to_frame()[["user", "item"]].sample(ROWS, random_state=0).to_csv(path, index=False)
     problem = Problem.derived(kr.Interactions.read(path, header=True).matrix, FACTORS, 2)
     peer = race(problem, {"implicit": SET_UPS["implicit"]})
@@ -53,7 +57,7 @@ def run(arguments: list[object]) -> tuple[float, float]:
     return perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
 
 
-def main() -> None:
+def _race() -> list[Row]:
     with tempfile.TemporaryDirectory() as folder:
         alpha, ridge, best = in_new_process(prepare, path := Path(folder, "events.csv"))
         own = {"factors": FACTORS, "alpha": alpha, "regularization": ridge, "epochs": best["kithrec"].epochs}
@@ -64,13 +68,12 @@ def main() -> None:
         }
         commands["kithrec"] += [f"--set={name}={value}" for name, value in own.items()]
         rounds = [[in_new_process(run, command) for command in commands.values()] for _ in range(REPEATS)]
-    rows = [
-        {"library": library, "epochs": best[library].epochs}
-        | dict(zip(("seconds", "peak MB"), map(median, zip(*runs, strict=True)), strict=True))
+    return [
+        {"Library": library, "details": {"epochs": best[library].epochs}}
+        | dict(zip(("Seconds", "Peak MB"), map(median, zip(*runs, strict=True)), strict=True))
         for library, runs in zip(commands, zip(*rounds, strict=True), strict=True)
     ]
-    show("The whole process", rows)
 
 
-if __name__ == "__main__":
-    main()
+def pipeline() -> Cells:
+    return {"generated": _race}

@@ -1,8 +1,7 @@
 """Two places on a site: what is bought with an item, and who should hear of it."""
 
-import argparse
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,12 @@ import kithrec as kr
 from kithrec.datasets.sources import SOURCES
 
 from .catalogues import catalogue
-from .measuring import measured, show
+from .measuring import IS_VALIDATION, shrunk
+from .results import Cells, Row
 from .tasks import split_days
 
 _LOGS = {"shop": (kr.datasets.online_retail, 30), "grocer": (kr.datasets.complete_journey, 14)}
 _COMPANIONS = 5
-_BESTSELLERS = 20
 _AUDIENCE_SHARE = 0.05  # Of the customers.
 _LEAST_BUYERS = 3
 _MOST_ITEMS = 1000
@@ -34,9 +33,9 @@ def _catalogue(name: str) -> pd.DataFrame:
 
 
 @cache
-def _split(name: str, validation: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _split(name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
     load, days = _LOGS[name]
-    train, test = split_days(load(), days, validation)
+    train, test = split_days(shrunk(load()), days, IS_VALIDATION)
     return train.to_frame(), test.to_frame()
 
 
@@ -45,20 +44,20 @@ def _data(events: pd.DataFrame, **options: Any) -> kr.Interactions:
 
 
 @cache
-def _blend(name: str, validation: bool) -> kr.Blend:
-    data = _data(_split(name, validation)[0], item_features=_catalogue(name))
+def _blend(name: str) -> kr.Blend:
+    data = _data(_split(name)[0], item_features=_catalogue(name))
     return kr.Blend(random_state=0).fit(data, progress=False)
 
 
-def _pair_recalls(lists: pd.DataFrame, lines: pd.DataFrame) -> dict[str, float]:
-    """The share of the baskets' ordered pairs that `lists` has; and the mean of that over the baskets' lines."""
+def _pair_share(lists: pd.DataFrame, lines: pd.DataFrame) -> float:
+    """Return the share of the baskets' ordered pairs that `lists` has."""
     found = lines.merge(lists[["item", "other"]]).merge(lines[["basket", "item"]].rename(columns={"item": "other"}))
-    return {"pairs": len(found) / lines["others"].sum(), "by line": (1 / found["others"]).sum() / len(lines)}
+    return float(len(found) / lines["others"].sum())
 
 
-def bought_with(name: str, validation: bool) -> None:
-    train, test = _split(name, validation)
-    model = _blend(name, validation)
+def _companions(name: str) -> Row:
+    train, test = _split(name)
+    model = _blend(name)
     lines = test[test["item"].isin(train["item"])].drop_duplicates(["user", "basket", "item"])
     lines = lines.assign(basket=lines.groupby(["user", "basket"]).ngroup())
     lines = lines.assign(others=lines.groupby("basket")["item"].transform("size") - 1).query("others > 0")
@@ -66,19 +65,17 @@ def bought_with(name: str, validation: bool) -> None:
     best = train.drop_duplicates(["user", "basket", "item"])["item"].value_counts().index
     popular = pd.DataFrame({"item": items}).merge(pd.DataFrame({"other": best[: _COMPANIONS + 1]}), how="cross")
     no_baskets = kr.Popularity().fit(kr.Interactions.from_frame(train[["user", "item"]]))
-    together, seconds, _ = measured(lambda: model.bought_with(items, _COMPANIONS))
     lists = {
-        "bought_with": together,
-        "bought_with, from histories": no_baskets.bought_with(items, _COMPANIONS),
-        "similar_items": model.similar_items(items, _COMPANIONS).rename(columns={"similar": "other"}),
-        "in most baskets": popular.query("item != other").groupby("item").head(_COMPANIONS),
+        "`bought_with`": model.bought_with(items, _COMPANIONS),
+        "With no baskets or catalogue": no_baskets.bought_with(items, _COMPANIONS),
+        "`similar_items`": model.similar_items(items, _COMPANIONS).rename(columns={"similar": "other"}),
+        "Bestsellers": popular.query("item != other").groupby("item").head(_COMPANIONS),
     }
-    rows = []
-    for label, found in lists.items():
-        as_shown = lines[["item"]].merge(found)["other"]
-        bestsellers = as_shown.isin(best[:_BESTSELLERS]).mean()
-        rows.append({"list": label} | _pair_recalls(found, lines) | {"bestsellers": bestsellers})
-    show(f"{name}: {_COMPANIONS} others for each of {len(items):,} items, in {seconds:.1f} s", rows)
+    return {"Data": name.title()} | {label: 100 * _pair_share(found, lines) for label, found in lists.items()}
+
+
+def bought_with() -> Cells:
+    return {name: partial(_companions, name) for name in _LOGS}
 
 
 def _busiest(train: pd.DataFrame) -> Iterator[pd.Index]:
@@ -95,8 +92,8 @@ def _busiest(train: pd.DataFrame) -> Iterator[pd.Index]:
             yield np.exp2(-events["age"] / half_life).groupby(events["user"]).sum().sort_values(ascending=False).index
 
 
-def _audiences(name: str, validation: bool, are_new: bool) -> Iterator[dict[str, Any]]:
-    train, test = _split(name, validation)
+def _audience(name: str, are_new: bool) -> Row:
+    train, test = _split(name)
     had = train[["user", "item"]].drop_duplicates()
     later = test.loc[test["user"].isin(train["user"]), ["user", "item"]].drop_duplicates()
     later = later.merge(had, how="left", indicator=True).query("_merge == 'left_only'")[["user", "item"]]
@@ -115,50 +112,15 @@ def _audiences(name: str, validation: bool, are_new: bool) -> Iterator[dict[str,
         ranks["place"] -= (~ranks["is_later"]).groupby(ranks["item"]).cumsum()
         return int((ranks["is_later"] & (ranks["place"] < n)).sum())
 
-    busiest = max(map(reached, _busiest(train)))  # Chosen in hindsight, which favours the rule.
-    models = [_blend(name, validation), *([] if are_new else [kr.WMF(random_state=0).fit(_data(train))])]
-    for model in models:
-        found = len(model.audience(items, n).merge(later))
-        yield {
-            "items": f"{len(items):,} {'new' if are_new else 'old'}",
-            "model": type(model).__name__,
-            "n": n,
-            "later buyers": len(later),
-            "busiest": busiest,
-            "audience": found,
-            "ratio": found / busiest,
-        }
+    return {
+        "Data": name.title(),
+        "Items": f"{len(items):,} {'new' if are_new else 'old'}",
+        "Later buyers": len(later),
+        "Blend finds": len(_blend(name).audience(items, n).merge(later)) if len(items) else 0,
+        "The busiest customers": max(map(reached, _busiest(train))),  # Chosen in hindsight, which favours the rule.
+    }
 
 
-def audience(name: str, validation: bool) -> None:
-    rows = [row for are_new in (False, True) for row in _audiences(name, validation, are_new)]
-    show(f"{name}: the later buyers that an audience reaches", rows)
-
-
-def scale(users: int) -> None:
-    data = kr.datasets.synthetic(users=users, items=50_000, events=10 * users, times=True, random_state=0)
-    rows = []
-    for model in kr.WMF(factors=64, epochs=1, random_state=0), kr.Blend(random_state=0):
-        items = model.fit(data, progress=False).item_ids_
-        for count in 1, 100:
-            _, seconds, megabytes = measured(lambda: model.audience(items[:count]))  # noqa: B023
-            rows.append({"model": type(model).__name__, "items": count, "seconds": seconds, "MB": megabytes})
-    show(f"Audiences among {users:,} users", rows)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("logs", nargs="*", default=list(_LOGS), help=", ".join(_LOGS))
-    parser.add_argument("--validation", action="store_true", help="Use the twins inside the training data.")
-    parser.add_argument("--scale", type=int, metavar="USERS", help="Only time audiences, on generated data.")
-    arguments = parser.parse_args()
-    if arguments.scale:
-        scale(arguments.scale)
-        return
-    for name in arguments.logs:
-        bought_with(name, arguments.validation)
-        audience(name, arguments.validation)
-
-
-if __name__ == "__main__":
-    main()
+def audiences() -> Cells:
+    ages = {"old": False, "new": True}
+    return {f"{name}, {age}": partial(_audience, name, are_new) for name in _LOGS for age, are_new in ages.items()}

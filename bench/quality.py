@@ -1,34 +1,103 @@
-"""Blend and WMF with no settings, beside each single model or rule at its best on validation data.
+"""Blend with no settings, beside WMF and the plain rules; and each single model at its best on validation data."""
 
-Random splits give the mean over seeds 0 to 4, with settings chosen inside the training part of seed 0.
-"""
-
-import argparse
-import warnings
+from collections.abc import Callable
+from functools import partial
+from statistics import mean
 from typing import Any
-
-import pandas as pd
 
 import kithrec as kr
 
-from .measuring import show
-from .tasks import NAMES, RANDOM_SPLITS, task
+from .measuring import SEEDS, sized, timed
+from .results import Cells, Row
+from .tasks import RANDOM_SPLITS, task
 
 TRIALS = {"WMF": 16, "ItemKNN": 12, "Trending": 10, "Repeat": 12}
-LARGER_BLENDS = [{"factors": 256}, {"factors": 512}]  # For the published splits.
+_MEASURES = {"recall": "Recall", "hit_rate": "Hits"}
+# The data, and what is held out. The shop is scored twice.
+_TUNED_TASKS = {
+    "shop": ("Shop", "Last 30 days", "The same, new"),
+    "grocer": ("Grocer", "Last 14 days"),
+    "beauty-next": ("Beauty", "Next item"),
+    "beauty": ("Beauty", "Latest tenth"),
+    "movielens": ("MovieLens small", "Latest tenth"),
+    "gowalla": ("Gowalla", "Published"),
+    "yelp2018": ("Yelp2018", "Published"),
+    "lastfm": ("Last.fm", "Random"),
+    "delicious": ("Delicious", "Random"),
+    "filmtrust": ("FilmTrust", "Random"),
+    "yelp": ("Yelp", "Random"),
+    "citeulike": ("CiteULike", "Random"),
+}
+TITLES = _TUNED_TASKS | {
+    "taobao": ("Taobao", "A purchase"),
+    "tmall": ("Tmall", "Latest purchases"),
+    "retailrocket": ("Retailrocket", "Latest purchases"),
+    "shop-cart": ("Shop", "Half a cart"),
+    "grocer-cart": ("Grocer", "Half a cart"),
+    "tafeng": ("Ta-Feng", "Last basket"),
+    "ml-1m": ("MovieLens 1M", "Next item"),
+    "diginetica": ("Diginetica", "Next click"),
+}
 
 
-def tested(model: kr.Model, name: str, repeats: bool) -> dict[str, float]:
+def _repeat_choices(name: str) -> tuple[bool, ...]:
+    """Return, for each row of a task, whether a user's own items count."""
+    return (True, False) if name == "shop" else (task(name).has_repeats,)
+
+
+def _tested(model: kr.Model, name: str) -> list[dict[str, float]]:
+    """Return the measures and the fit's seconds for each row of the task, as means over its seeds."""
+    has_seed = "random_state" in model.get_params()
+    is_rough = name == "movielens" and has_seed  # It has few test users.
     runs = []
-    for seed in range(5 if name in RANDOM_SPLITS else 1):
-        job = task(name, seed=seed)
-        if "random_state" in model.get_params():
+    for seed in SEEDS if name in RANDOM_SPLITS or is_rough else SEEDS[:1]:
+        job = task(name, seed=seed if name in RANDOM_SPLITS else 0)
+        if has_seed:
             model.set_params(random_state=seed)
-        runs.append(job.score(model.fit(job.train, progress=False), repeats))
-    return {str(metric): float(mean) for metric, mean in pd.DataFrame(runs).mean().items()}
+        _, seconds = timed(partial(model.fit, job.train, progress=False))
+        runs.append([job.score(model, repeats) | {"seconds": seconds} for repeats in _repeat_choices(name)])
+    return [{key: mean(run[key] for run in own) for key in own[0]} for own in zip(*runs, strict=True)]
 
 
-def tuned(model: kr.Model, name: str, repeats: bool) -> kr.Model:
+def _rules(name: str) -> list[Callable[[], kr.Model]]:
+    job = task(name)
+    columns = job.train.to_frame().columns
+    suits = {kr.Popularity: True, kr.Trending: "time" in columns, kr.Repeat: job.has_repeats}
+    return [rule for rule, is_suited in (suits | {kr.Reminder: "kind" in columns}).items() if is_suited]
+
+
+def _default_rows(name: str) -> list[Row]:
+    job = task(name)
+    data, *held_out = TITLES[name]
+    measure = job.measures[0]
+    blend = _tested(kr.Blend(**job.settings), name)
+    plain = _tested(kr.WMF(), name)
+    rules = {rule.__name__: _tested(rule(), name) for rule in _rules(name)}
+    rows = []
+    for place, title in enumerate(held_out):
+        scores = {rule: own[place][measure] for rule, own in rules.items()}
+        best = max(scores, key=scores.__getitem__)
+        rows.append(
+            {
+                "Data": data,
+                "Held out": title,
+                "Measure": f"{_MEASURES[measure]}@{job.k}",
+                "`Blend()`": blend[place][measure],
+                "Fit, s": blend[place]["seconds"],
+                "`WMF()`": plain[place][measure],
+                "Best plain rule": f"`{best}`",
+                "Its score": scores[best],
+                "details": {"Blend": {own: blend[place][own] for own in job.measures[1:]}, "rules": scores},
+            }
+        )
+    return rows
+
+
+def defaults() -> Cells:
+    return {name: partial(_default_rows, name) for name in TITLES}
+
+
+def _tuned(model: kr.Model, name: str, repeats: bool) -> kr.Model:
     twin = task(name, validation=True)
     measure = twin.measures[0]
     if isinstance(model, kr.EASE):  # Its fits are the slowest, and it has one parameter that matters.
@@ -38,45 +107,27 @@ def tuned(model: kr.Model, name: str, repeats: bool) -> kr.Model:
             scores[ridge] = twin.score(kr.EASE(regularization=ridge).fit(twin.train), repeats)[measure]
         return kr.EASE(regularization=max(scores, key=scores.__getitem__))
     options: dict[str, Any] = {"validation": twin.test, "exclude_seen": not repeats, "metric": f"{measure}@{twin.k}"}
-    found = kr.tune(model, twin.train, trials=TRIALS[type(model).__name__], progress=False, random_state=0, **options)
-    return model.set_params(**found.params)
+    trials = sized(TRIALS[type(model).__name__], 2)
+    return model.set_params(
+        **kr.tune(model, twin.train, trials=trials, progress=False, random_state=0, **options).params
+    )
 
 
-def measure(name: str, repeats: bool, names: list[str]) -> dict[str, dict[str, float]]:
-    plain = kr.WMF()
-    job = task(name)
-    columns = job.train.to_frame().columns
-    found = {"Blend": tested(kr.Blend(**job.settings), name, repeats), "WMF": tested(plain, name, repeats)}
-    found["Popularity"] = tested(kr.Popularity(), name, repeats)
-    if "kind" in columns:
-        found["Reminder"] = tested(kr.Reminder(), name, repeats)
-    singles = [kr.WMF(factors=plain.params_["factors"]), kr.ItemKNN(), kr.EASE()]
-    singles += [kr.Trending()] * ("time" in columns) + [kr.Repeat()] * repeats
-    twin = task(name, validation=True)
-    can_tune = twin.carts is None and twin.history in (None, twin.train)  # `tune` takes no carts or histories.
-    for model in (one for one in singles if type(one).__name__ in names):
-        if can_tune:
-            found[f"{type(model).__name__}, tuned"] = tested(tuned(model, name, repeats), name, repeats)
-        elif not isinstance(model, kr.WMF):
-            found[type(model).__name__] = tested(model, name, repeats)
-    if name in ("gowalla", "yelp2018") and "Blend" in names:
-        blends = [kr.Blend(random_state=0).set_params(**settings) for settings in LARGER_BLENDS]
-        best = max(blends, key=lambda blend: twin.score(blend.fit(twin.train, progress=False))["recall"])
-        found[f"Blend, {best.params_['factors']} factors"] = tested(best, name, repeats)
-    return found
+def _tuned_rows(name: str) -> list[Row]:
+    """Random splits get their settings from inside the training part of seed 0."""
+    train = task(name).train
+    factors = kr.WMF(epochs=1).fit(train, progress=False).params_["factors"]
+    data, *held_out = TITLES[name]
+    rows = []
+    for place, (title, repeats) in enumerate(zip(held_out, _repeat_choices(name), strict=True)):
+        singles = [kr.WMF(factors=factors), kr.ItemKNN(), kr.EASE()]
+        singles += [kr.Trending()] * ("time" in train.to_frame()) + [kr.Repeat()] * repeats
+        scores = {type(one).__name__: _tested(_tuned(one, name, repeats), name)[place]["recall"] for one in singles}
+        best = max(scores, key=scores.__getitem__)
+        found = {"Best single model": f"`{best}`", "Its recall": scores[best], "details": scores}
+        rows.append({"Data": data, "Held out": title} | found)
+    return rows
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", choices=NAMES, nargs="+", default=NAMES)
-    parser.add_argument("--tune", nargs="*", default=[*TRIALS, "EASE", "Blend"], help="tune only these models")
-    options = parser.parse_args()
-    warnings.simplefilter("ignore", kr.KithrecWarning)
-    for name in options.tasks:
-        for repeats in (True, False) if name == "shop" else (task(name).has_repeats,):
-            rows = [{"model": label} | row for label, row in measure(name, repeats, options.tune).items()]
-            show(f"{name}, {'all events' if repeats else 'new items'}", rows)
-
-
-if __name__ == "__main__":
-    main()
+def tuned() -> Cells:
+    return {name: partial(_tuned_rows, name) for name in _TUNED_TASKS}

@@ -10,6 +10,8 @@ import pandas as pd
 
 import kithrec as kr
 
+from .measuring import IS_QUICK, IS_VALIDATION, QUICK_USERS, restricted
+
 NEXT_EVENT = MappingProxyType({"horizon": 0})
 TARGET = "buy"
 LATEST_PURCHASES = 0.12
@@ -184,6 +186,19 @@ NAMES = list(_TASKS)
 RANDOM_SPLITS = [name for name, make in _TASKS.items() if make.func is _at_random]
 
 
+def _shrunk(job: Task) -> Task:
+    """Return the task for a few of its test users, trained on those and a few others."""
+    job = job.sampled(QUICK_USERS)
+    users = np.union1d(job.test.user_ids, job.train.user_ids[:QUICK_USERS])
+    train = restricted(job.train, users)
+    return job._replace(train=train, history=job.history and restricted(job.history, users, train.item_ids))
+
+
 @cache
-def task(name: str, validation: bool = False, seed: int = 0) -> Task:
-    return _TASKS[name](validation, seed)
+def _task(name: str, validation: bool, seed: int) -> Task:
+    job = _TASKS[name](validation, seed)
+    return _shrunk(job) if IS_QUICK else job
+
+
+def task(name: str, validation: bool = IS_VALIDATION, seed: int = 0) -> Task:
+    return _task(name, validation, seed)
