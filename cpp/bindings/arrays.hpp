@@ -95,11 +95,13 @@ inline bool are_finite(const float* values, Index size, int threads) {
   return std::isfinite(summarise({values, static_cast<std::size_t>(size)}, {threads}).squares);
 }
 
-// From Python's (indptr, indices, values, columns).
-inline Csr csr(const py::tuple& parts, const char* name, Index rows = kAnySize, Index cols = kAnySize,
-               int threads = 1) {
+// From Python's (indptr, indices, values, columns), where the values may be None if they are not needed.
+inline Csr csr(const py::tuple& parts, const char* name, Index rows = kAnySize, Index cols = kAnySize, int threads = 1,
+               bool needs_values = true) {
   require(parts.size() == 4, name, "be (indptr, indices, values, columns)");
-  for (int part = 0; part < 3; ++part) require(py::isinstance<py::array>(parts[part]), name, "be made of arrays");
+  const bool has_values = needs_values || !parts[2].is_none();
+  for (int part = 0; part < 2 + has_values; ++part)
+    require(py::isinstance<py::array>(parts[part]), name, "be made of arrays");
   const py::array pointers = parts[0];
   const Index* indptr = vector<const Index>(pointers, name, rows == kAnySize ? kAnySize : rows + 1);
   const Index height = pointers.size() - 1;
@@ -110,7 +112,7 @@ inline Csr csr(const py::tuple& parts, const char* name, Index rows = kAnySize, 
   require(width >= 0 && width <= kMostColumns && height <= kMostColumns && (cols == kAnySize || width == cols), name,
           "have the shape that the other arguments imply");
   return {indptr, indices(parts[1], name, width, indptr[height], threads),
-          vector<const float>(parts[2], name, indptr[height]), height, width};
+          has_values ? vector<const float>(parts[2], name, indptr[height]) : nullptr, height, width};
 }
 
 // Runs kernel(team) without the GIL. A pending signal, such as Ctrl-C, stops it with Python's exception.

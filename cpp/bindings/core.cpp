@@ -90,29 +90,63 @@ struct CsrArrays {
   py::array_t<float> values;
 };
 
+Aggregate aggregate_named(const std::string& name) {
+  require(name == "sum" || name == "max" || name == "last", "aggregate", "be sum, max or last");
+  return name == "sum" ? Aggregate::kSum : name == "max" ? Aggregate::kMax : Aggregate::kLast;
+}
+
 py::tuple bound_compress(const py::array& rows, const py::array& columns, const py::array& values, Index height,
                          Index width, const std::string& aggregate, int threads) {
   require(std::min(height, width) >= 0 && std::max(height, width) <= kMostColumns, "the shape", "fit 32 bits");
-  require(aggregate == "sum" || aggregate == "max" || aggregate == "last", "aggregate", "be sum, max or last");
+  const Aggregate how = aggregate_named(aggregate);
   const Index size = rows.size();
   const Triplets triplets{indices(rows, "rows", height, size, threads),
                           indices(columns, "columns", width, size, threads),
                           vector<const float>(values, "values", size), size};
   require(are_finite(triplets.values, size, threads), "values", "be finite");
-  const auto how = aggregate == "sum" ? Aggregate::kSum : aggregate == "max" ? Aggregate::kMax : Aggregate::kLast;
   CsrArrays result(height, size);
   const CsrBuffers out = result.buffers();
   run(threads, [&](const Team& team) { compress(triplets, height, how, out, team); });
   return result.trimmed();
 }
 
-py::tuple bound_canonical(const py::tuple& sparse, int threads) {
+py::tuple bound_canonical(const py::tuple& sparse, const std::string& aggregate, int threads) {
+  const Aggregate how = aggregate_named(aggregate);
   const Csr from = csr(sparse, "sparse", kAnySize, kAnySize, threads);
   require(are_finite(from.values, from.size(), threads), "values", "be finite");
   CsrArrays result(from.rows, from.size());
   const CsrBuffers out = result.buffers();
-  run(threads, [&](const Team& team) { canonical(from, out, team); });
+  run(threads, [&](const Team& team) { canonical(from, how, out, team); });
   return result.trimmed();
+}
+
+py::tuple bound_group(const py::array& keys, Index buckets, int threads) {
+  require(buckets >= 0 && buckets <= kMostColumns && keys.size() <= kMostColumns, "the shape", "fit 32 bits");
+  const std::span from(indices(keys, "keys", buckets, kAnySize, threads), keys.size());
+  py::array_t<Index> indptr(buckets + 1);
+  py::array_t<Column> order(keys.size());
+  Index* indptr_out = indptr.mutable_data();
+  Column* order_out = order.mutable_data();
+  run(threads, [&](const Team& team) { group(from, buckets, indptr_out, order_out, team); });
+  return py::make_tuple(indptr, order);
+}
+
+py::array_t<float> bound_count_repeats(const py::tuple& sparse, int threads) {
+  const Csr from = csr(sparse, "sparse", kAnySize, kAnySize, threads, false);
+  py::array_t<float> repeats(from.size());
+  float* out = repeats.mutable_data();
+  run(threads, [&](const Team& team) { count_repeats(from, out, team); });
+  return repeats;
+}
+
+py::array_t<double> bound_column_sums(const py::array& columns, const py::array& values, Index width) {
+  require(width >= 0 && width <= kMostColumns, "width", "fit 32 bits");
+  const std::span from(indices(columns, "columns", width), columns.size());
+  const float* terms = vector<const float>(values, "values", columns.size());
+  py::array_t<double> sums(width);
+  const std::span out(sums.mutable_data(), width);
+  run(1, [&](const Team&) { column_sums(from, terms, out); });
+  return sums;
 }
 
 py::array_t<Index> bound_column_counts(const py::array& columns, Index width, int threads) {
@@ -168,7 +202,10 @@ void register_core(py::module_& module) {
              "size"_a = 1);
   module.def("compress", &bound_compress, "rows"_a, "columns"_a, "values"_a, "height"_a, "width"_a, "aggregate"_a,
              "threads"_a);
-  module.def("canonical", &bound_canonical, "sparse"_a, "threads"_a);
+  module.def("canonical", &bound_canonical, "sparse"_a, "aggregate"_a, "threads"_a);
+  module.def("group", &bound_group, "keys"_a, "buckets"_a, "threads"_a);
+  module.def("count_repeats", &bound_count_repeats, "sparse"_a, "threads"_a);
+  module.def("column_sums", &bound_column_sums, "columns"_a, "values"_a, "width"_a);
   module.def("column_counts", &bound_column_counts, "columns"_a, "width"_a, "threads"_a);
   module.def("absolute_row_sums", &bound_absolute_row_sums, "sparse"_a, "threads"_a);
   module.def("summarise", &bound_summarise, "values"_a, "threads"_a);

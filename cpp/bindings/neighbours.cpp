@@ -16,7 +16,7 @@ neighbours::Pruning pruning(const OptionalArray& skipped, const OptionalArray& c
 
 py::tuple sparse_product(const py::tuple& left, const CheckedCsr& right, const OptionalArray& skipped,
                          const OptionalArray& column_scales, Index most, int threads) {
-  const Csr rows = csr(left, "left", kAnySize, right.view.rows);
+  const Csr rows = csr(left, "left", kAnySize, right.view.rows, threads);
   const auto rule = pruning(skipped, column_scales, most, rows.rows, right.view.cols);
   return run_for_rows(threads,
                       [&](const Team& team) { return neighbours::sparse_product(rows, right.view, rule, team); });
@@ -28,8 +28,8 @@ py::tuple successors(const py::array& users, const py::array& items, const py::t
   const std::span by_distance(vector<const float>(weights, "weights"), weights.size());
   const Index n_items = column_scales.size();
   const neighbours::Sequences sequences{vector<const Column>(users, "users"),
-                                        indices(items, "items", n_items, users.size()), users.size(), n_items};
-  const Csr rows = csr(events, "events", kAnySize, sequences.size);
+                                        indices(items, "items", n_items, users.size(), threads), users.size(), n_items};
+  const Csr rows = csr(events, "events", kAnySize, sequences.size, threads, false);
   const auto rule = pruning(skipped, column_scales, most, rows.rows, n_items);
   return run_for_rows(threads, [&](const Team& team) {
     return neighbours::successors(sequences, rows, by_distance, most_each, rule, team);

@@ -23,9 +23,10 @@ py::tuple run_for_rows(int threads, Kernel&& kernel) {
 }
 
 // A matrix that has passed the checks, and keeps its arrays alive. Checking one that serves every query anew would take
-// longer than the query.
+// longer than the query. With None for its values, each is 1.
 struct CheckedCsr {
-  explicit CheckedCsr(const py::tuple& given) : parts(given), view(csr(given, "matrix")) {}
+  explicit CheckedCsr(const py::tuple& given)
+      : parts(given), view(csr(given, "matrix", kAnySize, kAnySize, 1, false)) {}
 
   py::tuple parts;
   Csr view;

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -46,26 +47,85 @@ void counting_sort(const Column* keys, Index size, Index buckets, Index* indptr,
   each_slab(move);
 }
 
+constexpr int kPlaceBits = 8;
+constexpr Index kMostToRank = std::min<Index>(12 * simd::kLanes, 1 << kPlaceBits);
+
+#ifdef __GNUC__  // GCC warns whenever a register type is a template's argument.
+#pragma GCC diagnostic ignored "-Wignored-attributes"
+#endif
+
+// An entry's place is the count of those below it, and a register counts for several entries at once.
+void sort_by_ranks(const Entry* from, Index size, Entry* to) {
+  using namespace Eigen::internal;
+  using Integers = unpacket_traits<simd::Packet>::integer_packet;
+  constexpr Index kStep = 2 * simd::kLanes;
+  const auto counted = [](Integers count, Integers key, Integers own) {
+#ifdef EIGEN_VECTORIZE_AVX512
+    return _mm512_mask_sub_epi32(count, _mm512_cmplt_epi32_mask(key, own), count, _mm512_set1_epi32(-1));
+#else
+    return psub(count, pcmp_lt(key, own));
+#endif
+  };
+  std::int32_t keys[kMostToRank + kStep];
+  std::int32_t ranks[kMostToRank + kStep];
+  for (Index j = 0; j < size; ++j) keys[j] = column_of(from[j]) << kPlaceBits | static_cast<std::int32_t>(j);
+  std::fill_n(keys + size, kStep, std::numeric_limits<std::int32_t>::max());
+  for (Index first = 0; first < size; first += kStep) {
+    const Integers own[] = {ploadu<Integers>(keys + first), ploadu<Integers>(keys + first + simd::kLanes)};
+    Integers below[4];  // For even and for odd keys, so that no sum waits for the last.
+    for (Integers& count : below) count = pset1<Integers>(0);
+    for (Index j = 0; j < size; j += 2) {
+      for (int i = 0; i < 4; ++i) below[i] = counted(below[i], pset1<Integers>(keys[j + i / 2]), own[i % 2]);
+    }
+    for (int i = 0; i < 2; ++i) pstoreu(ranks + first + i * simd::kLanes, padd(below[i], below[i + 2]));
+  }
+  for (Index j = 0; j < size; ++j) to[ranks[j]] = from[j];
+}
+
 // Sorts and merges `entries` into the given arrays, and returns how many are left.
-Index merge_row(std::vector<Entry>& entries, Aggregate aggregate, std::vector<Entry>& spare, Column* indices,
+Index merge_row(std::span<Entry> entries, Aggregate aggregate, std::vector<Entry>& spare, Column* indices,
                 float* values) {
   if (aggregate == Aggregate::kLast) {
     std::ranges::stable_sort(entries, {}, column_of);
-  } else if (!std::ranges::is_sorted(entries, {}, column_of)) {
+  } else {
     sort_by_column(entries.data(), std::ssize(entries), spare);
   }
+  std::uint32_t varies = 0;
+  for (const Entry entry : entries) varies |= static_cast<std::uint32_t>(entry ^ entries[0]);
+  if (aggregate == Aggregate::kSum && varies) {  // By value too, so that a sum has one order.
+    for (auto first = entries.begin(), end = first; first != entries.end(); first = end) {
+      while (end != entries.end() && column_of(*end) == column_of(*first)) ++end;
+      if (end - first > 2) std::ranges::sort(first, end, {}, value_of);
+    }
+  }
+
+  // With no branch on whether a column repeats, since that cannot be predicted.
+  Index last = -1;
+  const auto merge_by = [&](auto merged) {
+    Column before = -1;
+    for (const Entry entry : entries) {
+      const bool is_new = column_of(entry) != std::exchange(before, column_of(entry));
+      last += is_new;
+      indices[last] = before;
+      values[last] = merged(is_new, value_of(entry));
+    }
+  };
+  if (aggregate == Aggregate::kSum) {
+    merge_by([sum = 0.0](bool is_new, float value) mutable {
+      sum = std::bit_cast<double>(std::bit_cast<std::uint64_t>(sum) & (std::uint64_t{is_new} - 1)) + value;
+      return static_cast<float>(sum);
+    });
+  } else {
+    merge_by([&, most = 0.0f](bool is_new, float value) mutable {
+      const float choices[] = {std::max(most, value), value};
+      return most = choices[is_new | (aggregate == Aggregate::kLast)];
+    });
+  }
   Index kept = 0;
-  for (auto first = entries.begin(), end = first; first != entries.end(); first = end) {
-    const Column column = column_of(*first);
-    while (end != entries.end() && column_of(*end) == column) ++end;
-    // By value too: the last of a run is its maximum, and a sum has one order.
-    if (end - first > 1 && aggregate != Aggregate::kLast) std::ranges::sort(first, end, {}, value_of);
-    double merged = 0;
-    for (auto entry = first; entry != end; ++entry)
-      merged = aggregate == Aggregate::kSum ? merged + value_of(*entry) : value_of(*entry);
-    if (static_cast<float>(merged) == 0) continue;
-    indices[kept] = column;
-    values[kept++] = static_cast<float>(merged);
+  for (Index j = 0; j <= last; ++j) {
+    indices[kept] = indices[j];
+    values[kept] = values[j];
+    kept += values[kept] != 0;
   }
   return kept;
 }
@@ -86,9 +146,9 @@ void merge_rows(Index rows, Aggregate aggregate, CsrBuffers out, const Team& tea
       for (Index j = 0; j < kept[r]; ++j) faults |= values[j] == 0;
       for (Index j = 1; j < kept[r]; ++j) faults |= indices[j - 1] >= indices[j];
       if (!faults) continue;
-      entries.clear();
-      for (Index j = 0; j < kept[r]; ++j) entries.push_back(entry_of(indices[j], values[j]));
-      kept[r] = merge_row(entries, aggregate, spare, indices, values);
+      if (std::ssize(entries) < kept[r]) entries.resize(kept[r]);
+      for (Index j = 0; j < kept[r]; ++j) entries[j] = entry_of(indices[j], values[j]);
+      kept[r] = merge_row(std::span(entries).first(kept[r]), aggregate, spare, indices, values);
     }
   });
 
@@ -139,6 +199,32 @@ void multiply_rows(const Csr& sparse, ConstFactors dense, Factors out, const Tea
 
 }  // namespace
 
+// By counting or a byte at a time. A sort by comparisons would mispredict on every other one.
+void sort_by_column(Entry* entries, Index size, std::vector<Entry>& spare) {
+  constexpr Index kLeastForRadix = 32;
+  if (std::is_sorted(entries, entries + size)) return;
+  if (std::ssize(spare) < size) spare.resize(size);
+  Entry bits = 0;
+  for (Index j = 0; j < size; ++j) bits |= entries[j];
+  Entry* from = entries;
+  Entry* to = spare.data();
+  if (size <= kMostToRank && !(bits >> (63 - kPlaceBits))) {
+    sort_by_ranks(from, size, to);
+    from = to;
+  } else if (size < kLeastForRadix) {
+    std::sort(entries, entries + size);
+  } else {
+    for (int shift = 32; shift < 64 && bits >> shift; shift += 8) {
+      std::uint32_t starts[256] = {};
+      for (Index j = 0; j < size; ++j) ++starts[from[j] >> shift & 255];
+      std::exclusive_scan(starts, starts + 256, starts, std::uint32_t{0});
+      for (Index j = 0; j < size; ++j) to[starts[from[j] >> shift & 255]++] = from[j];
+      std::swap(from, to);
+    }
+  }
+  if (from != entries) std::copy_n(from, size, entries);
+}
+
 void compress(const Triplets& triplets, Index rows, Aggregate aggregate, CsrBuffers out, const Team& team) {
   counting_sort(triplets.rows, triplets.size, rows, out.indptr, team, [&](Index begin, Index end, Index* cursor) {
     for (Index j = begin; j < end; ++j) {
@@ -153,13 +239,41 @@ void compress(const Triplets& triplets, Index rows, Aggregate aggregate, CsrBuff
   merge_rows(rows, aggregate, out, team, [](Index, Index) {});
 }
 
-void canonical(const Csr& matrix, CsrBuffers out, const Team& team) {
+void canonical(const Csr& matrix, Aggregate aggregate, CsrBuffers out, const Team& team) {
   std::copy_n(matrix.indptr, matrix.rows + 1, out.indptr);
-  merge_rows(matrix.rows, Aggregate::kSum, out, team, [&](Index begin, Index end) {
+  merge_rows(matrix.rows, aggregate, out, team, [&](Index begin, Index end) {
     const Index first = matrix.indptr[begin];
     std::copy(matrix.indices + first, matrix.indices + matrix.indptr[end], out.indices + first);
     std::copy(matrix.values + first, matrix.values + matrix.indptr[end], out.values + first);
   });
+}
+
+void group(std::span<const Column> keys, Index buckets, Index* indptr, Column* order, const Team& team) {
+  counting_sort(keys.data(), std::ssize(keys), buckets, indptr, team, [&](Index begin, Index end, Index* cursor) {
+    for (Index j = begin; j < end; ++j) {
+      simd::prefetch(reinterpret_cast<const float*>(order + cursor[keys[std::min(j + kScatterAhead, end - 1)]]), 1);
+      order[cursor[keys[j]]++] = static_cast<Column>(j);
+    }
+  });
+}
+
+void count_repeats(const Csr& matrix, float* repeats, const Team& team) {
+  std::vector<std::vector<std::int32_t>> counts(team.threads);
+  parallel_for(team, matrix.rows, 16 * rows_per_task(matrix), [&](Index begin, Index end, int thread) {
+    counts[thread].resize(matrix.cols);
+    std::int32_t* own = counts[thread].data();
+    for (Index r = begin; r < end; ++r) {
+      float* out = repeats + matrix.indptr[r];
+      for (const Column column : matrix.row(r)) ++own[column];
+      for (const Column column : matrix.row(r)) *out++ = static_cast<float>(own[column]);
+      for (const Column column : matrix.row(r)) own[column] = 0;
+    }
+  });
+}
+
+void column_sums(std::span<const Column> columns, const float* values, std::span<double> sums) {
+  std::ranges::fill(sums, 0.0);
+  for (std::size_t j = 0; j < columns.size(); ++j) sums[columns[j]] += values[j];
 }
 
 void column_counts(std::span<const Column> columns, std::span<Index> counts, const Team& team) {

@@ -20,8 +20,17 @@ struct Triplets {
 // `out` has room for every triplet. Only kLast depends on the order of the triplets.
 void compress(const Triplets& triplets, Index rows, Aggregate aggregate, CsrBuffers out, const Team& team);
 
-// The same from rows that may be unsorted, or repeat a column. Repeats are summed.
-void canonical(const Csr& matrix, CsrBuffers out, const Team& team);
+// The same from rows that may be unsorted, or repeat a column.
+void canonical(const Csr& matrix, Aggregate aggregate, CsrBuffers out, const Team& team);
+
+// A stable sort: order[indptr[b]] to order[indptr[b + 1] − 1] are the places of the keys that are b.
+void group(std::span<const Column> keys, Index buckets, Index* indptr, Column* order, const Team& team);
+
+// For each entry, how many of its row's have its column, itself included. The rows may be unsorted.
+void count_repeats(const Csr& matrix, float* repeats, const Team& team);
+
+// The sum of the values of each column, in their order, and so on one thread.
+void column_sums(std::span<const Column> columns, const float* values, std::span<double> sums);
 
 // How many of `columns` name each of the columns.
 void column_counts(std::span<const Column> columns, std::span<Index> counts, const Team& team);

@@ -1,5 +1,6 @@
 #include "neighbours/products.hpp"
 
+#include "core/simd.hpp"
 #include "core/sparse.hpp"
 
 namespace kithrec::neighbours {
@@ -7,7 +8,7 @@ namespace {
 
 void prune(const Pruning& pruning, Index row, RowSums& sums, Entries& out) {
   if (pruning.skipped) sums.take(pruning.skipped[row]);
-  sums.drain(pruning.column_scales, out);
+  sums.drain(pruning.column_scales, out, pruning.most);
   out.keep_highest(pruning.most);
 }
 
@@ -24,17 +25,32 @@ RowBlocks sparse_product(const Csr& left, const Csr& right, const Pruning& pruni
 RowBlocks successors(const Sequences& sequences, const Csr& events, std::span<const float> weights, float most_each,
                      const Pruning& pruning, const Team& team) {
   const Index window = std::ssize(weights);
+  const Column* users = sequences.users;
+  const Column* items = sequences.items;
+  const auto count_followers = [&](Index event) {
+    const Index most = std::min(window, sequences.size - 1 - event);
+    if (users[event + most] == users[event]) return most;
+    Index count = 0;
+    for (Index d = 1; d < most; ++d) count += users[event + d] == users[event];
+    return count;
+  };
   const auto fill = [&](Index r, Entries& out, RowSums& sums, RowSums& of_user) {
-    const auto row = events.row(r);
-    for (std::size_t j = 0; j < row.size(); ++j) {
-      const Index event = row[j];
-      Index last = std::min(event + window, sequences.size - 1);
-      while (sequences.users[last] != sequences.users[event]) --last;
-      of_user.add(sequences.items + event + 1, weights.data(), last - event, 1);
-      if (j + 1 < row.size() && sequences.users[row[j + 1]] == sequences.users[event]) continue;
-      of_user.drain(nullptr, out);
-      for (Index k = 0; k < out.size; ++k) out.values[k] = std::min(out.values[k], most_each);
-      sums.add(out.columns.data(), out.values.data(), out.size, 1);
+    constexpr Index kAhead = 12;
+    for (Index j = events.indptr[r], first = j, end = events.indptr[r + 1]; j < end; ++j) {
+      const Index later = events.indices[std::min(j + kAhead, events.size() - 1)];
+      for (const Index place : {later, std::min(later + window, sequences.size - 1)}) {
+        simd::prefetch(reinterpret_cast<const float*>(users + place), 1);
+        simd::prefetch(reinterpret_cast<const float*>(items + place), 1);
+      }
+      const Index event = events.indices[j];
+      for (Index d = 0, count = count_followers(event); d < count; ++d)
+        of_user.add_unlisted(items[event + 1 + d], weights[d]);
+      if (j + 1 < end && users[events.indices[j + 1]] == users[event]) continue;
+      for (; first <= j; ++first) {  // An item that comes again has been taken, and adds zero.
+        const Column* followers = items + events.indices[first] + 1;
+        sums.add_each(followers, count_followers(events.indices[first]),
+                      [&](Index d) { return std::min(of_user.take(followers[d]), most_each); });
+      }
     }
     prune(pruning, r, sums, out);
   };

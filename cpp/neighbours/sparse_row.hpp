@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <limits>
 #include <vector>
 
 #include "core/entry.hpp"
@@ -32,27 +33,41 @@ struct Entries {
 };
 
 // A dense row of sums, with a list of the columns that were touched. Its memory is linear in the columns.
+// The list ends once it is so long that reading every sum is quicker.
 class RowSums {
  public:
-  explicit RowSums(Index columns) : sums_(columns, kUntouched), touched_(columns + 1) {}
+  explicit RowSums(Index columns);
 
   // Adds scale · values[j] to the sum of columns[j].
   void add(const Column* columns, const float* values, Index count, float scale) {
-    if (size_ + count >= std::ssize(touched_)) touched_.resize(2 * (size_ + count));
+    add_each(columns, count, [=](Index j) { return scale * values[j]; });
+  }
+
+  // Adds term(j) to the sum of columns[j], in order of j.
+  template <class Term>
+  void add_each(const Column* columns, Index count, Term&& term) {
     float* __restrict sums = sums_.data();
+    if (size_ > most_listed_) {
+      for (Index j = 0; j < count; ++j) sums[columns[j]] += term(j);
+      return;
+    }
+    if (size_ + count >= std::ssize(touched_)) touched_.resize(2 * (size_ + count));
     Column* __restrict next = touched_.data() + size_;
     for (Index j = 0; j < count; ++j) {  // With no branch, since a first touch cannot be predicted.
       const Column column = columns[j];
       const float before = sums[column];
-      sums[column] = before + scale * values[j];
+      sums[column] = before + term(j);
       *next = column;
       next += std::bit_cast<std::uint32_t>(before) == std::bit_cast<std::uint32_t>(kUntouched);
     }
     size_ = next - touched_.data();
   }
 
-  // Adds row r of left · right.
+  // Adds row r of left · right. If `right` has no values, each is 1, and its rows repeat no column.
   void add_product(const Csr& left, Index r, const Csr& right);
+
+  // Adds to a column's sum without listing it, for a caller who will `take` it.
+  void add_unlisted(Column column, float term) { sums_[column] += term; }
 
   // Returns a column's sum, and makes it zero.
   float take(Column column) {
@@ -62,14 +77,20 @@ class RowSums {
   }
 
   // Moves every sum that is not zero to `out`, times its column's scale if there are scales.
-  void drain(const float* column_scales, Entries& out);
+  // Those that are known to fall short of the `most` highest may be left out.
+  void drain(const float* column_scales, Entries& out, Index most = std::numeric_limits<Index>::max());
 
  private:
   // It adds as zero does. A sum that comes back to it is listed again, and is zero when `drain` meets it again.
   static constexpr float kUntouched = -0.0f;
 
-  std::vector<float> sums_;
+  void drain_all(const float* column_scales, Entries& out, Index most);
+
+  Index columns_;
+  Index most_listed_;
+  std::vector<float> sums_;  // Padded to whole registers.
   std::vector<Column> touched_;
+  std::vector<float> maxima_;
   Index size_ = 0;
 };
 
@@ -78,6 +99,7 @@ class RowBlocks {
  public:
   RowBlocks(Index rows, Index grain) : grain_(grain), lengths_(rows), blocks_(ceil_div(rows, grain)) {}
 
+  // The entries' columns must be distinct.
   void append(Index row, const Entries& entries);
 
   Index rows() const { return std::ssize(lengths_); }

@@ -9,6 +9,7 @@ import numpy as np
 
 import kithrec as kr
 from kithrec._native import AVAILABLE, kernels
+from kithrec.data.interactions import as_dataset
 from kithrec.models.als import solver
 from kithrec.models.internals import state_of
 from tests.faults.fuzz_model_file import described_blend
@@ -100,6 +101,7 @@ def recorded_calls():
         timed = kr.datasets.synthetic(users=200, items=40, events=3000, times=True, random_state=0)
         kr.Blend(random_state=0).fit(timed).recommend(timed.user_ids[:5])
         kr.EASE(block_size=32).fit(timed)
+        kernels.count_repeats(as_dataset(timed).rows.pattern(), 2)
         with patch.object(solver, "_LEAST_PACKED_BYTES", 0):
             kr.WMF(factors=32, epochs=3).fit(timed.matrix)
         shop = described_blend()

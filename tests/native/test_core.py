@@ -74,9 +74,45 @@ def test_canonical_sorts_rows_sums_repeats_and_drops_zeros(kernels, rng):
     values = rng.integers(-2, 3, size=len(rows)).astype(np.float32)
     expected = np.zeros((3000, 12))
     np.add.at(expected, (rows, columns), values)
-    found = kernels.canonical((np.append(0, lengths.cumsum()), columns, values, 12), 3)
+    found = kernels.canonical((np.append(0, lengths.cumsum()), columns, values, 12), "sum", 3)
     for part, wanted in zip(found, as_csr(expected), strict=False):
         assert_array_equal(part, wanted)
+
+
+@pytest.mark.parametrize(("aggregate", "merge"), [("sum", sum), ("max", max), ("last", lambda values: values[-1])])
+@pytest.mark.parametrize("width", [5, 3000, 2**23, 2**31 - 1])
+def test_canonical_merges_rows_of_any_length_and_width(kernels, rng, aggregate, merge, width):
+    lengths = np.array([*range(70), 95, 96, 97, 191, 192, 193, 256, 257, 900])
+    indptr = np.append(0, lengths.cumsum())
+    columns = rng.choice(np.append(rng.integers(width, size=300), width - 1), indptr[-1]).astype(np.int32)
+    values = rng.integers(-2, 3, size=len(columns)).astype(np.float32)
+    starts, indices, merged = kernels.canonical((indptr, columns, values, width), aggregate, 2)
+    for row in range(len(lengths)):
+        terms = {}
+        for j in range(*indptr[row : row + 2]):
+            terms.setdefault(columns[j], []).append(values[j])
+        expected = sorted((column, merge(own)) for column, own in terms.items() if merge(own))
+        assert [(indices[j], merged[j]) for j in range(*starts[row : row + 2])] == expected
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_groups_repeats_and_column_sums_match_numpy(kernels, rng, threads):
+    lengths = rng.integers(30, size=9000)
+    rows = np.repeat(np.arange(9000), lengths)
+    columns = rng.integers(40, size=len(rows), dtype=np.int32)
+    values = rng.normal(size=len(rows)).astype(np.float32)
+    indptr, order = kernels.group(columns, 42, threads)
+    assert_array_equal(order, np.argsort(columns, kind="stable"))
+    assert_array_equal(indptr, np.searchsorted(columns[order], np.arange(43)))
+    repeats = kernels.count_repeats((np.append(0, lengths.cumsum()), columns, None, 42), threads)
+    assert_array_equal(repeats, np.bincount(rows * 42 + columns)[rows * 42 + columns])
+    assert_array_equal(kernels.column_sums(columns, values, 42), np.bincount(columns, values, 42))
+    with pytest.raises(ValueError, match="keys must"):
+        kernels.group(columns, 39, threads)
+    with pytest.raises(ValueError, match="values must"):
+        kernels.column_sums(columns, values[1:], 42)
+    with pytest.raises(ValueError, match="sparse must"):
+        kernels.transpose((np.append(0, lengths.cumsum()), columns, None, 42), threads)
 
 
 @pytest.mark.parametrize("is_uniform", [False, True])

@@ -37,6 +37,19 @@ def test_a_product_keeps_the_highest_entries_of_the_dense_one(kernels, seed):
     assert_array_equal(as_dense(found, n_columns), neighbours.pruned(left @ right, skipped, scales, most))
 
 
+@pytest.mark.parametrize("most", [1, 7, 150, EVERY_ENTRY])
+@pytest.mark.parametrize("lowest", [1, -3, -40])
+def test_short_and_nearly_full_rows_are_pruned_alike_with_no_values_on_the_right(kernels, rng, most, lowest):
+    right = rng.random((200, 3001)) < 0.01
+    left = rng.integers(lowest, 4, (60, 200)) * (rng.random((60, 200)) < np.geomspace(0.005, 1, 60)[:, None])
+    skipped, scales, _ = random_pruning(rng, 60, 3001)
+    indptr, indices, _, width = as_csr(right)
+    pattern = kernels.CheckedCsr((indptr, indices, None, width))
+    for given in None, scales:
+        found = kernels.sparse_product(as_csr(left), pattern, skipped, given, most, 2)
+        assert_array_equal(as_dense(found, width), neighbours.pruned(left @ right, skipped, given, most))
+
+
 def test_ties_go_to_the_lower_column_whichever_was_touched_first(kernels):
     right = kernels.CheckedCsr(as_csr(np.eye(6)[::-1]))
     found = kernels.sparse_product(as_csr([[5, 2, 2, 2, 2, -9]]), right, None, None, 3, 1)
