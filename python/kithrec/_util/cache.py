@@ -1,7 +1,7 @@
 """What an immutable object derives from itself on first use."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 _Owner = TypeVar("_Owner")
 _Value = TypeVar("_Value")
@@ -18,3 +18,17 @@ class Cache(dict[object, Any]):
 
     def __reduce__(self) -> tuple[type["Cache"], tuple[()]]:
         return Cache, ()  # A pickle or a deep copy starts empty.
+
+
+class lazy_property(Generic[_Owner, _Value]):
+    """A `cached_property` with no lock. Python 3.11's has one for all instances, so threads would take turns."""
+
+    def __init__(self, build: Callable[[_Owner], _Value]) -> None:
+        self._build = build
+        self.__doc__ = build.__doc__
+
+    def __get__(self, owner: _Owner, _: type | None = None) -> _Value:
+        if owner is None:
+            return self
+        value = vars(owner)[self._build.__name__] = self._build(owner)
+        return value

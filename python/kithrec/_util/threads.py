@@ -1,6 +1,6 @@
 """Sharing NumPy's work among threads, for passes over large arrays that have no kernel."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from functools import partial
@@ -19,12 +19,18 @@ _RUN = 1 << 18  # Elements, which fit a cache.
 
 def in_parallel(function: Callable[[_Part], _Result], parts: Sequence[_Part]) -> list[_Result]:
     """Map `function` over `parts` on threads. The parts must not depend on their number, or the results would."""
+    return list(as_they_come(function, parts))
+
+
+def as_they_come(function: Callable[[_Part], _Result], parts: Sequence[_Part]) -> Iterator[_Result]:
+    """Yield the results of `in_parallel` in order, so that a caller who adds them up need not hold them all."""
     if (threads := min(thread_count(), len(parts))) < 2:
-        return list(map(function, parts))
+        yield from map(function, parts)
+        return
     with using_threads(1):
         context = copy_context()
     with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(lambda part: context.copy().run(function, part), parts))
+        yield from pool.map(lambda part: context.copy().run(function, part), parts)
 
 
 def runs_of(length: int, size: int) -> list[slice]:

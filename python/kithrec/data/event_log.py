@@ -1,16 +1,22 @@
 """Each user's events in order, as a model keeps them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
+from kithrec._native import kernels
 from kithrec._util.array_files import checksum
 from kithrec._util.arrays import Array, Mask, Offsets, Positions, gather
+from kithrec._util.cache import Cache
 from kithrec._util.resources import thread_count
-from kithrec._util.threads import taken
+from kithrec._util.threads import as_they_come, taken
+from kithrec.data import ragged
 from kithrec.data.events import EventColumns, Events, as_numbers, stacked_columns
-from kithrec.data.sparse import SparseRows
+from kithrec.data.sparse import SparseRows, spans_of
+
+_Result = TypeVar("_Result")
 
 _HEAVY_SHARE = 0.04  # Of all the events.
 _HEAVY_MULTIPLE = 10  # Of the median user's.
@@ -21,14 +27,12 @@ class EventLog(EventColumns):
     """A row for each user: their events, oldest first, and at one time in the order read. Dates are in microseconds."""
 
     indptr: Offsets
+    cache: Cache = field(default_factory=Cache, init=False, repr=False)  # For small facts that take a pass to find.
 
     @classmethod
     def of(cls, events: Events, n_users: int) -> "EventLog":
         """Group events that are in order by their users."""
-        count = len(events)
-        users = np.ascontiguousarray(events.users, np.int32)
-        by_event = SparseRows(np.arange(count + 1), users, np.ones(count, np.float32), n_users)
-        indptr, order, *_ = by_event.transposed(thread_count())
+        indptr, order = kernels.group(np.ascontiguousarray(events.users, np.int32), n_users, thread_count())
         if events.times is not None and events.times.dtype.kind == "M":
             events = replace(events, times=events.times.astype("datetime64[us]", copy=False))
         return cls(indptr=indptr, **events.mapped_columns(lambda column: taken(column, order)))
@@ -36,7 +40,7 @@ class EventLog(EventColumns):
     @classmethod
     def stacked(cls, parts: Sequence["EventLog"]) -> "EventLog":
         """Put the parts' users one below the other."""
-        return cls(indptr=_offsets(np.concatenate([part.lengths() for part in parts])), **stacked_columns(parts))
+        return cls(indptr=ragged.offsets(np.concatenate([part.lengths() for part in parts])), **stacked_columns(parts))
 
     @property
     def n_rows(self) -> int:
@@ -54,7 +58,7 @@ class EventLog(EventColumns):
         return np.diff(self.indptr)
 
     def row_numbers(self) -> Positions:
-        return np.repeat(np.arange(self.n_rows, dtype=np.int32), self.lengths())
+        return ragged.row_numbers(self.indptr)
 
     def places_from_end(self) -> Offsets:
         """Count, for each event, how many of its user's come after it."""
@@ -79,19 +83,30 @@ class EventLog(EventColumns):
             return EventLog(indptr=np.array([0, end - begin]), **self.mapped_columns(lambda column: column[begin:end]))
         return self.runs(gather(self.indptr, rows), gather(self.indptr[1:], rows))
 
+    def rows_between(self, start: int, stop: int) -> "EventLog":
+        events = slice(self.indptr[start], self.indptr[stop])
+        indptr = self.indptr[start : stop + 1] - events.start
+        return EventLog(indptr=indptr, **self.mapped_columns(lambda column: column[events]))
+
+    def by_block(self, function: Callable[["EventLog"], _Result], least: int = 0) -> Iterator[_Result]:
+        """Call a function on blocks of users, as `spans_of` cuts them, on all threads. The results are in order."""
+        return as_they_come(lambda span: function(self.rows_between(*span)), spans_of(self.indptr, least))
+
     def runs(self, starts: Offsets, ends: Offsets) -> "EventLog":
         """Make a row of each range of events."""
-        indptr = _offsets(ends - starts)
-        return self._at(np.repeat(starts - indptr[:-1], ends - starts) + np.arange(indptr[-1]), indptr)
+        indptr, events = ragged.entries_between(starts, ends)
+        return EventLog(indptr=indptr, **self.mapped_columns(lambda column: taken(column, events)))
 
     def where(self, keep: Mask) -> "EventLog":
         if keep.all():
             return self
-        events = np.flatnonzero(keep)
-        return self._at(events, np.searchsorted(events, self.indptr))
+        columns = self.columns()
+        indptr, kept = ragged.where(self.indptr, list(columns.values()), keep)
+        return self._with_arrays(indptr, dict(zip(columns, kept, strict=True)))
 
-    def _at(self, events: Array, indptr: Offsets) -> "EventLog":
-        return EventLog(indptr=indptr, **self.mapped_columns(lambda column: taken(column, events)))
+    @staticmethod
+    def _with_arrays(indptr: Offsets, columns: dict[str, Any]) -> "EventLog":
+        return EventLog(indptr=indptr, **columns)
 
     def latest(self, most: int) -> "EventLog":
         """Keep each user's last `most` events."""
@@ -120,20 +135,6 @@ class EventLog(EventColumns):
 
     def with_rows(self, rows: Array, new: "EventLog", n_rows: int) -> "EventLog":
         """Put the rows of `new` in place of the ascending `rows`, which may lie past the end."""
-        is_new = np.zeros(n_rows, bool)
-        is_new[rows] = True
-        lengths = np.pad(self.lengths(), (0, n_rows - self.n_rows))
-        is_kept = np.repeat(~is_new, lengths)
-        lengths[rows] = new.lengths()
-        is_fresh = np.repeat(is_new, lengths)
-        columns = {}
-        for name in self.columns() | new.columns():
-            old = self.column(name)
-            columns[name] = np.empty(len(is_fresh), np.result_type(old, new.column(name)))
-            columns[name][~is_fresh] = old[is_kept]
-            columns[name][is_fresh] = new.column(name)
-        return EventLog(indptr=_offsets(lengths), **columns)
-
-
-def _offsets(lengths: Array) -> Offsets:
-    return np.concatenate([[0], np.cumsum(lengths)], dtype=np.int64)
+        pairs = {name: (self.column(name), new.column(name)) for name in self.columns() | new.columns()}
+        indptr, arrays = ragged.with_rows(self.indptr, rows, new.indptr, list(pairs.values()), n_rows)
+        return self._with_arrays(indptr, dict(zip(pairs, arrays, strict=True)))

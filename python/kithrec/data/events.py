@@ -113,8 +113,8 @@ class EventColumns:
 
     def is_standing_target(self) -> Mask:
         """Mark the target events that have a positive value and were not taken back."""
-        values = self.standing_values()
-        return np.asarray(is_target(self.column("kinds")) & (True if values is None else values > 0))
+        is_marked = np.ones(len(self), bool) if self.kinds is None else is_target(self.kinds)
+        return is_marked if (values := self.standing_values()) is None else is_marked & (values > 0)
 
     def is_browsed(self, pairs: SparseRows) -> Mask | None:
         """Mark the likes among `pairs` that have only other kinds of event; or return None if there are no such kinds.

@@ -26,7 +26,8 @@ class Histories(NamedTuple):
 
     @classmethod
     def of_log(cls, log: EventLog, n_items: int, aggregate: str) -> "Histories":
-        return cls.of_events(log.events(), (log.n_rows, n_items), aggregate)._replace(log=log)
+        parts = list(log.by_block(lambda block: cls.of_events(block.events(), (block.n_rows, n_items), aggregate)))
+        return (parts[0] if len(parts) == 1 else cls.stacked(parts))._replace(log=log)
 
     @classmethod
     def of_events(cls, events: Events, shape: tuple[int, int], aggregate: str) -> "Histories":
@@ -52,6 +53,14 @@ class Histories(NamedTuple):
         """Return the given rows, with no graph; -1 gives an empty one."""
         pairs, _, seen, log = self
         return Histories(pairs.take(rows), None, seen and seen.take(rows), log and log.take(rows))
+
+    def rows_between(self, start: int, stop: int) -> "Histories":
+        """Return a run of rows, with no graph, and with no copy of their entries."""
+        pairs, _, seen, log = self
+        span = start, stop
+        return Histories(
+            pairs.rows_between(*span), None, seen and seen.rows_between(*span), log and log.rows_between(*span)
+        )
 
     def merged(self, later: Events, aggregate: str, n_items: int, now: float | None = None) -> "Histories":
         """Add later events of the same users. Where the log has times, those with none need `now`."""

@@ -1,7 +1,7 @@
 """Compressed sparse rows, in the layout that the kernels take."""
 
 from collections.abc import Callable, Sequence
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -9,7 +9,8 @@ import numpy as np
 from kithrec._native import kernels
 from kithrec._util.arrays import Array, Floats, Mask, Offsets, Positions, gather, renumbering
 from kithrec._util.resources import thread_count
-from kithrec._util.threads import in_parallel
+from kithrec._util.threads import in_parallel, taken
+from kithrec.data import ragged
 from kithrec.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,12 +18,12 @@ if TYPE_CHECKING:
 
 # The fields of SparseRows, where a row may be in any order and repeat a column. It will do as the left of a product.
 Terms: TypeAlias = tuple[Offsets, Positions, Floats, int]
+# The same where every value is 1, and none is stored. It will do as the right of a product.
+Pattern: TypeAlias = tuple[Offsets, Positions, None, int]
 
 LARGEST_VALUE = float(np.finfo(np.float32).max)
 _SMALLEST_VALUE = np.finfo(np.float32).smallest_normal
 _BLOCK_ENTRIES = 1 << 18
-_FEW_ROWS = 16
-_ENTRIES_PER_RUN = 1000  # Copying so many costs as much as slicing out a run of them.
 
 
 def as_values(numbers: Array) -> Floats:
@@ -35,10 +36,11 @@ def as_values(numbers: Array) -> Floats:
     return values
 
 
-def spans_of(indptr: Offsets) -> list[tuple[int, int]]:
-    if indptr[-1] <= _BLOCK_ENTRIES:
+def spans_of(indptr: Offsets, least: int = 0) -> list[tuple[int, int]]:
+    """Return the start and the stop of runs of rows that fit a cache, or that have about `least` entries if more."""
+    if indptr[-1] <= (size := max(_BLOCK_ENTRIES, least)):
         return [(0, len(indptr) - 1)]
-    cuts = np.searchsorted(indptr, np.arange(_BLOCK_ENTRIES, indptr[-1], _BLOCK_ENTRIES))
+    cuts = np.searchsorted(indptr, np.arange(size, indptr[-1], size))
     return list(pairwise(np.unique([0, *cuts, len(indptr) - 1]).tolist()))
 
 
@@ -81,9 +83,9 @@ class SparseRows(NamedTuple):
         return cls(*merged, shape[1])._with_finite_sums()
 
     @classmethod
-    def from_terms(cls, terms: Terms) -> "SparseRows":
-        """Sums repeated pairs, and leaves out those that come to zero, in arrays of its own."""
-        return cls(*kernels.canonical(terms, thread_count()), terms[3])._with_finite_sums()
+    def from_terms(cls, terms: Terms, aggregate: str = "sum") -> "SparseRows":
+        """Merges repeated pairs, and leaves out those that come to zero, in arrays of its own."""
+        return cls(*kernels.canonical(terms, aggregate, thread_count()), terms[3])._with_finite_sums()
 
     def _with_finite_sums(self) -> "SparseRows":
         if not np.isfinite(self.summary().squares):
@@ -107,6 +109,9 @@ class SparseRows(NamedTuple):
 
     def column_counts(self) -> Offsets:
         return kernels.column_counts(self.indices, self.n_columns, thread_count())
+
+    def column_sums(self) -> Array:
+        return kernels.column_sums(self.indices, self.values, self.n_columns)
 
     def summary(self) -> ValueSummary:
         return ValueSummary.of(self.values)
@@ -142,7 +147,7 @@ class SparseRows(NamedTuple):
 
     def row_numbers(self) -> Positions:
         """The row of each entry."""
-        return np.repeat(np.arange(self.n_rows, dtype=np.int32), self.lengths())
+        return ragged.row_numbers(self.indptr)
 
     def contains(self, rows: Array, columns: Array) -> Mask:
         """Whether each pair is stored. A row or column of -1 never is."""
@@ -165,19 +170,15 @@ class SparseRows(NamedTuple):
 
     def take(self, rows: Array) -> "SparseRows":
         """The given rows, in that order; -1 gives an empty one."""
-        starts = gather(self.indptr, rows)
-        lengths = gather(self.indptr[1:], rows) - starts
-        indptr = np.concatenate([[0], np.cumsum(lengths)], dtype=np.int64)
-        entries = np.repeat(starts - indptr[:-1], lengths) + np.arange(indptr[-1])
+        indptr, entries = ragged.entries_between(gather(self.indptr, rows), gather(self.indptr[1:], rows))
         return SparseRows(indptr, self.indices[entries], self.values[entries], self.n_columns)
 
     def where(self, keep: Mask) -> "SparseRows":
         """The entries for which `keep` holds."""
         if keep.all():
             return self
-        entries = np.flatnonzero(keep)
-        indptr = np.searchsorted(entries, self.indptr).astype(np.int64, copy=False)
-        return SparseRows(indptr, self.indices.take(entries), self.values.take(entries), self.n_columns)
+        indptr, (indices, values) = ragged.where(self.indptr, [self.indices, self.values], keep)
+        return SparseRows(indptr, indices, values, self.n_columns)
 
     def likes(self) -> "SparseRows":
         """The entries with a positive value, which they keep."""
@@ -220,6 +221,9 @@ class SparseRows(NamedTuple):
 
     def binary(self) -> "SparseRows":
         return self._filled(lambda start, stop: np.ones(self.indptr[stop] - self.indptr[start], np.float32))
+
+    def pattern(self) -> Pattern:
+        return self.indptr, self.indices, None, self.n_columns
 
     def dislikes(self) -> "SparseRows":
         is_dislike = self.values < 0
@@ -264,8 +268,9 @@ class SparseRows(NamedTuple):
     @classmethod
     def stacked(cls, parts: Sequence["SparseRows"]) -> "SparseRows":
         """Put the parts one below the other."""
-        indptr = np.concatenate([[0], *(part.lengths() for part in parts)], dtype=np.int64).cumsum()
-        indices, values = (np.concatenate([part[j] for part in parts]) for j in (1, 2))
+        indptr = ragged.offsets(np.concatenate([part.lengths() for part in parts]))
+        indices = ragged.joined([part.indices for part in parts])
+        values = ragged.joined([part.values for part in parts])
         return cls(indptr, indices, values, parts[0].n_columns)
 
     def hstack(self, right: "SparseRows") -> "SparseRows":
@@ -285,43 +290,15 @@ class SparseRows(NamedTuple):
             return SparseRows(np.array([0, len(entries)], np.int64), owners, self.values[entries], self.n_rows)
         is_wanted = np.zeros(self.n_columns, bool)
         is_wanted[columns] = True
-        return self.where(is_wanted.take(self.indices)).compact_columns(is_wanted).transposed()
+        found = self.where(taken(is_wanted, self.indices))
+        places = np.empty(self.n_columns, np.int32)
+        places[columns] = np.arange(len(columns))
+        return found._replace(indices=taken(places, found.indices), n_columns=len(columns)).transposed(thread_count())
 
     def with_rows(self, rows: Array, new: "SparseRows", n_rows: int) -> "SparseRows":
         """Put `new` in place of the ascending `rows`, which may lie past the end."""
-        if len(rows) <= _FEW_ROWS + self.nnz // _ENTRIES_PER_RUN:
-            return self._spliced(rows, new, n_rows)
-        old_lengths = np.pad(self.lengths(), (0, n_rows - self.n_rows))
-        is_new = np.zeros(n_rows, bool)
-        lengths = old_lengths.copy()
-        is_new[rows] = True
-        lengths[rows] = new.lengths()
-        kept = np.repeat(~is_new, old_lengths)
-        fresh = np.repeat(is_new, lengths)
-        indices = np.empty(len(fresh), np.int32)
-        values = np.empty(len(fresh), np.float32)
-        for whole, old, added in ((indices, self.indices, new.indices), (values, self.values, new.values)):
-            whole[~fresh] = old[kept]
-            whole[fresh] = added
-        return SparseRows(np.concatenate([[0], np.cumsum(lengths)], dtype=np.int64), indices, values, new.n_columns)
-
-    def _spliced(self, rows: Array, new: "SparseRows", n_rows: int) -> "SparseRows":
-        """Put `new` in place of a few rows, by copying the runs between them."""
-        indptr = np.pad(self.indptr, (0, n_rows - self.n_rows), "edge")
-        ends = np.append(indptr[rows], self.nnz)
-        starts = np.append(0, indptr[rows + 1])
-        shifts = np.cumsum(np.append(0, new.lengths() - (starts[1:] - ends[:-1])))
-        indptr += np.repeat(shifts, np.diff(rows, prepend=-1, append=n_rows))
-
-        def joined(old: Array, added: Array) -> Array:
-            kept = [old[start:end] for start, end in zip(starts, ends, strict=True)]
-            return np.concatenate([*chain(*zip(kept, np.split(added, new.indptr[1:]), strict=True))])
-
         arrays = [(self.indices, new.indices), (self.values, new.values)]
-        if self.nnz > _BLOCK_ENTRIES:
-            indices, values = in_parallel(lambda pair: joined(*pair), arrays)
-        else:
-            indices, values = (joined(*pair) for pair in arrays)
+        indptr, (indices, values) = ragged.with_rows(self.indptr, rows, new.indptr, arrays, n_rows)
         return SparseRows(indptr, indices, values, new.n_columns)
 
     def to_scipy(self) -> "csr_array[np.float32, tuple[int, int]]":

@@ -1,22 +1,43 @@
-"""Some users' histories, in the forms that statistics count. A fit has one block, and a cluster many."""
+"""Some users' histories, in the forms that statistics count. A large log is counted in many blocks."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
-from kithrec._util.arrays import Array, Positions
+from kithrec._native import kernels
+from kithrec._util.arrays import Array, Floats, Offsets, Positions
+from kithrec._util.cache import lazy_property
+from kithrec._util.resources import thread_count
 from kithrec.data.clock import Clock, decay
 from kithrec.data.event_log import EventLog
 from kithrec.data.histories import Histories
 from kithrec.data.kinds import TARGET
-from kithrec.data.sparse import SparseRows
+from kithrec.data.sparse import SparseRows, Terms
 from kithrec.signals.baskets import basket_numbers, target_events
 from kithrec.signals.similarities import bounded
 
 _NOW = np.float32(1e-30)  # As an age. A sparse matrix holds no zero.
 _LARGEST_BASKET = 500  # Of a larger one, a sample counts.
+_LEAST_EVENTS = 1 << 19
+_EVENTS_PER_ITEM = 8
 _NO_TIMES = "A signal read the events of a log that has no times. Give its class `needs = Needs.TIMES`."
+
+
+def least_ages(events: Terms) -> SparseRows:
+    """Merge events whose values are their ages into the age of each pair's latest."""
+    indptr, items, ages, n_items = events
+    latest = SparseRows.from_terms((indptr, items, -_NOW - ages, n_items), "max")
+    return latest.with_values(-latest.values)
+
+
+def decayed_users(ages: SparseRows, half_life: float) -> Array:
+    """Sum 2^(−age / half_life) over each item's users."""
+    return ages.with_values(decay(ages.values, half_life)).column_sums()
+
+
+def block_size(n_items: int) -> int:
+    """Return how many events make a block worth counting by itself, since each gives some arrays over the items."""
+    return max(_LEAST_EVENTS, _EVENTS_PER_ITEM * n_items)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,57 +67,65 @@ class UserBlock:
     def n_items(self) -> int:
         return self.histories.pairs.n_columns
 
-    @cached_property
+    @lazy_property
     def likes(self) -> SparseRows:
         """Users × items: the pairs with a positive value."""
         return self.histories.pairs.likes()
 
-    @cached_property
+    @lazy_property
     def events(self) -> EventLog:
         """The events of the likes, in each user's order."""
         if self.histories.log is None:
             raise ValueError(_NO_TIMES)
         return self.histories.log.of_likes(self.histories.pairs)
 
-    @cached_property
+    @lazy_property
+    def event_owners(self) -> Positions:
+        """The user of each of `events`."""
+        return self.events.row_numbers()
+
+    @lazy_property
+    def events_by_item(self) -> tuple[Offsets, Positions]:
+        """The `indptr` and the `indices` of items × `events`."""
+        return kernels.group(self.events.items, self.n_items, thread_count())
+
+    @lazy_property
     def _basket_numbers(self) -> Array:
         return basket_numbers(self.only(TARGET).events)
 
-    @cached_property
+    @lazy_property
     def basket_owners(self) -> Positions:
         """The user of each row of `baskets`."""
         owners = np.zeros(self._basket_numbers.max(initial=-1) + 1, np.int32)
-        owners[self._basket_numbers] = self.only(TARGET).events.row_numbers()
+        owners[self._basket_numbers] = self.only(TARGET).event_owners
         return owners
 
-    @cached_property
+    @lazy_property
     def baskets(self) -> SparseRows:
         """Baskets × items, each user's in order. An entry is 1 over the number of its user's baskets with the item."""
         owners = self.basket_owners
         items = self.only(TARGET).events.items
         baskets = SparseRows.from_triplets(self._basket_numbers, items, None, (len(owners), self.n_items), "max")
         baskets = bounded(baskets, _LARGEST_BASKET)
-        users = owners[baskets.row_numbers()]
-        counts = SparseRows.from_triplets(users, baskets.indices, None, self.histories.pairs.shape)
-        return baskets.with_values(1 / counts.values_at(users, baskets.indices))
+        of_users = baskets.indptr[np.append(np.flatnonzero(np.diff(owners, prepend=-1)), len(owners))]
+        repeats = kernels.count_repeats((of_users, baskets.indices, None, self.n_items), thread_count())
+        return baskets.with_values(np.reciprocal(repeats, out=repeats))
 
-    @cached_property
-    def ages(self) -> Array:
+    @lazy_property
+    def ages(self) -> Floats:
         """The age of each of `events`, as a share of the log's span."""
         if self.clock is None:
             raise ValueError(_NO_TIMES)
-        return self.clock.ages(self.events.numeric_times())
+        events = self.events
+        return self.clock.ages(events.numeric_times() if events.times is None else events.times)
 
-    @cached_property
+    @lazy_property
     def last_ages(self) -> SparseRows:
         """Users × items: the age of each like's latest event."""
-        latest = SparseRows.from_triplets(
-            self.events.row_numbers(), self.events.items, -(self.ages + _NOW), self.histories.pairs.shape, "max"
-        )
-        return latest.with_values(-latest.values)
+        return least_ages((self.events.indptr, self.events.items, self.ages, self.n_items))
 
     def recent_users(self, half_life: float) -> Array:
         """Sum 2^(−age / half_life) over each item's users, by their latest event with it. A user adds at most 1."""
         if self.clock is None:
             return self.likes.column_counts()
-        return np.bincount(self.last_ages.indices, decay(self.last_ages.values, half_life), self.n_items)
+        return decayed_users(self.last_ages, half_life)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kithrec._util.arrays import Array, Positions
-from kithrec.data.sparse import SparseRows
+from kithrec.data.sparse import Pattern, SparseRows
 from kithrec.signals.base import CountedProductSignal, Needs
 from kithrec.signals.blocks import UserBlock
 from kithrec.signals.similarities import by_item, inverse_power, normalised_ties
@@ -30,8 +30,7 @@ class BasketMates(CountedProductSignal):
     shared_statistic = BASKET_MATES
 
     def count(self, users: UserBlock, params: Params) -> Array:
-        baskets = _discounted(users.baskets)
-        return np.bincount(baskets.indices, baskets.values, users.n_items)
+        return _discounted(users.baskets).column_sums()
 
     def rows(
         self, users: UserBlock, items: Positions | None, counts: Array, params: Params, threads: int
@@ -42,9 +41,9 @@ class BasketMates(CountedProductSignal):
             of_items, targets, items, counts, counts, _POPULARITY_DISCOUNT, params["neighbours"], threads
         )
 
-    def sides(self, users: UserBlock) -> tuple[SparseRows, SparseRows]:
+    def sides(self, users: UserBlock) -> tuple[SparseRows, Pattern]:
         """Return the baskets from whose items the ties go, and row by row those to whose items they lead."""
-        return _discounted(users.baskets), users.baskets.binary()
+        return _discounted(users.baskets), users.baskets.pattern()
 
 
 class NextBaskets(BasketMates):
@@ -54,6 +53,11 @@ class NextBaskets(BasketMates):
     reason = "follows"
     shared_statistic = "next baskets"
 
-    def sides(self, users: UserBlock) -> tuple[SparseRows, SparseRows]:
-        earlier = np.flatnonzero(np.diff(users.basket_owners) == 0)
-        return _discounted(users.baskets.take(earlier)), _discounted(users.baskets.take(earlier + 1).binary())
+    def sides(self, users: UserBlock) -> tuple[SparseRows, Pattern]:
+        """A basket bears the next one's discount too, which is 0 if that is another user's."""
+        baskets = users.baskets
+        if not (count := baskets.n_rows):
+            return baskets, baskets.pattern()
+        discounts = inverse_power(baskets.lengths(), _SIZE_DISCOUNT)
+        scales = discounts[:-1] * discounts[1:] * (np.diff(users.basket_owners) == 0)
+        return baskets.rows_between(0, count - 1).scaled_rows(scales).likes(), baskets.rows_between(1, count).pattern()

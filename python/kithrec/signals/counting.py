@@ -8,11 +8,12 @@ import numpy as np
 
 from kithrec._util.arrays import Array, Floats, Positions
 from kithrec._util.resources import thread_count
+from kithrec._util.threads import as_they_come, in_parallel
 from kithrec.data.clock import Clock
 from kithrec.data.kinds import TARGET
-from kithrec.data.sparse import SparseRows
+from kithrec.data.sparse import SparseRows, spans_of
 from kithrec.signals.base import LARGEST_STATISTIC, Counted, CountedItemSignal, CountedProductSignal, Signal
-from kithrec.signals.blocks import UserBlock
+from kithrec.signals.blocks import UserBlock, block_size
 from kithrec.signals.statistics import Statistics
 from kithrec.training.data import TrainingData
 from kithrec.training.weights import Params
@@ -53,8 +54,12 @@ class LocalUsers(NamedTuple):
     def clock(self) -> Clock | None:
         return self.block.clock
 
-    def by_block(self, function: Callable[[UserBlock], _Result]) -> list[_Result]:
-        return [function(self.block)]
+    def by_block(self, function: Callable[[UserBlock], _Result]) -> Iterable[_Result]:
+        histories = self.block.histories
+        spans = spans_of((histories.log or histories.pairs).indptr, block_size(self.block.n_items))
+        if len(spans) == 1:  # Its forms then serve `by_items` too.
+            return [function(self.block)]
+        return as_they_come(lambda span: function(UserBlock(histories.rows_between(*span), self.clock)), spans)
 
     def by_items(self, function: Callable[[UserBlock, Positions | None], _Result]) -> list[_Result]:
         return [function(self.block, self.items)]
@@ -145,12 +150,17 @@ def checked_ties(signal: Signal, ties: object, shape: tuple[int, int]) -> Sparse
         raise signal.mistake(f"rows must have int64 indptr, int32 indices and float32 values. {remedy}")
     if indptr[0] != 0 or not indptr[-1] == len(indices) == len(values) or (ties.lengths() < 0).any():
         raise signal.mistake(f"rows must have an indptr that rises from 0 to the number of ties. {remedy}")
-    is_in_order = np.ones(ties.nnz + 1, bool)
-    np.greater(indices[1:], indices[:-1], out=is_in_order[1:-1])
-    is_in_order[indptr] = True
-    if not is_in_order.all() or indices.min(initial=0) < 0 or indices.max(initial=0) >= n_columns:
+    if not all(in_parallel(_has_columns_in_order, ties.blocks())):
         raise signal.mistake(f"each of its rows must have ascending, distinct columns under {n_columns}. {remedy}")
     for value in values.min(initial=1), values.max(initial=1):
         if not 0 < value < LARGEST_STATISTIC:
             raise signal.mistake(f"rows must return ties above 0 and under {LARGEST_STATISTIC:,.0f}, not {value:g}")
     return ties
+
+
+def _has_columns_in_order(rows: SparseRows) -> bool:
+    indptr, indices, _, n_columns = rows
+    is_in_order = np.ones(rows.nnz + 1, bool)
+    np.greater(indices[1:], indices[:-1], out=is_in_order[1:-1])
+    is_in_order[indptr] = True
+    return bool(is_in_order.all() and indices.min(initial=0) >= 0 and indices.max(initial=0) < n_columns)

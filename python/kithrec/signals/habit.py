@@ -58,7 +58,10 @@ class RepeatShare(CountedItemSignal):
     needs = Needs.TIMES
 
     def count(self, users: UserBlock, params: Params) -> Array:
-        events = users.only(TARGET).events.sums(users.n_items)
+        targets = users.only(TARGET)
+        if len(targets.events) == targets.likes.nnz:
+            return np.zeros(users.n_items, np.int64)
+        events = targets.events.sums(users.n_items)
         return events.where(events.values > 1).column_counts()
 
     def summarise(self, counts: Array, audiences: Array) -> Array:

@@ -18,9 +18,14 @@ _LEAST_CROWDING = 0.02
 
 
 def counted_likes(users: UserBlock) -> SparseRows:
+    """Return the likes that count towards the neighbours. Their values mean nothing."""
+    likes = users.likes
     if users.clock is None:
-        return bounded(users.likes, LONGEST_HISTORY)
-    return users.events.latest(LONGEST_HISTORY).sums(users.n_items)
+        return bounded(likes, LONGEST_HISTORY)
+    if not len(rows := np.flatnonzero(users.events.lengths() > LONGEST_HISTORY)):
+        return likes
+    ends = users.events.indptr[rows + 1]
+    return likes.with_rows(rows, users.events.runs(ends - LONGEST_HISTORY, ends).sums(users.n_items), likes.n_rows)
 
 
 class Neighbours(CountedProductSignal):

@@ -7,13 +7,14 @@ import numpy as np
 
 from kithrec._native import kernels
 from kithrec._util.arrays import Array, Positions
+from kithrec._util.threads import taken
 from kithrec.data.sparse import SparseRows
 from kithrec.signals.base import CountedProductSignal, Needs
 from kithrec.signals.blocks import UserBlock
-from kithrec.signals.similarities import by_item, inverse_power
+from kithrec.signals.similarities import inverse_power
 from kithrec.training.weights import Params
 
-_MOST_EACH = 1.0  # What one user adds to a tie, and to an item's count.
+_MOST_EACH = 1.0  # What one user adds to a tie.
 
 
 class Successors(CountedProductSignal):
@@ -25,21 +26,27 @@ class Successors(CountedProductSignal):
     by_distance: ClassVar[Sequence[float]] = [1 / distance for distance in range(1, 11)]
 
     def count(self, users: UserBlock, params: Params) -> Array:
-        events = users.events.sums(users.n_items)
-        return np.bincount(events.indices, events.values.clip(max=_MOST_EACH), users.n_items)
+        return users.likes.column_counts()
 
     def rows(
         self, users: UserBlock, items: Positions | None, counts: Array, params: Params, threads: int
     ) -> SparseRows:
         log = users.events
-        events = SparseRows(np.arange(len(log) + 1), log.items, np.ones(len(log), np.float32), users.n_items)
-        places = by_item(events, items, threads)
+        if items is None:
+            indptr, places = users.events_by_item
+        else:
+            is_wanted = np.zeros(users.n_items, bool)
+            is_wanted[items] = True
+            theirs = np.flatnonzero(taken(is_wanted, log.items)).astype(np.int32)
+            rows = np.searchsorted(items, log.items[theirs]).astype(np.int32)
+            indptr, order = kernels.group(rows, len(items), threads)
+            places = theirs[order]
         items = np.arange(users.n_items, dtype=np.int32) if items is None else items
         scales = inverse_power(counts, 0.5)
         found = kernels.successors(
-            log.row_numbers(),
+            users.event_owners,
             log.items,
-            places,
+            (indptr, places, None, len(log)),
             np.array(self.by_distance, np.float32),
             _MOST_EACH,
             items,

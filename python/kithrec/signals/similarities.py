@@ -4,14 +4,14 @@ import numpy as np
 
 from kithrec._native import kernels
 from kithrec._util.arrays import Array, Floats, Positions
-from kithrec.data.sparse import SparseRows, Terms
+from kithrec.data.sparse import Pattern, SparseRows, Terms
 
 LONGEST_HISTORY = 5000  # Of a longer one, a sample counts towards the neighbours.
 
 
 def product(
     left: Terms,
-    right: SparseRows,
+    right: SparseRows | Pattern,
     most: int,
     threads: int,
     skipped: Positions | None = None,
@@ -19,7 +19,7 @@ def product(
 ) -> SparseRows:
     """Return each row's `most` highest entries of left · right · diag(column_scales), less its `skipped` column."""
     found = kernels.sparse_product(left, kernels.CheckedCsr(right), skipped, column_scales, most, threads)
-    return SparseRows(*found, right.n_columns)
+    return SparseRows(*found, right[3])
 
 
 def highest(rows: SparseRows, most: int, threads: int) -> SparseRows:
@@ -44,7 +44,10 @@ def bounded(likes: SparseRows, most: int) -> SparseRows:
 
 
 def inverse_power(totals: Array, exponent: float) -> Floats:
-    powers: Floats = np.power(totals, -exponent, out=np.zeros(len(totals)), where=totals > 0).astype(np.float32)
+    if totals.dtype.kind == "i" and (most := totals.max(initial=0)) < len(totals) // 2:
+        return inverse_power(np.arange(most + 1.0), exponent)[totals]  # Counts repeat, and a power is slow.
+    is_positive = totals > 0  # NumPy's power is several times slower with `where`, or at zero.
+    powers: Floats = (np.where(is_positive, totals, 1.0) ** -exponent).astype(np.float32) * is_positive
     return powers
 
 
@@ -53,7 +56,7 @@ def discounted(likes: SparseRows, history_discount: float) -> SparseRows:
 
 
 def discounted_totals(likes: SparseRows, history_discount: float) -> Array:
-    return np.bincount(likes.indices, discounted(likes, history_discount).values, likes.n_columns)
+    return discounted(likes, history_discount).column_sums()
 
 
 def nearest_items(
@@ -73,10 +76,9 @@ def nearest_items(
     weighted = discounted(likes, history_discount)
     users = by_item(weighted, items, threads)
     if totals is None:
-        totals = (
-            users.absolute_row_sums() if items is None else np.bincount(likes.indices, weighted.values, likes.n_columns)
-        )
-    return normalised_ties(users, likes.binary(), items, totals, totals, popularity_discount, most, threads)
+        totals = users.absolute_row_sums() if items is None else weighted.column_sums()
+    del weighted
+    return normalised_ties(users, likes.pattern(), items, totals, totals, popularity_discount, most, threads)
 
 
 def by_item(rows: SparseRows, items: Positions | None, threads: int) -> SparseRows:
@@ -86,7 +88,7 @@ def by_item(rows: SparseRows, items: Positions | None, threads: int) -> SparseRo
 
 def normalised_ties(
     sources: SparseRows,
-    targets: SparseRows,
+    targets: SparseRows | Pattern,
     items: Positions | None,
     source_totals: Array,
     target_totals: Array,
@@ -98,6 +100,6 @@ def normalised_ties(
 
     `sources` has a row for each of `items`, or for every item, and p is the popularity_discount.
     """
-    items = np.arange(targets.n_columns, dtype=np.int32) if items is None else items
+    items = np.arange(len(target_totals), dtype=np.int32) if items is None else items
     sources = sources.scaled_rows(inverse_power(source_totals[items], 1 - popularity_discount))
     return product(sources, targets, most, threads, items, inverse_power(target_totals, popularity_discount))

@@ -1,11 +1,15 @@
 """Signals of how many users an item has, and how many of late."""
 
+from functools import reduce
+
 import numpy as np
 
 from kithrec._util.arrays import Array
-from kithrec.data.clock import Clock, decay
+from kithrec.data.clock import Clock, time_at
+from kithrec.data.event_log import EventLog
+from kithrec.data.sparse import SparseRows
 from kithrec.signals.base import CountedItemSignal, ItemSignal, Needs
-from kithrec.signals.blocks import UserBlock
+from kithrec.signals.blocks import UserBlock, block_size, decayed_users, least_ages
 from kithrec.signals.sources import Sources
 from kithrec.signals.statistics import relative_logarithm, usual_value
 from kithrec.training.data import TrainingData
@@ -69,14 +73,25 @@ def best_half_life(data: TrainingData) -> float:
         return _HALF_LIVES[0]
     log = histories.log.of_likes(histories.pairs).without_heavy_users()
     clock = Clock.of(log)
-    ages = clock.ages(log.numeric_times())
-    cut = float(np.quantile(ages, _HELD_SHARE, method="lower"))
-    past = UserBlock(histories._replace(log=log.where(ages > cut)), clock).last_ages
-    later = log.where(ages <= cut).sums(past.n_columns).column_counts()
+    n_items = histories.pairs.n_columns
+    cut = clock.ages(np.array([time_at(log, len(log) - 1 - int(_HELD_SHARE * (len(log) - 1)))]))[0]
 
-    def caught(half_life: float) -> int:
-        counts = np.bincount(past.indices, decay(past.values - np.float32(cut), half_life), past.n_columns)
-        best = np.argsort(-counts, kind="stable")[:_JUDGED_ITEMS]
+    def count(block: EventLog) -> list[Array]:
+        assert block.times is not None
+        events = SparseRows(block.indptr, block.items, clock.ages(block.times), n_items)  # In no order of columns.
+        is_past = events.values > cut
+        past = least_ages(events.where(is_past))
+        past = past.with_values(past.values - cut)
+        later = least_ages(events.where(~is_past)).column_counts()
+        return [later, *(decayed_users(past, half_life) for half_life in _HALF_LIVES)]
+
+    blocks = log.by_block(count, block_size(n_items))
+    later, *trends = reduce(lambda total, more: list(map(np.add, total, more)), blocks)
+
+    def caught(counts: Array) -> int:
+        least = np.partition(counts, place := max(n_items - _JUDGED_ITEMS, 0))[place]
+        best = np.flatnonzero(counts >= least)
+        best = best[np.argsort(-counts[best], kind="stable")[:_JUDGED_ITEMS]]
         return int(later[best].sum()) if counts[best[:_GUARDED_ITEMS]].min() > 1 else 0
 
-    return max(_HALF_LIVES, key=caught)
+    return _HALF_LIVES[int(np.argmax(list(map(caught, trends))))]

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kithrec._util.arrays import Array, Mask
+from kithrec._util.arrays import Array, Mask, Positions
+from kithrec.data import ragged
 from kithrec.data.clock import Clock
 from kithrec.data.event_log import EventLog
-from kithrec.data.events import Events
+from kithrec.data.events import Events, as_numbers
 from kithrec.data.histories import Histories
 from kithrec.data.kinds import is_other
 from kithrec.data.sparse import SparseRows
@@ -48,17 +49,20 @@ def next_events(
     data: TrainingData, log: EventLog, is_held: Mask, is_target: Mask, clock: Clock, rng: np.random.Generator
 ) -> Examples:
     """Sample moments just before held-out events, each with the user's next target event."""
-    owners = log.row_numbers()
-    targets = np.append(np.flatnonzero(is_target), len(log))
-    events = np.flatnonzero(is_held & (is_target | is_other(log.column("kinds"))))
-    nexts = targets[np.searchsorted(targets, events)]
-    events = events[(events > log.indptr[owners[events]]) & (nexts < log.indptr[owners[events] + 1])]
-    lengths = (events - log.indptr[owners[events]]).clip(max=LONGEST_HISTORY)
-    chosen = _sample(owners[events], lengths, MOST_SESSIONS, _MOST_SESSION_EVENTS, rng)
+    targets = np.flatnonzero(is_target)
+    events = targets if log.kinds is None else np.flatnonzero(is_held & (is_target | is_other(log.kinds)))
+    # Of a user's, those will do from after their first event up to their last target.
+    lasts = np.append(-1, targets)[np.searchsorted(targets, log.indptr[1:])]
+    firsts = np.searchsorted(events, log.indptr[:-1], "right")
+    counts = (np.searchsorted(events, lasts, "right") - firsts).clip(min=0)
+    chosen, owners = _sample(counts, MOST_SESSIONS, rng)
+    events = events[firsts[owners] + chosen - ragged.offsets(counts)[owners]]
+    lengths = (events - log.indptr[owners]).clip(max=LONGEST_HISTORY)
+    chosen = _affordable(events, lengths, _MOST_SESSION_EVENTS)
     events = events[chosen]
-    rows = _batch(data, log.runs(events - lengths[chosen], events), owners[events], clock)
+    rows = _batch(data, log.runs(events - lengths[chosen], events), owners[chosen], clock)
     items = log.items[targets[np.searchsorted(targets, events)]]
-    worths = _worths(log.numeric_times()[events] - clock.now)
+    worths = _worths(as_numbers(log.column("times")[events]) - clock.now)
     return Examples(
         rows, SparseRows.from_triplets(np.arange(len(events)), items, worths, rows.history.shape)
     ).with_targets()
@@ -86,11 +90,12 @@ def carts(
     shuffled = rng.permutation(distinct)
     order = shuffled[np.argsort(numbers[shuffled], kind="stable")]  # By basket, with each item once.
     sizes = np.bincount(numbers[order])
-    starts = events[np.unique(numbers, return_index=True)[1]]
-    owners = log.row_numbers()[starts]
+    starts = events[np.diff(np.maximum.accumulate(numbers), prepend=-1) > 0]
+    owners = ragged.row_numbers(np.searchsorted(starts, log.indptr))
     lengths = (starts - log.indptr[owners]).clip(max=_LONGEST_CART_HISTORY) * (rng.random(len(starts)) >= _GUESTS)
     chosen = np.flatnonzero(sizes > 1)
-    chosen = chosen[_sample(owners[chosen], lengths[chosen], _MOST_CARTS, _MOST_CART_EVENTS, rng)]
+    chosen = chosen[_sample(np.bincount(owners[chosen]), _MOST_CARTS, rng)[0]]
+    chosen = chosen[_affordable(chosen, lengths[chosen], _MOST_CART_EVENTS)]
 
     rows = np.full(len(sizes), -1, np.int32)
     rows[chosen] = np.arange(len(chosen))
@@ -98,11 +103,13 @@ def carts(
         np.arange(len(order)) - (sizes.cumsum() - sizes)[numbers[order]]
         < rng.integers(1, sizes.clip(min=2))[numbers[order]]
     )
-    lines = replace(log.events().select(events[order]), users=rows[numbers[order]], values=None)  # As a cart has none.
+    columns = replace(log, values=None).mapped_columns(lambda column: column[events[order]])  # A cart has no values.
+    lines = Events(users=rows[numbers[order]], **columns)
     cart, rest = (lines.select((lines.users >= 0) & side) for side in (in_cart, ~in_cart))
-    is_known = ~(is_held & is_other(log.column("kinds")))
-    before = np.concatenate([[0], is_known.cumsum()])
-    earlier = log.where(is_known).runs(before[(starts - lengths)[chosen]], before[starts[chosen]])
+    is_unknown = is_held & is_other(log.column("kinds"))
+    unknown = np.flatnonzero(is_unknown)
+    ends = (places[chosen] - np.searchsorted(unknown, places[chosen]) for places in (starts - lengths, starts))
+    earlier = log.where(~is_unknown).runs(*ends)
     whole = EventLog.of(Events.stacked([earlier.events(), cart]), len(chosen))
     batch = _batch(data, whole, np.where(lengths[chosen] > 0, owners[chosen], -1).astype(np.int32), clock)
     in_carts, targets = (
@@ -111,11 +118,22 @@ def carts(
     return Examples(batch._replace(cart=in_carts), targets).with_targets()
 
 
-def _sample(owners: Array, lengths: Array, most: int, most_events: int, rng: np.random.Generator) -> Array:
-    """Choose examples, whose histories have those lengths. Each user has about the same chance, however busy."""
-    turns = rng.random(len(owners)) * np.bincount(owners)[owners]
-    chosen = np.argsort(turns, kind="stable")[:most]
-    return np.sort(chosen[(lengths[chosen].cumsum() <= most_events) & (turns[chosen] < _MOST_EVENTS_EACH)])
+def _sample(counts: Array, most: int, rng: np.random.Generator) -> tuple[Array, Positions]:
+    """Draw examples, of which each user has so many in a row. Each user has about the same chance, however busy.
+
+    It returns their numbers and their users, in the order drawn.
+    """
+    turns = rng.random(counts.sum())
+    turns *= np.repeat(counts, counts)
+    last = np.partition(turns, most)[most] if len(turns) > most else np.inf
+    chosen = np.flatnonzero((turns <= last) & (turns < _MOST_EVENTS_EACH))
+    chosen = chosen[np.argsort(turns[chosen], kind="stable")[:most]]
+    return chosen, np.searchsorted(counts.cumsum(), chosen, "right").astype(np.int32)
+
+
+def _affordable(numbers: Array, lengths: Array, most_events: int) -> Array:
+    """Return the places of the first examples whose histories have at most so many events, in order of `numbers`."""
+    return np.argsort(numbers[lengths.cumsum() <= most_events])
 
 
 def _batch(data: TrainingData, log: EventLog, users: Array, clock: Clock | None) -> UserBatch:

@@ -1,17 +1,21 @@
 """The examples from which Blend learns its weights: part of the log is held out, and the signals must foretell it."""
 
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from kithrec._util.arrays import Array, Mask
+from kithrec._util.threads import taken
+from kithrec.data import ragged
 from kithrec.data.blocks import LocalMatrix
-from kithrec.data.clock import Clock
+from kithrec.data.clock import Clock, marked_times, time_at
 from kithrec.data.event_log import EventLog
+from kithrec.data.events import as_numbers
 from kithrec.data.histories import Histories
 from kithrec.data.sparse import SparseRows
-from kithrec.evaluation.holdout import random_entries, rounded_shares, time_cutoff
+from kithrec.evaluation.holdout import random_entries, rounded_shares
 from kithrec.models.blend.examples import MOST_SESSIONS, Examples, carts, next_events
 from kithrec.signals.baskets import basket_numbers, has_baskets
 from kithrec.training.data import TrainingData, popularity_of
@@ -58,7 +62,7 @@ def hold_out(data: TrainingData, horizon: float, seed: int, is_described: Mask |
         holdout = _of_events(data, log, _random_targets(log, len(data.items), share, rng), None, is_described, rng)
     else:
         cutoff = _cutoff(log, share) if horizon else None
-        in_window = log.numeric_times() >= (np.inf if cutoff is None else cutoff)
+        in_window = marked_times(log, lambda times: times >= (np.inf if cutoff is None else cutoff))
         holdout = _of_events(data, log, in_window, _earlier_endings(log, in_window, rng), is_described, rng)
         holdout = holdout._replace(cutoff=cutoff)
         if _count_examples(holdout) < LEAST_EXAMPLES:  # As where nearly all events have one time.
@@ -96,10 +100,19 @@ def _at_random(data: TrainingData, share: float, is_described: Mask, rng: np.ran
 
 
 def _cutoff(log: EventLog, share: float) -> float | None:
-    """Find the time from which about that share of the events happen. Stray times and heavy users do not move it."""
-    clock = Clock.of(log)
-    cutoff = time_cutoff(log.without_heavy_users().numeric_times().clip(clock.start, clock.now), share)
-    return None if cutoff is None else float(cutoff)
+    """Find the time from which about that share of the events happen. Stray times and heavy users do not move it.
+
+    It is `time_cutoff` of the other users' times, held within the clock, but it needs no sort.
+    """
+    start, now, _ = Clock.of(log)
+    log = log.without_heavy_users()
+    wanted = len(log) * (1 - share)
+    time = min(max(time_at(log, min(int(wanted), len(log) - 1)), start), now)
+    before = np.count_nonzero(marked_times(log, lambda times: times < time)) if time > start else 0
+    through = np.count_nonzero(marked_times(log, lambda times: times <= time)) if time < now else len(log)
+    if through < len(log) and (not before or through - wanted < wanted - before):
+        return min(time_at(log, int(through)), now)
+    return time if before else None
 
 
 def _random_targets(log: EventLog, n_items: int, share: float, rng: np.random.Generator) -> Mask:
@@ -118,7 +131,7 @@ def _earlier_endings(log: EventLog, in_window: Mask, rng: np.random.Generator) -
     The counts are stale by the end of the window. These show what a next event is like where they are fresh. But their
     trends are of a later time than their own, so the more a few hits rule the window, the fewer of them there are.
     """
-    window = log.where(in_window)
+    window = EventLog(indptr=log.indptr, items=log.items).where(in_window)
     later = window.lengths()
     lasts = _last_marked(log, log.is_standing_target())
     others = np.flatnonzero((later == 0) & (lasts > log.indptr[:-1]))
@@ -127,15 +140,17 @@ def _earlier_endings(log: EventLog, in_window: Mask, rng: np.random.Generator) -
         share = np.interp(audiences[-_HITS:].sum() / audiences.sum(), _SHARES_OF_HITS, [_ENDINGS, 0])
         chosen = rng.permutation(others)[: int(share * np.count_nonzero(later))]
     else:  # The latest, for whom the trends still hold.
-        latest = others[np.argsort(-log.numeric_times()[lasts[others]], kind="stable")[: 2 * MOST_SESSIONS]]
+        latest = others[np.argsort(-as_numbers(log.column("times")[lasts[others]]), kind="stable")[: 2 * MOST_SESSIONS]]
         chosen = rng.permutation(latest)[:MOST_SESSIONS]
-    starts = log.indptr[1:].copy()
-    starts[chosen] = lasts[chosen]
-    return np.asarray(np.arange(len(log)) >= np.repeat(starts, log.lengths()))
+    is_ending = np.zeros(len(log), bool)
+    is_ending[ragged.entries_between(lasts[chosen], log.indptr[chosen + 1])[1]] = True
+    return is_ending
 
 
 def _last_marked(log: EventLog, is_marked: Mask) -> Array:
     """Find the last marked event up to the end of each user's. Where they have none, it lies before their first."""
+    if is_marked.all():
+        return log.indptr[1:] - 1
     marked = np.append(-1, np.flatnonzero(is_marked))
     return np.asarray(marked[np.searchsorted(marked, log.indptr[1:]) - 1])
 
@@ -164,20 +179,18 @@ def _of_events(
     in_carts = None
     if has_baskets(log):
         in_carts = in_window if is_ending is not None and in_window.any() else _last_baskets(log, is_standing, rng)
-    is_held = in_window | (False if is_ending is None else is_ending) | (False if in_carts is None else in_carts)
+    is_held = reduce(np.logical_or, (mask for mask in (in_window, is_ending, in_carts) if mask is not None))
     past = _past(data, Histories.of_log(log.where(~is_held), n_items, data.aggregate))
     is_candidate = is_described | (past.popularity > 0)
-    window = log.where(is_standing & in_window).sums(n_items)
+    window = EventLog(indptr=log.indptr, items=log.items).where(is_standing & in_window).sums(n_items)
     users = _sample_users(np.flatnonzero((past.rows.lengths() > 0) & (window.lengths() > 0)), rng)
     lists = Examples(past.all_users().take(users), window.take(users)).with_targets(is_candidate)
     holdout = BlendHoldout(past, lists, None, is_candidate)
     if not past.rows.nnz:
         return holdout
-    is_wanted = is_standing & is_candidate[log.items]
+    is_wanted = taken(is_candidate, log.items) & is_standing & is_held
     if (clock := Clock.if_timed(past.log)) is not None:
-        holdout = holdout._replace(
-            sessions=next_events(data, log, is_held, is_held & is_wanted, clock, rng), window=window
-        )
+        holdout = holdout._replace(sessions=next_events(data, log, is_held, is_wanted, clock, rng), window=window)
     if in_carts is not None and (is_wanted & in_carts).any():
         found = carts(data, log, is_held, is_wanted & in_carts, clock, rng)
         holdout = holdout._replace(carts=found if found.targets.n_rows >= LEAST_EXAMPLES else None)
