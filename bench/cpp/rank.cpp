@@ -24,7 +24,7 @@ void TopN(benchmark::State& state, Index queries) {
   std::iota(order.begin(), order.end(), 0);
   std::vector<Column> best(queries * kLength);
   std::vector<Column> counts(queries);
-  rank::build_catalogue({items.view, bias.view.data, panels, terms.view, order.data(), kItems}, Team{});
+  rank::build_catalogue({items.view, bias.view.data, panels, terms.view, order.data(), kItems}, 0, Team{});
   const rank::Ranking out{{best.data(), queries, kLength, kLength}, scores.view, counts.data()};
   for (auto _ : state) {
     rank::top_n({users.view}, {items.view, bias.view.data, panels, terms.view, order.data(), kItems},

@@ -49,13 +49,14 @@ Csr sparse_term(const std::optional<py::tuple>& sparse, Index queries, Index ite
 }
 
 CatalogueTuple build_catalogue(const py::array& items, const py::array& bias, int threads,
-                               const std::optional<py::array>& subset) {
+                               const std::optional<py::array>& subset, Index folded) {
   const ConstMatrix vectors = finite_vectors(items, "items", threads);
+  require(folded >= 0 && folded <= vectors.cols / 2, "folded", "be at most half of the factors");
   const float* biases = vector<const float>(bias, "bias", vectors.rows);
   require(are_finite(biases, vectors.rows, threads), "bias", "be finite");
   const Index size = subset ? subset->size() : vectors.rows;
   const Index count = ceil_div(size, kPanelItems);
-  const py::array panels = aligned_panels(count, rank::panel_bytes(vectors.cols));
+  const py::array panels = aligned_panels(count, rank::panel_bytes(vectors.cols - folded));
   py::array_t<float> terms({count, Index{rank::Catalogue::kTerms}});
   py::array_t<Column> order(size);
   Column* first = order.mutable_data();
@@ -67,7 +68,7 @@ CatalogueTuple build_catalogue(const py::array& items, const py::array& bias, in
   }
   const rank::CatalogueBuffers out{
       vectors, biases, matrix<std::uint8_t>(panels, "panels"), matrix<float>(terms, "terms"), first, size};
-  run(threads, [&](const Team& team) { rank::build_catalogue(out, team); });
+  run(threads, [&](const Team& team) { rank::build_catalogue(out, folded, team); });
   return {items, bias, panels, terms, order};
 }
 
@@ -83,10 +84,18 @@ py::tuple top_n(const py::array& queries, const CatalogueTuple& catalogue, const
   require(n >= 1 && n <= items, "n", "lie between 1 and the number of items");
   const rank::Catalogue view{matrix<const float>(item_vectors, "items", items, vectors.cols),
                              vector<const float>(bias, "bias", items),
-                             matrix<const std::uint8_t>(panels, "panels", count, rank::panel_bytes(vectors.cols)),
+                             matrix<const std::uint8_t>(panels, "panels", count),
                              matrix<const float>(terms, "terms", count, rank::Catalogue::kTerms),
                              indices(order, "order", items),
                              order.size()};
+  if (count) {
+    using Term = rank::Catalogue::Term;
+    const float* first = view.terms.row(0);
+    require(first[Term::kFolded] >= 0 && 2 * first[Term::kFolded] <= static_cast<float>(vectors.cols) &&
+                view.panels.cols == rank::panel_bytes(vectors.cols - view.folded()) &&
+                first[Term::kWholeNorm] >= rank::kNarrowNorm && first[Term::kWholeNorm] <= rank::kWideNorm,
+            "panels", "be those of vectors as long as the queries");
+  }
   const rank::Filter filter{csr(excluded, "excluded", vectors.rows, items),
                             allowed ? vector<const bool>(*allowed, "allowed", items) : nullptr,
                             groups ? vector<const Column>(*groups, "groups", items) : nullptr, most_per_group};
@@ -134,7 +143,7 @@ py::array_t<Column> select_from_pools(const py::tuple& pools, const py::tuple& g
 }  // namespace
 
 void register_rank(py::module_& module) {
-  module.def("build_catalogue", &build_catalogue, "items"_a, "bias"_a, "threads"_a, "subset"_a = py::none());
+  module.def("build_catalogue", &build_catalogue, "items"_a, "bias"_a, "threads"_a, "subset"_a = py::none(), "folded"_a = 0);
   module.def("top_n", &top_n, "queries"_a, "catalogue"_a, "excluded"_a, "allowed"_a, "n"_a, "threads"_a,
              "sparse"_a = py::none(), "groups"_a = py::none(), "most_per_group"_a = 0, "give_up_at"_a = py::none());
   module.def("select", &select_from_pools, "pools"_a, "groups"_a, "limits"_a, "vectors"_a, "diversity"_a, "n"_a,

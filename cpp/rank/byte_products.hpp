@@ -37,9 +37,7 @@ struct RoundedQuery {
 template <int count>
 using Products = std::int32_t[count][kPanelItems];
 
-#if defined(__AVX512BW__) && defined(__GNUC__)
-#define KITHREC_MAY_HAVE_VNNI
-
+#ifdef KITHREC_MAY_HAVE_VNNI
 // Most CPUs with AVX-512 can multiply and add four bytes in one instruction.
 template <int count>
 [[gnu::target("avx512vnni")]] void vnni_products(const RoundedQuery* queries, const std::uint8_t* panel, Index quads,
@@ -100,7 +98,7 @@ EIGEN_DONT_INLINE void half_products(const RoundedQuery* queries, const std::uin
 template <int count>
 inline void byte_products(const RoundedQuery* queries, const std::uint8_t* panel, Index quads, Products<count>& out) {
 #ifdef KITHREC_MAY_HAVE_VNNI
-  if (__builtin_cpu_supports("avx512vnni")) return vnni_products<count>(queries, panel, quads, out);
+  if (has_wide_sums()) return vnni_products<count>(queries, panel, quads, out);
 #endif
 #ifdef __AVX2__
   for (Index first = 0; first < kPanelItems; first += 16) {
