@@ -70,6 +70,7 @@ foreach(isa IN LISTS instruction_sets)
     cpp/core/sparse.cpp
     cpp/graph/rewire.cpp
     cpp/neighbours/ease.cpp
+    cpp/neighbours/entries.cpp
     cpp/neighbours/products.cpp
     cpp/neighbours/sparse_row.cpp
     cpp/rank/catalogue.cpp

@@ -143,7 +143,8 @@ py::array_t<Column> select_from_pools(const py::tuple& pools, const py::tuple& g
 }  // namespace
 
 void register_rank(py::module_& module) {
-  module.def("build_catalogue", &build_catalogue, "items"_a, "bias"_a, "threads"_a, "subset"_a = py::none(), "folded"_a = 0);
+  module.def("build_catalogue", &build_catalogue, "items"_a, "bias"_a, "threads"_a, "subset"_a = py::none(),
+             "folded"_a = 0);
   module.def("top_n", &top_n, "queries"_a, "catalogue"_a, "excluded"_a, "allowed"_a, "n"_a, "threads"_a,
              "sparse"_a = py::none(), "groups"_a = py::none(), "most_per_group"_a = 0, "give_up_at"_a = py::none());
   module.def("select", &select_from_pools, "pools"_a, "groups"_a, "limits"_a, "vectors"_a, "diversity"_a, "n"_a,

@@ -2,6 +2,8 @@
 
 #include <pybind11/stl.h>
 
+#include <numeric>
+
 #include "bindings/sparse_rows.hpp"
 #include "blend/halves.hpp"
 #include "blend/reasons.hpp"
@@ -150,11 +152,14 @@ class Signals {
     Scratch::with(set.items, [&](Scratch& scratch) {
       User user(set, view, row, scratch);
       std::vector<float> by_class(n_weights());
-      py::array_t<float> values(set.size());
+      std::vector<Column> signals(set.size());
+      std::iota(signals.begin(), signals.end(), 0);
+      std::vector<float> floats(2 * set.size());
       py::array_t<float> terms({set.size(), std::ssize(user.likes)});
       user.multiply(scratch);
       user.weigh(mixed, by_class.data());
-      user.values({&item, 1}, {values.mutable_data(), 1, set.size(), set.size()}, scratch);
+      user.values({&item, 1}, signals, {floats.data(), 2, set.size(), set.size()}, scratch);
+      const py::array_t<float> values(set.size(), floats.data() + set.size());
       blend::Terms of_item(set, user, {&item, 1}, scratch);
       for (Index s = 0; s < set.size(); ++s)
         of_item.of_signal(set.signals[s], terms.mutable_data() + s * std::ssize(user.likes));
@@ -246,14 +251,11 @@ class SignalValues {
       blend::for_each_user(set_, rows(), rows_per_task(wanted), team, [&](Index r, Scratch& scratch) {
         const auto items = wanted.row(r);
         if (items.empty()) return;
-        std::vector<float> floats(items.size() * set_.size());
-        const Matrix all{floats.data(), std::ssize(items), set_.size(), set_.size()};
-        users_[r].values(items, all, scratch);
-        for (Index p = 0; p < all.rows; ++p) {
-          blend::Half* row = out.row(wanted.indptr[r] + p);
-          const auto half = [&](Column signal) { return blend::to_half(all.row(p)[signal]); };
-          std::fill(std::ranges::transform(signals, row, half).out, row + out.cols, blend::Half{0});
-        }
+        const Index count = std::ssize(items);
+        scratch.entries.resize((count + 1) * out.cols);
+        const Matrix floats{scratch.entries.values.data(), count + 1, out.cols, out.cols};
+        users_[r].values(items, signals, floats, scratch);
+        blend::to_halves(floats.row(1), count * out.cols, out.row(wanted.indptr[r]));
       });
     });
   }

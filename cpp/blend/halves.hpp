@@ -1,7 +1,6 @@
 // Numbers in IEEE half precision, held as their bits.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 
 #include "core/simd.hpp"
@@ -11,9 +10,10 @@ namespace kithrec::blend {
 using Half = std::uint16_t;
 
 // A number past the range becomes its end.
-inline Half to_half(float value) {
-  constexpr float kLargest = 65504;
-  return Eigen::numext::bit_cast<Half>(Eigen::half(std::clamp(value, -kLargest, kLargest)));
+inline void to_halves(const float* from, Index count, Half* to) {
+  const auto held = Eigen::ArrayXf::Map(from, count).min(65504.0f).max(-65504.0f);
+  Eigen::Array<Eigen::half, Eigen::Dynamic, 1>::Map(reinterpret_cast<Eigen::half*>(to), count) =
+      held.cast<Eigen::half>();
 }
 
 // `count` is a multiple of kFactorMultiple.

@@ -93,29 +93,33 @@ void User::multiply(Scratch& scratch) {
   of_likes_.resize(set_->n_products * n_likes);
   spans_.resize(set_->n_products);
   for (const std::vector<Index>& group : set_->products) {
-    const Csr& ties = set_->signals[group[0]].related;
     TieSums::Terms terms[TieSums::kSignals];
     for (std::size_t s = 0; s < group.size(); ++s)
       terms[s] = {counts(set_->signals[group[s]]), set_->signals[group[s]].is_squared};
-    if (ties.indptr) sums.multiply(likes, {terms, group.size()}, ties);
+    if (const Csr& ties = set_->signals[group[0]].related; ties.indptr) sums.plan(likes, {terms, group.size()}, ties);
+  }
+  scratch.reached.clear();
+  scratch.of_reached.clear();
+  for (const std::vector<Index>& group : set_->products) {
+    const bool has_ties = set_->signals[group[0]].related.indptr;
+    if (has_ties) sums.multiply(likes);
     for (Index s = 0; s < std::ssize(group); ++s) {
       const Signal& signal = set_->signals[group[s]];
       entries.resize(n_likes);
-      for (Index j = 0; j < n_likes; ++j) entries.values[j] = ties.indptr ? sums.of_likes[j][s] : terms[s].counts[j];
+      for (Index j = 0; j < n_likes; ++j) entries.values[j] = has_ties ? sums.of_likes[j][s] : counts(signal)[j];
       take_logarithms(entries, signal.scale);
       std::copy_n(entries.values.begin(), n_likes, of_likes_.begin() + signal.column * n_likes);
-      if (!ties.indptr) continue;
+      if (!has_ties) continue;
 
-      sums.write_others(s, entries);
-      entries.keep_highest(set_->most_new);
+      sums.write_others(s, set_->most_new, entries);
       take_logarithms(entries, signal.scale);
-      spans_[signal.column] = {std::ssize(reached_), std::ssize(reached_) + entries.size};
-      reached_.insert(reached_.end(), entries.columns.begin(), entries.columns.begin() + entries.size);
-      of_reached_.insert(of_reached_.end(), entries.values.begin(), entries.values.begin() + entries.size);
+      spans_[signal.column] = {std::ssize(scratch.reached), std::ssize(scratch.reached) + entries.size};
+      scratch.reached.insert(scratch.reached.end(), entries.columns.data(), entries.columns.data() + entries.size);
+      scratch.of_reached.insert(scratch.of_reached.end(), entries.values.data(), entries.values.data() + entries.size);
     }
   }
-  reached_.shrink_to_fit();  // Learning keeps thousands of users.
-  of_reached_.shrink_to_fit();
+  reached_ = scratch.reached;  // With no room to spare, since learning keeps thousands of users.
+  of_reached_ = scratch.of_reached;
 }
 
 void User::weigh(const Mixture& mixture, float* weights) const {
@@ -146,29 +150,33 @@ float User::dense_value(const Signal& signal, Column item) const {
   return signal.scale * scales[item] * direction.dot(ConstVector(vectors.row(item), set_->factors));
 }
 
-void User::values(std::span<const Column> items, Matrix out, Scratch& scratch) const {
+void User::values(std::span<const Column> items, std::span<const Column> signals, Matrix out, Scratch& scratch) const {
+  const Index count = std::ssize(items);
+  std::fill_n(out.data, (count + 1) * out.stride, 0.0f);
   scratch.mark(items);
-  std::vector<float> of_slots(items.size() + 1);  // The first takes the other items' values, which spares a branch.
-  // One signal at a time, so that the reads of many items overlap.
-  for (Index s = 0; s < set_->size(); ++s) {
-    const Signal& signal = set_->signals[s];
-    const Index count = std::ssize(items);
-    if (signal.shape == Signal::kProduct) {
-      std::ranges::fill(of_slots, 0.0f);
-      const auto place = [&](Column item, float value) { of_slots[scratch.slots[item] + 1] = value; };
-      for (std::size_t j = 0; j < likes.size(); ++j) place(likes[j], of_likes_[signal.column * likes.size() + j]);
-      for (auto [j, end] = spans_[signal.column]; j < end; ++j) place(reached_[j], of_reached_[j]);
-      for (Index p = 0; p < count; ++p) out.row(p)[s] = of_slots[p + 1];
-    } else if (signal.shape == Signal::kItem) {
-      for (Index p = 0; p < count; ++p) out.row(p)[s] = set_->item_values.row(items[p])[signal.column];
-    } else {
-      for (Index p = 0; p < count; ++p) {
-        simd::prefetch(set_->blocks[signal.block].vectors.row(items[std::min(p + 4, count - 1)]), set_->factors);
-        out.row(p)[s] = dense_value(signal, items[p]);
-      }
+  std::vector<std::pair<Index, const Signal*>> of_items, of_vectors;
+  for (Index s = 0; s < std::ssize(signals); ++s) {
+    const Signal& signal = set_->signals[signals[s]];
+    if (signal.shape != Signal::kProduct) {
+      (signal.shape == Signal::kItem ? of_items : of_vectors).emplace_back(s, &signal);
+      continue;
     }
+    const auto place = [&](Column item, float value) { out.row(scratch.slots[item] + 1)[s] = value; };
+    for (std::size_t j = 0; j < likes.size(); ++j) place(likes[j], of_likes_[signal.column * likes.size() + j]);
+    for (auto [j, end] = spans_[signal.column]; j < end; ++j) place(reached_[j], of_reached_[j]);
   }
   scratch.unmark(items);
+  for (Index p = 0; p < count; ++p) {
+    const Column later = items[std::min(p + 4, count - 1)];
+    simd::prefetch(set_->item_values.row(later), set_->item_values.cols);
+    for (Index b = 0; b < std::ssize(set_->blocks); ++b) {
+      const ConstMatrix& vectors = set_->blocks[b].vectors;
+      if (!b || vectors.data != set_->blocks[b - 1].vectors.data) simd::prefetch(vectors.row(later), set_->factors);
+    }
+    float* row = out.row(p + 1);
+    for (const auto& [s, signal] : of_items) row[s] = set_->item_values.row(items[p])[signal->column];
+    for (const auto& [s, signal] : of_vectors) row[s] = dense_value(*signal, items[p]);
+  }
 }
 
 void User::query(const float* weights, const float* in_bias, float* vector, Scratch& scratch) const {

@@ -90,6 +90,8 @@ struct Scratch {
   neighbours::RowSums total;
   neighbours::Entries entries;
   std::vector<Column> slots;
+  std::vector<Column> reached;
+  std::vector<float> of_reached;
 
  private:
   static std::unique_ptr<Scratch>& kept();
@@ -112,8 +114,9 @@ class User : public History {
   // The value of a signal that is no product.
   float dense_value(const Signal& signal, Column item) const;
 
-  // Writes a row of every signal's value for each of the distinct `items`.
-  void values(std::span<const Column> items, Matrix out, Scratch& scratch) const;
+  // Writes a row of the values of `signals` for each of the distinct `items`, and zeros after them. They follow a first
+  // row that takes the other items' values, which spares a branch.
+  void values(std::span<const Column> items, std::span<const Column> signals, Matrix out, Scratch& scratch) const;
 
   // Writes the query's vector, and leaves its sparse row in scratch.entries. `weights` are as `weigh` writes them. The
   // search's bias holds the items' own signals at the weights `in_bias`.

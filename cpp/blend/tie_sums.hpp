@@ -1,17 +1,19 @@
 // One user's sums of ties over their likes: for several signals at once, since reading the ties is most of the time.
 #pragma once
 
-#include <bit>
+#include <array>
+#include <numeric>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "core/simd.hpp"
 #include "core/views.hpp"
-#include "neighbours/sparse_row.hpp"
+#include "neighbours/entries.hpp"
 
 namespace kithrec::blend {
 
+// Each product is planned, and then all are multiplied in the same order. So a row is fetched before its turn.
 class TieSums {
  public:
   static constexpr Index kSignals = 4;
@@ -22,43 +24,62 @@ class TieSums {
     bool is_squared;
   };
 
-  explicit TieSums(Index items) : sums_(items, untouched()), touched_(items + 1) {}
+  explicit TieSums(Index items) : sums_(items + kSignals, Sums::Zero()) {}
 
-  // Sums count · tie, or count · tie², over the likes: for every item, and for each of at most kSignals `terms`.
-  void multiply(std::span<const Column> likes, std::span<const Terms> terms, const Csr& ties) {
-    constexpr Index kAhead = 2;
-    Sums is_squared = Sums::Zero();
-    for (Index s = 0; s < std::ssize(terms); ++s) is_squared[s] = terms[s].is_squared;
-    counted_.clear();
+  // Plans to sum count · tie, or count · tie², over the likes: for every item, and for at most kSignals `terms`.
+  void plan(std::span<const Column> likes, std::span<const Terms> terms, const Csr& ties) {
+    if (next_product_ == products_.size()) {
+      rows_.clear();
+      products_.clear();
+      next_product_ = fetched_ = 0;
+    }
+    Product product{Sums::Zero(), rows_.size(), 0, ties.cols};
+    for (Index s = 0; s < std::ssize(terms); ++s) product.is_squared[s] = terms[s].is_squared;
     for (Index j = 0; j < std::ssize(likes); ++j) {
       Sums counts = Sums::Zero();
       for (Index s = 0; s < std::ssize(terms); ++s) counts[s] = terms[s].counts[j];
-      if ((counts > 0).any()) counted_.push_back({counts, ties.indptr[likes[j]], ties.indptr[likes[j] + 1]});
+      if (!(counts > 0).any()) continue;
+      const Index first = ties.indptr[likes[j]];
+      rows_.push_back({counts, ties.indices + first, ties.values + first, ties.indptr[likes[j] + 1] - first});
     }
-    Index size = 0;
-    for (Index j = -kAhead; j < std::ssize(counted_); ++j) {
-      if (j + kAhead < std::ssize(counted_)) prefetch(ties, counted_[j + kAhead]);
-      if (j >= 0) size = add(ties, counted_[j], is_squared, size);
-    }
-    of_likes.resize(likes.size());
-    for (std::size_t j = 0; j < likes.size(); ++j) of_likes[j] = std::exchange(sums_[likes[j]], untouched());
-    if (std::ssize(of_touched_) < size) of_touched_.resize(size);
-    for (Index j = 0; j < size; ++j) of_touched_[j] = std::exchange(sums_[touched_[j]], untouched());
-    n_touched_ = size;
+    product.end = rows_.size();
+    products_.push_back(product);
   }
 
-  // Writes one signal's sums of the items that are no likes, where they are not zero.
-  void write_others(Index signal, neighbours::Entries& out) const {
-    out.resize(n_touched_);
-    Column* __restrict columns = out.columns.data();
-    float* __restrict values = out.values.data();
-    Index kept = 0;
-    for (Index j = 0, end = n_touched_; j < end; ++j) {
-      columns[kept] = touched_[j];
-      values[kept] = of_touched_[j][signal];
-      kept += of_touched_[j][signal] > 0;
+  // Works out the next planned product.
+  void multiply(std::span<const Column> likes) {
+    constexpr std::size_t kAhead = 4;
+    const Product& product = products_[next_product_++];
+    const std::span<const Row> rows(rows_.data() + product.first, product.end - product.first);
+    size_ = 0;
+    for (std::size_t r = product.first; r < product.end; ++r) {
+      for (; fetched_ < std::min(r + kAhead + 1, rows_.size()); ++fetched_) prefetch(rows_[fetched_]);
+      add(rows_[r], product.is_squared);
+      size_ += rows_[r].size;
     }
-    out.size = kept;
+    of_likes.resize(likes.size());
+    for (std::size_t j = 0; j < likes.size(); ++j) of_likes[j] = std::exchange(sums_[likes[j]], Sums::Zero());
+
+    // The items to read: all, or those of each row. One that comes again is zero by then.
+    const bool reads_all = size_ > product.items / 2;
+    if (reads_all) size_ = product.items;
+    if (std::ssize(items_) < size_ + kSignals) {
+      items_.resize(size_ + kSignals);
+      for (auto& sums : of_items_) sums.resize(size_ + kSignals);
+    }
+    Column* next = items_.data();
+    if (reads_all) {
+      std::iota(next, next + size_, 0);
+    } else {
+      for (const Row& row : rows) next = std::copy_n(row.items, row.size, next);
+    }
+    std::fill_n(items_.data() + size_, kSignals, static_cast<Column>(product.items));
+    take_sums();
+  }
+
+  // Writes one signal's `most` highest sums of the items that are no likes, where they are not zero.
+  void write_others(Index signal, Index most, neighbours::Entries& out) const {
+    out.take_highest(items_.data(), {of_items_[signal].data(), static_cast<std::size_t>(size_)}, most);
   }
 
   std::vector<Sums> of_likes;  // Until the next product.
@@ -66,42 +87,66 @@ class TieSums {
  private:
   struct Row {
     Sums counts;
-    Index begin;
-    Index end;
+    const Column* items;
+    const float* ties;
+    Index size;
   };
 
-  // It adds as zero does. A sum that stays so is listed again, and is zero when it is met again.
-  static Sums untouched() { return {-0.0f, 0, 0, 0}; }
+  struct Product {
+    Sums is_squared;
+    std::size_t first;  // Of its rows.
+    std::size_t end;
+    Index items;
+  };
 
-  static void prefetch(const Csr& ties, const Row& row) {
+  static void prefetch(const Row& row) {
     constexpr Index kMostPrefetched = 256;
-    const Index count = std::min(row.end - row.begin, kMostPrefetched);
-    simd::prefetch(reinterpret_cast<const float*>(ties.indices + row.begin), count);
-    simd::prefetch(ties.values + row.begin, count);
+    simd::prefetch(reinterpret_cast<const float*>(row.items), std::min(row.size, kMostPrefetched));
+    simd::prefetch(row.ties, std::min(row.size, kMostPrefetched));
   }
 
-  Index add(const Csr& ties, const Row row, const Sums is_squared, Index size) {
-    if (size + row.end - row.begin >= std::ssize(touched_)) touched_.resize(2 * (size + row.end - row.begin));
-    Sums* __restrict sums = sums_.data();
-    Column* __restrict next = touched_.data() + size;
-    const Column* __restrict items = ties.indices;
-    const float* __restrict values = ties.values;
-    const Sums is_plain = 1 - is_squared;
-    for (Index e = row.begin; e < row.end; ++e) {  // With no branch, since a first touch cannot be predicted.
-      const Column item = items[e];
-      const Sums before = sums[item];
-      sums[item] = before + row.counts * values[e] * (is_squared * values[e] + is_plain);
-      *next = item;
-      next += std::bit_cast<std::uint32_t>(before[0]) == std::bit_cast<std::uint32_t>(-0.0f);
+  void add(const Row& row, const Sums is_squared) {
+    using Eigen::internal::pmadd;
+    using Quad = Eigen::internal::find_best_packet<float, kSignals>::type;
+    constexpr Index kWidth = Eigen::internal::unpacket_traits<Quad>::size;
+    const Sums squared = row.counts * is_squared;
+    const Sums plain = row.counts - squared;
+    const Column* __restrict items = row.items;
+    const float* __restrict ties = row.ties;
+    for (Index lane = 0; lane < kSignals; lane += kWidth) {  // Once, on any processor with vector registers.
+      const Quad of_square = Eigen::internal::ploadu<Quad>(squared.data() + lane);
+      const Quad of_tie = Eigen::internal::ploadu<Quad>(plain.data() + lane);
+      float* __restrict sums = sums_.data()->data() + lane;
+      for (Index e = 0, end = row.size; e < end; ++e) {
+        float* sum = sums + kSignals * items[e];
+        const Quad tie = Eigen::internal::pset1<Quad>(ties[e]);
+        Eigen::internal::pstoreu(sum, pmadd(pmadd(of_square, tie, of_tie), tie, Eigen::internal::ploadu<Quad>(sum)));
+      }
     }
-    return next - touched_.data();
   }
 
-  std::vector<Sums> sums_;
-  std::vector<Column> touched_;
-  std::vector<Sums> of_touched_;
-  Index n_touched_ = 0;
-  std::vector<Row> counted_;
+  // Moves the sums of `items_` to a list for each signal.
+  void take_sums() {
+    Sums* __restrict sums = sums_.data();
+    const Column* __restrict items = items_.data();
+    std::array<float*, kSignals> lists;
+    for (Index s = 0; s < kSignals; ++s) lists[s] = of_items_[s].data();
+    for (Index first = 0, end = size_; first < end; first += kSignals) {
+      Eigen::Array44f block;
+      for (Index j = 0; j < kSignals; ++j) block.col(j) = std::exchange(sums[items[first + j]], Sums::Zero());
+      block.transposeInPlace();
+      for (Index s = 0; s < kSignals; ++s) Sums::Map(lists[s] + first) = block.col(s);
+    }
+  }
+
+  std::vector<Sums> sums_;  // Zeros between products.
+  std::vector<Row> rows_;
+  std::vector<Product> products_;
+  std::size_t next_product_ = 0;
+  std::size_t fetched_ = 0;  // Rows.
+  std::vector<Column> items_;
+  std::array<std::vector<float>, kSignals> of_items_;
+  Index size_ = 0;
 };
 
 }  // namespace kithrec::blend

@@ -9,18 +9,6 @@
 namespace kithrec::neighbours {
 namespace {
 
-// An integer that is ordered as the float is.
-std::int32_t ordered(float value) {
-  const auto bits = std::bit_cast<std::int32_t>(value);
-  return bits ^ ((bits >> 31) & 0x7fffffff);
-}
-
-Index count_at_least(const std::int32_t* keys, Index size, std::int32_t threshold) {
-  std::int32_t count = 0;
-  for (Index j = 0; j < size; ++j) count += keys[j] >= threshold;
-  return count;
-}
-
 // A value above 0 that `most` of `values` reach, and not many more; or else 0.
 float positive_floor(std::span<const float> values, Index most) {
   std::int32_t low = 0;
@@ -78,89 +66,6 @@ void add_to_each(const Column* columns, Index count, float value, float* sums) {
 }
 
 }  // namespace
-
-void Entries::resize(Index count) {
-  size = count;
-  if (std::ssize(values) < count + simd::kLanes) {  // A register may be loaded from the last entry.
-    columns.resize(count + simd::kLanes);
-    values.resize(count + simd::kLanes);
-  }
-}
-
-// Bisects on the threshold. Each step is one vector pass, which together beat a selection's branches. Once most entries
-// are known to fall short, they go.
-void Entries::keep(Index most, bool by_size) {
-  Index count = size;
-  if (count <= most) return;
-  if (most == 0) return resize(0);
-  keys_.resize(values.size());
-  tied_.resize(values.size());
-  std::int32_t* keys = keys_.data();
-  std::int32_t lowest = std::numeric_limits<std::int32_t>::max();
-  std::int32_t highest = std::numeric_limits<std::int32_t>::min();
-  const float* from = values.data();
-  for (Index j = 0; j < count; ++j) {
-    keys[j] = ordered(by_size ? std::abs(from[j]) : from[j]);
-    lowest = std::min(lowest, keys[j]);
-    highest = std::max(highest, keys[j]);
-  }
-  Index low = lowest;  // At least `most` keys reach it, and fewer reach `high`.
-  Index high = Index{highest} + 1;
-  Index reaching = count;
-  constexpr Index kThinning = 8;
-  while (reaching > most && high - low > 1) {
-    const Index middle = low + (high - low) / 2;
-    const Index found = count_at_least(keys, count, static_cast<std::int32_t>(middle));
-    (found >= most ? low : high) = middle;
-    if (found >= most) reaching = found;
-    if (reaching < count / kThinning) count = drop_below(static_cast<std::int32_t>(low), count);
-  }
-
-  size = count = drop_below(static_cast<std::int32_t>(low), count);
-  if (count == most) return;
-
-  Index ties = 0;
-  for (Index j = 0; j < count; ++j) {
-    tied_[ties] = columns[j];
-    ties += keys[j] == low;
-  }
-  const auto last = tied_.begin() + (ties - (count - most) - 1);
-  if (!std::is_sorted(tied_.begin(), tied_.begin() + ties)) std::nth_element(tied_.begin(), last, tied_.begin() + ties);
-  const Column last_tied = *last;
-  Index kept = 0;
-  for (Index j = 0; j < count; ++j) {
-    const Column column = columns[j];
-    columns[kept] = column;
-    values[kept] = values[j];
-    kept += keys[j] >= low + (column > last_tied);
-  }
-  size = kept;
-}
-
-Index Entries::drop_below(std::int32_t least, Index count) {
-  Index kept = 0;
-  Index j = 0;
-#ifdef EIGEN_VECTORIZE_AVX512
-  for (; j + simd::kLanes <= count; j += simd::kLanes) {
-    const __mmask16 mask = _mm512_cmpge_epi32_mask(_mm512_loadu_si512(&keys_[j]), _mm512_set1_epi32(least));
-    const auto pack = [&](auto* to) {
-      _mm512_storeu_si512(to + kept, _mm512_maskz_compress_epi32(mask, _mm512_loadu_si512(to + j)));
-    };
-    pack(columns.data());
-    pack(values.data());
-    pack(keys_.data());
-    kept += std::popcount(mask);
-  }
-#endif
-  for (; j < count; ++j) {
-    const std::int32_t key = keys_[j];
-    columns[kept] = columns[j];
-    values[kept] = values[j];
-    keys_[kept] = key;
-    kept += key >= least;
-  }
-  return kept;
-}
 
 RowSums::RowSums(Index columns)
     : columns_(columns),

@@ -1,4 +1,4 @@
-// One row of a sparse result: summing its terms, keeping its largest entries, and joining the rows.
+// One row of a sparse result: summing its terms, and joining the rows.
 #pragma once
 
 #include <bit>
@@ -9,28 +9,9 @@
 #include "core/entry.hpp"
 #include "core/parallel.hpp"
 #include "core/views.hpp"
+#include "neighbours/entries.hpp"
 
 namespace kithrec::neighbours {
-
-// Entries in no particular order. The vectors only grow, so that a row costs no allocation.
-struct Entries {
-  std::vector<Column> columns;
-  std::vector<float> values;
-  Index size = 0;
-
-  void resize(Index count);
-
-  // Keeps the `most` highest values, or the `most` largest in size. Ties go to the lower column.
-  void keep_highest(Index most) { keep(most, false); }
-  void keep_largest(Index most) { keep(most, true); }
-
- private:
-  void keep(Index most, bool by_size);
-  Index drop_below(std::int32_t least, Index count);
-
-  std::vector<std::int32_t> keys_;
-  std::vector<Column> tied_;
-};
 
 // A dense row of sums, with a list of the columns that were touched. Its memory is linear in the columns.
 // The list ends once it is so long that reading every sum is quicker.

@@ -56,8 +56,8 @@ inline constexpr float kMostRatio = 16;
 template <class Byte, class Float, class Item>
 struct BasicCatalogue {
   // A row of `terms` holds each item's scale, each item's bias, and then three maxima over the panel and all after it.
-  // The next are over the panel alone: of the bias, of the norm of each part of the bytes' vectors, and of the residual.
-  // The last two are the same in every row.
+  // The next are over the panel alone: of the bias, of the norm of each part of the bytes' vectors, and of the
+  // residual. The last two are the same in every row.
   enum Term {
     kScales = 0,
     kBiases = kPanelItems,

@@ -1,7 +1,10 @@
+from importlib import import_module
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from kithrec._native import AVAILABLE
 from tests.reference import rank
 from tests.support import as_csr
 
@@ -130,3 +133,37 @@ def test_a_rough_search_finds_nearly_the_best_and_gives_up_on_a_full_list(kernel
         assert len(set(found[query]) & set(ordered[query, :30])) >= 28
         assert scores[query] == pytest.approx(exact[query, found[query]], abs=1)
     assert_array_equal(scores, kernels.top_n(*arguments, 3, sparse, give_up_at=give_up_at)[1])
+
+
+@pytest.mark.parametrize("shape", ["multiples", "unrelated", "cancelling", "some zeros", "any scale"])
+@pytest.mark.parametrize("n_queries", [1, 13])
+def test_folded_factors_lose_no_item(kernels, rng, shape, n_queries):
+    queries, items, bias, sparse, excluded = sparse_case(rng, n_queries, factors=150)
+    if shape != "unrelated":
+        items[:, :70] = items[:, 70:140] * rng.lognormal(0, 1, (len(items), 1))
+    if shape == "cancelling":
+        items[:, :70] = 3 * items[:, 70:140]
+        queries[:, 70:140] = -3 * queries[:, :70] * (1 + 1e-6 * rng.normal(size=70))
+        items[:, 140:] = bias[:] = sparse[2][:] = 0
+    elif shape == "some zeros":
+        items[::2, 70:140] = items[::3, :70] = 0
+    elif shape == "any scale":
+        items *= 10 ** rng.uniform(-30, 12, (len(items), 1))
+    catalogue = kernels.build_catalogue(items, bias, 2, folded=70)
+    assert catalogue[2].shape[1] == 80 * 32
+    found, scores, _ = kernels.top_n(queries, catalogue, as_csr(excluded), None, 20, 2, sparse)
+    exact = every_score(kernels, queries, items, bias, sparse)
+    assert found.tolist() == rank.top_n(exact, excluded, 20)
+    assert_array_equal(scores, np.take_along_axis(exact, found, 1))
+
+
+@pytest.mark.parametrize("builder", AVAILABLE)
+def test_an_index_from_another_instruction_set_gives_exact_lists(kernels, rng, builder):
+    """A server's workers share one. Items near the queries have the largest products, which would overflow first."""
+    queries = rng.choice([-1, 1], (7, 64)).astype(np.float32)
+    items = (np.repeat(queries, 100, axis=0) + 0.1 * rng.normal(size=(700, 64))).astype(np.float32)
+    bias = np.zeros(700, np.float32)
+    nothing = np.zeros((7, 700), bool)
+    catalogue = import_module(f"kithrec._native._{builder}").build_catalogue(items, bias, 1)
+    found = kernels.top_n(queries, catalogue, as_csr(nothing), None, 10, 1)[0]
+    assert found.tolist() == rank.top_n(every_score(kernels, queries, items, bias, None), nothing, 10)

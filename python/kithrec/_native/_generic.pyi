@@ -70,7 +70,9 @@ def exposure_step(
     pull: Floats,
     threads: int,
 ) -> Array: ...
-def build_catalogue(items: Floats, bias: Floats, threads: int, subset: Positions | None = None) -> _Catalogue: ...
+def build_catalogue(
+    items: Floats, bias: Floats, threads: int, subset: Positions | None = None, folded: int = 0
+) -> _Catalogue: ...
 def top_n(
     queries: Floats,
     catalogue: _Catalogue,

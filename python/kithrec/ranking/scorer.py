@@ -42,6 +42,7 @@ class Scorer:
     # Holds the index of the vectors less their patch, for the scorers of later updates. Their bias must be the same.
     lasting: Cache = field(default_factory=Cache)
     origin: "Scorer | None" = None  # One with the same vectors, whose indexes serve this one too.
+    folded: int = 0  # How many of each item's first factors are a multiple of as many after them. It only saves time.
     _indexes: Cache = field(default_factory=Cache, init=False)
 
     @classmethod
@@ -163,7 +164,9 @@ def _index_of_vectors(scorer: Scorer, threads: int) -> Index:
 def _lasting_index(scorer: Scorer, vectors: Floats, threads: int) -> Index:
     index: Index | None = scorer.lasting.get(_lasting_index)
     if index is None or index[0] is not vectors:
-        index = kernels.build_catalogue(vectors, scorer.item_bias[: len(vectors)], threads, scorer.subset)
+        index = kernels.build_catalogue(
+            vectors, scorer.item_bias[: len(vectors)], threads, scorer.subset, scorer.folded
+        )
         scorer.lasting[_lasting_index] = index
     return index
 

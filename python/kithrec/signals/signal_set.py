@@ -218,6 +218,12 @@ class SignalSet:
             np.multiply(vectors[items], scales[items, None], out=out[:, end - vectors.shape[1] : end])
         return out
 
+    @property
+    def folded(self) -> int:
+        """How many of the first factors of `search_vectors` are the next as many, at another scale for each item."""
+        first, *later = (block.vectors for block in self._blocks[0])
+        return first.shape[1] if later and later[0] is first else 0
+
     def bias(self, weights: Floats) -> Floats:
         """Sum the items' own signals at some typical weights. Having that in the search's bias keeps it quick."""
         sums = np.einsum("ij,j->i", self.item_values, weights[self.item_columns], dtype=np.float64)

@@ -89,7 +89,9 @@ class CandidateSearch:
         self._signal_set = signal_set
         self._searched = searched
         zeros = np.zeros(len(searched), np.float32)
-        self._index = kernels.build_catalogue(signal_set.search_vectors(searched), zeros, threads)
+        self._index = kernels.build_catalogue(
+            signal_set.search_vectors(searched), zeros, threads, None, signal_set.folded
+        )
         self._places = renumbering(np.isin(np.arange(len(among)), searched))
         self._is_unsearched = among & (self._places < 0)
         self._threads = threads

@@ -42,7 +42,8 @@ class BlendScoring:
 
     def scorer(self) -> Scorer:
         signals = self.signal_set
-        return Scorer(signals.search_vectors(), signals.bias(self._typical), self.sources.statistics.newcomer_scores)
+        popularity = self.sources.statistics.newcomer_scores
+        return Scorer(signals.search_vectors(), signals.bias(self._typical), popularity, folded=signals.folded)
 
     def queries(self, users: EncodedUsers, threads: int) -> Queries:
         signals = self.signal_set

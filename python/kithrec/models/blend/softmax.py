@@ -113,17 +113,20 @@ def _minimised(
         return loss, gradient, hessians
 
     shift = np.linalg.lstsq(change, start - prior)[0]
+    tolerance = _TOLERANCE * len(context)
     for _ in range(_MOST_STEPS):
         loss, gradient, hessians = derivatives(shift, True)
         system = hessians[places].transpose(0, 2, 1, 3).reshape(ridge.size, -1) + np.diag(ridge.ravel())
         step = np.linalg.solve(system, gradient.ravel()).reshape(shift.shape)
-        while (expected := (step * gradient).sum()) > _TOLERANCE * len(context):
-            if derivatives(shift - step, False)[0] < loss:
+        while (step * gradient).sum() > tolerance:
+            if (there := derivatives(shift - step, False))[0] < loss:
+                shift -= step
+                gradient = there[1]  # The last Hessian is enough to tell whether this is the end.
+                step = np.linalg.solve(system, gradient.ravel()).reshape(shift.shape)
                 break
             step /= 2
-        if not expected > _TOLERANCE * len(context):
+        if not (expected := (step * gradient).sum()) > tolerance:
             return weights_of(shift - step if expected > 0 else shift), covariance
-        shift -= step
     return weights_of(shift), covariance
 
 
