@@ -11,6 +11,11 @@
 #include "core/views.hpp"
 #include "neighbours/entries.hpp"
 
+#ifdef __GNUC__
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wignored-attributes"  // As in core/simd.hpp.
+#endif
+
 namespace kithrec::blend {
 
 // Each product is planned, and then all are multiplied in the same order. So a row is fetched before its turn.
@@ -85,6 +90,10 @@ class TieSums {
   std::vector<Sums> of_likes;  // Until the next product.
 
  private:
+  // It holds all of an item's sums, on any processor with vector registers.
+  using Quad = Eigen::internal::find_best_packet<float, kSignals>::type;
+  static constexpr Index kWidth = Eigen::internal::unpacket_traits<Quad>::size;
+
   struct Row {
     Sums counts;
     const Column* items;
@@ -106,36 +115,46 @@ class TieSums {
   }
 
   void add(const Row& row, const Sums is_squared) {
-    using Eigen::internal::pmadd;
-    using Quad = Eigen::internal::find_best_packet<float, kSignals>::type;
-    constexpr Index kWidth = Eigen::internal::unpacket_traits<Quad>::size;
+    using namespace Eigen::internal;
     const Sums squared = row.counts * is_squared;
     const Sums plain = row.counts - squared;
     const Column* __restrict items = row.items;
     const float* __restrict ties = row.ties;
-    for (Index lane = 0; lane < kSignals; lane += kWidth) {  // Once, on any processor with vector registers.
-      const Quad of_square = Eigen::internal::ploadu<Quad>(squared.data() + lane);
-      const Quad of_tie = Eigen::internal::ploadu<Quad>(plain.data() + lane);
+    for (Index lane = 0; lane < kSignals; lane += kWidth) {
+      const Quad of_square = ploadu<Quad>(squared.data() + lane);
+      const Quad of_tie = ploadu<Quad>(plain.data() + lane);
       float* __restrict sums = sums_.data()->data() + lane;
-      for (Index e = 0, end = row.size; e < end; ++e) {
+      const auto add_entry = [&](Index e) {
         float* sum = sums + kSignals * items[e];
-        const Quad tie = Eigen::internal::pset1<Quad>(ties[e]);
-        Eigen::internal::pstoreu(sum, pmadd(pmadd(of_square, tie, of_tie), tie, Eigen::internal::ploadu<Quad>(sum)));
+        const Quad tie = pset1<Quad>(ties[e]);
+        pstoreu(sum, pmadd(pmadd(of_square, tie, of_tie), tie, ploadu<Quad>(sum)));
+      };
+      const Index size = row.size;
+      for (Index e = 0; e + 4 <= size; e += 4) {
+        for (Index j = 0; j < 4; ++j) add_entry(e + j);
       }
+      for (Index e = size / 4 * 4; e < size; ++e) add_entry(e);
     }
   }
 
   // Moves the sums of `items_` to a list for each signal.
   void take_sums() {
-    Sums* __restrict sums = sums_.data();
+    using namespace Eigen::internal;
     const Column* __restrict items = items_.data();
-    std::array<float*, kSignals> lists;
-    for (Index s = 0; s < kSignals; ++s) lists[s] = of_items_[s].data();
-    for (Index first = 0, end = size_; first < end; first += kSignals) {
-      Eigen::Array44f block;
-      for (Index j = 0; j < kSignals; ++j) block.col(j) = std::exchange(sums[items[first + j]], Sums::Zero());
-      block.transposeInPlace();
-      for (Index s = 0; s < kSignals; ++s) Sums::Map(lists[s] + first) = block.col(s);
+    for (Index lane = 0; lane < kSignals; lane += kWidth) {
+      float* __restrict sums = sums_.data()->data() + lane;
+      std::array<float*, kWidth> lists;
+      for (Index s = 0; s < kWidth; ++s) lists[s] = of_items_[lane + s].data();
+      for (Index first = 0, end = size_; first < end; first += kWidth) {
+        PacketBlock<Quad, kWidth> block;
+        for (Index j = 0; j < kWidth; ++j) {
+          float* sum = sums + kSignals * items[first + j];
+          block.packet[j] = ploadu<Quad>(sum);
+          pstoreu(sum, pset1<Quad>(0));
+        }
+        ptranspose(block);
+        for (Index s = 0; s < kWidth; ++s) pstoreu(lists[s] + first, block.packet[s]);
+      }
     }
   }
 
@@ -150,3 +169,7 @@ class TieSums {
 };
 
 }  // namespace kithrec::blend
+
+#ifdef __GNUC__
+#pragma GCC diagnostic pop
+#endif
