@@ -117,9 +117,10 @@ class Signals {
     const blend::Batch view = batch(users);
     py::array_t<float> found({view.history.rows, Index{blend::kContexts}});
     float* out = found.mutable_data();
+    const blend::Counting counting{set.counting.clock, set.counting.audiences, set.counting.has_kinds};
     run(threads, [&](const Team& team) {
       blend::for_each_user(set, view.history.rows, grain(view), team, [&](Index r, Scratch& scratch) {
-        std::ranges::copy(User(set, view, r, scratch).context, out + r * blend::kContexts);
+        std::ranges::copy(blend::History(counting, view, r, scratch.slots).context, out + r * blend::kContexts);
       });
     });
     return found;

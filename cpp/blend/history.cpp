@@ -264,7 +264,7 @@ History::History(const Counting& counting, const Batch& batch, Index row, std::s
   const auto reads_baskets = [](const Weighting& one) {
     return one.by == Weighting::kBasket || one.by == Weighting::kOverlap;
   };
-  if (std::ranges::any_of(counting.weightings, reads_baskets))
+  if (has_cart || std::ranges::any_of(counting.weightings, reads_baskets))
     past.baskets = find_baskets(batch, events, n_likes, has_cart);
   context = context_of(counting, likes, past);
   if (events.size() && counting.clock.newcomer_age > 0)

@@ -103,6 +103,18 @@ class Softmax {
 
 }  // namespace
 
+void score_candidates(const Candidates& candidates, ConstMatrix weights, float* out, const Team& team) {
+  parallel_for(team, weights.rows, 64, [&](Index begin, Index end, int) {
+    std::vector<float> features(weights.cols);
+    for (Index user = begin; user < end; ++user) {
+      for (Index j = candidates.indptr[user]; j < candidates.indptr[user + 1]; ++j) {
+        from_halves(candidates.features.row(j), weights.cols, features.data());
+        out[j] = dot(features.data(), weights.row(user), weights.cols);
+      }
+    }
+  });
+}
+
 void softmax_derivatives(const Candidates& candidates, ConstMatrix weights, ConstMatrix factors, const Derivatives& out,
                          const Team& team) {
   // Each part sums the Hessians of a fixed range of users, and the parts are added in order.

@@ -23,6 +23,9 @@ struct Derivatives {
   Matrix hessians;   // Row k is Σ factors[user, k] · the user's Hessian, which is signals × signals, flattened.
 };
 
+// Writes features · weights for each candidate.
+void score_candidates(const Candidates& candidates, ConstMatrix weights, float* out, const Team& team);
+
 // `factors` may have no columns, which spares most of the work.
 void softmax_derivatives(const Candidates& candidates, ConstMatrix weights, ConstMatrix factors, const Derivatives& out,
                          const Team& team);

@@ -21,15 +21,19 @@ class Bounds {
         are_rough_(are_rough),
         folded_(catalogue.folded()),
         norm_(norm(vector, catalogue.vectors.cols)),
-        whole_(catalogue.panels.cols / kPanelItems) {
+        size_(catalogue.panels.cols / kPanelItems),
+        whole_(ceil_div(size_, simd::kLanes) * simd::kLanes) {
     if (folded_ && !are_rough)
       per_residual_ = norm_ * kMostRatio < 1e37 ? static_cast<float>(norm_ * float_error() + norm(vector, folded_))
                                                 : std::numeric_limits<float>::infinity();
   }
 
   // Rounds the query for the block that starts with `panel`, unless it has the last one's ratio.
-  EIGEN_ALWAYS_INLINE void enter_block(Index panel, std::vector<float>& spare) {
-    if (const float ratio = catalogue_.terms.row(panel)[Catalogue::kRatio]; ratio != ratio_) round(ratio, spare);
+  EIGEN_ALWAYS_INLINE void enter_block(Index panel, bool in_parts, std::vector<float>& spare) {
+    const float ratio = catalogue_.terms.row(panel)[Catalogue::kRatio];
+    if (ratio == ratio_) return;
+    round(ratio, spare);
+    if (in_parts) part_norms_ = part_norms(spare.data(), catalogue_.vectors.cols - folded_);
   }
 
   RoundedQuery rounded() const { return {whole_.data(), offset_, margin_}; }
@@ -73,7 +77,7 @@ class Bounds {
       most_before[part + 1] = most_before[part] + double{part_norms_[part]} * terms[Catalogue::kOwnNorms + part];
     if (most_before[kParts] + terms[Catalogue::kOwnBias] + slack(terms) < least) return false;
     std::fill_n(products, kPanelItems, margin_);
-    for (Index part = n_parts() - 1, end = std::ssize(whole_); part >= 0; end = part-- * kPartFactors) {
+    for (Index part = n_parts() - 1, end = size_; part >= 0; end = part-- * kPartFactors) {
       const Index first = part * kPartFactors;
       const RoundedQuery query{whole_.data() + first, part_offsets_[part], 0};
       // The next panel is likely to need the same parts, and the processor cannot foresee the jumps between them.
@@ -97,7 +101,7 @@ class Bounds {
     return static_cast<double>(catalogue_.vectors.cols + 16) * std::numeric_limits<float>::epsilon();
   }
 
-  Index n_parts() const { return std::min(ceil_div(std::ssize(whole_), kPartFactors), kParts); }
+  Index n_parts() const { return std::min(ceil_div(size_, kPartFactors), kParts); }
 
   // The most that folding can have taken from a score of the panel.
   EIGEN_ALWAYS_INLINE float slack(const float* terms) const {
@@ -106,8 +110,9 @@ class Bounds {
 
   void round(float ratio, std::vector<float>& spare) {
     const float* first_terms = catalogue_.terms.row(0);
-    const Index factors = catalogue_.vectors.cols - folded_;
+    const Index factors = std::ssize(whole_);  // In whole registers.
     spare.assign(vector_ + folded_, vector_ + catalogue_.vectors.cols);
+    spare.resize(factors);
     for (Index k = 0; k < folded_; ++k) spare[k] = std::min(3e38f, std::max(-3e38f, spare[k] + ratio * vector_[k]));
     if (folded_ && !are_rough_)
       of_floats_ = static_cast<float>(std::min(2 * float_error() * norm_ * first_terms[Catalogue::kMostNorm], 3e38));
@@ -119,9 +124,8 @@ class Bounds {
                                   ? round_to_bytes(spare.data(), factors, kWideNorm, kAnyPair, whole_.data())
                                   : round_to_bytes(spare.data(), factors, kNarrowNorm * kNarrowNorm / item_norm,
                                                    kMostQueryPair, whole_.data());
-    part_norms_ = part_norms(spare.data(), factors);
     scale_ = rounding.scale;
-    for (Index part = n_parts() - 1, end = std::ssize(whole_); part >= 0; end = part-- * kPartFactors)
+    for (Index part = n_parts() - 1, end = size_; part >= 0; end = part-- * kPartFactors)
       part_offsets_[part] = -128 * std::reduce(whole_.data() + part * kPartFactors, whole_.data() + end, 0);
     offset_ = std::reduce(part_offsets_.begin(), part_offsets_.end());
     // In units of the two scales, (q + e)·(y + f) = q·y + e·(y + f) + q·f.
@@ -136,6 +140,7 @@ class Bounds {
   bool are_rough_;
   Index folded_;
   double norm_;
+  Index size_;  // The bytes of an item.
   float per_residual_ = 0;
   float of_floats_ = 0;
 

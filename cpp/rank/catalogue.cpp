@@ -18,8 +18,8 @@ Rounding round_to_bytes(const float* vector, Index factors, double most_norm, in
   if (factors == 0) return {1e-30f, 0, 0};
   const auto exact = Eigen::ArrayXf::Map(vector, factors);
   const auto halves = exact.abs() * 0.5f;  // Their sums cannot overflow.
-  const double largest_pair =
-      2.0 * (factors > 1 ? (halves.head(factors - 1) + halves.tail(factors - 1)).maxCoeff() : halves[0]);
+  const bool has_pairs = factors > 1 && most_pair < kAnyPair;
+  const double largest_pair = has_pairs ? 2.0 * (halves.head(factors - 1) + halves.tail(factors - 1)).maxCoeff() : 0;
   // Rounding adds up to a half to each number, and so up to √K / 2 to the norm.
   const double length = norm(vector, factors);
   const double root = std::sqrt(static_cast<double>(factors));
@@ -72,7 +72,7 @@ std::vector<Key> sorted_keys(const CatalogueBuffers& catalogue, Index folded, co
 
 // A query is rounded again for each new ratio. So blocks share that of their middle item, while theirs are near it.
 void choose_ratios(const std::vector<Key>& keys, Dense<float> terms) {
-  constexpr float kSpread = 0.3f;  // Of the median ratio.
+  constexpr float kSpread = 0.5f;  // Of the median ratio.
   const Index size = std::ssize(keys);
   for (Index first = 0, end = 0; first < size; first = end) {
     const float least = keys[first].ratio - kSpread * keys[size / 2].ratio;

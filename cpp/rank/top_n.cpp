@@ -2,9 +2,9 @@
 
 #include <bit>
 #include <limits>
+#include <numeric>
 #include <vector>
 
-#include "core/entry.hpp"
 #include "core/simd.hpp"
 #include "rank/best_items.hpp"
 #include "rank/bounds.hpp"
@@ -50,6 +50,18 @@ struct Shortlisted {
   float sparse;  // Its sparse term, or minus infinity if the query must not get it.
 };
 
+struct SparseTerm {
+  std::uint32_t position;
+  float value;
+};
+
+// Memory that a task's queries use in turn.
+struct Spare {
+  std::vector<SparseTerm> terms;
+  std::vector<std::uint32_t> starts;
+  std::vector<float> vector;
+};
+
 struct Waiting {
   Search* search;
   Shortlisted one;
@@ -61,7 +73,7 @@ class Search {
   // With each item's place in the catalogue as `positions`, the sparse term is added to the bounds as the scan goes.
   // Otherwise its items are scored in full, and first, so that the scan starts with a high threshold.
   Search(const Queries& queries, Index query, const Catalogue& catalogue, const Filter& filter, Index n,
-         const Column* positions, std::vector<Entry>& spare)
+         const Column* positions, Spare& spare)
       : bounds(catalogue, queries.vectors.row(query), queries.give_up_at),
         best(n, filter),
         catalogue_(catalogue),
@@ -71,7 +83,7 @@ class Search {
         is_rough_(queries.give_up_at),
         give_up_at_(is_rough_ ? queries.give_up_at[query] : kInfinity) {
     const auto support = support_of(queries, query);
-    ahead_.reserve(positions ? support.size() : 0);
+    spare.terms.clear();
     auto excluded = excluded_.begin();
     for (std::size_t j = 0; j < support.size(); ++j) {
       while (excluded != excluded_.end() && *excluded < support[j]) ++excluded;
@@ -79,26 +91,28 @@ class Search {
       const bool is_open = (excluded == excluded_.end() || *excluded != support[j]) && is_allowed(support[j]);
       const float term = is_open ? queries.sparse.values[queries.sparse.indptr[query] + j] : -kInfinity;
       if (positions && positions[support[j]] >= 0) {
-        ahead_.push_back(entry_of(positions[support[j]], term));
+        spare.terms.push_back({static_cast<std::uint32_t>(positions[support[j]]), term});
       } else if (is_open) {
         deferred_.push_back({support[j], kInfinity, term});
       }
     }
-    sort_by_column(ahead_.data(), std::ssize(ahead_), spare);
+    sort_terms(spare);
     offer_deferred();
     deferred_.shrink_to_fit();
     if (!positions) scored_ = support;
   }
 
   // Whether the scan needs only the panels in which the dense term can reach the list.
-  bool may_skip_panels() const { return !is_rough_ && ahead_.empty(); }
+  bool may_skip_panels() const { return !is_rough_ && terms_.empty(); }
 
-  // Writes the sparse terms of the block that starts at `first`, where `out` is all zeros.
+  // Writes the sparse terms of the block that starts at `first`.
   EIGEN_ALWAYS_INLINE void take_sparse_terms(Index first, float* out) {
+    for (Index j = 0; j < kBlockItems; j += kLanes) store(out + j, zero());
     std::size_t next = next_;
-    for (; next < ahead_.size() && column_of(ahead_[next]) < first + kBlockItems; ++next)
-      out[column_of(ahead_[next]) - first] = value_of(ahead_[next]);
+    for (; next < terms_.size() && terms_[next].position < first + kBlockItems; ++next)
+      out[terms_[next].position - first] = terms_[next].value;
     next_ = next;
+    prefetch(reinterpret_cast<const float*>(terms_.data() + next), std::min<Index>(2 * (terms_.size() - next), 32));
   }
 
   bool can_improve(Index panel) const { return !has_given_up() && bounds.any_later_reaches(panel, best.threshold()); }
@@ -132,8 +146,8 @@ class Search {
   }
 
   void finish(const Ranking& out, Index query) {
-    for (; next_ < ahead_.size() && !has_given_up(); ++next_)  // The scan ended before these.
-      deferred_.push_back({catalogue_.order[column_of(ahead_[next_])], kInfinity, value_of(ahead_[next_])});
+    for (; next_ < terms_.size() && !has_given_up(); ++next_)  // The scan ended before these.
+      deferred_.push_back({catalogue_.order[terms_[next_].position], kInfinity, terms_[next_].value});
     offer_deferred();
     if (has_given_up()) best.clear();
     best.move_to(out, query);
@@ -144,6 +158,16 @@ class Search {
 
  private:
   bool has_given_up() const { return best.threshold() > give_up_at_; }
+
+  void sort_terms(Spare& spare) {
+    if (spare.terms.empty()) return;
+    std::vector<std::uint32_t>& starts = spare.starts;
+    starts.assign(ceil_div(catalogue_.size, kBlockItems), 0);
+    for (const SparseTerm& term : spare.terms) ++starts[term.position / kBlockItems];
+    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), std::uint32_t{0});
+    terms_.resize(spare.terms.size());
+    for (const SparseTerm& term : spare.terms) terms_[starts[term.position / kBlockItems]++] = term;
+  }
 
   EIGEN_ALWAYS_INLINE float dense_score(Column item) const {
     return score(vector_, catalogue_.vectors.row(item), catalogue_.vectors.cols, catalogue_.bias[item]);
@@ -190,7 +214,7 @@ class Search {
   bool is_rough_;
   float give_up_at_;
   std::span<const Column> scored_;  // The items that the scan must pass over.
-  std::vector<Entry> ahead_;        // The sparse row, by its items' positions.
+  std::vector<SparseTerm> terms_;   // The sparse row, by its items' blocks.
   std::size_t next_ = 0;            // The first of them that the scan has not met.
   std::vector<Shortlisted> deferred_;
 };
@@ -199,7 +223,7 @@ template <int count>
 void scan(Search* const* searches, const Catalogue& catalogue, Index begin, Index end) {
   [[maybe_unused]] RoundedQuery queries[count];
   for (int q = 0; q < count; ++q) queries[q] = searches[q]->bounds.rounded();
-  alignas(64) float sparse[count][kBlockItems] = {};
+  alignas(64) float sparse[count][kBlockItems];
   for (int q = 0; q < count; ++q) searches[q]->take_sparse_terms(begin * kPanelItems, sparse[q]);
   Waiting shortlist[count * kPanelItems];
   Waiting* waiting = shortlist;
@@ -250,8 +274,7 @@ void top_n(const Queries& queries, const Catalogue& catalogue, const Filter& fil
   parallel_for(team, queries.vectors.rows, grain, [&](Index begin, Index end, int) {
     std::vector<Search> searches;
     std::vector<Search*> active;
-    std::vector<Entry> spare;
-    std::vector<float> folded;
+    Spare spare;
     searches.reserve(end - begin);
     for (Index q = begin; q < end; ++q)
       active.push_back(&searches.emplace_back(queries, q, catalogue, filter, out.items.cols,
@@ -259,7 +282,7 @@ void top_n(const Queries& queries, const Catalogue& catalogue, const Filter& fil
 
     for (Index first = 0; first < panels && !active.empty(); first += kBlockPanels) {
       std::erase_if(active, [&](const Search* search) { return !search->can_improve(first); });
-      for (Search* search : active) search->bounds.enter_block(first, folded);
+      for (Search* search : active) search->bounds.enter_block(first, search->may_skip_panels(), spare.vector);
       const Index last = std::min(panels, first + kBlockPanels);
       Index q = 0;
       for (; q + kTileQueries <= std::ssize(active); q += kTileQueries)

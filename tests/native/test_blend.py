@@ -40,6 +40,12 @@ def test_the_softmax_is_the_dense_one_on_any_threads(kernels, rng, multiples):
     assert_same_bits(found, kernels.softmax_derivatives(**case, threads=3))
 
 
+def test_candidates_are_scored_by_their_users_weights(kernels, rng):
+    case = random_candidates(rng, rng.integers(0, 9, 250), 3 * kernels.FACTOR_MULTIPLE)
+    found = kernels.score_candidates(case["indptr"], case["features"], case["weights"], 3)
+    assert_allclose(found, np.concatenate([features @ weights for features, *_, weights in each_user(case)]), atol=1e-5)
+
+
 @pytest.mark.parametrize("count", [0, 1, 7])
 def test_the_hessians_are_summed_by_the_factors_on_any_threads(kernels, rng, count):
     case = random_candidates(rng, rng.integers(0, 9, 250), 2 * kernels.FACTOR_MULTIPLE)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kithrec._native import kernels
+from kithrec._native.padding import padded_copy
 from kithrec._native.search_index import with_bias
 from kithrec._util.arrays import Array, Floats, Mask, Positions, renumbering
 from kithrec.data.sparse import SparseRows
@@ -46,11 +47,10 @@ class Offer(NamedTuple):
     def of(cls, values: SignalValues, pairs: SparseRows, columns: Positions) -> "Offer":
         return cls(pairs, columns, values.at(pairs, columns))
 
-    def scored(self, weights: Floats) -> SparseRows:
+    def scored(self, weights: Floats, threads: int) -> SparseRows:
         """Return the pairs with their scores by `weights`, which are users × all the signals."""
-        by_pair = weights[:, self.columns].repeat(self.pairs.lengths(), axis=0)
-        features = self.features[:, : len(self.columns)].astype(np.float32)
-        return self.pairs.with_values(np.einsum("js,js->j", features, by_pair))
+        arrays = self.pairs.indptr, self.features.view(np.uint16), padded_copy(weights[:, self.columns])
+        return self.pairs.with_values(kernels.score_candidates(*arrays, threads))
 
     def candidates(self, context: Floats, targets: SparseRows, others: SparseRows | None = None) -> Candidates:
         """Return the candidates of the users who have any. The scores of `others` make an outside option."""
@@ -93,6 +93,7 @@ class CandidateSearch:
             signal_set.search_vectors(searched), zeros, threads, None, signal_set.folded
         )
         self._places = renumbering(np.isin(np.arange(len(among)), searched))
+        self._allowed = among[searched]
         self._is_unsearched = among & (self._places < 0)
         self._threads = threads
 
@@ -108,9 +109,11 @@ class CandidateSearch:
         assert sparse is not None
         likes = values.likes
         size = len(self._searched)
-        terms, excluded = (one.with_columns(self._places, size) for one in (sparse, likes))
+        terms, excluded = (
+            one if size == one.n_columns else one.with_columns(self._places, size) for one in (sparse, likes)
+        )
         lists = TopN(
-            *kernels.top_n(vectors, index, excluded, None, min(n, size), self._threads, terms, None, 0, stakes)
+            *kernels.top_n(vectors, index, excluded, self._allowed, min(n, size), self._threads, terms, None, 0, stakes)
         )
         found = lists.flattened()
         best = SparseRows.from_triplets(found.queries, self._searched[found.items], 1 / found.ranks, likes.shape)
@@ -122,7 +125,8 @@ class CandidateSearch:
 
     def stakes(self, values: SignalValues, weights: Floats, targets: SparseRows) -> Floats:
         """Return the score that each user's list must reach down to, for one of their `targets` to be in it."""
-        scores = Offer.of(values, targets, np.arange(weights.shape[1], dtype=np.int32)).scored(weights).values
+        offer = Offer.of(values, targets, np.arange(weights.shape[1], dtype=np.int32))
+        scores = offer.scored(weights, self._threads).values
         scores[self._is_unsearched[targets.indices]] = np.inf  # A sparse signal may reach it.
         stakes = np.full(targets.n_rows, -np.inf, np.float32)
         np.maximum.at(stakes, targets.row_numbers(), scores)

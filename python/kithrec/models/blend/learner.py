@@ -21,7 +21,8 @@ from kithrec.signals.sources import Sources
 _SEARCHED = 100  # For each example.
 _BEST = 50
 _SEARCHED_NUMBERS = 10_000_000  # In the vectors of the items among which the best are sought.
-_BATCH_EXAMPLES = 1500
+_FIRST_EXAMPLES = 500  # They are searched several times.
+_BATCH_EXAMPLES = 1000
 _ENOUGH_HITS = 8000  # Targets among the candidates that are new items.
 _MOST_ROUNDS = 4
 _ENOUGH = 0.9  # Of the best items, the share that must have been candidates already.
@@ -62,7 +63,7 @@ class _Weights:
         return weights_at(batch.context, self.found[items][:, self._columns])
 
     def scored(self, batch: _Batch, items: int) -> SparseRows:
-        return batch.offers[items].scored(self.of_users(batch, items))
+        return batch.offers[items].scored(self.of_users(batch, items), self._threads)
 
     def fit(self, items: int, batches: Sequence[_Batch], others: Sequence[SparseRows] | None = None) -> None:
         """Fit one class's weights. Each batch's `others` are the scores of the items that its candidates vie with."""
@@ -110,8 +111,8 @@ class Learner:
             return weights.found, weights.covariances
         context = context.clip(self._contexts[LOW], self._contexts[HIGH])
         everyone = _Batch(users, context, targets, without(targets, users.batch.history.likes()), {})
-        count = -(-targets.n_rows // _BATCH_EXAMPLES)
-        rows = [np.arange(first, targets.n_rows, count) for first in range(count)]
+        order = np.random.default_rng(0).permutation(targets.n_rows)
+        rows = list(map(np.sort, np.split(order, range(_FIRST_EXAMPLES, len(order), _BATCH_EXAMPLES))))
         batches = self._learn_new(map(everyone.take, rows), weights)
 
         classes = [items for items in (BROWSED, OWN) if items in batches[0].offers]
@@ -211,9 +212,11 @@ def _own_items(users: UserBatch, sources: Sources, threads: int) -> Iterator[tup
 
 
 def _searched_items(signal_set: SignalSet) -> Positions:
-    """Choose the used items, or of a large catalogue the most used and a sample. Sparse signals reach the rest."""
+    """Choose all the items, or of a large catalogue the most used and a sample. Sparse signals reach the rest."""
     audiences = signal_set.sources.statistics.audiences
     most = _SEARCHED_NUMBERS // signal_set.search_vectors(slice(0)).shape[1]
+    if len(audiences) <= most:
+        return np.arange(len(audiences), dtype=np.int32)
     used = np.argsort(-audiences, kind="stable")[: np.count_nonzero(audiences)]
     head, tail = np.split(used, [most * 3 // 4])
     return np.sort(np.concatenate([head, np.random.default_rng(0).permutation(tail)[: most // 4]])).astype(np.int32)
