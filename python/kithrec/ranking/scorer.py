@@ -62,7 +62,7 @@ class Scorer:
         item_bias = np.pad(self.item_bias, (0, len(popularity) - self.n_items))
         item_bias[items] = bias
         patched = as_patched(self, "item_vectors").with_rows(items, vectors).settled()
-        return Scorer(patched.deferred(), item_bias, popularity, lasting=Cache(self.lasting))
+        return Scorer(patched.deferred(), item_bias, popularity, lasting=Cache(self.lasting), folded=self.folded)
 
     @property
     def n_items(self) -> int:
