@@ -102,7 +102,7 @@ class NewItemLearner:
         used = used.where(~self.is_new[used.indices])
         if not (has_both := (pairs.lengths() > 0) & (used.lengths() > 0)).any():
             return weights
-        scores = self._offer(values, pairs).scored(by_user).values
+        scores = self._offer(values, pairs).scored(by_user, self._threads).values
         gaps = each.total_scores(used.indptr, used.values) - each.total_scores(pairs.indptr, scores)
         start = np.zeros((len(weights), 1), np.float32)
         start[0] = np.median(gaps[has_both]) + math.log(_USUAL_ODDS)
