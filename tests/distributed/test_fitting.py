@@ -1,4 +1,5 @@
 import io
+from dataclasses import asdict
 
 import dask.dataframe as dd
 import numpy as np
@@ -19,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Left out")
 
 def assert_same_histories(*models):
     histories = (state_of(model).histories for model in models)
-    np.testing.assert_equal(*(one and one._replace(log=one.log and vars(one.log)) for one in histories))
+    np.testing.assert_equal(*(one and one._replace(log=one.log and asdict(one.log)) for one in histories))
 
 
 @pytest.mark.parametrize(

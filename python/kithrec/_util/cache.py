@@ -29,6 +29,6 @@ class lazy_property(Generic[_Owner, _Value]):
 
     def __get__(self, owner: _Owner, _: type | None = None) -> _Value:
         if owner is None:
-            return self
+            return self  # type: ignore[return-value]
         value = vars(owner)[self._build.__name__] = self._build(owner)
         return value

@@ -1,7 +1,7 @@
 """Each user's events in order, as a model keeps them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from kithrec._native import kernels
 from kithrec._util.array_files import checksum
 from kithrec._util.arrays import Array, Mask, Offsets, Positions, gather
-from kithrec._util.cache import Cache
+from kithrec._util.cache import Cache, lazy_property
 from kithrec._util.resources import thread_count
 from kithrec._util.threads import as_they_come, taken
 from kithrec.data import ragged
@@ -27,7 +27,6 @@ class EventLog(EventColumns):
     """A row for each user: their events, oldest first, and at one time in the order read. Dates are in microseconds."""
 
     indptr: Offsets
-    cache: Cache = field(default_factory=Cache, init=False, repr=False)  # For small facts that take a pass to find.
 
     @classmethod
     def of(cls, events: Events, n_users: int) -> "EventLog":
@@ -41,6 +40,11 @@ class EventLog(EventColumns):
     def stacked(cls, parts: Sequence["EventLog"]) -> "EventLog":
         """Put the parts' users one below the other."""
         return cls(indptr=ragged.offsets(np.concatenate([part.lengths() for part in parts])), **stacked_columns(parts))
+
+    @lazy_property
+    def cache(self) -> Cache:
+        """Small facts that take a pass over the events to find."""
+        return Cache()
 
     @property
     def n_rows(self) -> int:
