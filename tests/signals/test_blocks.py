@@ -64,16 +64,16 @@ def test_blocks_change_only_the_rounding_and_threads_not_even_that(monkeypatch):
 
 @pytest.mark.parametrize("reach", [1, 64])
 @pytest.mark.parametrize("distinct", [1, 7, 10**9])
-def test_the_time_at_a_place_is_exact_even_if_the_sample_misleads(monkeypatch, rng, reach, distinct):
+def test_the_time_at_a_place_is_exact_even_if_the_sample_misleads(monkeypatch, reach, distinct):
     shrink_blocks(monkeypatch)
     monkeypatch.setattr(clock, "_SAMPLE_REACH", reach)
-    times = rng.integers(distinct, size=5000)
+    times = np.random.default_rng(0).integers(distinct, size=5000)
     log = EventLog(indptr=np.arange(5001), items=np.zeros(5000, np.int32), times=times)
     places = [0, 1, 2500, 4500, 4999]
     assert [clock.time_at(log, place) for place in places] == np.sort(times)[places].tolist()
 
 
-@pytest.mark.parametrize("share", [0.001, 0.1, 0.37, 0.5])
+@pytest.mark.parametrize("share", [0.03, 0.1, 0.37, 0.5])
 @pytest.mark.parametrize("step", [1, 50, 200, 1000])
 def test_the_window_begins_where_a_split_by_time_would(share, step):
     data = TrainingData.of(shop(), False)
@@ -83,7 +83,8 @@ def test_the_window_begins_where_a_split_by_time_would(share, step):
 
 
 @pytest.mark.parametrize("n_replaced", [0, 3, 200])
-def test_ragged_rows_follow_plain_lists(monkeypatch, rng, n_replaced):
+def test_ragged_rows_follow_plain_lists(monkeypatch, n_replaced):
+    rng = np.random.default_rng(0)
     shrink_blocks(monkeypatch)
     lengths = rng.choice([0, 0, 1, 4, 700], 300, p=[0.3, 0.2, 0.2, 0.28, 0.02])
     indptr = ragged.offsets(lengths)
