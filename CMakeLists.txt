@@ -74,6 +74,7 @@ foreach(isa IN LISTS instruction_sets)
     cpp/neighbours/products.cpp
     cpp/neighbours/sparse_row.cpp
     cpp/rank/catalogue.cpp
+    cpp/rank/cells.cpp
     cpp/rank/selection.cpp
     cpp/rank/top_n.cpp
     cpp/rbm/lazy_rows.cpp
@@ -112,6 +113,7 @@ foreach(isa IN LISTS instruction_sets)
   pybind11_add_module(_${isa}
     cpp/bindings/als.cpp
     cpp/bindings/blend.cpp
+    cpp/bindings/cells.cpp
     cpp/bindings/core.cpp
     cpp/bindings/graph.cpp
     cpp/bindings/module.cpp

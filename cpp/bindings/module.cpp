@@ -3,6 +3,7 @@
 namespace kithrec::bindings {
 void register_als(pybind11::module_& module);
 void register_blend(pybind11::module_& module);
+void register_cells(pybind11::module_& module);
 void register_core(pybind11::module_& module);
 void register_graph(pybind11::module_& module);
 void register_neighbours(pybind11::module_& module);
@@ -13,6 +14,7 @@ void register_signals(pybind11::module_& module);
 
 PYBIND11_MODULE(KITHREC_MODULE, module) {
   kithrec::bindings::register_als(module);
+  kithrec::bindings::register_cells(module);
   kithrec::bindings::register_core(module);
   kithrec::bindings::register_graph(module);
   kithrec::bindings::register_neighbours(module);

@@ -127,6 +127,9 @@ def recorded_calls():
         ]
     layer, schedule, *_ = calls["rbm_read_out"][0]
     calls["rbm_count_samples"].append((layer, schedule, np.full((3, layer[0].shape[1] // 2), 0.5, "f4"), 2, 0, 2))
+    points = np.eye(70, 5, dtype=np.float32)
+    in_cells = points[:8], points, points[:3], as_csr(np.arange(70) % 3 == np.c_[:3]), 30, as_csr(np.eye(8, 70)), 4, 2
+    calls["top_n_in_cells"] += [in_cells, (*in_cells, np.arange(70, dtype=np.int32) % 5, 1)]
     assert all(calls.values()), [name for name in calls if not calls[name]]
     return calls | calls_of_signals()
 

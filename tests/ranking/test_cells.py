@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -17,9 +18,10 @@ def model():
 @pytest.fixture(autouse=True)
 def small_cells(monkeypatch):
     monkeypatch.setattr(similarity, "_LEAST_APPROXIMATED", 100)
-    monkeypatch.setattr(similarity, "CANDIDATES", 300)
+    monkeypatch.setattr(similarity, "_LEAST_CLUSTERED", 1000)
+    monkeypatch.setattr(cells, "_CANDIDATES_PER_ROOT", 1)
     monkeypatch.setattr(cells, "_CELL_ITEMS", 10)
-    monkeypatch.setattr(cells, "_GROUP_QUERIES", 50)
+    monkeypatch.setattr(cells, "_ASSIGNED_AT_ONCE", 700)
 
 
 @pytest.mark.filterwarnings("ignore:WMF learned no vector")
@@ -37,6 +39,18 @@ class TestApproximateSimilarItems:
     def test_it_keeps_the_rules(self, model):
         found = model.similar_items(n=6, where=[("brand", "!=", "b0")], max_per=("brand", 1), approximate=True)
         assert set(found.groupby("item")["similar"].agg(lambda ids: tuple(sorted(ids % 7)))) == {(1, 2, 3, 4, 5, 6)}
+
+    def test_diverse_lists_are_nearly_the_exact_ones(self, model):
+        exact = model.similar_items(diversity=0.3)
+        found = model.similar_items(diversity=0.3, approximate=True)
+        assert found[["item", "rank"]].equals(exact[["item", "rank"]])
+        assert 0.7 < len(found.merge(exact, on=["item", "similar"])) / len(exact) < 1
+
+    def test_equal_vectors_and_empty_cells_still_give_full_lists(self):
+        index = similarity.CosineIndex(np.eye(3, dtype=np.float32)[np.arange(1500) % 3], np.ones(1500, bool))
+        rows = np.arange(1500, dtype=np.int32)[::-1].copy()
+        found = index.nearest_to_own(rows, 5, 2, approximate=True)
+        assert (found.items == index.nearest_to_own(rows, 5, 2).items).all()
 
     def test_a_few_items_are_searched_exactly(self, model):
         assert model.similar_items(range(50), approximate=True).equals(model.similar_items(range(50)))

@@ -9,6 +9,14 @@ def top_n(scores, left_out, n):
     return [row[~banned[row]][:n].tolist() for row, banned in zip(ordered, left_out, strict=True)]
 
 
+def in_nearest_cells(queries, centres, members, candidates):
+    """Queries × items: whether the item is in one of the query's nearest cells, which hold at least `candidates`."""
+    order = np.argsort(-queries @ centres.T, axis=1)
+    sizes = members.sum(axis=1)[order]
+    is_taken = sizes.cumsum(axis=1) - sizes < candidates
+    return np.array([members[cells[taken]].any(axis=0) for cells, taken in zip(order, is_taken, strict=True)])
+
+
 def scores(vectors, item_vectors, item_bias, by_popularity, popularity, sparse):
     """Queries × items."""
     dense = vectors.astype(float) @ item_vectors.T + item_bias

@@ -85,6 +85,18 @@ def top_n(
     most_per_group: int = 0,
     give_up_at: Floats | None = None,
 ) -> tuple[Positions, Floats, Positions]: ...
+def top_n_in_cells(
+    queries: Floats,
+    items: Floats,
+    centres: Floats,
+    members: _Csr,
+    candidates: int,
+    excluded: _Csr,
+    n: int,
+    threads: int,
+    groups: Positions | None = None,
+    most_per_group: int = 0,
+) -> tuple[Positions, Floats, Positions]: ...
 def select(
     pools: _Csr, groups: _Csr, limits: Positions, vectors: Floats, diversity: float, n: int, threads: int
 ) -> Positions: ...

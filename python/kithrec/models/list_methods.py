@@ -221,8 +221,8 @@ class ListMethods(ModelBase):
             As for :meth:`recommend`. They restrict the similar items, and not those asked about, and take no
             table of pairs.
         approximate
-            Whether to search only the likeliest 20,000 items for each, which may miss some. It takes effect for 20,000
-            or more items of a catalogue over 80,000, whose exact search grows as the square of its size.
+            Whether to search only the likeliest items for each, which may miss a few. It takes effect for 20,000 or
+            more items of a catalogue over 80,000, whose exact search grows as the square of its size.
 
         Returns
         -------

@@ -1,10 +1,10 @@
-"""Approximate nearest neighbours for many queries at once, in time that grows about as their number.
+"""Approximate nearest neighbours for many queries at once.
 
-Items are clustered into small cells, and queries into groups. A group's queries vote for their nearest cells, and are
-then searched exactly among the items of the cells with the most votes.
+The items are clustered into small cells, and each query is searched for only in the cells with the nearest centres.
 """
 
-from collections.abc import Iterator
+from math import isqrt
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,54 +12,63 @@ from kithrec._native import kernels
 from kithrec._util.arrays import Array, Floats, Positions, unit_rows
 from kithrec.data.sparse import SparseRows
 from kithrec.ranking.queries import Queries
-from kithrec.ranking.scorer import Scorer
+from kithrec.ranking.results import TopN
+from kithrec.ranking.scorer import OneGroupEach, Scorer
 
-CANDIDATES = 20_000  # For each group.
+_CANDIDATES_PER_ROOT = 52  # Times the square root of the number of items, which keeps the share found about level.
+_CANDIDATES_PER_RESULT = 20
+_CELL_ITEMS = 256
+_ROUNDS = 6
+_SAMPLED_FOR_EACH = 32
+_ASSIGNED_AT_ONCE = 1 << 16
 
-_CELL_ITEMS = 100
-_GROUP_QUERIES = 1000
-_VOTES = 16  # Of each query.
-_ROUNDS = 4
-_SAMPLED_FOR_EACH = 20
+
+def candidate_count(n_items: int, n: int) -> int:
+    """Return how many of the items a query must look at, to find nearly all of its nearest `n`."""
+    return max(_CANDIDATES_PER_ROOT * isqrt(n_items), _CANDIDATES_PER_RESULT * n)
 
 
-def _nearest(vectors: Floats, centres: Floats, n: int, threads: int) -> Positions:
+class Cells(NamedTuple):
+    """Some rows of `directions`, clustered for search. The queries must have unit length too."""
+
+    directions: Floats
+    centres: Floats
+    members: SparseRows  # Cells × rows of `directions`.
+    candidates: int  # A query takes its nearest cells until they hold so many.
+
+    @classmethod
+    def of(cls, directions: Floats, rows: Array, candidates: int, threads: int) -> "Cells":
+        """Cluster those rows, by spherical k-means on a sample."""
+        count = len(rows) // _CELL_ITEMS + 1
+        sample = np.random.default_rng(0).permutation(rows)[: _SAMPLED_FOR_EACH * count]
+        centres = directions[sample[:count]]
+        for _ in range(_ROUNDS):
+            kernels.sparse_multiply(_members(directions, sample, centres, threads), directions, centres, threads)
+            centres = unit_rows(centres)
+        return cls(directions, centres, _members(directions, rows, centres, threads), candidates)
+
+    def order_of(self, rows: Positions) -> Array:
+        """Return an order of those rows that puts each cell's together, in which their search stays in cache."""
+        cells = np.zeros(len(self.directions), np.int32)
+        cells[self.members.indices] = self.members.row_numbers()
+        return np.argsort(cells[rows], kind="stable")
+
+    def top_n(
+        self, queries: Queries, n: int, excluded: SparseRows, threads: int, cap: OneGroupEach | None = None
+    ) -> TopN:
+        """Return each query's best `n` of its candidates, with their exact cosines."""
+        n = min(n, self.candidates)
+        return TopN(*kernels.top_n_in_cells(queries.vectors, *self, excluded, n, threads, *cap or ()))
+
+
+def _members(directions: Floats, rows: Array, centres: Floats, threads: int) -> SparseRows:
+    """Return centres × directions, with a one for each of `rows` at its nearest centre."""
     zeros = np.zeros(len(centres), np.float32)
-    queries = Queries(vectors, np.zeros(len(vectors), bool))
-    excluded = SparseRows.empty(len(vectors), len(centres))
-    return Scorer(centres, zeros, zeros).top_n(queries, n, excluded, None, threads).items
+    scorer = Scorer(centres, zeros, zeros)
 
+    def nearest(part: Array) -> Positions:
+        queries = Queries(directions.take(part, axis=0), np.zeros(len(part), bool))
+        return scorer.top_n(queries, 1, SparseRows.empty(len(part), len(centres)), None, threads).items[:, 0]
 
-def _members(labels: Positions, count: int, threads: int) -> SparseRows:
-    """Return the members of each cluster, as a matrix of clusters × rows."""
-    rows = SparseRows(np.arange(len(labels) + 1), labels.ravel(), np.ones(len(labels), np.float32), count)
-    return rows.transposed(threads)
-
-
-def _clusters(vectors: Floats, size: int, threads: int) -> tuple[Floats, SparseRows]:
-    """The centres and the members, by spherical k-means on a sample."""
-    count = len(vectors) // size + 1
-    sample = vectors[np.random.default_rng(0).permutation(len(vectors))[: _SAMPLED_FOR_EACH * count]]
-    centres = sample[:count].copy()
-    for _ in range(_ROUNDS):
-        kernels.sparse_multiply(
-            _members(_nearest(sample, centres, 1, threads), count, threads), sample, centres, threads
-        )
-        centres = unit_rows(centres)
-    return centres, _members(_nearest(vectors, centres, 1, threads), count, threads)
-
-
-def groups_and_candidates(queries: Floats, items: Floats, least: int, threads: int) -> Iterator[tuple[Array, Array]]:
-    """Rows of `queries`, and at least so many ascending rows of `items` to search for them. All have unit length."""
-    centres, cells = _clusters(items, _CELL_ITEMS, threads)
-    sizes = cells.lengths()
-    middles, groups = _clusters(queries, _GROUP_QUERIES, threads)
-    votes = _nearest(queries, centres, _VOTES, threads)
-    weights = 1 / np.arange(1, votes.shape[1] + 1)
-    for group in np.flatnonzero(groups.lengths()).tolist():
-        members = groups.row(group).indices
-        for rows in np.array_split(members, len(members) // (2 * _GROUP_QUERIES) + 1):
-            tally = np.bincount(votes[rows].ravel(), np.tile(weights, len(rows)), len(centres))
-            order = np.argsort(-tally - 1e-3 * np.einsum("ij,j->i", centres, middles[group]), kind="stable")
-            chosen = order[: np.searchsorted(sizes[order].cumsum(), least) + 1]
-            yield rows, np.sort(cells.take(chosen).indices)
+    cells = np.concatenate([nearest(part) for part in np.array_split(rows, len(rows) // _ASSIGNED_AT_ONCE + 1)])
+    return SparseRows.from_triplets(cells, rows, np.ones(len(rows), np.float32), (len(centres), len(directions)))

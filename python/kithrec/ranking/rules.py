@@ -10,6 +10,7 @@ import numpy as np
 from kithrec._native import kernels
 from kithrec._util.arrays import Array, Floats, Mask, Positions, gather
 from kithrec.data.sparse import SparseRows
+from kithrec.ranking.cells import Cells
 from kithrec.ranking.queries import Queries
 from kithrec.ranking.results import Results, TopN
 from kithrec.ranking.scorer import ABOVE_ALL, OneGroupEach, Scorer
@@ -42,23 +43,29 @@ class Rules:
     def only_filters(self) -> bool:
         return self.caps is None and not self.diversity
 
-    def among(self, items: Array) -> "Rules":
-        """Return the rules for a catalogue of these items alone, which are all allowed."""
-        caps = self.caps and self.caps._replace(groups=self.caps.groups.take(items))
-        return Rules(None, caps, self.diversity, None if self.directions is None else self.directions[items])
+    def top_n(
+        self, scorer: Scorer, queries: Queries, n: int, excluded: SparseRows, threads: int, cells: Cells | None = None
+    ) -> TopN:
+        """Return each query's list, which is full while enough items qualify, and exact without `diversity`.
 
-    def top_n(self, scorer: Scorer, queries: Queries, n: int, excluded: SparseRows, threads: int) -> TopN:
-        """Return each query's list, which is full while enough items qualify, and exact without `diversity`."""
+        Given `cells` of the allowed items, that holds only among each query's candidates in them.
+        """
         if len(queries.vectors) >= _QUERIES_FOR_AN_INDEX and self.allowed is not None and self.allowed.mean() < 0.8:
             scorer = self._restricted.setdefault(scorer, scorer.restricted(self.allowed))
+
+        def search(asked: Queries, depth: int, barred: SparseRows, cap: OneGroupEach | None = None) -> TopN:
+            if cells is None:
+                return scorer.top_n(asked, depth, barred, self.allowed, threads, cap)
+            return cells.top_n(asked, scorer.list_length(len(asked.vectors), depth, self.allowed), barred, threads, cap)
+
         if self.only_filters:
-            return scorer.top_n(queries, n, excluded, self.allowed, threads)
+            return search(queries, n, excluded)
         n = self.list_length(scorer, len(queries.vectors), n)
         if not self.diversity and n <= _LONGEST_CAPPED_SEARCH and self._one_group_each is not None:
-            return scorer.top_n(queries, n, excluded, self.allowed, threads, self._one_group_each)
+            return search(queries, n, excluded, self._one_group_each)
 
         def best(rows: Array, depth: int) -> Results:
-            return scorer.top_n(queries.take(rows), depth, excluded.take(rows), self.allowed, threads).flattened()
+            return search(queries.take(rows), depth, excluded.take(rows)).flattened()
 
         return self._pick_from_pools(best, len(queries.vectors), scorer.n_items, n, threads)
 

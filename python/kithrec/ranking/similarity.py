@@ -1,21 +1,20 @@
 """Nearest neighbours by cosine."""
 
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 
-from kithrec._util.arrays import Array, Floats, Mask, Positions, gather, unit_rows
-from kithrec._util.resources import thread_count, using_threads
-from kithrec._util.threads import elementwise, in_parallel, taken
+from kithrec._util.arrays import Floats, Mask, Positions, unit_rows
+from kithrec._util.threads import elementwise
 from kithrec.data.sparse import SparseRows
-from kithrec.ranking.cells import CANDIDATES, groups_and_candidates
+from kithrec.ranking.cells import Cells, candidate_count
 from kithrec.ranking.queries import Queries
 from kithrec.ranking.results import TopN
 from kithrec.ranking.rules import Rules
 from kithrec.ranking.scorer import Scorer
 
 _LEAST_APPROXIMATED = 20_000  # Fewer queries do not repay the clustering.
+_LEAST_CLUSTERED = 80_000  # Among fewer items, the exact search is nearly as quick.
 
 
 def _one_each(columns: Positions, n_columns: int) -> SparseRows:
@@ -49,34 +48,21 @@ class CosineIndex:
             rules = replace(rules, allowed=self.has_direction & (True if rules.allowed is None else rules.allowed))
         if approximate and len(rows) >= _LEAST_APPROXIMATED:
             allowed = np.flatnonzero(self.has_direction if rules.allowed is None else rules.allowed)
-            if len(allowed) > 4 * (least := max(CANDIDATES, 20 * n)):
-                return self._search_cells(rows, n, allowed, least, rules, threads)
-        return self._search(self.directions[rows], n, _one_each(rows, self._scorer.n_items), rules, threads)
+            candidates = candidate_count(len(allowed), n)
+            if len(allowed) > max(_LEAST_CLUSTERED, 3 * candidates):
+                cells = Cells.of(self.directions, allowed, candidates, threads)
+                order = cells.order_of(rows)
+                found = self._search_own(rows[order], n, rules, threads, cells)
+                places = np.argsort(order)
+                return TopN(found.items[places], found.scores[places], found.counts[places])
+        return self._search_own(rows, n, rules, threads)
 
-    def _search_cells(self, rows: Positions, n: int, allowed: Array, least: int, rules: Rules, threads: int) -> TopN:
-        found = TopN.empty(len(rows), rules.list_length(self._scorer, len(rows), n))
-        found.items[:] = -1
-        found.scores[:] = 0
-        queries = taken(self.directions, rows)
+    def _search_own(self, rows: Positions, n: int, rules: Rules, threads: int, cells: Cells | None = None) -> TopN:
+        return self._search(self.directions[rows], n, _one_each(rows, self._scorer.n_items), rules, threads, cells)
 
-        def search(job: tuple[Array, Array]) -> None:
-            group, places = job
-            items = allowed[places]
-            own = np.searchsorted(items, rows[group]).clip(max=len(items) - 1).astype(np.int32)
-            itself = _one_each(own, len(items)).where(items[own] == rows[group])
-            zeros = np.zeros(len(items), np.float32)
-            scorer = Scorer(self.directions.take(items, axis=0), zeros, zeros)
-            asked = Queries(queries[group], np.zeros(len(group), bool))
-            best, scores, found.counts[group] = rules.among(items).top_n(scorer, asked, n, itself, thread_count())
-            found.items[group, : best.shape[1]] = gather(items, best.ravel(), -1).reshape(best.shape)
-            found.scores[group, : best.shape[1]] = scores.clip(-1, 1)
-
-        jobs = groups_and_candidates(queries, taken(self.directions, allowed), least, threads)
-        with using_threads(threads):
-            while some := list(islice(jobs, 32 * threads)):
-                in_parallel(search, some)
-        return found
-
-    def _search(self, directions: Floats, n: int, excluded: SparseRows, rules: Rules, threads: int) -> TopN:
-        found = rules.top_n(self._scorer, Queries(directions, np.zeros(len(directions), bool)), n, excluded, threads)
+    def _search(
+        self, directions: Floats, n: int, excluded: SparseRows, rules: Rules, threads: int, cells: Cells | None = None
+    ) -> TopN:
+        queries = Queries(directions, np.zeros(len(directions), bool))
+        found = rules.top_n(self._scorer, queries, n, excluded, threads, cells)
         return found._replace(scores=np.clip(found.scores, -1, 1))
