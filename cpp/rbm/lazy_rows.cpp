@@ -1,7 +1,5 @@
 #include "rbm/lazy_rows.hpp"
 
-#include <utility>
-
 namespace kithrec::rbm {
 
 using namespace simd;
@@ -48,28 +46,27 @@ void LazyRows::catch_up(Index unit, Index step) const {
   weights_.steps[unit] = step;
 }
 
+// The rule is linear, so a step is an idle one, and then rate·gradient more in both the velocity and the weight.
 void LazyRows::update(Index unit, Index step, const float* gradient, float bias_gradient, float scale) const {
-  const Drift d = missed(unit, step);
-  const Packet push = broadcast(schedule_.rate * scale);
-  const Packet pull = broadcast(-schedule_.rate * schedule_.decay);
-  const Packet momentum = broadcast(schedule_.momentum);
+  const Drift d = missed(unit, step + 1);
+  const float rate = schedule_.rate * scale;
+  const Packet rates = broadcast(rate);
   float* w = weights_.rows.row(unit);
   float* v = w + width();
-  float* scalars = weights_.scalars.row(unit);
   Packet positive_weights = zero();
   Packet positive_velocities = zero();
   each_packet(unit, d, [&](Index k, Packet weight, Packet velocity) {
-    velocity = madd(momentum, velocity, madd(push, load(gradient + k), mul(pull, weight)));
-    weight = add(weight, velocity);
+    const Packet push = load(gradient + k);
+    velocity = madd(rates, push, velocity);
+    weight = madd(rates, push, weight);
     store(v + k, velocity);
     store(w + k, weight);
     positive_weights = add(positive_weights, max(weight, zero()));
     positive_velocities = add(positive_velocities, max(velocity, zero()));
   });
-  drift_bias(unit, d);
-  scalars[Weights::kBiasVelocity] =
-      schedule_.momentum * scalars[Weights::kBiasVelocity] + schedule_.rate * scale * bias_gradient;
-  scalars[Weights::kBias] += scalars[Weights::kBiasVelocity];
+  float* scalars = weights_.scalars.row(unit);
+  scalars[Weights::kBias] += d.bias_wv * scalars[Weights::kBiasVelocity] + rate * bias_gradient;
+  scalars[Weights::kBiasVelocity] = d.bias_vv * scalars[Weights::kBiasVelocity] + rate * bias_gradient;
   weights_.steps[unit] = step + 1;
   set_ceiling(unit, positive_weights, positive_velocities);
 }
@@ -94,14 +91,19 @@ void LazyRows::set_ceiling(Index unit, Packet positive_weights, Packet positive_
   scalars[Weights::kCeiling] = scalars[Weights::kBias] + rise + kRoundingSlack * (1 + rise);
 }
 
+void GradientTerms::grow() {
+  terms_.resize(2 * terms_.size() + 1024);
+  touched_.resize(terms_.size());
+}
+
 void GradientTerms::apply(Column unit, const LazyRows& rows, Index step, float scale, float* scratch) const {
   const Term* term = &terms_[std::exchange(heads_[unit], -1)];
   if (term->next < 0) return rows.update(unit, step, term->vector, term->bias, scale);
   float bias = term->bias;
   for (const float* sum = term->vector; term->next >= 0; sum = scratch) {
     term = &terms_[term->next];
-    for (Index k = 0, n = rows.width(); k < n; k += kLanes)
-      store(scratch + k, simd::add(load(sum + k), load(term->vector + k)));
+    const float* more = term->vector;
+    along(rows.width(), [&](Index k) { store(scratch + k, simd::add(load(sum + k), load(more + k))); });
     bias += term->bias;
   }
   rows.update(unit, step, scratch, bias, scale);

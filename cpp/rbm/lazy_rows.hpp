@@ -5,6 +5,7 @@
 #pragma once
 
 #include <array>
+#include <utility>
 #include <vector>
 
 #include "core/views.hpp"
@@ -42,8 +43,11 @@ class LazyRows {
   // If not, an idle weight swings past zero, and a ceiling holds for one step only.
   bool ceilings_last() const;
 
-  void prefetch(Index unit) const {
-    simd::prefetch(row(unit), weights_.rows.cols);
+  EIGEN_ALWAYS_INLINE void prefetch(Index unit) const {
+    const float* w = row(unit);
+    const float* v = w + width();
+    along<16>(width(), [&](Index k) { simd::prefetch(w + k, 1); });
+    along<16>(width(), [&](Index k) { simd::prefetch(v + k, 1); });
     simd::prefetch(weights_.scalars.row(unit), 1);
     simd::prefetch(reinterpret_cast<const float*>(weights_.steps + unit), 1);
   }
@@ -57,7 +61,6 @@ class LazyRows {
 
   // out += the row's weights as of `step`.
   EIGEN_ALWAYS_INLINE void add_to(Index unit, Index step, float* out) const {
-    if (weights_.steps[unit] == step) return add_scaled(1, row(unit), out, width());
     each_packet(unit, missed(unit, step), [&](Index k, simd::Packet weight, simd::Packet) {
       simd::store(out + k, simd::add(simd::load(out + k), weight));
     });
@@ -99,11 +102,11 @@ class LazyRows {
     const Packet wv = broadcast(d.wv);
     const Packet vw = broadcast(d.vw);
     const Packet vv = broadcast(d.vv);
-    for (Index k = 0; k < n; k += kLanes) {
+    along(n, [&](Index k) {
       const Packet weight = load(w + k);
       const Packet velocity = load(v + k);
       body(k, add(weight, madd(ww, weight, mul(wv, velocity))), madd(vw, weight, mul(vv, velocity)));
-    }
+    });
   }
 
   void drift_bias(Index unit, const Drift& d) const;
@@ -122,21 +125,22 @@ class GradientTerms {
   explicit GradientTerms(Index* heads) : heads_(heads) {}
 
   // `vector` is read only when the row is applied.
-  void add(Column unit, const float* vector, float bias) {
-    if (heads_[unit] < 0) touched_.push_back(unit);
-    terms_.push_back({vector, heads_[unit], bias});
-    heads_[unit] = std::ssize(terms_) - 1;
+  EIGEN_ALWAYS_INLINE void add(Column unit, const float* vector, float bias) {
+    if (size_ == std::ssize(terms_)) grow();
+    const Index next = std::exchange(heads_[unit], size_);
+    terms_[size_++] = {vector, next, bias};
+    touched_[touched_size_] = unit;
+    touched_size_ += next < 0;  // A branch here could not be predicted.
   }
 
-  const std::vector<Column>& touched() const { return touched_; }
+  std::span<const Column> touched() const { return std::span(touched_).first(touched_size_); }
+
+  void prefetch(Column unit) const { simd::prefetch(reinterpret_cast<const float*>(heads_ + unit), 1); }
 
   // Updates a touched row with the sum of its terms. `scratch` has room for a row.
   void apply(Column unit, const LazyRows& rows, Index step, float scale, float* scratch) const;
 
-  void clear() {
-    terms_.clear();
-    touched_.clear();
-  }
+  void clear() { size_ = touched_size_ = 0; }
 
  private:
   struct Term {
@@ -145,7 +149,11 @@ class GradientTerms {
     float bias;
   };
 
+  void grow();
+
   Index* heads_;
+  Index size_ = 0;
+  Index touched_size_ = 0;
   std::vector<Term> terms_;
   std::vector<Column> touched_;
 };

@@ -32,13 +32,30 @@ void each_user(const Epoch& epoch, const Team& team, Index users, int phase, Bod
   });
 }
 
-template <class Gradient>
-void update_bias(const Middle& middle, const Schedule& schedule, const Gradient& by_user) {
-  auto bias = as_eigen(middle.bias);
-  bias.row(1) *= schedule.momentum;
-  for (Index user = 0; user < by_user.rows(); ++user) {
-    bias.row(1) += schedule.rate / static_cast<float>(by_user.rows()) * by_user.row(user);
+// A sum over a batch's users. Each task of `each_user` adds up its own, so that few rows pass between cores.
+class BatchSum {
+ public:
+  BatchSum(Index most_users, Index width) : by_task_(RowMatrix::Zero(ceil_div(most_users, kUsersPerTask), width)) {}
+
+  void add(Index user, float scale, const float* row) {
+    add_scaled(scale, row, by_task_.row(user / kUsersPerTask).data(), by_task_.cols());
   }
+
+  // Returns the mean, and starts again.
+  Eigen::RowVectorXf take_mean(Index users) {
+    Eigen::RowVectorXf total = Eigen::RowVectorXf::Zero(by_task_.cols());
+    for (const auto row : by_task_.rowwise()) total += row;
+    by_task_.setZero();
+    return total / static_cast<float>(users);
+  }
+
+ private:
+  RowMatrix by_task_;
+};
+
+void update_bias(const Middle& middle, const Schedule& schedule, const Eigen::RowVectorXf& gradient) {
+  auto bias = as_eigen(middle.bias);
+  bias.row(1) = schedule.momentum * bias.row(1) + schedule.rate * gradient;
   bias.row(0) += bias.row(1);
 }
 
@@ -60,7 +77,7 @@ class ContrastiveDivergence {
         means_(largest_batch(epoch), width_),
         positive_(means_.rows(), width_),
         negative_(means_.rows(), width_),
-        slopes_(width_) {
+        sum_(means_.rows(), width_) {
     if (top) {
       top_layer_.emplace(top->weights, epoch.schedule, top->units);
       fields_.resize(means_.rows());
@@ -74,9 +91,8 @@ class ContrastiveDivergence {
     visible_.clamp(data, batch, now, view(positive_));
     each_user(epoch_, user_team_, users, 0, [&](Index user, RandomStream& stream) { infer(user, stream); });
 
-    slopes_.setZero();
-    for (Index user = 0; user < users; ++user) slopes_ += means_.row(user);
-    for (float& slope : slopes_) slope = middle_.sparsity.slope(slope / static_cast<float>(users), users, users);
+    slopes_ = sum_.take_mean(users);
+    for (float& slope : slopes_) slope = middle_.sparsity.slope(slope, users, users);
     if (top_) top_layer_->find_slopes(top_->sparsity);
 
     for (int sweep = 1; sweep <= epoch_.gibbs_steps; ++sweep) {
@@ -90,7 +106,7 @@ class ContrastiveDivergence {
 
     visible_.update(now, 1 / static_cast<float>(users));
     if (top_) top_layer_->update(now, 1 / static_cast<float>(users), user_team_);
-    update_bias(middle_, epoch_.schedule, positive_.topRows(users) + negative_.topRows(users));
+    update_bias(middle_, epoch_.schedule, sum_.take_mean(users));
   }
 
  private:
@@ -113,6 +129,7 @@ class ContrastiveDivergence {
     } else {
       sigmoid(means, means, middle_.factors, width_);
     }
+    sum_.add(user, 1, means);
     states_.draw(user, means, stream);
   }
 
@@ -151,6 +168,8 @@ class ContrastiveDivergence {
       }
     }
     negative_.row(user) *= -1;
+    sum_.add(user, 1, positive_.row(user).data());
+    sum_.add(user, 1, middle);
   }
 
   const float input_scale_;
@@ -166,6 +185,7 @@ class ContrastiveDivergence {
   RowMatrix means_;
   RowMatrix positive_;
   RowMatrix negative_;
+  BatchSum sum_;  // Of the means, and then of the bias's gradient.
   Eigen::RowVectorXf slopes_;
 };
 
@@ -182,6 +202,7 @@ void pretrain_top(ConstMatrix activations, const Middle& middle, const Top& top,
   TopLayer layer(top.weights, epoch.schedule, top.units);
   RowMatrix inputs(largest_batch(epoch), width);
   RowMatrix states(largest_batch(epoch), width);
+  BatchSum by_bias(largest_batch(epoch), width);
   each_batch(epoch, team, [&](std::span<const Column> batch) {
     const Index users = std::ssize(batch);
     layer.begin(batch, *epoch.step);
@@ -208,10 +229,11 @@ void pretrain_top(ConstMatrix activations, const Middle& middle, const Top& top,
         own.count(j, own.means[j] * (1 + own.slopes[j] * (1 - own.means[j])), observed);
         own.count(j, -own.probability(j, state), state);
       }
-      inputs.row(user) = as_eigen(activations).row(batch[user]) - states.row(user);
+      by_bias.add(user, 1, observed);
+      by_bias.add(user, -1, state);
     });
     layer.update(*epoch.step, 1 / static_cast<float>(users), team);
-    update_bias(middle, epoch.schedule, inputs.topRows(users));
+    update_bias(middle, epoch.schedule, by_bias.take_mean(users));
   });
 }
 

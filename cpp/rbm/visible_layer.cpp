@@ -17,9 +17,11 @@ int log2_parts_for(Index units) {
 
 }  // namespace
 
+// Each thread goes back and forth over its own parts, so it starts with the one that is still in its cache.
 template <class Body>
 void VisibleLayer::each_part(Body&& body) {
-  parallel_for(team_, std::ssize(parts_), 1, [&](Index part, Index, int) { body(*parts_[part]); });
+  turn_ ^= parts_.size() - std::bit_ceil(static_cast<std::size_t>(team_.threads));
+  parallel_for(team_, std::ssize(parts_), 1, [&](Index part, Index, int) { body(*parts_[part ^ turn_]); });
 }
 
 VisibleLayer::VisibleLayer(const Weights& weights, const Schedule& schedule, Index most_users, std::uint64_t seed,
@@ -36,7 +38,7 @@ VisibleLayer::VisibleLayer(const Weights& weights, const Schedule& schedule, Ind
   }
   parallel_for(team_, std::ssize(parts_), 1, [&](Index part, Index, int) {
     const RandomStream stream{seed, static_cast<std::uint64_t>(step), static_cast<std::uint64_t>(part)};
-    parts_[part].reset(new Part{Sampler(rows_, part, log2_parts_, most_users, stream),
+    parts_[part].reset(new Part{Sampler(rows_, part, log2_parts_, stream),
                                 GradientTerms(heads_.data()),
                                 {},
                                 RowMatrix(most_users, rows_.width()),
@@ -45,16 +47,21 @@ VisibleLayer::VisibleLayer(const Weights& weights, const Schedule& schedule, Ind
 }
 
 void VisibleLayer::clamp(const Csr& data, std::span<const Column> users, Index step, ConstMatrix terms) {
-  for (auto& part : parts_) part->active.clear();
-  for (Column user = 0; user < std::ssize(users); ++user) {
-    for (Index j = data.indptr[users[user]]; j < data.indptr[users[user] + 1]; ++j) {
-      parts_[data.indices[j] / Sampler::kBlock & (parts_.size() - 1)]->active.push_back({data.indices[j], user});
-    }
-  }
+  Index pairs = 0;
+  for (const Column user : users) pairs += std::ssize(data.row(user));
   each_part([&](Part& part) {
+    part.active.resize(pairs);
+    Index count = 0;
+    for (Column user = 0; user < std::ssize(users); ++user) {
+      for (const Column unit : data.row(users[user])) {
+        part.active[count] = {unit, user};
+        count += part.sampler.has(unit);
+      }
+    }
+    part.active.resize(count);
     part.inputs.setZero();
-    for (Index j = 0, count = std::ssize(part.active); j < count; ++j) {
-      if (j + kPrefetchDistance < count) rows_.prefetch(part.active[j + kPrefetchDistance].unit);
+    for (Index j = 0; j < count; ++j) {
+      if (j + kPrefetchDistance < count) prefetch(part, part.active[j + kPrefetchDistance].unit);
       const auto [unit, user] = part.active[j];
       rows_.add_to(unit, step, part.inputs.row(user).data());
       part.terms.add(unit, terms.row(user), 1);
@@ -77,19 +84,19 @@ void VisibleLayer::add_input(Index user, float scale, float* out) const {
 
 void VisibleLayer::update(Index step, float scale) {
   each_part([&](Part& part) {
-    const std::vector<Column>& touched = part.terms.touched();
+    const auto touched = part.terms.touched();
     for (Index j = 0, count = std::ssize(touched); j < count; ++j) {
-      if (j + kPrefetchDistance < count) rows_.prefetch(touched[j + kPrefetchDistance]);
+      if (j + kPrefetchDistance < count) prefetch(part, touched[j + kPrefetchDistance]);
       part.terms.apply(touched[j], rows_, step, scale, part.scratch.data());
     }
-    part.sampler.reschedule(touched);
+    part.sampler.renew_hazards(touched);
     part.terms.clear();
     if (rows_.ceilings_last()) return;
     for (const Column unit : part.sampler.units()) {
       rows_.catch_up(unit, step + 1);
       rows_.renew_ceiling(unit);
     }
-    part.sampler.reschedule(part.sampler.units());
+    part.sampler.renew_hazards(part.sampler.units());
   });
 }
 

@@ -48,9 +48,15 @@ class VisibleLayer {
   template <class Body>
   void each_part(Body&& body);
 
+  EIGEN_ALWAYS_INLINE void prefetch(const Part& part, Column unit) const {
+    rows_.prefetch(unit);
+    part.terms.prefetch(unit);
+  }
+
   LazyRows rows_;
   int log2_parts_;
   Team team_;
+  std::size_t turn_ = 0;
   std::vector<Index> heads_;
   std::vector<std::unique_ptr<Part>> parts_;
 };

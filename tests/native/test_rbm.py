@@ -63,14 +63,23 @@ def test_visible_samples_follow_the_energy_function(kernels, rng):
     assert_binomial(counts, 100_000, np.array([rbm.visible_given(machine, h) for h in rbm.states(3)]))
 
 
-@pytest.mark.parametrize("scale", [0.01, 0.3, 3])
+@pytest.mark.parametrize(("factors", "scale"), [(13, 0.01), (13, 0.3), (13, 3), (100, 0.1)])
 @pytest.mark.slow
-def test_sample_frequencies_match_the_dense_probabilities(kernels, rng, scale):
+def test_sample_frequencies_match_the_dense_probabilities(kernels, rng, factors, scale):
     """Enough units for several parts, on both sides of the switch from thinning to tiles."""
-    weights = rng.normal(0, scale, (4500, 13))
+    weights = rng.normal(0, scale, (4500, factors))
     bias = rng.uniform(-11, -1, 4500)
-    hidden = rng.random((9, 13)) < 0.5
+    hidden = rng.random((9, factors)) < 0.5
     assert_binomial(sampled(kernels, weights, bias, hidden, 3000), 3000, expit(hidden @ weights.T + bias))
+
+
+def test_rounding_a_tile_loses_no_samples(kernels, rng):
+    """The biases cancel weights so large that each one's rounding is a good part of what is left."""
+    weights = rng.integers(-100, 400, (150, 100)).astype(float)
+    hidden = np.tile(rng.random(100) < 0.5, (7, 1))
+    inputs = rng.integers(-5, 3, 150)
+    counts = sampled(kernels, weights, inputs - weights @ hidden[0], hidden, 500)
+    assert_binomial(counts, 500, np.tile(expit(inputs), (7, 1)))
 
 
 @pytest.mark.parametrize("schedule", [(0.1, 0.9, 0.02), (1, 0.9, 0.3)], ids=["lazy", "eager"])
@@ -165,13 +174,13 @@ def test_each_penalty_matches_finite_differences(kernels, rng, top, sparsity):
 @pytest.mark.parametrize(
     "schedule", [(0.01, 0.8, 0.1), (0.02, 0, 0.5), (0.05, 0.9, 1)], ids=["lazy", "no momentum", "eager"]
 )
-@pytest.mark.parametrize("top", [0, 30], ids=["RBM", "Deep"])
-def test_lazy_updates_match_eager_ones(kernels, rng, schedule, top):
+@pytest.mark.parametrize(("top", "factors"), [(0, 5), (30, 5), (0, 100)], ids=["RBM", "Deep", "RBM of 100"])
+def test_lazy_updates_match_eager_ones(kernels, rng, schedule, top, factors):
     """Huge biases make every sample certain. Some rows wait hundreds of steps between gradients."""
-    huge = 50 + 600 * schedule[0] / (1 - schedule[1])  # More than 600 steps can wear down.
+    huge = 10 * factors + 600 * (factors / 5) * schedule[0] / (1 - schedule[1])  # More than 600 steps can wear down.
     on = np.arange(40) < 2
     top_on = np.arange(top) % 2 == 0
-    machine = Machine.random(rng, 40, 5, top, 0.3)._replace(
+    machine = Machine.random(rng, 40, factors, top, 0.3)._replace(
         visible_bias=np.where(on, huge, -huge), top_bias=np.where(top_on, 60.0, -60)
     )
     data = rng.random((1200, 40)) < np.geomspace(0.5, 0.001, 40)
