@@ -292,3 +292,11 @@ def test_two_workers_agree_and_record_everything_through_a_restart(folder, addre
     assert server.each_worker(lambda: variants("user", range(12))) == [expected] * 2
     stop()
     assert len({row.experiment for row in rows(address)}) == 1
+
+
+@pytest.mark.parametrize(
+    ("seconds", "is_behind", "pause"),
+    [(0.005, False, 0.05), (0.1, False, 0.4), (0.1, True, 0.2), (0.5, False, 1), (30, False, 2), (30, True, 2)],
+)
+def test_a_quick_store_gets_batches_often_and_a_slow_one_is_left_to_events(seconds, is_behind, pause):
+    assert recorder.pause_after(seconds, is_behind) == pytest.approx(pause)

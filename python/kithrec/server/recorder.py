@@ -18,8 +18,7 @@ MOST_BYTES = 32 << 20  # Of the queue: some 50,000 lists of ten.
 _BATCH_BYTES = 2 << 20
 _BYTES_BESIDE_TEXTS = 500
 
-# Seconds between batches. After a slow one it is longer, which leaves the store to posted events most of the time.
-_LEAST_PAUSE = 0.4
+_USUAL_PAUSE = 0.4  # Seconds between batches.
 _LONGEST_PAUSE = 2.0
 _SECONDS_TO_FINISH = 5.0
 _PRUNE_EVERY = 600.0
@@ -29,6 +28,16 @@ _log = logging.getLogger("kithrec")
 
 def _size(one: ServedList) -> int:
     return _BYTES_BESIDE_TEXTS + len(one.items) + len(one.user or "") + len(one.visitor or "")
+
+
+def pause_after(seconds: float, is_behind: bool) -> float:
+    """Return the seconds to wait after a batch that took so many.
+
+    Requests queue up behind a batch, and that sets their 99th percentile, so a quick store gets small batches often.
+    A slow one is left to posted events most of the time.
+    """
+    usual = 0 if is_behind else min(10 * seconds, _USUAL_PAUSE)
+    return min(max(2 * seconds, usual), _LONGEST_PAUSE)
 
 
 class Recorder:
@@ -63,7 +72,7 @@ class Recorder:
             self._store_batch()
             ended = time.monotonic()
             is_behind = self._bytes > _BATCH_BYTES and not self._fault
-            self._due = ended + min(max(2 * (ended - started), 0 if is_behind else _LEAST_PAUSE), _LONGEST_PAUSE)
+            self._due = ended + pause_after(ended - started, is_behind)
         with self._lock:
             self._metrics.lists_waiting.set(len(self._queue))
 

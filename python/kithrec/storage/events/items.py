@@ -12,6 +12,7 @@ from kithrec.storage.events.tables import ITEMS, TAKE_LOCK
 from kithrec.training.posted_items import ItemChange
 
 _LAST = sql.select(sql.func.coalesce(sql.func.max(ITEMS.c.number), 0))
+_AFTER = sql.select(ITEMS).where(ITEMS.c.number > sql.bindparam("after")).order_by(ITEMS.c.number)
 _REMOVAL = sql.delete(ITEMS).where(ITEMS.c.item_id == sql.bindparam("item"), ITEMS.c.field == sql.bindparam("name"))
 
 
@@ -32,7 +33,7 @@ def store_changes(store: EventStore, cells: Mapping[tuple[str, str], Any]) -> No
 def changes_after(store: EventStore, number: int) -> list[ItemChange]:
     """Return the changes of the posts past that `number`, oldest first."""
     with store.transaction() as connection:
-        if not number and not sql.inspect(connection).has_table(ITEMS.name):  # Version 1 has none.
+        if store.may_be_outdated and not sql.inspect(connection).has_table(ITEMS.name):  # Version 1 has none.
             return []
-        rows = connection.execute(sql.select(ITEMS).where(ITEMS.c.number > number).order_by(ITEMS.c.number)).all()
+        rows = connection.execute(_AFTER, {"after": number}).all()
     return [ItemChange(item, field, json.loads(value), *post) for item, field, value, *post in rows]

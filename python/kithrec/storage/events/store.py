@@ -54,7 +54,7 @@ class EventStore:
         self._creates = creates
         self._file_mode = file_mode
         self._is_checked = False
-        self._is_outdated = False
+        self.may_be_outdated = False  # Known once a transaction has begun. Another process may have migrated it since.
         self._inode: int | None = None
         self._writer = ""
         self._written = 0, 0  # The process that last wrote through this object, and its last number.
@@ -80,10 +80,10 @@ class EventStore:
         try:
             if not self._is_checked:
                 self._check()
-            if migrates and self._is_outdated:
+            if migrates and self.may_be_outdated:
                 with self._engine.begin() as connection:
                     tables.migrate(connection)
-                self._is_outdated = False
+                self.may_be_outdated = False
             with self._engine.begin() as connection:
                 self._require_same_file()
                 yield connection
@@ -121,7 +121,7 @@ class EventStore:
         if file is not None:
             self._leave_write_ahead_log()
             self._inode = file.stat().st_ino
-        self._is_outdated = version != SCHEMA_VERSION
+        self.may_be_outdated = version != SCHEMA_VERSION
         self._is_checked = True
 
     def _leave_write_ahead_log(self) -> None:
