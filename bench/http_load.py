@@ -33,7 +33,9 @@ def running(*arguments: Any, env: dict[str, str] | None = None) -> Iterator[Serv
     command = [sys.executable, *map(str, arguments), "--port", str(port)]
     with subprocess.Popen(command, env=env, stderr=subprocess.DEVNULL) as process:
         try:
-            while process.poll() is None and not asyncio.run(_is_ready(port)):
+            while not asyncio.run(_is_ready(port)):
+                if process.poll() is not None:
+                    raise RuntimeError(f"The server ended with status {process.returncode}: {' '.join(command)}")
                 time.sleep(0.1)
             yield Server(port, process)
         finally:
