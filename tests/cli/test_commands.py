@@ -125,6 +125,12 @@ def test_info_and_help(cli):
     assert cli("").out == cli("--help").out
 
 
+def test_the_list_of_commands_has_each_ones_whole_first_sentence(cli):
+    listed = " ".join(cli("--help").out.partition("Commands:")[2].split())
+    assert "..." not in listed
+    assert "serve Serve a model over HTTP, with a page to explore it. report" in listed
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [

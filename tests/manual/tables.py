@@ -118,14 +118,15 @@ def flags_page():
         context = typer.Context(command)
         for parameter in command.params:
             if record := parameter.get_help_record(context):
-                owners[f"`{record[0]}`", _prose(record[1])].append(name)
+                spelling = re.sub(r" <(str|list\[str])>$", "", record[0])  # An argument's Python type.
+                owners[f"`{spelling}`", _prose(record[1])].append(name)
     groups = defaultdict(list)
     for row, commands in owners.items():
         groups[tuple(commands)].append(row)
     parts = [
         "# Flags",
         _MADE,
-        "[The command line](command-line.md) has the rules. Those that commands share come after each one's own.",
+        "[The command line](command-line.md) has the rules. Flags that several commands share come last.",
     ]
     for commands in sorted(groups, key=lambda commands: len(commands) > 1):
         parts += [f"## {', '.join(commands)}", _table(["Flag", "Meaning"], groups[commands])]

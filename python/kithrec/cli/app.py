@@ -70,7 +70,8 @@ for command in (
     reproduce,
     info,
 ):
-    app.command(cls=FitCommand if command is fit else None)(command)
+    summary = re.split(r"(?<=\.)\s", str(command.__doc__))[0]  # Click would cut it off at the terminal's edge.
+    app.command(cls=FitCommand if command is fit else None, short_help=summary)(command)
 
 
 @app.callback(invoke_without_command=True)

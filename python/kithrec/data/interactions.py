@@ -202,7 +202,7 @@ class Interactions:
         item_features, user_features : optional
             A file or a table with a row for each item, or user. One found only there gets an empty column or row.
         item_feature_id, user_feature_id : str or int, optional
-            Its column of IDs. By default the first, or a pandas table's named index.
+            Its column of IDs. By default the one with the most of the events' IDs, which may be a named index.
         item_feature_kinds, user_feature_kinds : mapping, optional
             The kind of some of its columns: "category", "tags", "number", "date", "text", "vector" or "ignore". The
             others are inferred, and `item_features` and `user_features` show the result.

@@ -20,21 +20,21 @@ _SECONDS_TO_WAIT = 300
 
 
 class Course(BaseModel):
-    title: str
-    days: list[str]
-    estimate: list[float]
-    low: list[float]
-    high: list[float]
+    title: str = Field(description="The measure, the variant and the control.")
+    days: list[str] = Field(description="Dates in UTC, from the first with an interval.")
+    estimate: list[float] = Field(description="The variant's value less the control's, as it stood each day.")
+    low: list[float] = Field(description="The lower end of each day's interval.")
+    high: list[float] = Field(description="The upper end of each day's interval.")
 
 
 class SlotReport(BaseModel):
-    title: str
-    notes: list[str]
-    header: list[str]
-    rows: list[list[str]]
-    measure: str | None
-    courses: list[Course]
-    verdict: str | None
+    title: str = Field(description="The slot's name.")
+    notes: list[str] = Field(description="When it was served, its split, and what was not counted.")
+    header: list[str] = Field(description="The names of the table's columns.")
+    rows: list[list[str]] = Field(description="The table's cells, with a row for each measure and variant.")
+    measure: str | None = Field(description="The measure that decides. Null if the slot has no variants.")
+    courses: list[Course] = Field(description="One for each variant whose difference from the control has an interval.")
+    verdict: str | None = Field(description="Which variant is better, in a sentence. Null if the slot has none.")
 
 
 class Report(BaseModel):

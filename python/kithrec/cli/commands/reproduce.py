@@ -18,9 +18,11 @@ def reproduce(
     ] = None,
     splits: Annotated[
         int | None,
-        Option(metavar="N", min=2, max=100, help="[default: 10 for social, 5 for documents; fewer with --quick]"),
+        Option(
+            metavar="N", min=2, max=100, help="How many. [default: 10 for social, 5 for documents; fewer with --quick]"
+        ),
     ] = None,
-    quick: Annotated[bool, Option("--quick", help="A small trial: minutes in place of an hour.")] = False,
+    quick: Annotated[bool, Option("--quick", help="A small trial, which takes minutes.")] = False,
 ) -> None:
     """Rerun a paper's experiments. Run it again to resume."""
     from kithrec._util.limits import Choice

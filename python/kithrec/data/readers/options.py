@@ -93,10 +93,10 @@ class FeatureOptions:
     """The tables that describe items and users."""
 
     item_features: Any = _option(None, "FILE", "The catalogue: a table with a row for each item.")
-    item_feature_id: Column | None = _option(None, "COLUMN", "Its column of IDs. [default: first]")
+    item_feature_id: Column | None = _option(None, "COLUMN", "Its column of IDs. [default: that with the log's items]")
     item_feature_kinds: Mapping[Any, str] | None = _option(None, "COLUMN=KIND,...", _KINDS_HELP, list[str])
     user_features: Any = _option(None, "FILE", "A table with a row for each user.")
-    user_feature_id: Column | None = _option(None, "COLUMN", "Its column of IDs. [default: first]")
+    user_feature_id: Column | None = _option(None, "COLUMN", "Its column of IDs. [default: that with the log's users]")
     user_feature_kinds: Mapping[Any, str] | None = _option(None, "COLUMN=KIND,...", _KINDS_HELP, list[str])
     feature_decimal: Literal[".", ","] | None = _option(None, ".|,", "--decimal, for the features alone.")
 
