@@ -21,6 +21,7 @@ from kithrec._util.database_addresses import parsed
 from kithrec.errors import EventStoreError
 from kithrec.server.pending import Pending
 from kithrec.storage.events import engines, tables
+from kithrec.storage.events.items import changes_after, store_changes
 from kithrec.storage.events.store import EventStore
 from kithrec.storage.events.tables import SCHEMA_VERSION
 from tests import stores
@@ -112,6 +113,15 @@ def test_writers_that_start_together_migrate_once_and_a_reader_follows(version_1
         assert sorted(one.basket for one in reader.latest_of("u", 0, 7, 10)) == list("0123")
     assert stored(version_1)[:3] == EVENTS_OF_VERSION_1
     assert layout(version_1)[0] == SCHEMA_VERSION
+
+
+def test_a_reader_sees_posted_items_once_another_has_migrated_the_store(version_1):
+    with EventStore(version_1) as reader, EventStore(version_1) as writer:
+        assert changes_after(reader, 0) == []
+        store_changes(writer, {("tea", "stock"): 3})
+        (change,) = changes_after(reader, 0)
+        assert change[:3] == ("tea", "stock", 3)
+        assert changes_after(reader, change.number) == changes_after(writer, change.number) == []
 
 
 def test_a_migration_that_fails_changes_nothing(version_1, monkeypatch):
