@@ -14,7 +14,7 @@ namespace {
 using rank::kPanelItems;
 
 // The vectors, bias, panels, terms and order.
-using CatalogueTuple = std::tuple<py::array, py::array, py::array, py::array, py::array>;
+using CatalogueTuple = std::tuple<py::object, py::array, py::array, py::array, py::array>;
 
 // Panels that start on a cache line, so that no load straddles two.
 py::array aligned_panels(Index panels, Index width) {
@@ -24,21 +24,52 @@ py::array aligned_panels(Index panels, Index width) {
   return py::array_t<std::uint8_t>({panels, width}, memory.data() + (kLine - address % kLine), memory);
 }
 
-bool are_finite_rows(ConstMatrix vectors, int threads) {
+// The items' vectors, from an array or from Python's JoinedRows.
+class Items {
+ public:
+  Items(const py::object& given, Index rows = kAnySize, Index cols = kAnySize) {
+    if (py::isinstance<py::array>(given)) {
+      whole_ = matrix<const float>(given, "items", rows, cols);
+      return;
+    }
+    const py::object blocks = py::getattr(given, "blocks", py::none());
+    if (!py::isinstance<py::tuple>(blocks)) throw py::type_error("items must be an array or JoinedRows");
+    parts_ = blocks;
+    for (const py::handle part : blocks) {
+      require(py::isinstance<py::tuple>(part) && py::len(part) == 2, "a block", "be (vectors, scales)");
+      const auto pair = part.cast<py::tuple>();
+      require(py::isinstance<py::array>(pair[0]) && py::isinstance<py::array>(pair[1]), "a block", "be made of arrays");
+      const auto vectors = matrix<const float>(pair[0], "a block", rows);
+      rows = vectors.rows;
+      blocks_.push_back({vectors, vector<const float>(pair[1], "scales", rows)});
+    }
+    require(!blocks_.empty() && (cols == kAnySize || view().cols == cols), "items",
+            "have the shape that the other arguments imply");
+  }
+
+  rank::ItemVectors view() const { return blocks_.empty() ? rank::ItemVectors(whole_) : rank::ItemVectors(blocks_); }
+
+ private:
+  ConstMatrix whole_;
+  py::object parts_;  // Keeps the blocks' arrays alive.
+  std::vector<rank::Block> blocks_;
+};
+
+bool are_finite_rows(const rank::ItemVectors& vectors, int threads) {
   std::atomic<bool> finite{true};
   parallel_for({threads}, vectors.rows, 4096, [&](Index begin, Index end, int) {
-    if (!((as_eigen(vectors.slice(begin, end)) * 0.0f).sum() == 0)) finite = false;  // ∞ · 0 is NaN.
+    float sum = 0;
+    for (Index r = begin; r < end; ++r) sum += (Eigen::ArrayXf::Map(vectors.row(r), vectors.cols) * 0.0f).sum();
+    if (!(sum == 0)) finite = false;  // ∞ · 0 is NaN.
   });
   return finite;
 }
 
-ConstMatrix finite_vectors(const py::array& array, const char* name, int threads) {
+void require_finite(const rank::ItemVectors& vectors, const char* name, int threads) {
   require_threads(threads);
   constexpr Index kMostFactors = 1 << 14;  // Beyond this, rounding errors alone would fill a 16-bit product.
-  const auto vectors = matrix<const float>(array, name);
   require(vectors.rows <= kMostColumns && vectors.cols <= kMostFactors, name, "be within the limits");
   require(are_finite_rows(vectors, threads), name, "be finite");
-  return vectors;
 }
 
 Csr sparse_term(const std::optional<py::tuple>& sparse, Index queries, Index items, int threads) {
@@ -48,9 +79,11 @@ Csr sparse_term(const std::optional<py::tuple>& sparse, Index queries, Index ite
   return term;
 }
 
-CatalogueTuple build_catalogue(const py::array& items, const py::array& bias, int threads,
+CatalogueTuple build_catalogue(const py::object& items, const py::array& bias, int threads,
                                const std::optional<py::array>& subset, Index folded) {
-  const ConstMatrix vectors = finite_vectors(items, "items", threads);
+  const Items given(items);
+  const rank::ItemVectors vectors = given.view();
+  require_finite(vectors, "items", threads);
   require(folded >= 0 && folded <= vectors.cols / 2, "folded", "be at most half of the factors");
   const float* biases = vector<const float>(bias, "bias", vectors.rows);
   require(are_finite(biases, vectors.rows, threads), "bias", "be finite");
@@ -77,12 +110,14 @@ py::tuple top_n(const py::array& queries, const CatalogueTuple& catalogue, const
                 const std::optional<py::array>& groups, Index most_per_group,
                 const std::optional<py::array>& give_up_at) {
   const auto& [item_vectors, bias, panels, terms, order] = catalogue;
-  const ConstMatrix vectors = finite_vectors(queries, "queries", threads);
+  const auto vectors = matrix<const float>(queries, "queries");
+  require_finite(vectors, "queries", threads);
   const Index items = bias.size();
   const Index count = ceil_div(order.size(), kPanelItems);
   require(!groups || most_per_group >= 1, "most_per_group", "be positive");
   require(n >= 1 && n <= items, "n", "lie between 1 and the number of items");
-  const rank::Catalogue view{matrix<const float>(item_vectors, "items", items, vectors.cols),
+  const Items given(item_vectors, items, vectors.cols);
+  const rank::Catalogue view{given.view(),
                              vector<const float>(bias, "bias", items),
                              matrix<const std::uint8_t>(panels, "panels", count),
                              matrix<const float>(terms, "terms", count, rank::Catalogue::kTerms),
@@ -111,11 +146,12 @@ py::tuple top_n(const py::array& queries, const CatalogueTuple& catalogue, const
   return py::make_tuple(best, scores, counts);
 }
 
-py::array_t<float> score_pairs(const py::array& queries, const py::array& items, const py::array& bias,
+py::array_t<float> score_pairs(const py::array& queries, const py::object& items, const py::array& bias,
                                const py::array& query_rows, const py::array& item_rows, int threads,
                                const std::optional<py::tuple>& sparse) {
   const auto left = matrix<const float>(queries, "queries");
-  const auto right = matrix<const float>(items, "items", kAnySize, left.cols);
+  const Items given(items, kAnySize, left.cols);
+  const rank::ItemVectors right = given.view();
   const float* biases = vector<const float>(bias, "bias", right.rows);
   const rank::Pairs pairs{indices(query_rows, "query_rows", left.rows),
                           indices(item_rows, "item_rows", right.rows, query_rows.size()), query_rows.size()};

@@ -108,7 +108,7 @@ void build_catalogue(const CatalogueBuffers& catalogue, Index folded, const Team
       const Column item = item_at(position);
       const Index panel = position / kPanelItems;
       const Index lane = position % kPanelItems;
-      simd::prefetch(catalogue.vectors.row(item_at(position + 4)), catalogue.vectors.cols);
+      catalogue.vectors.prefetch(item_at(position + 4));
       const float* vector = catalogue.vectors.row(item);
       const Rounding rounding = round_to_bytes(vector + folded, factors, whole_norm, kAnyPair, whole.data());
       std::uint8_t* bytes = catalogue.panels.row(panel) + lane * kQuad;

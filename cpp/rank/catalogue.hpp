@@ -6,6 +6,7 @@
 
 #include "core/parallel.hpp"
 #include "core/views.hpp"
+#include "rank/item_vectors.hpp"
 
 namespace kithrec::rank {
 
@@ -73,7 +74,7 @@ struct BasicCatalogue {
     kTerms
   };
 
-  ConstMatrix vectors;
+  ItemVectors vectors;
   const float* bias;
   Dense<Byte> panels;  // A row a panel: for each kQuad factors, each item's whole numbers, plus 128.
   Dense<Float> terms;

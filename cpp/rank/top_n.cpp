@@ -175,9 +175,7 @@ class Search {
 
   EIGEN_ALWAYS_INLINE bool is_allowed(Column item) const { return !filter_.allowed || filter_.allowed[item]; }
 
-  EIGEN_ALWAYS_INLINE void prefetch_vector(Column item) const {
-    prefetch(catalogue_.vectors.row(item), catalogue_.vectors.cols);
-  }
+  EIGEN_ALWAYS_INLINE void prefetch_vector(Column item) const { catalogue_.vectors.prefetch(item); }
 
   // Most of these fall short of the threshold that the search ends with.
   EIGEN_ALWAYS_INLINE void defer(const Shortlisted& one) {
@@ -293,7 +291,7 @@ void top_n(const Queries& queries, const Catalogue& catalogue, const Filter& fil
   });
 }
 
-void score_pairs(const Queries& queries, ConstMatrix items, const float* bias, const Pairs& pairs, float* out,
+void score_pairs(const Queries& queries, const ItemVectors& items, const float* bias, const Pairs& pairs, float* out,
                  const Team& team) {
   parallel_for(team, pairs.size, 4096, [&](Index begin, Index end, int) {
     for (Index j = begin; j < end; ++j) {

@@ -45,7 +45,7 @@ struct Pairs {
 };
 
 // The score of each pair, with the very bits that top_n gives it.
-void score_pairs(const Queries& queries, ConstMatrix items, const float* bias, const Pairs& pairs, float* out,
+void score_pairs(const Queries& queries, const ItemVectors& items, const float* bias, const Pairs& pairs, float* out,
                  const Team& team);
 
 }  // namespace kithrec::rank

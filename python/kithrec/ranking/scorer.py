@@ -33,7 +33,7 @@ class OneGroupEach(NamedTuple):
 class Scorer:
     """The items' side of the score. Lists are exact, ties go by item number, and every method gives the same bits."""
 
-    item_vectors: Floats  # Items × factors. There may be no factors.
+    item_vectors: Floats  # Items × factors. There may be no factors. It may be a JoinedRows, so index only its rows.
     if not TYPE_CHECKING:  # To a type checker it looks like a default.
         item_vectors = patchable()
     item_bias: Floats
@@ -138,9 +138,8 @@ class Scorer:
         scores = kernels.score_pairs(vectors, self.item_vectors, self.item_bias, *pairs, threads, sparse)
         if not by_popularity.any():
             return scores
-        popular = kernels.score_pairs(
-            vectors[:, :0], self.item_vectors[:, :0], self.popularity, *pairs, threads, sparse
-        )
+        no_factors = vectors[:, :0], np.empty((self.n_items, 0), np.float32)
+        popular = kernels.score_pairs(*no_factors, self.popularity, *pairs, threads, sparse)
         return np.where(by_popularity[query_numbers], popular, scores)
 
     def score_candidates(

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kithrec._native import kernels
+from kithrec._native.joined_rows import JoinedRows
 from kithrec._native.padding import padded_halves
 from kithrec._util.arrays import Array, Floats, Mask, Positions, gather
 from kithrec._util.resources import thread_count
@@ -208,15 +209,15 @@ class SignalSet:
         """Return users × contexts: what their weights depend on."""
         return self.kernel.contexts(self.for_kernel(users), thread_count())
 
-    def search_vectors(self, items: Array | slice = slice(None)) -> Floats:
-        """Return the items' vectors in which every dense signal is linear: each block, and then their own signals."""
+    @property
+    def search_rows(self) -> JoinedRows:
+        """The items' vectors in which every dense signal is linear: each block, and then their own signals."""
         own = ScaledRows(self.item_values, np.full(len(self.item_values), self._item_scale, np.float32))
-        blocks = [*self._blocks[0], own]
-        ends = np.cumsum([block.vectors.shape[1] for block in blocks])
-        out = np.empty((len(own.scales[items]), ends[-1]), np.float32)
-        for (vectors, scales), end in zip(blocks, ends, strict=True):
-            np.multiply(vectors[items], scales[items, None], out=out[:, end - vectors.shape[1] : end])
-        return out
+        return JoinedRows([*self._blocks[0], own])
+
+    def search_vectors(self, items: Array | slice = slice(None)) -> Floats:
+        """Return some of `search_rows`, as an array."""
+        return self.search_rows[items]
 
     @property
     def folded(self) -> int:

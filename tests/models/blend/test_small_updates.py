@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import kithrec as kr
-from kithrec._native import kernels
+from kithrec._native import joined_rows, kernels
 from kithrec._util import patched
 from kithrec.data.sparse import SparseRows
 from kithrec.models.blend import small_updates, weights
@@ -207,3 +207,25 @@ def test_features_reach_a_model_that_has_a_backlog():
     assert features.share_in_taste(model.recommend([9006])) > 0.7
     assert statistics(model.update(item_features=features.described(np.array([NEW_ITEM])))).backlog is None
     assert state_of(model).weights.content.is_placed[-1]
+
+
+def test_a_large_catalogue_is_searched_without_a_copy_of_its_vectors(monkeypatch):
+    event = kr.Interactions.from_frame({"user": [3], "item": [150], "time": [2.0]}, time="time")
+
+    def answers(model):
+        tables = [model.recommend(), model.recommend(allow=range(0, 150, 2)), model.explain(3, 8), model.audience(8)]
+        scores = model.score([3, 4, 5], [8, 9, 10])
+        return [*tables, pd.DataFrame(scores), model.update(event).recommend(reasons=True)]
+
+    fitted = kr.Blend(factors=6, random_state=0).fit(with_features())
+    stored = pickle.dumps(fitted)
+    expected = answers(fitted)
+    monkeypatch.setattr(joined_rows, "_LEAST_BYTES", 0)
+    with monkeypatch.context() as patch:
+        patch.setattr(joined_rows.JoinedRows, "__array__", lambda *_, **__: pytest.fail("joined"))
+        found = answers(model := pickle.loads(stored))
+    assert isinstance(patched.as_patched(state_of(model).scorer, "item_vectors").parts.base, joined_rows.JoinedRows)
+    for one, other in zip(found, expected, strict=True):
+        assert_frame_equal(one, other, check_exact=True)
+    with pytest.warns(kr.KithrecWarning, match="only the dense part"):
+        assert_array_equal(*(one.export()["item_vectors"] for one in (model, fitted)))

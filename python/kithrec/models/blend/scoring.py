@@ -43,7 +43,7 @@ class BlendScoring:
     def scorer(self) -> Scorer:
         signals = self.signal_set
         popularity = self.sources.statistics.newcomer_scores
-        return Scorer(signals.search_vectors(), signals.bias(self._typical), popularity, folded=signals.folded)
+        return Scorer(signals.search_rows.for_scorer(), signals.bias(self._typical), popularity, folded=signals.folded)
 
     def queries(self, users: EncodedUsers, threads: int) -> Queries:
         signals = self.signal_set
