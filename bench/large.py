@@ -134,7 +134,8 @@ def _similar(count: int) -> Row:
     model.similar_items(some[:1])
     exact, exact_seconds = timed(partial(model.similar_items, some, n=_NEIGHBOURS))
     found = found.merge(exact[exact["rank"] == _NEIGHBOURS], on="item", suffixes=("", " at the end"))
-    is_true = found["score"] >= found["score at the end"]  # An item that ties with the last is as good.
+    is_listed = found.merge(exact[["item", "similar"]], how="left", indicator=True)["_merge"] == "both"
+    is_true = is_listed | (found["score"] >= found["score at the end"])  # An item that ties with the last is as good.
     return {
         "Items": count,
         "`approximate=True`, s": seconds,
