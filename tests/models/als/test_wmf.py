@@ -5,6 +5,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kithrec as kr
 from kithrec._native import kernels
+from kithrec.data.sparse import SparseRows
+from kithrec.models.als import solver
+from kithrec.models.internals import state_of
 from tests.reference import als
 from tests.support import as_csr, interrupted_after, refused
 
@@ -57,6 +60,16 @@ def test_the_loss_falls_to_that_of_exact_alternation(values, exponent):
     assert_allclose(
         model.item_embeddings_, als.solve(targets.T, confidence.T, model.user_embeddings_, ridges[1]), atol=2e-3
     )
+
+
+def test_new_rows_are_solved_against_a_fits_items_with_no_copy_of_them(values):
+    model = kr.WMF(factors=16, alpha=4, regularization=1, random_state=0).fit(sp.csr_array(values))
+    items = state_of(model).weights.item_vectors
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(16, 16)))[0].astype(np.float32)
+    rows = state_of(model).weights.user_problem(SparseRows(*as_csr(values)))
+    direct, turned = solver.RowEncoder.of(items, 1), solver.RowEncoder.of(items @ turn, 1)
+    assert direct.items.vectors is items
+    assert_allclose(direct.encode(rows, 1) @ turn, turned.encode(rows, 1), atol=1e-4)
 
 
 def test_mf_is_the_shrunken_svd_of_the_likes(values):

@@ -17,6 +17,7 @@ from kithrec.data.sparse import SparseRows
 POWER_ITERATIONS = 2
 _LEAST_PACKED_BYTES = 1 << 21  # Less stays in a core's own cache.
 _MOST_PACKED_CONFIDENCE = 1e5  # It multiplies the square of a score's rounding error, which is about 1e-7.
+_LEAST_COSINE = 1e-5  # Columns with less between them count as orthogonal.
 _NOISE_FLOOR = 1e-8  # Eigenvalues of a float32 Gram matrix below this share of the largest mean nothing.
 
 
@@ -202,6 +203,11 @@ def change_of_basis(gram: Floats, other_spectrum: Floats, balance: bool) -> tupl
     return vectors, vectors, spectrum
 
 
+def _is_diagonal(gram: Floats) -> bool:
+    norms = np.sqrt(gram.diagonal().astype(np.float64))
+    return bool(np.isfinite(gram).all() and (np.abs(np.tril(gram, -1)) <= _LEAST_COSINE * np.outer(norms, norms)).all())
+
+
 class RowEncoder(NamedTuple):
     """Solves new rows against fixed items."""
 
@@ -210,7 +216,10 @@ class RowEncoder(NamedTuple):
 
     @classmethod
     def of(cls, item_vectors: Floats, threads: int) -> "RowEncoder":
-        return cls(*diagonalised(item_vectors, kernels.gram(item_vectors, threads), threads))
+        gram = kernels.gram(item_vectors, threads)
+        if Layout(len(gram)).width == len(gram) and _is_diagonal(gram):  # As after a fit. It saves a copy.
+            return cls(OrthogonalFactors.of(item_vectors, gram.diagonal()), np.eye(len(gram), dtype=np.float32))
+        return cls(*diagonalised(item_vectors, gram, threads))
 
     def encode(
         self,
