@@ -5,6 +5,7 @@
 #include "als/exposure.hpp"
 #include "als/solve_rows.hpp"
 #include "bindings/arrays.hpp"
+#include "core/dense.hpp"
 #include "core/simd.hpp"
 
 namespace kithrec::bindings {
@@ -22,6 +23,24 @@ void solve_rows(const py::tuple& confidence, const py::array& fixed, const py::a
   const auto x = factors<float>(solution, "solution", rows.rows);
   require(x.width() <= y.width(), "solution", "have the shape that the other arguments imply");
   run(threads, [&](const Team& team) { als::solve_rows(problem, {steps, tolerance, relaxation}, x, team); });
+}
+
+py::array_t<float> bound_rough_gram(const py::array& tall, int threads) {
+  const auto from = factors<const float>(tall, "tall");
+  require(from.cols > 0, "tall", "have a column");
+  py::array_t<float> result({from.width(), from.width()});
+  const auto out = matrix<float>(result, "result");
+  run(threads, [&](const Team& team) { rough_gram(from, out, team); });
+  return result;
+}
+
+void bound_rough_multiply(const py::array& tall, const py::array& small, const py::array& out, int threads) {
+  const auto left = factors<const float>(tall, "tall");
+  const auto right = matrix<const float>(small, "small");
+  const auto to = factors<float>(out, "out", left.rows);
+  require(right.rows <= left.width() && right.cols <= to.width(), "small",
+          "have the shape that the other arguments imply");
+  run(threads, [&](const Team& team) { rough_multiply(left, right, to, team); });
 }
 
 py::array_t<double> exposure_step(const py::tuple& likes, const py::array& rows, const py::array& fixed,
@@ -48,6 +67,8 @@ py::array_t<double> exposure_step(const py::tuple& likes, const py::array& rows,
 
 void register_als(py::module_& module) {
   module.attr("FACTOR_MULTIPLE") = simd::kFactorMultiple;
+  module.def("rough_gram", &bound_rough_gram, "tall"_a, "threads"_a);
+  module.def("rough_multiply", &bound_rough_multiply, "tall"_a, "small"_a, "out"_a, "threads"_a);
   module.def("solve_rows", &solve_rows, "confidence"_a, "fixed"_a, "gram"_a, "ridge"_a, "solution"_a, "steps"_a,
              "tolerance"_a, "relaxation"_a, "threads"_a, "pull"_a = py::none());
   module.def("exposure_step", &exposure_step, "likes"_a, "rows"_a, "fixed"_a, "row_odds"_a, "column_odds"_a,

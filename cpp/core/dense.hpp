@@ -16,6 +16,12 @@ void gram(ConstFactors tall, Matrix out, const Team& team);
 // `out` past its columns become zero.
 void multiply(ConstFactors tall, ConstMatrix small, Factors out, const Team& team);
 
+// The same two, from operands that may be rounded to 16-bit integers, where the CPU multiplies those faster. An element
+// of a product is then right to about 2e-5 of its two vectors' norms, which is far finer than packed factors are.
+// A vector whose squared norm overflows gives NaN, and one whose squared norm underflows gives zero.
+void rough_gram(ConstFactors tall, Matrix out, const Team& team);
+void rough_multiply(ConstFactors tall, ConstMatrix small, Factors out, const Team& team);
+
 // symmetric = vectors · diag(values) · vectorsᵀ, with the values falling. The input must be finite.
 void eigenbasis(ConstMatrix symmetric, float* values, Matrix vectors);
 

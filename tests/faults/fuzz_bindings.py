@@ -121,7 +121,7 @@ def recorded_calls():
     calls["build_catalogue of a subset"] = [
         call for call in calls["build_catalogue"] if len(call) > 3 and call[3] is not None
     ]
-    for name in ("solve_rows", "multiply", "sparse_multiply", "gram", "fill_uniform"):
+    for name in ("solve_rows", "multiply", "sparse_multiply", "fill_uniform"):
         calls[f"{name} of packed rows"] = [
             call for call in calls[name] if any(getattr(part, "dtype", None) == np.uint32 for part in call)
         ]

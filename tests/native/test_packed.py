@@ -53,6 +53,41 @@ def test_dense_and_sparse_products_read_and_write_packed_rows(kernels, rng, fact
     assert_array_equal(words, pack(product))
 
 
+@pytest.mark.parametrize(("rows", "factors"), [(1, 20), (191, 32), (2101, 90), (4100, 150)])
+def test_rough_products_are_right_to_a_share_of_their_vectors_norms(kernels, rng, rows, factors):
+    width = factors + -factors % 32
+    sizes = 10 ** rng.uniform(-3, 3, (rows, 1)) * 10 ** rng.uniform(-3, 3, factors) * (np.arange(factors) != 3)
+    words = pack(np.pad(rng.normal(size=(rows, factors)) * sizes, ((0, 0), (0, width - factors))))
+    floats = unpack(words).astype(float)
+    norms = np.linalg.norm(floats, axis=0)
+    gram = kernels.rough_gram(words, 1)
+    assert (np.abs(gram - floats.T @ floats) <= 1e-4 * np.outer(norms, norms)).all()
+    assert_array_equal(gram, kernels.rough_gram(words, 3))
+
+    used = floats[:, : factors - 1]  # The last factor is past the rows of `small`.
+    small = (rng.normal(size=(factors - 1, factors)) * 10 ** rng.uniform(-3, 3, factors)).astype(np.float32)
+    product = np.full((rows, width), np.nan, np.float32)
+    kernels.rough_multiply(words, small, product, 1)
+    bounds = 1e-4 * np.outer(np.linalg.norm(used, axis=1), np.linalg.norm(small, axis=0))
+    assert (np.abs(product[:, :factors] - used @ small) <= bounds).all()
+    assert not product[:, factors:].any()
+
+    of_floats = np.empty_like(words)
+    kernels.rough_multiply(unpack(words)[:, :factors], small, of_floats, 2)
+    kernels.rough_multiply(words, small, words, 3)
+    assert_array_equal(words, pack(product))
+    assert_array_equal(words, of_floats)
+
+
+@pytest.mark.parametrize("odd", [np.inf, np.nan, 1e30])
+def test_an_overflow_survives_a_rough_product(kernels, odd):
+    floats = np.ones((3, 32), np.float32)
+    floats[1, 5] = odd
+    assert not np.isfinite(kernels.rough_gram(pack(floats), 1)).all()
+    kernels.rough_multiply(floats, np.full((32, 32), 1e10, np.float32), floats, 1)
+    assert np.isfinite(floats).all(axis=1).tolist() == [True, False, True]
+
+
 @pytest.mark.parametrize("width", [32, 96])
 def test_rows_are_solved_against_packed_factors(kernels, rng, width):
     signed = rng.uniform(1, 30, (200, 300)) * (rng.random((200, 300)) < np.linspace(0, 0.2, 200)[:, None])

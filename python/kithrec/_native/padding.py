@@ -65,12 +65,14 @@ class Layout(NamedTuple):
         return multiply(vectors, small, self.empty(len(vectors)), threads)
 
     def gram(self, vectors: Array, threads: int) -> Floats:
-        return kernels.gram(vectors, threads)[: self.factors, : self.factors]
+        kernel = kernels.rough_gram if self.is_packed else kernels.gram
+        return kernel(vectors, threads)[: self.factors, : self.factors]
 
 
 def multiply(vectors: Array, small: Array, out: Array, threads: int) -> Array:
     """Returns `out`, which may be `vectors`, and whose padding becomes zero."""
-    kernels.multiply(vectors, np.ascontiguousarray(small, np.float32), out, threads)
+    kernel = kernels.rough_multiply if out.dtype == np.uint32 else kernels.multiply  # Packing rounds far more.
+    kernel(vectors, np.ascontiguousarray(small, np.float32), out, threads)
     return out
 
 

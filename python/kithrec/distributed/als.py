@@ -71,6 +71,12 @@ class _State(NamedTuple):
     epochs: int
     shards: Shards | None = None  # Where it is written, if it is.
 
+    def small_arrays(self) -> dict[str, Array]:
+        """Return all but the stored factors. Their changes stay pending, so that a saved fit rounds as any other."""
+        sides = {"users_change": None if self.users is None else self.users.change, "items_change": self.items.change}
+        changes = {name: change for name, change in sides.items() if change is not None}
+        return {"spectrum": self.spectrum, "epochs": np.array([self.epochs])} | changes
+
 
 class ClusterAlsTrainer(Trainer[AlsWeights]):
     """Trains on all of `matrix`. The problem's data is a sample of the users, and `weights` has their vectors alone."""
@@ -147,29 +153,35 @@ class ClusterAlsTrainer(Trainer[AlsWeights]):
     def _write_shards(self, state: _State) -> _State:
         if self._store is None or state.users is None or state.shards is not None:
             return state
-        shards = self._store.written({"users": state.users, "items": state.items}, self._bounds)
+        shards = self._store.written(self._stored(state), self._bounds)
         # The last before these stays, since an interrupt may keep this state from being taken up.
         needed = {one.key for one in (*self._checkpointed, *self._written_shards[-1:])}
         for one in self._written_shards:
             if one.key not in needed:
                 one.remove()
         self._written_shards = [*(one for one in self._written_shards if one.key in needed), shards]
-        return self._read_state(shards, state.spectrum, state.epochs)
+        return self._read_state(shards, state.small_arrays())
 
-    def _read_state(self, shards: Shards, spectrum: Floats, epochs: int) -> _State:
-        users, items = (read_shards(self._cluster, shards, side, bounds) for side, bounds in self._bounds.items())
-        return _State(users, items, spectrum, epochs, shards)
+    def _stored(self, state: _State) -> dict[str, Factors]:
+        """Return both sides without their pending changes."""
+        assert state.users is not None
+        none = np.eye(self._width, dtype=np.float32)
+        return {"users": state.users._replace(change=none), "items": state.items._replace(change=none)}
+
+    def _read_state(self, shards: Shards, arrays: dict[str, Array]) -> _State:
+        none = np.eye(self._width)
+        users, items = (
+            read_shards(self._cluster, shards, side, bounds).times(np.array(arrays.get(f"{side}_change", none)))
+            for side, bounds in self._bounds.items()
+        )
+        return _State(users, items, arrays["spectrum"], int(arrays["epochs"][0]), shards)
 
     def checkpoint_arrays(self) -> dict[str, Array]:
         """Return the state to save. The factors are in it only where the workers cannot reach the checkpoint."""
         state = self._state
-        arrays = {"spectrum": state.spectrum, "epochs": np.array([state.epochs])}
+        arrays = state.small_arrays()
         if self._store is None or not self._store.is_checkpoints:
-            assert state.users is not None
-            return arrays | {
-                "users": self._gather(state.users, "users"),
-                "items": self._gather(state.items, "items"),
-            }
+            return arrays | {side: self._gather(factors, side) for side, factors in self._stored(state).items()}
         self._state = self._write_shards(state)
         assert self._state.shards is not None
         self._checkpointed = [*self._checkpointed[-1:], self._state.shards]
@@ -184,7 +196,7 @@ class ClusterAlsTrainer(Trainer[AlsWeights]):
                 )
             self._checkpointed = [shards := self._store.named_in(arrays)]
             self._written_shards = [shards]
-            self._state = self._read_state(shards, arrays["spectrum"], epochs)
+            self._state = self._read_state(shards, arrays)
         else:
             users, items = (
                 self._scatter(own.stored, side).times(own.change) for side, own in checkpointed_factors(arrays).items()

@@ -120,7 +120,7 @@ class AlsSettings:
 
 
 def checkpointed_factors(arrays: dict[str, Array]) -> dict[str, Pending]:
-    """Return the users' and the items' factors in a checkpoint. A cluster's has no change pending."""
+    """Return the users' and the items' factors in a checkpoint. An older cluster's has no change pending."""
     none = np.eye(len(arrays["spectrum"]), dtype=np.float32)
     return {
         side: Pending(np.array(arrays[side]), np.array(arrays.get(f"{side}_change", none)))
@@ -182,12 +182,9 @@ class AlsTrainer(Trainer[AlsWeights]):
         factors = self._state.layout.factors
         start = self._state.users
         assert start is not None
-        release = release_freed_memory if self._state.layout.is_packed and not in_a_hurry else lambda: None
-        release()
+        if self._state.layout.is_packed and not in_a_hurry:
+            release_freed_memory()
         items = self._state.items.plain(self._threads)
-        # The same factors, so the fit goes on alike, and the packed ones are freed.
-        self._state = self._state._replace(items=Pending(items, np.eye(factors)))
-        release()
         users = start.plain(self._threads)
         if not in_a_hurry:
             fixed = items if Layout(factors).width == factors else padded_copy(items)
