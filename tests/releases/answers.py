@@ -28,6 +28,8 @@ def plain(value):
         return [plain(own) for own in value]
     if isinstance(value, float | np.floating):
         return None if value != value else float(f"{value:.6g}")
+    if value is pd.NA:
+        return None
     if isinstance(value, pd.Timestamp):
         return value.isoformat()
     return value.item() if isinstance(value, np.generic) else value
@@ -109,9 +111,14 @@ def _of_neighbours(model):
 
 
 @contextmanager
-def serving(model_file, events):
-    with TestClient(kr.server.create_app(model_file, events=events), base_url="http://127.0.0.1") as client:
+def serving(model_file, events, **options):
+    with TestClient(kr.server.create_app(model_file, events=events, **options), base_url="http://127.0.0.1") as client:
         yield client
+
+
+def lasting(answer):
+    """A server's answer without the IDs of a list or a fit. An update's depend on the CPU."""
+    return {name: value for name, value in answer.items() if name not in ("fit_id", "version", "list_id")}
 
 
 def answers_of_events(folder):
@@ -127,11 +134,9 @@ def answers_of_events(folder):
                     for route in ("recommendations", "history")
                     for user in ("jazz-fan-001", "é")
                 ]
-                found[stage] = [client.get(target).json() for target in asked]
+                found[stage] = [lasting(client.get(target).json()) for target in asked]
                 retry = {"events": [{"user": "é", "item": "jazz-001", "id": "first"}]}
                 found[f"retry when {stage}"] = client.post("/v1/events", json=retry).json()
-            for answer in found[stage]:
-                answer.pop("fit_id", None)  # An update's depends on the CPU.
             assert run(["update", model_file, "--events", str(events), "-o", model_file]) == 0
     return plain(found)
 
@@ -142,6 +147,8 @@ def answers(kept, name, folder):
         found = _of_model(kept, True, None)
         found |= {"text": kept.transform([TEXT]), "completion": kept.complete(TEXT, 2)}
         found |= {"documents": kept.nearest_documents(TEXT, 2), "top_words": kept.top_words(1)}
+    elif name.startswith("funnel"):
+        found = {"repr": repr(kept), "events": kept.to_frame().head(20), "features": kept.item_features.head(2)}
     elif name.startswith("shop"):
         found = _of_shop(kept, folder) if isinstance(kept, kr.Model) else {"features": kept.item_features.head(2)}
     elif isinstance(kept, ItemItemRecommender):

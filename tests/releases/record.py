@@ -5,8 +5,10 @@ Run once at each release, and never again for that folder: python -m tests.relea
 
 import json
 import pickle
+import shutil
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pandas as pd
 
@@ -14,8 +16,11 @@ import kithrec as kr
 from kithrec.cli.app import run
 from kithrec.compat.implicit import AlternatingLeastSquares, BM25Recommender
 from kithrec.compat.sklearn import Embedder
+from kithrec.models.blend import small_updates
+from kithrec.models.internals import state_of
 from tests.releases import surface
 from tests.releases.answers import answers, answers_of_events, serving
+from tests.releases.service import answers_of_service, funnel, record_service
 
 SETTINGS = {
     "factors": 3,
@@ -89,6 +94,15 @@ def shop(folder):
     return kr.Interactions.from_frame(log.to_frame(), time="time", item_features=catalogue, user_features=people)
 
 
+def with_backlog(model):
+    """The model after a small update, which only a far larger log would get."""
+    with patch.multiple(small_updates, _LEAST_PAIRS=0, _MOST_BACKLOG=1):
+        assert state_of(
+            model.update({"user": model.user_ids_[:1], "item": model.item_ids_[:1]})
+        ).weights.statistics.backlog
+    return model
+
+
 def write_events(folder):
     """The model absorbs the first batch, and the second stays pending."""
     files = [str(folder / name) for name in ("shop-Blend.kith", "events.sqlite")]
@@ -104,6 +118,8 @@ def write_events(folder):
             client.post("/v1/events", json={"events": events}).raise_for_status()
         if events is batches[0]:
             assert run(["update", files[0], "--events", files[1], "-o", files[0]]) == 0
+    shutil.rmtree(folder / "shop-Blend.kith.kept")
+    (folder / "shop-Blend.kith.erasures").unlink()
 
 
 def objects(folder):
@@ -149,6 +165,8 @@ def objects(folder):
         "neighbours": neighbours,
         "shop-Blend": kr.load(folder / "shop-Blend.kith"),
         "shop-Interactions": catalogued,
+        "shop-backlog-Blend": with_backlog(kr.load(folder / "shop-Blend.kith")),
+        "funnel-Interactions": funnel(),
     }
 
 
@@ -169,7 +187,9 @@ def record(folder):
     bare = folder / "no-histories-SocialWMF.kith"
     kr.load(folder / "SocialWMF.kith").save(bare, histories=False)
     found[bare.stem] = answers(kr.load(bare), bare.stem, folder)
-    write_json(folder / "answers.json", found | {"events": answers_of_events(folder)})
+    record_service(folder / "service")
+    found |= {"events": answers_of_events(folder), "service": answers_of_service(folder / "service")}
+    write_json(folder / "answers.json", found)
     write_json(folder / "routes.json", surface.routes(folder / "documents-WMF.kith"))
     write_json(folder / "examples.json", surface.manual_examples())
     write_json(folder / "names.json", surface.python_names())

@@ -18,7 +18,7 @@ from kithrec._util import array_files, old_pickles
 from kithrec.storage import model_file
 from tests.releases import surface
 from tests.releases.answers import answers
-from tests.releases.test_releases import RELEASES, each_file, skip_if_pandas_is_older
+from tests.releases.test_releases import FIRST_RELEASE, RELEASES, each_file, skip_if_pandas_is_older
 from tests.support import run_python
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
@@ -26,7 +26,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.Inconsistent
 SECOND_RELEASE = Path(__file__).with_name("359b93b")
 # What that release's users could also pickle: updated models, Blend on other bases, and the oldest protocol.
 RARER = Path(__file__).with_name("c2fa5c1")
-WITH_FILES = [path for path in sorted(RARER.parent.glob("*/*.pickle")) if path.with_suffix(".kith").exists()]
+OF_RECORDS = FIRST_RELEASE, SECOND_RELEASE, RARER  # In later ones, a model's pickle holds its file.
+WITH_FILES = [path for own in OF_RECORDS for path in sorted(own.glob("*.pickle")) if path.with_suffix(".kith").exists()]
 
 
 class NameRecorder(pickle.Unpickler):

@@ -16,6 +16,7 @@ from kithrec.models.internals import algorithm_of
 from tests.manual.examples import outputs
 from tests.releases import record, surface
 from tests.releases.answers import answers, answers_of_events
+from tests.releases.service import answers_of_service
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/answers.json"))
 FIRST_RELEASE = Path(__file__).with_name("0b3cddc")
@@ -96,6 +97,11 @@ def test_a_tuning_log_resumes(path, tmp_path):
 @each_file("events.sqlite")
 def test_stored_events_are_served_and_absorbed(path):
     assert_holds(answers_of_events(path.parent), expected_answers(path.parent)["events"])
+
+
+@each_file("service")
+def test_a_services_lists_merges_items_and_erasures_are_kept(path):
+    assert_holds(answers_of_service(path), expected_answers(path.parent)["service"])
 
 
 @each_file("routes.json")
