@@ -222,8 +222,8 @@ class SignalSet:
     @property
     def folded(self) -> int:
         """How many of the first factors of `search_vectors` are the next as many, at another scale for each item."""
-        first, *later = (block.vectors for block in self._blocks[0])
-        return first.shape[1] if later and later[0] is first else 0
+        blocks = [block.vectors for block in self._blocks[0]]
+        return blocks[0].shape[1] if len(blocks) > 1 and blocks[1] is blocks[0] else 0
 
     def bias(self, weights: Floats) -> Floats:
         """Sum the items' own signals at some typical weights. Having that in the search's bias keeps it quick."""
