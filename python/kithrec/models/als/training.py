@@ -45,7 +45,7 @@ class Als(Iterative[AlsWeights]):
     }
     divergence_remedy = 'Use weighting="log" for large values, a smaller alpha or more regularization.'
     places_new_items = True
-    rough_epochs = 4
+    rough_epochs = 6  # With four, Blend lost 1% of its recall on sparse validation data.
 
     def start(self, problem: Problem[AlsWeights]) -> Trainer[AlsWeights]:
         return AlsTrainer(self.name, problem)
