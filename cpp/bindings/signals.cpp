@@ -172,7 +172,7 @@ class Signals {
   }
 
   py::tuple reasons(const BatchTuple& users, const MixtureTuple& weights, const py::array& indptr,
-                    const py::array& items, const OptionalArray& friend_shares, const py::array& usual_item_values,
+                    const py::array& items, const OptionalArray& friend_shares, const py::array& usual_item,
                     const py::array& standings, Column of_strangers,
                     const std::vector<std::tuple<Index, py::array>>& nearness, int threads) const {
     const blend::Batch view = batch(users);
@@ -181,7 +181,7 @@ class Signals {
     const Index* starts = row_starts(indptr, "indptr", view.history.rows, items.size());
     const float* of_friends = optional_vector<float>(friend_shares, "friend_shares", items.size());
     blend::ReasonRules rules{blend::kFixedReasons,
-                             vector<const float>(usual_item_values, "usual_item_values", set.n_item_signals),
+                             vector<const float>(usual_item, "usual_item", set.width()),
                              vector<const Column>(standings, "standings", set.items),
                              of_strangers,
                              {}};
@@ -296,7 +296,7 @@ void register_signals(py::module_& module) {
       .def("queries", &Signals::queries, "users"_a, "mixture"_a, "in_bias"_a, "threads"_a)
       .def("explain", &Signals::explain, "users"_a, "mixture"_a, "row"_a, "item"_a)
       .def("reasons", &Signals::reasons, "users"_a, "mixture"_a, "indptr"_a, "items"_a, "friend_shares"_a,
-           "usual_item_values"_a, "standings"_a, "of_strangers"_a, "nearness"_a, "threads"_a);
+           "usual_item"_a, "standings"_a, "of_strangers"_a, "nearness"_a, "threads"_a);
   py::class_<SignalValues>(module, "SignalValues", py::module_local())
       .def(py::init<const Signals&, const BatchTuple&, int>(), "signals"_a, "users"_a, "threads"_a,
            py::keep_alive<1, 2>())

@@ -45,18 +45,19 @@ Shares share_out(const SignalSet& set, const ReasonRules& rules, const User& use
     const Signal& signal = set.signals[s];
     if (weights[s] == 0 || signal.reason == kSeenBefore) continue;
     if (has_terms(signal)) terms.of_signal(signal, table.data());
+    const float usual = signal.shape == Signal::kProduct ? 0 : user.dense_value_of_row(signal, rules.usual_item);
     for (Index p = 0; p < count; ++p) {
       if (!has_terms(signal)) {
-        const bool is_own = signal.shape == Signal::kItem;
-        const float value = user.dense_value(signal, items[p]) - (is_own ? rules.usual_item_values[signal.column] : 0);
-        (is_own ? shares.of_item : shares.of_others)(p, signal.reason) += weights[s] * value;
+        Table& of_signal = signal.shape == Signal::kItem ? shares.of_item : shares.of_others;
+        of_signal(p, signal.reason) += weights[s] * (user.dense_value(signal, items[p]) - usual);
         continue;
       }
       const float sum = table.row(p).sum();
-      float total = weights[s] * (signal.shape == Signal::kProduct ? std::log1p(signal.scale * sum)
-                                                                   : user.dense_value(signal, items[p]));
+      const float value =
+          signal.shape == Signal::kProduct ? std::log1p(signal.scale * sum) : user.dense_value(signal, items[p]);
+      float total = weights[s] * (value - usual);
       if (friend_shares && (signal.shape == Signal::kVector || signal.shape == Signal::kUnitVector)) {
-        shares.of_others(p, kFriend) += total * friend_shares[p];
+        shares.of_others(p, kFriend) += weights[s] * value * friend_shares[p];
         total *= 1 - friend_shares[p];
       }
       if (!(std::abs(sum) > 1e-6f * table.row(p).abs().sum())) continue;  // Terms that all but cancel say nothing.

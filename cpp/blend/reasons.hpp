@@ -53,10 +53,12 @@ struct Nearness {
 };
 
 struct ReasonRules {
-  Index count;                     // Of reasons.
-  const float* usual_item_values;  // An item's own signals are a cause by how far they pass these.
-  const Column* standings;         // For each item: kNew, kPopular or kOther.
-  Column of_strangers;             // The reason of a user about whom nothing is known.
+  Index count;  // Of reasons.
+  // The mean item's row of each block, and then its own values. A signal is a cause by how far it passes that item's,
+  // but a friend's part counts whole.
+  const float* usual_item;
+  const Column* standings;  // For each item: kNew, kPopular or kOther.
+  Column of_strangers;      // The reason of a user about whom nothing is known.
   std::vector<Nearness> nearness;
 };
 

@@ -150,6 +150,13 @@ float User::dense_value(const Signal& signal, Column item) const {
   return signal.scale * scales[item] * direction.dot(ConstVector(vectors.row(item), set_->factors));
 }
 
+float User::dense_value_of_row(const Signal& signal, const float* row) const {
+  const Index factors = set_->factors;
+  if (signal.shape == Signal::kItem) return row[std::ssize(set_->blocks) * factors + signal.column];
+  const ConstVector direction(directions_.data() + signal.column * factors, factors);
+  return signal.scale * direction.dot(ConstVector(row + signal.block * factors, factors));
+}
+
 void User::values(std::span<const Column> items, std::span<const Column> signals, Matrix out, Scratch& scratch) const {
   const Index count = std::ssize(items);
   std::fill_n(out.data, (count + 1) * out.stride, 0.0f);

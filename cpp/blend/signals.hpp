@@ -114,6 +114,9 @@ class User : public History {
   // The value of a signal that is no product.
   float dense_value(const Signal& signal, Column item) const;
 
+  // The same for an item that is given by its row of each block, and then its own values.
+  float dense_value_of_row(const Signal& signal, const float* row) const;
+
   // Writes a row of the values of `signals` for each of the distinct `items`, and zeros after them. They follow a first
   // row that takes the other items' values, which spares a branch.
   void values(std::span<const Column> items, std::span<const Column> signals, Matrix out, Scratch& scratch) const;

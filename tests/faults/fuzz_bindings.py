@@ -60,7 +60,7 @@ def calls_of_signals():
     mixture = test_signals.random_mixture(rng)
     ones = np.ones(test_signals.SIGNALS, np.float32)
     lists = np.arange(7) * 2, np.arange(12, dtype=np.int32) % 9, ones[:12]
-    rules = ones[:2], np.zeros(9, np.int32), 6, [(1, ones[:9])]
+    rules = np.ones(len(signals[1]) * 3 + 2, np.float32), np.zeros(9, np.int32), 6, [(1, ones[:9])]
     calls = {
         "Signals.contexts": (signals, batch, 2),
         "Signals.queries": (signals, batch, mixture, ones, 2),

@@ -96,9 +96,11 @@ def test_the_reason_of_wmf_is_its_largest_share(small):
     ("cause", "reason"),
     [("sequence", "follows"), ("fashion", "trending"), ("taste", "similar to"), ("habit", "seen before")],
 )
-def test_blend_names_what_drives_the_log(cause, reason):
+@pytest.mark.parametrize("seed", [0, 3])
+def test_blend_names_what_drives_the_log(cause, reason, seed):
+    """Without tastes every cosine is near 1. Its weight may then be large, and is the same lift for every item."""
     data = planted(cause)
-    model = kr.Blend(factors=16, random_state=0).fit(data)
+    model = kr.Blend(factors=16, random_state=seed).fit(data)
     lists = model.recommend(n=1, exclude_seen=cause != "habit", reasons=True)
     assert_true(lists, data)
     assert (lists["reason"] == reason).mean() > 0.7, lists["reason"].value_counts()

@@ -173,7 +173,8 @@ def test_a_reason_is_the_cause_with_the_largest_share(kernels, case, rng):
     items = np.concatenate([rng.permutation(n_items) for _ in users]).astype(np.int32)
     of_friends = np.float32(rng.random(len(items)) * (rng.random(len(items)) < 0.5))
     nearness = [(steps, rng.normal(size=n_items).astype(np.float32)) for steps in (0, 1)]
-    rules = np.float32([0.1, -0.2]), rng.choice([0, 4, 5], n_items).astype(np.int32), 6, nearness
+    usual_item = np.float32([*rng.normal(0, 0.3, len(model["blocks"]) * len(users[0]["vector"])), 0.1, -0.2])
+    rules = usual_item, rng.choice([0, 4, 5], n_items).astype(np.int32), 6, nearness
     indptr = np.arange(len(users) + 1) * n_items
     found = as_kernel(kernels, model).reasons(as_batch(users), mixture, indptr, items, of_friends, *rules, 2)
     wanted = [

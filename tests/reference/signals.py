@@ -104,12 +104,21 @@ def terms(model, user):
     return found[:, user["history"] > 0]
 
 
+def direction(model, user, signal):
+    """What a signal of vectors multiplies an item's by."""
+    shape, weighting, steps, *_, scale, _ = signal
+    stepped = unit(counts(model, user, weighting) @ rows_of(*model["steps"][steps]))
+    directions = {VECTOR: user["vector"], UNIT_VECTOR: unit(user["vector"]), PROFILE: user["profile"]}
+    return scale * directions.get(shape, stepped)
+
+
 def values(model, user, is_pruned=True):
     """Signals × items."""
     is_like = user["history"] > 0
     of_items = iter(model["item_values"].T)
     found = []
-    for (shape, weighting, steps, block, *_, scale, _), own in zip(model["signals"], terms(model, user), strict=True):
+    for signal, own in zip(model["signals"], terms(model, user), strict=True):
+        shape, _, _, block, *_, scale, _ = signal
         if shape == ITEM:
             found.append(next(of_items))
         elif shape == PRODUCT:
@@ -117,9 +126,7 @@ def values(model, user, is_pruned=True):
             new = highest(sums * ~is_like, model["most_new"]) if is_pruned else sums
             found.append(np.log1p(scale * np.where(is_like, sums, new)))
         else:
-            stepped = unit(counts(model, user, weighting) @ rows_of(*model["steps"][steps]))
-            directions = {VECTOR: user["vector"], UNIT_VECTOR: unit(user["vector"]), PROFILE: user["profile"]}
-            found.append(scale * rows_of(model["blocks"][block]) @ directions.get(shape, stepped))
+            found.append(rows_of(model["blocks"][block]) @ direction(model, user, signal))
     return np.array(found, float)
 
 
@@ -165,28 +172,31 @@ def scores(model, user, mixture):
     return np.choose(classes(user), weights(model, user, mixture) @ values(model, user))
 
 
-def reason(model, user, mixture, item, friend_share, usual_item_values, standings, of_strangers, nearness):
+def reason(model, user, mixture, item, friend_share, usual_item, standings, of_strangers, nearness):
     """The reason, and the like behind it or -1."""
     likes = np.flatnonzero(user["history"] > 0)
     if item in likes:
         return SEEN_BEFORE, item
     of_likes = np.zeros((9, len(likes)))
     of_item, of_others = np.zeros((2, 9))
-    usual = iter(usual_item_values)
+    usual = iter(usual_item[len(model["blocks"]) * len(user["vector"]) :])
+    usual_rows = usual_item[: len(model["blocks"]) * len(user["vector"])].reshape(len(model["blocks"]), -1)
     parts = (
         weights(model, user, mixture)[0],
         values(model, user, is_pruned=False)[:, item],
         terms(model, user)[..., item],
     )
-    for (shape, *_, code), weight, value, own in zip(model["signals"], *parts, strict=True):
+    for signal, weight, value, own in zip(model["signals"], *parts, strict=True):
+        shape, _, _, block, *_, code = signal
+        gain = value - (0 if shape in (ITEM, PRODUCT) else usual_rows[block] @ direction(model, user, signal))
         if shape == ITEM:
             of_item[code] += weight * (value - next(usual))
         elif shape == PROFILE:
-            of_others[code] += weight * value
+            of_others[code] += weight * gain
         elif code != SEEN_BEFORE:
             share = friend_share * (shape in (VECTOR, UNIT_VECTOR))
             of_others[FRIEND] += weight * value * share
-            of_likes[code] += weight * value * (1 - share) * own / (own.sum() or 1)
+            of_likes[code] += weight * gain * (1 - share) * own / (own.sum() or 1)
 
     lead = 1 if has_nothing(user) else of_item.sum()
     named = [code for code in range(TRENDING, 9) if of_item[code] > max(lead / 2, 0)]

@@ -164,7 +164,7 @@ class Signals:
         indptr: Offsets,
         items: Positions,
         friend_shares: Floats | None,
-        usual_item_values: Floats,
+        usual_item: Floats,
         standings: Positions,
         of_strangers: int,
         nearness: Sequence[tuple[int, Floats]],

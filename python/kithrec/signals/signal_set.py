@@ -225,6 +225,12 @@ class SignalSet:
         blocks = [block.vectors for block in self._blocks[0]]
         return blocks[0].shape[1] if len(blocks) > 1 and blocks[1] is blocks[0] else 0
 
+    def usual_item(self) -> Floats:
+        """Return the mean item's row of each block, and then its own signals."""
+        sums = [np.einsum("i,ij->j", scales, vectors, dtype=np.float64) for vectors, scales in self._blocks[0]]
+        sums.append(self.item_values.sum(axis=0, dtype=np.float64))
+        return np.asarray(np.concatenate(sums) / len(self.item_values), np.float32)
+
     def bias(self, weights: Floats) -> Floats:
         """Sum the items' own signals at some typical weights. Having that in the search's bias keeps it quick."""
         sums = np.einsum("ij,j->i", self.item_values, weights[self.item_columns], dtype=np.float64)

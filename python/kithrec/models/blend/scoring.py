@@ -63,7 +63,7 @@ class BlendScoring:
         if sources.content.is_present:  # Best sellers are all near each other, by their users.
             nearness[0][1][audiences > np.quantile(audiences, _BEST_SELLERS, method="higher")] = np.inf
             nearness.append((1, np.full(len(audiences), _NEAR_BY_FEATURES, np.float32)))
-        usual = self.signal_set.item_values.mean(axis=0, dtype=np.float64).astype(np.float32)
+        usual = self.signal_set.usual_item()
         return usual, standings.astype(np.int32), _CODE["trending" if sources.clock else "popular"], nearness
 
     def reasons(self, users: EncodedUsers, pairs: Pairs, threads: int) -> Reasons:
