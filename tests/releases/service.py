@@ -34,7 +34,8 @@ def record_service(folder):
     folder.mkdir()
     (folder / "slots.toml").write_text(SLOTS)
     model = kr.Blend(factors=3, epochs=3, neighbours=8, threads=1, random_state=0).fit(funnel())
-    users, items = model.user_ids_[model.user_ids_ != ERASED].tolist(), model.item_ids_.tolist()
+    users = model.user_ids_[model.user_ids_ != ERASED].tolist()
+    items = model.item_ids_.tolist()
     model.save(folder / "model.kith")
     with serving(folder / "model.kith", folder / "events.sqlite", slots=folder / "slots.toml") as client:
 
@@ -61,11 +62,13 @@ def answers_of_service(folder):
     """What the report says, and then a server, before and after an update."""
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(shutil.copytree(folder, f"{scratch}/service"))
-        model_file, events = str(copy / "model.kith"), str(copy / "events.sqlite")
+        model_file = str(copy / "model.kith")
+        events = str(copy / "events.sqlite")
         assert run(["report", model_file, "--events", events, "-o", f"{scratch}/report.csv"]) == 0
         found = {"report": pd.read_csv(f"{scratch}/report.csv")[["variant", "measure", "users", "lists", "value"]]}
         model = kr.load(model_file)
-        users, items = model.user_ids_[model.user_ids_ != ERASED].tolist(), model.item_ids_.tolist()
+        users = model.user_ids_[model.user_ids_ != ERASED].tolist()
+        items = model.item_ids_.tolist()
         found["weights"] = model.weights_
         found["cart"] = model.recommend(users[0], 3, cart=items[2:4], reasons=True)
         found["bought with"] = model.bought_with(items[2], 3)

@@ -67,7 +67,8 @@ def test_new_rows_are_solved_against_a_fits_items_with_no_copy_of_them(values):
     items = state_of(model).weights.item_vectors
     turn = np.linalg.qr(np.random.default_rng(0).normal(size=(16, 16)))[0].astype(np.float32)
     rows = state_of(model).weights.user_problem(SparseRows(*as_csr(values)))
-    direct, turned = solver.RowEncoder.of(items, 1), solver.RowEncoder.of(items @ turn, 1)
+    direct = solver.RowEncoder.of(items, 1)
+    turned = solver.RowEncoder.of(items @ turn, 1)
     assert direct.items.vectors is items
     assert_allclose(direct.encode(rows, 1) @ turn, turned.encode(rows, 1), atol=1e-4)
 

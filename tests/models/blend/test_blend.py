@@ -191,14 +191,14 @@ def test_an_interrupted_fit_keeps_the_learned_weights(walker, walks, monkeypatch
     run_epoch = AlsTrainer.run_epoch
 
     def interrupt(trainer):
-        if trainer.epochs_done == 5:
+        if trainer.epochs_done == 7:  # Past the end of the holdout's fit.
             raise KeyboardInterrupt
         run_epoch(trainer)
 
     monkeypatch.setattr(AlsTrainer, "run_epoch", interrupt)
     with pytest.raises(KeyboardInterrupt):
         (model := kr.Blend(factors=16, epochs=9, random_state=0)).fit(walks)
-    assert model.params_["epochs"] == 5
+    assert model.params_["epochs"] == 7
     assert_array_equal(*(state_of(one).weights.mixture.weights for one in (model, walker)))
 
 

@@ -21,6 +21,7 @@ from kithrec.signals.sources import Sources
 _SEARCHED = 100  # For each example.
 _BEST = 50
 _SEARCHED_NUMBERS = 10_000_000  # In the vectors of the items among which the best are sought.
+_FEW_EXAMPLES = 1500  # So few are one batch.
 _FIRST_EXAMPLES = 500  # They are searched several times.
 _BATCH_EXAMPLES = 1000
 _ENOUGH_HITS = 8000  # Targets among the candidates that are new items.
@@ -112,7 +113,8 @@ class Learner:
         context = context.clip(self._contexts[LOW], self._contexts[HIGH])
         everyone = _Batch(users, context, targets, without(targets, users.batch.history.likes()), {})
         order = np.random.default_rng(0).permutation(targets.n_rows)
-        rows = list(map(np.sort, np.split(order, range(_FIRST_EXAMPLES, len(order), _BATCH_EXAMPLES))))
+        cuts = range(_FIRST_EXAMPLES, len(order), _BATCH_EXAMPLES) if len(order) > _FEW_EXAMPLES else []
+        rows = list(map(np.sort, np.split(order, cuts)))
         batches = self._learn_new(map(everyone.take, rows), weights)
 
         classes = [items for items in (BROWSED, OWN) if items in batches[0].offers]
