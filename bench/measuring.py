@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from statistics import median
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import TypeVar
 
 import numpy as np
@@ -28,6 +28,7 @@ def sized(full: T, quick: T) -> T:
 
 
 SEEDS = range(sized(5, 1))
+_SECONDS_TO_SETTLE = sized(0.2, 0)  # BLAS's threads spin after a job, and would take cores from the next.
 
 
 def restricted(data: kr.Interactions, users: Array, items: Array | None = None) -> kr.Interactions:
@@ -63,5 +64,6 @@ def alternating(jobs: Mapping[str, Callable[[], object]], repeats: int, warm_up:
     seconds: dict[str, list[float]] = {name: [] for name in jobs}
     for _ in range(sized(repeats, 1) + warm_up):
         for name, job in jobs.items():
+            sleep(_SECONDS_TO_SETTLE)
             seconds[name].append(timed(job)[1])
     return {name: median(runs[warm_up:]) for name, runs in seconds.items()}

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 from sklearn.neural_network import BernoulliRBM
 from threadpoolctl import threadpool_limits
 
@@ -14,6 +15,7 @@ from .results import Cells, Row
 from .tasks import task
 
 PEER_EPOCHS = 2  # Its epochs are dense, so they all cost the same.
+_REPEATS = sized(3, 1)
 _TITLES = {"lastfm": "Last.fm", "delicious": "Delicious"}
 
 
@@ -30,8 +32,8 @@ def _own_epoch(name: str, is_tuned: bool) -> float:
 
 
 def _race(name: str, *settings_tried: str) -> list[Row]:
-    peer = in_new_process(_peer_epoch, name)
-    own = {settings: in_new_process(_own_epoch, name, settings == "Tuned") for settings in settings_tried}
+    jobs = [partial(_peer_epoch, name), *(partial(_own_epoch, name, one == "Tuned") for one in settings_tried)]
+    peer, *own = np.median([list(map(in_new_process, jobs)) for _ in range(_REPEATS)], axis=0).tolist()
     return [
         {
             "Data": _TITLES[name],
@@ -40,7 +42,7 @@ def _race(name: str, *settings_tried: str) -> list[Row]:
             "`BernoulliRBM`, ms": 1000 * peer,
             "Times as fast": peer / seconds,
         }
-        for settings, seconds in own.items()
+        for settings, seconds in zip(settings_tried, own, strict=True)
     ]
 
 

@@ -28,7 +28,8 @@ from .tasks import task
 FACTORS = 128
 _WARM_UP_SECONDS = sized(1, 0.1)
 _FULL_LOAD_SECONDS = sized(5, 0.2)
-_HALF_LOAD_SECONDS = sized(12, 0.3)
+_HALF_LOAD_SECONDS = sized(8, 0.3)
+_RUNS = sized(3, 1)
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 _TITLES = {"shop": "Shop, with times", "beauty": "Beauty, with times", "gowalla": "Gowalla"}
 
@@ -58,10 +59,10 @@ def _load(server: Server, target: Callable[[], str]) -> Row:
     try:
         asyncio.run(requests_a_second(server.port, target, _WARM_UP_SECONDS))
         rate = asyncio.run(requests_a_second(server.port, target, _FULL_LOAD_SECONDS))
-        seconds = asyncio.run(latencies(server.port, target, rate / 2, _HALF_LOAD_SECONDS, True))
+        runs = [asyncio.run(latencies(server.port, target, rate / 2, _HALF_LOAD_SECONDS, True)) for _ in range(_RUNS)]
     finally:
         os.sched_setaffinity(0, cores)
-    median, tail = 1000 * np.quantile(seconds, [0.5, 0.99])
+    median, tail = 1000 * np.median([np.quantile(seconds, [0.5, 0.99]) for seconds in runs], axis=0)
     return {"Requests a second": rate, "Median, ms": median, "99th percentile, ms": tail, "Ratio": tail / median}
 
 
