@@ -139,6 +139,17 @@ py::array_t<float> bound_count_repeats(const py::tuple& sparse, int threads) {
   return repeats;
 }
 
+py::array_t<float> bound_values_at(const py::tuple& sparse, const py::array& rows, const py::array& columns,
+                                   int threads) {
+  const Csr from = csr(sparse, "sparse", kAnySize, kAnySize, threads, false);
+  const std::span of_rows(vector<const Column>(rows, "rows"), rows.size());
+  const Column* of_columns = vector<const Column>(columns, "columns", rows.size());
+  py::array_t<float> found(rows.size());
+  float* out = found.mutable_data();
+  run(threads, [&](const Team& team) { values_at(from, of_rows, of_columns, out, team); });
+  return found;
+}
+
 py::array_t<double> bound_column_sums(const py::array& columns, const py::array& values, Index width) {
   require(width >= 0 && width <= kMostColumns, "width", "fit 32 bits");
   const std::span from(indices(columns, "columns", width), columns.size());
@@ -205,6 +216,7 @@ void register_core(py::module_& module) {
   module.def("canonical", &bound_canonical, "sparse"_a, "aggregate"_a, "threads"_a);
   module.def("group", &bound_group, "keys"_a, "buckets"_a, "threads"_a);
   module.def("count_repeats", &bound_count_repeats, "sparse"_a, "threads"_a);
+  module.def("values_at", &bound_values_at, "sparse"_a, "rows"_a, "columns"_a, "threads"_a);
   module.def("column_sums", &bound_column_sums, "columns"_a, "values"_a, "width"_a);
   module.def("column_counts", &bound_column_counts, "columns"_a, "width"_a, "threads"_a);
   module.def("absolute_row_sums", &bound_absolute_row_sums, "sparse"_a, "threads"_a);

@@ -294,6 +294,16 @@ void column_counts(std::span<const Column> columns, std::span<Index> counts, con
   });
 }
 
+void values_at(const Csr& matrix, std::span<const Column> rows, const Column* columns, float* out, const Team& team) {
+  parallel_for(team, std::ssize(rows), 16384, [&](Index begin, Index end, int) {
+    for (Index j = begin; j < end; ++j) {
+      const bool has_row = rows[j] >= 0 && rows[j] < matrix.rows;
+      const Column* found = has_row ? find_sorted(matrix.row(rows[j]), columns[j]) : nullptr;
+      out[j] = !found ? 0 : matrix.values ? matrix.values[found - matrix.indices] : 1;
+    }
+  });
+}
+
 void absolute_row_sums(const Csr& matrix, double* sums, const Team& team) {
   parallel_for(team, matrix.rows, 16 * rows_per_task(matrix), [&](Index begin, Index end, int) {
     for (Index r = begin; r < end; ++r) {

@@ -29,6 +29,9 @@ void group(std::span<const Column> keys, Index buckets, Index* indptr, Column* o
 // For each entry, how many of its row's have its column, itself included. The rows may be unsorted.
 void count_repeats(const Csr& matrix, float* repeats, const Team& team);
 
+// The value of each pair, or 0 if it is not stored, as when it lies outside the matrix. With no values, each is 1.
+void values_at(const Csr& matrix, std::span<const Column> rows, const Column* columns, float* out, const Team& team);
+
 // The sum of the values of each column, in their order, and so on one thread.
 void column_sums(std::span<const Column> columns, const float* values, std::span<double> sums);
 

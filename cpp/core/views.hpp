@@ -52,4 +52,12 @@ struct CsrBuffers {
   float* values;
 };
 
+// Where `column` is, or null. The binary search has no branch on the comparisons, which cannot be predicted.
+inline const Column* find_sorted(std::span<const Column> sorted, Column column) {
+  if (sorted.empty()) return nullptr;
+  const Column* at = sorted.data();
+  for (std::size_t left = sorted.size(); left > 1; left -= left / 2) at += (at[left / 2] <= column) * (left / 2);
+  return *at == column ? at : nullptr;
+}
+
 }  // namespace kithrec

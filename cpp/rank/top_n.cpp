@@ -34,14 +34,6 @@ std::span<const Column> support_of(const Queries& queries, Index query) {
   return queries.sparse.indptr ? queries.sparse.row(query) : std::span<const Column>{};
 }
 
-// A binary search with no branch on the comparisons, which cannot be predicted.
-EIGEN_ALWAYS_INLINE bool is_among(std::span<const Column> sorted, Column item) {
-  if (sorted.empty()) return false;
-  const Column* at = sorted.data();
-  for (std::size_t left = sorted.size(); left > 1; left -= left / 2) at += (at[left / 2] <= item) * (left / 2);
-  return *at == item;
-}
-
 class Search;
 
 struct Shortlisted {
@@ -140,9 +132,9 @@ class Search {
   EIGEN_DONT_INLINE void offer(const Shortlisted& one, bool by_bound = false) {
     const auto [item, bound, sparse] = one;
     const Column group = filter_.groups ? filter_.groups[item] : -1;
-    if (sparse == -kInfinity || best.is_out_of_reach(group, bound) || is_among(scored_, item)) return;
+    if (sparse == -kInfinity || best.is_out_of_reach(group, bound) || find_sorted(scored_, item)) return;
     const Candidate candidate{by_bound ? bound : dense_score(item) + sparse, item, group};
-    if (best.beats_worst(candidate) && !is_among(excluded_, item)) best.insert(candidate);
+    if (best.beats_worst(candidate) && !find_sorted(excluded_, item)) best.insert(candidate);
   }
 
   void finish(const Ranking& out, Index query) {
@@ -298,9 +290,8 @@ void score_pairs(const Queries& queries, const ItemVectors& items, const float* 
       const Column query = pairs.queries[j];
       const Column item = pairs.items[j];
       out[j] = score(queries.vectors.row(query), items.row(item), items.cols, bias[item]);
-      const auto support = support_of(queries, query);
-      const auto found = std::ranges::lower_bound(support, item);
-      if (found != support.end() && *found == item) out[j] += queries.sparse.values[&*found - queries.sparse.indices];
+      if (const Column* found = find_sorted(support_of(queries, query), item))
+        out[j] += queries.sparse.values[found - queries.sparse.indices];
     }
   });
 }

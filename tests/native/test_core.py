@@ -115,6 +115,18 @@ def test_groups_repeats_and_column_sums_match_numpy(kernels, rng, threads):
         kernels.transpose((np.append(0, lengths.cumsum()), columns, None, 42), threads)
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_the_values_of_pairs_are_those_of_the_dense_matrix_and_zero_outside_it(kernels, rng, threads):
+    dense = (rng.normal(size=(60, 40)) * (rng.random((60, 40)) < rng.random((60, 1)) ** 3)).astype(np.float32)
+    indptr, indices, values, width = as_csr(dense)
+    rows, columns = (rng.integers(-2, size + 2, 40_000, np.int32) for size in dense.shape)
+    expected = np.pad(dense, 2)[rows + 2, columns + 2]
+    assert_array_equal(kernels.values_at((indptr, indices, values, width), rows, columns, threads), expected)
+    assert_array_equal(kernels.values_at((indptr, indices, None, width), rows, columns, threads), expected != 0)
+    with pytest.raises(ValueError, match="columns must"):
+        kernels.values_at((indptr, indices, values, width), rows, columns[1:], threads)
+
+
 @pytest.mark.parametrize("is_uniform", [False, True])
 def test_counts_sums_and_summaries_match_numpy_on_any_team(kernels, rng, is_uniform):
     dense = (2.5 if is_uniform else rng.normal(size=(5000, 200))) * (rng.random((5000, 200)) < 0.3)

@@ -44,6 +44,13 @@ def spans_of(indptr: Offsets, least: int = 0) -> list[tuple[int, int]]:
     return list(pairwise(np.unique([0, *cuts, len(indptr) - 1]).tolist()))
 
 
+def _values_at(matrix: Terms | Pattern, rows: Array, columns: Array) -> Floats:
+    if rows.shape != columns.shape:
+        rows, columns = np.broadcast_arrays(rows, columns)
+    pairs = np.ascontiguousarray(rows, np.int32).ravel(), np.ascontiguousarray(columns, np.int32).ravel()
+    return kernels.values_at(matrix, *pairs, thread_count()).reshape(rows.shape)
+
+
 class ValueSummary(NamedTuple):
     least: float
     least_size: float
@@ -151,16 +158,11 @@ class SparseRows(NamedTuple):
 
     def contains(self, rows: Array, columns: Array) -> Mask:
         """Whether each pair is stored. A row or column of -1 never is."""
-        stored = self.row_numbers().astype(np.int64) * self.n_columns + self.indices
-        wanted = rows.astype(np.int64) * self.n_columns + columns
-        found: Mask = np.append(stored, -1)[np.searchsorted(stored, wanted)] == wanted
-        return found & (rows >= 0) & (columns >= 0)
+        return np.asarray(_values_at(self.pattern(), rows, columns) != 0)
 
     def values_at(self, rows: Array, columns: Array) -> Floats:
         """The value of each pair, or 0 if it is not stored."""
-        pairs = np.ascontiguousarray(rows, np.int32), np.ascontiguousarray(columns, np.int32)
-        no_factors = np.empty((self.n_rows, 0), np.float32), np.empty((self.n_columns, 0), np.float32)
-        return kernels.score_pairs(*no_factors, np.zeros(self.n_columns, np.float32), *pairs, 1, self)
+        return _values_at(self, rows, columns)
 
     def row(self, number: int) -> "SparseRows":
         """Return one row, as take([number]) does, but quickly enough for a single request."""
@@ -170,7 +172,10 @@ class SparseRows(NamedTuple):
 
     def take(self, rows: Array) -> "SparseRows":
         """The given rows, in that order; -1 gives an empty one."""
-        indptr, entries = ragged.entries_between(gather(self.indptr, rows), gather(self.indptr[1:], rows))
+        starts, ends = gather(self.indptr, rows), gather(self.indptr[1:], rows)
+        if len(rows) and (starts[0], ends[-1]) == (0, self.nnz) and (starts[1:] == ends[:-1]).all():
+            return self._replace(indptr=np.append(starts, self.nnz))  # Every entry is taken, in its order.
+        indptr, entries = ragged.entries_between(starts, ends)
         return SparseRows(indptr, self.indices[entries], self.values[entries], self.n_columns)
 
     def where(self, keep: Mask) -> "SparseRows":

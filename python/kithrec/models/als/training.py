@@ -33,6 +33,7 @@ from kithrec.training.update import Change
 from kithrec.training.weights import Params
 
 _SEARCHED_WEIGHTINGS = "binary", "linear", "log", "bm25", "tfidf"
+_MANY_BYTES = 32 << 20  # In the factors. From here on, room is made for their copies in floats.
 
 
 class Als(Iterative[AlsWeights]):
@@ -182,7 +183,7 @@ class AlsTrainer(Trainer[AlsWeights]):
         factors = self._state.layout.factors
         start = self._state.users
         assert start is not None
-        if self._state.layout.is_packed and not in_a_hurry:
+        if start.stored.nbytes + self._state.items.stored.nbytes >= _MANY_BYTES and not in_a_hurry:
             release_freed_memory()
         items = self._state.items.plain(self._threads)
         users = start.plain(self._threads)
