@@ -15,5 +15,6 @@ def test_taken_rows_are_those_of_the_dense_matrix(rows):
 
 
 def test_a_pair_is_contained_whatever_its_value():
-    rows, columns = np.arange(-1, 6)[:, None], np.arange(-1, 3)
+    rows = np.arange(-1, 6)[:, None]
+    columns = np.arange(-1, 3)
     assert_array_equal(SPARSE.with_values(0 * SPARSE.values).contains(rows, columns), np.pad(DENSE != 0, (1, 0)))

@@ -172,9 +172,11 @@ class SparseRows(NamedTuple):
 
     def take(self, rows: Array) -> "SparseRows":
         """The given rows, in that order; -1 gives an empty one."""
-        starts, ends = gather(self.indptr, rows), gather(self.indptr[1:], rows)
+        starts = gather(self.indptr, rows)
+        ends = gather(self.indptr[1:], rows)
         if len(rows) and (starts[0], ends[-1]) == (0, self.nnz) and (starts[1:] == ends[:-1]).all():
-            return self._replace(indptr=np.append(starts, self.nnz))  # Every entry is taken, in its order.
+            # Every entry is taken, in its order. The values may be a broadcast 1, which kernels refuse.
+            return self._replace(indptr=np.append(starts, self.nnz), values=np.ascontiguousarray(self.values))
         indptr, entries = ragged.entries_between(starts, ends)
         return SparseRows(indptr, self.indices[entries], self.values[entries], self.n_columns)
 
