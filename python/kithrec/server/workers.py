@@ -83,8 +83,8 @@ def run_forked(app: FastAPI, listener: socket.socket, count: int, metrics_folder
         if predecessor is not None:
             take_over(metrics_folder, predecessor)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDINGS)
+        # SIGINT stays blocked. Ctrl-C reaches workers too, and after the parent's SIGTERM Uvicorn would not drain.
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
         os.close(keeps_alive)
         threading.Thread(target=_end_with, args=(alive,), daemon=True).start()
         run_here(app, listener)
@@ -119,7 +119,7 @@ def run_forked(app: FastAPI, listener: socket.socket, count: int, metrics_folder
 
 def _forked(work: Callable[[], None]) -> int:
     """Run `work` in a child, and return its PID."""
-    # `work` unblocks the signals once it has its own handlers. The parent's would stop the other workers.
+    # `work` unblocks SIGTERM once it has its own handler. The parent's would stop the other workers.
     signal.pthread_sigmask(signal.SIG_BLOCK, _ENDINGS)
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # The other threads here hold no lock.
         if child := os.fork():
