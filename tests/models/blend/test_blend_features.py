@@ -226,14 +226,23 @@ def test_a_session_of_only_new_items_gets_their_taste(model):
         assert set(lists["reason_id"].dropna()) == {item}
 
 
-def test_a_new_items_first_event_does_not_bury_it(model):
+def test_a_new_items_first_event_does_not_bury_it(shop):
+    """So small a log leaves the new items' level uncertain, so ranks are medians over five seeds."""
     item = NEW_ITEMS[-1]
-    model.update({"user": [5], "item": [item]})
-    ranks = model.recommend(np.arange(USERS), n=1000).query("item == @item")
-    medians = ranks.groupby(ranks["user"] % TASTES)["rank"].median()
-    assert medians.pop(item % TASTES) < 5  # A user has about 20 items of their taste left.
-    assert medians.min() > 20
-    similar = model.similar_items(item, 5)
+
+    def ranks_by_taste(model):
+        ranks = model.recommend(np.arange(USERS), n=1000).query("item == @item")
+        return ranks.groupby(ranks["user"] % TASTES)["rank"].median()
+
+    models = [blend(random_state=seed).fit(shop) for seed in range(5)]
+    before, after = (
+        pd.DataFrame([ranks_by_taste(model.update(**change)) for model in models]).median()
+        for change in ({"item_features": catalogue(NEW_ITEMS[TASTES:])}, {"new_events": {"user": [5], "item": [item]}})
+    )
+    assert after[item % TASTES] <= before[item % TASTES]
+    assert after.pop(item % TASTES) < 5  # A user has about 20 items of their taste left.
+    assert after.min() > 20
+    similar = models[0].similar_items(item, 5)
     assert share_in_taste(similar, *similar.columns[:2]) == 1
 
 
