@@ -94,6 +94,4 @@ def _measure(name: str, factors: int) -> Row:
 
 def grid() -> Cells:
     warnings.filterwarnings("ignore", "No word of the vocabulary")
-    cases = [(name, factors) for name in _DATA for factors in FACTORS]
-    cases.remove(("Gowalla", FACTORS[-1]))  # Its race alone would add half to the grid's time.
-    return {f"{name}, {factors}": partial(_measure, name, factors) for name, factors in cases}
+    return {f"{name}, {factors}": partial(_measure, name, factors) for name in _DATA for factors in FACTORS}
