@@ -9,7 +9,10 @@ import socket
 import subprocess
 import sys
 import tempfile
+import warnings
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, chdir, redirect_stderr, redirect_stdout
+from multiprocessing import get_context
 from pathlib import Path
 from unittest.mock import patch
 
@@ -81,13 +84,23 @@ class Reader:
 
 
 def outputs(page, folder):
-    """Each example of the page, with what it prints. Tutorials, which make their own files, show standard error too."""
+    """What each example of the page prints. Tutorials, which make their own files, show standard error too."""
     text = page.read_text("utf-8")
     if "kithrec demo --files " not in text:
         write_example_files(folder, 0)
     with chdir(folder), patch.dict(os.environ, COLUMNS="120"), ExitStack() as stack:
         reader = Reader(stack, shows_notes=page.parent.name == "tutorials")
-        return [(example, reader.paste(example["language"], example["code"])) for example in EXAMPLE.finditer(text)]
+        return [reader.paste(example["language"], example["code"]) for example in EXAMPLE.finditer(text)]
+
+
+def baseline_outputs(page, folder):
+    """Each example with its output from the baseline kernels. Every CPU has those, and others fit other weights."""
+    with (
+        patch.dict(os.environ, KITHREC_ISA="generic"),
+        ProcessPoolExecutor(1, get_context("spawn"), warnings.simplefilter, ("error",)) as pool,
+    ):
+        printed = pool.submit(outputs, page, folder).result()
+    return list(zip(EXAMPLE.finditer(page.read_text("utf-8")), printed, strict=True))
 
 
 def agree(shown, printed):
@@ -101,7 +114,7 @@ def agree(shown, printed):
 
 def rewrite(page):
     with tempfile.TemporaryDirectory() as folder:
-        found = outputs(page, Path(folder))
+        found = baseline_outputs(page, Path(folder))
     text = page.read_text("utf-8")
     for example, printed in reversed(found):
         if not agree(example["output"] or "", printed):

@@ -6,7 +6,7 @@ import re
 import pytest
 
 import kithrec as kr
-from tests.manual.examples import EXAMPLE, PAGES, ROOT, agree, outputs
+from tests.manual.examples import EXAMPLE, PAGES, ROOT, agree, baseline_outputs
 from tests.manual.tables import MADE_PAGES
 
 
@@ -17,7 +17,7 @@ def each(pages):
 @each([page for page in PAGES if EXAMPLE.search(page.read_text("utf-8"))])
 @pytest.mark.slow
 def test_examples_print_what_is_shown(page, tmp_path):
-    for example, printed in outputs(page, tmp_path):
+    for example, printed in baseline_outputs(page, tmp_path):
         assert agree(example["output"] or "", printed), (
             f"{example[0]}It printed:\n{printed}If that is right: make examples"
         )
