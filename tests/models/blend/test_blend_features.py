@@ -231,7 +231,7 @@ def test_a_new_items_first_event_does_not_bury_it(shop):
     item = NEW_ITEMS[-1]
 
     def ranks_by_taste(model):
-        ranks = model.recommend(np.arange(USERS), n=1000).query("item == @item")
+        ranks = model.recommend(np.arange(USERS), n=1000).query(f"item == {item}")
         return ranks.groupby(ranks["user"] % TASTES)["rank"].median()
 
     models = [blend(random_state=seed).fit(shop) for seed in range(5)]
